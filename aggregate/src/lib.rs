@@ -1,0 +1,1 @@
+//! Consumes the log into blocks, and keeps the store compact.

@@ -1,0 +1,1 @@
+//! Turns dumps, profiles and logs into the profile model.

@@ -1,0 +1,1 @@
+//! SQL tables, table functions and the analyses behind them.

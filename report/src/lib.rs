@@ -1,0 +1,1 @@
+//! Pictures, exports, reports and their delivery.

@@ -1,0 +1,1 @@
+//! The vocabulary of Tepui: profile model, selector, log record and table schemas.

@@ -1,0 +1,1 @@
+//! Parquet blocks and the commit log that says which are live.

@@ -1,1 +1,32 @@
-//! The vocabulary of Tepui: profile model, selector, log record and table schemas.
+//! The vocabulary that every other part of Tepui shares. Nothing here does I/O.
+//!
+//! A reader turns bytes into a [`Profile`]. A profile travels the log as a [`record`], is stored
+//! in the [`Table`]s, and is found again with a [`Selector`].
+
+mod labels;
+pub mod limits;
+mod merger;
+mod profile;
+pub mod record;
+mod selector;
+mod series;
+mod stack;
+mod tables;
+mod time;
+mod words;
+
+#[allow(unreachable_pub, clippy::derive_partial_eq_without_eq)]
+mod wire {
+    include!(concat!(env!("OUT_DIR"), "/tepui.rs"));
+}
+
+pub use labels::Labels;
+pub use merger::{OTHER, SampleMerger, SeriesHandle};
+pub use profile::{InvalidProfile, Part, Profile, ProfileId, Reject, Thread};
+pub use selector::{Key, Matcher, Operator, Selector, SelectorError, TimeBound};
+pub use series::{Sample, Series, SeriesKey};
+pub use stack::{Frame, Stack, stack_id};
+pub use tables::{Table, columns};
+pub use time::{TimeRange, Timestamp};
+pub use wire::{CounterReading, GcEvent, HeapClass, LockWait};
+pub use words::{FrameKind, Temporality, ThreadState};

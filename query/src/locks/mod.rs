@@ -1,0 +1,1 @@
+//! Lock chains, contention and threads followed across dumps.

@@ -1,0 +1,1 @@
+//! Tells a leak from churn.

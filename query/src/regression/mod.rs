@@ -1,0 +1,1 @@
+//! Judges whether one slice of the data costs more than another.

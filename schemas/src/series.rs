@@ -1,0 +1,43 @@
+//! Weighted stacks, grouped by what they measure.
+
+use crate::{Labels, Stack, Temporality, ThreadState};
+
+/// What a set of samples measures, and where in the process.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SeriesKey {
+    /// The `type` of SQL: `cpu`, `wall`, `threads`, `alloc` and so on.
+    pub sample_type: String,
+    /// `samples`, `nanoseconds`, `bytes`, `count`, or the source's own word.
+    pub unit: String,
+    pub temporality: Temporality,
+    /// The time that one observation stands for, where the source states it.
+    pub period_nanos: Option<u64>,
+    pub thread: String,
+    pub state: ThreadState,
+    /// The thread was awaiting work, or is the runtime's own housekeeping.
+    pub idle: bool,
+    /// Labels that vary within a profile. The profile's own labels win over these.
+    pub labels: Labels,
+}
+
+impl SeriesKey {
+    pub fn new(sample_type: &str, unit: &str) -> Self {
+        Self { sample_type: sample_type.into(), unit: unit.into(), ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Series {
+    pub key: SeriesKey,
+    /// From the profile's time. A long recording has a series for each stretch of it.
+    pub offset_micros: i64,
+    pub samples: Vec<Sample>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sample {
+    pub stack: Stack,
+    pub value: f64,
+    /// How many observations make up `value`, if the source says.
+    pub count: Option<i64>,
+}

@@ -1,0 +1,156 @@
+//! Frames and stacks. Both are shared and carry their own hash, so a reader that meets the same
+//! stack again clones a pointer, and everything after it works per stack and not per frame.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use twox_hash::XxHash3_128;
+
+use crate::FrameKind;
+
+#[derive(Clone)]
+pub struct Frame(Arc<FrameData>);
+
+struct FrameData {
+    name: Box<str>,
+    file: Box<str>,
+    line: u32,
+    kind: FrameKind,
+    key: u128,
+}
+
+impl Frame {
+    /// `file` is empty and `line` is 0 where the source does not say.
+    pub fn new(name: &str, file: &str, line: u32, kind: FrameKind) -> Self {
+        let name_key = XxHash3_128::oneshot_with_seed(u64::from(line) << 8 | kind as u64, name.as_bytes());
+        let key = name_key ^ XxHash3_128::oneshot_with_seed(u64::MAX, file.as_bytes());
+        Self(Arc::new(FrameData { name: name.into(), file: file.into(), line, kind, key }))
+    }
+
+    pub fn named(name: &str) -> Self {
+        Self::new(name, "", 0, FrameKind::Unmarked)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub fn file(&self) -> &str {
+        &self.0.file
+    }
+
+    pub fn line(&self) -> u32 {
+        self.0.line
+    }
+
+    pub fn kind(&self) -> FrameKind {
+        self.0.kind
+    }
+}
+
+impl fmt::Debug for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())?;
+        if !self.file().is_empty() || self.line() > 0 {
+            write!(f, "({}:{})", self.file(), self.line())?;
+        }
+        if self.kind() != FrameKind::Unmarked {
+            write!(f, "[{}]", self.kind())?;
+        }
+        Ok(())
+    }
+}
+
+/// Frames, root first. Equality sees line numbers; [`stack_id`] does not.
+#[derive(Clone)]
+pub struct Stack(Arc<StackData>);
+
+struct StackData {
+    frames: Box<[Frame]>,
+    key: u128,
+}
+
+impl Stack {
+    pub fn new(frames: Vec<Frame>) -> Self {
+        let mut keys = Vec::with_capacity(frames.len() * size_of::<u128>());
+        for frame in &frames {
+            keys.extend_from_slice(&frame.0.key.to_le_bytes());
+        }
+        Self(Arc::new(StackData { frames: frames.into(), key: XxHash3_128::oneshot(&keys) }))
+    }
+
+    pub fn from_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
+        Self::new(names.into_iter().map(Frame::named).collect())
+    }
+
+    pub fn frames(&self) -> &[Frame] {
+        &self.0.frames
+    }
+
+    pub fn names(&self) -> impl DoubleEndedIterator<Item = &str> + ExactSizeIterator + Clone {
+        self.frames().iter().map(Frame::name)
+    }
+}
+
+impl Default for Stack {
+    fn default() -> Self {
+        Self::new(Vec::new())
+    }
+}
+
+impl fmt::Debug for Stack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.frames()).finish()
+    }
+}
+
+macro_rules! compare_by_key {
+    ($name:ident) => {
+        impl PartialEq for $name {
+            fn eq(&self, other: &Self) -> bool {
+                self.0.key == other.0.key
+            }
+        }
+
+        impl Eq for $name {}
+
+        impl Hash for $name {
+            fn hash<H: Hasher>(&self, state: &mut H) {
+                state.write_u64(self.0.key as u64);
+            }
+        }
+    };
+}
+
+compare_by_key!(Frame);
+compare_by_key!(Stack);
+
+/// The `stack_id` of SQL: XXH3-128, in hex, of each name's length (32 bits, little-endian) and bytes.
+pub fn stack_id<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut bytes = Vec::new();
+    for name in names {
+        bytes.extend_from_slice(&(name.len() as u32).to_le_bytes());
+        bytes.extend_from_slice(name.as_bytes());
+    }
+    format!("{:032x}", XxHash3_128::oneshot(&bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn line_numbers_separate_stacks_but_not_their_ids() {
+        let at_line = |line| Stack::new(vec![Frame::new("a", "A.java", line, FrameKind::Unmarked)]);
+        assert_eq!(at_line(1), at_line(1));
+        assert_ne!(at_line(1), at_line(2));
+        assert_eq!(stack_id(at_line(1).names()), stack_id(at_line(2).names()));
+    }
+
+    #[test]
+    fn the_id_sees_where_one_name_ends() {
+        assert_ne!(stack_id(["ab", "c"]), stack_id(["a", "bc"]));
+        assert_eq!(stack_id([]), "99aa06d3014798d86001c324468d497f");
+    }
+}

@@ -1,0 +1,122 @@
+//! The Arrow types that tables share, with their builders and readers.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, ListBuilder, MapArray, MapBuilder, RecordBatch, StringArray, StringBuilder,
+    TimestampMicrosecondArray,
+};
+use arrow::datatypes::{DataType, Field, TimeUnit};
+use arrow::error::ArrowError;
+
+use crate::{Labels, Timestamp};
+
+const UTC: &str = "UTC";
+
+pub fn time_type() -> DataType {
+    DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into()))
+}
+
+pub fn time_array(times: impl IntoIterator<Item = Timestamp>) -> ArrayRef {
+    Arc::new(TimestampMicrosecondArray::from_iter_values(times.into_iter().map(Timestamp::micros)).with_timezone(UTC))
+}
+
+pub fn text_array<Text: AsRef<str>>(texts: impl IntoIterator<Item = Text>) -> ArrayRef {
+    let mut builder = StringBuilder::new();
+    texts.into_iter().for_each(|text| builder.append_value(text));
+    Arc::new(builder.finish())
+}
+
+/// A list of names.
+pub fn names_type() -> DataType {
+    DataType::new_list(DataType::Utf8, true)
+}
+
+pub fn names_array<'a>(rows: impl IntoIterator<Item = impl IntoIterator<Item = &'a str>>) -> ArrayRef {
+    let mut builder = ListBuilder::new(StringBuilder::new());
+    rows.into_iter().for_each(|names| builder.append_value(names.into_iter().map(Some)));
+    Arc::new(builder.finish())
+}
+
+fn map_builder() -> MapBuilder<StringBuilder, StringBuilder> {
+    MapBuilder::new(None, StringBuilder::new(), StringBuilder::new())
+}
+
+/// A map from text to text.
+pub fn map_type() -> DataType {
+    map_builder().finish().data_type().clone()
+}
+
+pub fn map_array<'a>(
+    rows: impl IntoIterator<Item = impl IntoIterator<Item = (&'a str, &'a str)>>,
+) -> Result<ArrayRef, ArrowError> {
+    let mut builder = map_builder();
+    for pairs in rows {
+        for (name, value) in pairs {
+            builder.keys().append_value(name);
+            builder.values().append_value(value);
+        }
+        builder.append(true)?;
+    }
+    Ok(Arc::new(builder.finish()))
+}
+
+/// The pairs in one row of a [`map_type`] column.
+pub fn map_pairs(map: &MapArray, row: usize) -> impl Iterator<Item = (&str, &str)> {
+    let (names, values) = (map.keys().as_string::<i32>(), map.values().as_string::<i32>());
+    let offsets = map.value_offsets();
+    (offsets[row] as usize..offsets[row + 1] as usize).map(|entry| (names.value(entry), values.value(entry)))
+}
+
+/// `service, release, host, instance, labels`
+pub fn label_fields() -> Vec<Field> {
+    let columns = Labels::COLUMNS.map(|name| Field::new(name, DataType::Utf8, false));
+    columns.into_iter().chain([Field::new("labels", map_type(), false)]).collect()
+}
+
+/// `time`, then [`label_fields`]: the columns that every SQL table starts with.
+pub fn common_fields() -> Vec<Field> {
+    [vec![Field::new("time", time_type(), false)], label_fields()].concat()
+}
+
+/// The columns of [`label_fields`].
+pub fn label_arrays<'a>(rows: impl Iterator<Item = &'a Labels> + Clone) -> Result<Vec<ArrayRef>, ArrowError> {
+    let columns = Labels::COLUMNS.map(|name| text_array(rows.clone().map(|labels| labels.get(name))));
+    Ok(columns.into_iter().chain([map_array(rows.map(Labels::others))?]).collect())
+}
+
+/// The column `name` of `batch`, which must be an array of type `Column`.
+pub fn column<'a, Column: Array + 'static>(batch: &'a RecordBatch, name: &str) -> Result<&'a Column, ArrowError> {
+    let found = batch.column_by_name(name).and_then(|column| column.as_any().downcast_ref());
+    found.ok_or_else(|| ArrowError::SchemaError(format!("the column {name} is missing or has the wrong type")))
+}
+
+/// Reads labels back from the columns of [`label_fields`].
+pub struct LabelColumns<'a> {
+    named: Vec<&'a StringArray>,
+    others: &'a MapArray,
+}
+
+impl<'a> LabelColumns<'a> {
+    pub fn of(batch: &'a RecordBatch) -> Result<Self, ArrowError> {
+        let named = Labels::COLUMNS.iter().map(|name| column(batch, name)).collect::<Result<_, _>>()?;
+        Ok(Self { named, others: column(batch, "labels")? })
+    }
+
+    /// The value of one label in one row, or `""`.
+    pub fn get(&self, row: usize, name: &str) -> &'a str {
+        match Labels::COLUMNS.iter().position(|column| *column == name) {
+            Some(column) => self.named[column].value(row),
+            None => map_pairs(self.others, row).find(|(key, _)| *key == name).map_or("", |(_, value)| value),
+        }
+    }
+
+    pub fn pairs(&self, row: usize) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let named = Labels::COLUMNS.into_iter().zip(self.named.iter().map(move |column| column.value(row)));
+        named.chain(map_pairs(self.others, row))
+    }
+
+    pub fn labels(&self, row: usize) -> Labels {
+        self.pairs(row).collect()
+    }
+}

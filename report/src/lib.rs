@@ -1,1 +1,4 @@
 //! Pictures, exports, reports and their delivery.
+
+pub mod memory;
+pub mod scheduled;

@@ -1,0 +1,1 @@
+//! The text and charts of `tepui memory`.

@@ -14,6 +14,12 @@ pub(super) fn gc_events() -> Flat<GcEvent> {
         .integer("before_bytes", |event| event.before_bytes)
         .integer("after_bytes", |event| event.after_bytes)
         .integer("capacity_bytes", |event| event.capacity_bytes)
+        .integer("limit_bytes", |event| event.limit_bytes)
+        .integer("live_bytes", |event| event.live_bytes)
+        .integer("allocated_bytes", |event| event.allocated_bytes)
+        .integer("gc_id", |event| event.gc_id)
+        .text("source", |event| Some(&event.source))
+        .integer("event_id", |event| known(event.event_id))
 }
 
 pub(super) fn heap_classes() -> Flat<HeapClass> {
@@ -22,6 +28,7 @@ pub(super) fn heap_classes() -> Flat<HeapClass> {
         .text("class", |class| Some(&class.class))
         .integer("instances", |class| Some(class.instances))
         .integer("bytes", |class| Some(class.bytes))
+        .text("source", |class| Some(&class.source))
 }
 
 pub(super) fn counters() -> Flat<CounterReading> {
@@ -29,4 +36,11 @@ pub(super) fn counters() -> Flat<CounterReading> {
         .timed(|reading| reading.offset_micros)
         .text("name", |reading| Some(&reading.name))
         .double("value", |reading| Some(reading.value))
+        .text("provider", |reading| Some(&reading.provider))
+        .text("source", |reading| Some(&reading.source))
+        .integer("event_id", |reading| known(reading.event_id))
+}
+
+fn known(event_id: i64) -> Option<i64> {
+    (event_id != 0).then_some(event_id)
 }

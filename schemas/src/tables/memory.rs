@@ -17,6 +17,7 @@ pub(super) fn gc_events() -> Flat<GcEvent> {
         .integer("limit_bytes", |event| event.limit_bytes)
         .integer("live_bytes", |event| event.live_bytes)
         .integer("allocated_bytes", |event| event.allocated_bytes)
+        .double("duration_seconds", |event| event.duration_seconds)
         .integer("gc_id", |event| event.gc_id)
         .text("source", |event| Some(&event.source))
         .integer("event_id", |event| known(event.event_id))

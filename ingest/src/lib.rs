@@ -1,1 +1,23 @@
 //! Turns dumps, profiles and logs into the profile model.
+//!
+//! [`discover`] finds files, and a [`Reader`] reads each: it unpacks, decodes, detects the formats from the
+//! content, and hands over one labelled, timed and validated [`tepui_schemas::Profile`] at a time.
+
+mod discover;
+mod error;
+mod formats;
+mod identity;
+mod input;
+mod names;
+mod options;
+mod outcome;
+mod reader;
+mod sink;
+#[cfg(test)]
+mod testing;
+
+pub use discover::{Source, discover, natural_order};
+pub use error::{Error, Fault, Place};
+pub use options::{Limits, Options};
+pub use outcome::Outcome;
+pub use reader::{Emit, Reader};

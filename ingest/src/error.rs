@@ -1,0 +1,88 @@
+//! Why a file could not be read.
+
+use std::{fmt, io};
+
+use tepui_schemas::InvalidProfile;
+
+use crate::Outcome;
+
+/// A file that could not be read, or not all of it.
+#[derive(Debug, thiserror::Error)]
+#[error("{file}: {fault}")]
+pub struct Error {
+    /// The file's name, followed by the member's if it is in an archive.
+    pub file: String,
+    pub fault: Fault,
+    /// What was read all the same. Those profiles have been handed over.
+    pub outcome: Box<Outcome>,
+}
+
+impl Error {
+    pub(crate) fn new(file: impl Into<String>, fault: impl Into<Fault>) -> Self {
+        Self { file: file.into(), fault: fault.into(), outcome: Box::default() }
+    }
+
+    /// The input may be sound, but is too large.
+    pub fn is_limit(&self) -> bool {
+        matches!(self.fault, Fault::Limit { .. } | Fault::Invalid(InvalidProfile::OverLimit { .. }))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("{0}")]
+    Io(io::Error),
+    #[error("the file is empty")]
+    Empty,
+    #[error("found no dump, profile or log in a format that Tepui reads")]
+    Unrecognised,
+    #[error("this is {what}, which Tepui does not read; {advice}")]
+    Unsupported { what: &'static str, advice: &'static str },
+    #[error("{what} is over the limit of {limit}")]
+    Limit { what: String, limit: u64 },
+    #[error("{place}: {cause}")]
+    Malformed { place: Place, cause: String },
+    #[error(transparent)]
+    Invalid(#[from] InvalidProfile),
+    /// The receiver of the profiles wants no more. This unwinds a format's reader, and never leaves the crate.
+    #[error("reading was stopped")]
+    Stopped,
+}
+
+impl Fault {
+    #[allow(dead_code)]
+    pub(crate) fn malformed(place: Place, cause: impl fmt::Display) -> Self {
+        Self::Malformed { place, cause: cause.to_string() }
+    }
+
+    pub(crate) fn limit(what: impl Into<String>, limit: u64) -> Self {
+        Self::Limit { what: what.into(), limit }
+    }
+}
+
+/// Recovers a fault that had to travel through [`io::Read`].
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(Self::Io)
+    }
+}
+
+/// A position in a file's unpacked content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// From 1.
+    Line(u64),
+    /// From 0.
+    Byte(u64),
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Line(number) => write!(f, "line {number}"),
+            Self::Byte(offset) => write!(f, "byte {offset}"),
+        }
+    }
+}
+
+pub(crate) type Result<T = ()> = std::result::Result<T, Fault>;

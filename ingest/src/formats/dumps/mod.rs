@@ -1,0 +1,5 @@
+//! Thread dumps.
+
+use super::Format;
+
+pub(super) const FORMATS: &[Format] = &[];

@@ -1,0 +1,226 @@
+//! Folded stacks: a line for each stack, root first, then its weight.
+//!
+//! ```text
+//! # interval: 100
+//! main;parse;read_[k] 31
+//! main;<impl Default for [T; _]>::default 1.5
+//! main;render 274 415
+//! ```
+//!
+//! This is the hot path. A stack that was seen before costs one hash of its line and no work for each frame.
+
+use foldhash::{HashMap, HashSet};
+use tepui_schemas::{Frame, FrameKind, Profile, Sample, Series, SeriesKey, Stack, limits};
+
+use super::{Format, Shape};
+use crate::error::{Place, Result};
+use crate::identity::{Fingerprint, When};
+use crate::input::{Text, decode};
+use crate::names::{self, Caches};
+use crate::sink::Sink;
+
+pub(super) const FORMAT: Format = Format { name: "folded", shape: Shape::Text { recognises, read } };
+
+/// A file whose distinct stacks need more memory than this becomes several profiles.
+const PROFILE_BYTES: usize = 64 << 20;
+/// Until its stacks take this much, a profile's distinct frames are not worth counting.
+const UNCOUNTED_BYTES: usize = 2 << 20;
+
+/// The lines that the format and the number of weights are judged from. The last may be cut, so it counts only
+/// if it looks whole.
+fn first_lines(head: &str) -> Vec<&[u8]> {
+    let lines = head.lines().map(|line| line.trim_end().as_bytes());
+    let mut lines: Vec<_> = lines.filter(|line| !is_comment(line)).take(200).collect();
+    if !head.ends_with('\n') && lines.len() > 1 {
+        lines.pop_if(|line| split_weight(line).is_none());
+    }
+    lines
+}
+
+fn recognises(head: &str) -> bool {
+    let lines = first_lines(head);
+    let stacks: Vec<_> = lines.iter().filter_map(|line| Some(split_weight(line)?.0)).collect();
+    let is_nested =
+        |stack: &[u8]| memchr::memchr_iter(b';', stack).any(|at| stack.get(at + 1).is_some_and(|&next| next != b' '));
+    let nested = stacks.iter().filter(|stack| is_nested(stack)).count();
+    // Prose and tables can end in numbers too, so stacks of one frame must be single words.
+    let words = stacks.iter().filter(|stack| !is_nested(stack) && !stack.contains(&b' ')).count();
+    let is_one_long_stack =
+        lines.len() == 1 && head.len() > 60_000 && !head.starts_with(['{', '[']) && head.matches(';').count() > 200;
+    (nested > 0 && (nested + words) * 3 >= lines.len() && stacks.len() * 2 >= lines.len().saturating_sub(3))
+        || (words > 0 && words == lines.len())
+        || is_one_long_stack
+}
+
+fn read(text: &mut Text, sink: &mut Sink) -> Result {
+    let has_two_weights = has_two_weights(text.head());
+    let mut part = Part::default();
+    while let Some((number, line)) = text.next_bytes(sink)? {
+        if is_comment(line) {
+            continue;
+        }
+        let parsed = split_weight(line).and_then(|(stack, last)| match has_two_weights {
+            true => split_weight(stack).map(|(stack, first)| (stack, [first, last])),
+            false => Some((stack, [last, 0.0])),
+        });
+        let added = parsed.and_then(|(stack, weights)| {
+            let key = Fingerprint::of(stack);
+            part.add(stack_of(key, stack, sink.caches)?, weights);
+            part.source.append(key);
+            part.source.add(&line[stack.len()..]);
+            Some(())
+        });
+        if added.is_none() {
+            sink.skip(Place::Line(number));
+        }
+        if part.bytes > PROFILE_BYTES {
+            std::mem::take(&mut part).emit(has_two_weights, sink)?;
+        }
+    }
+    part.emit(has_two_weights, sink)
+}
+
+/// A frame's name can end in a number, so nearly every line must agree.
+fn has_two_weights(head: &str) -> bool {
+    let stacks: Vec<_> = first_lines(head).into_iter().filter_map(split_weight).collect();
+    stacks.iter().filter(|(stack, _)| split_weight(stack).is_some()).count() * 10 > stacks.len() * 8
+}
+
+fn is_comment(line: &[u8]) -> bool {
+    matches!(line, [] | [b'#'] | [b'#' | b'/', b' ' | b'#' | b'/', ..]) || (line[0] == b'#' && !line.contains(&b';'))
+}
+
+fn split_weight(line: &[u8]) -> Option<(&[u8], f64)> {
+    let gap = line.iter().rposition(|&byte| byte == b' ' || byte == b'\t')?;
+    let stack = line[..gap].trim_ascii_end();
+    (!stack.is_empty()).then_some((stack, parse_weight(&line[gap + 1..])?))
+}
+
+// 31    31.23    31,23    1,234,567    1e6
+fn parse_weight(word: &[u8]) -> Option<f64> {
+    if (1..16).contains(&word.len()) && word.iter().all(u8::is_ascii_digit) {
+        return Some(word.iter().fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0')) as f64);
+    }
+    let word = str::from_utf8(word).ok()?;
+    let groups_thousands = word.contains('.') || word.matches(',').count() > 1;
+    let weight: f64 = word.replace(',', if groups_thousands { "" } else { "." }).parse().ok()?;
+    (0.0..=limits::SAMPLE_VALUE).contains(&weight).then_some(weight)
+}
+
+/// `None` if it is too deep.
+fn stack_of(key: Fingerprint, text: &[u8], caches: &mut Caches) -> Option<Stack> {
+    if let Some(stack) = caches.stack(key) {
+        return Some(stack);
+    }
+    let text = decode(text);
+    let mut frames = Vec::with_capacity(64);
+    for name in frame_names(&text).take(limits::STACK_DEPTH + 1) {
+        frames.push(caches.frame(name, frame));
+    }
+    (frames.len() <= limits::STACK_DEPTH).then(|| caches.keep_stack(key, Stack::new(frames)))
+}
+
+/// Splits at each `;` that is not inside a name, as it is in Rust's `[T; 4]` and in perf's `Lcom/shop/Cart;::add`.
+fn frame_names(stack: &str) -> impl Iterator<Item = &str> {
+    let mut start = 0;
+    let ends = memchr::memchr_iter(b';', stack.as_bytes()).chain([stack.len()]);
+    let names = ends.filter_map(move |end| {
+        let is_inside = match stack.as_bytes().get(end + 1..) {
+            Some([b':', b':' | b'.', ..]) => stack[start..].starts_with('L'),
+            Some([b' ', after @ ..]) => after.iter().take(64).find(|byte| b"[];".contains(byte)) == Some(&b']'),
+            _ => false,
+        };
+        (!is_inside).then(|| &stack[std::mem::replace(&mut start, end + 1)..end])
+    });
+    names.filter(|name| !name.is_empty())
+}
+
+// vfs_read_[k]    io/netty/Loop.run_[j]
+fn frame(text: &str) -> Frame {
+    let text = text.trim();
+    let (name, kind) = match text.rsplit_once("_[") {
+        Some((name, "k]")) => (name, FrameKind::Kernel),
+        Some((name, "j]" | "1]")) => (name, FrameKind::Jit),
+        Some((name, "i]")) => (name, FrameKind::Inlined),
+        Some((name, "0]")) => (name, FrameKind::Interpreted),
+        _ => (text, FrameKind::Unmarked),
+    };
+    Frame::new(&names::any(name), "", 0, kind)
+}
+
+/// The lines that make one profile. Where it ends depends on the file alone, never on what is cached.
+#[derive(Default)]
+struct Part {
+    stacks: Vec<(Stack, [f64; 2])>,
+    positions: HashMap<Stack, usize>,
+    frames: HashSet<Frame>,
+    bytes: usize,
+    source: Fingerprint,
+}
+
+impl Part {
+    fn add(&mut self, stack: Stack, weights: [f64; 2]) {
+        let position = *self.positions.entry(stack).or_insert_with_key(|stack| {
+            self.bytes += names::stack_bytes(stack);
+            if self.bytes > UNCOUNTED_BYTES {
+                for frame in stack.frames() {
+                    if !self.frames.contains(frame) {
+                        self.frames.insert(frame.clone());
+                        self.bytes += names::frame_bytes(frame);
+                    }
+                }
+            }
+            self.stacks.push((stack.clone(), [0.0; 2]));
+            self.stacks.len() - 1
+        });
+        let sums = &mut self.stacks[position].1;
+        *sums = [sums[0] + weights[0], sums[1] + weights[1]];
+    }
+
+    fn emit(self, has_two_weights: bool, sink: &mut Sink) -> Result {
+        if self.stacks.is_empty() {
+            return Ok(());
+        }
+        let sides: &[&str] = if has_two_weights { &["base", "head"] } else { &[""] };
+        let series = sides.iter().enumerate().map(|(column, side)| {
+            let mut key = SeriesKey::new(sink.sample_type().unwrap_or("cpu"), "samples");
+            key.labels.set("side", *side);
+            let samples = self.stacks.iter().filter(|(_, sums)| sums[column] > 0.0).map(|(stack, sums)| {
+                let value = sums[column];
+                Sample { stack: stack.clone(), value, count: (value.fract() == 0.0).then_some(value as i64) }
+            });
+            Series { key, offset_micros: 0, samples: samples.collect() }
+        });
+        let series = series.filter(|series| !series.samples.is_empty()).collect();
+        sink.emit(Profile { format: FORMAT.name.into(), series, ..Profile::default() }, When::Absent, self.source)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::{folded, read};
+
+    #[test]
+    fn equal_stacks_add_up_and_odd_lines_are_counted() {
+        let (profiles, outcome) = read("# interval: 100\na;b 1\nno weight\n\na;b 2\r\na;c d 1,5\na NaN");
+        assert_eq!(folded(&profiles[0]), ["a;b 3", "a;c d 1.5"]);
+        assert_eq!(profiles[0].series[0].samples.iter().map(|s| s.count).collect::<Vec<_>>(), [Some(3), None]);
+        assert_eq!((outcome.skipped_lines, outcome.first_skipped.as_deref()), (2, Some("input: line 3")));
+    }
+
+    #[test]
+    fn a_semicolon_inside_a_name_does_not_split_it() {
+        let (profiles, _) = read("main;<[T; _] as Default>::default;Lcom/shop/Cart;::add_[j];read_[k] 1\n");
+        let stack = format!("{:?}", profiles[0].series[0].samples[0].stack);
+        assert_eq!(stack, "[main, <[T; _] as Default>::default, com.shop.Cart.add[jit], read[kernel]]");
+    }
+
+    #[test]
+    fn two_weights_are_two_sides() {
+        let (profiles, _) = read("a;b 31 56\na 0 2\n");
+        let sides: Vec<_> = profiles[0].series.iter().map(|series| series.key.labels.get("side")).collect();
+        assert_eq!(sides, ["base", "head"]);
+        assert_eq!(folded(&profiles[0]), ["a;b 31", "a;b 56", "a 2"]);
+        assert_eq!(folded(&read("a;worker 1 5\na;b 2\n").0[0]), ["a;worker 1 5", "a;b 2"]);
+    }
+}

@@ -1,0 +1,5 @@
+//! Memory evidence.
+
+use super::Format;
+
+pub(super) const FORMATS: &[Format] = &[];

@@ -1,0 +1,124 @@
+//! Finds a file's formats from its content, and runs their readers.
+//!
+//! To add a format, write a module with a [`Format`] and put it in one of the three lists.
+
+mod dumps;
+mod folded;
+mod memory;
+mod profiles;
+mod unread;
+
+use regex::Regex;
+
+use crate::error::{Fault, Result};
+use crate::input::{Bytes, Encoding, Line, Text, Utf8Reader};
+use crate::sink::Sink;
+
+pub(crate) struct Format {
+    /// As in the `format` column.
+    #[allow(dead_code)]
+    pub(crate) name: &'static str,
+    pub(crate) shape: Shape,
+}
+
+/// How a format is known and read. Binary formats are tried first, then text, then embedded.
+#[allow(dead_code)]
+pub(crate) enum Shape {
+    /// The whole file, known from its first 64 KiB.
+    Binary { recognises: fn(&[u8]) -> bool, read: fn(&mut Bytes, &mut Sink) -> Result },
+    /// The whole file, known from its first 64 KiB once they are decoded.
+    Text { recognises: fn(&str) -> bool, read: fn(&mut Text, &mut Sink) -> Result },
+    /// Lines that may be anywhere in a file, among noise and other formats.
+    Embedded { reader: fn() -> Box<dyn LineReader> },
+}
+
+/// Reads an embedded format. One is made for every text file that no other format takes.
+pub(crate) trait LineReader {
+    /// Says whether the line belongs to this format. A line goes first to the reader that took the last one, then
+    /// to the others in the order of the lists until one takes it; if none does, it is counted as skipped. A blank
+    /// line with no prefix goes only to the first. Most lines are someone else's, so refuse them cheaply.
+    fn take(&mut self, line: &Line, sink: &mut Sink) -> Result<bool>;
+
+    /// The file has ended.
+    fn finish(&mut self, sink: &mut Sink) -> Result;
+}
+
+fn all() -> impl Iterator<Item = &'static Format> {
+    [dumps::FORMATS, profiles::FORMATS, memory::FORMATS, &[folded::FORMAT]].into_iter().flatten()
+}
+
+/// Reads unpacked content.
+pub(crate) fn read(bytes: &mut Bytes, sink: &mut Sink) -> Result {
+    let head = bytes.head()?;
+    if head.is_empty() {
+        return Err(Fault::Empty);
+    }
+    unread::refuse(head)?;
+    for format in all() {
+        if let Shape::Binary { recognises, read } = format.shape
+            && recognises(head)
+        {
+            return read(bytes, sink);
+        }
+    }
+    match Encoding::of(head) {
+        Encoding::Binary => Err(Fault::Unrecognised),
+        Encoding::Narrow => read_text(bytes, sink),
+        Encoding::Wide(encoding) => {
+            let cut = bytes.cut();
+            read_text(&mut Bytes::new(&mut Utf8Reader::new(bytes, encoding), &mut Vec::new(), cut), sink)
+        }
+    }
+}
+
+fn read_text(bytes: &mut Bytes, sink: &mut Sink) -> Result {
+    let mut text = Text::new(bytes, sink.limits().line_bytes)?;
+    let whole = all().find_map(|format| match format.shape {
+        Shape::Text { recognises, read } if recognises(text.head()) => Some(read),
+        _ => None,
+    });
+    match whole {
+        Some(read) => read(&mut text, sink)?,
+        None => scan(&mut text, all(), sink)?,
+    }
+    match text.too_long() {
+        Some(fault) if sink.is_empty() => return Err(fault),
+        Some(fault) => sink.warn(format_args!("{fault}; longer lines were skipped")),
+        None if sink.is_empty() && whole.is_none() => return Err(Fault::Unrecognised),
+        None => {}
+    }
+    Ok(())
+}
+
+/// Offers each line to the embedded formats.
+fn scan<'a>(text: &mut Text, formats: impl Iterator<Item = &'a Format>, sink: &mut Sink) -> Result {
+    let mut readers: Vec<_> = formats
+        .filter_map(|format| if let Shape::Embedded { reader } = format.shape { Some(reader()) } else { None })
+        .collect();
+    let mut last: Option<usize> = None;
+    'lines: while let Some(line) = text.next_line(sink)? {
+        let taken = match last {
+            Some(index) => readers[index].take(&line, sink)?,
+            None => false,
+        };
+        if taken || (line.text.is_empty() && line.prefix.is_empty()) {
+            continue;
+        }
+        for (index, reader) in readers.iter_mut().enumerate() {
+            if last != Some(index) && reader.take(&line, sink)? {
+                last = Some(index);
+                continue 'lines;
+            }
+        }
+        if !line.text.is_empty() {
+            sink.skip(line.place());
+        }
+    }
+    readers.iter_mut().try_for_each(|reader| reader.finish(sink))
+}
+
+/// Compiles a regular expression that is part of the program. `\d` and `\w` match only ASCII, which keeps it small.
+pub(crate) fn pattern(source: &str) -> Regex {
+    let source = source.replace(r"\d", "[0-9]").replace(r"\w", "[0-9A-Za-z_]");
+    Regex::new(&source).expect("the tests compile every pattern")
+}

@@ -1,0 +1,5 @@
+//! Sampled profiles.
+
+use super::Format;
+
+pub(super) const FORMATS: &[Format] = &[];

@@ -1,0 +1,33 @@
+//! What the caller says about the files it hands over.
+
+use chrono_tz::Tz;
+use tepui_schemas::{Labels, Timestamp};
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// These win over `key=value` folders in the path.
+    pub labels: Labels,
+    /// The `type` of samples whose format does not state one, such as folded stacks.
+    pub sample_type: Option<String>,
+    /// The time of each file's first profile. Later ones keep their distance from it.
+    pub time: Option<Timestamp>,
+    /// The zone of times that are printed without one. By default, this host's.
+    pub timezone: Option<Tz>,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// A longer line is skipped, with a warning.
+    pub line_bytes: usize,
+    /// All that one file may decompress to, the members of an archive included.
+    pub expanded_bytes: u64,
+    /// The most that is held in memory for a format that cannot be streamed, such as JSON or pprof.
+    pub document_bytes: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { line_bytes: 16 << 20, expanded_bytes: 32 << 30, document_bytes: 512 << 20 }
+    }
+}

@@ -1,0 +1,161 @@
+//! Takes a file through its layers of compression and archives, down to the formats inside.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::ControlFlow;
+
+use chrono::{DateTime, Utc};
+use tepui_schemas::Profile;
+
+use crate::error::Result;
+use crate::identity::Origin;
+use crate::input::{Archive, Bytes, Expansion, Packing, Transport};
+use crate::names::Caches;
+use crate::sink::Sink;
+use crate::{Error, Fault, Options, Outcome, Source, formats};
+
+/// Layers of compression and archives around one file.
+const NESTING: u64 = 8;
+
+/// Takes each profile as it is read. `Break` ends the reading, which is not an error.
+pub type Emit<'a> = &'a mut dyn FnMut(Profile) -> ControlFlow<()>;
+
+/// Reads files one after another. Keep one for each thread: it remembers, within bounds, the stacks it has seen.
+#[derive(Default)]
+pub struct Reader {
+    caches: Caches,
+    buffer: Vec<u8>,
+}
+
+impl Reader {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn read_source(
+        &mut self,
+        source: &Source,
+        options: &Options,
+        emit: Emit,
+    ) -> std::result::Result<Outcome, Error> {
+        if source.is_stdin() {
+            return self.read_stream("standard input", io::stdin().lock(), options, emit);
+        }
+        let name = source.path.display().to_string();
+        let mut file = File::open(&source.path).map_err(|error| Error::new(&name, error))?;
+        // A pipe's mtime says nothing about what comes through it.
+        let modified = file.metadata().ok().filter(|about| about.is_file()).and_then(|about| about.modified().ok());
+        let origin = Origin { name, modified: modified.map(|time| DateTime::<Utc>::from(time).into()) };
+        self.read(&origin, source.named, &mut file, options, emit)
+    }
+
+    /// Reads an upload. `name` is used in messages, and gives labels and a time as a file's path does.
+    pub fn read_stream(
+        &mut self,
+        name: &str,
+        mut stream: impl Read,
+        options: &Options,
+        emit: Emit,
+    ) -> std::result::Result<Outcome, Error> {
+        self.read(&Origin { name: name.into(), modified: None }, true, &mut stream, options, emit)
+    }
+
+    fn read(
+        &mut self,
+        origin: &Origin,
+        named: bool,
+        stream: &mut dyn Read,
+        options: &Options,
+        emit: Emit,
+    ) -> std::result::Result<Outcome, Error> {
+        let expansion = Expansion { limit: options.limits.expanded_bytes, total: Cell::new(0), cut: Cell::new(false) };
+        let mut job =
+            Job { reader: self, options, emit, expansion: &expansion, outcome: Outcome::default(), failed: None };
+        let read = job.unpack(origin, &mut Transport(stream), 0);
+        if expansion.cut.get() {
+            job.outcome.warn(format!("{}: the file is cut short; read what came before the cut", origin.name));
+        }
+        match read {
+            Ok(()) | Err(Fault::Stopped) => {}
+            Err(fault) if named => job.fail(origin, fault),
+            Err(fault) => job.skip_or_fail(origin, fault),
+        }
+        match job.failed {
+            Some(error) => Err(Error { outcome: Box::new(job.outcome), ..error }),
+            None => Ok(job.outcome),
+        }
+    }
+}
+
+/// The reading of one file, with all that is packed in it.
+struct Job<'a, 'emit> {
+    reader: &'a mut Reader,
+    options: &'a Options,
+    emit: Emit<'emit>,
+    expansion: &'a Expansion,
+    outcome: Outcome,
+    failed: Option<Error>,
+}
+
+impl Job<'_, '_> {
+    fn unpack(&mut self, origin: &Origin, stream: &mut dyn Read, depth: u64) -> Result {
+        if depth > NESTING {
+            return Err(Fault::limit("the number of archives inside archives", NESTING));
+        }
+        let mut buffer = std::mem::take(&mut self.reader.buffer);
+        let mut bytes = Bytes::new(stream, &mut buffer, &self.expansion.cut);
+        let read = match Packing::of(bytes.head()?) {
+            Some(Packing::Compressed(compression)) => {
+                self.unpack(origin, &mut self.expansion.meter(compression.decoder(&mut bytes)?), depth + 1)
+            }
+            Some(Packing::Archive(archive)) => self.read_members(origin, archive, &mut bytes, depth),
+            None => {
+                let mut sink = Sink::new(origin, self.options, &mut self.reader.caches, &mut self.outcome, self.emit);
+                let read = formats::read(&mut bytes, &mut sink);
+                sink.finish(read)
+            }
+        };
+        self.reader.buffer = buffer;
+        read
+    }
+
+    fn read_members(&mut self, origin: &Origin, archive: Archive, bytes: &mut Bytes, depth: u64) -> Result {
+        let (expansion, profiles_before) = (self.expansion, self.outcome.profiles);
+        archive.each_member(bytes, expansion, &mut |member| {
+            let name = format!("{}/{}", origin.name, member.path);
+            let origin = Origin { name, modified: member.modified.or(origin.modified) };
+            match member.content.and_then(|content| self.unpack(&origin, content, depth + 1)) {
+                Err(Fault::Stopped) => return Err(Fault::Stopped),
+                Err(fault) if expansion.is_over_limit() => return Err(fault),
+                Err(fault) => self.skip_or_fail(&origin, fault),
+                Ok(()) => {}
+            }
+            Ok(())
+        })?;
+        if self.outcome.profiles == profiles_before && self.failed.is_none() {
+            Err(Fault::Unrecognised)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn skip_or_fail(&mut self, origin: &Origin, fault: Fault) {
+        match fault {
+            Fault::Empty | Fault::Unrecognised => self.outcome.add_unknown(&origin.name),
+            Fault::Unsupported { .. } => {
+                self.outcome.add_unknown(&origin.name);
+                self.outcome.warn(format!("{}: {fault}", origin.name));
+            }
+            _ => self.fail(origin, fault),
+        }
+    }
+
+    /// The first failure is the file's error. Those of later members are warnings beside it.
+    fn fail(&mut self, origin: &Origin, fault: Fault) {
+        match self.failed {
+            None => self.failed = Some(Error::new(&origin.name, fault)),
+            Some(_) => self.outcome.warn(format!("{}: {fault}", origin.name)),
+        }
+    }
+}

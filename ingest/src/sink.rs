@@ -1,0 +1,113 @@
+//! Where a format's reader puts what it finds, so that no reader deals with labels, zones or ids.
+
+use std::fmt::Display;
+
+use tepui_schemas::{Profile, Timestamp};
+
+use crate::error::{Fault, Place, Result};
+use crate::identity::{Fingerprint, Origin, Stamper, When};
+use crate::names::Caches;
+use crate::{Emit, Limits, Options, Outcome};
+
+/// Takes the profiles of one file.
+pub(crate) struct Sink<'a> {
+    /// Kept from file to file.
+    pub(crate) caches: &'a mut Caches,
+    name: &'a str,
+    options: &'a Options,
+    outcome: &'a mut Outcome,
+    emit: Emit<'a>,
+    stamper: Stamper<'a>,
+    now: Timestamp,
+    profiles: u64,
+    skipped: u64,
+    skipped_before_last_profile: u64,
+    first_skipped: Option<Place>,
+    refused: Option<Fault>,
+}
+
+impl<'a> Sink<'a> {
+    pub(crate) fn new(
+        origin: &'a Origin,
+        options: &'a Options,
+        caches: &'a mut Caches,
+        outcome: &'a mut Outcome,
+        emit: Emit<'a>,
+    ) -> Self {
+        let now = Timestamp::now();
+        Self {
+            caches,
+            name: &origin.name,
+            options,
+            outcome,
+            emit,
+            stamper: Stamper::new(origin, options, now),
+            now,
+            profiles: 0,
+            skipped: 0,
+            skipped_before_last_profile: 0,
+            first_skipped: None,
+            refused: None,
+        }
+    }
+
+    /// Hands over a profile. The reader sets its `format`, its `duration` and its contents; this sets the rest.
+    /// Offsets in the profile count from `when`. A profile that is not valid fails the file once the rest of the
+    /// file has been read.
+    pub(crate) fn emit(&mut self, mut profile: Profile, when: When, source: Fingerprint) -> Result {
+        self.stamper.stamp(&mut profile, when, source);
+        profile.skipped_lines = self.skipped - self.skipped_before_last_profile;
+        self.skipped_before_last_profile = self.skipped;
+        if let Err(invalid) = profile.validate(self.now) {
+            match self.refused {
+                None => self.refused = Some(invalid.into()),
+                Some(_) => self.warn(format_args!("another profile was refused: {invalid}")),
+            }
+            return Ok(());
+        }
+        self.profiles += 1;
+        self.outcome.add_profile(&profile.format);
+        if (self.emit)(profile).is_break() { Err(Fault::Stopped) } else { Ok(()) }
+    }
+
+    /// Counts a line or record that could not be used.
+    pub(crate) fn skip(&mut self, place: Place) {
+        self.skipped += 1;
+        self.first_skipped.get_or_insert(place);
+    }
+
+    /// The file's name is put in front. Repeats are dropped.
+    pub(crate) fn warn(&mut self, warning: impl Display) {
+        self.outcome.warn(format!("{}: {warning}", self.name));
+    }
+
+    /// The `type` that the user gave, for a format that does not state its own.
+    pub(crate) fn sample_type(&self) -> Option<&'a str> {
+        self.options.sample_type.as_deref()
+    }
+
+    /// The file's path, as in messages.
+    #[allow(dead_code)]
+    pub(crate) fn name(&self) -> &'a str {
+        self.name
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        self.options.limits
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.profiles == 0 && self.refused.is_none()
+    }
+
+    /// Adds the skipped lines to the outcome, unless the whole file is being skipped.
+    pub(crate) fn finish(self, read: Result) -> Result {
+        if !self.is_empty() || read.is_ok() {
+            self.outcome.skipped_lines += self.skipped;
+            if let Some(place) = self.first_skipped {
+                self.outcome.first_skipped.get_or_insert_with(|| format!("{}: {place}", self.name));
+            }
+        }
+        read.and(self.refused.map_or(Ok(()), Err))
+    }
+}

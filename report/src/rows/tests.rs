@@ -1,0 +1,68 @@
+use serde_json::json;
+
+use super::*;
+
+fn printed(rows: &Rows, format: Format) -> String {
+    let mut out = Vec::new();
+    rows.write(format, &mut out).unwrap();
+    String::from_utf8(out).unwrap()
+}
+
+fn answer() -> Rows {
+    Rows::from_json(json!([
+        {"name": "线程", "self": 1234567.0, "self_share": 0.5, "self_change": 0.012, "thread_id": 12345, "stack": ["a", "b;c"]},
+        {"name": "=a|\u{1b}[0m\u{202e}", "self": -3.0, "self_share": 0.000012, "self_change": -1e-17},
+    ]))
+}
+
+#[test]
+fn the_table_aligns_by_display_width_and_shows_hidden_characters() {
+    let expected = r"name                       self  self_share  self_change  thread_id  stack
+────────────────────  ─────────  ──────────  ───────────  ─────────  ───────
+线程                  1,234,567      50.00%       +1.20%      12345  a > b;c
+=a|\u{1b}[0m\u{202e}         -3     0.0012%        0.00%          -  -
+";
+    assert_eq!(printed(&answer(), Format::Table), expected);
+}
+
+#[test]
+fn json_is_exact_and_keeps_nulls() {
+    let text = printed(&answer(), Format::Json);
+    assert!(!text.contains('\u{202e}'));
+    let back: Value = serde_json::from_str(&text).unwrap();
+    assert_eq!(back[1]["name"], "=a|\u{1b}[0m\u{202e}");
+    assert_eq!((&back[1]["self_share"], back[1].get("stack")), (&json!(0.000012), Some(&Value::Null)));
+    assert_eq!(printed(&Rows::default(), Format::Json), "[]\n");
+}
+
+#[test]
+fn json_keeps_columns_that_share_a_name() {
+    let rows =
+        Rows { columns: ["x", "x", "x_2"].map(Into::into).into(), rows: vec![vec![json!(1), json!(2), json!(3)]] };
+    assert_eq!(printed(&rows, Format::Json), "[\n{\"x\":1,\"x_3\":2,\"x_2\":3}\n]\n");
+}
+
+#[test]
+fn csv_disarms_formulas_but_not_negative_numbers() {
+    let rows = Rows::from_json(json!([{"@a": " =1+1", "b": -3, "c": ["x,y"], "d": null, "e": "two\nlines"}]));
+    assert_eq!(printed(&rows, Format::Csv), "'@a,b,c,d,e\n' =1+1,-3,\"[\"\"x,y\"\"]\",,\"two\nlines\"\n");
+}
+
+#[test]
+fn markdown_cells_cannot_end_the_cell_or_start_markup() {
+    let rows = Rows::from_json(json!([{"a_b": "x|\n<b>_y_", "n": 1000}]));
+    let expected = r"| a_b                  |     n |
+| -------------------- | ----: |
+| x\|\\n&lt;b&gt;\_y\_ | 1,000 |
+";
+    assert_eq!(printed(&rows, Format::Markdown), expected);
+    assert_eq!(markdown("![a](http://www.b)"), r"!\[a\](http\://www\.b)");
+}
+
+#[test]
+fn numbers_keep_their_meaning() {
+    let shown = [0.0, -0.0, -123456.0, 1234.567, 0.00123, 3e-9].map(number);
+    assert_eq!(shown, ["0", "0", "-123,456", "1,234.57", "0.0012", "3.00e-9"]);
+    let large = printed(&Rows::from_json(json!([{"n": i64::MAX}])), Format::Table);
+    assert!(large.ends_with("9,223,372,036,854,775,807\n"));
+}

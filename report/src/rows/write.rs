@@ -1,0 +1,125 @@
+//! The four formats.
+
+use std::io::{self, Write};
+
+use foldhash::HashSet;
+use serde_json::Value;
+use unicode_width::UnicodeWidthStr;
+
+use super::cells::Style;
+use super::{Rows, escape};
+
+/// A longer cell is printed whole, but does not widen its column for every other row.
+const WIDEST_COLUMN: usize = 120;
+
+pub(super) fn table(answer: &Rows, out: &mut dyn Write) -> io::Result<()> {
+    let Some(grid) = Grid::new(answer, |text| escape::visible(text).into_owned()) else { return Ok(()) };
+    let rule: Vec<_> = grid.widths.iter().map(|&width| "─".repeat(width)).collect();
+    for cells in grid.lines(&rule) {
+        writeln!(out, "{}", grid.padded(cells).join("  ").trim_end_matches(' '))?;
+    }
+    Ok(())
+}
+
+pub(super) fn markdown(answer: &Rows, out: &mut dyn Write) -> io::Result<()> {
+    let Some(grid) = Grid::new(answer, escape::markdown) else { return Ok(()) };
+    let rule = grid.widths.iter().zip(&grid.styles);
+    let rule: Vec<_> =
+        rule.map(|(&width, style)| "-".repeat(width.max(3) - 1) + if style.is_numeric() { ":" } else { "-" }).collect();
+    for cells in grid.lines(&rule) {
+        writeln!(out, "| {} |", grid.padded(cells).join(" | "))?;
+    }
+    Ok(())
+}
+
+struct Grid {
+    styles: Vec<Style>,
+    widths: Vec<usize>,
+    header: Vec<String>,
+    body: Vec<Vec<String>>,
+}
+
+impl Grid {
+    fn new(answer: &Rows, escape: fn(&str) -> String) -> Option<Self> {
+        let styles: Vec<_> = (0..answer.columns.len()).map(|place| Style::of(answer, place)).collect();
+        let header: Vec<_> = answer.columns.iter().map(|name| escape(name)).collect();
+        let body: Vec<Vec<_>> = answer
+            .iter()
+            .map(|row| row.cells().zip(&styles).map(|(value, style)| escape(&style.show(value))).collect())
+            .collect();
+        let widest = |place: usize| {
+            let widths = body.iter().chain([&header]).map(|cells| cells[place].width());
+            widths.max().unwrap_or(0).min(WIDEST_COLUMN)
+        };
+        let widths: Vec<_> = (0..styles.len()).map(widest).collect();
+        (!header.is_empty()).then_some(Self { styles, widths, header, body })
+    }
+
+    fn lines<'a>(&'a self, rule: &'a Vec<String>) -> impl Iterator<Item = &'a Vec<String>> {
+        [&self.header, rule].into_iter().chain(&self.body)
+    }
+
+    fn padded(&self, cells: &[String]) -> Vec<String> {
+        let pad = |(place, cell): (usize, &String)| {
+            let space = " ".repeat(self.widths[place].saturating_sub(cell.width()));
+            if self.styles[place].is_numeric() { space + cell } else { format!("{cell}{space}") }
+        };
+        cells.iter().enumerate().map(pad).collect()
+    }
+}
+
+pub(super) fn json(answer: &Rows, out: &mut dyn Write) -> io::Result<()> {
+    let keys: Vec<_> = distinct(&answer.columns).into_iter().map(|name| json_text(&name.into())).collect();
+    for (number, row) in answer.iter().enumerate() {
+        let pairs: Vec<_> =
+            keys.iter().zip(row.cells()).map(|(key, value)| format!("{key}:{}", json_text(value))).collect();
+        write!(out, "{}\n{{{}}}", if number == 0 { '[' } else { ',' }, pairs.join(","))?;
+    }
+    writeln!(out, "{}", if answer.rows.is_empty() { "[]" } else { "\n]" })
+}
+
+/// JSON allows some control and all bidirectional characters raw. Escaped, they mean the same and spare the terminal.
+fn json_text(value: &Value) -> String {
+    let text = value.to_string();
+    if !text.contains(escape::is_hidden) {
+        return text;
+    }
+    let escaped = |c: char| if escape::is_hidden(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    text.chars().map(escaped).collect()
+}
+
+/// A join can give two columns one name, and an object would keep only the last. The second `x` becomes `x_2`.
+fn distinct(columns: &[String]) -> Vec<String> {
+    let mut taken: HashSet<String> = columns.iter().cloned().collect();
+    let mut seen = HashSet::default();
+    let rename = |name: &String| {
+        if seen.insert(name.clone()) {
+            return name.clone();
+        }
+        (2..).map(|copy| format!("{name}_{copy}")).find(|candidate| taken.insert(candidate.clone())).unwrap_or_default()
+    };
+    columns.iter().map(rename).collect()
+}
+
+/// Lists and maps are written as JSON, so that no name can be mistaken for two.
+pub(super) fn csv(answer: &Rows, out: &mut dyn Write) -> io::Result<()> {
+    if answer.columns.is_empty() {
+        return Ok(());
+    }
+    // The caller must still be able to recognise a closed pipe.
+    let unwrapped = |error: csv::Error| match error.into_kind() {
+        csv::ErrorKind::Io(error) => error,
+        other => io::Error::other(format!("{other:?}")),
+    };
+    let mut writer = csv::Writer::from_writer(out);
+    writer.write_record(answer.columns.iter().map(|name| escape::spreadsheet(name).into_owned())).map_err(unwrapped)?;
+    for row in answer.iter() {
+        let fields = row.cells().map(|value| match value {
+            Value::Null => String::new(),
+            Value::String(text) => escape::spreadsheet(text).into_owned(),
+            other => other.to_string(),
+        });
+        writer.write_record(fields).map_err(unwrapped)?;
+    }
+    writer.flush()
+}

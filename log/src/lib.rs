@@ -1,1 +1,157 @@
-//! A durable partitioned log, over Kafka or local files.
+//! A durable partitioned log behind one interface, over Kafka or over local files.
+//!
+//! A [`Log`] acknowledges a record only once it is durable. A [`Reader`] keeps no position of its
+//! own: it announces its partitions, and its caller says where in each to start. The store's commit
+//! log is therefore the only record of what has been consumed.
+
+mod embedded;
+mod kafka;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{fmt, io};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tepui_schemas::record::{self, RecordError};
+use tepui_schemas::{Labels, Profile, Timestamp};
+
+pub use embedded::{EmbeddedConfig, open_embedded, open_embedded_with};
+pub use kafka::{KafkaConfig, open_kafka};
+
+pub type Result<T, E = LogError> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum LogError {
+    #[error("the log is unavailable: {0}")]
+    Unavailable(String),
+    #[error("the log is behind: {0}")]
+    Behind(String),
+    #[error("the log refuses a record: {0}")]
+    Refused(String),
+    #[error("the log's settings are wrong: {0}")]
+    Config(String),
+    #[error("the log in {} is in use by another process", .0.display())]
+    Locked(PathBuf),
+}
+
+impl LogError {
+    /// Whether the same call may succeed later. A failed append may have landed; repeating it is
+    /// safe, because records are counted once by their id.
+    pub fn is_retryable(&self) -> bool {
+        matches!(self, Self::Unavailable(_) | Self::Behind(_))
+    }
+
+    fn io(path: &std::path::Path, cause: &io::Error) -> Self {
+        Self::Unavailable(format!("{}: {cause}", path.display()))
+    }
+}
+
+/// Chooses a record's partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key([u8; 8]);
+
+impl Key {
+    /// Spreads a service over the partitions, and keeps each of its hosts in order.
+    pub fn of(labels: &Labels) -> Self {
+        let name = [labels.service(), "\0", labels.get("host")].concat();
+        Self(twox_hash::XxHash3_64::oneshot(name.as_bytes()).to_be_bytes())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub key: Key,
+    pub bytes: Bytes,
+}
+
+impl Record {
+    /// One record, or several when the profile is too large for one.
+    pub fn encode(profile: &Profile) -> Result<Vec<Self>, RecordError> {
+        let key = Key::of(&profile.labels);
+        Ok(record::encode(profile)?.into_iter().map(|bytes| Self { key, bytes: bytes.into() }).collect())
+    }
+}
+
+/// Names one run of offsets. A recreated topic or folder has a new id.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LogId(String);
+
+impl LogId {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for LogId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// For each partition, the next offset to read.
+pub type Positions = BTreeMap<i32, i64>;
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub partition: i32,
+    pub offset: i64,
+    pub appended: Timestamp,
+    pub bytes: Bytes,
+    /// Set when the log itself found the record damaged. `bytes` is then what is left of it.
+    pub damage: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// Replaces any earlier assignment, and is empty after a revocation. Nothing is read until
+    /// [`Reader::seek`].
+    Assigned { log: LogId, partitions: Vec<i32> },
+    /// In offset order within each partition. Empty when nothing came in time.
+    Entries(Vec<Entry>),
+    /// The log does not have offset `wanted`, and reading goes on at `resumed`, the oldest it has.
+    /// If that is higher, the records between are lost. If lower, the log was cut back.
+    OutOfRange { partition: i32, wanted: i64, resumed: i64 },
+}
+
+#[async_trait]
+pub trait Log: Send + Sync {
+    /// Returns once every record is durable. After an error, any of them may or may not be.
+    async fn append(&self, records: Vec<Record>) -> Result<()>;
+
+    /// Whether an append is expected to succeed. Creates a missing topic.
+    async fn ready(&self) -> Result<()>;
+
+    /// Joins the readers that share out the partitions.
+    async fn reader(&self) -> Result<Box<dyn Reader>>;
+}
+
+/// A call that is dropped before it ends may lose its event: seek again afterwards.
+#[async_trait]
+pub trait Reader: Send {
+    /// Waits about `wait` for the next event. Entries come a few megabytes at a time at most.
+    async fn poll(&mut self, wait: Duration) -> Result<Event>;
+
+    /// Reads exactly these partitions from these offsets. One that is left out is paused.
+    async fn seek(&mut self, positions: Positions) -> Result<()>;
+
+    /// For each assigned partition, the offset after its last record.
+    async fn ends(&mut self) -> Result<Positions>;
+
+    /// Says that everything before these offsets is stored. The embedded log deletes it; Kafka
+    /// keeps a copy of the offsets for lag monitors.
+    async fn committed(&mut self, positions: Positions) -> Result<()>;
+
+    /// Hands the partitions back, waiting only briefly for a broker that is down.
+    async fn close(self: Box<Self>);
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|cause| LogError::Unavailable(cause.to_string()))?
+}
+
+/// Every value behind a lock here is whole between statements, so a poisoned lock is still usable.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

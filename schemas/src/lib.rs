@@ -3,6 +3,7 @@
 //! A reader turns bytes into a [`Profile`]. A profile travels the log as a [`record`], is stored
 //! in the [`Table`]s, and is found again with a [`Selector`].
 
+pub mod failpoint;
 mod labels;
 pub mod limits;
 mod merger;

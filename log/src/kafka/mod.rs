@@ -1,0 +1,199 @@
+//! The log as a Kafka topic: an idempotent producer with `acks=all`, and a consumer group.
+
+mod config;
+mod reader;
+mod topic_id;
+
+use std::collections::VecDeque;
+use std::ffi::CString;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use rdkafka::ClientContext;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
+
+pub use self::config::KafkaConfig;
+use self::config::creation_error;
+use crate::{Log, LogError, LogId, Reader, Record, Result, blocking, lock};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_SENDS: u32 = 3;
+
+/// Checks the settings and starts to connect. A broker that is down shows in [`Log::ready`].
+pub fn open_kafka(config: KafkaConfig) -> Result<Arc<dyn Log>> {
+    config.validate()?;
+    let trouble = Trouble::default();
+    let producer = Mutex::new(config.producer().create_with_context(trouble.clone()).map_err(creation_error)?);
+    Ok(Arc::new(Kafka(Arc::new(Topic { config, trouble, producer, exists: AtomicBool::new(false) }))))
+}
+
+/// Remembers why the last connection failed. A call itself only learns that it timed out.
+#[derive(Clone, Default)]
+struct Trouble(Arc<Mutex<Option<(Instant, String)>>>);
+
+impl Trouble {
+    /// librdkafka repeats an unchanged error only twice a minute.
+    const RELEVANT_FOR: Duration = Duration::from_secs(60);
+
+    fn recent(&self) -> Option<String> {
+        lock(&self.0).clone().filter(|(when, _)| when.elapsed() < Self::RELEVANT_FOR).map(|(_, reason)| reason)
+    }
+}
+
+impl ClientContext for Trouble {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!(facility, "librdkafka: {message}");
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
+            tracing::debug!("librdkafka: {reason}");
+            *lock(&self.0) = Some((Instant::now(), reason.into()));
+        }
+    }
+}
+
+struct Kafka(Arc<Topic>);
+
+struct Topic {
+    config: KafkaConfig,
+    trouble: Trouble,
+    producer: Mutex<FutureProducer<Trouble>>,
+    /// The topic was there when last asked for, and no append has failed since.
+    exists: AtomicBool,
+}
+
+impl Topic {
+    fn unavailable(&self, cause: impl std::fmt::Display) -> LogError {
+        let KafkaConfig { brokers, topic, .. } = &self.config;
+        let reason = self.trouble.recent().map(|reason| format!("; {reason}")).unwrap_or_default();
+        LogError::Unavailable(format!("Kafka at {brokers}, topic {topic}: {cause}{reason}"))
+    }
+
+    /// An idempotent producer refuses all work after a fatal error, so it is then replaced.
+    fn producer(&self) -> Result<FutureProducer<Trouble>> {
+        let mut producer = lock(&self.producer);
+        if let Some((_, reason)) = producer.client().fatal_error() {
+            tracing::warn!("replacing the Kafka producer: {reason}");
+            *producer = self.config.producer().create_with_context(self.trouble.clone()).map_err(creation_error)?;
+        }
+        Ok(producer.clone())
+    }
+
+    /// Creates the topic if it is missing. Blocks.
+    fn identify(&self, timeout: Duration) -> Result<LogId> {
+        let name = CString::new(self.config.topic.as_str()).map_err(|cause| LogError::Config(cause.to_string()))?;
+        let producer = self.producer()?;
+        for attempt in 0..50 {
+            match topic_id::topic_id(producer.client(), &name, timeout) {
+                Ok(0) => {
+                    return Err(LogError::Config("the broker gives no topic ids; Kafka 2.8 or later is needed".into()));
+                }
+                Ok(id) => {
+                    self.exists.store(true, Ordering::Relaxed);
+                    return Ok(LogId(format!("kafka:{}:{id:032x}", self.config.topic)));
+                }
+                Err(RDKafkaErrorCode::UnknownTopicOrPartition) if attempt == 0 => self.create()?,
+                // Brokers hear of a new topic a moment after the controller.
+                Err(RDKafkaErrorCode::UnknownTopicOrPartition | RDKafkaErrorCode::LeaderNotAvailable) => {
+                    std::thread::sleep(Duration::from_millis(100));
+                }
+                Err(code) => return Err(self.unavailable(code)),
+            }
+        }
+        Err(self.unavailable("the topic was created but has not appeared"))
+    }
+
+    fn create(&self) -> Result<()> {
+        let admin: AdminClient<_> =
+            self.config.admin().create_with_context(self.trouble.clone()).map_err(creation_error)?;
+        let topic = NewTopic::new(&self.config.topic, self.config.partitions, TopicReplication::Fixed(-1));
+        let options = AdminOptions::new().request_timeout(Some(2 * REQUEST_TIMEOUT));
+        let outcomes = futures::executor::block_on(admin.create_topics([&topic], &options));
+        for outcome in outcomes.map_err(|cause| self.unavailable(cause))? {
+            match outcome {
+                Ok(topic) => tracing::info!(topic, partitions = self.config.partitions, "created the topic"),
+                Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => {}
+                Err((_, code)) => return Err(self.unavailable(format!("could not create it: {code}"))),
+            }
+        }
+        Ok(())
+    }
+
+    fn append_error(&self, error: KafkaError) -> LogError {
+        match error.rdkafka_error_code() {
+            Some(RDKafkaErrorCode::QueueFull) => LogError::Behind("the Kafka producer's queue is full".into()),
+            Some(code @ (RDKafkaErrorCode::MessageSizeTooLarge | RDKafkaErrorCode::MessageBatchTooLarge)) => {
+                LogError::Refused(format!("topic {}: {code}", self.config.topic))
+            }
+            _ => {
+                self.exists.store(false, Ordering::Relaxed);
+                self.unavailable(error)
+            }
+        }
+    }
+
+    /// Returns the records that were reported as delivered but were given no offset.
+    ///
+    /// A broker that is still creating a partition can refuse a producer's first batch and accept
+    /// its second. librdkafka then infers that the first was stored too, and reports success.
+    async fn send<'a>(&self, records: &[&'a Record]) -> Result<Vec<&'a Record>> {
+        let producer = self.producer()?;
+        let (mut in_flight, mut offsets) = (VecDeque::new(), Vec::new());
+        for record in records {
+            let message = || FutureRecord::to(&self.config.topic).key(&record.key.0).payload(&*record.bytes);
+            // An upload larger than the producer's queue waits for its own earlier records.
+            let delivery = loop {
+                match producer.send_result(message()).map_err(|(error, _)| self.append_error(error)) {
+                    Err(behind @ LogError::Behind(_)) => {
+                        offsets.push(self.offset_of(in_flight.pop_front().ok_or(behind)?).await?);
+                    }
+                    sent => break sent?,
+                }
+            };
+            in_flight.push_back(delivery);
+        }
+        for delivery in in_flight {
+            offsets.push(self.offset_of(delivery).await?);
+        }
+        Ok(records.iter().zip(offsets).filter(|(_, offset)| *offset < 0).map(|(record, _)| *record).collect())
+    }
+
+    async fn offset_of(&self, delivery: DeliveryFuture) -> Result<i64> {
+        let outcome = delivery.await.map_err(|_| self.unavailable("the producer stopped"))?;
+        outcome.map(|delivery| delivery.offset).map_err(|(error, _)| self.append_error(error))
+    }
+}
+
+#[async_trait]
+impl Log for Kafka {
+    async fn append(&self, records: Vec<Record>) -> Result<()> {
+        if !self.0.exists.load(Ordering::Relaxed) {
+            self.ready().await?;
+        }
+        let mut unconfirmed: Vec<&Record> = records.iter().collect();
+        for _ in 0..MAX_SENDS {
+            unconfirmed = self.0.send(&unconfirmed).await?;
+            if unconfirmed.is_empty() {
+                return Ok(());
+            }
+            tracing::warn!(records = unconfirmed.len(), "sending again what the broker did not confirm");
+        }
+        Err(self.0.unavailable("the broker did not confirm every record"))
+    }
+
+    async fn ready(&self) -> Result<()> {
+        let topic = Arc::clone(&self.0);
+        blocking(move || topic.identify(REQUEST_TIMEOUT).map(drop)).await
+    }
+
+    async fn reader(&self) -> Result<Box<dyn Reader>> {
+        let topic = Arc::clone(&self.0);
+        Ok(Box::new(blocking(move || reader::KafkaReader::join(topic)).await?))
+    }
+}

@@ -1,0 +1,256 @@
+//! Reads the partitions that the consumer group assigns, from offsets that the caller gives.
+//!
+//! Two consumers share the work. The member belongs to the group and never fetches. The fetcher is
+//! outside the group and reads only what it is told to, so no rebalance can move its position.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
+use tepui_schemas::Timestamp;
+
+use super::config::creation_error;
+use super::{REQUEST_TIMEOUT, Topic, Trouble};
+use crate::{Entry, Event, LogId, Positions, Reader, Result, blocking, lock};
+
+const POLL_BYTES: usize = 4 << 20;
+const POLL_ENTRIES: usize = 4_096;
+/// How soon a recreated topic is noticed. Records read meanwhile are read again, and count once by id.
+const IDENTITY_INTERVAL: Duration = Duration::from_secs(2);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
+
+struct Context {
+    trouble: Trouble,
+    /// The latest assignment, until it is announced.
+    assignment: Mutex<Option<Vec<i32>>>,
+}
+
+impl ClientContext for Context {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.trouble.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.trouble.error(error, reason);
+    }
+}
+
+impl ConsumerContext for Context {
+    fn rebalance(&self, member: &BaseConsumer<Self>, change: RDKafkaRespErr, list: &mut TopicPartitionList) {
+        let (partitions, outcome) = if change == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
+            let partitions = list.elements().iter().map(|element| element.partition()).collect();
+            (partitions, member.assign(&TopicPartitionList::new()))
+        } else {
+            (Vec::new(), member.unassign())
+        };
+        if let Err(error) = outcome {
+            tracing::warn!("could not acknowledge a rebalance: {error}");
+        }
+        *lock(&self.assignment) = Some(partitions);
+    }
+}
+
+struct Session {
+    topic: Arc<Topic>,
+    member: BaseConsumer<Context>,
+    fetcher: BaseConsumer<Context>,
+    log: LogId,
+    identified: Instant,
+    partitions: Vec<i32>,
+    positions: Positions,
+    /// The fetcher has stopped at an offset that the broker does not have.
+    out_of_range: bool,
+}
+
+fn consumer(topic: &Topic) -> Result<BaseConsumer<Context>> {
+    let context = Context { trouble: topic.trouble.clone(), assignment: Mutex::default() };
+    topic.config.consumer().create_with_context(context).map_err(creation_error)
+}
+
+impl Session {
+    fn join(topic: Arc<Topic>) -> Result<Self> {
+        let log = topic.identify(REQUEST_TIMEOUT)?;
+        let (member, fetcher) = (consumer(&topic)?, consumer(&topic)?);
+        member.subscribe(&[&topic.config.topic]).map_err(|cause| topic.unavailable(cause))?;
+        let (partitions, positions) = Default::default();
+        Ok(Self { topic, member, fetcher, log, identified: Instant::now(), partitions, positions, out_of_range: false })
+    }
+
+    fn poll(&mut self, wait: Duration) -> Result<Event> {
+        if let Some(Err(error)) = self.member.poll(Duration::ZERO) {
+            self.tolerate(error)?;
+        }
+        let assignment = lock(&self.member.context().assignment).take();
+        if let Some(partitions) = assignment {
+            self.partitions = partitions;
+            return self.announce();
+        }
+        if self.out_of_range || self.identified.elapsed() >= IDENTITY_INTERVAL {
+            match self.topic.identify(IDENTITY_INTERVAL) {
+                Ok(log) if log != self.log => return self.follow(log),
+                Ok(_) if self.out_of_range => return self.resume_in_range(),
+                Ok(_) => {}
+                Err(error) => tracing::warn!("{error}"),
+            }
+            self.identified = Instant::now();
+        }
+        self.fetch(wait).map(Event::Entries)
+    }
+
+    /// librdkafka recovers by itself from all but fatal errors.
+    fn tolerate(&self, error: KafkaError) -> Result<()> {
+        if matches!(error, KafkaError::MessageConsumptionFatal(_)) {
+            return Err(self.topic.unavailable(error));
+        }
+        tracing::warn!("{}", self.topic.unavailable(error));
+        Ok(())
+    }
+
+    fn announce(&mut self) -> Result<Event> {
+        self.seek(Positions::new())?;
+        Ok(Event::Assigned { log: self.log.clone(), partitions: self.partitions.clone() })
+    }
+
+    /// The old fetcher's leader epochs and queued records belong to the old topic.
+    fn follow(&mut self, log: LogId) -> Result<Event> {
+        tracing::warn!(old = %self.log, new = %log, "the topic was recreated");
+        self.fetcher = consumer(&self.topic)?;
+        (self.log, self.identified) = (log, Instant::now());
+        self.announce()
+    }
+
+    /// librdkafka does not say which partition was out of range. Each call moves one.
+    fn resume_in_range(&mut self) -> Result<Event> {
+        let (starts, ends) = (self.edge(Offset::Beginning)?, self.edge(Offset::End)?);
+        let moved = self.positions.iter().find_map(|(&partition, &wanted)| {
+            let (&resumed, &end) = starts.get(&partition).zip(ends.get(&partition))?;
+            (wanted < resumed || wanted > end).then_some((partition, wanted, resumed))
+        });
+        let Some((partition, wanted, resumed)) = moved else {
+            self.seek(self.positions.clone())?;
+            return Ok(Event::Entries(Vec::new()));
+        };
+        self.positions.insert(partition, resumed);
+        Ok(Event::OutOfRange { partition, wanted, resumed })
+    }
+
+    fn fetch(&mut self, mut wait: Duration) -> Result<Vec<Entry>> {
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        while bytes < POLL_BYTES && entries.len() < POLL_ENTRIES {
+            match self.fetcher.poll(std::mem::take(&mut wait)) {
+                None => break,
+                Some(Ok(message)) => {
+                    let (partition, offset) = (message.partition(), message.offset());
+                    let Some(next) = self.positions.get_mut(&partition).filter(|next| **next <= offset) else {
+                        continue;
+                    };
+                    *next = offset + 1;
+                    let appended = message.timestamp().to_millis().map(|millis| millis.saturating_mul(1_000));
+                    let appended = appended.map_or_else(Timestamp::now, Timestamp::from_micros);
+                    let payload = Bytes::copy_from_slice(message.payload().unwrap_or_default());
+                    bytes += payload.len();
+                    entries.push(Entry { partition, offset, appended, bytes: payload, damage: None });
+                }
+                Some(Err(error)) => {
+                    use RDKafkaErrorCode::{AutoOffsetReset, OffsetOutOfRange};
+                    match error.rdkafka_error_code() {
+                        Some(AutoOffsetReset | OffsetOutOfRange) => self.out_of_range = true,
+                        _ => self.tolerate(error)?,
+                    }
+                    break;
+                }
+            }
+        }
+        Ok(entries)
+    }
+
+    fn seek(&mut self, positions: Positions) -> Result<()> {
+        let list = self.list(positions.iter().map(|(&partition, &offset)| (partition, Offset::Offset(offset))))?;
+        self.fetcher.assign(&list).map_err(|cause| self.topic.unavailable(cause))?;
+        (self.positions, self.out_of_range) = (positions, false);
+        Ok(())
+    }
+
+    /// The first or the next offset of each assigned partition.
+    fn edge(&self, edge: Offset) -> Result<Positions> {
+        if self.partitions.is_empty() {
+            return Ok(Positions::new());
+        }
+        let list = self.list(self.partitions.iter().map(|&partition| (partition, edge)))?;
+        let found = self.fetcher.offsets_for_times(list, IDENTITY_INTERVAL);
+        let found = found.map_err(|cause| self.topic.unavailable(cause))?;
+        let offsets = found.elements().into_iter().filter_map(|element| match element.offset() {
+            Offset::Offset(offset) => Some((element.partition(), offset)),
+            _ => None,
+        });
+        Ok(offsets.collect())
+    }
+
+    fn copy_offsets(&self, positions: &Positions) -> Result<()> {
+        if positions.is_empty() {
+            return Ok(());
+        }
+        let list = self.list(positions.iter().map(|(&partition, &offset)| (partition, Offset::Offset(offset))))?;
+        self.member.commit(&list, CommitMode::Async).map_err(|cause| self.topic.unavailable(cause))
+    }
+
+    fn list(&self, offsets: impl Iterator<Item = (i32, Offset)>) -> Result<TopicPartitionList> {
+        let mut list = TopicPartitionList::new();
+        for (partition, offset) in offsets {
+            list.add_partition_offset(&self.topic.config.topic, partition, offset)
+                .map_err(|cause| self.topic.unavailable(cause))?;
+        }
+        Ok(list)
+    }
+}
+
+pub(super) struct KafkaReader(Arc<Mutex<Session>>);
+
+impl KafkaReader {
+    /// Blocks.
+    pub(super) fn join(topic: Arc<Topic>) -> Result<Self> {
+        Ok(Self(Arc::new(Mutex::new(Session::join(topic)?))))
+    }
+
+    async fn call<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let session = Arc::clone(&self.0);
+        blocking(move || call(&mut lock(&session))).await
+    }
+}
+
+#[async_trait]
+impl Reader for KafkaReader {
+    async fn poll(&mut self, wait: Duration) -> Result<Event> {
+        self.call(move |session| session.poll(wait)).await
+    }
+
+    async fn seek(&mut self, positions: Positions) -> Result<()> {
+        self.call(|session| session.seek(positions)).await
+    }
+
+    async fn ends(&mut self) -> Result<Positions> {
+        self.call(|session| session.edge(Offset::End)).await
+    }
+
+    async fn committed(&mut self, positions: Positions) -> Result<()> {
+        self.call(move |session| session.copy_offsets(&positions)).await
+    }
+
+    async fn close(self: Box<Self>) {
+        // Not on the runtime's blocking pool: the runtime would wait for it when the process exits.
+        let (done, closed) = tokio::sync::oneshot::channel::<()>();
+        std::thread::spawn(move || drop((self, done)));
+        if tokio::time::timeout(CLOSE_TIMEOUT, closed).await.is_err() {
+            tracing::warn!("left the consumer group without the broker's answer");
+        }
+    }
+}

@@ -1,1 +1,21 @@
-//! Parquet blocks and the commit log that says which are live.
+//! Parquet blocks, and the commit log that says which of them are live.
+//!
+//! A writer fills a [`BlockBuilder`], uploads it with [`Store::write_block`] and proposes it with
+//! [`Store::commit`]. A reader pins a [`Snapshot`] and reads only the files that it lists.
+
+mod block;
+mod commit;
+mod dedup;
+mod error;
+mod named;
+mod objects;
+mod read;
+mod store;
+#[cfg(test)]
+mod tests;
+
+pub use block::{BlockBuilder, BlockId, BlockMeta, FileMeta, SampleFile, SampleRow, ServiceSpan, StoredSeries, WINDOW};
+pub use commit::{LogPartition, OffsetRange, Proposal, Refusal, Snapshot};
+pub use dedup::RecordKey;
+pub use error::StoreError;
+pub use store::Store;

@@ -1,0 +1,144 @@
+//! Profiles held in memory until one commit stores each of them exactly once.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+use tepui_schemas::{Part, Profile, ProfileId, Reject, Sample, Stack};
+use tepui_store::{BlockBuilder, OffsetRange, Proposal, RecordKey, Refusal, Store, StoreError};
+
+/// Each rebuild means that another writer committed one of our records, so few are ever needed.
+const MAX_REBUILDS: u32 = 16;
+const BYTES_PER_PROFILE: usize = 8192;
+const BYTES_PER_FLAT_ROW: usize = 512;
+
+/// How many profiles a flush stored, and how many the store had already. Parts of a profile count as one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Flushed {
+    pub stored: u64,
+    pub duplicates: u64,
+}
+
+impl std::ops::AddAssign for Flushed {
+    fn add_assign(&mut self, other: Self) {
+        self.stored += other.stored;
+        self.duplicates += other.duplicates;
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Layout {
+    pub(crate) window: Duration,
+    /// With more services and dates than this, a flush writes one shared block.
+    pub(crate) max_blocks: usize,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Batch {
+    profiles: Vec<Arc<Profile>>,
+    parts: HashMap<ProfileId, Vec<Part>>,
+    /// One copy of each stack, however many profiles have it.
+    stacks: HashSet<Stack>,
+    duplicates: u64,
+    bytes: usize,
+    pub(crate) rejects: Vec<Reject>,
+    pub(crate) offsets: Vec<OffsetRange>,
+    pub(crate) lost: Vec<OffsetRange>,
+}
+
+impl Batch {
+    /// Roughly the memory that the profiles take.
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(crate) fn push(&mut self, mut profile: Profile) {
+        let key = RecordKey::of(&profile);
+        let parts = self.parts.entry(profile.id).or_default();
+        if parts.iter().any(|&part| key.overlaps(part)) {
+            self.duplicates += u64::from(profile.part.number == 0);
+            return;
+        }
+        parts.push(profile.part);
+        let mut flat_rows = profile.rows();
+        for sample in profile.series.iter_mut().flat_map(|series| &mut series.samples) {
+            flat_rows -= 1;
+            self.bytes += size_of::<Sample>();
+            if let Some(shared) = self.stacks.get(&sample.stack) {
+                sample.stack = shared.clone();
+            } else {
+                self.bytes += 256 + size_of_val(sample.stack.frames());
+                self.stacks.insert(sample.stack.clone());
+            }
+        }
+        let thread_names: usize = profile.threads.iter().flat_map(|thread| thread.stack.names()).map(str::len).sum();
+        self.bytes += BYTES_PER_PROFILE + (flat_rows + profile.series.len()) * BYTES_PER_FLAT_ROW + thread_names;
+        self.profiles.push(Arc::new(profile));
+    }
+
+    /// Writes and commits what the store does not have yet. After an error the batch is as it was,
+    /// and it is safe to flush it again.
+    pub(crate) async fn flush(&self, store: &Store, layout: Layout) -> Result<Flushed, StoreError> {
+        let mut rebuilds = 0;
+        loop {
+            match self.try_flush(store, layout).await {
+                Err(StoreError::Refused(Refusal::Duplicate(_))) if rebuilds < MAX_REBUILDS => rebuilds += 1,
+                settled => return settled,
+            }
+        }
+    }
+
+    async fn try_flush(&self, store: &Store, layout: Layout) -> Result<Flushed, StoreError> {
+        let basis = store.snapshot().await?;
+        let keys: Vec<RecordKey> = self.profiles.iter().map(|profile| RecordKey::of(profile)).collect();
+        let found = store.find_records(&basis, &keys).await?;
+
+        let mut flushed = Flushed { stored: 0, duplicates: self.duplicates };
+        let mut proposal = Proposal { offsets: self.offsets.clone(), lost: self.lost.clone(), ..Proposal::default() };
+        let mut fresh = Vec::new();
+        for ((profile, key), is_stored) in self.profiles.iter().zip(keys).zip(found) {
+            let counter = if is_stored { &mut flushed.duplicates } else { &mut flushed.stored };
+            *counter += u64::from(profile.part.number == 0);
+            if !is_stored {
+                proposal.records.push(key);
+                fresh.push(profile.clone());
+            }
+        }
+
+        let rejects = self.rejects.clone();
+        for builder in tokio::task::spawn_blocking(move || build_blocks(fresh, &rejects, layout)).await?? {
+            proposal.add.push(store.write_block(builder).await?);
+        }
+        if proposal.add.is_empty() && proposal.offsets.is_empty() {
+            return Ok(flushed);
+        }
+        let committed = store.commit(&basis, &proposal).await;
+        if matches!(committed, Err(StoreError::Refused(_))) {
+            for block in &proposal.add {
+                if let Err(error) = store.discard_block(block).await {
+                    tracing::warn!(%error, "left a refused block for the orphan sweep");
+                }
+            }
+        }
+        committed.map(|_| flushed)
+    }
+}
+
+fn build_blocks(
+    mut profiles: Vec<Arc<Profile>>,
+    rejects: &[Reject],
+    layout: Layout,
+) -> Result<Vec<BlockBuilder>, StoreError> {
+    profiles.sort_by(|a, b| (a.labels.service(), &a.labels, a.time).cmp(&(b.labels.service(), &b.labels, b.time)));
+    let places: Vec<(&str, String)> = profiles.iter().map(|each| (each.labels.service(), each.time.date())).collect();
+    let is_shared = places.iter().collect::<HashSet<_>>().len() > layout.max_blocks;
+    let mut builders: BTreeMap<Option<&(&str, String)>, BlockBuilder> = BTreeMap::new();
+    for (profile, place) in profiles.iter().zip(&places) {
+        builders.entry((!is_shared).then_some(place)).or_default().add_profile(profile, layout.window)?;
+    }
+    for reject in rejects {
+        builders.entry(None).or_default().add_reject(reject)?;
+    }
+    Ok(builders.into_values().collect())
+}

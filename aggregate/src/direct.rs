@@ -1,0 +1,80 @@
+//! Stores profiles with no log in between, for `ingest --store` and for questions about files.
+
+use std::time::Duration;
+
+use tepui_schemas::Profile;
+use tepui_store::{Store, StoreError};
+
+use crate::batch::{Batch, Flushed, Layout};
+
+/// Building a block takes about twice this again.
+const FLUSH_BYTES: usize = 96 << 20;
+
+#[derive(Debug)]
+pub struct DirectWriter {
+    store: Store,
+    layout: Layout,
+    batch: Batch,
+    flushed: Flushed,
+}
+
+impl DirectWriter {
+    pub fn new(store: Store, window: Duration) -> Self {
+        // No compactor may follow, so every block goes straight to its service and date.
+        let layout = Layout { window, max_blocks: usize::MAX };
+        Self { store, layout, batch: Batch::default(), flushed: Flushed::default() }
+    }
+
+    /// Takes a profile that has passed [`Profile::validate`].
+    pub async fn push(&mut self, profile: Profile) -> Result<(), StoreError> {
+        self.batch.push(profile);
+        if self.batch.bytes() >= FLUSH_BYTES {
+            self.flush().await?;
+        }
+        Ok(())
+    }
+
+    async fn flush(&mut self) -> Result<(), StoreError> {
+        self.flushed += self.batch.flush(&self.store, self.layout).await?;
+        self.batch = Batch::default();
+        Ok(())
+    }
+
+    /// Returns once everything pushed is durable and queryable.
+    pub async fn finish(mut self) -> Result<Flushed, StoreError> {
+        self.flush().await?;
+        Ok(self.flushed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tepui_schemas::{ProfileId, Table};
+    use tepui_store::WINDOW;
+
+    use super::*;
+
+    async fn write(store: Store, ids: impl Iterator<Item = u128>) -> Flushed {
+        let mut writer = DirectWriter::new(store, WINDOW);
+        for id in ids {
+            let labels = [("service", format!("service-{}", id % 2))].into_iter().collect();
+            writer.push(Profile { id: ProfileId(id), labels, ..Profile::default() }).await.unwrap();
+        }
+        writer.finish().await.unwrap()
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn racing_writers_store_each_profile_once() {
+        let store = Store::in_memory();
+        let writers = (0..4).map(|first| tokio::spawn(write(store.clone(), (first..first + 6).chain([first]))));
+        let mut total = Flushed::default();
+        for flushed in futures::future::join_all(writers).await {
+            total += flushed.unwrap();
+        }
+        assert_eq!(total, Flushed { stored: 9, duplicates: 19 });
+
+        let snapshot = store.snapshot().await.unwrap();
+        assert_eq!(snapshot.blocks().map(|block| block.files[&Table::Profiles].rows).sum::<u64>(), 9);
+        assert!(snapshot.blocks().all(|block| block.folder.starts_with("service=service-")));
+    }
+}

@@ -1,0 +1,109 @@
+//! Gathers rows of every table, and encodes them as one block.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use arrow::array::{BooleanArray, RecordBatch, TimestampMicrosecondArray};
+use arrow::error::ArrowError;
+use bytes::Bytes;
+use tepui_schemas::columns::{LabelColumns, column};
+use tepui_schemas::{Labels, Profile, Reject, SeriesKey, Stack, Table, Temporality, TimeRange, Timestamp};
+
+use super::meta::{LabelSummary, checksum, folder_for};
+use super::sample_rows::SampleRows;
+use super::{BlockId, BlockMeta, FileMeta, ServiceSpan, parquet};
+use crate::StoreError;
+
+/// The default length of the windows that samples are merged into.
+pub const WINDOW: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Default)]
+pub struct BlockBuilder {
+    samples: SampleRows,
+    flat: BTreeMap<Table, Vec<RecordBatch>>,
+    services: BTreeMap<String, ServiceSpan>,
+    labels: LabelSummary,
+}
+
+impl BlockBuilder {
+    pub fn is_empty(&self) -> bool {
+        self.services.is_empty()
+    }
+
+    /// Deltas go to the start of their `window`. Gauges and cumulative readings keep their own
+    /// time, because two readings in one window must not add up.
+    pub fn add_profile(&mut self, profile: &Profile, window: Duration) -> Result<(), StoreError> {
+        for series in &profile.series {
+            let time = profile.time.plus_micros(series.offset_micros);
+            let time = if series.key.temporality == Temporality::Delta { time.floor(window) } else { time };
+            let samples = series.samples.iter().map(|sample| (&sample.stack, sample.value, sample.count));
+            self.add_samples(&profile.labels, &series.key, time, samples);
+        }
+        for table in Table::FLAT {
+            if let Some(batch) = table.rows_of(profile).map_err(StoreError::encode)? {
+                self.add_rows(table, batch)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn add_reject(&mut self, reject: &Reject) -> Result<(), StoreError> {
+        self.add_rows(Table::Rejects, Table::reject_row(reject).map_err(StoreError::encode)?)
+    }
+
+    /// Adds `(stack, value, count)`s at exactly `time`.
+    pub fn add_samples<'a>(
+        &mut self,
+        labels: &Labels,
+        key: &SeriesKey,
+        time: Timestamp,
+        samples: impl Iterator<Item = (&'a Stack, f64, Option<i64>)>,
+    ) {
+        self.note_time(labels.service(), time, false);
+        labels.iter().chain(key.labels.iter()).for_each(|(name, value)| self.labels.note(name, value));
+        self.samples.add(labels, key, time, samples);
+    }
+
+    /// Adds rows that have a flat table's stored schema.
+    pub fn add_rows(&mut self, table: Table, batch: RecordBatch) -> Result<(), StoreError> {
+        if batch.num_rows() > 0 {
+            self.note_rows(table, &batch).map_err(StoreError::encode)?;
+            self.flat.entry(table).or_default().push(batch);
+        }
+        Ok(())
+    }
+
+    fn note_rows(&mut self, table: Table, batch: &RecordBatch) -> Result<(), ArrowError> {
+        let labels = LabelColumns::of(batch)?;
+        let times = column::<TimestampMicrosecondArray>(batch, "time")?;
+        let floats = (table == Table::Records).then(|| column::<BooleanArray>(batch, "time_floats")).transpose()?;
+        for row in 0..batch.num_rows() {
+            let floating = floats.is_some_and(|floats| floats.value(row));
+            self.note_time(labels.get(row, "service"), Timestamp::from_micros(times.value(row)), floating);
+            labels.pairs(row).for_each(|(name, value)| self.labels.note(name, value));
+        }
+        Ok(())
+    }
+
+    fn note_time(&mut self, service: &str, time: Timestamp, floating: bool) {
+        let range = TimeRange::at(time);
+        if let Some(span) = self.services.get_mut(service) {
+            *span = ServiceSpan { range: span.range.span(range), floating: span.floating || floating };
+        } else {
+            self.services.insert(service.into(), ServiceSpan { range, floating });
+        }
+    }
+
+    pub(crate) fn finish(self) -> Result<(BlockMeta, Vec<(Table, Bytes)>), StoreError> {
+        let mut files = BTreeMap::new();
+        let mut encoded = Vec::new();
+        for (table, batches) in self.samples.finish().map_err(StoreError::encode)?.into_iter().chain(self.flat) {
+            let bytes = parquet::encode(table, &batches).map_err(StoreError::encode)?;
+            let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
+            files.insert(table, FileMeta { rows, bytes: bytes.len() as u64, checksum: checksum(&bytes) });
+            encoded.push((table, bytes));
+        }
+        let folder = folder_for(&self.services);
+        Ok((BlockMeta { id: BlockId::new(), folder, files, services: self.services, labels: self.labels }, encoded))
+    }
+}

@@ -1,0 +1,93 @@
+//! The `frames` and `stacks` tables, which hold each name and each stack of a block once.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, Int32Array, Int64Array, ListArray, RecordBatch, StringArray};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, Field, Int32Type};
+use arrow::error::ArrowError;
+use foldhash::HashMap;
+use tepui_schemas::columns::{column, text_array};
+use tepui_schemas::{Frame, FrameKind, Stack, Table};
+
+use super::parquet::Batches;
+
+const STACKS_PER_BATCH: usize = 8192;
+
+pub(super) struct Dictionary {
+    pub(super) frames: RecordBatch,
+    pub(super) stacks: Vec<RecordBatch>,
+    /// The stored number of each stack given to [`encode_stacks`].
+    pub(super) numbers: Vec<i32>,
+}
+
+/// Frames are numbered by name and stacks by their frames, so neighbours share long prefixes and compress well.
+pub(super) fn encode_stacks(stacks: &[Stack]) -> Result<Dictionary, ArrowError> {
+    let mut frame_numbers: HashMap<&Frame, i32> =
+        stacks.iter().flat_map(Stack::frames).map(|frame| (frame, 0)).collect();
+    let mut frames: Vec<&Frame> = frame_numbers.keys().copied().collect();
+    frames.sort_unstable_by_key(|&frame| (frame.name(), frame.file(), frame.line(), frame.kind()));
+    frame_numbers.extend(frames.iter().copied().zip(0..));
+
+    let numbered = |stack: &Stack| stack.frames().iter().map(|frame| frame_numbers[frame]).collect();
+    let mut sorted: Vec<(Vec<i32>, usize)> = stacks.iter().map(numbered).zip(0..).collect();
+    sorted.sort_unstable();
+    let mut numbers = vec![0; stacks.len()];
+    for ((_, given), number) in sorted.iter().zip(0..) {
+        numbers[*given] = number;
+    }
+
+    let batches = sorted.chunks(STACKS_PER_BATCH).map(|chunk| {
+        let lists = ListArray::try_new(
+            Arc::new(Field::new_list_field(DataType::Int32, false)),
+            OffsetBuffer::from_lengths(chunk.iter().map(|(frames, _)| frames.len())),
+            Arc::new(Int32Array::from_iter_values(chunk.iter().flat_map(|(frames, _)| frames).copied())),
+            None,
+        )?;
+        let own_numbers = Int32Array::from_iter_values(chunk.iter().map(|(_, given)| numbers[*given]));
+        RecordBatch::try_new(Table::Stacks.stored_schema(), vec![Arc::new(own_numbers), Arc::new(lists)])
+    });
+    Ok(Dictionary { stacks: batches.collect::<Result<_, _>>()?, frames: frame_batch(&frames)?, numbers })
+}
+
+fn frame_batch(frames: &[&Frame]) -> Result<RecordBatch, ArrowError> {
+    RecordBatch::try_new(
+        Table::Frames.stored_schema(),
+        vec![
+            Arc::new(Int32Array::from_iter_values(0..frames.len() as i32)),
+            text_array(frames.iter().map(|frame| frame.name())),
+            text_array(frames.iter().map(|frame| frame.file())),
+            Arc::new(Int64Array::from_iter_values(frames.iter().map(|frame| frame.line().into()))),
+            text_array(frames.iter().map(|frame| frame.kind().as_str())),
+        ],
+    )
+}
+
+/// The block's stacks, by their stored numbers.
+pub(crate) fn decode_stacks(frame_batches: Batches, stack_batches: Batches) -> Result<Vec<Stack>, ArrowError> {
+    let mut frames = Vec::new();
+    for batch in frame_batches {
+        let batch = batch?;
+        let [names, files, kinds] = ["name", "file", "kind"].map(|name| column::<StringArray>(&batch, name));
+        let (names, files, kinds, lines) = (names?, files?, kinds?, column::<Int64Array>(&batch, "line")?);
+        frames.extend((0..batch.num_rows()).map(|row| {
+            let kind = FrameKind::parse(kinds.value(row)).unwrap_or_default();
+            Frame::new(names.value(row), files.value(row), lines.value(row) as u32, kind)
+        }));
+    }
+    let frame = |&number: &i32| {
+        let found = frames.get(number as usize).cloned();
+        found.ok_or_else(|| ArrowError::ParseError(format!("frame {number} is not among the block's {}", frames.len())))
+    };
+    let mut stacks = Vec::new();
+    for batch in stack_batches {
+        let batch = batch?;
+        let lists = column::<ListArray>(&batch, "frames")?;
+        let numbers = lists.values().as_primitive::<Int32Type>().values();
+        for edges in lists.value_offsets().windows(2) {
+            let own = &numbers[edges[0] as usize..edges[1] as usize];
+            stacks.push(Stack::new(own.iter().map(frame).collect::<Result<_, _>>()?));
+        }
+    }
+    Ok(stacks)
+}

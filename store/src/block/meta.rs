@@ -1,0 +1,145 @@
+//! What a commit says about a block: enough to find it, to verify it, and to pass it over unread.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+use tepui_schemas::{Key, Matcher, Selector, Table, TimeRange};
+use twox_hash::XxHash3_64;
+use uuid::Uuid;
+
+const MAX_SUMMARY_NAMES: usize = 32;
+const MAX_SUMMARY_VALUES: usize = 32;
+const MAX_SUMMARY_VALUE_BYTES: usize = 128;
+const MAX_FOLDER_BYTES: usize = 200;
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+/// Sorts by the time at which the block was made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct BlockId(Uuid);
+
+impl BlockId {
+    pub(crate) fn new() -> Self {
+        Self(Uuid::now_v7())
+    }
+}
+
+impl fmt::Display for BlockId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileMeta {
+    pub rows: u64,
+    pub bytes: u64,
+    /// XXH3-64 of the whole file, in hex.
+    pub checksum: String,
+}
+
+pub(crate) fn checksum(bytes: &[u8]) -> String {
+    format!("{:016x}", XxHash3_64::oneshot(bytes))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ServiceSpan {
+    /// Holds the time of each of the service's rows, in every table.
+    #[serde(flatten)]
+    pub range: TimeRange,
+    /// Some record may come again with the same id and another time.
+    pub floating: bool,
+}
+
+/// The values that each label takes in a block, while they are few.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LabelSummary {
+    /// `None` for a label with too many values to list.
+    values: BTreeMap<String, Option<BTreeSet<String>>>,
+    /// Some labels are not listed at all.
+    partial: bool,
+}
+
+impl LabelSummary {
+    pub(crate) fn note(&mut self, name: &str, value: &str) {
+        if name == "service" || value.is_empty() {
+            return;
+        }
+        if !self.values.contains_key(name) {
+            if self.values.len() == MAX_SUMMARY_NAMES {
+                self.partial = true;
+                return;
+            }
+            self.values.insert(name.into(), Some(BTreeSet::new()));
+        }
+        let Some(entry) = self.values.get_mut(name) else { return };
+        match entry {
+            Some(values) if values.contains(value) => {}
+            Some(values) if values.len() < MAX_SUMMARY_VALUES && value.len() <= MAX_SUMMARY_VALUE_BYTES => {
+                values.insert(value.into());
+            }
+            _ => *entry = None,
+        }
+    }
+
+    fn may_match(&self, name: &str, matcher: &Matcher) -> bool {
+        // Any row may lack the label.
+        matcher.matches("")
+            || match self.values.get(name) {
+                Some(Some(values)) => values.iter().any(|value| matcher.matches(value)),
+                Some(None) => true,
+                None => self.partial,
+            }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BlockMeta {
+    pub id: BlockId,
+    /// `service=S/date=D`, or `shared` for a block of several services or dates.
+    pub folder: String,
+    pub files: BTreeMap<Table, FileMeta>,
+    pub services: BTreeMap<String, ServiceSpan>,
+    pub(crate) labels: LabelSummary,
+}
+
+impl BlockMeta {
+    /// Where `table`'s file is, from the root of the store.
+    pub fn path(&self, table: Table) -> String {
+        format!("{table}/{}/{}.parquet", self.folder, self.id)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.files.values().map(|file| file.bytes).sum()
+    }
+
+    /// False only if no row can match the selector's labels within `range`.
+    pub fn may_match(&self, selector: &Selector, range: TimeRange) -> bool {
+        let service = Key::Label("service".into());
+        let has_service =
+            |(name, span): (&String, &ServiceSpan)| span.range.overlaps(range) && selector.accepts(&service, name);
+        let has_label = |matcher: &Matcher| match matcher.key() {
+            Key::Label(name) if name != "service" => self.labels.may_match(name, matcher),
+            _ => true,
+        };
+        self.services.iter().any(has_service) && selector.matchers().iter().all(has_label)
+    }
+}
+
+pub(super) fn folder_for(services: &BTreeMap<String, ServiceSpan>) -> String {
+    let Some((service, span)) = services.first_key_value().filter(|_| services.len() == 1) else {
+        return "shared".into();
+    };
+    let date = span.range.from.date();
+    if date != span.range.to.plus_micros(-1).date() {
+        return "shared".into();
+    }
+    let mut name = utf8_percent_encode(service, ESCAPED).to_string();
+    if name.len() > MAX_FOLDER_BYTES {
+        name.retain(|c| c != '%');
+        name.truncate(MAX_FOLDER_BYTES);
+        name += &checksum(service.as_bytes());
+    }
+    format!("service={name}/date={date}")
+}

@@ -1,0 +1,17 @@
+//! A block: an immutable, self-contained set of Parquet files, one for each table that it has rows in.
+
+mod builder;
+mod dictionary;
+mod meta;
+pub(crate) mod parquet;
+mod sample_file;
+mod sample_rows;
+mod series;
+
+pub use builder::{BlockBuilder, WINDOW};
+pub(crate) use dictionary::decode_stacks;
+pub(crate) use meta::checksum;
+pub use meta::{BlockId, BlockMeta, FileMeta, ServiceSpan};
+pub use sample_file::{SampleFile, SampleRow};
+pub use series::StoredSeries;
+pub(crate) use series::decode_series;

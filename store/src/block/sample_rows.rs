@@ -1,0 +1,146 @@
+//! Merges samples by series, time and stack, and lays them out as the narrow `samples` table.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Float64Builder, Int32Array, Int64Array, Int64Builder, RecordBatch};
+use arrow::error::ArrowError;
+use foldhash::HashMap;
+use tepui_schemas::columns::time_array;
+use tepui_schemas::{Labels, SeriesKey, Stack, Table, TimeRange, Timestamp};
+
+use super::dictionary::encode_stacks;
+use super::series::{StoredSeries, encode_series};
+
+/// Past this a value is kept whole in `fraction`, since `value` could not hold it.
+const MAX_INTEGER: f64 = 9.0e18;
+
+#[derive(Clone, Copy, Debug)]
+struct Row {
+    stack: i32,
+    value: f64,
+    count: Option<i64>,
+}
+
+impl Row {
+    fn integer(&self) -> i64 {
+        if self.value.abs() < MAX_INTEGER { self.value as i64 } else { 0 }
+    }
+
+    fn fraction(&self) -> Option<f64> {
+        Some(self.value - self.integer() as f64).filter(|rest| *rest != 0.0)
+    }
+}
+
+type Windows = BTreeMap<Timestamp, Vec<Row>>;
+
+#[derive(Debug, Default)]
+pub(super) struct SampleRows {
+    /// The service leads the key so that a shared block is sorted by it.
+    series: BTreeMap<(String, Labels, SeriesKey), Windows>,
+    stacks: Vec<Stack>,
+    stack_numbers: HashMap<Stack, i32>,
+}
+
+impl SampleRows {
+    pub(super) fn add<'a>(
+        &mut self,
+        labels: &Labels,
+        key: &SeriesKey,
+        time: Timestamp,
+        samples: impl Iterator<Item = (&'a Stack, f64, Option<i64>)>,
+    ) {
+        let windows = self.series.entry((labels.service().into(), labels.clone(), key.clone())).or_default();
+        windows.entry(time).or_default().extend(samples.map(|(stack, value, count)| {
+            let known = self.stack_numbers.get(stack).copied();
+            let stack = known.unwrap_or_else(|| {
+                self.stack_numbers.insert(stack.clone(), self.stacks.len() as i32);
+                self.stacks.push(stack.clone());
+                self.stacks.len() as i32 - 1
+            });
+            Row { stack, value, count }
+        }));
+    }
+
+    /// The batches of `samples`, `series`, `stacks` and `frames`; none if there are no samples.
+    pub(super) fn finish(self) -> Result<Vec<(Table, Vec<RecordBatch>)>, ArrowError> {
+        if self.series.is_empty() {
+            return Ok(Vec::new());
+        }
+        let dictionary = encode_stacks(&self.stacks)?;
+        let mut all_series = Vec::with_capacity(self.series.len());
+        let mut columns = Columns::default();
+        for ((_, labels, key), mut windows) in self.series {
+            windows.values_mut().for_each(|rows| merge(rows, &dictionary.numbers));
+            let series = describe(labels, key, &windows);
+            columns.append(all_series.len() as i32, &series, &windows);
+            all_series.push(series);
+        }
+        Ok(vec![
+            (Table::Samples, vec![columns.finish()?]),
+            (Table::Series, vec![encode_series(&all_series)?]),
+            (Table::Stacks, dictionary.stacks),
+            (Table::Frames, vec![dictionary.frames]),
+        ])
+    }
+}
+
+/// Counted and uncounted rows stay apart, so that merging never changes `sum(count)`.
+fn merge(rows: &mut Vec<Row>, stack_numbers: &[i32]) {
+    rows.iter_mut().for_each(|row| row.stack = stack_numbers[row.stack as usize]);
+    rows.sort_by_key(|row| (row.stack, row.count.is_some()));
+    rows.dedup_by(|row, kept| {
+        let is_same = row.stack == kept.stack && row.count.is_some() == kept.count.is_some();
+        if is_same {
+            kept.value += row.value;
+            kept.count = kept.count.zip(row.count).map(|(sum, count)| sum.saturating_add(count));
+        }
+        is_same
+    });
+}
+
+fn describe(labels: Labels, key: SeriesKey, windows: &Windows) -> StoredSeries {
+    let rows = || windows.values().flatten();
+    let first_counted = rows().find_map(|row| row.integer().checked_div(row.count?));
+    let period = first_counted.unwrap_or(1).max(1);
+    let count_is_value = rows().all(|row| row.count.and_then(|count| count.checked_mul(period)) == Some(row.integer()));
+    let range = windows.keys().copied().map(TimeRange::at).reduce(TimeRange::span).unwrap_or(TimeRange::ALL);
+    StoredSeries { labels, key, range, scale: if count_is_value { period } else { 1 }, count_is_value }
+}
+
+#[derive(Default)]
+struct Columns {
+    series: Vec<i32>,
+    times: Vec<Timestamp>,
+    stacks: Vec<i32>,
+    values: Vec<i64>,
+    fractions: Float64Builder,
+    counts: Int64Builder,
+}
+
+impl Columns {
+    fn append(&mut self, number: i32, series: &StoredSeries, windows: &Windows) {
+        for (&time, rows) in windows {
+            self.series.resize(self.series.len() + rows.len(), number);
+            self.times.resize(self.times.len() + rows.len(), time);
+            for row in rows {
+                self.stacks.push(row.stack);
+                self.values.push(row.integer() / series.scale);
+                self.fractions.append_option(row.fraction());
+                self.counts.append_option(row.count.filter(|_| !series.count_is_value));
+            }
+        }
+    }
+
+    fn finish(mut self) -> Result<RecordBatch, ArrowError> {
+        let columns: Vec<ArrayRef> = vec![
+            Arc::new(Int32Array::from(self.series)),
+            time_array(self.times),
+            Arc::new(Int32Array::from(self.stacks)),
+            Arc::new(Int64Array::from(self.values)),
+            Arc::new(self.fractions.finish()),
+            Arc::new(self.counts.finish()),
+        ];
+        RecordBatch::try_new(Table::Samples.stored_schema(), columns)
+    }
+}

@@ -1,0 +1,48 @@
+//! The numbered commit log, which is the only truth about which files are live.
+
+mod log;
+mod propose;
+mod sealed;
+mod snapshot;
+
+use serde::{Deserialize, Serialize};
+use tepui_schemas::Timestamp;
+use uuid::Uuid;
+
+pub(crate) use self::log::CommitLog;
+pub use self::propose::{Proposal, Refusal};
+pub use self::snapshot::Snapshot;
+use crate::{BlockId, BlockMeta};
+
+/// The version of blocks and commits that this build writes, and the newest that it reads.
+const FORMAT_VERSION: u32 = 1;
+
+/// One partition of one log. A topic that is made again has another `log`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct LogPartition {
+    pub log: String,
+    pub partition: i32,
+}
+
+/// The offsets `from..to`. A partition of which nothing is stored starts at 0.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OffsetRange {
+    #[serde(flatten)]
+    pub source: LogPartition,
+    pub from: i64,
+    pub to: i64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Commit {
+    /// Lets a writer recognise its own commit after a put that seemed to fail.
+    id: Uuid,
+    time: Timestamp,
+    /// The oldest format versions that may read and write the store from here on.
+    min_reader: u32,
+    min_writer: u32,
+    add: Vec<BlockMeta>,
+    remove: Vec<BlockId>,
+    offsets: Vec<OffsetRange>,
+    lost: Vec<OffsetRange>,
+}

@@ -1,0 +1,100 @@
+//! The rules that a commit must pass. They make every writer safe against every other, with no locks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tepui_schemas::{ProfileId, Timestamp};
+use uuid::Uuid;
+
+use super::log::Append;
+use super::sealed::seal;
+use super::{Commit, FORMAT_VERSION, LogPartition, OffsetRange, Snapshot};
+use crate::{BlockId, BlockMeta, RecordKey, Store, StoreError};
+
+const MAX_LOST_RACES: u32 = 64;
+const MAX_FAILED_PUTS: u32 = 5;
+
+/// Changes that take effect together or not at all.
+#[derive(Debug, Default)]
+pub struct Proposal {
+    pub add: Vec<BlockMeta>,
+    pub remove: Vec<BlockId>,
+    /// Blocks that `add` was computed from, and that stay.
+    pub derived_from: Vec<BlockId>,
+    /// What this commit consumes: at most one range for each partition.
+    pub offsets: Vec<OffsetRange>,
+    /// The parts of `offsets` that the log no longer had.
+    pub lost: Vec<OffsetRange>,
+    /// The records that are new in `add`, as of the snapshot given to [`Store::commit`].
+    pub records: Vec<RecordKey>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("it covers offsets {from} to {to} of partition {}, which is stored up to {stored}", of.partition)]
+    Offsets { of: LogPartition, from: i64, to: i64, stored: i64 },
+    #[error("block {0} is no longer live")]
+    NotLive(BlockId),
+    #[error("profile {0} was committed meanwhile")]
+    Duplicate(ProfileId),
+}
+
+impl Store {
+    /// Commits a proposal that was built on `basis`, and returns the store as of that commit.
+    pub async fn commit(&self, basis: &Snapshot, proposal: &Proposal) -> Result<Arc<Snapshot>, StoreError> {
+        let commit = Commit {
+            id: Uuid::new_v4(),
+            time: Timestamp::now(),
+            min_reader: FORMAT_VERSION,
+            min_writer: FORMAT_VERSION,
+            add: proposal.add.clone(),
+            remove: proposal.remove.clone(),
+            offsets: proposal.offsets.clone(),
+            lost: proposal.lost.clone(),
+        };
+        let sealed = seal(&commit)?;
+        for lost_races in 0..MAX_LOST_RACES {
+            let current = self.snapshot().await?;
+            self.check(basis, &current, proposal).await?;
+            let version = current.version() + 1;
+            // A put in doubt is repeated under the same number only, so the commit cannot land twice.
+            for failures in 1.. {
+                match self.log.append(version, &sealed).await {
+                    Append::Written => return Ok(self.log.advance(&current, commit).await),
+                    Append::Taken => break,
+                    Append::Failed(cause) if failures == MAX_FAILED_PUTS => {
+                        return Err(StoreError::Unsettled { version, cause });
+                    }
+                    Append::Failed(_) => back_off(failures + 2).await,
+                }
+            }
+            back_off(lost_races).await;
+        }
+        Err(StoreError::Contended { attempts: MAX_LOST_RACES })
+    }
+
+    async fn check(&self, basis: &Snapshot, current: &Snapshot, proposal: &Proposal) -> Result<(), StoreError> {
+        if current.min_writer > FORMAT_VERSION {
+            return Err(StoreError::TooNew { role: "writer", needed: current.min_writer, have: FORMAT_VERSION });
+        }
+        for &OffsetRange { ref source, from, to } in &proposal.offsets {
+            let stored = current.next_offset(source);
+            if from != stored || to < from {
+                return Err(Refusal::Offsets { of: source.clone(), from, to, stored }.into());
+            }
+        }
+        if let Some(&gone) = proposal.remove.iter().chain(&proposal.derived_from).find(|&&id| !current.is_live(id)) {
+            return Err(Refusal::NotLive(gone).into());
+        }
+        let newer = current.blocks().filter(|block| !basis.is_live(block.id)).map(AsRef::as_ref).collect();
+        let found = self.find_records_in(newer, &proposal.records).await?;
+        match proposal.records.iter().zip(found).find(|(_, found)| *found) {
+            Some((record, _)) => Err(Refusal::Duplicate(record.id()).into()),
+            None => Ok(()),
+        }
+    }
+}
+
+async fn back_off(attempt: u32) {
+    tokio::time::sleep(Duration::from_millis(rand::random_range(0..=4 << attempt.min(6)))).await;
+}

@@ -1,0 +1,153 @@
+//! Reads blocks. Every file is held to its commit's checksum, so damage is an error and never a smaller number.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use arrow::error::ArrowError;
+use bytes::Bytes;
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+use tepui_schemas::{Stack, Table};
+use tokio::task::spawn_blocking;
+
+use crate::block::parquet::{self, Batches};
+use crate::block::{checksum, decode_series, decode_stacks};
+use crate::dedup::StoredRecord;
+use crate::{BlockId, BlockMeta, SampleFile, Store, StoreError, StoredSeries};
+
+const BATCH_ROWS: usize = 1024;
+const EXPECTED_CACHED_BLOCKS: usize = 4096;
+
+/// A decoded table and roughly how many bytes it takes.
+type Weighed<Entry> = (Arc<[Entry]>, u64);
+
+#[derive(Clone, Debug)]
+struct ByBytes;
+
+impl<Entry> Weighter<BlockId, Weighed<Entry>> for ByBytes {
+    fn weight(&self, _: &BlockId, (_, bytes): &Weighed<Entry>) -> u64 {
+        bytes + 128
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct TableCache<Entry>(Cache<BlockId, Weighed<Entry>, ByBytes>);
+
+impl<Entry> TableCache<Entry> {
+    fn holding(bytes: u64) -> Self {
+        let options = quick_cache::OptionsBuilder::new()
+            .shards(1)
+            .estimated_items_capacity(EXPECTED_CACHED_BLOCKS)
+            .weight_capacity(bytes)
+            .build();
+        Self(options.map_or_else(
+            |_| Cache::with_weighter(EXPECTED_CACHED_BLOCKS, bytes, ByBytes),
+            |options| Cache::with_options(options, ByBytes, Default::default(), Default::default()),
+        ))
+    }
+
+    pub(crate) async fn get(
+        &self,
+        block: BlockId,
+        weigh: fn(&Entry) -> usize,
+        load: impl Future<Output = Result<Vec<Entry>, StoreError>>,
+    ) -> Result<Arc<[Entry]>, StoreError> {
+        let weighed = async {
+            let entries = load.await?;
+            let bytes = entries.iter().map(weigh).sum::<usize>() as u64;
+            Ok((entries.into(), bytes))
+        };
+        self.0.get_or_insert_async(&block, weighed).await.map(|(entries, _)| entries)
+    }
+}
+
+/// Blocks never change, so what is decoded from them is never stale.
+#[derive(Debug)]
+pub(crate) struct BlockCache {
+    series: TableCache<StoredSeries>,
+    stacks: TableCache<Stack>,
+    pub(crate) records: TableCache<StoredRecord>,
+}
+
+impl Default for BlockCache {
+    fn default() -> Self {
+        Self {
+            series: TableCache::holding(64 << 20),
+            stacks: TableCache::holding(192 << 20),
+            records: TableCache::holding(32 << 20),
+        }
+    }
+}
+
+impl Store {
+    /// The verified bytes of one of a block's files.
+    pub(crate) async fn read_file(&self, block: &BlockMeta, table: Table) -> Result<Bytes, StoreError> {
+        let path = block.path(table);
+        let want = block.files.get(&table).ok_or_else(|| StoreError::damaged(&path, "its commit does not list it"))?;
+        let bytes = self.objects.get(&path).await?.ok_or_else(|| StoreError::damaged(&path, "it is missing"))?;
+        if bytes.len() as u64 != want.bytes {
+            return Err(StoreError::damaged(&path, format!("it has {} bytes, not {}", bytes.len(), want.bytes)));
+        }
+        if checksum(&bytes) != want.checksum {
+            return Err(StoreError::damaged(&path, "its checksum is not the one that was committed"));
+        }
+        Ok(bytes)
+    }
+
+    async fn batches(&self, block: &BlockMeta, table: Table, schema: SchemaRef) -> Result<Batches, StoreError> {
+        if !block.files.contains_key(&table) {
+            return Ok(Box::new(std::iter::empty()));
+        }
+        let decoded = parquet::decode(self.read_file(block, table).await?, schema, BATCH_ROWS, |_| true);
+        decoded.map_err(|cause| StoreError::damaged(&block.path(table), cause))
+    }
+
+    /// Runs `decode` over all of one table, on a thread where it may block.
+    pub(crate) async fn decode_table<Decoded: Send + 'static>(
+        &self,
+        block: &BlockMeta,
+        table: Table,
+        decode: impl FnOnce(Batches) -> Result<Decoded, ArrowError> + Send + 'static,
+    ) -> Result<Decoded, StoreError> {
+        let batches = self.batches(block, table, table.stored_schema()).await?;
+        spawn_blocking(|| decode(batches)).await?.map_err(|cause| StoreError::damaged(&block.path(table), cause))
+    }
+
+    /// The columns of `schema`, by name, from one of the block's flat tables; no rows if it has none.
+    pub async fn read_rows(
+        &self,
+        block: &BlockMeta,
+        table: Table,
+        schema: SchemaRef,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch, StoreError>> + Send + use<>, StoreError> {
+        let path = block.path(table);
+        let batches = self.batches(block, table, schema).await?;
+        Ok(batches.map(move |batch| batch.map_err(|cause| StoreError::damaged(&path, cause))))
+    }
+
+    /// The block's series. They are small, so look here before reading its samples.
+    pub async fn read_series(&self, block: &BlockMeta) -> Result<Arc<[StoredSeries]>, StoreError> {
+        let weigh = |series: &StoredSeries| {
+            let labels = series.labels.iter().chain(series.key.labels.iter());
+            1024 + series.key.thread.len() + labels.map(|(name, value)| name.len() + value.len()).sum::<usize>()
+        };
+        self.cache.series.get(block.id, weigh, self.decode_table(block, Table::Series, decode_series)).await
+    }
+
+    async fn read_stacks(&self, block: &BlockMeta) -> Result<Arc<[Stack]>, StoreError> {
+        let load = async {
+            let frames = self.batches(block, Table::Frames, Table::Frames.stored_schema()).await?;
+            self.decode_table(block, Table::Stacks, |stacks| decode_stacks(frames, stacks)).await
+        };
+        // The constant allows for a stack's share of the frames that stacks have in common.
+        self.cache.stacks.get(block.id, |stack| 256 + size_of_val(stack.frames()), load).await
+    }
+
+    /// The samples of a block that has [`Table::Samples`].
+    pub async fn read_samples(&self, block: &BlockMeta) -> Result<SampleFile, StoreError> {
+        let (series, stacks, bytes) =
+            tokio::try_join!(self.read_series(block), self.read_stacks(block), self.read_file(block, Table::Samples))?;
+        Ok(SampleFile { series, stacks, bytes, path: block.path(Table::Samples) })
+    }
+}

@@ -1,0 +1,75 @@
+//! The handle on one store: opening it, and writing blocks into it.
+
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use object_store::ObjectStore;
+use object_store::memory::InMemory;
+
+use crate::commit::CommitLog;
+use crate::objects::{Objects, Put};
+use crate::read::BlockCache;
+use crate::{BlockBuilder, BlockMeta, Snapshot, StoreError};
+
+/// Cheap to clone. Clones share one cache and one view of the commit log.
+#[derive(Clone, Debug)]
+pub struct Store {
+    pub(crate) objects: Arc<Objects>,
+    pub(crate) log: Arc<CommitLog>,
+    pub(crate) cache: Arc<BlockCache>,
+}
+
+impl Store {
+    fn new(objects: Objects) -> Self {
+        let objects = Arc::new(objects);
+        Self { log: Arc::new(CommitLog::new(objects.clone())), objects, cache: Arc::default() }
+    }
+
+    /// Opens a folder that exists, or `s3://bucket/prefix` with the usual `AWS_*` variables.
+    pub async fn open(location: &str) -> Result<Self, StoreError> {
+        Self::new(Objects::at(location, false)?).loaded().await
+    }
+
+    /// As [`Store::open`], for a writer: a folder that is missing is made.
+    pub async fn create(location: &str) -> Result<Self, StoreError> {
+        Self::new(Objects::at(location, true)?).loaded().await
+    }
+
+    pub fn in_memory() -> Self {
+        Self::over(Arc::new(InMemory::new()))
+    }
+
+    /// A store on any object store that honours put-if-absent.
+    pub fn over(objects: Arc<dyn ObjectStore>) -> Self {
+        Self::new(Objects::over(objects))
+    }
+
+    async fn loaded(self) -> Result<Self, StoreError> {
+        self.snapshot().await?;
+        Ok(self)
+    }
+
+    /// The store as of its newest commit.
+    pub async fn snapshot(&self) -> Result<Arc<Snapshot>, StoreError> {
+        self.log.refresh().await
+    }
+
+    /// Uploads the block's files. No reader sees them until a commit adds the block.
+    pub async fn write_block(&self, builder: BlockBuilder) -> Result<BlockMeta, StoreError> {
+        let (meta, files) = tokio::task::spawn_blocking(|| builder.finish()).await??;
+        let puts = files.into_iter().map(|(table, bytes)| {
+            let path = meta.path(table);
+            async move { self.objects.put(&path, bytes, Put::Replace).await }
+        });
+        try_join_all(puts).await?;
+        Ok(meta)
+    }
+
+    /// Deletes the files of a block that is known to be in no commit.
+    pub async fn discard_block(&self, block: &BlockMeta) -> Result<(), StoreError> {
+        for table in block.files.keys() {
+            self.objects.delete(&block.path(*table)).await?;
+        }
+        Ok(())
+    }
+}

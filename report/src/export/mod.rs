@@ -1,0 +1,85 @@
+//! A call tree as a file: a picture, or a profile that another tool opens. A comparison keeps both its sides.
+
+mod folded;
+mod pprof;
+mod speedscope;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use crate::flame::{self, Options, Sides, Tree};
+
+/// The one frame of a sample that has none, in formats that would drop it.
+const NO_STACK: &str = "[no stack]";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    Svg,
+    Html,
+    Folded,
+    Pprof,
+    Speedscope,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("cannot tell what to write to {0:?}; end the name in .svg, .html, .folded, .pb.gz or .speedscope.json")]
+pub struct UnknownFileKind(PathBuf);
+
+impl FileKind {
+    pub fn from_path(path: &Path) -> Result<Self, UnknownFileKind> {
+        let endings = [
+            (".svg", Self::Svg),
+            (".html", Self::Html),
+            (".htm", Self::Html),
+            (".folded", Self::Folded),
+            (".collapsed", Self::Folded),
+            (".pb.gz", Self::Pprof),
+            (".pprof", Self::Pprof),
+            (".speedscope.json", Self::Speedscope),
+        ];
+        let name = path.to_string_lossy().to_ascii_lowercase();
+        let found = endings.into_iter().find(|(ending, _)| name.ends_with(ending));
+        found.map(|(_, kind)| kind).ok_or_else(|| UnknownFileKind(path.to_owned()))
+    }
+}
+
+/// Returns notes for the user on anything that the format could not hold. `sample_type` is the data's `type`,
+/// such as `cpu`. Makes many small writes, so give it a buffered writer.
+pub fn write(
+    kind: FileKind,
+    tree: &Tree,
+    options: &Options,
+    sample_type: &str,
+    out: &mut dyn Write,
+) -> io::Result<Vec<String>> {
+    let mut notes = Vec::new();
+    match kind {
+        FileKind::Svg => out.write_all(flame::svg(tree, options).as_bytes())?,
+        FileKind::Html => out.write_all(flame::html(tree, options).as_bytes())?,
+        FileKind::Folded => folded::write(tree, out, &mut notes)?,
+        FileKind::Pprof => pprof::write(tree, sample_type, &options.unit, out, &mut notes)?,
+        FileKind::Speedscope => speedscope::write(tree, options, out, &mut notes)?,
+    }
+    out.flush()?;
+    Ok(notes)
+}
+
+/// One set of values in a file.
+struct Side {
+    name: String,
+    value: fn(Sides) -> f64,
+}
+
+fn sides(tree: &Tree, name: &str) -> Vec<Side> {
+    let head = |sides: Sides| sides.head;
+    if tree.differential {
+        vec![
+            Side { name: format!("base_{name}"), value: |sides| sides.base },
+            Side { name: format!("head_{name}"), value: head },
+        ]
+    } else {
+        vec![Side { name: name.to_owned(), value: head }]
+    }
+}

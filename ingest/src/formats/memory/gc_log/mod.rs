@@ -1,0 +1,128 @@
+//! JVM GC logs of both styles, alone in a file or among a program's other output.
+
+mod collection;
+mod figures;
+mod old_style;
+#[cfg(test)]
+mod tests;
+mod timeline;
+mod unified;
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use self::collection::Log;
+use self::old_style::OldStyle;
+use self::timeline::Timeline;
+use self::unified::Unified;
+use super::histogram;
+use crate::error::{Place, Result};
+use crate::formats::{Format, LineReader, Shape, pattern};
+use crate::input::Line;
+use crate::sink::Sink;
+
+const NAME: &str = "gc-log";
+
+pub(super) const FORMAT: Format =
+    Format { name: NAME, shape: Shape::Embedded { reader: || Box::<GcLogReader>::default() } };
+
+/// Events that wait for a later line to name their collector.
+const MAX_UNNAMED: usize = 1_024;
+
+#[derive(Default)]
+struct GcLogReader {
+    log: Log,
+    old_style: OldStyle,
+    unified: Unified,
+    timeline: Timeline,
+    /// A line has been seen that only a GC log has.
+    started: bool,
+    last_line: u64,
+}
+
+impl LineReader for GcLogReader {
+    fn take(&mut self, line: &Line, sink: &mut Sink) -> Result<bool> {
+        if !self.read(line.text) {
+            return Ok(false);
+        }
+        self.last_line = line.number;
+        self.count_broken(sink);
+        if self.log.collector.is_some() || self.log.finished.len() > MAX_UNNAMED {
+            self.log.finished.drain(..).try_for_each(|collection| self.timeline.add(collection, sink))?;
+        }
+        Ok(true)
+    }
+
+    fn finish(&mut self, sink: &mut Sink) -> Result {
+        self.old_style.end(&mut self.log);
+        self.unified.end(&mut self.log);
+        self.count_broken(sink);
+        self.log.finished.drain(..).try_for_each(|collection| self.timeline.add(collection, sink))?;
+        self.timeline.finish(self.log.collector.is_some(), sink)
+    }
+}
+
+impl GcLogReader {
+    fn read(&mut self, text: &str) -> bool {
+        if text.starts_with(['\t', '"']) || histogram::starts_a_table(text) {
+            return false;
+        }
+        if self.unified.line(text, self.started, &mut self.log) || self.early_shenandoah(text) {
+            self.started = true;
+            return true;
+        }
+        let opens = text.contains("[GC") || text.contains("[Full GC") || text.starts_with("CommandLine flags:");
+        self.started |= opens;
+        if opens || (self.started && is_detail(text)) {
+            self.old_style.line(text, &mut self.log);
+            return true;
+        }
+        is_preamble(text)
+    }
+
+    /// 3.457: [Concurrent cleanup 32M->25M(128M), 0.044 ms]
+    fn early_shenandoah(&mut self, text: &str) -> bool {
+        let Some(inside) = text.strip_suffix(" ms]") else { return false };
+        let Some(at) = inside.find("[Pause ").or_else(|| inside.find("[Concurrent ")) else { return false };
+        self.log.set_collector("shenandoah");
+        let message = format!("{} ms", &inside[at + 1..]);
+        self.unified.message(|| old_style::stamp_before(&text[..at]), None, &message, &mut self.log);
+        true
+    }
+
+    fn count_broken(&mut self, sink: &mut Sink) {
+        for _ in 0..std::mem::take(&mut self.old_style.broken) + std::mem::take(&mut self.unified.broken) {
+            sink.skip(Place::Line(self.last_line));
+        }
+    }
+}
+
+/// Whether the line can be part of an old-style record, or of what the JVM prints between records.
+fn is_detail(text: &str) -> bool {
+    static DETAIL: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(concat!(
+            r"\d[BKMG]\)?->\d| secs\]|^ *(?:\[[A-Za-z0-9 ]{2}|\]|[{}]|\d+[.,]\d+: |\d{4}-\d\d-\d\dT[\d:.+-]+: )",
+            r"|^(?:Desired survivor|- age|Heap|PSAdaptive|AdaptiveSize|Before GC|After GC|Statistics for|Total Free)",
+            r"|^(?:Max +Chunk|Number of Blocks|Av\. +Block|Tree +Height|-+$)",
+            r"|^ +(?:Metaspace|class space|(?:Sum|Avg): |\d+[.,]\d+ )"
+        ))
+    });
+    DETAIL.is_match(text)
+}
+
+/// Lines that can come before the first collection.
+fn is_preamble(text: &str) -> bool {
+    const SIGNS: [&str; 9] = [
+        "Application time: ",
+        "Total time for which application threads",
+        "GC log file ",
+        "), built on ",
+        "k page, physical ",
+        "Heap before ",
+        "K, used ",
+        "% used [0x",
+        "region size ",
+    ];
+    SIGNS.iter().any(|sign| text.contains(sign))
+}

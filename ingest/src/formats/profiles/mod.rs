@@ -1,5 +1,37 @@
 //! Sampled profiles.
 
+mod bpftrace;
+mod cpuprofile;
+mod dtrace;
+mod jfr;
+mod json;
+mod perf;
+mod pprof;
+mod speedscope;
+mod symbols;
+mod tally;
+#[cfg(test)]
+mod testing;
+mod tree;
+
 use super::Format;
 
-pub(super) const FORMATS: &[Format] = &[];
+pub(super) const FORMATS: &[Format] = &[
+    jfr::FORMAT,
+    pprof::FORMAT,
+    speedscope::FORMAT,
+    cpuprofile::FORMAT,
+    perf::FORMAT,
+    bpftrace::FORMAT,
+    dtrace::FORMAT,
+];
+
+/// The only frame of a sample that was taken without a stack, so that its weight still shows.
+const NO_STACK: &str = "[no stack]";
+
+/// The offset of the series for a sample taken `offset_micros` into a profile: the start of the sample's
+/// wall-clock minute, or 0 in the profile's first minute.
+fn minute_offset(start_micros: i64, offset_micros: i64) -> i64 {
+    let into_minute = start_micros.saturating_add(offset_micros).rem_euclid(60_000_000);
+    offset_micros.saturating_sub(into_minute).max(0)
+}

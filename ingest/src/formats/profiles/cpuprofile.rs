@@ -1,0 +1,243 @@
+//! V8's `.cpuprofile`, from Node.js and Chrome: a call tree, the node of each sample, and the time between samples.
+//!
+//! Older files nest the tree under `head`, and may have only a count of hits in each node.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use serde::Deserialize;
+use serde::de::MapAccess;
+use tepui_schemas::{Frame, FrameKind, SampleMerger, SeriesKey, ThreadState};
+
+use super::json::{self, Object};
+use super::symbols::script_frame;
+use super::tally::empty_profile;
+use super::tree::FrameBudget;
+use crate::error::{Fault, Place, Result};
+use crate::formats::{Format, Shape};
+use crate::identity::{Fingerprint, When};
+use crate::input::Text;
+use crate::names::UNKNOWN;
+use crate::sink::Sink;
+
+pub(super) const FORMAT: Format = Format { name: "cpuprofile", shape: Shape::Text { recognises, read } };
+
+/// A heap profile has a tree of the same shape, and a trace has pieces of one.
+fn recognises(head: &str) -> bool {
+    let has = |keys| json::has_keys(head, keys);
+    (has(&["nodes", "callFrame"]) || has(&["head", "functionName", "hitCount"])) && !has(&["traceEvents"])
+}
+
+fn read(text: &mut Text, sink: &mut Sink) -> Result {
+    let text = text.read_all(sink)?;
+    let mut file = File::default();
+    let stopped = json::read(&text, &mut file);
+    let (unit, weights) = file.weights();
+    if weights.is_empty() {
+        return Err(stopped.unwrap_or_else(|| Fault::malformed(Place::Line(1), "the V8 profile has no samples")));
+    }
+    if let Some(fault) = &stopped {
+        sink.warn(format_args!("{fault}; read what came before"));
+    }
+    let mut merger = SampleMerger::default();
+    let busy = SeriesKey::new(sink.sample_type().unwrap_or("cpu"), unit);
+    let idle = SeriesKey { idle: true, state: ThreadState::Waiting, ..busy.clone() };
+    let [busy, idle] = [busy, idle].map(|key| merger.series(key, 0));
+    let mut budget = FrameBudget::for_file_of(text.len());
+    for (node, (value, count)) in weights {
+        if !file.frames.contains_key(&node) {
+            sink.warn(format_args!("some samples name a node that is not in the file; they count as {UNKNOWN}"));
+        }
+        let stack = budget.stack(file.frames_from(node))?;
+        let is_idle = stack.names().eq(["(idle)"]);
+        merger.add(if is_idle { idle } else { busy }, &stack, value, Some(count));
+    }
+    let mut profile = empty_profile(FORMAT.name);
+    profile.duration = file.duration();
+    merger.finish_into(&mut profile);
+    sink.emit(profile, When::Absent, Fingerprint::of(text))
+}
+
+#[derive(Default)]
+struct File {
+    frames: HashMap<i64, Frame>,
+    callers: HashMap<i64, i64>,
+    hits: Vec<(i64, i64)>,
+    samples: Vec<i64>,
+    /// Of each sample, in microseconds. The clock is not a calendar's.
+    times: Vec<f64>,
+    times_count_from_start: bool,
+    start: Option<f64>,
+    end: Option<f64>,
+    /// The old layout gives its start and end in seconds.
+    is_nested: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct CallFrame {
+    function_name: String,
+    url: String,
+    line_number: Option<f64>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct FlatNode {
+    id: i64,
+    call_frame: CallFrame,
+    hit_count: Option<i64>,
+    children: Option<Vec<i64>>,
+    parent: Option<i64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NestedNode {
+    id: Option<i64>,
+    function_name: String,
+    url: String,
+    line_number: Option<f64>,
+    hit_count: i64,
+    children: Vec<NestedNode>,
+}
+
+impl<'de> Object<'de> for File {
+    fn field<Map: MapAccess<'de>>(&mut self, name: &str, map: &mut Map) -> std::result::Result<(), Map::Error> {
+        match name {
+            "nodes" => json::each(map, |node| self.add_flat(node))?,
+            "head" => self.add_nested(map.next_value()?, None),
+            "samples" => json::each(map, |node| self.samples.push(node))?,
+            "timestamps" => json::each(map, |time| self.times.push(time))?,
+            "timeDeltas" => {
+                self.times_count_from_start = true;
+                json::each(map, |delta: f64| self.times.push(self.times.last().unwrap_or(&0.0) + delta))?;
+            }
+            "startTime" => self.start = map.next_value()?,
+            "endTime" => self.end = map.next_value()?,
+            _ => json::ignore(map)?,
+        }
+        Ok(())
+    }
+}
+
+impl File {
+    fn add_flat(&mut self, node: FlatNode) {
+        let CallFrame { function_name, url, line_number } = node.call_frame;
+        let line = json::line_number(line_number.map(|from_zero| from_zero + 1.0));
+        self.frames.insert(node.id, script_frame(&function_name, &url, line, FrameKind::Unmarked));
+        self.callers.extend(node.children.into_iter().flatten().map(|child| (child, node.id)));
+        self.callers.extend(node.parent.map(|parent| (node.id, parent)));
+        self.hits.push((node.id, node.hit_count.unwrap_or(0)));
+    }
+
+    fn add_nested(&mut self, node: NestedNode, caller: Option<i64>) {
+        self.is_nested = true;
+        let id = node.id.unwrap_or(-1 - self.hits.len() as i64);
+        let line = json::line_number(node.line_number);
+        self.frames.insert(id, script_frame(&node.function_name, &node.url, line, FrameKind::Unmarked));
+        self.callers.extend(caller.map(|caller| (id, caller)));
+        self.hits.push((id, node.hit_count));
+        node.children.into_iter().for_each(|child| self.add_nested(child, Some(id)));
+    }
+
+    fn duration(&self) -> Option<Duration> {
+        let length = self.end? - self.start?;
+        Duration::try_from_secs_f64(if self.is_nested { length } else { length / 1e6 }).ok()
+    }
+
+    /// Leaf first, without V8's `(root)`. A tree with a cycle ends at the greatest depth of a stack.
+    fn frames_from(&self, leaf: i64) -> impl Iterator<Item = Frame> {
+        let nodes = std::iter::successors(Some(leaf), |node| self.callers.get(node).copied());
+        let frames = nodes.map(|node| self.frames.get(&node).cloned().unwrap_or_else(|| Frame::named(UNKNOWN)));
+        frames.take_while(|frame| frame.name() != "(root)")
+    }
+
+    /// The unit, and the value and count of each node that was sampled. Without a time for each sample, as in a
+    /// file that was cut, the samples are only counted.
+    fn weights(&self) -> (&'static str, Vec<(i64, (f64, i64))>) {
+        if self.samples.is_empty() {
+            let hit = self.hits.iter().filter(|(_, hits)| *hits > 0);
+            return ("samples", hit.map(|&(node, hits)| (node, (hits as f64, hits))).collect());
+        }
+        let is_timed = self.times.len() >= self.samples.len();
+        let lengths = if is_timed { self.sample_nanos() } else { vec![1.0; self.samples.len()] };
+        let mut weights: HashMap<i64, (f64, i64)> = HashMap::default();
+        for (&node, length) in self.samples.iter().zip(lengths) {
+            let (value, count) = weights.entry(node).or_default();
+            (*value, *count) = (*value + length, *count + 1);
+        }
+        let mut weights = Vec::from_iter(weights);
+        weights.sort_by_key(|(node, _)| *node);
+        (if is_timed { "nanoseconds" } else { "samples" }, weights)
+    }
+
+    /// A sample lasts until the next in time, which is not always the next in the file. The time before the first
+    /// is the profiler starting, and belongs to no function. The last lasts as long as the others do on average.
+    fn sample_nanos(&self) -> Vec<f64> {
+        let mut order = Vec::from_iter(0..self.samples.len());
+        order.sort_by(|&a, &b| self.times[a].total_cmp(&self.times[b]));
+        let (first, last) = (self.times[order[0]], self.times[order[order.len() - 1]]);
+        let usual = match order.len() {
+            1 if self.times_count_from_start => first.max(0.0),
+            samples => (last - first) / (samples - 1).max(1) as f64,
+        };
+        let mut lengths = vec![(usual * 1e3).round(); order.len()];
+        for pair in order.windows(2) {
+            lengths[pair[0]] = ((self.times[pair[1]] - self.times[pair[0]]) * 1e3).round();
+        }
+        lengths
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::formats::profiles::testing::{fixture, rows, total};
+    use crate::testing::read;
+
+    const NODES: &str = r#"{"nodes": [
+        {"id": 1, "callFrame": {"functionName": "(root)"}, "children": [2]},
+        {"id": 2, "callFrame": {"functionName": "", "url": "file:///app/a.js", "lineNumber": 0}, "hitCount": 1},
+        {"id": 3, "callFrame": {"functionName": "work"}, "parent": 2, "hitCount": 2}]"#;
+
+    #[test]
+    fn node_spins_and_sleeps_for_as_long_as_the_program_does() {
+        let (profiles, _) = read(fixture("node.cpuprofile"));
+        assert!((0.25e9..0.4e9).contains(&total(&profiles, "cpu", "spin").0));
+        let idle = profiles[0].series.iter().find(|series| series.key.idle).unwrap();
+        assert!((0.15e9..0.3e9).contains(&idle.samples[0].value));
+    }
+
+    #[test]
+    fn a_sample_lasts_until_the_next_even_when_they_are_out_of_order() {
+        let (profiles, _) = read(format!(r#"{NODES}, "samples": [3, 3, 2], "timeDeltas": [9000, 300, -200]}}"#));
+        let expected =
+            ["cpu nanoseconds [] (anonymous a.js) 200000 x1", "cpu nanoseconds [] (anonymous a.js);work 250000 x2"];
+        assert_eq!(rows(&profiles), expected);
+    }
+
+    #[test]
+    fn a_file_cut_before_its_samples_gives_the_hits_of_its_nodes() {
+        let (profiles, outcome) = read(NODES);
+        assert_eq!(
+            rows(&profiles),
+            ["cpu samples [] (anonymous a.js) 1 x1", "cpu samples [] (anonymous a.js);work 2 x2"]
+        );
+        assert!(outcome.warnings[0].contains("cut short"));
+    }
+
+    #[test]
+    fn the_old_nested_layout_is_read() {
+        let head = r#"{"functionName": "(root)", "hitCount": 0, "children": [{"functionName": "f", "hitCount": 4}]}"#;
+        let (profiles, _) = read(format!(r#"{{"head": {head}, "startTime": 10, "endTime": 12}}"#));
+        assert_eq!(rows(&profiles), ["cpu samples [] f 4 x4"]);
+        assert_eq!(profiles[0].duration.unwrap().as_secs(), 2);
+    }
+
+    #[test]
+    fn a_tree_with_a_cycle_ends() {
+        let (profiles, _) =
+            read(r#"{"nodes": [{"id": 1, "callFrame": {"functionName": "f"}, "children": [1], "hitCount": 1}]}"#);
+        assert_eq!(profiles[0].series[0].samples[0].stack.names().next(), Some("[truncated]"));
+    }
+}

@@ -1,0 +1,252 @@
+//! One chunk of a recording: its clock, its constants and its events.
+//!
+//! Metadata and constants are found by walking the events and not by the header's offsets, which are wrong in a
+//! chunk that was cut short or never finished.
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::cursor::{Cursor, Damage, Result, Text};
+use super::metadata::{Field, Layout, TypeIndex, Types};
+
+pub(super) const MAGIC: &[u8] = b"FLR\0";
+pub(super) const HEADER_BYTES: usize = 68;
+const METADATA_EVENT: i64 = 0;
+const CHECKPOINT_EVENT: i64 = 1;
+const LONGEST_UNFINISHED_NANOS: i64 = 24 * 3_600 * 1_000_000_000;
+
+#[derive(Clone, Copy)]
+pub(super) struct Header {
+    pub(super) major_version: u16,
+    /// Header included. Meaningless in a chunk that was never finished.
+    pub(super) size: i64,
+    pub(super) start_nanos: i64,
+    pub(super) duration_nanos: i64,
+    start_ticks: i64,
+    ticks_per_second: i64,
+    /// The JVM was still writing: it died, or the file was copied from its repository.
+    pub(super) unfinished: bool,
+    compressed: bool,
+}
+
+impl Header {
+    pub(super) fn parse(bytes: &[u8]) -> Option<Self> {
+        let bytes = bytes.get(..HEADER_BYTES).filter(|bytes| bytes.starts_with(MAGIC))?;
+        let long = |position| Cursor::new(bytes, false).at(position).long().ok();
+        Some(Self {
+            major_version: u16::from_be_bytes([bytes[4], bytes[5]]),
+            size: long(8)?,
+            start_nanos: long(32)?,
+            duration_nanos: long(40)?,
+            start_ticks: long(48)?,
+            ticks_per_second: long(56)?.max(1),
+            unfinished: bytes[64] != 0,
+            compressed: bytes[67] & 1 != 0,
+        })
+    }
+
+    pub(super) fn nanos(&self, ticks: i64) -> f64 {
+        (ticks as f64 * (1e9 / self.ticks_per_second as f64)).round()
+    }
+
+    /// Microseconds from the start of the chunk to an instant on its clock. A stray time is moved into the chunk.
+    pub(super) fn offset_in_chunk(&self, ticks: i64) -> i64 {
+        let length = if self.duration_nanos > 0 { self.duration_nanos } else { LONGEST_UNFINISHED_NANOS };
+        (self.nanos(ticks.saturating_sub(self.start_ticks)) as i64).clamp(0, length) / 1_000
+    }
+}
+
+pub(super) struct Chunk<'a> {
+    pub(super) header: Header,
+    pub(super) types: Rc<Types>,
+    /// The first thing that could not be read while looking for metadata and constants.
+    pub(super) damage: Option<Damage>,
+    start: Cursor<'a>,
+    /// Where each constant is. It is decoded only if an event that we use refers to it.
+    constants: HashMap<(TypeIndex, i64), usize>,
+    string_type: Option<TypeIndex>,
+    occurs: Vec<bool>,
+}
+
+impl<'a> Chunk<'a> {
+    /// `earlier` stands in for metadata that was cut off: one process keeps its type ids.
+    pub(super) fn open(header: Header, bytes: &'a [u8], earlier: Option<Rc<Types>>) -> Result<Self> {
+        let start = Cursor::new(bytes, header.compressed).at(HEADER_BYTES);
+        let (mut cursor, mut metadata, mut damage) = (start, Vec::new(), None);
+        while cursor.remaining() > 0 && damage.is_none() {
+            match cursor.event() {
+                Ok((METADATA_EVENT, event)) => metadata.push(event),
+                Ok(_) => {}
+                Err(error) => damage = Some(error),
+            }
+        }
+        // Each metadata event repeats the ones before it, so an earlier one can stand in for one that is damaged.
+        let mut readings = metadata.into_iter().rev().map(Types::read);
+        let types = match readings.next() {
+            Some(latest) => Rc::new(latest.or_else(|damage| readings.flatten().next().ok_or(damage))?),
+            None => {
+                earlier.ok_or_else(|| cursor.damage("it is cut short before the metadata that describes its events"))?
+            }
+        };
+        let (string_type, occurs) = (types.named("java.lang.String"), vec![false; types.names().count()]);
+        let mut chunk = Self { header, types, damage, start, constants: HashMap::default(), string_type, occurs };
+        for (id, event) in all_events(start) {
+            if id == CHECKPOINT_EVENT {
+                let read = chunk.index_constants(event);
+                chunk.damage = chunk.damage.or(read.err());
+            } else if let Some(index) = chunk.types.with_id(id) {
+                chunk.occurs[index.0] = true;
+            }
+        }
+        Ok(chunk)
+    }
+
+    fn index_constants(&mut self, mut event: Cursor) -> Result<()> {
+        for _start_duration_and_link in 0..3 {
+            event.long()?;
+        }
+        let _purpose = event.byte()?;
+        for _ in 0..event.count()? {
+            let id = event.long()?;
+            let of = self.types.with_id(id).ok_or_else(|| event.damage("a constant pool's type is undeclared"))?;
+            for _ in 0..event.count()? {
+                let (key, position) = (event.long()?, event.position);
+                self.types.read_value(of, &mut event, 0)?;
+                self.constants.insert((of, key), position);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn has_event(&self, name: &str) -> bool {
+        self.types.named(name).is_some_and(|index| self.occurs[index.0])
+    }
+
+    /// Decodes each event whose type `select` knows, and returns the damage in those that it cannot.
+    pub(super) fn visit<'c, Kind: Copy>(
+        &'c self,
+        select: impl Fn(&str) -> Option<Kind>,
+        mut visit: impl FnMut(Kind, &Object<'c>),
+    ) -> Option<(u64, Damage)> {
+        let kinds: Vec<_> =
+            self.types.names().zip(&self.occurs).map(|(name, occurs)| occurs.then(|| select(name))?).collect();
+        kinds.iter().flatten().next()?;
+        let mut object = Object::empty(self);
+        let mut unread = None;
+        for (id, mut event) in all_events(self.start).filter(|(id, _)| *id > CHECKPOINT_EVENT) {
+            let Some((of, Some(kind))) = self.types.with_id(id).map(|of| (of, kinds[of.0])) else { continue };
+            match object.read(of, &mut event) {
+                Ok(()) => visit(kind, &object),
+                Err(damage) => unread.get_or_insert((0, damage)).0 += 1,
+            }
+        }
+        unread
+    }
+}
+
+fn all_events(mut cursor: Cursor) -> impl Iterator<Item = (i64, Cursor)> {
+    std::iter::from_fn(move || cursor.event().ok())
+}
+
+/// An event or a constant, decoded one level deep.
+pub(super) struct Object<'c> {
+    chunk: &'c Chunk<'c>,
+    fields: &'c [Field],
+    raw: Vec<i64>,
+}
+
+impl<'c> Object<'c> {
+    fn empty(chunk: &'c Chunk<'c>) -> Self {
+        Self { chunk, fields: &[], raw: Vec::new() }
+    }
+
+    fn read(&mut self, of: TypeIndex, cursor: &mut Cursor) -> Result<()> {
+        let types = &*self.chunk.types;
+        self.fields = &types[of].fields;
+        self.raw.clear();
+        for field in self.fields {
+            self.raw.push(types.read_field(field, cursor, 0)?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<Value<'c>> {
+        let (field, &raw) = self.fields.iter().zip(&self.raw).find(|(field, _)| &*field.name == name)?;
+        Some(Value { chunk: self.chunk, field, raw })
+    }
+
+    pub(super) fn integer(&self, name: &str) -> Option<i64> {
+        let value = self.get(name).filter(|value| !value.field.pooled && !value.field.array)?;
+        matches!(self.chunk.types[value.field.of].layout, Layout::Byte | Layout::Integer(_)).then_some(value.raw)
+    }
+}
+
+/// Equal keys mean equal values, within one chunk.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct ValueKey(TypeIndex, bool, i64);
+
+/// One field of an [`Object`].
+#[derive(Clone, Copy)]
+pub(super) struct Value<'c> {
+    chunk: &'c Chunk<'c>,
+    field: &'c Field,
+    raw: i64,
+}
+
+impl<'c> Value<'c> {
+    pub(super) fn key(self) -> ValueKey {
+        ValueKey(self.field.of, self.field.pooled, self.raw)
+    }
+
+    /// Key 0 is how writers say that there is no value.
+    pub(super) fn is_null(self) -> bool {
+        self.field.pooled && self.raw == 0
+    }
+
+    fn cursor(self, layout: Layout) -> Option<Cursor<'c>> {
+        if self.chunk.types[self.field.of].layout != layout {
+            return None;
+        }
+        let pooled = self.field.pooled && !self.field.array;
+        let position = if pooled { *self.chunk.constants.get(&(self.field.of, self.raw))? } else { self.raw as usize };
+        Some(self.chunk.start.at(position))
+    }
+
+    pub(super) fn object(self) -> Option<Object<'c>> {
+        let mut object = Object::empty(self.chunk);
+        object.read(self.field.of, &mut self.cursor(Layout::Fields).filter(|_| !self.field.array)?).ok()?;
+        Some(object)
+    }
+
+    /// Visits the objects in an array.
+    pub(super) fn each(self, mut visit: impl FnMut(&Object<'c>)) -> Option<()> {
+        let mut cursor = self.cursor(Layout::Fields).filter(|_| self.field.array && !self.field.pooled)?;
+        let mut object = Object::empty(self.chunk);
+        for _ in 0..cursor.count().ok()? {
+            object.read(self.field.of, &mut cursor).ok()?;
+            visit(&object);
+        }
+        Some(())
+    }
+
+    /// A string, or the string inside a wrapper such as a symbol or a thread state.
+    pub(super) fn text(self) -> Option<String> {
+        self.string().or_else(|| {
+            let wrapper = self.object()?;
+            wrapper.get(&wrapper.fields.first()?.name)?.string()
+        })
+    }
+
+    fn string(self) -> Option<String> {
+        let mut text = self.cursor(Layout::String).filter(|_| !self.field.array)?.string().ok()?;
+        if let Text::Pooled(key) = text {
+            let position = self.chunk.constants.get(&(self.chunk.string_type?, key))?;
+            text = self.chunk.start.at(*position).string().ok()?;
+        }
+        match text {
+            Text::Inline(text) => Some(text),
+            Text::Pooled(_) => None,
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Names, frames and stacks from one chunk's constant pools. Each is decoded once, when first used.
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use tepui_schemas::{Frame, FrameKind, Stack, limits};
+
+use super::chunk::{Chunk, Object, Value, ValueKey};
+use crate::formats::profiles::{NO_STACK, symbols};
+use crate::names;
+
+/// The root of a stack that was deeper than the recorder's limit, whose true root is not known.
+const TRUNCATED: &str = "[truncated]";
+/// The stack of an event whose constants are not in the file.
+const LOST: &str = "[stack lost]";
+
+pub(super) struct Constants {
+    /// async-profiler calls C functions `Native`; the JDK means Java's `native` methods by that.
+    native_means_c: bool,
+    empty: Rc<str>,
+    texts: HashMap<ValueKey, Rc<str>>,
+    threads: HashMap<ValueKey, Rc<str>>,
+    classes: HashMap<ValueKey, Rc<str>>,
+    /// By method, and whether it is Java.
+    functions: HashMap<(ValueKey, bool), Rc<str>>,
+    /// By method, line and frame type.
+    frames: HashMap<(ValueKey, u32, Option<ValueKey>), Frame>,
+    /// `None` if it is lost.
+    stacks: HashMap<ValueKey, Option<Stack>>,
+    no_stack: Stack,
+    lost_stack: Stack,
+    pub(super) lost_stacks: u64,
+}
+
+/// Looks `$key` up in one of the maps, and makes its value with the others if it is new.
+macro_rules! remembered {
+    ($map:expr, $key:expr, $make:expr) => {{
+        let key = $key;
+        match $map.get(&key) {
+            Some(known) => known.clone(),
+            None => {
+                let made = $make;
+                $map.entry(key).or_insert(made).clone()
+            }
+        }
+    }};
+}
+
+impl Constants {
+    pub(super) fn new(chunk: &Chunk) -> Self {
+        Self {
+            native_means_c: chunk.types.named("jdk.GCPhasePause").is_none(),
+            empty: "".into(),
+            texts: HashMap::default(),
+            threads: HashMap::default(),
+            classes: HashMap::default(),
+            functions: HashMap::default(),
+            frames: HashMap::default(),
+            stacks: HashMap::default(),
+            no_stack: Stack::from_names([NO_STACK]),
+            lost_stack: Stack::from_names([LOST]),
+            lost_stacks: 0,
+        }
+    }
+
+    /// Empty if there is none, as are the other names.
+    pub(super) fn text(&mut self, value: Option<Value>) -> Rc<str> {
+        let Some(value) = value else { return self.empty.clone() };
+        remembered!(self.texts, value.key(), value.text().unwrap_or_default().into())
+    }
+
+    fn text_in(&mut self, object: Option<&Object>, field: &str) -> Rc<str> {
+        self.text(object.and_then(|object| object.get(field)))
+    }
+
+    pub(super) fn thread(&mut self, thread: Option<Value>) -> Rc<str> {
+        let Some(thread) = thread else { return self.empty.clone() };
+        remembered!(self.threads, thread.key(), {
+            let thread = thread.object();
+            let name = self.text_in(thread.as_ref(), "javaName");
+            if name.is_empty() { self.text_in(thread.as_ref(), "osName") } else { name }
+        })
+    }
+
+    pub(super) fn class(&mut self, class: Option<Value>) -> Rc<str> {
+        let Some(class) = class else { return self.empty.clone() };
+        remembered!(self.classes, class.key(), class_name(&self.text_in(class.object().as_ref(), "name")).into())
+    }
+
+    pub(super) fn stack(&mut self, trace: Option<Value>) -> Stack {
+        let Some(trace) = trace else { return self.no_stack.clone() };
+        match remembered!(self.stacks, trace.key(), self.read_stack(trace)) {
+            Some(stack) => stack,
+            None if trace.is_null() => self.no_stack.clone(),
+            None => {
+                self.lost_stacks += 1;
+                self.lost_stack.clone()
+            }
+        }
+    }
+
+    fn read_stack(&mut self, trace: Value) -> Option<Stack> {
+        let trace = trace.object()?;
+        let mut frames = Vec::with_capacity(64);
+        trace.get("frames")?.each(|frame| frames.extend(self.frame(frame)))?;
+        if trace.integer("truncated").is_some_and(|flag| flag != 0) || frames.len() > limits::STACK_DEPTH {
+            frames.truncate(limits::STACK_DEPTH - 1);
+            frames.push(Frame::named(TRUNCATED));
+        }
+        frames.reverse();
+        Some(if frames.is_empty() { self.no_stack.clone() } else { Stack::new(frames) })
+    }
+
+    fn frame(&mut self, frame: &Object) -> Option<Frame> {
+        let (method, frame_type) = (frame.get("method")?, frame.get("type"));
+        // No line is -1, which a varint holds as 32 bits with no sign.
+        let line = frame.integer("lineNumber").map_or(0, |line| (line as i32).max(0) as u32);
+        Some(remembered!(self.frames, (method.key(), line, frame_type.map(Value::key)), {
+            let (kind, is_java) = match &*self.text(frame_type) {
+                "Interpreted" => (FrameKind::Interpreted, true),
+                "JIT compiled" | "C1 compiled" => (FrameKind::Jit, true),
+                "Inlined" => (FrameKind::Inlined, true),
+                "Native" => (FrameKind::Native, !self.native_means_c),
+                "C++" => (FrameKind::Native, false),
+                "Kernel" => (FrameKind::Kernel, false),
+                _ => (FrameKind::Unmarked, true),
+            };
+            Frame::new(&self.function(method, is_java), "", line, kind)
+        }))
+    }
+
+    /// For a function that is not Java, the class holds the name of its library.
+    fn function(&mut self, method: Value, is_java: bool) -> Rc<str> {
+        remembered!(self.functions, (method.key(), is_java), {
+            let method = method.object();
+            let name = self.text_in(method.as_ref(), "name");
+            let class = self.class(method.and_then(|method| method.get("type")).filter(|_| is_java));
+            match (class.is_empty(), name.is_empty()) {
+                (true, _) => symbols::function(&name).into(),
+                (false, true) => class,
+                (false, false) => format!("{class}.{name}").into(),
+            }
+        })
+    }
+}
+
+// [[B    [Ljava/lang/String;    com/shop/Cart
+fn class_name(descriptor: &str) -> String {
+    let element = descriptor.trim_start_matches('[');
+    let dimensions = descriptor.len() - element.len();
+    let element = match element {
+        _ if dimensions == 0 => element,
+        "B" => "byte",
+        "C" => "char",
+        "D" => "double",
+        "F" => "float",
+        "I" => "int",
+        "J" => "long",
+        "S" => "short",
+        "Z" => "boolean",
+        _ => element.strip_prefix('L').unwrap_or(element).trim_end_matches(';'),
+    };
+    names::java(element) + &"[]".repeat(dimensions)
+}

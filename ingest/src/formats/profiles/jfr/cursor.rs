@@ -1,0 +1,157 @@
+//! Reads JFR's integers and strings. No length in the file is trusted beyond the bytes that remain.
+
+/// Why part of a chunk could not be read, and at which of the chunk's bytes.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[error("{cause}")]
+pub(super) struct Damage {
+    pub(super) position: usize,
+    pub(super) cause: &'static str,
+}
+
+pub(super) type Result<T> = std::result::Result<T, Damage>;
+
+/// Longer strings are cut. Only names are ever read, and this keeps them within a label's limit.
+const STRING_CHARS: usize = 1_000;
+
+pub(super) enum Text {
+    Inline(String),
+    /// A key in the pool of `java.lang.String`.
+    Pooled(i64),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Cursor<'a> {
+    bytes: &'a [u8],
+    pub(super) position: usize,
+    /// Whether integers wider than a byte are varints, as every current writer makes them.
+    compressed: bool,
+}
+
+impl<'a> Cursor<'a> {
+    pub(super) fn new(bytes: &'a [u8], compressed: bool) -> Self {
+        Self { bytes, position: 0, compressed }
+    }
+
+    pub(super) fn at(self, position: usize) -> Self {
+        Self { position, ..self }
+    }
+
+    pub(super) fn remaining(&self) -> usize {
+        self.bytes.len().saturating_sub(self.position)
+    }
+
+    pub(super) fn damage(&self, cause: &'static str) -> Damage {
+        Damage { position: self.position, cause }
+    }
+
+    /// Steps over one event. Returns its type's id, and a cursor that sees only its fields.
+    pub(super) fn event(&mut self) -> Result<(i64, Self)> {
+        let mut event = *self;
+        let size = usize::try_from(event.integer(4)?).unwrap_or(0);
+        if size <= event.position - self.position {
+            return Err(self.damage("an event has no size"));
+        }
+        self.take(size)?;
+        event.bytes = &self.bytes[..self.position];
+        Ok((event.long()?, event))
+    }
+
+    pub(super) fn take(&mut self, length: usize) -> Result<&'a [u8]> {
+        let rest = self.bytes.get(self.position..).unwrap_or_default();
+        let taken = rest.get(..length).ok_or_else(|| self.damage("the data ends early"))?;
+        self.position += length;
+        Ok(taken)
+    }
+
+    pub(super) fn byte(&mut self) -> Result<u8> {
+        let byte = *self.bytes.get(self.position).ok_or_else(|| self.damage("the data ends early"))?;
+        self.position += 1;
+        Ok(byte)
+    }
+
+    /// An integer that Java holds in `width` bytes.
+    pub(super) fn integer(&mut self, width: usize) -> Result<i64> {
+        if !self.compressed {
+            return Ok(self.take(width)?.iter().fold(0, |value, &byte| value << 8 | i64::from(byte)));
+        }
+        // Seven bits a byte, lowest first, except that the ninth byte gives all eight.
+        let mut value = 0;
+        for shift in (0..56).step_by(7) {
+            let byte = self.byte()?;
+            value |= i64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok(value);
+            }
+        }
+        Ok(value | i64::from(self.byte()?) << 56)
+    }
+
+    pub(super) fn long(&mut self) -> Result<i64> {
+        self.integer(8)
+    }
+
+    /// A number of things that each take at least a byte.
+    pub(super) fn count(&mut self) -> Result<usize> {
+        let count = usize::try_from(self.integer(4)?).ok().filter(|&count| count <= self.remaining());
+        count.ok_or_else(|| self.damage("a length is larger than the data"))
+    }
+
+    pub(super) fn string(&mut self) -> Result<Text> {
+        self.string_up_to(STRING_CHARS)
+    }
+
+    pub(super) fn skip_string(&mut self) -> Result<()> {
+        self.string_up_to(0).map(drop)
+    }
+
+    fn string_up_to(&mut self, keep: usize) -> Result<Text> {
+        let text = match self.byte()? {
+            0 | 1 => String::new(),
+            2 => return Ok(Text::Pooled(self.long()?)),
+            3 => String::from_utf8_lossy(self.counted_bytes(keep)?).into_owned(),
+            4 => {
+                let mut units = Vec::new();
+                for index in 0..self.count()? {
+                    let unit = self.integer(2)? as u16;
+                    if index < keep {
+                        units.push(unit);
+                    }
+                }
+                String::from_utf16_lossy(&units)
+            }
+            5 => self.counted_bytes(keep)?.iter().copied().map(char::from).collect(),
+            _ => return Err(self.damage("a string has an unknown encoding")),
+        };
+        Ok(Text::Inline(text))
+    }
+
+    fn counted_bytes(&mut self, keep: usize) -> Result<&'a [u8]> {
+        let length = self.count()?;
+        Ok(&self.take(length)?[..length.min(keep)])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_ninth_byte_of_a_varint_gives_eight_bits() {
+        assert_eq!(Cursor::new(&[0xff; 9], true).long(), Ok(-1));
+        assert_eq!(Cursor::new(&[0xac, 0x02], true).long(), Ok(300));
+        assert_eq!(Cursor::new(&[0, 0, 1, 44], false).integer(4), Ok(300));
+    }
+
+    #[test]
+    fn every_string_encoding_gives_the_same_text() {
+        for bytes in [&[3, 2, 0xc3, 0xa9][..], &[4, 1, 0xe9, 0x01], &[5, 1, 0xe9]] {
+            assert!(matches!(Cursor::new(bytes, true).string(), Ok(Text::Inline(text)) if text == "é"));
+        }
+    }
+
+    #[test]
+    fn a_length_past_the_end_is_refused_before_anything_is_allocated() {
+        let error = Cursor::new(&[4, 0xff, 0xff, 0xff, 0xff, 0x07], true).string().err().unwrap();
+        assert_eq!(error.cause, "a length is larger than the data");
+    }
+}

@@ -1,0 +1,196 @@
+//! The types that a chunk declares. Ids and field order differ between writers and versions, so
+//! everything is found by name.
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::cursor::{Cursor, Result, Text};
+
+/// Real files nest five elements deep, and values three.
+const NESTING: usize = 16;
+/// The widest real event has about thirty.
+const FIELDS: usize = 256;
+
+/// A position in [`Types`], which is not the file's own id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct TypeIndex(pub(super) usize);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Layout {
+    Byte,
+    /// With its width in bytes.
+    Integer(usize),
+    Float(usize),
+    String,
+    Fields,
+}
+
+pub(super) struct Field {
+    pub(super) name: Rc<str>,
+    pub(super) of: TypeIndex,
+    /// The value is a key in the constant pool of its type.
+    pub(super) pooled: bool,
+    pub(super) array: bool,
+}
+
+pub(super) struct Type {
+    pub(super) name: Rc<str>,
+    pub(super) layout: Layout,
+    pub(super) fields: Vec<Field>,
+}
+
+/// Stands for every type that a field names and the file does not declare.
+const UNDECLARED: TypeIndex = TypeIndex(0);
+
+pub(super) struct Types {
+    types: Vec<Type>,
+    by_id: HashMap<i64, TypeIndex>,
+}
+
+impl std::ops::Index<TypeIndex> for Types {
+    type Output = Type;
+
+    fn index(&self, index: TypeIndex) -> &Type {
+        &self.types[index.0]
+    }
+}
+
+impl Types {
+    /// Reads a metadata event: a table of strings, then a tree of elements with attributes.
+    pub(super) fn read(mut event: Cursor) -> Result<Self> {
+        for _start_duration_and_id in 0..3 {
+            event.long()?;
+        }
+        let mut strings = Vec::new();
+        let empty = Rc::<str>::from("");
+        for _ in 0..event.count()? {
+            strings.push(match event.string()? {
+                Text::Inline(text) if !text.is_empty() => text.into(),
+                _ => empty.clone(),
+            });
+        }
+        let undeclared = Type { name: empty, layout: Layout::Fields, fields: Vec::new() };
+        let mut types = Self { types: vec![undeclared], by_id: HashMap::default() };
+        let mut field_ids = Vec::new();
+        types.read_element(&mut event, &strings, &mut field_ids, 0)?;
+        let fields = types.types.iter_mut().flat_map(|declared| &mut declared.fields);
+        for (field, id) in fields.zip(field_ids) {
+            field.of = id.and_then(|id| types.by_id.get(&id).copied()).unwrap_or(UNDECLARED);
+        }
+        Ok(types)
+    }
+
+    // <class id="107" name="jdk.ExecutionSample"><field name="stackTrace" class="26" constantPool="true"/>
+    fn read_element(
+        &mut self,
+        event: &mut Cursor,
+        strings: &[Rc<str>],
+        field_ids: &mut Vec<Option<i64>>,
+        depth: usize,
+    ) -> Result<()> {
+        if depth > NESTING {
+            return Err(event.damage("the metadata nests too deeply"));
+        }
+        let string = |event: &mut Cursor| {
+            let index = event.integer(4)?;
+            strings.get(index as usize).ok_or_else(|| event.damage("the metadata names a missing string"))
+        };
+        let element = string(event)?;
+        let (mut name, mut id, mut pooled, mut array) = (element, None, false, false);
+        for _ in 0..event.count()? {
+            let (attribute, value) = (string(event)?, string(event)?);
+            match &**attribute {
+                "name" => name = value,
+                "id" | "class" => id = value.parse().ok(),
+                "constantPool" => pooled = &**value == "true",
+                "dimension" => array = &**value != "0",
+                _ => {}
+            }
+        }
+        match (&**element, id, self.types.last_mut()) {
+            ("class", Some(id), _) => {
+                self.by_id.insert(id, TypeIndex(self.types.len()));
+                self.types.push(Type { name: name.clone(), layout: layout_of(name), fields: Vec::new() });
+            }
+            ("field", _, Some(owner)) => {
+                if owner.fields.len() == FIELDS {
+                    return Err(event.damage("a type has too many fields"));
+                }
+                owner.fields.push(Field { name: name.clone(), of: UNDECLARED, pooled, array });
+                field_ids.push(id);
+            }
+            _ => {}
+        }
+        for _ in 0..event.count()? {
+            self.read_element(event, strings, field_ids, depth + 1)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn with_id(&self, id: i64) -> Option<TypeIndex> {
+        self.by_id.get(&id).copied()
+    }
+
+    pub(super) fn named(&self, name: &str) -> Option<TypeIndex> {
+        self.types.iter().position(|declared| &*declared.name == name).map(TypeIndex)
+    }
+
+    /// In the order of [`TypeIndex`].
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.types.iter().map(|declared| &*declared.name)
+    }
+
+    /// Steps over one field. Returns an integer's value, a pooled value's key, or where any other
+    /// value starts.
+    pub(super) fn read_field(&self, field: &Field, cursor: &mut Cursor, depth: usize) -> Result<i64> {
+        if !field.array {
+            return self.read_item(field, cursor, depth);
+        }
+        let start = cursor.position as i64;
+        for _ in 0..cursor.count()? {
+            self.read_item(field, cursor, depth)?;
+        }
+        Ok(start)
+    }
+
+    fn read_item(&self, field: &Field, cursor: &mut Cursor, depth: usize) -> Result<i64> {
+        if field.pooled {
+            return cursor.long();
+        }
+        let start = cursor.position;
+        let value = self.read_value(field.of, cursor, depth + 1)?;
+        // Every value takes a byte or more, so no arrangement of types makes work without input.
+        if cursor.position == start { Err(cursor.damage("a field's type is empty or undeclared")) } else { Ok(value) }
+    }
+
+    pub(super) fn read_value(&self, of: TypeIndex, cursor: &mut Cursor, depth: usize) -> Result<i64> {
+        let start = cursor.position as i64;
+        match self[of].layout {
+            Layout::Byte => return cursor.byte().map(i64::from),
+            Layout::Integer(width) => return cursor.integer(width),
+            Layout::Float(width) => drop(cursor.take(width)?),
+            Layout::String => cursor.skip_string()?,
+            Layout::Fields if depth > NESTING => return Err(cursor.damage("a type contains itself")),
+            Layout::Fields => {
+                for field in &self[of].fields {
+                    self.read_field(field, cursor, depth)?;
+                }
+            }
+        }
+        Ok(start)
+    }
+}
+
+fn layout_of(name: &str) -> Layout {
+    match name {
+        "boolean" | "byte" => Layout::Byte,
+        "char" | "short" => Layout::Integer(2),
+        "int" => Layout::Integer(4),
+        "long" => Layout::Integer(8),
+        "float" => Layout::Float(4),
+        "double" => Layout::Float(8),
+        "java.lang.String" => Layout::String,
+        _ => Layout::Fields,
+    }
+}

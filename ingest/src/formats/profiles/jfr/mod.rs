@@ -1,0 +1,161 @@
+//! Java Flight Recorder files, from the JDK and from async-profiler.
+//!
+//! A recording is a run of chunks, each with its own types, constants and clock. Each chunk becomes one profile and
+//! only one is in memory at a time. Two dumps of one recording share their finished chunks, so those count once.
+//!
+//! Only the fields that a profile needs are decoded. Environment variables, system properties and command lines
+//! are stepped over.
+
+mod chunk;
+mod collections;
+mod constants;
+mod cursor;
+mod metadata;
+mod samples;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+use std::io::Read;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tepui_schemas::{Profile, Timestamp};
+
+use self::chunk::{Chunk, HEADER_BYTES, Header, MAGIC};
+use self::collections::Collections;
+use self::constants::Constants;
+use self::cursor::Damage;
+use self::metadata::Types;
+use self::samples::{Event, Samples};
+use self::settings::Settings;
+use crate::error::{Fault, Place, Result};
+use crate::formats::{Format, Shape};
+use crate::identity::{Fingerprint, When};
+use crate::input::Bytes;
+use crate::sink::Sink;
+
+pub(super) const FORMAT: Format =
+    Format { name: "jfr", shape: Shape::Binary { recognises: |head| head.starts_with(MAGIC), read } };
+
+const LARGEST_GAP_NANOS: u64 = 100_000_000;
+
+fn read(input: &mut Bytes, sink: &mut Sink) -> Result {
+    let mut recording = Recording::default();
+    let mut bytes = Vec::new();
+    let mut first_fault = None;
+    loop {
+        let fault = match recording.next_chunk(input, &mut bytes, sink.limits().document_bytes) {
+            Ok(None) => break,
+            Ok(Some(header)) => match Chunk::open(header, &bytes, recording.types.clone()) {
+                Ok(chunk) => {
+                    recording.read_chunk(&chunk, &bytes, sink)?;
+                    continue;
+                }
+                Err(damage) => {
+                    sink.skip(Place::Byte(recording.chunk_start));
+                    recording.fault(damage)
+                }
+            },
+            Err(fault @ Fault::Malformed { .. }) => {
+                sink.skip(Place::Byte(recording.chunk_start));
+                first_fault = first_fault.or(Some(fault));
+                break;
+            }
+            Err(fault) => return Err(fault),
+        };
+        first_fault = first_fault.or(Some(fault));
+    }
+    match first_fault {
+        Some(fault) if sink.is_empty() => return Err(fault),
+        Some(fault) => sink.warn(format_args!("{fault}; the other chunks were read")),
+        None if !recording.has_rows => sink.warn("the recording has no samples, waits or collections"),
+        None => {}
+    }
+    Ok(())
+}
+
+/// What carries over from one chunk to the next.
+#[derive(Default)]
+struct Recording {
+    chunk_start: u64,
+    chunk_end: u64,
+    end_nanos: i64,
+    types: Option<Rc<Types>>,
+    settings: Settings,
+    collections: Collections,
+    has_rows: bool,
+}
+
+impl Recording {
+    /// Fills `bytes` with the next chunk, or with as much of it as there is.
+    fn next_chunk(&mut self, input: &mut Bytes, bytes: &mut Vec<u8>, limit: usize) -> Result<Option<Header>> {
+        self.chunk_start = self.chunk_end;
+        let place = Place::Byte(self.chunk_start);
+        bytes.clear();
+        if input.take(HEADER_BYTES as u64).read_to_end(bytes)? == 0 {
+            return Ok(None);
+        }
+        if bytes.starts_with(b"FLR\0\0\0") {
+            let advice = "record again with JDK 8u262 or later, or with async-profiler";
+            return Err(Fault::Unsupported { what: "a recording in the JFR format of Oracle JDK 7 and 8", advice });
+        }
+        let header = Header::parse(bytes).ok_or_else(|| Fault::malformed(place, "there is no whole chunk header"))?;
+        if header.major_version > 2 {
+            return Err(Fault::malformed(place, format_args!("JFR version {} is unknown", header.major_version)));
+        }
+        // Until its first flush, a chunk's size is that of its header, or less.
+        let size = usize::try_from(header.size).ok().filter(|&size| size > HEADER_BYTES).unwrap_or(usize::MAX);
+        input.take((size - HEADER_BYTES).min(limit) as u64).read_to_end(bytes)?;
+        if bytes.len() > limit {
+            return Err(Fault::limit("the size in bytes of a JFR chunk", limit as u64));
+        }
+        self.chunk_end += bytes.len() as u64;
+        Ok(Some(header))
+    }
+
+    fn read_chunk(&mut self, chunk: &Chunk, bytes: &[u8], sink: &mut Sink) -> Result {
+        let header = chunk.header;
+        self.types = Some(chunk.types.clone());
+        // `cat` can join the recordings of different processes. Within one, each chunk starts as the last ends.
+        if header.start_nanos.abs_diff(self.end_nanos) > LARGEST_GAP_NANOS {
+            (self.settings, self.collections) = Default::default();
+        }
+        self.end_nanos = header.start_nanos.saturating_add(header.duration_nanos);
+        let is_whole = bytes.len() as i64 == header.size;
+        if !is_whole {
+            sink.warn(format_args!("the recording is cut short at byte {}; read what came before", self.chunk_end));
+        } else if let Some(damage) = chunk.damage {
+            sink.skip(self.place(damage));
+            sink.warn(format_args!("{}; read what came before it in that chunk", self.fault(damage)));
+        } else if header.unfinished {
+            sink.warn("the JVM had not finished this recording; read up to its last flush");
+        }
+
+        let mut constants = Constants::new(chunk);
+        let mut damaged = Vec::from_iter(self.settings.update(chunk, &mut constants));
+        let mut profile = Profile { format: FORMAT.name.into(), ..Profile::default() };
+        profile.duration = u64::try_from(header.duration_nanos).ok().filter(|&n| n > 0).map(Duration::from_nanos);
+        damaged.extend(self.collections.read(chunk, &mut constants, &mut profile.gc_events));
+        for collection in &mut profile.gc_events {
+            collection.source = sink.name().into();
+        }
+        let mut samples = Samples::new(chunk, &self.settings, constants);
+        damaged.extend(chunk.visit(|name| Event::named(name, chunk), |event, fields| samples.add(event, fields)));
+        samples.finish(&mut profile, sink);
+
+        for (events, damage) in damaged {
+            (0..events).for_each(|_| sink.skip(self.place(damage)));
+        }
+        self.has_rows |= profile.rows() > 0;
+        sink.emit(profile, When::Absolute(Timestamp::from_micros(header.start_nanos / 1_000)), Fingerprint::of(bytes))
+    }
+
+    fn place(&self, damage: Damage) -> Place {
+        Place::Byte(self.chunk_start + damage.position as u64)
+    }
+
+    fn fault(&self, damage: Damage) -> Fault {
+        Fault::malformed(self.place(damage), format_args!("a JFR chunk cannot be read: {damage}"))
+    }
+}

@@ -1,0 +1,167 @@
+//! Turns one chunk's events into weighted stacks.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use tepui_schemas::{Profile, SampleMerger, SeriesHandle, SeriesKey, Temporality, ThreadState};
+
+use super::chunk::{Chunk, Header, Object, Value, ValueKey};
+use super::constants::Constants;
+use super::settings::Settings;
+use crate::formats::profiles::minute_offset;
+use crate::sink::Sink;
+
+/// The kinds of event that have a stack and a weight.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Event {
+    Execution,
+    /// With its `type`.
+    CpuTime(&'static str),
+    /// With its `type`.
+    Counted(&'static str),
+    /// With the field that holds the bytes it stands for.
+    Allocation(&'static str),
+    LiveObject,
+    Malloc,
+    /// With its `type`.
+    Wait(&'static str),
+}
+
+impl Event {
+    pub(super) fn named(name: &str, chunk: &Chunk) -> Option<Self> {
+        // Samples and TLAB events each account for every byte allocated, so only one set may count.
+        let uses_tlab_events =
+            || chunk.has_event("jdk.ObjectAllocationInNewTLAB") || !chunk.has_event("jdk.ObjectAllocationSample");
+        Some(match name {
+            "jdk.ExecutionSample" => Self::Execution,
+            // Datadog's sampler runs beside the JDK's, and writes chunks of its own.
+            "datadog.ExecutionSample" => Self::Counted("cpu-time"),
+            "jdk.CPUTimeSample" if chunk.has_event("jdk.ExecutionSample") => Self::CpuTime("cpu-time"),
+            "jdk.CPUTimeSample" => Self::CpuTime("cpu"),
+            "profiler.WallClockSample" | "datadog.MethodSample" => Self::Counted("wall"),
+            "jdk.NativeMethodSample" => Self::Counted("native"),
+            // The object that opens a new buffer stands for the whole buffer.
+            "jdk.ObjectAllocationInNewTLAB" => Self::Allocation("tlabSize"),
+            "jdk.ObjectAllocationOutsideTLAB" if uses_tlab_events() => Self::Allocation("allocationSize"),
+            "jdk.ObjectAllocationSample" if !uses_tlab_events() => Self::Allocation("weight"),
+            "profiler.LiveObject" => Self::LiveObject,
+            "profiler.Malloc" => Self::Malloc,
+            "jdk.JavaMonitorEnter" => Self::Wait("lock"),
+            "jdk.ThreadPark" => Self::Wait("park"),
+            "jdk.JavaMonitorWait" => Self::Wait("wait"),
+            "jdk.ThreadSleep" => Self::Wait("sleep"),
+            "jdk.SocketRead" | "jdk.SocketWrite" | "jdk.FileRead" | "jdk.FileWrite" | "jdk.FileForce" => {
+                Self::Wait("io")
+            }
+            "profiler.NativeLock" => Self::Wait("native-lock"),
+            _ => return None,
+        })
+    }
+
+    /// The label that the event's class goes under, and the field that holds it.
+    fn class_label(self) -> Option<(&'static str, &'static str)> {
+        match self {
+            Self::Allocation(_) | Self::LiveObject => Some(("class", "objectClass")),
+            Self::Wait("lock" | "wait") => Some(("lock_class", "monitorClass")),
+            Self::Wait("park") => Some(("lock_class", "parkedClass")),
+            _ => None,
+        }
+    }
+}
+
+/// All that decides an event's series, before any name is looked up.
+#[derive(PartialEq, Eq, Hash)]
+struct SeriesId {
+    event: Event,
+    thread_state_and_class: [Option<ValueKey>; 3],
+    has_deadline: bool,
+    offset_micros: i64,
+}
+
+pub(super) struct Samples<'a> {
+    header: Header,
+    settings: &'a Settings,
+    constants: Constants,
+    /// One for each kind of event, so that many allocated classes cannot push CPU threads past the cap on series.
+    mergers: BTreeMap<Event, SampleMerger>,
+    series: HashMap<SeriesId, SeriesHandle>,
+}
+
+impl<'a> Samples<'a> {
+    pub(super) fn new(chunk: &Chunk, settings: &'a Settings, constants: Constants) -> Self {
+        Self { header: chunk.header, settings, constants, mergers: BTreeMap::new(), series: HashMap::default() }
+    }
+
+    pub(super) fn add(&mut self, event: Event, fields: &Object) {
+        let amount = |name| fields.integer(name).map(|amount| amount.max(0));
+        let duration = amount("duration").unwrap_or(0);
+        let (value, count) = match event {
+            Event::Execution | Event::Counted(_) => {
+                let count = amount("samples").or_else(|| amount("weight")).unwrap_or(1);
+                (count as f64, count)
+            }
+            Event::CpuTime(_) => (self.header.nanos(amount("samplingPeriod").unwrap_or(0)), 1),
+            Event::Allocation(field) => {
+                (amount(field).filter(|&bytes| bytes > 0).or_else(|| amount("allocationSize")).unwrap_or(0) as f64, 1)
+            }
+            Event::LiveObject => (amount("allocationSize").unwrap_or(0) as f64, 1),
+            Event::Malloc => (amount("size").unwrap_or(0) as f64, 1),
+            Event::Wait(_) => (self.header.nanos(duration), 1),
+        };
+        // A wait is recorded when it ends, and may have begun long before the chunk did.
+        let end = self.header.offset_in_chunk(fields.integer("startTime").unwrap_or(0).saturating_add(duration));
+        let offset_micros = match event {
+            Event::LiveObject => self.header.duration_nanos.max(0) / 1_000,
+            _ => minute_offset(self.header.start_nanos / 1_000, end),
+        };
+        let thread = fields.get("sampledThread").or_else(|| fields.get("eventThread"));
+        let (state, class) = (fields.get("state"), event.class_label().and_then(|(_, field)| fields.get(field)));
+        let has_deadline = matches!(event, Event::Wait(_))
+            && ["timeout", "until"].iter().any(|name| amount(name).is_some_and(|deadline| deadline > 0));
+
+        let thread_state_and_class = [thread, state, class].map(|value| value.map(Value::key));
+        let id = SeriesId { event, thread_state_and_class, has_deadline, offset_micros };
+        let group = if let Event::Allocation(_) = event { Event::Allocation("") } else { event };
+        let merger = self.mergers.entry(group).or_default();
+        let series = *self.series.entry(id).or_insert_with(|| {
+            let mut key = series_key(event, &self.constants.text(state), has_deadline, self.settings);
+            key.thread = self.constants.thread(thread).to_string();
+            key.labels.extend(event.class_label().map(|(label, _)| (label, self.constants.class(class).to_string())));
+            merger.series(key, offset_micros)
+        });
+        merger.add(series, &self.constants.stack(fields.get("stackTrace")), value, Some(count));
+    }
+
+    pub(super) fn finish(self, profile: &mut Profile, sink: &mut Sink) {
+        if self.constants.lost_stacks > 0 {
+            let lost = self.constants.lost_stacks;
+            sink.warn(format_args!("the stacks of {lost} events are not in the file; they count as [stack lost]"));
+        }
+        for merger in self.mergers.into_values() {
+            merger.finish_into(profile);
+        }
+    }
+}
+
+fn series_key(event: Event, state: &str, has_deadline: bool, settings: &Settings) -> SeriesKey {
+    let ((sample_type, period_nanos), unit) = match event {
+        Event::Execution => (settings.execution_sample(state), "samples"),
+        Event::CpuTime(sample_type) | Event::Wait(sample_type) => ((sample_type, None), "nanoseconds"),
+        Event::Counted("wall") => (("wall", settings.wall_period()), "samples"),
+        Event::Counted("native") => (("native", settings.native_period), "samples"),
+        Event::Counted(sample_type) => ((sample_type, None), "samples"),
+        Event::Allocation(_) => (("alloc", None), "bytes"),
+        Event::LiveObject => (("inuse", None), "bytes"),
+        Event::Malloc => (("malloc", None), "bytes"),
+    };
+    let state = match (sample_type, state.trim_start_matches("STATE_")) {
+        ("cpu" | "cpu-time", _) | (_, "RUNNABLE") => ThreadState::Runnable,
+        ("lock", _) | (_, "BLOCKED_ON_MONITOR_ENTER") => ThreadState::Blocked,
+        ("park" | "wait", _) if has_deadline => ThreadState::TimedWaiting,
+        ("sleep", _) | (_, "IN_OBJECT_WAIT_TIMED" | "PARKED_TIMED") => ThreadState::TimedWaiting,
+        ("park" | "wait" | "native-lock", _) | (_, "SLEEPING" | "IN_OBJECT_WAIT" | "PARKED") => ThreadState::Waiting,
+        _ => ThreadState::Unknown,
+    };
+    let temporality = if event == Event::LiveObject { Temporality::Gauge } else { Temporality::Delta };
+    SeriesKey { period_nanos, state, temporality, ..SeriesKey::new(sample_type, unit) }
+}

@@ -1,0 +1,98 @@
+//! What the recorder says that its execution samples measure, and how often it took them.
+
+use super::chunk::Chunk;
+use super::constants::Constants;
+use super::cursor::Damage;
+
+/// The latest value of each setting that matters. A change in the middle of a chunk holds for all of it.
+#[derive(Default)]
+pub(super) struct Settings {
+    /// The JDK's periods, for Java and for native code.
+    execution_period: Option<u64>,
+    pub(super) native_period: Option<u64>,
+    /// The rest are async-profiler's. An interval of 0 means a default that the file does not state.
+    event: String,
+    interval: Option<u64>,
+    wall_interval: Option<u64>,
+    major_version: u32,
+}
+
+impl Settings {
+    pub(super) fn update(&mut self, chunk: &Chunk, constants: &mut Constants) -> Option<(u64, Damage)> {
+        let is_setting = |name: &str| (name == "jdk.ActiveSetting").then_some(());
+        chunk.visit(is_setting, |(), setting| {
+            let of = setting.integer("id").and_then(|id| chunk.types.with_id(id));
+            let name = constants.text(setting.get("name"));
+            let mut value = || constants.text(setting.get("value"));
+            match (of.map_or("", |of| &chunk.types[of].name), &*name) {
+                ("jdk.ExecutionSample", "period") => self.execution_period = nanos(&value()),
+                ("jdk.NativeMethodSample", "period") => self.native_period = nanos(&value()),
+                ("jdk.ExecutionSample", "interval") => self.interval = value().parse().ok(),
+                ("jdk.ExecutionSample", "wall") => self.wall_interval = value().parse().ok(),
+                ("jdk.ActiveRecording", "event") => self.event = value().to_string(),
+                ("jdk.ActiveRecording", "version") => {
+                    self.major_version = value().split('.').next().and_then(|major| major.parse().ok()).unwrap_or(0);
+                }
+                _ => {}
+            }
+        })
+    }
+
+    /// The type and period of a `jdk.ExecutionSample` that was taken in `state`.
+    pub(super) fn execution_sample(&self, state: &str) -> (&str, Option<u64>) {
+        // With both samplers on, async-profiler 3 and later leave the state out of CPU samples.
+        let is_from_wall_sampler = match state {
+            "STATE_SLEEPING" => true,
+            "STATE_RUNNABLE" => self.major_version >= 3 || self.event.is_empty(),
+            _ => false,
+        };
+        match self.event.as_str() {
+            "wall" => ("wall", self.wall_period()),
+            _ if is_from_wall_sampler && self.wall_interval.is_some() => ("wall", self.wall_period()),
+            "" | "cpu" | "cpu-clock" | "itimer" | "ctimer" => {
+                ("cpu", self.interval.or(self.execution_period).filter(|&period| period > 0))
+            }
+            "cycles" => ("cpu", None),
+            other => (other, None),
+        }
+    }
+
+    pub(super) fn wall_period(&self) -> Option<u64> {
+        self.wall_interval.or(self.interval).filter(|&period| period > 0)
+    }
+}
+
+// 20 ms    20000000 ns    everyChunk
+fn nanos(period: &str) -> Option<u64> {
+    let (number, unit) = period.split_at(period.find(|c: char| !c.is_ascii_digit())?);
+    let scale = match unit.trim() {
+        "ns" => 1,
+        "us" => 1_000,
+        "ms" => 1_000_000,
+        "s" => 1_000_000_000,
+        _ => return None,
+    };
+    number.parse::<u64>().ok()?.checked_mul(scale).filter(|&period| period > 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_execution_sample_is_whatever_async_profiler_was_told_to_sample() {
+        let settings = |event: &str, wall_interval| Settings {
+            event: event.into(),
+            interval: Some(7),
+            wall_interval,
+            major_version: 3,
+            ..Settings::default()
+        };
+        assert_eq!(settings("wall", None).execution_sample("STATE_RUNNABLE"), ("wall", Some(7)));
+        assert_eq!(settings("cpu", None).execution_sample("STATE_RUNNABLE"), ("cpu", Some(7)));
+        assert_eq!(settings("cpu", Some(50)).execution_sample("STATE_DEFAULT"), ("cpu", Some(7)));
+        assert_eq!(settings("cpu", Some(50)).execution_sample("STATE_RUNNABLE"), ("wall", Some(50)));
+        assert_eq!(settings("cache-misses", None).execution_sample("STATE_DEFAULT"), ("cache-misses", None));
+        assert_eq!(Settings::default().execution_sample("STATE_RUNNABLE"), ("cpu", None));
+    }
+}

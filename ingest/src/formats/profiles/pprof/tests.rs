@@ -1,0 +1,107 @@
+//! The amounts are what `fixtures/profiles/programs/workload.go` does.
+
+use tepui_schemas::{FrameKind, Profile, Temporality};
+
+use crate::formats::profiles::testing::{error, fixture, rows, survives_damage, total, under};
+use crate::testing::read;
+
+fn go(kind: &str) -> Vec<Profile> {
+    let (profiles, outcome) = read(fixture(&format!("go-{kind}.pb.gz")));
+    assert_eq!((outcome.skipped_lines, outcome.warnings), (0, Vec::new()));
+    profiles
+}
+
+fn temporality(profiles: &[Profile], sample_type: &str) -> Temporality {
+    under(profiles, sample_type, "").next().unwrap().0.temporality
+}
+
+/// A field that holds a message or a string.
+fn field(number: u8, bytes: &[u8]) -> Vec<u8> {
+    [&[number << 3 | 2, bytes.len() as u8], bytes].concat()
+}
+
+/// A profile with one sample at one location that has no lines, in `/bin/shop`.
+fn handmade(columns: &[(&str, &str)], values: &[u8]) -> Vec<u8> {
+    let mut bytes = [field(6, b""), field(6, b"/bin/shop")].concat();
+    for (index, (name, unit)) in (1..).zip(columns) {
+        bytes.extend(
+            [field(6, name.as_bytes()), field(6, unit.as_bytes()), field(1, &[8, 2 * index, 16, 2 * index + 1])]
+                .concat(),
+        );
+    }
+    let sample = [field(1, &[1]), field(2, values)].concat();
+    [bytes, field(3, &[8, 1, 40, 1]), field(4, &[8, 1, 16, 1]), field(2, &sample)].concat()
+}
+
+#[test]
+fn cpu_has_time_and_count_with_labels_and_inlined_frames() {
+    let profiles = go("cpu");
+    let (nanos, samples) = total(&profiles, "cpu", "main.spin");
+    assert!(samples > 20 && nanos == samples as f64 * 1e7);
+    assert!(profiles[0].time.to_string().starts_with("2026-12-25T10:07"));
+    assert!((0.9..1.5).contains(&profiles[0].duration.unwrap().as_secs_f64()));
+    let (key, sample) = under(&profiles, "cpu", "main.mix").max_by_key(|(_, sample)| sample.count).unwrap();
+    assert_eq!((key.unit.as_str(), key.labels.get("tenant")), ("nanoseconds", "acme"));
+    let [.., spin, mix] = sample.stack.frames() else { panic!("{sample:?}") };
+    assert_eq!((spin.name(), spin.line(), mix.name(), mix.kind()), ("main.spin", 27, "main.mix", FrameKind::Inlined));
+}
+
+#[test]
+fn a_heap_profile_is_a_running_total_and_a_gauge() {
+    let profiles = go("heap");
+    // Besides the blocks, `go tool pprof` shows three objects of 48 bytes that the runtime made and freed.
+    assert_eq!(total(&profiles, "alloc", "main.allocate"), (f64::from((10 << 20) + 144), 13));
+    assert_eq!(total(&profiles, "inuse", "main.allocate"), (f64::from(4 << 20), 4));
+    assert_eq!(temporality(&profiles, "alloc"), Temporality::Cumulative);
+    assert_eq!(temporality(&profiles, "inuse"), Temporality::Gauge);
+    assert_eq!(temporality(&go("goroutine"), "goroutine"), Temporality::Gauge);
+}
+
+#[test]
+fn a_stated_duration_makes_a_running_total_a_delta() {
+    let (profiles, _) = read([fixture("go-heap.pb.gz"), vec![10 << 3, 100]].concat());
+    assert_eq!(temporality(&profiles, "alloc"), Temporality::Delta);
+}
+
+#[test]
+fn the_mutex_profile_blames_the_holder_and_the_block_profile_the_waiter() {
+    for (kind, function) in [("mutex", "main.hold"), ("block", "main.wait")] {
+        let profiles = go(kind);
+        let (nanos, _) = total(&profiles, kind, function);
+        assert!((0.09e9..0.15e9).contains(&nanos), "{kind}: {nanos}");
+        assert_eq!(temporality(&profiles, kind), Temporality::Cumulative);
+    }
+}
+
+#[test]
+fn no_column_is_lost_and_a_location_without_lines_is_named_after_its_binary() {
+    let columns = [("sample", "count"), ("wall", "microseconds"), ("faults", "count"), ("faults", "count")];
+    let expected = ["faults-3 count [] [shop] 4", "wall microseconds [] [shop] 20 x2", "faults count [] [shop] 3"];
+    assert_eq!(rows(&read(handmade(&columns, &[2, 20, 3, 4])).0), expected);
+}
+
+#[test]
+fn the_default_sample_type_comes_first_wherever_it_is() {
+    let bytes = [handmade(&[("a", "count"), ("b", "count")], &[1, 2]), vec![14 << 3, 2]].concat();
+    assert_eq!(rows(&read(bytes).0)[0], "a count [] [shop] 1");
+}
+
+#[test]
+fn a_sample_with_the_wrong_number_of_values_is_counted_as_skipped() {
+    let (profiles, outcome) = read([handmade(&[("samples", "count")], &[5]), field(2, &field(2, &[1, 1]))].concat());
+    assert_eq!((rows(&profiles), outcome.skipped_lines), (vec!["cpu samples [] [shop] 5 x5".into()], 1));
+}
+
+#[test]
+fn a_cut_profile_is_read_if_its_names_came_before_the_cut() {
+    let bytes = fixture("go-cpu.pb.gz");
+    let (profiles, outcome) = read(&bytes[..bytes.len() - 3]);
+    assert_eq!(total(&profiles, "cpu", ""), total(&go("cpu"), "cpu", ""));
+    assert!(outcome.warnings[0].contains("cut short"));
+    assert!(error(&bytes[..100]).contains("cut short or damaged before the names"));
+}
+
+#[test]
+fn damage_never_panics() {
+    survives_damage(&fixture("go-cpu.pb.gz"), 1_000);
+}

@@ -1,0 +1,202 @@
+//! The parts of pprof's `profile.proto` that are used. The outer message is walked field by field, so that a cut
+//! file keeps what came before the cut and samples are decoded one at a time.
+
+use foldhash::HashMap;
+use prost::Message;
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(super) struct ValueType {
+    #[prost(int64, tag = "1")]
+    pub(super) name: i64,
+    #[prost(int64, tag = "2")]
+    pub(super) unit: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Sample {
+    /// Leaf first.
+    #[prost(uint64, repeated, tag = "1")]
+    pub(super) locations: Vec<u64>,
+    #[prost(int64, repeated, tag = "2")]
+    pub(super) values: Vec<i64>,
+    #[prost(message, repeated, tag = "3")]
+    pub(super) labels: Vec<Label>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
+pub(super) struct Label {
+    #[prost(int64, tag = "1")]
+    pub(super) name: i64,
+    #[prost(int64, tag = "2")]
+    pub(super) text: i64,
+    #[prost(int64, tag = "3")]
+    pub(super) number: i64,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(super) struct Mapping {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+    #[prost(int64, tag = "5")]
+    pub(super) file: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Location {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+    #[prost(uint64, tag = "2")]
+    pub(super) mapping: u64,
+    /// Each but the last was inlined into the next.
+    #[prost(message, repeated, tag = "4")]
+    pub(super) lines: Vec<Line>,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(super) struct Line {
+    #[prost(uint64, tag = "1")]
+    pub(super) function: u64,
+    #[prost(int64, tag = "2")]
+    pub(super) number: i64,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(super) struct Function {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+    #[prost(int64, tag = "2")]
+    pub(super) name: i64,
+    #[prost(int64, tag = "3")]
+    pub(super) system_name: i64,
+    #[prost(int64, tag = "4")]
+    pub(super) file: i64,
+}
+
+/// Longer strings are cut, since each use of one is a copy.
+const STRING_BYTES: usize = 4_096;
+const SAMPLE_FIELD: u64 = 2;
+
+#[derive(Default)]
+pub(super) struct Document<'a> {
+    bytes: &'a [u8],
+    pub(super) sample_types: Vec<ValueType>,
+    pub(super) mappings: HashMap<u64, Mapping>,
+    pub(super) locations: HashMap<u64, Location>,
+    pub(super) functions: HashMap<u64, Function>,
+    strings: Vec<&'a [u8]>,
+    pub(super) time_nanos: i64,
+    pub(super) duration_nanos: i64,
+    pub(super) period_type: ValueType,
+    pub(super) period: i64,
+    pub(super) default_sample_type: i64,
+    /// The byte at which the file is cut or damaged.
+    pub(super) stopped_at: Option<usize>,
+}
+
+impl<'a> Document<'a> {
+    pub(super) fn decode(bytes: &'a [u8]) -> Self {
+        let mut document = Self { bytes, ..Self::default() };
+        let mut rest = bytes;
+        while !rest.is_empty() {
+            let position = bytes.len() - rest.len();
+            if next_field(&mut rest).and_then(|field| document.add(field)).is_none() {
+                document.bytes = &bytes[..position];
+                document.stopped_at = Some(position);
+                break;
+            }
+        }
+        document
+    }
+
+    fn add(&mut self, field: Field<'a>) -> Option<()> {
+        match field {
+            Field::Bytes(1, bytes) => self.sample_types.push(ValueType::decode(bytes).ok()?),
+            Field::Bytes(3, bytes) => self.mappings.extend([Mapping::decode(bytes).map(|it| (it.id, it)).ok()?]),
+            Field::Bytes(4, bytes) => self.locations.extend([Location::decode(bytes).map(|it| (it.id, it)).ok()?]),
+            Field::Bytes(5, bytes) => self.functions.extend([Function::decode(bytes).map(|it| (it.id, it)).ok()?]),
+            Field::Bytes(6, bytes) => self.strings.push(&bytes[..bytes.len().min(STRING_BYTES)]),
+            Field::Number(9, number) => self.time_nanos = number as i64,
+            Field::Number(10, number) => self.duration_nanos = number as i64,
+            Field::Bytes(11, bytes) => self.period_type = ValueType::decode(bytes).ok()?,
+            Field::Number(12, number) => self.period = number as i64,
+            Field::Number(14, number) => self.default_sample_type = number as i64,
+            _ => {}
+        }
+        Some(())
+    }
+
+    pub(super) fn has_string(&self, index: i64) -> bool {
+        (index as usize) < self.strings.len()
+    }
+
+    /// Empty if the table has no such entry.
+    pub(super) fn string(&self, index: i64) -> std::borrow::Cow<'a, str> {
+        String::from_utf8_lossy(self.strings.get(index as usize).copied().unwrap_or_default())
+    }
+
+    /// Each encoded sample, and the byte at which it starts.
+    pub(super) fn samples(&self) -> impl Iterator<Item = (usize, &'a [u8])> {
+        let (length, mut rest) = (self.bytes.len(), self.bytes);
+        std::iter::from_fn(move || Some((next_field(&mut rest)?, length - rest.len()))).filter_map(
+            |field| match field {
+                (Field::Bytes(SAMPLE_FIELD, bytes), end) => Some((end - bytes.len(), bytes)),
+                _ => None,
+            },
+        )
+    }
+}
+
+/// With its number in the message.
+#[derive(Clone, Copy)]
+enum Field<'a> {
+    Number(u64, u64),
+    Bytes(u64, &'a [u8]),
+}
+
+/// `profile.proto` has no fields of a fixed width.
+fn next_field<'a>(rest: &mut &'a [u8]) -> Option<Field<'a>> {
+    let key = prost::encoding::decode_varint(rest).ok()?;
+    let number = prost::encoding::decode_varint(rest).ok()?;
+    match key & 7 {
+        0 => Some(Field::Number(key >> 3, number)),
+        2 => Some(Field::Bytes(key >> 3, rest.split_off(..usize::try_from(number).ok()?)?)),
+        _ => None,
+    }
+}
+
+/// Protobuf has no magic number. This asks that the first fields have the numbers and shapes of a profile's, and
+/// that two of them are messages, which text does not manage.
+pub(super) fn starts_like_a_profile(mut head: &[u8]) -> bool {
+    let is_message = |mut bytes: &[u8], last_number| {
+        let is_known = |field| matches!(field, Field::Number(number, _) | Field::Bytes(number, _) if (1..=last_number).contains(&number));
+        let has_fields = !bytes.is_empty();
+        while !bytes.is_empty() {
+            next_field(&mut bytes).filter(|field| is_known(*field))?;
+        }
+        Some(has_fields)
+    };
+    let mut messages = 0;
+    let mut strings = 0;
+    while let Some(field) = next_field(&mut head) {
+        let checked = match field {
+            Field::Bytes(1 | 11, bytes) => ValueType::decode(bytes).ok().and(is_message(bytes, 3)),
+            Field::Bytes(2, bytes) => Sample::decode(bytes).ok().and(is_message(bytes, 3)),
+            Field::Bytes(3..=5, bytes) => is_message(bytes, 10),
+            // The table's first string is always empty.
+            Field::Bytes(6, bytes) => {
+                strings += 1;
+                (strings > 1 || bytes.is_empty()).then_some(strings == 1 || strings == 64)
+            }
+            Field::Number(7..=10 | 12..=15, _) | Field::Bytes(13, _) => Some(false),
+            _ => None,
+        };
+        match checked {
+            Some(is_evidence) => messages += usize::from(is_evidence),
+            None => return false,
+        }
+        if messages == 8 {
+            break;
+        }
+    }
+    messages >= 2
+}

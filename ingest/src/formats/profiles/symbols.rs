@@ -1,0 +1,208 @@
+//! Turns the symbols of compiled and just-in-time code into function names that compare across builds and tools.
+
+use std::borrow::Cow;
+use std::fmt::{self, Write};
+
+use cpp_demangle::DemangleOptions;
+use tepui_schemas::{Frame, FrameKind};
+
+use crate::names::{self, UNKNOWN};
+
+/// A short symbol can refer back to its own parts until it is gigabytes long. One that would pass this stays mangled.
+const DEMANGLED_BYTES: usize = 16 << 10;
+
+/// A function's name: demangled, and without parameters, offset, hash or the suffix of a compiler's clone.
+pub(super) fn function(symbol: &str) -> String {
+    let symbol = without_offset(symbol.trim());
+    let symbol = symbol.split_once(" (.llvm.").or_else(|| symbol.split_once(" [clone .")).map_or(symbol, |cut| cut.0);
+    // read@@GLIBC_2.2.5, but not read@plt
+    let symbol = symbol.split_once("@@").or_else(|| symbol.split_once("@GLIBC")).map_or(symbol, |cut| cut.0);
+    match demangled(symbol) {
+        Some(name) => name,
+        None if symbol.starts_with('L') && symbol.contains(";.") => names::java(&symbol.replacen(";.", ";::", 1)),
+        None => names::any(&without_rust_escapes(without_clone_suffix(without_parameters(symbol)))).into_owned(),
+    }
+}
+
+/// A frame of a system-wide profiler. One with no symbol is named after its `module`, as `[libc.so.6]`.
+pub(super) fn frame(symbol: &str, module: &str, kind: FrameKind) -> Frame {
+    if let Some(frame) = v8_frame(symbol) {
+        return frame;
+    }
+    let name = function(symbol);
+    let module = module.rsplit(['/', '\\']).next().unwrap_or(module).trim_end_matches(" (deleted)");
+    let module = module.trim_matches(['[', ']']);
+    match kind {
+        _ if name != UNKNOWN || module.is_empty() => Frame::new(&name, "", 0, kind),
+        // These files are named after a process.
+        FrameKind::Jit => Frame::new("[jit]", "", 0, kind),
+        FrameKind::Kernel => Frame::new("[kernel]", "", 0, kind),
+        _ => Frame::new(&format!("[{module}]"), "", 0, kind),
+    }
+}
+
+/// A JavaScript function. One with no name is called after its file, or all of them would be one.
+pub(super) fn script_frame(name: &str, url: &str, line: u32, kind: FrameKind) -> Frame {
+    let file = url.strip_prefix("file://").unwrap_or(url);
+    let name = match (name, file.split(['?', '#']).next().and_then(|path| path.rsplit(['/', '\\']).next())) {
+        ("", None | Some("")) => Cow::from("(anonymous)"),
+        ("", Some(base)) => format!("(anonymous {base})").into(),
+        _ => name.into(),
+    };
+    Frame::new(&name, file, line, kind)
+}
+
+// LazyCompile:*fib /app/main.js:12    JS:~ /app/main.js:1:1
+fn v8_frame(symbol: &str) -> Option<Frame> {
+    let (tag, rest) = symbol.split_once(':')?;
+    if !matches!(tag, "JS" | "LazyCompile" | "Function" | "InterpretedFunction") || rest.starts_with(':') {
+        return None;
+    }
+    // The mark is the tier that the function had reached.
+    let kind = if rest.starts_with('~') { FrameKind::Interpreted } else { FrameKind::Jit };
+    let rest = without_offset(rest).trim_start_matches(['*', '~', '^', '+', '\'']);
+    let (name, mut file) = rest.rsplit_once(' ').unwrap_or((rest, ""));
+    let mut line = 0;
+    while let Some((before, Ok(number))) = file.rsplit_once(':').map(|(before, number)| (before, number.parse())) {
+        (file, line) = (before, number);
+    }
+    Some(script_frame(name, file, line, kind))
+}
+
+// read+0x1a    read+26
+pub(super) fn without_offset(symbol: &str) -> &str {
+    &symbol[..length_without_offset(symbol.as_bytes())]
+}
+
+pub(super) fn length_without_offset(symbol: &[u8]) -> usize {
+    let digits = symbol.iter().rev().take_while(|byte| byte.is_ascii_hexdigit()).count();
+    let (before, offset) = symbol.split_at(symbol.len() - digits);
+    match before {
+        [name @ .., b'+', b'0', b'x'] if digits > 0 && !name.is_empty() => name.len(),
+        [name @ .., b'+'] if digits > 0 && !name.is_empty() && offset.iter().all(u8::is_ascii_digit) => name.len(),
+        _ => symbol.len(),
+    }
+}
+
+/// `None` unless it is a mangled Rust or C++ symbol.
+pub(super) fn demangled(symbol: &str) -> Option<String> {
+    // Mach-O puts one more underscore in front.
+    let symbol = symbol.strip_prefix('_').filter(|rest| rest.starts_with('_')).unwrap_or(symbol);
+    if !(symbol.starts_with("_Z") || symbol.starts_with("_R")) || symbol.len() > DEMANGLED_BYTES {
+        return None;
+    }
+    let (symbol, linkage) = symbol.split_at(symbol.find('@').unwrap_or(symbol.len()));
+    let mut name = Bounded(String::new());
+    let is_rust = symbol.starts_with("_R") || symbol.contains("17h");
+    match rustc_demangle::try_demangle(symbol).ok().filter(|_| is_rust) {
+        Some(rust) => write!(name, "{rust:#}").ok()?,
+        None => {
+            let symbol = cpp_demangle::Symbol::new(symbol.split('.').next()?.as_bytes()).ok()?;
+            symbol.structured_demangle(&mut name, &DemangleOptions::new().no_params().no_return_type()).ok()?;
+        }
+    }
+    Some(without_clone_suffix(&name.0).to_owned() + linkage)
+}
+
+struct Bounded(String);
+
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if self.0.len() + text.len() > DEMANGLED_BYTES { Err(fmt::Error) } else { self.0.write_str(text) }
+    }
+}
+
+// tcp_ack.isra.0    parse.constprop.2.cold
+fn without_clone_suffix(name: &str) -> &str {
+    let is_suffix = |word: &str| {
+        matches!(word, "isra" | "constprop" | "part" | "cold" | "lto_priv" | "llvm") || word.parse::<u64>().is_ok()
+    };
+    match name.split_once('.') {
+        Some((function, suffix))
+            if !function.is_empty() && suffix.starts_with(char::is_alphabetic) && suffix.split('.').all(is_suffix) =>
+        {
+            // Go's `main.part` and `main.cold` are functions.
+            if suffix.contains('.') || function.contains('_') { function } else { name }
+        }
+        _ => name,
+    }
+}
+
+/// Removes a parameter list from the end only, which spares `(anonymous namespace)::f` and Go's `(*T).Run`.
+fn without_parameters(name: &str) -> &str {
+    let bare = name.trim_end_matches([' ', '&']).trim_end_matches(" const");
+    if !bare.ends_with(')') || bare.ends_with("operator()") || name.starts_with("RegExp:") {
+        return name;
+    }
+    let mut depth = 0_usize;
+    let open = bare.bytes().rposition(|byte| {
+        depth = depth + usize::from(byte == b')') - usize::from(byte == b'(');
+        depth == 0
+    });
+    open.map(|open| &bare[..open]).filter(|function| !function.is_empty() && !function.ends_with(' ')).unwrap_or(name)
+}
+
+/// Finishes a Rust symbol that a C++ demangler began: `_$LT$a..B$u20$as$u20$c..D$GT$::run::h0123456789abcdef`.
+fn without_rust_escapes(name: &str) -> Cow<'_, str> {
+    let is_hash = |hash: &str| hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if !name.contains('$') || !name.rsplit_once("::h").is_some_and(|(_, hash)| is_hash(hash)) {
+        return name.into();
+    }
+    let parts: String = name.split("::").map(|part| format!("{}{part}", part.len())).collect();
+    demangled(&format!("_ZN{parts}E")).map_or(name.into(), Cow::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_function_has_one_name_however_a_tool_prints_it() {
+        for (written, name) in [
+            ("_ZN4shop4CartIjE5totalEl+0x38", "shop::Cart<unsigned int>::total"),
+            ("__ZN4shop4CartIjE5totalEl.constprop.0", "shop::Cart<unsigned int>::total"),
+            ("shop::Cart<unsigned int>::total(long) const+56", "shop::Cart<unsigned int>::total"),
+            ("shop::run(std::function<void (int)>) [clone .cold]", "shop::run"),
+            ("_ZN4shop3runEv@plt", "shop::run@plt"),
+            ("_ZN4shop3run17h0123456789abcdefE.llvm.42", "shop::run"),
+            ("_RNvCs1234_4shop3run", "shop::run"),
+            ("shop::run::h0123456789abcdef (.llvm.42)+0x25", "shop::run"),
+            ("_$LT$a..B$u20$as$u20$c..D$GT$::run::h0123456789abcdef", "<a::B as c::D>::run"),
+            ("tcp_ack.isra.0", "tcp_ack"),
+            ("read@@GLIBC_2.2.5", "read"),
+            ("Lcom/shop/Cart;.add", "com.shop.Cart.add"),
+            ("Lcom/shop/Cart;::add+0x4b", "com.shop.Cart.add"),
+        ] {
+            assert_eq!(function(written), name);
+        }
+    }
+
+    #[test]
+    fn names_that_only_look_decorated_are_kept() {
+        for name in ["(anonymous namespace)::f", "net/http.(*conn).serve", "a::operator()", "a::operator+", "_Zebra"] {
+            assert_eq!(function(name), name);
+        }
+        assert_eq!(function("main.part"), "main.part");
+    }
+
+    #[test]
+    fn a_symbol_that_expands_without_bound_stays_mangled() {
+        let digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+        let doubling: String = digits.chars().map(|last| format!("S0_IS{last}_S{last}_E")).collect();
+        let symbol = format!("_Z1fI1aIiiE{doubling}Evv");
+        assert_eq!(function(&symbol), symbol);
+    }
+
+    #[test]
+    fn v8_tiers_are_one_function_and_unknown_code_is_named_after_its_module() {
+        let shown = |symbol, module, kind| format!("{:?}", frame(symbol, module, kind));
+        assert_eq!(shown("JS:*fib /app/a.js:12:3", "", FrameKind::Jit), "fib(/app/a.js:12)[jit]");
+        assert_eq!(
+            shown("LazyCompile:~ /app/a.js:1", "", FrameKind::Jit),
+            "(anonymous a.js)(/app/a.js:1)[interpreted]"
+        );
+        assert_eq!(shown("[unknown]", "/lib/libc.so.6", FrameKind::Unmarked), "[libc.so.6]");
+        assert_eq!(shown("[unknown]", "/tmp/perf-812.map", FrameKind::Jit), "[jit][jit]");
+        assert_eq!(shown("0x7f00", "[unknown]", FrameKind::Unmarked), "[unknown]");
+    }
+}

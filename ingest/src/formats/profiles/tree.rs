@@ -1,0 +1,67 @@
+//! Makes stacks for formats that store them by reference, where a small file can describe a vast number of frames.
+
+use foldhash::HashMap;
+use tepui_schemas::{Frame, Stack, limits};
+
+use super::NO_STACK;
+use crate::error::{Fault, Result};
+
+/// How many frames the stacks of one file may add up to, which keeps time and memory linear in its size.
+pub(super) struct FrameBudget {
+    limit: usize,
+    spent: usize,
+}
+
+impl FrameBudget {
+    pub(super) fn for_file_of(bytes: usize) -> Self {
+        Self { limit: (16 << 20) + 2 * bytes, spent: 0 }
+    }
+
+    /// `frames` come leaf first. Callers past the greatest depth are left out, under `[truncated]`.
+    pub(super) fn stack(&mut self, frames: impl Iterator<Item = Frame>) -> Result<Stack> {
+        let mut frames: Vec<_> = frames.take(limits::STACK_DEPTH + 1).collect();
+        self.spent += frames.len();
+        if self.spent > self.limit {
+            return Err(Fault::limit("the number of frames in the file's stacks", self.limit as u64));
+        }
+        if frames.len() > limits::STACK_DEPTH {
+            frames.truncate(limits::STACK_DEPTH - 1);
+            frames.push(Frame::named("[truncated]"));
+        } else if frames.is_empty() {
+            frames.push(Frame::named(NO_STACK));
+        }
+        frames.reverse();
+        Ok(Stack::new(frames))
+    }
+}
+
+/// A stack in a [`PrefixTree`]. The default is the empty one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Node(u32);
+
+/// Stacks of frame numbers, with each common start stored once.
+#[derive(Default)]
+pub(super) struct PrefixTree {
+    /// The caller and the frame of each node but the empty one.
+    nodes: Vec<(Node, u32)>,
+    children: HashMap<(Node, u32), Node>,
+}
+
+impl PrefixTree {
+    pub(super) fn call(&mut self, caller: Node, frame: u32) -> Node {
+        *self.children.entry((caller, frame)).or_insert_with(|| {
+            self.nodes.push((caller, frame));
+            Node(self.nodes.len() as u32)
+        })
+    }
+
+    /// The node's caller and its own frame, unless it is the empty stack.
+    pub(super) fn split(&self, node: Node) -> Option<(Node, u32)> {
+        self.nodes.get((node.0 as usize).checked_sub(1)?).copied()
+    }
+
+    /// Leaf first.
+    pub(super) fn frames(&self, node: Node) -> impl Iterator<Item = u32> {
+        std::iter::successors(self.split(node), |(caller, _)| self.split(*caller)).map(|(_, frame)| frame)
+    }
+}

@@ -58,6 +58,9 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
     sink.emit(profile, When::Absent, Fingerprint::of(text))
 }
 
+/// A value and a count.
+type Weight = (f64, i64);
+
 #[derive(Default)]
 struct File {
     frames: HashMap<i64, Frame>,
@@ -155,14 +158,14 @@ impl File {
 
     /// The unit, and the value and count of each node that was sampled. Without a time for each sample, as in a
     /// file that was cut, the samples are only counted.
-    fn weights(&self) -> (&'static str, Vec<(i64, (f64, i64))>) {
+    fn weights(&self) -> (&'static str, Vec<(i64, Weight)>) {
         if self.samples.is_empty() {
             let hit = self.hits.iter().filter(|(_, hits)| *hits > 0);
             return ("samples", hit.map(|&(node, hits)| (node, (hits as f64, hits))).collect());
         }
         let is_timed = self.times.len() >= self.samples.len();
         let lengths = if is_timed { self.sample_nanos() } else { vec![1.0; self.samples.len()] };
-        let mut weights: HashMap<i64, (f64, i64)> = HashMap::default();
+        let mut weights: HashMap<i64, Weight> = HashMap::default();
         for (&node, length) in self.samples.iter().zip(lengths) {
             let (value, count) = weights.entry(node).or_default();
             (*value, *count) = (*value + length, *count + 1);

@@ -2,6 +2,8 @@
 //!
 //! The profiles of a file are nearly always threads, so they become the series of one profile.
 
+use std::collections::hash_map::Entry;
+
 use foldhash::HashMap;
 use serde::Deserialize;
 use serde::de::MapAccess;
@@ -42,10 +44,10 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
         let mut stacks: HashMap<Node, Stack> = HashMap::default();
         let is_evented = profile.samples.is_empty();
         for (node, weight) in profile.weighted_stacks() {
-            if !stacks.contains_key(&node) {
+            if let Entry::Vacant(entry) = stacks.entry(node) {
                 let frames = profile.tree.frames(node).map(|index| file.frames.get(index as usize));
                 let frames = frames.inspect(|frame| profile.unusable += u64::from(frame.is_none()));
-                stacks.insert(node, budget.stack(frames.map(|frame| frame.unwrap_or(&unknown).clone()))?);
+                entry.insert(budget.stack(frames.map(|frame| frame.unwrap_or(&unknown).clone()))?);
             }
             let count = match counts_samples {
                 true => (weight.fract() == 0.0).then_some(weight as i64),

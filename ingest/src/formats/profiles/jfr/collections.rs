@@ -104,6 +104,7 @@ impl Collections {
             collector: collector.into(),
             scope: scope.into(),
             uptime: self.jvm_start_millis.map(|start| ((end_seconds * 1e3).round() - start as f64) / 1e3),
+            duration_seconds: row.duration_seconds.filter(|_| scope == "cycle" || collector == "zgc"),
             before_bytes: heap.before_bytes,
             after_bytes: heap.after_bytes,
             capacity_bytes: heap.capacity_bytes,
@@ -134,6 +135,7 @@ fn row(chunk: &Chunk, fields: &Object, constants: &mut Constants) -> GcEvent {
         offset_micros: chunk.header.offset_in_chunk(start.saturating_add(duration)),
         cause: (!cause.is_empty()).then(|| cause.to_string()),
         pause_seconds: fields.integer("sumOfPauses").map(|ticks| chunk.header.nanos(ticks) / 1e9),
+        duration_seconds: Some(chunk.header.nanos(duration) / 1e9),
         gc_id: Some(number),
         event_id: XxHash3_64::oneshot([number, start, duration].map(i64::to_le_bytes).as_flattened()) as i64,
         ..GcEvent::default()

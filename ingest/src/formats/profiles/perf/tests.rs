@@ -1,6 +1,6 @@
-use super::event_name;
 use super::lines::Header;
-use crate::formats::profiles::testing::{error, fixture, rows, survives_damage, total};
+use super::{event_name, recognises};
+use crate::formats::profiles::testing::{fixture, rows, survives_damage, total};
 use crate::testing::read;
 
 const FRAMES: &str = "\t  11e4 work+0x38 (/bin/shop)\n\t  118f main+0x46 (/bin/shop)\n";
@@ -107,10 +107,9 @@ fn an_odd_line_is_counted_and_a_cut_one_is_reported() {
 
 #[test]
 fn logs_with_times_and_colons_are_not_taken_for_samples() {
-    assert!(
-        error("worker 12 1.500: started:\n  add 3 items\nworker 12 2.500: done\n".replace("started:", "up"))
-            .contains("found no")
-    );
+    for line in ["worker 12 1.500: queued: 3 items\n", "1.500: 12 queued: 3 items\n", "step 2 done:\n  add 3 items\n"] {
+        assert!(!recognises(&line.repeat(5)), "{line}");
+    }
 }
 
 #[test]

@@ -49,7 +49,7 @@ fn cpu_has_time_and_count_with_labels_and_inlined_frames() {
 #[test]
 fn a_heap_profile_is_a_running_total_and_a_gauge() {
     let profiles = go("heap");
-    // Besides the blocks, `go tool pprof` shows three objects of 48 bytes that the runtime made and freed.
+    // Besides the blocks, `go tool pprof` shows three small objects under the same call.
     assert_eq!(total(&profiles, "alloc", "main.allocate"), (f64::from((10 << 20) + 144), 13));
     assert_eq!(total(&profiles, "inuse", "main.allocate"), (f64::from(4 << 20), 4));
     assert_eq!(temporality(&profiles, "alloc"), Temporality::Cumulative);

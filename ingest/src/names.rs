@@ -50,7 +50,7 @@ pub(crate) fn any(name: &str) -> Cow<'_, str> {
 }
 
 /// Removes the serial numbers and addresses from the names of classes that a JVM or a library generates.
-fn without_generated(name: &str) -> Cow<'_, str> {
+pub(crate) fn without_generated(name: &str) -> Cow<'_, str> {
     static GENERATED: LazyLock<Regex> = LazyLock::new(|| {
         let kinds = [
             // Cart$$Lambda$14/0x0000000800c03000    Cart$$Lambda$14.1831932724    Cart$$Lambda/0x00007f0e

@@ -14,7 +14,6 @@ pub(crate) struct Line<'a> {
     /// From 1.
     pub(crate) number: u64,
     /// What a logger or container put in front, such as a timestamp.
-    #[allow(dead_code)]
     pub(crate) prefix: &'a str,
     /// Without the prefix and trailing white space. Indentation is kept.
     pub(crate) text: &'a str,
@@ -91,7 +90,6 @@ impl<'a, 'stream> Text<'a, 'stream> {
     }
 
     /// All that is left, for a format that cannot be streamed.
-    #[allow(dead_code)]
     pub(crate) fn read_all(&mut self, sink: &mut Sink) -> Result<String> {
         let limit = sink.limits().document_bytes;
         if !self.is_wrapped {

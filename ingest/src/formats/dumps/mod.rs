@@ -1,5 +1,28 @@
-//! Thread dumps.
+//! Thread dumps. Each runtime's reader fills a [`dump::Dump`], which resolves the locks and becomes a profile.
+
+mod dates;
+mod dotnet;
+mod dump;
+mod go;
+mod go_grouped;
+mod java;
+mod listing;
+mod locks;
+mod margin;
+mod native;
+mod python;
+#[cfg(test)]
+mod tests;
 
 use super::Format;
 
-pub(super) const FORMATS: &[Format] = &[];
+pub(super) const FORMATS: &[Format] = &[
+    java::json::FORMAT,
+    java::text::FORMAT,
+    java::javacore::FORMAT,
+    dotnet::FORMAT,
+    go::FORMAT,
+    go_grouped::FORMAT,
+    python::FORMAT,
+    native::FORMAT,
+];

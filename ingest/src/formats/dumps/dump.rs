@@ -1,0 +1,188 @@
+//! A thread dump of any runtime while it is being read, and its conversion to a profile.
+
+use foldhash::HashSet;
+use tepui_schemas::{Frame, LockWait, Profile, SampleMerger, SeriesKey, Stack, Thread, limits};
+use twox_hash::XxHash3_64;
+
+use super::locks::{self, Hold, Lock, Owner, Statement};
+use crate::error::{Fault, Result};
+use crate::identity::{Fingerprint, When};
+use crate::input::Line;
+use crate::sink::Sink;
+
+/// Roughly what a thread or a lock wait takes in memory, apart from its text.
+pub(super) const ROW_BYTES: usize = 512;
+
+/// What a dump's text leaves to knowledge of its runtime.
+pub(super) struct Runtime {
+    /// Completes a thread once all its lines are read: whether it is idle, and which lock it wants.
+    pub(super) settle: fn(&mut Entry),
+    /// The function is part of how locks work, so it is never a waiter's site.
+    pub(super) is_lock_code: fn(&str) -> bool,
+}
+
+/// One thread.
+#[derive(Default)]
+pub(super) struct Entry {
+    /// Its `id` and `stack` are set at the end.
+    pub(super) thread: Thread,
+    pub(super) id: Option<i64>,
+    /// Leaf first.
+    pub(super) frames: Vec<Frame>,
+    /// The lock that it is trying to take.
+    pub(super) wants: Option<Lock>,
+    /// An object that it sleeps or is parked on, which may or may not be a lock.
+    pub(super) waits_on: Option<Lock>,
+    /// Who owns that lock or object, if this thread's own lines say.
+    pub(super) owner: Option<Owner>,
+    /// Innermost first.
+    pub(super) holds: Vec<Hold>,
+    /// If it is blocked on an unknown lock, its wait is already among [`Dump::waits`], without its name.
+    pub(super) is_counted: bool,
+}
+
+impl Entry {
+    pub(super) fn new(name: impl Into<String>, id: Option<i64>) -> Self {
+        Self { thread: Thread { name: name.into(), ..Thread::default() }, id, ..Self::default() }
+    }
+
+    /// Leaf first.
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.frames.iter().map(Frame::name)
+    }
+
+    /// Records that the last frame read took `lock`.
+    pub(super) fn hold_in_last_frame(&mut self, lock: Lock) {
+        self.holds.push(Hold { lock, depth: self.frames.len().checked_sub(1) });
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Dump {
+    pub(super) when: When,
+    pub(super) entries: Vec<Entry>,
+    /// What the runtime says about locks outside the threads' own lines.
+    pub(super) statements: Vec<Statement>,
+    /// Waits that the reader resolved itself.
+    pub(super) waits: Vec<LockWait>,
+    ids: HashSet<(i64, u64)>,
+    source: Fingerprint,
+    bytes: usize,
+}
+
+impl Dump {
+    pub(super) fn at(when: When) -> Self {
+        Self { when, ..Self::default() }
+    }
+
+    /// Whether a thread of this id and name is here already, which is how a dump with no banner shows its end.
+    pub(super) fn has(&self, entry: &Entry) -> bool {
+        entry.id.is_some_and(|id| self.ids.contains(&(id, name_hash(entry))))
+    }
+
+    pub(super) fn push(&mut self, entry: Entry) {
+        self.ids.extend(entry.id.map(|id| (id, name_hash(&entry))));
+        self.bytes += ROW_BYTES;
+        self.entries.push(entry);
+    }
+
+    /// Makes a line part of the dump's identity. Always `true`, to be a reader's answer for the line.
+    pub(super) fn took(&mut self, line: &Line, sink: &Sink) -> Result<bool> {
+        self.add_source(line.text.trim_start());
+        self.reserve(line.text.len() + 32, sink)?;
+        Ok(true)
+    }
+
+    pub(super) fn add_source(&mut self, text: &str) {
+        self.source.add(text);
+    }
+
+    pub(super) fn reserve(&mut self, bytes: usize, sink: &Sink) -> Result {
+        self.bytes = self.bytes.saturating_add(bytes);
+        let limit = sink.limits().document_bytes;
+        if self.bytes > limit {
+            Err(Fault::limit("the size in bytes of one thread dump", limit as u64))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Hands the dump over, if there is anything in it, and leaves an empty one.
+    pub(super) fn emit(&mut self, format: &str, runtime: &Runtime, sink: &mut Sink) -> Result {
+        let Self { when, mut entries, statements, mut waits, source, .. } = std::mem::take(self);
+        if entries.is_empty() && waits.is_empty() {
+            return Ok(());
+        }
+        assign_ids(&mut entries);
+        entries.iter_mut().for_each(runtime.settle);
+        waits.extend(locks::resolve(&mut entries, &statements, runtime));
+
+        let mut profile = Profile { format: format.into(), lock_waits: waits, ..Profile::default() };
+        let mut merger = SampleMerger::default();
+        for Entry { mut thread, mut frames, wants, .. } in entries {
+            if frames.len() > limits::STACK_DEPTH {
+                sink.warn(format_args!("kept the innermost {} frames of a deeper stack", limits::STACK_DEPTH));
+                frames.truncate(limits::STACK_DEPTH);
+            }
+            frames.reverse();
+            thread.stack = Stack::new(frames);
+            thread.idle &= wants.is_none();
+            if !thread.stack.frames().is_empty() {
+                let (state, idle) = (thread.state, thread.idle);
+                let key =
+                    SeriesKey { thread: thread.name.clone(), state, idle, ..SeriesKey::new("threads", "samples") };
+                let series = merger.series(key, 0);
+                merger.add(series, &thread.stack, 1.0, Some(1));
+            }
+            profile.threads.push(thread);
+        }
+        merger.finish_into(&mut profile);
+        sink.emit(profile, when, source)
+    }
+}
+
+fn name_hash(entry: &Entry) -> u64 {
+    XxHash3_64::oneshot(entry.thread.name.as_bytes())
+}
+
+/// A thread with no id, or with one that is taken, gets a negative id made from its name and its place among
+/// threads of that name. That is as stable across dumps as the text allows.
+fn assign_ids(entries: &mut [Entry]) {
+    let mut taken = HashSet::default();
+    let mut namesakes = foldhash::HashMap::<u64, i64>::default();
+    for entry in entries {
+        entry.thread.id = entry.id.filter(|&id| id >= 0 && taken.insert(id)).unwrap_or_else(|| {
+            let hash = name_hash(entry) >> 36;
+            let place = namesakes.entry(hash).and_modify(|place| *place += 1).or_default();
+            -1 - (*place << 28 | hash as i64)
+        });
+    }
+}
+
+/// `0x1f` or `31`.
+pub(super) fn number(text: &str) -> Option<i64> {
+    if text.starts_with("0x") { hex(text).and_then(|value| value.try_into().ok()) } else { text.parse().ok() }
+}
+
+/// With or without `0x`.
+pub(super) fn hex(text: &str) -> Option<u64> {
+    u64::from_str_radix(text.trim_start_matches("0x"), 16).ok()
+}
+
+/// With a decimal point or a decimal comma.
+pub(super) fn decimal(text: &str) -> Option<f64> {
+    text.replace(',', ".").parse().ok().filter(|value: &f64| value.is_finite())
+}
+
+/// `Cart.java:7`, or a file alone.
+pub(super) fn file_and_line(location: &str) -> (&str, u32) {
+    location.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?))).unwrap_or((location, 0))
+}
+
+pub(super) fn starts_with_any(text: &str, starts: &[&str]) -> bool {
+    starts.iter().any(|start| text.starts_with(start))
+}
+
+pub(super) fn ends_with_any(text: &str, ends: &[&str]) -> bool {
+    ends.iter().any(|end| text.ends_with(end))
+}

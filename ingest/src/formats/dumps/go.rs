@@ -1,0 +1,154 @@
+//! Goroutine dumps: a panic, SIGQUIT, `runtime.Stack`, or `/debug/pprof/goroutine?debug=2`.
+//!
+//! ```text
+//! goroutine 8 [sync.Mutex.Lock, 3 minutes, locked to thread]:
+//! sync.(*Mutex).lockSlow(0xc00001c0b0)
+//!     /usr/local/go/src/sync/mutex.go:171 +0x15d
+//! created by main.main in goroutine 1
+//!     /src/main.go:22 +0x30
+//! ```
+
+use tepui_schemas::{Frame, FrameKind, ThreadState};
+
+use super::dump::{Entry, Runtime, ends_with_any, file_and_line, hex, starts_with_any};
+use super::listing::{Dialect, Listing, Step};
+use super::locks::Lock;
+use super::margin::Margin;
+use crate::formats::{Format, Shape};
+use crate::sink::Sink;
+
+pub(super) const FORMAT: Format = Format {
+    name: Go::FORMAT,
+    shape: Shape::Embedded {
+        reader: || Margin::<Listing<Go>>::around(|text| text.ends_with("]:").then(|| text.find("goroutine "))?),
+    },
+};
+
+const STANDARD_LIBRARY: &[&str] = &[
+    "runtime.",
+    "internal/",
+    "sync.",
+    "time.",
+    "context.",
+    "syscall.",
+    "os.",
+    "os/",
+    "io.",
+    "bufio.",
+    "bytes.",
+    "net.",
+    "net/",
+    "crypto/",
+    "database/sql.",
+];
+
+#[derive(Default)]
+struct Go {
+    /// A call is a frame only if its file follows, which keeps a log's other lines out.
+    call: Option<Call>,
+}
+
+enum Call {
+    Frame(String),
+    CreatedBy,
+}
+
+impl Dialect for Go {
+    const FORMAT: &str = "goroutines";
+    const RUNTIME: Runtime = Runtime { settle, is_lock_code };
+
+    fn read(&mut self, text: &str, thread: Option<&mut Entry>, sink: &mut Sink) -> Option<Step> {
+        if starts_with_any(text, &["panic: ", "fatal error: ", "SIGQUIT: quit", "SIGABRT: abort"]) {
+            return Some(Step::Banner);
+        }
+        if let Some(entry) = header(text) {
+            self.call = None;
+            return Some(Step::Thread(entry.into()));
+        }
+        let entry = thread?;
+        if let Some(location) = location(text).filter(|_| self.call.is_some()) {
+            if let Some(Call::Frame(name)) = self.call.take() {
+                entry.frames.push(sink.caches.frame(&format!("{name}\n{location}"), frame));
+            }
+        } else if text.starts_with("created by ") {
+            self.call = Some(Call::CreatedBy);
+        } else if let Some((name, arguments)) =
+            text.strip_suffix(')').and_then(|call| call.rsplit_once('(')).filter(|(name, _)| !name.contains(": "))
+        {
+            // An argument that ends in `?` may be stale, and is not read as an address.
+            if name.ends_with("sync.(*Mutex).lockSlow") && hex(arguments).is_some_and(|address| address != 0) {
+                entry.waits_on = Some(Lock::new(arguments, "sync.Mutex", "mutex"));
+            }
+            self.call = Some(Call::Frame(name.into()));
+        } else if !(text.ends_with("frames elided...") || text.ends_with("stack unavailable")) {
+            return None;
+        }
+        Some(Step::Part)
+    }
+}
+
+// goroutine 8 gp=0xc000007a40 m=nil [chan receive, 3 minutes]:
+fn header(text: &str) -> Option<Entry> {
+    let (id, rest) = text.strip_prefix("goroutine ")?.strip_suffix(':')?.split_once(' ')?;
+    let mut entry = Entry::new(format!("goroutine {id}"), Some(id.parse().ok()?));
+    let mut notes = rest.split_once('[')?.1.split(']').next()?.split(", ");
+    let reason = notes.next()?;
+    let minutes = notes.find_map(|note| note.split_once(" minutes")?.0.parse::<u32>().ok());
+    entry.thread.wait_seconds = minutes.map(|minutes| f64::from(minutes) * 60.0);
+    entry.thread.state = match reason {
+        "running" | "runnable" | "syscall" | "preempted" => ThreadState::Runnable,
+        "sleep" => ThreadState::TimedWaiting,
+        _ => ThreadState::Waiting,
+    };
+    entry.thread.detail = Some(reason.into());
+    Some(entry)
+}
+
+// /src/main.go:22 +0x30 fp=0xc000305f98 sp=0xc000305ed8 pc=0x437d7b
+fn location(text: &str) -> Option<&str> {
+    let location = [" +0x", " fp=0x", " pc=0x"]
+        .iter()
+        .find_map(|mark| text.split_once(mark))
+        .map_or(text, |(location, _)| location);
+    location.rsplit_once(':')?.1.parse::<u32>().ok().map(|_| location)
+}
+
+/// From a function's name and its location, on two lines.
+pub(super) fn frame(text: &str) -> Frame {
+    let (name, location) = text.split_once('\n').unwrap_or((text, ""));
+    let (file, line) = file_and_line(location);
+    Frame::new(name, file, line, FrameKind::Unmarked)
+}
+
+fn is_lock_code(name: &str) -> bool {
+    starts_with_any(name, &["runtime.", "sync.", "internal/sync."])
+}
+
+pub(super) fn settle(entry: &mut Entry) {
+    // The outermost, since an RWMutex has a Mutex inside.
+    let locking = entry
+        .names()
+        .take_while(|name| is_lock_code(name))
+        .filter(|name| ends_with_any(name, &["Mutex).Lock", "Mutex).RLock"]))
+        .last();
+    if let Some(locking) = locking.filter(|_| entry.thread.state != ThreadState::Runnable) {
+        let class = if locking.contains("RWMutex") { "sync.RWMutex" } else { "sync.Mutex" };
+        let lock = entry.waits_on.take().unwrap_or_else(|| Lock::unidentified(entry, class, "mutex"));
+        entry.wants = Some(Lock { class: class.into(), ..lock });
+        entry.thread.state = ThreadState::Blocked;
+    }
+    entry.thread.idle = entry.wants.is_none() && is_idle(entry);
+}
+
+fn is_idle(entry: &Entry) -> bool {
+    let own = entry.names().filter(|name| !starts_with_any(name, STANDARD_LIBRARY)).count();
+    let takes_work = entry
+        .thread
+        .detail
+        .as_deref()
+        .is_some_and(|reason| matches!(reason, "select" | "chan receive" | "sync.Cond.Wait"));
+    entry.names().any(|name| ends_with_any(name, &["poll.(*FD).Accept", "os/signal.signal_recv"]))
+        || (own == 0 && entry.thread.state != ThreadState::Runnable)
+        // A worker takes from its channel close to the root of its stack. Deeper down, it awaits a reply.
+        || (takes_work && own <= 2 && entry.thread.id != 1)
+}

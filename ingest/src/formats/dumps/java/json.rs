@@ -1,0 +1,178 @@
+//! JVM dumps as JSON, from `jcmd Thread.dump_to_file -format=json` and from Spring Actuator.
+//!
+//! ```text
+//! {"threadDump": {"time": "…", "threadContainers": [{"threads": [{"tid": "9", "name": "main", "stack": ["…"]}]}]}}
+//! {"threads": [{"threadName": "main", "threadId": 1, "stackTrace": [{"className": "…", "methodName": "…"}]}]}
+//! ```
+//!
+//! Threads are decoded one at a time, so an odd thread or a cut costs only itself.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use tepui_schemas::{Frame, FrameKind};
+
+use super::runtime::JAVA;
+use super::syntax;
+use crate::error::{Fault, Place, Result};
+use crate::formats::dumps::dates;
+use crate::formats::dumps::dump::{Dump, Entry};
+use crate::formats::dumps::locks::{Hold, Lock, Owner};
+use crate::formats::{Format, Shape, pattern};
+use crate::input::Text;
+use crate::names;
+use crate::sink::Sink;
+
+pub(crate) const FORMAT: Format = Format { name: "hotspot-json", shape: Shape::Text { recognises, read } };
+
+/// The start of a dump, or of a list of threads. Spring Boot 1 gave the list alone.
+static LANDMARK: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#""threadDump"\s*:\s*\{[^{\[]*|"threads"\s*:\s*\[|(?m:^)\s*(\[)\s*\{\s*"threadName""#));
+
+fn recognises(head: &str) -> bool {
+    (head.contains("\"threadContainers\"") || (head.contains("\"threadName\"") && head.contains("\"stackTrace\"")))
+        && LANDMARK.is_match(head)
+}
+
+fn read(text: &mut Text, sink: &mut Sink) -> Result {
+    let json = text.read_all(sink)?;
+    let mut dump = Dump::default();
+    let (mut at, mut problem) = (0, None);
+    while let Some(found) = LANDMARK.captures_at(&json, at) {
+        at = found.get(1).or(found.get(0)).map_or(json.len(), |landmark| landmark.end());
+        if found[0].starts_with("\"threadDump\"") {
+            dump.emit(FORMAT.name, &JAVA, sink)?;
+            dump.when = dates::iso(&found[0]).unwrap_or_default();
+            continue;
+        }
+        while let Some(object) = json[at..].trim_start_matches([',', ' ', '\n', '\r', '\t']).strip_prefix('{') {
+            at = json.len() - object.len() - 1;
+            let mut values = serde_json::Deserializer::from_str(&json[at..]).into_iter::<IgnoredAny>();
+            if let Some(Err(error)) = values.next() {
+                let cause = if error.is_eof() { "the file is cut short" } else { "a thread is not valid JSON" };
+                problem = Some(Fault::malformed(Place::Byte(at as u64), cause));
+                at = json.len();
+                break;
+            }
+            let object = &json[at..at + values.byte_offset()];
+            match entry(object, sink) {
+                Some(entry) => {
+                    if dump.has(&entry) {
+                        dump.emit(FORMAT.name, &JAVA, sink)?;
+                    }
+                    dump.push(entry);
+                    object
+                        .lines()
+                        .map(str::trim)
+                        .filter(|line| !line.is_empty())
+                        .for_each(|line| dump.add_source(line));
+                    dump.reserve(0, sink)?;
+                }
+                None => sink.skip(Place::Byte(at as u64)),
+            }
+            at += object.len();
+        }
+    }
+    dump.emit(FORMAT.name, &JAVA, sink)?;
+    match problem {
+        _ if sink.is_empty() => return Err(problem.unwrap_or(Fault::Unrecognised)),
+        Some(problem) => sink.warn(format_args!("{problem}; read the threads before it")),
+        None if !json.trim_end().ends_with(['}', ']']) => sink.warn("the file is cut short, or goes on after the dump"),
+        None => {}
+    }
+    Ok(())
+}
+
+/// The fields of both layouts. jcmd's come first.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct JsonThread {
+    /// A string or a number.
+    #[serde(alias = "threadId")]
+    tid: Value,
+    #[serde(alias = "threadName")]
+    name: Option<String>,
+    #[serde(alias = "threadState")]
+    state: Option<String>,
+    #[serde(rename = "virtual")]
+    is_virtual: bool,
+    stack: Vec<String>,
+    #[serde(alias = "waitingOn", alias = "lockName")]
+    blocked_on: Option<String>,
+    park_blocker: Option<ParkBlocker>,
+    monitors_owned: Vec<MonitorsOwned>,
+
+    daemon: Option<bool>,
+    stack_trace: Vec<StackTraceElement>,
+    lock_owner_id: Option<i64>,
+    lock_owner_name: Option<String>,
+    locked_monitors: Vec<LockInfo>,
+    locked_synchronizers: Vec<LockInfo>,
+}
+
+#[derive(Deserialize)]
+struct ParkBlocker {
+    object: String,
+    #[serde(default)]
+    owner: Value,
+}
+
+#[derive(Deserialize)]
+struct MonitorsOwned {
+    depth: i64,
+    /// Null for a lock that the compiler eliminated.
+    locks: Vec<Option<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct StackTraceElement {
+    class_name: String,
+    method_name: String,
+    file_name: Option<String>,
+    line_number: Option<i64>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct LockInfo {
+    class_name: String,
+    identity_hash_code: i64,
+    locked_stack_depth: Option<i64>,
+}
+
+fn entry(object: &str, sink: &mut Sink) -> Option<Entry> {
+    let id = |value: &Value| value.as_i64().or_else(|| value.as_str()?.parse().ok());
+    let json: JsonThread = serde_json::from_str(object).ok()?;
+    let mut entry = Entry::new(json.name?, id(&json.tid));
+    entry.thread.state = json.state.as_deref().and_then(syntax::state).unwrap_or_default();
+    entry.thread.detail = json.is_virtual.then(|| "virtual".into());
+    entry.thread.daemon = json.daemon;
+
+    entry.frames.extend(json.stack.iter().map(|text| sink.caches.frame(text, syntax::frame)));
+    entry.frames.extend(json.stack_trace.iter().map(|element| {
+        let name = names::java(&format!("{}.{}", element.class_name, element.method_name));
+        let line = element.line_number.and_then(|line| line.try_into().ok()).unwrap_or(0);
+        Frame::new(&name, element.file_name.as_deref().unwrap_or(""), line, FrameKind::Unmarked)
+    }));
+
+    let blocker = json.park_blocker.as_ref();
+    entry.waits_on =
+        json.blocked_on.as_ref().or(blocker.map(|blocker| &blocker.object)).and_then(|lock| syntax::lock(lock));
+    let owner = blocker.and_then(|blocker| id(&blocker.owner)).or(json.lock_owner_id).filter(|&id| id >= 0);
+    entry.owner = owner.map(|id| Owner { id: Some(id), name: json.lock_owner_name });
+
+    for owned in &json.monitors_owned {
+        let locks = owned.locks.iter().flatten().filter_map(|lock| syntax::lock(lock));
+        entry.holds.extend(locks.map(|lock| Hold { lock, depth: owned.depth.try_into().ok() }));
+    }
+    for info in json.locked_monitors.iter().chain(&json.locked_synchronizers) {
+        let lock =
+            Lock::new(&format!("{:x}", info.identity_hash_code as u32), names::java(&info.class_name), "monitor");
+        entry.holds.push(Hold { lock, depth: info.locked_stack_depth.and_then(|depth| depth.try_into().ok()) });
+    }
+    Some(entry)
+}

@@ -1,0 +1,180 @@
+//! What a JVM's dumps leave unsaid: which waits are contention, and which threads are idle.
+
+use tepui_schemas::ThreadState;
+
+use crate::formats::dumps::dump::{Entry, Runtime, ends_with_any, starts_with_any};
+use crate::formats::dumps::locks::{Hold, Lock};
+
+pub(super) const JAVA: Runtime = Runtime { settle, is_lock_code };
+
+/// The kind of lock that a thread waits on while another runs a class's static initialiser. Its id is the class.
+pub(super) const CLASS_INIT: &str = "class_init";
+
+const RUNTIME: &[&str] = &[
+    "java.",
+    "javax.",
+    "jdk.",
+    "sun.",
+    "com.sun.",
+    "jrockit.",
+    "COM.jrockit.",
+    "com.ibm.oti.",
+    "com.ibm.lang.",
+    "com.ibm.tools.",
+    "openj9.",
+];
+
+/// Functions that a thread is in only while it has nothing to do. They are matched by their ends.
+const AWAITING_WORK: &[&str] = &[
+    "ThreadPoolExecutor.getTask",
+    "ForkJoinPool.awaitWork",
+    "ReferenceQueue.remove",
+    "Reference.waitForReferencePendingList",
+    "Reference.getPending",
+    "Reference.waitForActivatedQueue",
+    "Finalizer.getPendingFinalizee",
+    "Finalizer.waitForFinalizees",
+    "ProcessHandleImpl.waitForProcessExit0",
+    "UNIXProcess.waitForProcessExit",
+    "AbstractWatchService.take",
+    "LinuxWatchService.poll",
+    "IPC.waitSemaphore",
+    // Acceptors and selectors.
+    "ServerSocket.accept",
+    "ServerSocketChannelImpl.accept",
+    "SocketImpl.socketAccept",
+    "SelectorImpl.lockAndDoSelect",
+    "EPoll.wait",
+    "EPollArrayWrapper.epollWait",
+    "EPollPort.epollWait",
+    "Iocp.getQueuedCompletionStatus",
+    "KQueue.poll",
+    "epoll.Native.epollWait",
+    "kqueue.Native.keventWait",
+    "SocketMuxer.getIoCompletionResult",
+    "SocketMuxer.getNextSocket",
+    "PosixSocketMuxer.poll",
+    // The pools of servers and libraries.
+    "ExecuteThread.waitForRequest",
+    "QueuedThreadPool.idleJobPoll",
+    "QueuedThreadPool$Runner.idleJobPoll",
+    "ReservedThread.reservedWait",
+    "ReservedThread.waitForTask",
+    "SingleThreadEventExecutor.takeTask",
+    "HashedWheelTimer$Worker.waitForNextTick",
+    "JIoEndpoint$Worker.await",
+    "ThreadPool.getTask",
+    "OperationQueue.take",
+    "TimeTable.snooze",
+    "StandardServer.await",
+    "T3Srvr.waitForDeath",
+    "CoroutineScheduler$Worker.park",
+];
+
+/// Loops that are idle when they themselves sleep, and busy when they call something else.
+const WORK_LOOPS: &[&str] = &[
+    "SimpleThreadPool$WorkerThread.run",
+    "QuartzSchedulerThread.run",
+    "RequestProcessor$Processor.run",
+    "ThreadPool$PoolThread.run",
+    "EnhancedQueueExecutor$ThreadBody.run",
+    "EnhancedQueueExecutor$PoolThreadNode.park",
+    "ThreadPool$ControlRunnable.run",
+    "ContainerBackgroundProcessor.run",
+    "weblogic.timers.internal.TimerThread$Thread.run",
+];
+
+fn is_lock_code(name: &str) -> bool {
+    let parts = [
+        "java.util.concurrent.",
+        "java.lang.Object.",
+        "java.lang.VirtualThread.",
+        "java.lang.System$",
+        "jdk.internal.misc.",
+        "jdk.internal.vm.",
+        "sun.misc.Unsafe.",
+        "jrockit.",
+        "COM.jrockit.",
+    ];
+    starts_with_any(name, &parts)
+}
+
+fn settle(entry: &mut Entry) {
+    let innermost = || entry.names().take_while(|name| is_lock_code(name));
+    let is_parked = innermost().any(|name| name.contains(".park"));
+    let is_in_wait = innermost().any(|name| name.starts_with("java.lang.Object.wait"));
+    let is_taking_lock = innermost().any(|name| {
+        name.starts_with("java.util.concurrent.locks.")
+            && ends_with_any(name, &[".lock", "Lock", "Interruptibly"])
+            && name.contains("Lock")
+    });
+    // The oldest JRockit prints neither a lock line nor a state for this.
+    if innermost().any(|name| name.ends_with(".monitorEnter")) {
+        entry.thread.state = ThreadState::Blocked;
+    }
+    if is_in_wait && entry.waits_on.is_none() {
+        // "waiting on <no object reference available>": nearly always the monitor that was entered last.
+        entry.waits_on = entry.holds.iter().find(|hold| hold.depth.is_some()).map(|hold| hold.lock.clone());
+    }
+    if entry.wants.is_none() {
+        entry.wants = match &entry.waits_on {
+            Some(lock) if entry.thread.state == ThreadState::Blocked => Some(lock.clone()),
+            Some(lock) if is_parked && (entry.owner.is_some() || is_lock_class(&lock.class) || is_taking_lock) => {
+                Some(Lock { kind: "synchronizer", ..lock.clone() })
+            }
+            None if is_parked && is_taking_lock => Some(Lock::unidentified(entry, "unknown", "synchronizer")),
+            // HotSpot can print `locked` under the top frame of a thread that is still entering.
+            None if entry.thread.state == ThreadState::Blocked => {
+                entry.holds.first().filter(|hold| hold.depth == Some(0)).map(|hold| hold.lock.clone())
+            }
+            _ => None,
+        };
+    }
+    for (depth, frame) in entry.frames.iter().enumerate() {
+        if let Some(class) = frame.name().strip_suffix(".<clinit>") {
+            entry.holds.push(Hold { lock: Lock::new(class, class, CLASS_INIT), depth: Some(depth) });
+        }
+    }
+    entry.thread.idle = is_idle(entry);
+}
+
+/// Conditions, latches, futures and semaphores park threads too, but nobody holds them.
+fn is_lock_class(class: &str) -> bool {
+    class
+        .strip_prefix("java.util.concurrent.locks.")
+        .is_some_and(|name| starts_with_any(name, &["Reentrant", "StampedLock"]))
+}
+
+fn is_idle(entry: &Entry) -> bool {
+    let is_runtime = |name: &&str| starts_with_any(name, RUNTIME);
+
+    let mut own = entry.names().filter(|name| !is_runtime(name));
+    // Far from the root, a selector is how a client waits for a slow server.
+    let is_shallow = own.clone().count() <= 12;
+    if entry.frames.is_empty() || (is_shallow && entry.names().any(|name| ends_with_any(name, AWAITING_WORK))) {
+        return true;
+    }
+    let mut inner = entry.names().take_while(is_runtime);
+    let is_asleep = inner.clone().any(|name| {
+        starts_with_any(
+            name,
+            &["java.lang.Object.wait", "java.lang.Thread.sleep", "jrockit.vm.Locks.wait", "jrockit.vm.Threads.wait"],
+        ) || name.ends_with(".park")
+    });
+    match own.next() {
+        // The runtime's own timers and cleaners, and RMI connections between calls.
+        None => is_asleep || is_between_calls(entry),
+        Some(caller) if ends_with_any(caller, WORK_LOOPS) => is_asleep,
+        // A hand-made worker takes from its queue close to the root of its stack. Deeper down, it awaits a reply.
+        Some(_) => {
+            is_asleep
+                && own.count() < 3
+                && inner.any(|name| ends_with_any(name, &["Queue.take", "Queue.poll", "Deque.take"]))
+        }
+    }
+}
+
+fn is_between_calls(entry: &Entry) -> bool {
+    let reader = entry.names().find(|name| !starts_with_any(name, &["java.io.", "java.net.", "sun.nio."]));
+    reader.is_some_and(|name| name.ends_with("TCPTransport.handleMessages"))
+}

@@ -26,11 +26,20 @@ pub type Emit<'a> = &'a mut dyn FnMut(Profile) -> ControlFlow<()>;
 pub struct Reader {
     caches: Caches,
     buffer: Vec<u8>,
+    only_format: Option<&'static str>,
 }
 
 impl Reader {
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// For fuzzers: takes every file for the format called `name`. `None` if there is no such format.
+    #[doc(hidden)]
+    pub fn for_format(name: &str) -> Option<Self> {
+        formats::all()
+            .find(|format| format.name == name)
+            .map(|format| Self { only_format: Some(format.name), ..Self::default() })
     }
 
     pub fn read_source(
@@ -112,7 +121,8 @@ impl Job<'_, '_> {
             Some(Packing::Archive(archive)) => self.read_members(origin, archive, &mut bytes, depth),
             None => {
                 let mut sink = Sink::new(origin, self.options, &mut self.reader.caches, &mut self.outcome, self.emit);
-                let read = formats::read(&mut bytes, &mut sink);
+                let forced = self.reader.only_format.and_then(|name| formats::read_as(name, &mut bytes, &mut sink));
+                let read = forced.unwrap_or_else(|| formats::read(&mut bytes, &mut sink));
                 sink.finish(read)
             }
         };

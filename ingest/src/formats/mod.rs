@@ -16,13 +16,11 @@ use crate::sink::Sink;
 
 pub(crate) struct Format {
     /// As in the `format` column.
-    #[allow(dead_code)]
     pub(crate) name: &'static str,
     pub(crate) shape: Shape,
 }
 
 /// How a format is known and read. Binary formats are tried first, then text, then embedded.
-#[allow(dead_code)]
 pub(crate) enum Shape {
     /// The whole file, known from its first 64 KiB.
     Binary { recognises: fn(&[u8]) -> bool, read: fn(&mut Bytes, &mut Sink) -> Result },
@@ -43,7 +41,7 @@ pub(crate) trait LineReader {
     fn finish(&mut self, sink: &mut Sink) -> Result;
 }
 
-fn all() -> impl Iterator<Item = &'static Format> {
+pub(crate) fn all() -> impl Iterator<Item = &'static Format> {
     [dumps::FORMATS, profiles::FORMATS, memory::FORMATS, &[folded::FORMAT]].into_iter().flatten()
 }
 
@@ -88,6 +86,19 @@ fn read_text(bytes: &mut Bytes, sink: &mut Sink) -> Result {
         None => {}
     }
     Ok(())
+}
+
+/// Reads unpacked content as the format called `name`, whatever it looks like. `None` if there is no such format.
+pub(crate) fn read_as(name: &str, bytes: &mut Bytes, sink: &mut Sink) -> Option<Result> {
+    let format = all().find(|format| format.name == name)?;
+    let line_bytes = sink.limits().line_bytes;
+    Some(match format.shape {
+        Shape::Binary { read, .. } => read(bytes, sink),
+        Shape::Text { read, .. } => Text::new(bytes, line_bytes).and_then(|mut text| read(&mut text, sink)),
+        Shape::Embedded { .. } => {
+            Text::new(bytes, line_bytes).and_then(|mut text| scan(&mut text, [format].into_iter(), sink))
+        }
+    })
 }
 
 /// Offers each line to the embedded formats.

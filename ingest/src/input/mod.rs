@@ -4,6 +4,8 @@ mod bytes;
 mod encoding;
 mod packing;
 mod prefix;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub(crate) use bytes::Bytes;

@@ -11,14 +11,19 @@ use tepui_schemas::{Profile, SampleMerger, SeriesKey, Stack, limits};
 
 use super::dump::Entry;
 use super::go;
+use super::margin::Margin;
 use crate::error::{Fault, Result};
 use crate::formats::{Format, LineReader, Shape};
 use crate::identity::{Fingerprint, When};
 use crate::input::Line;
 use crate::sink::Sink;
 
-pub(super) const FORMAT: Format =
-    Format { name: "goroutine-profile", shape: Shape::Embedded { reader: || Box::<Groups>::default() } };
+pub(super) const FORMAT: Format = Format {
+    name: "goroutine-profile",
+    shape: Shape::Embedded { reader: || Margin::<Groups>::around(|text| text.find(FIRST_LINE)) },
+};
+
+const FIRST_LINE: &str = "goroutine profile: total ";
 
 #[derive(Default)]
 struct Groups {
@@ -33,7 +38,7 @@ struct Groups {
 impl LineReader for Groups {
     fn take(&mut self, line: &Line, sink: &mut Sink) -> Result<bool> {
         let text = line.text.trim_start();
-        if let Some(total) = text.strip_prefix("goroutine profile: total ") {
+        if let Some(total) = text.strip_prefix(FIRST_LINE) {
             self.finish(sink)?;
             self.missing = Some(total.parse::<u32>().unwrap_or(0).into());
         } else if self.missing.is_none() {

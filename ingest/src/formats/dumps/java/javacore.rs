@@ -20,13 +20,16 @@ use crate::error::Result;
 use crate::formats::dumps::dates;
 use crate::formats::dumps::dump::{Dump, Entry, decimal, number};
 use crate::formats::dumps::locks::{Lock, Owner, Statement};
+use crate::formats::dumps::margin::Margin;
 use crate::formats::{Format, LineReader, Shape};
 use crate::identity::When;
 use crate::input::Line;
 use crate::sink::Sink;
 
-pub(crate) const FORMAT: Format =
-    Format { name: "javacore", shape: Shape::Embedded { reader: || Box::<Javacore>::default() } };
+pub(crate) const FORMAT: Format = Format {
+    name: "javacore",
+    shape: Shape::Embedded { reader: || Margin::<Javacore>::around(|text| text.find("0SECTION ")) },
+};
 
 /// Until the end of the dump, the `id` of each [`Owner`] is the address by which other lines refer to the thread.
 #[derive(Default)]

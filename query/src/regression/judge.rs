@@ -1,0 +1,197 @@
+//! Runs the steps in order and words the outcome.
+
+use std::collections::BTreeMap;
+
+use super::blame::{self, Blamed, Inquiry, NEGLIGIBLE_DEVIANCE};
+use super::calls::Calls;
+use super::noise::{ASSUMED_HOST_SPREAD, Noise, deviance};
+use super::table::Table;
+use super::{BASE, Cause, Comparison, Context, Evidence, Finding, HEAD, Options, Verdict, outliers, scale, service};
+
+/// Finding nothing means little if a new function of this share could have been missed.
+const BLIND_SHARE: f64 = 0.05;
+/// The false discovery rate for colouring a picture, where a mistake wakes nobody.
+const PICTURE_RATE: f64 = 0.05;
+
+pub struct Judgement {
+    /// Regressions first, and the largest first within a verdict.
+    pub findings: Vec<Finding>,
+    pub context: Context,
+    /// `None` where there was nothing to learn the noise from.
+    model: Option<(Table, Noise)>,
+    /// By stack: 1 if a finding blames it for a rise, -1 for a fall.
+    blamed: Vec<f64>,
+}
+
+pub fn judge(input: &Comparison, options: &Options) -> Judgement {
+    let mut table = Table::new(input);
+    let mut context = Context {
+        evidence: table.evidence,
+        units: table.units(),
+        hosts: table.hosts,
+        observations: table.observations(),
+        too_little_data: true,
+        smallest_change: None,
+        smallest_relative_change: None,
+        load_ratio: None,
+        notes: Vec::new(),
+    };
+    let mut blamed_stacks = vec![0.0; input.stacks.len()];
+    if let Some(empty) = context.units.iter().position(|&units| units == 0) {
+        context.notes.push(format!("Too little data: the {} has no samples.", ["base", "head"][empty]));
+        return Judgement { findings: Vec::new(), context, model: None, blamed: blamed_stacks };
+    }
+
+    let calls = Calls::new(input, &table.seen());
+    let witnesses = scale::witnesses(&table, &calls);
+    scale::rescale(&mut table, &witnesses);
+    let noise = Noise::learn(&table, &witnesses);
+    let outliers = outliers::set_aside(&mut table, &calls, &noise);
+    scale::normalise(&mut table, &calls);
+
+    let mut findings = Vec::new();
+    if table.evidence != Evidence::None {
+        let cores = cores_in_use(input, &table, |_| true);
+        for blamed in Inquiry::new(&mut table, &calls, &noise, options).run() {
+            for &stack in blamed.stacks.iter().filter(|_| blamed.verdict != Verdict::CostShift) {
+                blamed_stacks[stack as usize] = blamed.change.signum();
+            }
+            findings.push(describe(&blamed, &table, &calls, cores));
+        }
+        findings.extend(service::judge(input, &table, options).map(|finding| Finding {
+            cores: cores.map(|cores| cores * finding.change / (1.0 + finding.change)),
+            ..finding
+        }));
+        findings.extend(outliers.into_iter().map(|(finding, columns)| {
+            let cores = cores_in_use(input, &table, |column| columns.contains(&column));
+            Finding { cores: cores.map(|cores| cores * finding.change), ..finding }
+        }));
+    }
+    findings.retain(|it| it.change.abs() >= options.min_change && it.q_value <= options.false_discovery_rate);
+    findings.sort_by(|a, b| a.verdict.cmp(&b.verdict).then(b.change.abs().total_cmp(&a.change.abs())));
+
+    let quantum = table.pooled(calls.holding(calls.root())).quantum;
+    let p = options.false_discovery_rate * blame::OWN_BUDGET / blame::own_tests(&table, &calls) as f64;
+    context.smallest_change = noise.smallest_rise(&table, 0.0, quantum, p).map(|rise| rise.max(options.min_change));
+    context.smallest_relative_change = noise.smallest_rise(&table, 0.01, quantum, p).map(|rise| rise / 0.01);
+    context.load_ratio = service::load_ratio(&table);
+    let is_blind = context.smallest_change.is_none_or(|share| share > BLIND_SHARE.max(options.min_change));
+    let has_regression = findings.iter().any(|finding| finding.verdict == Verdict::Regression);
+    context.too_little_data = table.evidence == Evidence::None || (is_blind && !has_regression);
+    let knows_traffic = options.traffic.is_some() || service::ran_side_by_side(input, &table);
+    context.notes = notes(&context, knows_traffic);
+    let model = (table.evidence != Evidence::None).then_some((table, noise));
+    Judgement { findings, context, model, blamed: blamed_stacks }
+}
+
+impl Judgement {
+    /// For each set of stacks, such as those through one node of a flame graph, whether its change is within noise.
+    /// `None` when the data cannot tell what noise is.
+    pub fn within_noise<'s>(&self, sets: impl IntoIterator<Item = &'s [u32]>) -> Option<Vec<bool>> {
+        let (table, noise) = self.model.as_ref()?;
+        let p_value = |stacks: &[u32]| {
+            let pooled = table.pooled(stacks);
+            if deviance(table, pooled) < NEGLIGIBLE_DEVIANCE {
+                return 1.0;
+            }
+            let sign = pooled.excess().signum();
+            let blamed: Vec<u32> =
+                stacks.iter().copied().filter(|&stack| self.blamed[stack as usize] == sign).collect();
+            let is_a_finding = table.pooled(&blamed).excess() / pooled.excess() >= 0.5;
+            let p = noise.test(table, stacks).p;
+            if is_a_finding && p <= PICTURE_RATE { 0.0 } else { p }
+        };
+        let p_values: Vec<f64> = sets.into_iter().map(p_value).collect();
+        let mut sorted = p_values.clone();
+        sorted.sort_by(f64::total_cmp);
+        let bound = |rank: usize| PICTURE_RATE * rank as f64 / sorted.len() as f64;
+        let cutoff = (1..=sorted.len()).rfind(|&rank| sorted[rank - 1] <= bound(rank)).map_or(0.0, bound);
+        Some(p_values.iter().map(|&p| p > cutoff).collect())
+    }
+}
+
+/// The cores that the chosen head units would keep busy with the base's code.
+fn cores_in_use(input: &Comparison, table: &Table, chosen: impl Fn(usize) -> bool) -> Option<f64> {
+    let mut by_host: BTreeMap<(&str, usize), (f64, f64)> = BTreeMap::new();
+    for (at, column) in table.side(HEAD).filter(|(at, _)| chosen(*at)) {
+        // The windows of a host follow each other, while its processes run together.
+        let process = if table.evidence == Evidence::Processes { at } else { 0 };
+        let (value, seconds) = by_host.entry((&column.host, process)).or_default();
+        *value += column.scale;
+        *seconds += column.seconds?;
+    }
+    let value_per_second: f64 = by_host.values().map(|(value, seconds)| value / seconds).sum();
+    Some(value_per_second * input.measure.cpu_nanos_per_value? / 1e9)
+}
+
+fn describe(blamed: &Blamed, table: &Table, calls: &Calls, cores: Option<f64>) -> Finding {
+    let (sums, totals) = (table.sums(&blamed.stacks), table.sums(calls.holding(calls.root())));
+    let is_everything = blamed.function == calls.root() && blamed.cause == Cause::Callees;
+    Finding {
+        name: calls.name(blamed.function).into(),
+        verdict: blamed.verdict,
+        cause: blamed.cause,
+        base_share: sums[BASE] / totals[BASE],
+        head_share: sums[HEAD] / totals[HEAD],
+        change: blamed.change,
+        change_low: blamed.change - blamed.margin,
+        change_high: blamed.change + blamed.margin,
+        q_value: blamed.q_value,
+        path: if is_everything { Vec::new() } else { calls.path(blamed.example, blamed.function) },
+        cores: cores.map(|cores| cores * blamed.change),
+        related: blamed.related.map(|function| calls.name(function).into()),
+    }
+}
+
+/// A share as a percentage with two significant digits.
+pub fn percent(share: f64) -> String {
+    let size = (share * 100.0).abs();
+    let decimals = if size > 0.0 { (1.0 - size.log10().floor()).clamp(0.0, 6.0) } else { 0.0 };
+    format!("{:.*}%", decimals as usize, share * 100.0)
+}
+
+fn notes(context: &Context, knows_traffic: bool) -> Vec<String> {
+    let [base, head] = context.units;
+    let evidence = context.evidence.as_str();
+    let mut notes = vec![match context.evidence {
+        Evidence::None => format!(
+            "Too little data: {base} and {head} windows or dumps cannot show what noise looks like. \
+             It takes three a side, or four hosts in all."
+        ),
+        Evidence::Hosts | Evidence::Processes => {
+            format!("Compared {base} {evidence} in the base with {head} in the head.")
+        }
+        Evidence::Windows | Evidence::Dumps => format!(
+            "With so few hosts, the evidence is {evidence}: {base} in the base and {head} in the head. \
+             Two runs of the same code are assumed to differ by {} in a function.",
+            percent(ASSUMED_HOST_SPREAD)
+        ),
+    }];
+    if context.evidence == Evidence::Hosts && head == 1 {
+        notes.push("With one host in the head, a sick host cannot be told from a regression.".into());
+    }
+    let sight = match (context.smallest_change, context.smallest_relative_change) {
+        (Some(share), _) if context.evidence == Evidence::None => {
+            format!("Sampling alone would hide any change below {} of the total.", percent(share))
+        }
+        (Some(share), Some(relative)) => format!(
+            "The smallest change it could have seen is {} of the total in a new function, \
+             or a rise of {} in a function that has 1% of the total.",
+            percent(share),
+            percent(relative)
+        ),
+        (Some(share), None) => format!("The smallest change it could have seen is {} of the total.", percent(share)),
+        (None, _) => "Even a doubling of the total could have gone unseen.".into(),
+    };
+    let is_blind = context.too_little_data && context.evidence != Evidence::None;
+    notes.push(if is_blind { format!("Too little data. {sight}") } else { sight });
+    if let Some(ratio) = context.load_ratio.filter(|ratio| !knows_traffic && (ratio - 1.0).abs() >= 0.1) {
+        notes.push(format!(
+            "Hosts in the head are {} {} busy across all functions. That is taken for traffic; \
+             state the traffic to have it judged.",
+            percent((ratio - 1.0).abs()),
+            if ratio > 1.0 { "more" } else { "less" }
+        ));
+    }
+    notes
+}

@@ -1,0 +1,200 @@
+//! How much units differ when nothing changed, and whether a difference between sides exceeds that.
+//!
+//! A unit with scale `s` measures a cost `m` with variance `k·m·(quantum/s + dispersion·m)`: sampling,
+//! then real differences between units. `dispersion` is common to all functions. `k` is each one's own,
+//! drawn towards the common value as far as the functions are found to be alike.
+
+use statrs::distribution::{ContinuousCDF, StudentsT};
+use statrs::function::erf::erfc;
+use statrs::function::gamma::digamma;
+
+use super::calls::StackNumber;
+use super::scale::median;
+use super::table::{Pooled, Reading, Table};
+use super::{BASE, Evidence, HEAD};
+
+/// How much two runs of the same code are taken to differ in a function's cost, when only time is replicated.
+pub(super) const ASSUMED_HOST_SPREAD: f64 = 0.1;
+const LEAST_DISPERSION: f64 = 0.0004;
+/// Fewer witnesses than this teach nothing about the others.
+const FEWEST_WITNESSES: usize = 5;
+/// A function this many times noisier than expected is judged by its own scatter alone.
+const UNLIKE_THE_OTHERS: f64 = 4.0;
+
+pub(super) struct Noise {
+    dispersion: f64,
+    common: Scatter,
+}
+
+/// The factor `k`, and the degrees of freedom behind it.
+#[derive(Clone, Copy, Debug)]
+struct Scatter {
+    factor: f64,
+    freedom: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Test {
+    pub cost: [f64; 2],
+    /// Two-sided.
+    pub p: f64,
+    /// Half the width of the change's 95% interval is this error times a quantile of t.
+    error: f64,
+    freedom: f64,
+}
+
+impl Test {
+    pub(super) fn change(&self) -> f64 {
+        self.cost[HEAD] - self.cost[BASE]
+    }
+
+    pub(super) fn margin(&self) -> f64 {
+        self.error * t_quantile(self.freedom)
+    }
+}
+
+pub(super) fn t_tail(t: f64, freedom: f64) -> f64 {
+    StudentsT::new(0.0, 1.0, freedom).ok().filter(|_| !t.is_nan()).map_or(1.0, |law| 2.0 * law.cdf(-t.abs()))
+}
+
+/// The half-width of a 95% interval, in standard errors.
+pub(super) fn t_quantile(freedom: f64) -> f64 {
+    least_where(1.9, 13.0, |t| t_tail(t, freedom) <= 0.05).unwrap_or(13.0)
+}
+
+/// Bisects on a log scale for the point from which `holds` is true.
+fn least_where(mut low: f64, mut high: f64, holds: impl Fn(f64) -> bool) -> Option<f64> {
+    if !holds(high) {
+        return None;
+    }
+    for _ in 0..24 {
+        let middle = (low * high).sqrt();
+        if holds(middle) { high = middle } else { low = middle }
+    }
+    Some(high)
+}
+
+/// How badly "no change" fits the pooled counts: a likelihood ratio, corrected for continuity.
+pub(super) fn deviance(table: &Table, pooled: Pooled) -> f64 {
+    let counts = [BASE, HEAD].map(|side| pooled.cost[side] * table.exposure[side] / pooled.quantum);
+    let all = counts[BASE] + counts[HEAD];
+    let expected = table.exposure.map(|exposure| all * exposure / (table.exposure[BASE] + table.exposure[HEAD]));
+    let term = |side: usize| {
+        let count = counts[side] - (counts[side] - expected[side]).clamp(-0.5, 0.5);
+        if count > 0.0 { 2.0 * count * (count / expected[side]).ln() } else { 0.0 }
+    };
+    (term(BASE) + term(HEAD)).max(0.0)
+}
+
+/// One side's mean cost, its squared residuals in units of the model's variance, and their degrees of freedom.
+fn fit(table: &Table, reading: &Reading, dispersion: f64, side: usize) -> (f64, f64, f64) {
+    let overall = reading.values.iter().sum::<f64>() / (table.exposure[BASE] + table.exposure[HEAD]);
+    let (mut sum, mut weights, mut units) = (0.0, 0.0, 0.0);
+    for (at, column) in table.side(side) {
+        let weight = 1.0 / (reading.quantum / column.scale + dispersion * overall);
+        sum += weight * reading.values[at] / column.scale;
+        weights += weight;
+        units += 1.0;
+    }
+    if sum <= 0.0 {
+        return (0.0, 0.0, 0.0);
+    }
+    let mean = sum / weights;
+    let squares = table.side(side).map(|(at, column)| {
+        (reading.values[at] / column.scale - mean).powi(2)
+            / (mean * (reading.quantum / column.scale + dispersion * mean))
+    });
+    (mean, squares.sum(), units - 1.0)
+}
+
+impl Noise {
+    pub(super) fn learn(table: &Table, witnesses: &[Reading]) -> Self {
+        let freedom = table.columns.len() as f64 - 2.0;
+        if witnesses.len() < FEWEST_WITNESSES || freedom < 1.0 {
+            return Self { dispersion: 0.01, common: Scatter { factor: 1.0, freedom: 2.0 } };
+        }
+        let scatter = |reading: &Reading, dispersion| {
+            (fit(table, reading, dispersion, BASE).1 + fit(table, reading, dispersion, HEAD).1) / freedom
+        };
+        // The dispersion is the one at which the hottest functions scatter as a chi-squared should.
+        let hottest = &witnesses[..(witnesses.len() / 4).clamp(FEWEST_WITNESSES, 100)];
+        let expected = (1.0 - 2.0 / (9.0 * freedom)).powi(3);
+        let fits = |dispersion| median(hottest.iter().map(|it| scatter(it, dispersion)).collect()) <= expected;
+        let dispersion = least_where(LEAST_DISPERSION, 4.0, fits).unwrap_or(4.0);
+
+        // Smyth's moment estimate (2004): log scatters vary by trigamma(freedom/2) + trigamma(prior freedom/2).
+        let logs: Vec<f64> =
+            witnesses.iter().map(|reading| scatter(reading, dispersion).clamp(0.01, 20.0).ln()).collect();
+        let mean = logs.iter().sum::<f64>() / logs.len() as f64;
+        let variance = logs.iter().map(|log| (log - mean).powi(2)).sum::<f64>() / (logs.len() - 1) as f64;
+        let trigamma = |x: f64| 1.0 / x + 0.5 / (x * x) + 1.0 / (6.0 * x.powi(3));
+        let beyond_chance = variance - trigamma(freedom / 2.0);
+        let most = (3.0 * freedom).min(witnesses.len() as f64 / 2.0).clamp(2.0, 100.0);
+        let prior = least_where(2.0, most, |prior| trigamma(prior / 2.0) <= beyond_chance).unwrap_or(most);
+        let bias = |freedom: f64| digamma(freedom / 2.0) - (freedom / 2.0).ln();
+        let factor = (mean - bias(freedom) + bias(prior)).exp().max(1.0);
+        Self { dispersion, common: Scatter { factor, freedom: prior } }
+    }
+
+    /// The usual variance of the square root of one unit's cost.
+    pub(super) fn root_variance(&self, cost: f64, quantum: f64, scale: f64) -> f64 {
+        self.common.factor * (quantum / scale + self.dispersion * cost) / 4.0
+    }
+
+    pub(super) fn test(&self, table: &Table, stacks: &[StackNumber]) -> Test {
+        let reading = table.read(stacks);
+        let fits = [BASE, HEAD].map(|side| fit(table, &reading, self.dispersion, side));
+        let (squares, freedom) = (fits[BASE].1 + fits[HEAD].1, fits[BASE].2 + fits[HEAD].2);
+        let own_if_unlike = |squares: f64, freedom: f64, usual: Scatter| {
+            // A scatter from few units is itself uncertain, so it must stand out further.
+            let is_unlike = freedom > 0.0 && squares / usual.factor > (UNLIKE_THE_OTHERS * freedom).max(freedom + 16.0);
+            is_unlike.then(|| Scatter { factor: squares / freedom, freedom })
+        };
+        let both = own_if_unlike(squares, freedom, self.common).unwrap_or(Scatter {
+            factor: (squares + self.common.factor * self.common.freedom) / (freedom + self.common.freedom),
+            freedom: freedom + self.common.freedom,
+        });
+        let scatters = fits.map(|(_, squares, freedom)| own_if_unlike(squares, freedom, both).unwrap_or(both));
+        self.compare(table, Pooled { cost: fits.map(|fit| fit.0), quantum: reading.quantum }, scatters)
+    }
+
+    /// A t-test on the square roots of the two costs, and never surer than the counts allow.
+    fn compare(&self, table: &Table, pooled: Pooled, scatters: [Scatter; 2]) -> Test {
+        let Pooled { cost, quantum } = pooled;
+        let replicates_hosts = matches!(table.evidence, Evidence::Hosts | Evidence::Processes);
+        // Variances of a side's mean, divided by the mean.
+        let measured = |side: usize, cost: f64| {
+            let weights = table.side(side).map(|(_, column)| 1.0 / (quantum / column.scale + self.dispersion * cost));
+            scatters[side].factor / weights.sum::<f64>()
+        };
+        let assumed = |side: usize, cost: f64| {
+            if replicates_hosts { 0.0 } else { ASSUMED_HOST_SPREAD.powi(2) * cost / table.hosts[side] as f64 }
+        };
+        let if_unchanged = (cost[BASE] * table.exposure[BASE] + cost[HEAD] * table.exposure[HEAD])
+            / (table.exposure[BASE] + table.exposure[HEAD]);
+        let (mut seen, mut all, mut of_change) = (0.0, 0.0, 0.0);
+        for side in [BASE, HEAD] {
+            let wary = cost[side].max(if_unchanged);
+            seen += measured(side, wary);
+            all += measured(side, wary) + assumed(side, wary);
+            of_change += cost[side] * (measured(side, cost[side]) + assumed(side, cost[side]));
+        }
+        let freedom = scatters[BASE].freedom.min(scatters[HEAD].freedom);
+        let freedom = (freedom * (all / seen).powi(2)).min(freedom.max(30.0));
+        let t = 2.0 * (cost[HEAD].sqrt() - cost[BASE].sqrt()) / all.sqrt();
+        let p = t_tail(t, freedom).max(erfc((deviance(table, pooled) / 2.0).sqrt()));
+        Test { cost, p, error: of_change.sqrt(), freedom }
+    }
+
+    /// The least rise that would reach `p` in a function of ordinary noise that costs `base`.
+    pub(super) fn smallest_rise(&self, table: &Table, base: f64, quantum: f64, p: f64) -> Option<f64> {
+        let freedom = match table.evidence {
+            Evidence::None => f64::from(u16::MAX),
+            _ => self.common.freedom + table.columns.len() as f64 - 2.0,
+        };
+        let scatters = [Scatter { freedom, ..self.common }; 2];
+        least_where(1e-9, 1.0, |rise| {
+            self.compare(table, Pooled { cost: [base, base + rise], quantum }, scatters).p <= p
+        })
+    }
+}

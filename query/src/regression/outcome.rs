@@ -1,0 +1,136 @@
+//! What [`judge`](super::judge) answers.
+
+/// The name of a finding that no function explains.
+pub const WHOLE_SERVICE: &str = "(whole service)";
+
+/// In the order that findings are listed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Regression,
+    OutlierHost,
+    Improvement,
+    CostShift,
+}
+
+impl Verdict {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Regression => "regression",
+            Self::OutlierHost => "outlier_host",
+            Self::Improvement => "improvement",
+            Self::CostShift => "cost_shift",
+        }
+    }
+}
+
+/// Where a change lies, as seen from the function that is blamed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    OwnCode,
+    Callees,
+    New,
+    Gone,
+    /// The cost came from, or went to, the related function.
+    Moved,
+    /// An entry point changed in proportion with all that it calls.
+    Traffic,
+    Host,
+    Service,
+}
+
+impl Cause {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::OwnCode => "own_code",
+            Self::Callees => "callees",
+            Self::New => "new",
+            Self::Gone => "gone",
+            Self::Moved => "moved",
+            Self::Traffic => "traffic",
+            Self::Host => "host",
+            Self::Service => "service",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub name: String,
+    pub verdict: Verdict,
+    pub cause: Cause,
+    /// The share that the blamed stacks have of their own side. For an outlier: of its peers, and of the host.
+    pub base_share: f64,
+    pub head_share: f64,
+    /// The cost added at equal traffic, as a share of the base's total.
+    pub change: f64,
+    /// The 95% interval of `change`.
+    pub change_low: f64,
+    pub change_high: f64,
+    pub q_value: f64,
+    /// The call path that changed most, from the root to the function.
+    pub path: Vec<String>,
+    /// `change` in cores, over the head's hosts at the head's load.
+    pub cores: Option<f64>,
+    /// The other end of a move, the callee that changed most, or the outlying hosts.
+    pub related: Option<String>,
+}
+
+impl Finding {
+    /// The cause as a sentence.
+    pub fn explanation(&self) -> String {
+        let related = self.related.as_deref().unwrap_or("other code");
+        let (more, rose) = if self.change > 0.0 { ("more", true) } else { ("less", false) };
+        match self.cause {
+            Cause::OwnCode => format!("Its own code costs {more}."),
+            Cause::Callees => format!("What it calls costs {more}, above all {related}."),
+            Cause::New => "It is new.".into(),
+            Cause::Gone => "It is gone.".into(),
+            Cause::Moved if rose => format!("The cost came from {related}, as in a rename or an inlining."),
+            Cause::Moved => format!("The cost went to {related}, as in a rename or an inlining."),
+            Cause::Traffic => format!("All that this entry point calls changed in proportion, as with {more} traffic."),
+            Cause::Host => format!("Only on {related}."),
+            Cause::Service => format!("All functions cost {more} for {related}."),
+        }
+    }
+}
+
+/// What counts as one independent observation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Evidence {
+    Hosts,
+    Processes,
+    Windows,
+    Dumps,
+    /// Too few of any of these to learn what noise looks like.
+    None,
+}
+
+impl Evidence {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Hosts => "hosts",
+            Self::Processes => "processes",
+            Self::Windows => "windows",
+            Self::Dumps => "dumps",
+            Self::None => "none",
+        }
+    }
+}
+
+/// How far a verdict can be trusted. Pairs are base, then head.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Context {
+    pub evidence: Evidence,
+    pub units: [usize; 2],
+    pub hosts: [usize; 2],
+    pub observations: [f64; 2],
+    pub too_little_data: bool,
+    /// The smallest share at which a new function would have been reported.
+    pub smallest_change: Option<f64>,
+    /// The smallest rise, relative to itself, at which a function with 1% of the cost would have been.
+    pub smallest_relative_change: Option<f64>,
+    /// The head's cost per host and second over the base's, apart from the findings.
+    pub load_ratio: Option<f64>,
+    /// Sentences for the reader.
+    pub notes: Vec<String>,
+}

@@ -1,0 +1,102 @@
+//! Finds hosts that spend far more in a function than their peers, and takes that out of the comparison.
+
+use super::calls::{Calls, Function, largest};
+use super::noise::{Noise, t_quantile, t_tail};
+use super::scale::median;
+use super::table::{Reading, Table};
+use super::{BASE, Cause, Evidence, Finding, HEAD, Verdict};
+
+/// An outlier costs this many times what the dearest ordinary host does,
+const GAP: f64 = 3.0;
+/// and the difference is this much of the host's usual total.
+const LEAST_EXCESS: f64 = 0.02;
+const LEAST_DEVIATIONS: f64 = 6.0;
+/// Noise in real hosts has heavy tails, so deviations are read from a t distribution.
+const TAIL_FREEDOM: f64 = 30.0;
+
+struct Outlier {
+    column: usize,
+    cost: f64,
+    usual: f64,
+    deviations: f64,
+}
+
+/// Reports the head's outliers, but not a host that stood out in the base too.
+pub(super) fn set_aside(table: &mut Table, calls: &Calls, noise: &Noise) -> Vec<(Finding, Vec<usize>)> {
+    if table.evidence != Evidence::Hosts {
+        return Vec::new();
+    }
+    let least_scale = table.columns.iter().map(|column| column.scale).fold(f64::MAX, f64::min);
+    let mut findings = Vec::new();
+    for function in calls.functions() {
+        let stacks = calls.ending_in(function);
+        if table.sums(stacks).iter().sum::<f64>() < LEAST_EXCESS * least_scale {
+            continue;
+        }
+        let reading = table.read(stacks);
+        let [base, head] = [BASE, HEAD].map(|side| among(table, &reading, noise, side));
+        let host = |outlier: &Outlier| &table.columns[outlier.column].host;
+        let news: Vec<&Outlier> = head.iter().filter(|it| base.iter().all(|old| host(old) != host(it))).collect();
+        findings.extend(describe(table, calls, noise, function, &news));
+        for outlier in base.iter().chain(&head) {
+            table.damp(stacks, outlier.column, outlier.usual / outlier.cost);
+        }
+    }
+    findings
+}
+
+/// At most a fifth of a side's hosts can be outliers: more are a pattern.
+fn among(table: &Table, reading: &Reading, noise: &Noise, side: usize) -> Vec<Outlier> {
+    let costs_of = |side| table.side(side).map(|(at, column)| (at, reading.values[at] / column.scale));
+    let mut costs: Vec<(usize, f64)> = costs_of(side).collect();
+    costs.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let most = (costs.len() / 5).max(1).min(costs.len() - 1);
+    // Of two hosts, the dear one is the odd one only if the other side agrees with the cheap one.
+    let other_side = if costs.len() == 2 { median(costs_of(1 - side).map(|(_, cost)| cost).collect()) } else { 0.0 };
+    let split = |count: usize| {
+        let ordinary = costs[count].1.max(other_side);
+        let usual = median(costs[count..].iter().map(|(_, cost)| *cost).collect());
+        let outlier = |&(column, cost): &(usize, f64)| {
+            let variance = noise.root_variance(cost, reading.quantum, table.columns[column].scale);
+            let deviations = (cost.sqrt() - ordinary.sqrt()) / variance.sqrt();
+            let stands_out = cost > GAP * ordinary && cost - ordinary > LEAST_EXCESS && deviations > LEAST_DEVIATIONS;
+            stands_out.then_some(Outlier { column, cost, usual, deviations })
+        };
+        costs[..count].iter().map(outlier).collect::<Option<Vec<_>>>()
+    };
+    (1..=most).rev().find_map(split).unwrap_or_default()
+}
+
+fn describe(
+    table: &Table,
+    calls: &Calls,
+    noise: &Noise,
+    function: Function,
+    outliers: &[&Outlier],
+) -> Option<(Finding, Vec<usize>)> {
+    let worst = outliers.first()?;
+    let stacks = calls.ending_in(function);
+    let stack = *largest(stacks, |&&stack| table.pooled(&[stack]).excess())?;
+    // A function that only the sick host runs was spliced out.
+    let leaf = calls.original(stack).last().copied().unwrap_or(function);
+    let change = worst.cost - worst.usual;
+    let variance = noise.root_variance(worst.cost, table.pooled(stacks).quantum, table.columns[worst.column].scale);
+    let margin = t_quantile(TAIL_FREEDOM) * 2.0 * (worst.cost * variance).sqrt();
+    let hosts: Vec<&str> = outliers.iter().map(|outlier| table.columns[outlier.column].host.as_str()).collect();
+    let finding = Finding {
+        name: calls.name(leaf).into(),
+        verdict: Verdict::OutlierHost,
+        cause: Cause::Host,
+        base_share: worst.usual.min(1.0),
+        head_share: (worst.cost / (1.0 + change)).min(1.0),
+        change,
+        change_low: change - margin,
+        change_high: change + margin,
+        // No more than 1 / LEAST_EXCESS functions on each host are large enough to be looked at.
+        q_value: (t_tail(worst.deviations, TAIL_FREEDOM) * table.hosts[HEAD] as f64 / LEAST_EXCESS).min(1.0),
+        path: calls.path(stack, leaf),
+        cores: None,
+        related: Some(hosts.join(", ")),
+    };
+    Some((finding, vec![worst.column]))
+}

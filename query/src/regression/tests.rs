@@ -1,0 +1,352 @@
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+
+use super::calibration::fleet::{self, Path, Program};
+use super::calibration::{Shape, calibrate};
+use super::*;
+
+const SMALL: Shape = Shape { base_hosts: 12, head_hosts: 12, windows: 3, samples: 30_000.0, stacks: 480 };
+
+/// A program, and the copy of it that a test changes.
+struct Release {
+    rng: StdRng,
+    old: Program,
+    new: Program,
+}
+
+impl Release {
+    fn new() -> Self {
+        let mut rng = StdRng::seed_from_u64(7);
+        let old = Program::grow(&mut rng, SMALL.stacks);
+        Self { rng, new: old.clone(), old }
+    }
+
+    fn leaf(&self, share: f64) -> u32 {
+        self.old.leaves_near(share)[0]
+    }
+
+    fn named(&self, name: &str) -> u32 {
+        self.new.names.iter().position(|it| it == name).unwrap() as u32
+    }
+
+    fn name(&self, function: u32) -> &str {
+        &self.new.names[function as usize]
+    }
+
+    /// Gives `caller` a callee in both releases.
+    fn add_callee(&mut self, caller: u32, name: &str, share: f64) -> u32 {
+        self.old.add(name.into());
+        let callee = self.new.add(name.into());
+        let mut path = self.old.path_to(caller).unwrap();
+        path.frames.push(callee);
+        path.share = share;
+        self.old.paths.push(path.clone());
+        self.new.paths.push(path);
+        callee
+    }
+
+    fn profile(&mut self, shape: Shape) -> Comparison {
+        fleet::profile(&mut self.rng, shape, &self.old, &self.new, None)
+    }
+
+    fn judge(&mut self) -> Judgement {
+        judge(&self.profile(SMALL), &Options::default())
+    }
+}
+
+fn summary(judgement: &Judgement) -> Vec<(&str, Verdict, Cause)> {
+    judgement.findings.iter().map(|it| (it.name.as_str(), it.verdict, it.cause)).collect()
+}
+
+fn cells(side: &mut Side) -> impl Iterator<Item = &mut Cell> {
+    side.units.iter_mut().flat_map(|unit| &mut unit.cells)
+}
+
+#[test]
+fn more_traffic_is_no_finding_but_is_mentioned() {
+    let judgement = Release::new().judge();
+    assert_eq!(summary(&judgement), []);
+    assert_eq!((judgement.context.evidence, judgement.context.too_little_data), (Evidence::Hosts, false));
+    assert!(judgement.context.notes.iter().any(|note| note.contains("more busy")), "{:?}", judgement.context.notes);
+}
+
+#[test]
+fn a_slower_function_is_blamed_once_with_its_size_path_and_cores() {
+    let mut release = Release::new();
+    let slow = release.leaf(0.004);
+    release.new.slow_down(0.02, |path| path.ends_in(slow));
+    let judgement = release.judge();
+    assert_eq!(summary(&judgement), [(release.name(slow), Verdict::Regression, Cause::OwnCode)]);
+    let finding = &judgement.findings[0];
+    assert!((finding.change_low..finding.change_high).contains(&0.02) && finding.change_low > 0.016, "{finding:?}");
+    assert_eq!((finding.path[0].as_str(), finding.path.last()), ("server.Layer0.run", Some(&finding.name)));
+    // 12 hosts of 39,000 samples a minute, at 10 ms each, are 78 cores.
+    assert!((finding.cores.unwrap() / (78.0 * 0.02) - 1.0).abs() < 0.2, "{finding:?}");
+}
+
+#[test]
+fn a_faster_function_is_an_improvement() {
+    let mut release = Release::new();
+    let fast = release.leaf(0.01);
+    release.new.slow_down(-0.7 * release.old.share(|path| path.ends_in(fast)), |path| path.ends_in(fast));
+    assert_eq!(summary(&release.judge()), [(release.name(fast), Verdict::Improvement, Cause::OwnCode)]);
+}
+
+#[test]
+fn a_caller_is_blamed_for_what_it_adds_to_shared_code() {
+    for callees in [1, 3, 40] {
+        let mut release = Release::new();
+        let caller = release.leaf(0.001);
+        release.new.call_libraries(&release.old.path_to(caller).unwrap(), callees, 0.02);
+        assert_eq!(
+            summary(&release.judge()),
+            [(release.name(caller), Verdict::Regression, Cause::Callees)],
+            "{callees}"
+        );
+    }
+}
+
+#[test]
+fn shared_code_that_is_slower_everywhere_is_blamed_itself() {
+    let mut release = Release::new();
+    let library = release.named("lib.Util0.call");
+    release.new.slow_down(0.03, |path| path.ends_in(library));
+    assert_eq!(summary(&release.judge()), [("lib.Util0.call", Verdict::Regression, Cause::OwnCode)]);
+}
+
+#[test]
+fn a_new_function_is_a_regression_even_if_it_only_calls_libraries() {
+    let mut release = Release::new();
+    let mut path = release.old.path_to(release.leaf(0.001)).unwrap();
+    path.frames.extend([release.new.add("app.Audit.enter".into()), release.new.add("app.Audit.record".into())]);
+    release.new.call_libraries(&path, 10, 0.002);
+    assert_eq!(summary(&release.judge()), [("app.Audit.record", Verdict::Regression, Cause::New)]);
+}
+
+#[test]
+fn a_rename_is_a_cost_shift_that_hides_no_regression_below_it() {
+    let mut release = Release::new();
+    let renamed = release.leaf(0.005);
+    let slow = release.add_callee(renamed, "app.Inner.run", 0.002);
+    release.new.slow_down(0.01, |path| path.ends_in(slow));
+    let new_name = release.new.rename(renamed);
+    let judgement = release.judge();
+    let expected = [
+        ("app.Inner.run", Verdict::Regression, Cause::OwnCode),
+        (release.name(new_name), Verdict::CostShift, Cause::Moved),
+    ];
+    assert_eq!(summary(&judgement), expected);
+    assert_eq!(judgement.findings[1].related.as_deref(), Some(release.name(renamed)));
+}
+
+#[test]
+fn a_function_that_is_renamed_and_slower_is_a_regression_by_the_difference() {
+    let mut release = Release::new();
+    let function = release.add_callee(release.leaf(0.001), "app.Inner.run", 0.005);
+    release.new.slow_down(0.005, |path| path.ends_in(function));
+    release.new.rename(function);
+    let finding = &release.judge().findings[0];
+    assert_eq!((finding.name.as_str(), finding.verdict), ("app.Inner.runV2", Verdict::Regression));
+    assert!((finding.change - 0.005).abs() < 0.001, "{finding:?}");
+}
+
+#[test]
+fn renaming_a_whole_package_is_only_cost_shifts() {
+    let mut release = Release::new();
+    for function in 0..release.old.names.len() {
+        if release.old.names[function].starts_with("app.api0.") {
+            release.new.rename(function as u32);
+        }
+    }
+    let judgement = release.judge();
+    assert!(matches!(summary(&judgement)[..], [(_, Verdict::CostShift, _)]), "{:?}", summary(&judgement));
+}
+
+#[test]
+fn inlining_and_its_reverse_are_cost_shifts() {
+    for inlined_part in [1.0, 0.8] {
+        let mut release = Release::new();
+        let caller = release.leaf(0.002);
+        let callee = release.add_callee(caller, "app.Small.get", 0.01);
+        let mut merged: Path = release.new.path_to(callee).unwrap();
+        release.new.slow_down(-0.01 * inlined_part, |path| path.ends_in(callee));
+        merged.frames.pop();
+        merged.share *= inlined_part;
+        release.new.paths.push(merged);
+        let mut input = release.profile(SMALL);
+        for _ in 0..2 {
+            let judgement = judge(&input, &Options::default());
+            let found = summary(&judgement);
+            assert!(matches!(found[..], [(_, Verdict::CostShift, Cause::Moved)]), "{inlined_part}: {found:?}");
+            std::mem::swap(&mut input.base, &mut input.head);
+        }
+    }
+}
+
+#[test]
+fn traffic_to_one_endpoint_is_a_shift_unless_the_work_was_the_same() {
+    let mut release = Release::new();
+    release.new.slow_down(release.old.share(|path| path.endpoint == 2), |path| path.endpoint == 2);
+    let input = release.profile(SMALL);
+    let handler = "app.api2.Controller.handle";
+    assert_eq!(summary(&judge(&input, &Options::default())), [(handler, Verdict::CostShift, Cause::Traffic)]);
+    let stated = Options { traffic: Some(fleet::HEAD_LOAD), ..Options::default() };
+    assert_eq!(summary(&judge(&input, &stated)), [(handler, Verdict::Regression, Cause::Callees)]);
+}
+
+#[test]
+fn one_sick_host_is_an_outlier_even_in_a_canary_of_two() {
+    for head_hosts in [12, 2] {
+        let mut release = Release::new();
+        let function = release.leaf(0.001);
+        let mut sick = release.new.clone();
+        sick.slow_down(0.3, |path| path.ends_in(function));
+        let input =
+            fleet::profile(&mut release.rng, Shape { head_hosts, ..SMALL }, &release.old, &release.new, Some(&sick));
+        let judgement = judge(&input, &Options::default());
+        assert_eq!(summary(&judgement), [(release.name(function), Verdict::OutlierHost, Cause::Host)]);
+        assert_eq!(judgement.findings[0].related.as_deref(), Some("web-000"));
+    }
+}
+
+#[test]
+fn the_whole_service_is_judged_where_traffic_is_stated_or_shared() {
+    let mut release = Release::new();
+    release.new.slow_down(0.5, |_| true);
+    let mut input = release.profile(SMALL);
+    let slower = [(WHOLE_SERVICE, Verdict::Regression, Cause::Service)];
+    assert_eq!(summary(&judge(&input, &Options::default())), []);
+    let judgement = judge(&input, &Options { traffic: Some(fleet::HEAD_LOAD), ..Options::default() });
+    assert_eq!(summary(&judgement), slower);
+    assert!((judgement.findings[0].change_low..judgement.findings[0].change_high).contains(&0.5));
+
+    input.head.span = input.base.span;
+    input.head.units.iter_mut().for_each(|unit| unit.host.push_str("-canary"));
+    assert_eq!(summary(&judge(&input, &Options::default())), slower);
+}
+
+#[test]
+fn few_hosts_change_the_evidence() {
+    let mut release = Release::new();
+    let slow = release.leaf(0.004);
+    release.new.slow_down(0.02, |path| path.ends_in(slow));
+    for (base_hosts, windows, evidence) in [(12, 3, Evidence::Hosts), (1, 6, Evidence::Windows), (1, 1, Evidence::None)]
+    {
+        let judgement =
+            judge(&release.profile(Shape { base_hosts, head_hosts: 1, windows, ..SMALL }), &Options::default());
+        let context = &judgement.context;
+        assert_eq!((context.evidence, context.too_little_data), (evidence, evidence == Evidence::None));
+        assert!(context.smallest_change.is_some_and(|share| share < 0.01), "{context:?}");
+        let expected = [(release.name(slow), Verdict::Regression, Cause::OwnCode)];
+        assert_eq!(summary(&judgement), expected[..usize::from(evidence != Evidence::None)]);
+    }
+}
+
+#[test]
+fn the_unit_of_measure_changes_nothing() {
+    let mut release = Release::new();
+    let slow = release.leaf(0.001);
+    release.new.slow_down(0.001, |path| path.ends_in(slow));
+    let mut input = release.profile(SMALL);
+    let in_samples = judge(&input, &Options::default());
+    assert_eq!(in_samples.findings.len(), 1);
+    for side in [&mut input.base, &mut input.head] {
+        cells(side).for_each(|cell| *cell = Cell { value: cell.value * 524_288.0, count: None, ..*cell });
+    }
+    let in_bytes = judge(&input, &Options::default());
+    assert_eq!(summary(&in_bytes), summary(&in_samples));
+    assert!((in_bytes.findings[0].q_value / in_samples.findings[0].q_value - 1.0).abs() < 1e-6);
+}
+
+/// One host's dumps: eleven threads wait in function 1 in the first `stuck` of them, and in function 2 in the rest.
+fn dumps(count: i64, stuck: i64) -> Side {
+    let cell = |stack, value| Cell { stack, value, count: Some(value) };
+    let cells = |dump| vec![cell(u32::from(dump >= stuck), 11.0), cell(2, 4.0)];
+    Side {
+        units: (0..count).map(|dump| Unit { time: Some(dump), cells: cells(dump), ..Unit::default() }).collect(),
+        span: None,
+    }
+}
+
+#[test]
+fn the_threads_of_one_dump_are_one_observation() {
+    let compare = |base, head| {
+        let names = ["run", "audit", "post", "idle"].map(String::from).to_vec();
+        let measure = Measure { snapshots: true, ..Measure::default() };
+        judge(
+            &Comparison {
+                names,
+                is_library: Vec::new(),
+                stacks: vec![vec![0, 1], vec![0, 2], vec![0, 3]],
+                base,
+                head,
+                measure,
+            },
+            &Options::default(),
+        )
+    };
+    let unlucky = compare(dumps(10, 2), dumps(10, 6));
+    assert_eq!((unlucky.context.evidence, unlucky.context.too_little_data), (Evidence::Dumps, true));
+    assert_eq!(summary(&unlucky), []);
+    assert_eq!(summary(&compare(dumps(60, 3), dumps(60, 50)))[0], ("audit", Verdict::Regression, Cause::OwnCode));
+}
+
+#[test]
+fn a_picture_colours_the_regression_and_greys_the_rest() {
+    let mut release = Release::new();
+    let slow = release.leaf(0.004);
+    release.new.slow_down(0.02, |path| path.ends_in(slow));
+    let input = release.profile(SMALL);
+    let sets: Vec<[u32; 1]> = (0..input.stacks.len() as u32).map(|stack| [stack]).collect();
+    let grey = judge(&input, &Options::default()).within_noise(sets.iter().map(|set| &set[..])).unwrap();
+    let coloured: Vec<_> =
+        input.stacks.iter().zip(grey).filter(|(_, grey)| !grey).map(|(stack, _)| stack.last()).collect();
+    assert!(!coloured.is_empty() && coloured.iter().all(|leaf| *leaf == Some(&slow)), "{coloured:?}");
+}
+
+#[test]
+fn no_input_panics_or_gives_a_number_that_is_not_one() {
+    let values = [0.0, -1.0, f64::NAN, f64::INFINITY, 1e-300, 0.5, 1.0, 7.0, 900.0, 1e6, 1e18];
+    for seed in 0..1500 {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let side = |rng: &mut StdRng| {
+            let favourite: Vec<_> = (0..9).map(|_| *values.choose(rng).unwrap()).collect();
+            let unit = |rng: &mut StdRng| Unit {
+                host: rng.random_range(0..8).to_string(),
+                time: Some(rng.random_range(0..4)),
+                seconds: values.choose(rng).copied(),
+                cells: (0..9)
+                    .map(|stack| Cell {
+                        stack,
+                        value: favourite[stack as usize] * rng.random_range(0.9..1.1),
+                        count: None,
+                    })
+                    .collect(),
+                ..Unit::default()
+            };
+            Side { units: (0..rng.random_range(0..14)).map(|_| unit(rng)).collect(), span: Some((0, 9)) }
+        };
+        let stacks = (0..8).map(|_| (0..rng.random_range(0..5)).map(|_| rng.random_range(0..9)).collect()).collect();
+        let names = (0..7).map(|number| number.to_string()).collect();
+        let input = Comparison {
+            names,
+            is_library: vec![true, false, true],
+            stacks,
+            base: side(rng),
+            head: side(rng),
+            measure: Measure::default(),
+        };
+        for finding in judge(&input, &Options::default()).findings {
+            assert!(finding.change.is_finite() && finding.q_value <= 0.01, "seed {seed}: {finding:?}");
+        }
+    }
+}
+
+#[test]
+fn calibration_is_repeatable_and_finds_the_large_rise() {
+    let rates = calibrate(SMALL, 2, 1, || ());
+    assert_eq!(rates, calibrate(SMALL, 2, 1, || ()));
+    let times = |what: &str| rates.iter().find(|rate| rate.what.contains(what)).map(|rate| (rate.times, rate.out_of));
+    assert_eq!((times("any finding"), times("+2% ")), (Some((0, 2)), Some((2, 2))));
+}

@@ -77,6 +77,7 @@ fn read_text(bytes: &mut Bytes, sink: &mut Sink) -> Result {
     });
     match whole {
         Some(read) => read(&mut text, sink)?,
+        None if let Some(fault) = unread::in_json(text.head()) => return Err(fault),
         None => scan(&mut text, all(), sink)?,
     }
     match text.too_long() {

@@ -33,3 +33,14 @@ pub(super) fn refuse(head: &[u8]) -> Result {
         None => Ok(()),
     }
 }
+
+/// Asked only of text that no format has taken.
+pub(super) fn in_json(head: &str) -> Option<Fault> {
+    let known = [
+        ("\"traceEvents\"", "a Chrome trace", "open it in speedscope and export it, or record with node --cpu-prof"),
+        ("\"selfSize\"", "a V8 heap profile", "open it in speedscope and export it"),
+        ("\"node_fields\"", "a V8 heap snapshot", "open it in the Memory panel of Chrome's developer tools"),
+    ];
+    let start = head.trim_start().strip_prefix('{')?;
+    known.into_iter().find(|(key, ..)| start.contains(key)).map(|(_, what, advice)| Fault::Unsupported { what, advice })
+}

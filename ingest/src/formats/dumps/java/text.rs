@@ -60,7 +60,7 @@ const FILLER: &[&str] = &[
 fn find_start(text: &str) -> Option<usize> {
     static START: LazyLock<Regex> = LazyLock::new(|| {
         pattern(&format!(
-            r#"{HOTSPOT_BANNER}|{JROCKIT_BANNER}|".*" (?:#\d+ |daemon |prio=\d|os_prio=\d|[Ii]d=\d|- Thread t@)"#
+            r#"{HOTSPOT_BANNER}|{JROCKIT_BANNER}|".*" (?:#\d+ |daemon |prio=\d|os_prio=\d|[Ii]d=\d|- Thread t@)|#\d+ ".*"(?: [A-Z_]+ [0-9]| virtual|$)"#
         ))
     });
     // Tagged lines are a javacore's.

@@ -9,6 +9,13 @@ pub enum StoreError {
     Access { action: &'static str, path: String, cause: String },
     #[error("{path} in the store is damaged: {cause}")]
     Damaged { path: String, cause: String },
+    /// The snapshot is older than the grace period. Take a new one.
+    #[error("{path} was replaced while it was being read; try again, or give upkeep a longer grace period")]
+    Removed { path: String },
+    #[error(
+        "the store overwrote an object on a put-if-absent, so commits could be lost; use one that honours If-None-Match"
+    )]
+    NoPutIfAbsent,
     #[error("the store needs a {role} of format version {needed}, but this build has version {have}; upgrade tepui")]
     TooNew { role: &'static str, needed: u32, have: u32 },
     /// Nothing was committed. Reload and rebuild; never propose the same again.
@@ -27,6 +34,11 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    /// Nothing is wrong but the order of events: start again from a new snapshot.
+    pub fn is_conflict(&self) -> bool {
+        matches!(self, Self::Refused(_) | Self::Contended { .. } | Self::Removed { .. })
+    }
+
     pub(crate) fn damaged(path: &str, cause: impl ToString) -> Self {
         Self::Damaged { path: path.into(), cause: cause.to_string() }
     }

@@ -7,15 +7,21 @@ mod block;
 mod commit;
 mod dedup;
 mod error;
+mod export;
+mod garbage;
 mod named;
 mod objects;
 mod read;
+mod rollup;
 mod store;
 #[cfg(test)]
 mod tests;
+mod verify;
 
 pub use block::{BlockBuilder, BlockId, BlockMeta, FileMeta, SampleFile, SampleRow, ServiceSpan, StoredSeries, WINDOW};
 pub use commit::{LogPartition, OffsetRange, Proposal, Refusal, Snapshot};
 pub use dedup::RecordKey;
 pub use error::StoreError;
+pub use rollup::{Detail, Rollup, Step};
 pub use store::Store;
+pub use verify::{Damage, Verified};

@@ -4,17 +4,24 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path as FilePath, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::aws::AmazonS3Builder;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use tepui_schemas::failpoint;
+use tokio::sync::OnceCell;
 use uuid::Uuid;
 
 use crate::StoreError;
+
+pub(crate) const PROBES: &str = "probes";
+const S3_RETRIES: usize = 5;
+const S3_RETRY_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Put {
@@ -27,6 +34,9 @@ pub(crate) struct Objects {
     store: Arc<dyn ObjectStore>,
     /// Set for a local folder, where we write files ourselves because `object_store` never syncs them.
     folder: Option<PathBuf>,
+    /// How another program would name the store.
+    root: Option<String>,
+    honours_put_if_absent: OnceCell<()>,
 }
 
 fn access(action: &'static str, path: &str, cause: impl ToString) -> StoreError {
@@ -39,14 +49,14 @@ fn parse(path: &str) -> Result<Path, StoreError> {
 
 impl Objects {
     pub(crate) fn over(store: Arc<dyn ObjectStore>) -> Self {
-        Self { store, folder: None }
+        Self { store, folder: None, root: None, honours_put_if_absent: OnceCell::new() }
     }
 
     /// `location` is a folder or `s3://bucket/prefix`.
-    pub(crate) fn at(location: &str, create: bool) -> Result<Self, StoreError> {
+    pub(crate) fn at(location: &str, create: bool, s3_options: &[(&str, &str)]) -> Result<Self, StoreError> {
         let opened = match location.split_once("://") {
             None => Self::in_folder(FilePath::new(location), create),
-            Some(("s3", rest)) => Self::in_bucket(rest),
+            Some(("s3", rest)) => Self::in_bucket(rest, s3_options),
             Some((scheme, _)) => Err(format!("{scheme}:// is not supported; give a folder or s3://").into()),
         };
         opened.map_err(|cause| StoreError::Open { location: location.into(), cause: cause.to_string() })
@@ -57,17 +67,47 @@ impl Objects {
             create_folder(&std::path::absolute(folder)?)?;
         }
         let folder = folder.canonicalize()?;
-        Ok(Self { store: Arc::new(LocalFileSystem::new_with_prefix(&folder)?), folder: Some(folder) })
+        let files = LocalFileSystem::new_with_prefix(&folder)?.with_automatic_cleanup(true);
+        Ok(Self { root: Some(folder.display().to_string()), folder: Some(folder), ..Self::over(Arc::new(files)) })
     }
 
-    fn in_bucket(bucket_and_prefix: &str) -> Result<Self, Box<dyn std::error::Error>> {
+    fn in_bucket(bucket_and_prefix: &str, options: &[(&str, &str)]) -> Result<Self, Box<dyn std::error::Error>> {
         let (bucket, prefix) = bucket_and_prefix.split_once('/').unwrap_or((bucket_and_prefix, ""));
-        let bucket = AmazonS3Builder::from_env().with_bucket_name(bucket).build()?;
-        Ok(Self::over(Arc::new(PrefixStore::new(bucket, Path::parse(prefix)?))))
+        let retry = RetryConfig { max_retries: S3_RETRIES, retry_timeout: S3_RETRY_TIMEOUT, ..RetryConfig::default() };
+        let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
+        for (name, value) in options {
+            builder = builder.with_config(name.parse()?, *value);
+        }
+        let root = Some(format!("s3://{}", bucket_and_prefix.trim_end_matches('/')));
+        Ok(Self { root, ..Self::over(Arc::new(PrefixStore::new(builder.build()?, Path::parse(prefix)?))) })
+    }
+
+    pub(crate) fn root(&self) -> Option<&str> {
+        self.root.as_deref()
+    }
+
+    /// Some S3 servers accept `If-None-Match` and ignore it. Asks only until it has had a good answer.
+    pub(crate) async fn check_put_if_absent(&self) -> Result<(), StoreError> {
+        let probe = async || {
+            if self.folder.is_some() {
+                return Ok(());
+            }
+            let path = format!("{PROBES}/{}.draft", Uuid::new_v4().simple());
+            self.put_unhindered(&path, Bytes::from_static(b"first"), Put::Replace).await?;
+            let overwrote = self.put_unhindered(&path, Bytes::from_static(b"second"), Put::IfAbsent).await?;
+            if let Err(error) = self.delete(&path).await {
+                tracing::warn!(%error, "left a probe behind; upkeep needs the right to delete");
+            }
+            if overwrote { Err(StoreError::NoPutIfAbsent) } else { Ok(()) }
+        };
+        self.honours_put_if_absent.get_or_try_init(probe).await.copied()
     }
 
     pub(crate) async fn get(&self, path: &str) -> Result<Option<Bytes>, StoreError> {
         let location = parse(path)?;
+        if failpoint::fires("store.get.error") {
+            return Err(access("read", path, "injected fault"));
+        }
         match async { self.store.get(&location).await?.bytes().await }.await {
             Ok(bytes) => Ok(Some(bytes)),
             Err(object_store::Error::NotFound { .. }) => Ok(None),
@@ -77,6 +117,17 @@ impl Objects {
 
     /// False if the store says that the path is taken. After an error the put may still have landed.
     pub(crate) async fn put(&self, path: &str, bytes: Bytes, put: Put) -> Result<bool, StoreError> {
+        if failpoint::fires("store.put.error") {
+            return Err(access("write", path, "injected fault"));
+        }
+        if put == Put::IfAbsent && failpoint::fires("store.put.false_exists") {
+            return Ok(false);
+        }
+        let outcome = self.put_unhindered(path, bytes, put).await;
+        if failpoint::fires("store.put.false_error") { Err(access("write", path, "injected fault")) } else { outcome }
+    }
+
+    async fn put_unhindered(&self, path: &str, bytes: Bytes, put: Put) -> Result<bool, StoreError> {
         let location = parse(path)?;
         if let Some(folder) = &self.folder {
             let file = folder.join(location.as_ref());
@@ -98,6 +149,20 @@ impl Objects {
         }
     }
 
+    /// In as few requests as the store allows.
+    pub(crate) async fn delete_all(&self, paths: Vec<String>) -> Result<(), StoreError> {
+        let Some(first) = paths.first() else { return Ok(()) };
+        let locations = paths.iter().map(|path| parse(path).map(Ok)).collect::<Result<Vec<_>, _>>()?;
+        let mut outcomes = self.store.delete_stream(stream::iter(locations).boxed());
+        while let Some(outcome) = outcomes.next().await {
+            match outcome {
+                Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
+                Err(cause) => return Err(access("delete the files from", first, cause)),
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) async fn list(&self, prefix: &str) -> Result<Vec<ObjectMeta>, StoreError> {
         self.store.list(Some(&parse(prefix)?)).try_collect().await.map_err(|cause| access("list", prefix, cause))
     }
@@ -106,11 +171,16 @@ impl Objects {
 /// The file gets its name only once its bytes are on disk, so no crash leaves it half written.
 fn write_file(file: &FilePath, bytes: &[u8], put: Put) -> io::Result<bool> {
     let folder = file.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    create_folder(folder)?;
     let draft = folder.join(format!("{}.draft", Uuid::new_v4().simple()));
-    let named = File::create_new(&draft).and_then(|mut open| {
+    let create = || create_folder(folder).and_then(|()| File::create_new(&draft));
+    // Deleting the last file of a folder deletes the folder, perhaps just as we make it.
+    let named = create().or_else(|_| create()).or_else(|_| create()).and_then(|mut open| {
         open.write_all(bytes)?;
+        if failpoint::fires("store.full") {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
         open.sync_all()?;
+        failpoint::crash("crash.store.drafted");
         if put == Put::IfAbsent { fs::hard_link(&draft, file) } else { fs::rename(&draft, file) }
     });
     // A draft that cannot be removed is an orphan like any other.

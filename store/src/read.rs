@@ -85,7 +85,14 @@ impl Store {
     pub(crate) async fn read_file(&self, block: &BlockMeta, table: Table) -> Result<Bytes, StoreError> {
         let path = block.path(table);
         let want = block.files.get(&table).ok_or_else(|| StoreError::damaged(&path, "its commit does not list it"))?;
-        let bytes = self.objects.get(&path).await?.ok_or_else(|| StoreError::damaged(&path, "it is missing"))?;
+        let Some(bytes) = self.objects.get(&path).await? else {
+            let is_live = self.snapshot().await?.is_live(block.id);
+            return Err(if is_live {
+                StoreError::damaged(&path, "it is missing")
+            } else {
+                StoreError::Removed { path }
+            });
+        };
         if bytes.len() as u64 != want.bytes {
             return Err(StoreError::damaged(&path, format!("it has {} bytes, not {}", bytes.len(), want.bytes)));
         }

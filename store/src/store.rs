@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use futures::future::try_join_all;
+use futures::future::join_all;
 use object_store::ObjectStore;
 use object_store::memory::InMemory;
+use tepui_schemas::failpoint;
 
 use crate::commit::CommitLog;
 use crate::objects::{Objects, Put};
@@ -27,12 +28,20 @@ impl Store {
 
     /// Opens a folder that exists, or `s3://bucket/prefix` with the usual `AWS_*` variables.
     pub async fn open(location: &str) -> Result<Self, StoreError> {
-        Self::new(Objects::at(location, false)?).loaded().await
+        Self::new(Objects::at(location, false, &[])?).loaded().await
     }
 
-    /// As [`Store::open`], for a writer: a folder that is missing is made.
+    /// As [`Store::open`], for a writer: a folder that is missing is made, and a bucket must prove
+    /// that it honours put-if-absent.
     pub async fn create(location: &str) -> Result<Self, StoreError> {
-        Self::new(Objects::at(location, true)?).loaded().await
+        Self::create_with(location, &[]).await
+    }
+
+    /// As [`Store::create`], with S3 settings such as `aws_endpoint` that win over the variables.
+    pub async fn create_with(location: &str, s3_options: &[(&str, &str)]) -> Result<Self, StoreError> {
+        let store = Self::new(Objects::at(location, true, s3_options)?).loaded().await?;
+        store.objects.check_put_if_absent().await?;
+        Ok(store)
     }
 
     pub fn in_memory() -> Self {
@@ -59,17 +68,23 @@ impl Store {
         let (meta, files) = tokio::task::spawn_blocking(|| builder.finish()).await??;
         let puts = files.into_iter().map(|(table, bytes)| {
             let path = meta.path(table);
-            async move { self.objects.put(&path, bytes, Put::Replace).await }
+            async move {
+                self.objects.put(&path, bytes, Put::Replace).await.map(|_| failpoint::crash("crash.store.file_written"))
+            }
         });
-        try_join_all(puts).await?;
+        // Without this, retries on a disk that is nearly full would finish filling it.
+        if let Some(error) = join_all(puts).await.into_iter().find_map(Result::err) {
+            self.discard_block(&meta).await;
+            return Err(error);
+        }
         Ok(meta)
     }
 
     /// Deletes the files of a block that is known to be in no commit.
-    pub async fn discard_block(&self, block: &BlockMeta) -> Result<(), StoreError> {
-        for table in block.files.keys() {
-            self.objects.delete(&block.path(*table)).await?;
+    pub(crate) async fn discard_block(&self, block: &BlockMeta) {
+        if let Err(error) = self.objects.delete_all(block.files.keys().map(|&table| block.path(table)).collect()).await
+        {
+            tracing::warn!(%error, "left a block for the orphan sweep");
         }
-        Ok(())
     }
 }

@@ -1,4 +1,5 @@
 use std::fs;
+use std::sync::Arc;
 
 use tepui_schemas::{
     Frame, FrameKind, Part, Profile, ProfileId, Sample, Selector, Series, SeriesKey, Stack, Table, Thread, TimeRange,
@@ -143,7 +144,9 @@ async fn a_block_that_was_removed_fences_whoever_relied_on_it() {
     let removal = Proposal { remove: vec![id], ..Proposal::default() };
     store.commit(&basis, &removal).await.unwrap();
     assert_eq!(refusal(store.commit(&basis, &removal).await), Refusal::NotLive(id));
-    let derived = Proposal { derived_from: vec![id], ..Proposal::default() };
+    let block = Arc::new(store.write_block(BlockBuilder::for_rollup()).await.unwrap());
+    let rollups = vec![Rollup { step: Step::Hour, covers: vec![id], range: TimeRange::ALL, block }];
+    let derived = Proposal { rollups, ..Proposal::default() };
     assert_eq!(refusal(store.commit(&basis, &derived).await), Refusal::NotLive(id));
 }
 

@@ -23,9 +23,20 @@ pub struct BlockBuilder {
     flat: BTreeMap<Table, Vec<RecordBatch>>,
     services: BTreeMap<String, ServiceSpan>,
     labels: LabelSummary,
+    first_stored: Option<Timestamp>,
+    is_rollup: bool,
 }
 
 impl BlockBuilder {
+    pub fn for_rollup() -> Self {
+        Self { is_rollup: true, ..Self::default() }
+    }
+
+    /// For rows that come from other blocks.
+    pub fn first_stored(self, first_stored: Option<Timestamp>) -> Self {
+        Self { first_stored, ..self }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.services.is_empty()
     }
@@ -100,10 +111,26 @@ impl BlockBuilder {
         for (table, batches) in self.samples.finish().map_err(StoreError::encode)?.into_iter().chain(self.flat) {
             let bytes = parquet::encode(table, &batches).map_err(StoreError::encode)?;
             let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
-            files.insert(table, FileMeta { rows, bytes: bytes.len() as u64, checksum: checksum(&bytes) });
+            let decoded_bytes = decoded_bytes(table, &batches);
+            files
+                .insert(table, FileMeta { rows, bytes: bytes.len() as u64, decoded_bytes, checksum: checksum(&bytes) });
             encoded.push((table, bytes));
         }
-        let folder = folder_for(&self.services);
-        Ok((BlockMeta { id: BlockId::new(), folder, files, services: self.services, labels: self.labels }, encoded))
+        let (id, services, labels) = (BlockId::new(), self.services, self.labels);
+        let folder = [if self.is_rollup { "rollups/" } else { "" }, &folder_for(&services)].concat();
+        let first_stored = self.first_stored.unwrap_or(id.time());
+        Ok((BlockMeta { id, folder, first_stored, files, services, labels }, encoded))
     }
+}
+
+fn decoded_bytes(table: Table, batches: &[RecordBatch]) -> u64 {
+    // The rows of these tables are read into objects of their own, not left in columns.
+    let per_row = match table {
+        Table::Series => 1_024,
+        Table::Stacks | Table::Frames => 64,
+        _ => 0,
+    };
+    let columns = batches.iter().flat_map(RecordBatch::columns);
+    let in_columns: usize = columns.map(|column| column.to_data().get_slice_memory_size().unwrap_or(0)).sum();
+    (in_columns + batches.iter().map(RecordBatch::num_rows).sum::<usize>() * per_row) as u64
 }

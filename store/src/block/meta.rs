@@ -5,7 +5,7 @@ use std::fmt;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
-use tepui_schemas::{Key, Matcher, Selector, Table, TimeRange};
+use tepui_schemas::{Key, Matcher, Selector, Table, TimeRange, Timestamp};
 use twox_hash::XxHash3_64;
 use uuid::Uuid;
 
@@ -13,6 +13,7 @@ const MAX_SUMMARY_NAMES: usize = 32;
 const MAX_SUMMARY_VALUES: usize = 32;
 const MAX_SUMMARY_VALUE_BYTES: usize = 128;
 const MAX_FOLDER_BYTES: usize = 200;
+const SHARED: &str = "shared";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// Sorts by the time at which the block was made.
@@ -22,6 +23,16 @@ pub struct BlockId(Uuid);
 impl BlockId {
     pub(crate) fn new() -> Self {
         Self(Uuid::now_v7())
+    }
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        Uuid::try_parse(text).ok().map(Self)
+    }
+
+    /// When the block was made, to the millisecond.
+    pub fn time(self) -> Timestamp {
+        let Some((seconds, nanos)) = self.0.get_timestamp().map(|time| time.to_unix()) else { return Timestamp::MAX };
+        Timestamp::from_seconds(seconds.cast_signed()).plus_micros((nanos / 1_000).into())
     }
 }
 
@@ -35,6 +46,8 @@ impl fmt::Display for BlockId {
 pub struct FileMeta {
     pub rows: u64,
     pub bytes: u64,
+    /// Roughly the memory that its rows take.
+    pub decoded_bytes: u64,
     /// XXH3-64 of the whole file, in hex.
     pub checksum: String,
 }
@@ -97,8 +110,10 @@ impl LabelSummary {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BlockMeta {
     pub id: BlockId,
-    /// `service=S/date=D`, or `shared` for a block of several services or dates.
+    /// `service=S/date=D`, or `shared` for a block of several services or dates. A rollup's starts with `rollups/`.
     pub folder: String,
+    /// When the oldest of its rows reached the store.
+    pub first_stored: Timestamp,
     pub files: BTreeMap<Table, FileMeta>,
     pub services: BTreeMap<String, ServiceSpan>,
     pub(crate) labels: LabelSummary,
@@ -107,7 +122,16 @@ pub struct BlockMeta {
 impl BlockMeta {
     /// Where `table`'s file is, from the root of the store.
     pub fn path(&self, table: Table) -> String {
-        format!("{table}/{}/{}.parquet", self.folder, self.id)
+        file_path(table, &self.folder, self.id)
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.folder == SHARED
+    }
+
+    /// Holds the time of each of its rows.
+    pub fn range(&self) -> TimeRange {
+        self.services.values().map(|span| span.range).reduce(TimeRange::span).unwrap_or(TimeRange::ALL)
     }
 
     pub fn bytes(&self) -> u64 {
@@ -127,13 +151,17 @@ impl BlockMeta {
     }
 }
 
+pub(crate) fn file_path(table: Table, folder: &str, block: BlockId) -> String {
+    format!("{table}/{folder}/{block}.parquet")
+}
+
 pub(super) fn folder_for(services: &BTreeMap<String, ServiceSpan>) -> String {
     let Some((service, span)) = services.first_key_value().filter(|_| services.len() == 1) else {
-        return "shared".into();
+        return SHARED.into();
     };
     let date = span.range.from.date();
     if date != span.range.to.plus_micros(-1).date() {
-        return "shared".into();
+        return SHARED.into();
     }
     let mut name = utf8_percent_encode(service, ESCAPED).to_string();
     if name.len() > MAX_FOLDER_BYTES {

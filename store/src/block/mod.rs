@@ -10,8 +10,8 @@ mod series;
 
 pub use builder::{BlockBuilder, WINDOW};
 pub(crate) use dictionary::decode_stacks;
-pub(crate) use meta::checksum;
 pub use meta::{BlockId, BlockMeta, FileMeta, ServiceSpan};
+pub(crate) use meta::{checksum, file_path};
 pub use sample_file::{SampleFile, SampleRow};
 pub use series::StoredSeries;
 pub(crate) use series::decode_series;

@@ -3,24 +3,26 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use tepui_schemas::failpoint;
 use tokio::sync::Mutex;
 
-use super::sealed::{seal, unseal};
+use super::sealed::unseal;
 use super::{Commit, Snapshot};
 use crate::StoreError;
 use crate::objects::{Objects, Put};
 
 const COMMITS_PER_CHECKPOINT: u64 = 50;
-/// Replaced in place. Two writers may leave the older of theirs, which only means more commits to read.
-const CHECKPOINT: &str = "commits/checkpoint.json";
+/// Each further load means that clean-up overtook the last.
+const MAX_LOADS: u32 = 3;
+pub(super) const COMMITS: &str = "commits";
 
-fn commit_path(version: u64) -> String {
-    format!("commits/{version:020}.json")
+pub(super) fn commit_path(version: u64) -> String {
+    format!("{COMMITS}/{version:020}.json")
 }
 
 #[derive(Debug)]
 pub(crate) struct CommitLog {
-    objects: Arc<Objects>,
+    pub(super) objects: Arc<Objects>,
     newest: Mutex<Option<Arc<Snapshot>>>,
 }
 
@@ -29,6 +31,8 @@ pub(super) enum Append {
     Written,
     /// Another commit has the number.
     Taken,
+    /// Clean-up has passed the number. The commit may have counted before that, or may be ignored.
+    Retired,
     /// The number is still free, though the put may yet land.
     Failed(String),
 }
@@ -40,17 +44,23 @@ impl CommitLog {
 
     pub(crate) async fn refresh(&self) -> Result<Arc<Snapshot>, StoreError> {
         let mut newest = self.newest.lock().await;
-        let mut snapshot = match newest.clone() {
-            Some(known) => known,
-            None => Arc::new(self.checkpoint().await?),
-        };
-        while let Some(commit) = self.read(snapshot.version() + 1).await? {
-            Arc::make_mut(&mut snapshot).apply(commit);
+        let (mut known, mut first) = (newest.clone(), 0);
+        for _ in 0..MAX_LOADS {
+            let is_opening = known.is_none();
+            let mut snapshot = match known.take() {
+                Some(known) => known,
+                None => Arc::new(self.newest_checkpoint().await?),
+            };
+            first = snapshot.version() + 1;
+            while let Some(commit) = self.read(snapshot.version() + 1).await? {
+                Arc::make_mut(&mut snapshot).apply(commit);
+            }
+            let whole = if is_opening { self.check_no_gap(snapshot.version() + 1).await } else { Ok(()) };
+            if !self.is_retired(first).await? {
+                return whole.map(|()| newest.insert(snapshot).clone());
+            }
         }
-        if newest.is_none() {
-            self.check_no_gap(snapshot.version() + 1).await?;
-        }
-        Ok(newest.insert(snapshot).clone())
+        Err(StoreError::damaged(&commit_path(first), "it was cleaned up, and no later checkpoint can be read"))
     }
 
     /// A lost commit file would otherwise look like the end of the log.
@@ -59,10 +69,6 @@ impl CommitLog {
             return Err(StoreError::damaged(&commit_path(absent), "it is missing, but the next commit is there"));
         }
         Ok(())
-    }
-
-    async fn checkpoint(&self) -> Result<Snapshot, StoreError> {
-        self.objects.get(CHECKPOINT).await?.map_or_else(|| Ok(Snapshot::default()), |bytes| unseal(CHECKPOINT, &bytes))
     }
 
     async fn read(&self, version: u64) -> Result<Option<Commit>, StoreError> {
@@ -74,15 +80,21 @@ impl CommitLog {
     /// own retry, so after anything but success the number is read back.
     pub(super) async fn append(&self, version: u64, sealed: &Bytes) -> Append {
         let path = commit_path(version);
-        let cause = match self.objects.put(&path, sealed.clone(), Put::IfAbsent).await {
-            Ok(true) => return Append::Written,
-            Ok(false) => "the store said that it exists, but it does not".into(),
-            Err(error) => error.to_string(),
-        };
-        match self.objects.get(&path).await {
-            Ok(Some(stored)) if stored == sealed => Append::Written,
-            Ok(Some(_)) => Append::Taken,
-            Ok(None) => Append::Failed(cause),
+        let put = self.objects.put(&path, sealed.clone(), Put::IfAbsent).await;
+        failpoint::crash("crash.commit.after");
+        let mut is_ours = matches!(put, Ok(true));
+        if !is_ours {
+            let cause = put.map_or_else(|error| error.to_string(), |_| "the store wrongly said that it exists".into());
+            match self.objects.get(&path).await {
+                Ok(Some(stored)) => is_ours = stored == sealed,
+                Ok(None) => return Append::Failed(cause),
+                Err(error) => return Append::Failed(error.to_string()),
+            }
+        }
+        match self.is_retired(version).await {
+            Ok(false) if is_ours => Append::Written,
+            Ok(false) => Append::Taken,
+            Ok(true) => Append::Retired,
             Err(error) => Append::Failed(error.to_string()),
         }
     }
@@ -98,11 +110,10 @@ impl CommitLog {
                 *newest = Some(after.clone());
             }
         }
-        if after.version().is_multiple_of(COMMITS_PER_CHECKPOINT) {
-            let written = async { self.objects.put(CHECKPOINT, seal(&*after)?, Put::Replace).await }.await;
-            if let Err(error) = written {
-                tracing::warn!(%error, "could not write a checkpoint; opening the store will be slower until the next");
-            }
+        if after.version().is_multiple_of(COMMITS_PER_CHECKPOINT)
+            && let Err(error) = self.write_checkpoint(after.clone()).await
+        {
+            tracing::warn!(%error, "could not write a checkpoint; opening the store will be slower until the next");
         }
         after
     }

@@ -1,5 +1,6 @@
 //! The numbered commit log, which is the only truth about which files are live.
 
+mod checkpoint;
 mod log;
 mod propose;
 mod sealed;
@@ -12,7 +13,7 @@ use uuid::Uuid;
 pub(crate) use self::log::CommitLog;
 pub use self::propose::{Proposal, Refusal};
 pub use self::snapshot::Snapshot;
-use crate::{BlockId, BlockMeta};
+use crate::{BlockId, BlockMeta, Rollup};
 
 /// The version of blocks and commits that this build writes, and the newest that it reads.
 const FORMAT_VERSION: u32 = 1;
@@ -45,4 +46,7 @@ struct Commit {
     remove: Vec<BlockId>,
     offsets: Vec<OffsetRange>,
     lost: Vec<OffsetRange>,
+    rollups: Vec<Rollup>,
+    purged_through: Option<u64>,
+    swept_through: Option<BlockId>,
 }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tepui_schemas::{ProfileId, Timestamp};
+use tepui_schemas::{ProfileId, Timestamp, failpoint};
 use uuid::Uuid;
 
 use super::log::Append;
 use super::sealed::seal;
 use super::{Commit, FORMAT_VERSION, LogPartition, OffsetRange, Snapshot};
-use crate::{BlockId, BlockMeta, RecordKey, Store, StoreError};
+use crate::{BlockId, BlockMeta, RecordKey, Rollup, Store, StoreError};
 
 const MAX_LOST_RACES: u32 = 64;
 const MAX_FAILED_PUTS: u32 = 5;
@@ -19,14 +19,24 @@ const MAX_FAILED_PUTS: u32 = 5;
 pub struct Proposal {
     pub add: Vec<BlockMeta>,
     pub remove: Vec<BlockId>,
-    /// Blocks that `add` was computed from, and that stay.
-    pub derived_from: Vec<BlockId>,
+    pub rollups: Vec<Rollup>,
     /// What this commit consumes: at most one range for each partition.
     pub offsets: Vec<OffsetRange>,
-    /// The parts of `offsets` that the log no longer had.
+    /// The parts of `offsets` that the log no longer had. A range that runs backwards says that the
+    /// log was cut back, and is the only way for a partition's offset to fall.
     pub lost: Vec<OffsetRange>,
     /// The records that are new in `add`, as of the snapshot given to [`Store::commit`].
     pub records: Vec<RecordKey>,
+    /// The files removed by this commit number and earlier ones have been deleted.
+    pub purged_through: Option<u64>,
+    /// Orphans up to this id are about to be deleted.
+    pub swept_through: Option<BlockId>,
+}
+
+impl Proposal {
+    fn new_blocks(&self) -> impl Iterator<Item = &BlockMeta> {
+        self.add.iter().chain(self.rollups.iter().map(|rollup| &*rollup.block))
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,6 +47,8 @@ pub enum Refusal {
     NotLive(BlockId),
     #[error("profile {0} was committed meanwhile")]
     Duplicate(ProfileId),
+    #[error("block {0} waited longer than the grace period, or this host's clock is that far behind")]
+    Swept(BlockId),
 }
 
 impl Store {
@@ -51,8 +63,13 @@ impl Store {
             remove: proposal.remove.clone(),
             offsets: proposal.offsets.clone(),
             lost: proposal.lost.clone(),
+            rollups: proposal.rollups.clone(),
+            purged_through: proposal.purged_through,
+            swept_through: proposal.swept_through,
         };
         let sealed = seal(&commit)?;
+        self.objects.check_put_if_absent().await?;
+        failpoint::crash("crash.commit.before");
         for lost_races in 0..MAX_LOST_RACES {
             let current = self.snapshot().await?;
             self.check(basis, &current, proposal).await?;
@@ -62,6 +79,9 @@ impl Store {
                 match self.log.append(version, &sealed).await {
                     Append::Written => return Ok(self.log.advance(&current, commit).await),
                     Append::Taken => break,
+                    Append::Retired => {
+                        return Err(StoreError::Unsettled { version, cause: "this writer fell too far behind".into() });
+                    }
                     Append::Failed(cause) if failures == MAX_FAILED_PUTS => {
                         return Err(StoreError::Unsettled { version, cause });
                     }
@@ -73,17 +93,33 @@ impl Store {
         Err(StoreError::Contended { attempts: MAX_LOST_RACES })
     }
 
+    /// As [`Store::commit`], but deletes the new blocks if they are certain not to have been committed.
+    pub async fn commit_or_discard(&self, basis: &Snapshot, proposal: &Proposal) -> Result<Arc<Snapshot>, StoreError> {
+        let committed = self.commit(basis, proposal).await;
+        if committed.as_ref().is_err_and(StoreError::is_conflict) {
+            for block in proposal.new_blocks() {
+                self.discard_block(block).await;
+            }
+        }
+        committed
+    }
+
     async fn check(&self, basis: &Snapshot, current: &Snapshot, proposal: &Proposal) -> Result<(), StoreError> {
         if current.min_writer > FORMAT_VERSION {
             return Err(StoreError::TooNew { role: "writer", needed: current.min_writer, have: FORMAT_VERSION });
         }
         for &OffsetRange { ref source, from, to } in &proposal.offsets {
             let stored = current.next_offset(source);
-            if from != stored || to < from {
+            let was_cut_back = || proposal.lost.iter().any(|lost| lost.source == *source && lost.to < lost.from);
+            if from != stored || (to < from && !was_cut_back()) {
                 return Err(Refusal::Offsets { of: source.clone(), from, to, stored }.into());
             }
         }
-        if let Some(&gone) = proposal.remove.iter().chain(&proposal.derived_from).find(|&&id| !current.is_live(id)) {
+        if let Some(late) = proposal.new_blocks().find(|block| Some(block.id) <= current.swept_through) {
+            return Err(Refusal::Swept(late.id).into());
+        }
+        let covered = proposal.rollups.iter().flat_map(|rollup| &rollup.covers);
+        if let Some(&gone) = proposal.remove.iter().chain(covered).find(|&&id| !current.is_live(id)) {
             return Err(Refusal::NotLive(gone).into());
         }
         let newer = current.blocks().filter(|block| !basis.is_live(block.id)).map(AsRef::as_ref).collect();

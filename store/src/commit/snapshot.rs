@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
-use tepui_schemas::{Selector, Table, TimeRange};
+use tepui_schemas::{Selector, Table, TimeRange, Timestamp};
 
 use super::{Commit, LogPartition, OffsetRange};
-use crate::{BlockId, BlockMeta};
+use crate::block::file_path;
+use crate::{BlockId, BlockMeta, Rollup};
 
 /// The commits themselves hold every loss; a snapshot carries only the newest.
 const MAX_LOSSES: usize = 1000;
@@ -22,6 +24,36 @@ pub struct Snapshot {
     /// The next offset to store, by log and partition.
     offsets: BTreeMap<String, BTreeMap<i32, i64>>,
     lost: Vec<OffsetRange>,
+    rollups: BTreeMap<BlockId, Arc<Rollup>>,
+    /// Removed blocks whose files may still exist, oldest first.
+    pub(crate) removals: Vec<Arc<Removal>>,
+    /// No block with this id or an older one may be added: its files may have been swept.
+    pub(super) swept_through: Option<BlockId>,
+}
+
+/// What one commit removed.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Removal {
+    pub(crate) version: u64,
+    pub(crate) time: Timestamp,
+    pub(crate) blocks: Vec<RemovedBlock>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct RemovedBlock {
+    pub(crate) id: BlockId,
+    folder: String,
+    tables: Vec<Table>,
+}
+
+impl RemovedBlock {
+    fn of(block: &BlockMeta) -> Self {
+        Self { id: block.id, folder: block.folder.clone(), tables: block.files.keys().copied().collect() }
+    }
+
+    pub(crate) fn paths(&self) -> impl Iterator<Item = String> {
+        self.tables.iter().map(|&table| file_path(table, &self.folder, self.id))
+    }
 }
 
 impl Snapshot {
@@ -35,8 +67,22 @@ impl Snapshot {
         self.blocks.values()
     }
 
+    pub fn block(&self, id: BlockId) -> Option<&Arc<BlockMeta>> {
+        self.blocks.get(&id)
+    }
+
+    pub fn rollups(&self) -> impl Iterator<Item = &Rollup> {
+        self.rollups.values().map(AsRef::as_ref)
+    }
+
+    /// For a block or a rollup.
     pub fn is_live(&self, block: BlockId) -> bool {
-        self.blocks.contains_key(&block)
+        self.blocks.contains_key(&block) || self.rollups.contains_key(&block)
+    }
+
+    /// The size of all live files.
+    pub fn bytes(&self) -> u64 {
+        self.blocks().chain(self.rollups().map(|rollup| &rollup.block)).map(|block| block.bytes()).sum()
     }
 
     /// The blocks that may hold rows of `table` that match `selector` within `range`.
@@ -61,14 +107,34 @@ impl Snapshot {
         self.version += 1;
         self.min_reader = self.min_reader.max(commit.min_reader);
         self.min_writer = self.min_writer.max(commit.min_writer);
-        for block in &commit.remove {
-            self.blocks.remove(block);
-        }
+        self.remove(&commit);
+        self.removals.retain(|removal| Some(removal.version) > commit.purged_through);
+        self.swept_through = self.swept_through.max(commit.swept_through);
+        self.rollups.extend(commit.rollups.into_iter().map(|rollup| (rollup.block.id, Arc::new(rollup))));
         self.blocks.extend(commit.add.into_iter().map(|block| (block.id, Arc::new(block))));
         for OffsetRange { source, to, .. } in commit.offsets {
             self.offsets.entry(source.log).or_default().insert(source.partition, to);
         }
         self.lost.extend(commit.lost);
         self.lost.drain(..self.lost.len().saturating_sub(MAX_LOSSES));
+    }
+
+    /// A rollup goes with any block that it covers, and gives way to a newer one of the same step.
+    fn remove(&mut self, commit: &Commit) {
+        if commit.remove.is_empty() && commit.rollups.is_empty() {
+            return;
+        }
+        let gone: HashSet<&BlockId> = commit.remove.iter().collect();
+        let is_stale = |id: &BlockId, old: &mut Arc<Rollup>| {
+            let newer = || commit.rollups.iter().filter(|new| new.step == old.step);
+            let is_replaced = |block| gone.contains(block) || newer().any(|new| new.covers.contains(block));
+            gone.contains(id) || old.covers.iter().any(is_replaced)
+        };
+        let rollups = self.rollups.extract_if(.., is_stale).map(|(_, rollup)| rollup.block.clone());
+        let blocks = commit.remove.iter().filter_map(|id| self.blocks.remove(id));
+        let blocks: Vec<_> = blocks.chain(rollups).map(|block| RemovedBlock::of(&block)).collect();
+        if !blocks.is_empty() {
+            self.removals.push(Arc::new(Removal { version: self.version, time: commit.time, blocks }));
+        }
     }
 }

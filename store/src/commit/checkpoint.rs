@@ -1,0 +1,113 @@
+//! Checkpoints, and the clean-up of the commits before them.
+//!
+//! Deleting a commit frees its number, which a writer that slept could take for the end of the log.
+//! So commits go an epoch at a time, oldest first, and each epoch leaves an empty marker that is
+//! never deleted. Whoever reads or writes a commit looks for its epoch's marker afterwards.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tepui_schemas::failpoint;
+
+use super::log::{COMMITS, CommitLog, commit_path};
+use super::sealed::{seal, unseal};
+use super::{Commit, Snapshot};
+use crate::StoreError;
+use crate::objects::Put;
+
+const CHECKPOINTS: &str = "checkpoints";
+/// The older one serves if the newer is damaged.
+const CHECKPOINTS_KEPT: usize = 2;
+const COMMITS_PER_EPOCH: u64 = 500;
+
+fn checkpoint_path(version: u64) -> String {
+    format!("{CHECKPOINTS}/{version:020}.json")
+}
+
+fn marker_path(epoch: u64) -> String {
+    format!("retired/{:020}", epoch * COMMITS_PER_EPOCH)
+}
+
+impl CommitLog {
+    /// The versions that name the files in `folder`, in order.
+    async fn versions(&self, folder: &str) -> Result<Vec<u64>, StoreError> {
+        let listed = self.objects.list(folder).await?;
+        let versions = listed.iter().filter_map(|file| file.location.filename()?.strip_suffix(".json")?.parse().ok());
+        let mut versions: Vec<u64> = versions.collect();
+        versions.sort_unstable();
+        Ok(versions)
+    }
+
+    async fn read_checkpoint(&self, version: u64) -> Result<Option<Snapshot>, StoreError> {
+        let path = checkpoint_path(version);
+        let Some(bytes) = self.objects.get(&path).await? else { return Ok(None) };
+        tokio::task::spawn_blocking(move || unseal(&path, &bytes).map(Some)).await?
+    }
+
+    /// The newest checkpoint that can be read, or the empty store.
+    pub(super) async fn newest_checkpoint(&self) -> Result<Snapshot, StoreError> {
+        for version in self.versions(CHECKPOINTS).await?.into_iter().rev() {
+            match self.read_checkpoint(version).await {
+                Ok(Some(snapshot)) => return Ok(snapshot),
+                Ok(None) => {}
+                Err(error @ StoreError::Damaged { .. }) => tracing::warn!(%error, "passing over a checkpoint"),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(Snapshot::default())
+    }
+
+    pub(super) async fn write_checkpoint(&self, snapshot: Arc<Snapshot>) -> Result<(), StoreError> {
+        let path = checkpoint_path(snapshot.version());
+        let sealed = tokio::task::spawn_blocking(move || seal(&*snapshot)).await??;
+        self.objects.put(&path, sealed, Put::Replace).await?;
+        failpoint::crash("crash.commit.checkpointed");
+        let versions = self.versions(CHECKPOINTS).await?;
+        self.objects.delete_all(versions.into_iter().rev().skip(CHECKPOINTS_KEPT).map(checkpoint_path).collect()).await
+    }
+
+    /// Whether clean-up has reached `version`, so that its file, or the lack of one, means nothing.
+    pub(super) async fn is_retired(&self, version: u64) -> Result<bool, StoreError> {
+        Ok(self.objects.get(&marker_path(version / COMMITS_PER_EPOCH)).await?.is_some())
+    }
+
+    /// Deletes the epochs that end at least one epoch before a sound checkpoint. Returns how many commits went.
+    pub(crate) async fn retire_commits(&self) -> Result<u64, StoreError> {
+        let first_kept = (self.newest_checkpoint().await?.version() / COMMITS_PER_EPOCH).saturating_sub(1);
+        let mut epochs: BTreeMap<u64, Vec<String>> = BTreeMap::new();
+        for version in self.versions(COMMITS).await? {
+            epochs.entry(version / COMMITS_PER_EPOCH).or_default().push(commit_path(version));
+        }
+        let mut deleted = 0;
+        for (epoch, paths) in epochs.into_iter().take_while(|(epoch, _)| *epoch < first_kept) {
+            self.objects.put(&marker_path(epoch), Bytes::new(), Put::Replace).await?;
+            failpoint::crash("crash.upkeep.retired");
+            deleted += paths.len() as u64;
+            self.objects.delete_all(paths).await?;
+        }
+        Ok(deleted)
+    }
+
+    /// Fails if a lost commit hides later ones, whose files would then pass for orphans.
+    pub(crate) async fn check_whole(&self) -> Result<(), StoreError> {
+        let last = self.versions(COMMITS).await?.pop().unwrap_or(0);
+        let head = self.refresh().await?.version();
+        if last > head {
+            return Err(StoreError::damaged(&commit_path(head + 1), format!("it is missing, but {last} is there")));
+        }
+        Ok(())
+    }
+
+    /// What is wrong with each commit and checkpoint that is still kept.
+    pub(crate) async fn audit(&self) -> Result<Vec<StoreError>, StoreError> {
+        let mut faults = Vec::from_iter(self.check_whole().await.err());
+        for path in self.versions(COMMITS).await?.into_iter().map(commit_path) {
+            faults.extend(self.objects.get(&path).await?.and_then(|bytes| unseal::<Commit>(&path, &bytes).err()));
+        }
+        for version in self.versions(CHECKPOINTS).await? {
+            faults.extend(self.read_checkpoint(version).await.err());
+        }
+        Ok(faults)
+    }
+}

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use tepui_schemas::{Part, Profile, ProfileId, Reject, Sample, Stack};
 use tepui_store::{BlockBuilder, OffsetRange, Proposal, RecordKey, Refusal, Store, StoreError};
 
-/// Each rebuild means that another writer committed one of our records, so few are ever needed.
+/// Each rebuild means that another writer committed one of our records or upkeep overtook us, so few are ever needed.
 const MAX_REBUILDS: u32 = 16;
 const BYTES_PER_PROFILE: usize = 8192;
 const BYTES_PER_FLAT_ROW: usize = 512;
@@ -83,7 +83,8 @@ impl Batch {
         let mut rebuilds = 0;
         loop {
             match self.try_flush(store, layout).await {
-                Err(StoreError::Refused(Refusal::Duplicate(_))) if rebuilds < MAX_REBUILDS => rebuilds += 1,
+                Err(fenced @ StoreError::Refused(Refusal::Offsets { .. })) => return Err(fenced),
+                Err(error) if error.is_conflict() && rebuilds < MAX_REBUILDS => rebuilds += 1,
                 settled => return settled,
             }
         }
@@ -113,15 +114,7 @@ impl Batch {
         if proposal.add.is_empty() && proposal.offsets.is_empty() {
             return Ok(flushed);
         }
-        let committed = store.commit(&basis, &proposal).await;
-        if matches!(committed, Err(StoreError::Refused(_))) {
-            for block in &proposal.add {
-                if let Err(error) = store.discard_block(block).await {
-                    tracing::warn!(%error, "left a refused block for the orphan sweep");
-                }
-            }
-        }
-        committed.map(|_| flushed)
+        store.commit_or_discard(&basis, &proposal).await.map(|_| flushed)
     }
 }
 

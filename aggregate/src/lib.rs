@@ -1,7 +1,14 @@
 //! Consumes the log into blocks, and keeps the store compact.
 
+mod aggregator;
+mod backoff;
 mod batch;
 mod direct;
+mod metric;
+mod upkeep;
 
+pub use aggregator::{Aggregator, AggregatorConfig, AggregatorError, AggregatorStats};
 pub use batch::Flushed;
 pub use direct::DirectWriter;
+pub use metric::Metric;
+pub use upkeep::{Compactor, CompactorConfig, CompactorStats, DeleteMode, Deleted, delete};

@@ -1,0 +1,102 @@
+//! Moves records from the log into the store, each exactly once.
+//!
+//! There is one way to recover from a refusal, a rebalance or a failing store: drop the buffer,
+//! load the newest commit, and read again from its offsets. A crash does the same.
+
+mod buffer;
+mod session;
+mod stats;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tepui_log::{Log, LogError};
+use tepui_store::{Store, StoreError, WINDOW};
+use tokio_util::sync::CancellationToken;
+
+use self::session::Session;
+pub use self::stats::AggregatorStats;
+use crate::backoff::Backoff;
+
+#[derive(Clone, Debug)]
+pub struct AggregatorConfig {
+    /// Samples are merged into windows of this length.
+    pub window: Duration,
+    /// The least time between two flushes. A record that finds the aggregator idle is flushed at once.
+    pub flush_interval: Duration,
+    /// Decoded profiles of about this size are flushed early. Flushing takes about twice this again.
+    pub flush_bytes: usize,
+    /// How long to go on storing what the log holds after being told to stop.
+    pub drain_timeout: Duration,
+}
+
+impl AggregatorConfig {
+    /// For one process on a local disk, where a commit is cheap.
+    pub fn embedded() -> Self {
+        Self { flush_interval: Duration::from_millis(400), ..Self::kafka() }
+    }
+
+    /// For several aggregators that take turns at one commit log.
+    pub fn kafka() -> Self {
+        let (flush_interval, drain_timeout) = (Duration::from_secs(2), Duration::from_secs(10));
+        Self { window: WINDOW, flush_interval, flush_bytes: 64 << 20, drain_timeout }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum AggregatorError {
+    #[error(transparent)]
+    Log(#[from] LogError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+pub struct Aggregator {
+    log: Arc<dyn Log>,
+    store: Store,
+    config: AggregatorConfig,
+    stats: Arc<AggregatorStats>,
+}
+
+impl Aggregator {
+    pub fn new(log: Arc<dyn Log>, store: Store, config: AggregatorConfig) -> Self {
+        Self { log, store, config, stats: Arc::default() }
+    }
+
+    pub fn stats(&self) -> Arc<AggregatorStats> {
+        Arc::clone(&self.stats)
+    }
+
+    /// Runs until `shutdown`, then drains. It outlasts a log or store that is down, and fails only
+    /// where waiting cannot help: wrong settings, or a store that needs a newer build.
+    pub async fn run(self, shutdown: CancellationToken) -> Result<(), AggregatorError> {
+        let mut backoff = Backoff::default();
+        loop {
+            match self.read(&shutdown, &mut backoff).await {
+                Err(AggregatorError::Log(error)) if error.is_retryable() => self.stats.note_failure(&error),
+                settled => return settled,
+            }
+            if shutdown.run_until_cancelled(backoff.wait()).await.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn read(&self, shutdown: &CancellationToken, backoff: &mut Backoff) -> Result<(), AggregatorError> {
+        let mut reader = self.log.reader().await?;
+        let out_of_time = async {
+            shutdown.cancelled().await;
+            tokio::time::sleep(self.config.drain_timeout).await;
+        };
+        let outcome = tokio::select! {
+            outcome = Session::new(self, &mut *reader, backoff).run(shutdown) => outcome,
+            () = out_of_time => {
+                tracing::warn!("stopping before the log is drained; the rest is stored after the next start");
+                Ok(())
+            }
+        };
+        reader.close().await;
+        self.stats.assigned_partitions.set(0);
+        outcome
+    }
+}

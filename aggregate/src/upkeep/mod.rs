@@ -1,0 +1,238 @@
+//! Keeps the store compact: merges, rollups, retention, and deleting what nothing needs.
+//!
+//! Each job is one commit that is refused if its inputs have gone, so any number of compactors may
+//! run beside writers and deletes. A second compactor only wastes work.
+
+mod delete;
+mod plan;
+mod rewrite;
+mod roll_up;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashSet;
+use tepui_schemas::Timestamp;
+use tepui_store::{BlockId, Proposal, Snapshot, Store, StoreError};
+use tokio_util::sync::CancellationToken;
+
+pub use self::delete::{DeleteMode, Deleted, delete};
+use self::plan::{Job, Planner};
+use self::rewrite::Rewrite;
+use crate::Metric;
+
+/// Merging takes a round for each tier and each step of rollup. The bound ends a pass that live writers keep feeding.
+const MAX_ROUNDS: u32 = 32;
+const PURGE_INTERVAL: Duration = Duration::from_secs(60);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(3_600);
+
+#[derive(Clone, Debug)]
+pub struct CompactorConfig {
+    /// Roughly the most that one job holds, unless a single block takes more. It also caps the size of merged blocks.
+    pub memory_bytes: u64,
+    /// How long removed and uncommitted files stay. Keep it longer than any query or flush, which would fail.
+    pub grace: Duration,
+    /// Remove a block once all its rows are this old.
+    pub max_age: Option<Duration>,
+    /// Remove the oldest blocks while the live files take more than this.
+    pub max_bytes: Option<u64>,
+    /// Between the passes of [`Compactor::run`].
+    pub interval: Duration,
+    /// How long rows stay in shared blocks.
+    pub split_after: Duration,
+    /// How long after an hour or a date ends it is rolled up.
+    pub settle_after: Duration,
+    /// Fewer sample rows than this are quick enough to read as they are.
+    pub min_rollup_rows: u64,
+}
+
+impl Default for CompactorConfig {
+    fn default() -> Self {
+        Self {
+            memory_bytes: 512 << 20,
+            grace: Duration::from_secs(15 * 60),
+            max_age: None,
+            max_bytes: None,
+            interval: Duration::from_secs(5),
+            split_after: Duration::from_secs(5 * 60),
+            settle_after: Duration::from_secs(10 * 60),
+            min_rollup_rows: 20_000,
+        }
+    }
+}
+
+/// Counters, but for the three gauges at the end.
+#[derive(Debug, Default)]
+pub struct CompactorStats {
+    /// Blocks that merges and splits replaced.
+    pub blocks_merged: Metric,
+    /// Blocks that merges and splits made.
+    pub blocks_written: Metric,
+    pub rollups: Metric,
+    /// Blocks that retention removed.
+    pub blocks_expired: Metric,
+    /// Files of removed blocks, orphans and old commits.
+    pub files_deleted: Metric,
+    /// Jobs that another writer made pointless.
+    pub conflicts: Metric,
+    pub failures: Metric,
+    /// Blocks that upkeep found damaged, and now leaves alone.
+    pub damaged_blocks: Metric,
+    pub live_blocks: Metric,
+    pub live_bytes: Metric,
+}
+
+pub struct Compactor {
+    store: Store,
+    config: CompactorConfig,
+    stats: Arc<CompactorStats>,
+    damaged: HashSet<BlockId>,
+}
+
+impl Compactor {
+    pub fn new(store: Store, config: CompactorConfig) -> Self {
+        Self { store, config, stats: Arc::default(), damaged: HashSet::default() }
+    }
+
+    pub fn stats(&self) -> Arc<CompactorStats> {
+        Arc::clone(&self.stats)
+    }
+
+    /// Does all there is to do, without waiting for any date to be quiet. A damaged block is an
+    /// error, once everything else is done.
+    pub async fn compact(&mut self) -> Result<(), StoreError> {
+        let damage = self.rounds(Timestamp::now(), true).await?;
+        self.purge().await?;
+        self.sweep().await?;
+        damage.map_or(Ok(()), Err)
+    }
+
+    /// Does the merges, rollups and retention that are due at `now`.
+    pub async fn tend(&mut self, now: Timestamp) -> Result<(), StoreError> {
+        self.rounds(now, false).await?.map_or(Ok(()), Err)
+    }
+
+    /// Tends the store until `shutdown`. A job that is cut short leaves only orphans.
+    pub async fn run(mut self, shutdown: CancellationToken) {
+        let work = async {
+            let (mut purge_at, mut sweep_at) = (Instant::now(), Instant::now());
+            loop {
+                tokio::time::sleep(self.config.interval).await;
+                // Each goes ahead if another fails: on a full disk, deleting is what lets merging resume.
+                let mut outcomes = vec![self.tend(Timestamp::now()).await];
+                if is_due(&mut purge_at, PURGE_INTERVAL.min(self.config.grace)) {
+                    outcomes.push(self.purge().await);
+                }
+                if is_due(&mut sweep_at, SWEEP_INTERVAL) {
+                    outcomes.push(self.sweep().await);
+                }
+                for error in outcomes.into_iter().filter_map(Result::err) {
+                    self.stats.failures.add(1);
+                    tracing::warn!(%error, "upkeep will try again");
+                }
+            }
+        };
+        shutdown.run_until_cancelled(work).await;
+    }
+
+    async fn purge(&self) -> Result<(), StoreError> {
+        self.stats.files_deleted.add(self.store.purge_removed(Timestamp::now().minus(self.config.grace)).await?);
+        Ok(())
+    }
+
+    async fn sweep(&self) -> Result<(), StoreError> {
+        self.stats.files_deleted.add(self.store.sweep_orphans(Timestamp::now().minus(self.config.grace)).await?);
+        self.stats.files_deleted.add(self.store.retire_commits().await?);
+        Ok(())
+    }
+
+    /// Returns the first damage that it met.
+    async fn rounds(&mut self, now: Timestamp, thorough: bool) -> Result<Option<StoreError>, StoreError> {
+        let mut damage = None;
+        // Age needs no merging to be judged, and size is judged on what merging leaves.
+        self.expire(&CompactorConfig { max_bytes: None, ..self.config.clone() }, now).await?;
+        let merged = self.merge(now, thorough, &mut damage).await;
+        self.expire(&self.config, now).await?;
+        let snapshot = self.store.snapshot().await?;
+        self.damaged.retain(|&block| snapshot.is_live(block));
+        self.stats.damaged_blocks.set(self.damaged.len() as u64);
+        self.stats.live_blocks.set(snapshot.blocks().count() as u64);
+        self.stats.live_bytes.set(snapshot.bytes());
+        merged.map(|()| damage)
+    }
+
+    async fn merge(
+        &mut self,
+        now: Timestamp,
+        thorough: bool,
+        damage: &mut Option<StoreError>,
+    ) -> Result<(), StoreError> {
+        for _ in 0..MAX_ROUNDS {
+            let snapshot = self.store.snapshot().await?;
+            let jobs = Planner { config: &self.config, now, thorough, damaged: &self.damaged }.jobs(&snapshot);
+            if jobs.is_empty() {
+                break;
+            }
+            for job in jobs {
+                let Err(error) = self.perform(&snapshot, &job).await else { continue };
+                let names = |block: &BlockId| matches!(&error, StoreError::Damaged { path, .. } if path.contains(&block.to_string()));
+                if let Some(block) = job.inputs().into_iter().find(names) {
+                    tracing::error!(%error, "upkeep will leave this block alone; run `tepui verify`");
+                    self.damaged.insert(block);
+                    damage.get_or_insert(error);
+                } else {
+                    self.excuse_conflict(error)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn perform(&self, basis: &Snapshot, job: &Job) -> Result<(), StoreError> {
+        let (mut rewrite, blocks) = match job {
+            Job::Merge(blocks) => (Rewrite::default(), blocks),
+            Job::Split(blocks) => (Rewrite::splitting(), blocks),
+            Job::RollUp(step, sources) => {
+                let wrote = roll_up::roll_up(&self.store, basis, *step, sources, self.config.memory_bytes).await?;
+                self.stats.rollups.add(wrote.into());
+                return Ok(());
+            }
+        };
+        for block in blocks {
+            rewrite = rewrite.read(&self.store, block).await?;
+        }
+        self.stats.blocks_written.add(rewrite.commit(&self.store, basis).await?);
+        self.stats.blocks_merged.add(blocks.len() as u64);
+        Ok(())
+    }
+
+    async fn expire(&self, limits: &CompactorConfig, now: Timestamp) -> Result<(), StoreError> {
+        let snapshot = self.store.snapshot().await?;
+        let proposal = Proposal { remove: plan::expired(&snapshot, limits, now), ..Proposal::default() };
+        if proposal.remove.is_empty() {
+            return Ok(());
+        }
+        if let Err(error) = self.store.commit(&snapshot, &proposal).await {
+            return self.excuse_conflict(error);
+        }
+        tracing::info!(blocks = proposal.remove.len(), "retention removed blocks");
+        self.stats.blocks_expired.add(proposal.remove.len() as u64);
+        Ok(())
+    }
+
+    fn excuse_conflict(&self, error: StoreError) -> Result<(), StoreError> {
+        if !error.is_conflict() {
+            return Err(error);
+        }
+        self.stats.conflicts.add(1);
+        Ok(())
+    }
+}
+
+fn is_due(next: &mut Instant, interval: Duration) -> bool {
+    let is_due = Instant::now() >= *next;
+    if is_due {
+        *next = Instant::now() + interval;
+    }
+    is_due
+}

@@ -1,0 +1,125 @@
+//! Copies the rows of blocks into new ones: merged, split by service and date, or with some left out.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, TimestampMicrosecondArray, UInt32Array};
+use arrow::compute::take_record_batch;
+use arrow::error::ArrowError;
+use futures::{StreamExt, TryStreamExt, stream};
+use tepui_schemas::columns::{LabelColumns, column};
+use tepui_schemas::{Table, TimeRange, Timestamp};
+use tepui_store::{BlockBuilder, BlockMeta, Proposal, SampleFile, SampleRow, Snapshot, Step, Store, StoreError};
+
+use super::delete::Deletion;
+
+const CONCURRENT_WRITES: usize = 4;
+
+/// A service and the start of a date; `None` when all rows go to one block.
+type Place = Option<(String, Timestamp)>;
+
+#[derive(Default)]
+pub(super) struct Rewrite {
+    splits: bool,
+    deletion: Option<Arc<Deletion>>,
+    inputs: Vec<Arc<BlockMeta>>,
+    outputs: BTreeMap<Place, BlockBuilder>,
+    /// How many rows the deletion took from each table.
+    pub left_out: BTreeMap<Table, u64>,
+}
+
+impl Rewrite {
+    pub(super) fn splitting() -> Self {
+        Self { splits: true, ..Self::default() }
+    }
+
+    pub(super) fn without(deletion: Arc<Deletion>) -> Self {
+        Self { deletion: Some(deletion), ..Self::default() }
+    }
+
+    /// Holds one table of the block at a time, besides the rows gathered so far.
+    pub(super) async fn read(mut self, store: &Store, block: &Arc<BlockMeta>) -> Result<Self, StoreError> {
+        self.inputs.push(block.clone());
+        if block.files.contains_key(&Table::Samples) {
+            let file = store.read_samples(block).await?;
+            self = tokio::task::spawn_blocking(move || self.add_samples(&file).map(|()| self)).await??;
+        }
+        for table in Table::FLAT.into_iter().filter(|table| block.files.contains_key(table)) {
+            let mut batches = store.read_rows(block, table, table.stored_schema()).await?;
+            let add = move || batches.try_for_each(|batch| self.add_rows(table, &batch?)).map(|()| self);
+            self = tokio::task::spawn_blocking(add).await??;
+        }
+        Ok(self)
+    }
+
+    fn place(&self, service: &str, time: Timestamp) -> Place {
+        self.splits.then(|| (service.into(), time.floor(Step::Day.length())))
+    }
+
+    fn leave_out(&mut self, table: Table, rows: usize) {
+        if rows > 0 {
+            *self.left_out.entry(table).or_default() += rows as u64;
+        }
+    }
+
+    fn add_samples(&mut self, file: &SampleFile) -> Result<(), StoreError> {
+        let doomed = self.deletion.as_ref().map(|deletion| deletion.in_samples(file));
+        let mut has_rows = vec![false; file.series.len()];
+        for rows in file.rows(vec![true; file.series.len()], TimeRange::ALL)? {
+            let mut rows = rows?;
+            let before = rows.len();
+            rows.iter().for_each(|row| has_rows[row.series as usize] = true);
+            rows.retain(|row| !doomed.as_ref().is_some_and(|doomed| doomed.has(row)));
+            self.leave_out(Table::Samples, before - rows.len());
+            for window in rows.chunk_by(|a, b| (a.series, a.time) == (b.series, b.time)) {
+                self.add_window(file, window[0].series as usize, window[0].time, window);
+            }
+        }
+        // A series with no samples still says that its type was recorded.
+        for (number, series) in file.series.iter().enumerate().filter(|(number, _)| !has_rows[*number]) {
+            if !doomed.as_ref().is_some_and(|doomed| doomed.has_series(number, series.range.from)) {
+                self.add_window(file, number, series.range.from, &[]);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_window(&mut self, file: &SampleFile, series: usize, time: Timestamp, rows: &[SampleRow]) {
+        let series = &file.series[series];
+        let samples = rows.iter().map(|row| (&file.stacks[row.stack as usize], row.value, row.count));
+        let place = self.place(series.labels.service(), time);
+        self.outputs.entry(place).or_default().add_samples(&series.labels, &series.key, time, samples);
+    }
+
+    fn add_rows(&mut self, table: Table, batch: &RecordBatch) -> Result<(), StoreError> {
+        let parts = self.route(table, batch).map_err(|cause| StoreError::Encode(cause.to_string()))?;
+        self.leave_out(table, batch.num_rows() - parts.iter().map(|(_, rows)| rows.num_rows()).sum::<usize>());
+        parts.into_iter().try_for_each(|(place, rows)| self.outputs.entry(place).or_default().add_rows(table, rows))
+    }
+
+    fn route(&self, table: Table, batch: &RecordBatch) -> Result<Vec<(Place, RecordBatch)>, ArrowError> {
+        let (labels, times) = (LabelColumns::of(batch)?, column::<TimestampMicrosecondArray>(batch, "time")?);
+        let mut places: BTreeMap<Place, Vec<u32>> = BTreeMap::new();
+        for row in 0..batch.num_rows() {
+            let time = Timestamp::from_micros(times.value(row));
+            let label = |name: &str| labels.get(row, name);
+            if !self.deletion.as_ref().is_some_and(|deletion| deletion.has_row(table, time, label)) {
+                places.entry(self.place(label("service"), time)).or_default().push(row as u32);
+            }
+        }
+        let take = |(place, rows)| Ok((place, take_record_batch(batch, &UInt32Array::from(rows))?));
+        places.into_iter().map(take).collect()
+    }
+
+    /// Swaps the new blocks for the old in one commit. Returns how many are new.
+    pub(super) async fn commit(self, store: &Store, basis: &Snapshot) -> Result<u64, StoreError> {
+        let first_stored = self.inputs.iter().map(|block| block.first_stored).min();
+        let writes = self.outputs.into_values().map(|builder| store.write_block(builder.first_stored(first_stored)));
+        let writes: Vec<_> = writes.collect();
+        let add: Vec<_> = stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).try_collect().await?;
+        let written = add.len() as u64;
+        let remove = self.inputs.iter().map(|block| block.id).collect();
+        store.commit_or_discard(basis, &Proposal { add, remove, ..Proposal::default() }).await?;
+        Ok(written)
+    }
+}

@@ -1,0 +1,116 @@
+//! Sums blocks over hosts and time. It holds one source and the sums, however many sources there are.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tepui_schemas::{Labels, SeriesKey, Stack, Temporality, TimeRange, Timestamp};
+use tepui_store::{BlockBuilder, Proposal, Rollup, SampleFile, Snapshot, Step, Store, StoreError};
+
+use super::plan::{Source, sample_rows};
+
+/// In the sums, and again while they are written.
+const BYTES_PER_ROW: u64 = 200;
+const BYTES_PER_SERIES: u64 = 2_048;
+
+/// Counted and uncounted rows stay apart, as in any block.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Cell {
+    series: u32,
+    time: Timestamp,
+    stack: u32,
+    is_counted: bool,
+}
+
+#[derive(Default)]
+struct Sums {
+    series: BTreeMap<(Labels, SeriesKey), u32>,
+    stacks: HashMap<Stack, u32>,
+    stack_bytes: u64,
+    cells: HashMap<Cell, (f64, i64)>,
+}
+
+impl Sums {
+    fn bytes(&self) -> u64 {
+        self.cells.len() as u64 * BYTES_PER_ROW + self.series.len() as u64 * BYTES_PER_SERIES + self.stack_bytes
+    }
+
+    fn add(&mut self, file: &SampleFile, step: Step) -> Result<(), StoreError> {
+        let series = file.series.iter().map(|series| {
+            let (mut labels, is_summed) = (series.labels.clone(), series.key.temporality == Temporality::Delta);
+            Rollup::DROPPED.iter().filter(|_| is_summed).for_each(|&name| labels.set(name, ""));
+            let next = self.series.len() as u32;
+            (*self.series.entry((labels, series.key.clone())).or_insert(next), is_summed)
+        });
+        let series: Vec<(u32, bool)> = series.collect();
+        let stacks = file.stacks.iter().map(|stack| {
+            let next = self.stacks.len() as u32;
+            *self.stacks.entry(stack.clone()).or_insert_with(|| {
+                self.stack_bytes += 256 + 2 * size_of_val(stack.frames()) as u64;
+                next
+            })
+        });
+        let stacks: Vec<u32> = stacks.collect();
+        for rows in file.rows(vec![true; series.len()], TimeRange::ALL)? {
+            for row in rows? {
+                let (series, is_summed) = series[row.series as usize];
+                let time = if is_summed { row.time.floor(step.length()) } else { row.time };
+                let cell = Cell { series, time, stack: stacks[row.stack as usize], is_counted: row.count.is_some() };
+                let (value, count) = self.cells.entry(cell).or_default();
+                *value += row.value;
+                *count = count.saturating_add(row.count.unwrap_or(0));
+            }
+        }
+        Ok(())
+    }
+
+    fn into_builder(self, earliest: Timestamp) -> BlockBuilder {
+        let (series, stacks) = (by_number(self.series), by_number(self.stacks));
+        let mut cells: Vec<_> = self.cells.into_iter().collect();
+        cells.sort_unstable_by_key(|(cell, _)| *cell);
+        let mut builder = BlockBuilder::for_rollup();
+        for window in cells.chunk_by(|(a, _), (b, _)| (a.series, a.time) == (b.series, b.time)) {
+            let Cell { series: number, time, .. } = window[0].0;
+            let (labels, key) = &series[number as usize];
+            let samples = window
+                .iter()
+                .map(|&(cell, (value, count))| (&stacks[cell.stack as usize], value, cell.is_counted.then_some(count)));
+            builder.add_samples(labels, key, time.max(earliest), samples);
+        }
+        builder
+    }
+}
+
+fn by_number<Entry>(numbered: impl IntoIterator<Item = (Entry, u32)>) -> Vec<Entry> {
+    let mut numbered: Vec<_> = numbered.into_iter().collect();
+    numbered.sort_unstable_by_key(|(_, number)| *number);
+    numbered.into_iter().map(|(entry, _)| entry).collect()
+}
+
+/// Covers as many of `sources` as fit in `memory_bytes`, and at least one. Returns whether it wrote files.
+pub(super) async fn roll_up(
+    store: &Store,
+    basis: &Snapshot,
+    step: Step,
+    sources: &[Source],
+    memory_bytes: u64,
+) -> Result<bool, StoreError> {
+    let (mut sums, mut covers, mut rows_read) = (Sums::default(), Vec::new(), 0);
+    let Some(mut range) = sources.first().map(|source| source.range) else { return Ok(false) };
+    for source in sources {
+        let file = store.read_samples(&source.block).await?;
+        sums = tokio::task::spawn_blocking(move || sums.add(&file, step).map(|()| sums)).await??;
+        covers.extend(&source.covers);
+        range = range.span(source.range);
+        rows_read += sample_rows(&source.block);
+        if sums.bytes() > memory_bytes / 2 {
+            break;
+        }
+    }
+    let saves_enough = sums.cells.len() as u64 * 4 <= rows_read * 3;
+    let build = move || if saves_enough { sums.into_builder(range.from) } else { BlockBuilder::for_rollup() };
+    let block = Arc::new(store.write_block(tokio::task::spawn_blocking(build).await?).await?);
+    let rollups = vec![Rollup { step, covers, range, block }];
+    store.commit_or_discard(basis, &Proposal { rollups, ..Proposal::default() }).await?;
+    Ok(saves_enough)
+}

@@ -189,9 +189,10 @@ impl Unified {
         collection.set_heap(change);
         collection.event.duration_seconds = seconds;
         let final_scope = if title.contains("(Young)") { "young" } else { "cycle" };
-        if !title.starts_with("Concurrent cleanup") || title.to_lowercase().contains("(old)") {
+        let is_old = title.contains("(Old)");
+        if is_old || !title.starts_with("Concurrent cleanup") {
             // Early releases give a figure with every phase.
-            collection.event.scope = "phase".into();
+            collection.event.scope = if is_old { "remark" } else { "phase" }.into();
             return log.push(collection);
         }
         collection.event.cause = self.trigger.clone();

@@ -1,0 +1,138 @@
+//! Verdicts on made-up evidence. The command's tests hold the same code to captures from real runtimes.
+
+use tepui_schemas::{GcEvent, Timestamp};
+
+use super::judge::Verdict;
+use super::*;
+
+const MB: f64 = 1e6;
+
+/// One collection, `uptime` seconds after `start`.
+fn collection(start: i64, uptime: f64, scope: &str, before: f64, after: f64) -> Collection {
+    let event = GcEvent {
+        uptime: Some(uptime),
+        collector: "parallel".into(),
+        scope: scope.into(),
+        before_bytes: Some((before * MB) as i64),
+        after_bytes: Some((after * MB) as i64),
+        limit_bytes: Some((4000.0 * MB) as i64),
+        capacity_bytes: Some((3200.0 * MB) as i64),
+        ..GcEvent::default()
+    };
+    Collection { time: Timestamp::from_seconds(start).plus_micros((uptime * 1e6) as i64), event }
+}
+
+/// A collection every 40 seconds that frees 1,800 MB, and leaves `floor(uptime)` MB.
+fn log(start: i64, count: u32, scope: &str, floor: impl Fn(f64) -> f64) -> Vec<Collection> {
+    let uptimes = (1..=count).map(|number| f64::from(number) * 40.0);
+    uptimes.map(|uptime| collection(start, uptime, scope, floor(uptime) + 1800.0, floor(uptime))).collect()
+}
+
+fn assess_in(collections: Vec<Collection>, container: Container) -> Vec<Assessment> {
+    let labels = [("service", "shop")].into_iter().collect();
+    assess([(labels, Evidence { collections, ..Evidence::default() })].into(), container, |_, _| false)
+}
+
+fn only(collections: Vec<Collection>) -> Assessment {
+    let mut all = assess_in(collections, Container::default());
+    assert_eq!(all.len(), 1);
+    all.remove(0)
+}
+
+fn from(source: &str, mut collections: Vec<Collection>) -> Vec<Collection> {
+    collections.iter_mut().for_each(|collection| collection.event.source = source.into());
+    collections
+}
+
+#[test]
+fn a_flat_floor_under_heavy_allocation_is_churn_and_its_high_peak_is_no_alarm() {
+    let found = only(log(0, 30, "young", |_| 1200.0));
+    assert_eq!((found.judgement.verdict, found.urgency()), (Verdict::Churn, None));
+    assert_eq!((found.judgement.floor_bytes(), found.run.alloc_bytes_per_s), (Some(1200.0 * MB), Some(45.0 * MB)));
+}
+
+#[test]
+fn a_flat_floor_under_light_allocation_is_steady() {
+    let quiet = (1..20).map(|number| collection(0, f64::from(number) * 600.0, "young", 150.0, 100.0));
+    assert_eq!(only(quiet.collect()).judgement.verdict, Verdict::Steady);
+}
+
+#[test]
+fn a_slow_leak_is_a_ticket_with_its_time_to_the_limit_and_a_fast_one_is_a_page() {
+    let slow = only(log(0, 50, "full", |uptime| 500.0 + 0.1 * uptime));
+    assert_eq!((slow.judgement.verdict, slow.urgency()), (Verdict::Leak, Some("ticket")));
+    assert!((slow.seconds_to_limit().unwrap() - 33_000.0).abs() < 1.0);
+    assert_eq!(only(log(0, 50, "full", |uptime| 500.0 + uptime)).urgency(), Some("page"));
+}
+
+#[test]
+fn rising_young_floors_alone_are_inconclusive_and_say_what_is_missing() {
+    let found = only(log(0, 50, "young", |uptime| 500.0 + 0.5 * uptime));
+    assert_eq!((found.judgement.verdict, found.urgency()), (Verdict::Inconclusive, None));
+    assert!(found.missing().unwrap().contains("collections of the whole heap"));
+}
+
+#[test]
+fn young_floors_that_climb_between_flat_full_ones_are_drift() {
+    let mut collections = log(0, 60, "young", |uptime| 500.0 + uptime % 600.0);
+    collections.iter_mut().skip(14).step_by(15).for_each(|collection| collection.event.scope = "full".into());
+    let found = only(collections);
+    assert_eq!((found.judgement.verdict, found.judgement.used.scope), (Verdict::Drift, "full"));
+}
+
+#[test]
+fn full_collections_at_start_up_do_not_speak_for_the_run() {
+    let start_up = [1.0, 3.0, 9.0].map(|uptime| collection(0, uptime, "full", 300.0, 20.0 * uptime));
+    let found = only([start_up.to_vec(), log(0, 60, "young", |_| 500.0)].concat());
+    assert_eq!((found.judgement.verdict, found.judgement.used.scope), (Verdict::Churn, "young"));
+}
+
+#[test]
+fn a_leak_that_has_filled_the_heap_is_not_a_warm_up() {
+    let found = only(log(0, 60, "full", |uptime| (1000.0 + 2.0 * uptime).min(3900.0)));
+    assert_eq!((found.judgement.verdict, found.urgency()), (Verdict::Leak, Some("page")));
+    assert!((found.judgement.line.unwrap().slope / MB - 2.0).abs() < 0.01);
+}
+
+#[test]
+fn restarts_do_not_hide_a_leak_or_halve_its_rate() {
+    let leak = |start, count| log(start, count, "full", |uptime| 500.0 + 0.1 * uptime);
+    let found = only([leak(0, 50), leak(2100, 50), leak(4200, 2)].concat());
+    assert_eq!((found.judgement.verdict, found.restarts), (Verdict::Leak, 2));
+    assert!((found.judgement.line.unwrap().slope / MB - 0.1).abs() < 0.001);
+    assert!(found.notes()[0].contains("an earlier run"));
+}
+
+#[test]
+fn a_restart_is_seen_even_when_uptime_goes_on_rising() {
+    let late = log(90_000, 60, "full", |_| 900.0).split_off(30);
+    let found = only([log(0, 20, "full", |_| 500.0), late].concat());
+    assert_eq!((found.judgement.verdict, found.restarts), (Verdict::Churn, 1));
+}
+
+#[test]
+fn rotated_files_that_were_all_dated_by_one_copy_are_one_run() {
+    let leak = |start| log(start, 40, "full", |uptime| 500.0 + 0.1 * uptime);
+    let (older, newer) = (leak(5000 - 800)[..20].to_vec(), leak(5000 - 1600).split_off(20));
+    let found = only([from("gc.log.0", older), from("gc.log", newer)].concat());
+    assert_eq!((found.restarts, found.judgement.used.floors.len()), (0, 40));
+}
+
+#[test]
+fn two_processes_under_one_set_of_labels_are_told_apart_by_their_files() {
+    let (leak, churn) = (log(0, 40, "full", |uptime| 500.0 + 0.1 * uptime), log(0, 40, "full", |_| 500.0));
+    let found = assess_in([from("b.log", leak), from("a.log", churn)].concat(), Container::default());
+    let found: Vec<_> = found.iter().map(|one| (one.process.as_str(), one.judgement.verdict)).collect();
+    assert_eq!(found, [("shop b.log", Verdict::Leak), ("shop a.log", Verdict::Churn)]);
+}
+
+#[test]
+fn the_heap_is_what_remains_of_a_container_and_a_full_container_is_a_page() {
+    let assess = |limit: f64| {
+        let container = Container { limit_bytes: Some(limit * MB), footprint_bytes: Some(3700.0 * MB) };
+        assess_in(log(0, 30, "young", |_| 1200.0), container).remove(0)
+    };
+    let roomy = assess(5000.0);
+    assert_eq!((roomy.outside_heap_bytes(), roomy.largest_heap_bytes()), (Some(500.0 * MB), Some(4000.0 * MB)));
+    assert_eq!((roomy.urgency(), assess(4000.0).urgency()), (None, Some("page")));
+}

@@ -53,13 +53,14 @@ fn share(part: f64, whole: f64) -> String {
 
 fn entry(row: Row, whole: f64) -> String {
     let count = |column| row.number(column).map(|count| count as usize).filter(|&count| count > 0);
+    let mostly = if count("waits") == Some(1) { "" } else { "most often " };
     let facts = [
         row.number("wait_seconds").map(|seconds| format!("{} s", number(seconds))),
         count("waits").map(|waits| counted(waits, "wait")),
         count("max_waiters").filter(|&most| most > 1).map(|most| format!("up to {} at once", number(most as f64))),
         count("dumps").filter(|&dumps| dumps > 1).map(|dumps| counted(dumps, "dump")),
         count("hosts").filter(|&hosts| hosts > 1).map(|hosts| counted(hosts, "host")),
-        row.text("waiter_site").map(|site| format!("most often waiting in {}", name(site))),
+        row.text("waiter_site").map(|site| format!("{mostly}waiting in {}", name(site))),
     ];
     let facts: Vec<_> = facts.into_iter().flatten().collect();
     let cause = match row.text("holder_site") {

@@ -69,7 +69,10 @@ fn verdict(dumps: &[Dump], examined: usize, contention: &Rows) -> String {
         (None, None) if examined > 0 => format!("No thread waits for a lock in {}.", counted(examined, "dump")),
         (None, None) => "There are no thread dumps here, so deadlocks cannot be seen.".into(),
     }];
-    lines.extend(contention::culprit(contention));
+    // Straight after a deadlock, the busiest site would read as its cause.
+    if dumps.iter().all(|dump| dump.deadlocked() == 0) {
+        lines.extend(contention::culprit(contention));
+    }
     if ownerless {
         lines.push(
             "A lock has no visible owner, so a cycle could run through it. \

@@ -126,7 +126,7 @@ fn send(world: &mut World, process: Process, time: Timestamp, mut workers: Vec<A
         // Each worker's clock stops in the dump that first shows it deadlocked.
         let caught = first_dump.plus(INTERVAL * worker.saturating_sub(2) as u32);
         let busy_seconds = if held_up_by == Some(TRANSFER) { world.uptime(caught).max(0.0) } else { age };
-        let cpu_millis = busy_seconds * (45.0 + 2.3 * (worker * 7 % WORKERS) as f64);
+        let cpu_millis = busy_seconds * (45.0 + 2.3 * ((worker * 7 + process.host * 5) % WORKERS) as f64);
         let (id, native_id, address) = (30 + worker, 4200 + worker, 0x7f3a_7000_0000 + 0x1430 * worker as u64);
         text += &format!(
             "\"http-worker-{}\" #{id} prio=5 os_prio=0 cpu={cpu_millis:.2}ms elapsed={age:.2}s tid={address:#018x} \

@@ -1,0 +1,67 @@
+//! What one query sees: one snapshot, one `now`, and its share of the memory pool.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
+use tepui_schemas::{Selector, Timestamp};
+use tepui_store::{Snapshot, Store};
+
+use crate::{AppFrames, QueryError};
+
+const MAX_NOTES: usize = 32;
+
+/// What any node needs to read blocks.
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    pub(crate) store: Store,
+    pub(crate) pool: Arc<dyn MemoryPool>,
+    pub(crate) parallelism: usize,
+}
+
+impl Node {
+    pub(crate) fn reservation(&self, name: &str) -> MemoryReservation {
+        MemoryConsumer::new(name).register(&self.pool)
+    }
+}
+
+pub(crate) struct QueryContext {
+    pub(crate) node: Node,
+    pub(crate) snapshot: Arc<Snapshot>,
+    pub(crate) now: Timestamp,
+    pub(crate) app_frames: Arc<AppFrames>,
+    /// Narrows every table and every function's selector.
+    pub(crate) scope: Selector,
+    held: MemoryReservation,
+    notes: Mutex<Vec<String>>,
+}
+
+impl QueryContext {
+    pub(crate) async fn new(node: Node, scope: Selector, app_frames: Arc<AppFrames>) -> Result<Self, QueryError> {
+        let (snapshot, held) = (node.store.snapshot().await?, node.reservation("table functions"));
+        Ok(Self { node, snapshot, now: Timestamp::now(), app_frames, scope, held, notes: Mutex::default() })
+    }
+
+    /// Counts `bytes` against the memory limit until the query ends.
+    pub(crate) fn reserve(&self, bytes: usize) -> Result<(), QueryError> {
+        Ok(self.held.try_grow(bytes)?)
+    }
+
+    /// Adds a sentence to the answer's notes, once.
+    pub(crate) fn note(&self, note: impl Into<String>) {
+        let (note, mut notes) = (note.into(), self.notes.lock().unwrap_or_else(PoisonError::into_inner));
+        if notes.len() < MAX_NOTES && !notes.contains(&note) {
+            notes.push(note);
+        }
+    }
+
+    pub(crate) fn notes(&self) -> Vec<String> {
+        self.notes.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl fmt::Debug for QueryContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "query on commit {} at {}", self.snapshot.version(), self.now)
+    }
+}

@@ -1,0 +1,72 @@
+use datafusion::arrow::error::ArrowError;
+use datafusion::error::DataFusionError;
+use tepui_schemas::SelectorError;
+use tepui_store::StoreError;
+
+/// Sorted by who can put it right.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum QueryError {
+    /// The query is wrong, or is not read-only.
+    #[error("{0}")]
+    Invalid(String),
+    /// The query is sound but asks for too much. The text names the limit.
+    #[error("{0}")]
+    OverLimit(String),
+    /// The same query may work later.
+    #[error("{0}")]
+    Unavailable(String),
+    /// Damage in the store, or a fault of ours.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<StoreError> for QueryError {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Access { .. } => Self::Unavailable(error.to_string()),
+            _ => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+impl From<SelectorError> for QueryError {
+    fn from(error: SelectorError) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+impl From<ArrowError> for QueryError {
+    fn from(error: ArrowError) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+impl From<DataFusionError> for QueryError {
+    fn from(error: DataFusionError) -> Self {
+        match error.find_root() {
+            DataFusionError::External(cause) => {
+                cause.downcast_ref().cloned().unwrap_or_else(|| Self::Failed(cause.to_string()))
+            }
+            DataFusionError::ResourcesExhausted(cause) => {
+                Self::OverLimit(format!("the query is over the limit on memory; narrow its selector. {cause}"))
+            }
+            DataFusionError::Internal(_) | DataFusionError::IoError(_) | DataFusionError::ExecutionJoin(_) => {
+                Self::Failed(error.strip_backtrace())
+            }
+            _ => Self::Invalid(error.strip_backtrace()),
+        }
+    }
+}
+
+impl From<QueryError> for DataFusionError {
+    fn from(error: QueryError) -> Self {
+        Self::External(Box::new(error))
+    }
+}
+
+/// Runs `work` off the async workers. A panic in it fails the query and nothing else.
+pub(crate) async fn compute<Output: Send + 'static>(
+    work: impl FnOnce() -> Output + Send + 'static,
+) -> Result<Output, QueryError> {
+    tokio::task::spawn_blocking(work).await.map_err(|cause| QueryError::Failed(cause.to_string()))
+}

@@ -1,0 +1,145 @@
+//! Reads the rows of `threads` and `lock_waits` back into whole dumps.
+
+use arrow::array::{
+    Array, AsArray, BooleanArray, Float64Array, Int64Array, ListArray, RecordBatch, StringArray,
+    TimestampMicrosecondArray,
+};
+use arrow::error::ArrowError;
+use foldhash::{HashMap, HashSet};
+use tepui_schemas::columns::{LabelColumns, column};
+use tepui_schemas::{Frame, Key, Labels, LockWait, Selector, Stack, Table, Thread, ThreadState, Timestamp};
+
+use crate::QueryError;
+use crate::context::QueryContext;
+
+const BYTES_PER_ROW: usize = 512;
+
+#[derive(Debug)]
+pub(super) struct Dump<Row> {
+    pub(super) id: String,
+    pub(super) time: Timestamp,
+    pub(super) labels: Labels,
+    pub(super) rows: Vec<Row>,
+}
+
+/// Oldest first. A dump that was stored in parts comes back whole.
+async fn dumps<Row>(
+    context: &QueryContext,
+    table: Table,
+    selector: &Selector,
+    mut decode: impl FnMut(&RecordBatch) -> Result<Vec<Row>, ArrowError>,
+) -> Result<Vec<Dump<Row>>, QueryError> {
+    let mut dumps: Vec<Dump<Row>> = Vec::new();
+    let mut positions: HashMap<String, usize> = HashMap::default();
+    let take = |batch: RecordBatch| {
+        context.reserve(batch.num_rows() * BYTES_PER_ROW)?;
+        let (labels, ids) = (LabelColumns::of(&batch)?, column::<StringArray>(&batch, "dump_id")?);
+        let times = column::<TimestampMicrosecondArray>(&batch, "time")?;
+        for (at, row) in decode(&batch)?.into_iter().enumerate() {
+            let position = *positions.entry(ids.value(at).into()).or_insert_with_key(|id| {
+                let time = Timestamp::from_micros(times.value(at));
+                dumps.push(Dump { id: id.clone(), time, labels: labels.labels(at), rows: Vec::new() });
+                dumps.len() - 1
+            });
+            dumps[position].rows.push(row);
+        }
+        Ok(())
+    };
+    context.each_batch(table, selector, take).await?;
+    dumps.sort_by(|a, b| (a.time, &a.labels).cmp(&(b.time, &b.labels)));
+    Ok(dumps)
+}
+
+fn text(column: &StringArray, row: usize) -> Option<String> {
+    column.is_valid(row).then(|| column.value(row).into())
+}
+
+fn integer(column: &Int64Array, row: usize) -> Option<i64> {
+    column.is_valid(row).then(|| column.value(row))
+}
+
+pub(super) async fn lock_waits(context: &QueryContext, selector: &Selector) -> Result<Vec<Dump<LockWait>>, QueryError> {
+    dumps(context, Table::LockWaits, selector, |batch| {
+        let texts = |name| column::<StringArray>(batch, name);
+        let (waiters, waiter_sites) = (texts("waiter")?, texts("waiter_site")?);
+        let (holders, holder_sites) = (texts("holder")?, texts("holder_site")?);
+        let (waiter_ids, holder_ids) = (column(batch, "waiter_id")?, column(batch, "holder_id")?);
+        let (ids, classes, kinds) = (texts("lock_id")?, texts("lock_class")?, texts("lock_kind")?);
+        let wait = |row| LockWait {
+            waiter: text(waiters, row),
+            waiter_id: integer(waiter_ids, row),
+            waiter_site: text(waiter_sites, row),
+            holder: text(holders, row),
+            holder_id: integer(holder_ids, row),
+            holder_site: text(holder_sites, row),
+            lock_id: ids.value(row).into(),
+            lock_class: classes.value(row).into(),
+            lock_kind: kinds.value(row).into(),
+        };
+        Ok((0..batch.num_rows()).map(wait).collect())
+    })
+    .await
+}
+
+/// Only the threads that the selector picks, with the fields that analyses use.
+pub(super) async fn threads(context: &QueryContext, selector: &Selector) -> Result<Vec<Dump<Thread>>, QueryError> {
+    let mut frames: HashMap<String, Frame> = HashMap::default();
+    let mut stacks: HashSet<Stack> = HashSet::default();
+    let mut found = dumps(context, Table::Threads, selector, |batch| {
+        let (names, states) = (column::<StringArray>(batch, "name")?, column::<StringArray>(batch, "state")?);
+        let (ids, native_ids) = (column::<Int64Array>(batch, "thread_id")?, column(batch, "native_id")?);
+        let (idle, lists) = (column::<BooleanArray>(batch, "idle")?, column::<ListArray>(batch, "stack")?);
+        let (cpu, elapsed) =
+            (column::<Float64Array>(batch, "cpu_seconds")?, column::<Float64Array>(batch, "elapsed_seconds")?);
+        let thread = |row| {
+            let frame = |name: &str| {
+                frames
+                    .get(name)
+                    .cloned()
+                    .unwrap_or_else(|| frames.entry(name.into()).or_insert(Frame::named(name)).clone())
+            };
+            let stack = Stack::new(lists.value(row).as_string::<i32>().iter().flatten().map(frame).collect());
+            let stack = stacks.get(&stack).cloned().unwrap_or(stack);
+            stacks.insert(stack.clone());
+            Thread {
+                id: ids.value(row),
+                native_id: integer(native_ids, row),
+                name: names.value(row).into(),
+                state: ThreadState::parse(states.value(row)).unwrap_or_default(),
+                idle: idle.value(row),
+                cpu_seconds: cpu.is_valid(row).then(|| cpu.value(row)),
+                elapsed_seconds: elapsed.is_valid(row).then(|| elapsed.value(row)),
+                stack,
+                ..Thread::default()
+            }
+        };
+        Ok((0..batch.num_rows()).map(thread).collect())
+    })
+    .await?;
+    found.iter_mut().for_each(|dump| dump.rows.retain(|thread| picks(selector, thread)));
+    Ok(found)
+}
+
+fn picks(selector: &Selector, thread: &Thread) -> bool {
+    selector.accepts(&Key::Thread, &thread.name)
+        && selector.accepts(&Key::State, thread.state.as_str())
+        && selector.accepts(&Key::Idle, if thread.idle { "true" } else { "false" })
+        && selector.matches_stack(thread.stack.names())
+}
+
+/// The threads that a selector's `thread`, `state`, `idle` and `stack` pick, by dump; `None` for all of them.
+pub(super) struct PickedThreads(Option<HashMap<String, HashSet<i64>>>);
+
+impl PickedThreads {
+    pub(super) async fn new(context: &QueryContext, selector: &Selector) -> Result<Self, QueryError> {
+        if ![Key::Thread, Key::State, Key::Idle, Key::Stack].iter().any(|key| selector.mentions(key)) {
+            return Ok(Self(None));
+        }
+        let ids = |dump: Dump<Thread>| (dump.id, dump.rows.iter().map(|thread| thread.id).collect());
+        Ok(Self(Some(threads(context, selector).await?.into_iter().map(ids).collect())))
+    }
+
+    pub(super) fn has(&self, dump_id: &str, thread: Option<i64>) -> bool {
+        self.0.as_ref().is_none_or(|dumps| dumps.get(dump_id).zip(thread).is_some_and(|(ids, id)| ids.contains(&id)))
+    }
+}

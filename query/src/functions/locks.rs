@@ -1,0 +1,135 @@
+//! `contention` and `lock_chains`: who holds the lock that others wait for.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use tepui_schemas::{Key, Labels, Matcher, Selector, Stack, Timestamp};
+
+use super::dump_rows::{PickedThreads, lock_waits};
+use super::{Arguments, Columns, Function};
+use crate::QueryError;
+use crate::context::QueryContext;
+use crate::locks::{ChainRow, Contention, ContentionRow, ProfiledWaits, SeenFrom, chains};
+use crate::weights::Grouping;
+
+/// The types of sample that record lock waits, and whose stack each one has.
+const PROFILED: [(&str, SeenFrom); 3] =
+    [("lock", SeenFrom::Waiter), ("block", SeenFrom::Waiter), ("mutex", SeenFrom::Holder)];
+/// Frames that implement a lock, and so are not the site that uses it.
+const LOCK_INTERNALS: [&str; 7] = [
+    "java.util.concurrent.locks.",
+    "jdk.internal.misc.",
+    "sun.misc.",
+    "sync.",
+    "internal/sync.",
+    "runtime.",
+    "System.Threading.",
+];
+
+struct Link {
+    dump: Arc<(String, Timestamp, Labels)>,
+    row: ChainRow,
+}
+
+pub(super) fn all() -> Vec<Function> {
+    let contention_columns = Columns::<ContentionRow>::new()
+        .text("lock_class", |row| Some(&row.lock_class))
+        .text("holder_site", |row| row.holder_site.as_deref())
+        .text("waiter_site", |row| row.waiter_site.as_deref())
+        .integer("waits", |row| Some(row.waits))
+        .integer("max_waiters", |row| row.max_waiters)
+        .integer("dumps", |row| Some(row.dumps))
+        .integer("hosts", |row| Some(row.hosts))
+        .text("seen_from", |row| Some(row.seen_from.as_str()))
+        .double("wait_seconds", |row| row.wait_seconds);
+    let chain_columns = Columns::<Link>::new()
+        .text("dump_id", |link| Some(&link.dump.0))
+        .integer("chain", |link| Some(link.row.chain))
+        .text("kind", |link| Some(link.row.kind.as_str()))
+        .integer("position", |link| Some(link.row.position))
+        .text("thread", |link| link.row.thread.as_deref())
+        .integer("thread_id", |link| link.row.thread_id)
+        .text("waits_for", |link| link.row.waits_for.as_deref())
+        .text("lock_class", |link| link.row.lock_class.as_deref())
+        .boolean("deadlocked", |link| Some(link.row.deadlocked))
+        .integer("waits_for_id", |link| link.row.waits_for_id)
+        .text("lock_id", |link| link.row.lock_id.as_deref())
+        .text("waiter_site", |link| link.row.waiter_site.as_deref())
+        .text("holder_site", |link| link.row.holder_site.as_deref())
+        .time("time", |link| Some(link.dump.1))
+        .process(|link| &link.dump.2);
+    vec![
+        Function::new("contention(selector)", contention_columns, contention),
+        Function::new("lock_chains(selector)", chain_columns, lock_chains),
+    ]
+}
+
+async fn contention(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<ContentionRow>, QueryError> {
+    let selector = arguments.selector(0)?;
+    let mut contention = Contention::default();
+    if selector.accepts(&Key::Type, "threads") {
+        let picked = PickedThreads::new(&context, &selector).await?;
+        for dump in lock_waits(&context, &selector).await? {
+            for wait in dump.rows.iter().filter(|wait| picked.has(&dump.id, wait.waiter_id)) {
+                contention.add_wait(dump.labels.get("host"), &dump.id, wait);
+            }
+        }
+    }
+    for (sample_type, seen_from) in PROFILED {
+        let selector = selector.clone().with(Matcher::equal(Key::Type, sample_type));
+        add_profiled(&context, &selector, seen_from, &mut contention).await?;
+    }
+    Ok(contention.finish())
+}
+
+fn site(stack: &Stack) -> Option<&str> {
+    let is_internal = |name: &&str| LOCK_INTERNALS.iter().any(|prefix| name.starts_with(prefix));
+    stack.names().rfind(|name| !is_internal(name)).or_else(|| stack.names().next_back())
+}
+
+async fn add_profiled(
+    context: &QueryContext,
+    selector: &Selector,
+    seen_from: SeenFrom,
+    contention: &mut Contention,
+) -> Result<(), QueryError> {
+    if context.measures([selector], &Grouping::default()).await? == [None] {
+        return Ok(());
+    }
+    let grouping = Grouping::by(["host", "lock_class"].map(|name| Key::Label(name.into())));
+    let weights = context.weights([selector], &grouping).await?;
+    let [side] = &weights.sides;
+    let is_time = side.unit() == "nanoseconds";
+    for group in &side.groups {
+        for weight in &group.weights {
+            let site = site(&weights.stacks[weight.stack as usize]);
+            contention.add_profiled(ProfiledWaits {
+                seen_from,
+                host: &group.values[0],
+                lock_class: &group.values[1],
+                holder_site: site.filter(|_| seen_from == SeenFrom::Holder),
+                waiter_site: site.filter(|_| seen_from == SeenFrom::Waiter),
+                waits: weight.count.unwrap_or(if is_time { 0 } else { weight.value as i64 }),
+                wait_seconds: is_time.then(|| weight.value / 1e9),
+            });
+        }
+    }
+    Ok(())
+}
+
+/// Chains are found in the whole dump. A selector that names threads then keeps each chain that has one of them.
+async fn lock_chains(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<Link>, QueryError> {
+    let selector = arguments.selector(0)?;
+    let picked = PickedThreads::new(&context, &selector).await?;
+    let mut links = Vec::new();
+    for dump in lock_waits(&context, &selector).await? {
+        let rows = chains(&dump.rows);
+        let kept: HashSet<i64> =
+            rows.iter().filter(|row| picked.has(&dump.id, row.thread_id)).map(|row| row.chain).collect();
+        let dump = Arc::new((dump.id, dump.time, dump.labels));
+        links.extend(
+            rows.into_iter().filter(|row| kept.contains(&row.chain)).map(|row| Link { dump: dump.clone(), row }),
+        );
+    }
+    Ok(links)
+}

@@ -1,0 +1,143 @@
+//! The table functions. Each is an async function from its arguments to rows, and a list of
+//! [`Columns`] that says how SQL shows those rows.
+
+mod arguments;
+mod breakdown;
+mod columns;
+mod dump_rows;
+mod explore;
+mod flame;
+mod locks;
+mod memory;
+mod regressions;
+#[cfg(test)]
+mod tests;
+mod threads;
+mod top;
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableFunctionArgs, TableFunctionImpl, TableProvider};
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::prelude::SessionContext;
+use futures::future::BoxFuture;
+use tokio::sync::OnceCell;
+
+use self::arguments::Arguments;
+use self::columns::Columns;
+use crate::QueryError;
+use crate::context::QueryContext;
+
+const BATCH_ROWS: usize = 8192;
+
+type Run =
+    dyn Fn(Arc<QueryContext>, Arguments) -> BoxFuture<'static, Result<Vec<RecordBatch>, QueryError>> + Send + Sync;
+
+struct Function {
+    usage: &'static str,
+    schema: SchemaRef,
+    run: Box<Run>,
+}
+
+impl Function {
+    /// `usage` is what a person would write, such as `top(selector [, by])`. It gives the function
+    /// its name and the number of its arguments.
+    fn new<Row, Rows>(
+        usage: &'static str,
+        columns: Columns<Row>,
+        rows: fn(Arc<QueryContext>, Arguments) -> Rows,
+    ) -> Self
+    where
+        Row: Send + 'static,
+        Rows: Future<Output = Result<Vec<Row>, QueryError>> + Send + 'static,
+    {
+        let (schema, columns) = (columns.schema(), Arc::new(columns));
+        let run = move |context: Arc<QueryContext>, arguments| -> BoxFuture<'static, _> {
+            let columns = columns.clone();
+            Box::pin(async move {
+                let mut batches = Vec::new();
+                for chunk in rows(context.clone(), arguments).await?.chunks(BATCH_ROWS) {
+                    let batch = columns.batch(chunk)?;
+                    context.reserve(batch.get_array_memory_size())?;
+                    batches.push(batch);
+                }
+                Ok(batches)
+            })
+        };
+        Self { usage, schema, run: Box::new(run) }
+    }
+
+    fn name(&self) -> &'static str {
+        self.usage.split('(').next().unwrap_or(self.usage)
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.usage)
+    }
+}
+
+fn all() -> impl Iterator<Item = Function> {
+    let families = [top::all, flame::all, locks::all, threads::all, explore::all, regressions::all, memory::all];
+    families.into_iter().flat_map(|family: fn() -> Vec<Function>| family())
+}
+
+pub(crate) fn register(session: &SessionContext, context: &Arc<QueryContext>) {
+    for function in all() {
+        session
+            .register_udtf(function.name(), Arc::new(Bound { function: Arc::new(function), context: context.clone() }));
+    }
+}
+
+/// A function within one query.
+#[derive(Clone, Debug)]
+struct Bound {
+    function: Arc<Function>,
+    context: Arc<QueryContext>,
+}
+
+impl TableFunctionImpl for Bound {
+    fn call_with_args(&self, call: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {
+        let arguments = Arguments::new(self.function.usage, call.exprs(), self.context.scope.clone())?;
+        Ok(Arc::new(Call { bound: self.clone(), arguments, batches: OnceCell::new() }))
+    }
+}
+
+/// Runs on its first scan, and once however often the plan reads it.
+#[derive(Debug)]
+struct Call {
+    bound: Bound,
+    arguments: Arguments,
+    batches: OnceCell<Vec<RecordBatch>>,
+}
+
+#[async_trait]
+impl TableProvider for Call {
+    fn schema(&self) -> SchemaRef {
+        self.bound.function.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let Bound { function, context } = &self.bound;
+        let batches = self.batches.get_or_try_init(|| (function.run)(context.clone(), self.arguments.clone())).await?;
+        Ok(MemorySourceConfig::try_new_exec(std::slice::from_ref(batches), self.schema(), projection.cloned())?)
+    }
+}

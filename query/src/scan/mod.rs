@@ -1,0 +1,88 @@
+//! The SQL tables. Filters become a selector, which prunes blocks by their commits and series by
+//! their labels before any sample is decoded.
+
+mod events;
+mod exec;
+mod flat;
+mod pushdown;
+mod samples;
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::prelude::SessionContext;
+use tepui_schemas::Table;
+
+use self::exec::{Output, Scan, ScanExec};
+use crate::context::QueryContext;
+
+const TABLES: [Table; 8] = [
+    Table::Samples,
+    Table::Profiles,
+    Table::Threads,
+    Table::LockWaits,
+    Table::GcEvents,
+    Table::HeapClasses,
+    Table::Counters,
+    Table::Rejects,
+];
+
+pub(crate) fn register_tables(session: &SessionContext, context: &Arc<QueryContext>) -> Result<()> {
+    for table in TABLES {
+        let provider = StoredTable { table, schema: table.sql_schema(), context: context.clone() };
+        session.register_table(table.name(), Arc::new(provider))?;
+    }
+    Ok(())
+}
+
+#[derive(Debug)]
+struct StoredTable {
+    table: Table,
+    schema: SchemaRef,
+    context: Arc<QueryContext>,
+}
+
+#[async_trait]
+impl TableProvider for StoredTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let (context, selector) = (&self.context, pushdown::selector(self.table, filters).and(&self.context.scope));
+        let is_scoped = !context.scope.to_string().is_empty();
+        if self.table != Table::Samples && (is_scoped || events::may_repeat(self.table)) {
+            let batches = context.rows(self.table, &selector).await?;
+            return Ok(MemorySourceConfig::try_new_exec(&[batches], self.schema(), projection.cloned())?);
+        }
+        let range = selector.time_range(context.now);
+        let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        let scan = Scan {
+            blocks: context.snapshot.blocks_for(self.table, &selector, range),
+            selector,
+            range,
+            output: Output::Rows { table: self.table, columns, app_frames: context.app_frames.clone() },
+        };
+        Ok(Arc::new(ScanExec::new(scan, context.node.clone())?))
+    }
+}

@@ -1,0 +1,70 @@
+//! Stacks as lists of small numbers, with each name held once.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+use tepui_schemas::{Frame, Stack};
+
+/// Stands in for the frames of a sample that has none, so that its weight still shows.
+pub(crate) const NO_FRAMES: &str = "[no frames]";
+
+/// Gives out numbers for names while stacks are added.
+#[derive(Debug, Default)]
+pub(crate) struct Naming {
+    numbers: HashMap<String, u32>,
+    stacks: Vec<Vec<u32>>,
+}
+
+impl Naming {
+    pub(crate) fn number(&mut self, name: &str) -> u32 {
+        let next = self.numbers.len() as u32;
+        self.numbers.get(name).copied().unwrap_or_else(|| *self.numbers.entry(name.into()).or_insert(next))
+    }
+
+    /// Adds a stack of numbers from [`Naming::number`], root first, and returns its position.
+    pub(crate) fn push(&mut self, mut stack: Vec<u32>) -> usize {
+        if stack.is_empty() {
+            stack.push(self.number(NO_FRAMES));
+        }
+        self.stacks.push(stack);
+        self.stacks.len() - 1
+    }
+
+    pub(crate) fn finish(mut self) -> NamedStacks {
+        let mut names: Vec<(String, u32)> = self.numbers.into_iter().collect();
+        names.sort_unstable();
+        let mut ranks = vec![0; names.len()];
+        for ((_, number), rank) in names.iter().zip(0..) {
+            ranks[*number as usize] = rank;
+        }
+        self.stacks.iter_mut().flatten().for_each(|number| *number = ranks[*number as usize]);
+        NamedStacks { names: names.into_iter().map(|(name, _)| name).collect(), stacks: self.stacks }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct NamedStacks {
+    /// Sorted, so that numbers compare as names do.
+    pub(crate) names: Vec<String>,
+    /// Root first and never empty. Two may be equal.
+    pub(crate) stacks: Vec<Vec<u32>>,
+}
+
+impl NamedStacks {
+    /// One stack for each of `stacks`, in their order, with frames called by `name`.
+    pub(crate) fn new(stacks: &[Stack], name: impl Fn(&Frame) -> Cow<'_, str>) -> Self {
+        let mut naming = Naming::default();
+        let mut known: HashMap<&Frame, u32> = HashMap::default();
+        for stack in stacks {
+            let frames = stack.frames().iter();
+            let numbers =
+                frames.map(|frame| *known.entry(frame).or_insert_with(|| naming.number(&name(frame)))).collect();
+            naming.push(numbers);
+        }
+        naming.finish()
+    }
+
+    pub(crate) fn of_functions(stacks: &[Stack]) -> Self {
+        Self::new(stacks, |frame| frame.name().into())
+    }
+}

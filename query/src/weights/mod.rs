@@ -1,0 +1,136 @@
+//! The weight of each stack in a slice of the samples: what every stack function starts from.
+//!
+//! Values of different types or units are never added. Cumulative series are differenced and
+//! gauges averaged here, so callers only ever add.
+
+mod measure;
+mod readings;
+mod tally;
+
+use std::time::Duration;
+
+use tepui_schemas::{Key, Selector, Stack, Timestamp};
+use tepui_store::Detail;
+
+pub(crate) use self::measure::Measure;
+use self::tally::{Job, Stacks};
+use crate::QueryError;
+use crate::context::QueryContext;
+use crate::error::compute;
+
+/// How finely to keep samples apart. The default adds everything up by stack.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Grouping {
+    pub(crate) keys: Vec<Key>,
+    /// The length of time buckets, which are aligned to 1970.
+    pub(crate) step: Option<Duration>,
+    /// Only totals are needed, so every sample is given the empty stack.
+    pub(crate) totals_only: bool,
+}
+
+impl Grouping {
+    pub(crate) fn by(keys: impl IntoIterator<Item = Key>) -> Self {
+        Self { keys: keys.into_iter().collect(), ..Self::default() }
+    }
+
+    fn detail(&self) -> Detail {
+        Detail { keys: self.keys.clone(), step: self.step }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Weight {
+    /// Indexes [`Weights::stacks`].
+    pub(crate) stack: u32,
+    pub(crate) value: f64,
+    /// Known only if it is known for every sample that went in.
+    pub(crate) count: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Group {
+    /// One for each of [`Grouping::keys`].
+    pub(crate) values: Vec<String>,
+    /// The start of the bucket, given a [`Grouping::step`].
+    pub(crate) time: Option<Timestamp>,
+    /// In order of stack.
+    pub(crate) weights: Vec<Weight>,
+}
+
+impl Group {
+    pub(crate) fn total(&self) -> f64 {
+        self.weights.iter().fold(0.0, |sum, weight| sum + weight.value)
+    }
+}
+
+/// What one selector picked.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Side {
+    /// `None` when nothing matched.
+    pub(crate) measure: Option<Measure>,
+    /// In order of values, then time.
+    pub(crate) groups: Vec<Group>,
+}
+
+impl Side {
+    pub(crate) fn total(&self) -> f64 {
+        self.groups.iter().fold(0.0, |sum, group| sum + group.total())
+    }
+
+    pub(crate) fn unit(&self) -> &str {
+        self.measure.as_ref().map_or("", |measure| &measure.unit)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Weights<const SIDES: usize> {
+    /// Shared by all the sides. Two of these may differ only in line numbers.
+    pub(crate) stacks: Vec<Stack>,
+    pub(crate) sides: [Side; SIDES],
+}
+
+impl QueryContext {
+    /// The type and unit that [`QueryContext::weights`] would take for each selector.
+    pub(crate) async fn measures<const SIDES: usize>(
+        &self,
+        selectors: [&Selector; SIDES],
+        grouping: &Grouping,
+    ) -> Result<[Option<Measure>; SIDES], QueryError> {
+        measure::choose(self, selectors, grouping).await
+    }
+
+    /// Adds up each selector's samples, in one type and unit for all of them where they have one in common.
+    pub(crate) async fn weights<const SIDES: usize>(
+        &self,
+        selectors: [&Selector; SIDES],
+        grouping: &Grouping,
+    ) -> Result<Weights<SIDES>, QueryError> {
+        let measures = self.measures(selectors, grouping).await?;
+        let mut stacks = Stacks::default();
+        let mut sides = [(); SIDES].map(|()| Side::default());
+        for ((side, selector), measure) in sides.iter_mut().zip(selectors).zip(measures) {
+            if let Some(measure) = &measure {
+                let range = selector.time_range(self.now);
+                let selector = measure.narrow(selector);
+                let blocks = self.snapshot.sample_blocks(&selector, range, &grouping.detail());
+                let tally = tally::run(self, Job { selector, range, grouping: grouping.clone() }, blocks).await?;
+                let (set_aside, step) = (tally.set_aside, grouping.step);
+                (side.groups, stacks) = compute(move || (readings::settle(tally, step, &mut stacks), stacks)).await?;
+                note_set_aside(self, set_aside, side.total(), measure);
+            }
+            if side.groups.is_empty() {
+                self.note(format!("no samples match {{{selector}}}"));
+            }
+            side.measure = measure;
+        }
+        Ok(Weights { stacks: stacks.into_list(), sides })
+    }
+}
+
+fn note_set_aside(context: &QueryContext, set_aside: f64, kept: f64, measure: &Measure) {
+    if set_aside > 0.0 {
+        let (all, unit) = (set_aside + kept, &measure.unit);
+        let percent = 100.0 * set_aside / all;
+        context.note(format!("filters on state, idle or stack set aside {set_aside} of {all} {unit} ({percent:.1}%)"));
+    }
+}

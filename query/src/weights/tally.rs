@@ -1,0 +1,213 @@
+//! Adds up samples by cell and stack, block by block. Tallies of any blocks merge into one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use datafusion::execution::memory_pool::MemoryReservation;
+use foldhash::HashMap;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+use tepui_schemas::{Key, Selector, Stack, Temporality, TimeRange, Timestamp};
+use tepui_store::{BlockMeta, SampleFile, SampleRow, StoredSeries};
+
+use super::Grouping;
+use crate::QueryError;
+use crate::context::{Node, QueryContext};
+use crate::error::compute;
+
+const BYTES_PER_CELL: usize = 256;
+const BYTES_PER_AMOUNT: usize = 64;
+
+/// Whether an answer must say how much a matcher on `key` left out.
+pub(super) fn is_filter(key: &Key) -> bool {
+    matches!(key, Key::State | Key::Idle | Key::Stack)
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Job {
+    pub(crate) selector: Selector,
+    pub(crate) range: TimeRange,
+    pub(crate) grouping: Grouping,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Amount {
+    pub(super) value: f64,
+    pub(super) count: Option<i64>,
+}
+
+impl Default for Amount {
+    fn default() -> Self {
+        Self { value: 0.0, count: Some(0) }
+    }
+}
+
+impl std::ops::AddAssign for Amount {
+    fn add_assign(&mut self, other: Self) {
+        self.value += other.value;
+        self.count = self.count.zip(other.count).map(|(sum, count)| sum.saturating_add(count));
+    }
+}
+
+/// One profile of a gauge or a cumulative series, which must not be added to the process's others.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Reading {
+    pub(super) process: Vec<(String, String)>,
+    pub(super) is_gauge: bool,
+    pub(super) time: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Cell {
+    pub(super) values: Vec<String>,
+    pub(super) bucket: Option<Timestamp>,
+    pub(super) reading: Option<Reading>,
+}
+
+/// Numbers stacks in the order first seen.
+#[derive(Debug, Default)]
+pub(super) struct Stacks {
+    list: Vec<Stack>,
+    numbers: HashMap<Stack, u32>,
+}
+
+impl Stacks {
+    pub(super) fn number(&mut self, stack: &Stack) -> u32 {
+        self.numbers.get(stack).copied().unwrap_or_else(|| {
+            self.numbers.insert(stack.clone(), self.list.len() as u32);
+            self.list.push(stack.clone());
+            self.list.len() as u32 - 1
+        })
+    }
+
+    pub(super) fn into_list(self) -> Vec<Stack> {
+        self.list
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Tally {
+    pub(super) stacks: Stacks,
+    pub(super) cells: BTreeMap<Cell, HashMap<u32, Amount>>,
+    /// Every reading in range, even those of which the filters left nothing.
+    pub(super) readings: BTreeSet<Reading>,
+    pub(super) set_aside: f64,
+}
+
+impl Tally {
+    fn bytes(&self) -> usize {
+        let amounts: usize = self.cells.values().map(HashMap::len).sum();
+        let frames: usize = self.stacks.list.iter().map(|stack| BYTES_PER_AMOUNT + size_of_val(stack.frames())).sum();
+        (self.cells.len() + self.readings.len()) * BYTES_PER_CELL + amounts * BYTES_PER_AMOUNT + frames
+    }
+
+    /// Adds `other`, reserving what that takes.
+    pub(crate) fn merge(&mut self, other: Self, memory: &MemoryReservation) -> Result<(), QueryError> {
+        let known = self.stacks.list.len();
+        let numbers: Vec<u32> = other.stacks.list.iter().map(|stack| self.stacks.number(stack)).collect();
+        let new_stacks = self.stacks.list[known..].iter();
+        let mut grown: usize = new_stacks.map(|stack| BYTES_PER_AMOUNT + size_of_val(stack.frames())).sum();
+        for (cell, amounts) in other.cells {
+            let sums = self.cells.entry(cell).or_default();
+            let before = sums.len();
+            amounts.into_iter().for_each(|(stack, amount)| *sums.entry(numbers[stack as usize]).or_default() += amount);
+            grown += (sums.len() - before) * BYTES_PER_AMOUNT + if before == 0 { BYTES_PER_CELL } else { 0 };
+        }
+        grown += other.readings.len() * BYTES_PER_CELL;
+        self.readings.extend(other.readings);
+        self.set_aside += other.set_aside;
+        Ok(memory.try_grow(grown)?)
+    }
+}
+
+pub(super) async fn run(context: &QueryContext, job: Job, blocks: Vec<Arc<BlockMeta>>) -> Result<Tally, QueryError> {
+    let tally = run_here(context.node.clone(), Arc::new(job), blocks).await?;
+    context.reserve(tally.bytes())?;
+    Ok(tally)
+}
+
+/// Blocks are read in parallel but merged in order, so fractions add up the same way every time.
+pub(crate) async fn run_here(node: Node, job: Arc<Job>, blocks: Vec<Arc<BlockMeta>>) -> Result<Tally, QueryError> {
+    let memory = node.reservation("stack totals");
+    let reads: Vec<_> = blocks.into_iter().map(|block| tally_block(node.clone(), job.clone(), block)).collect();
+    let mut parts = stream::iter(reads).buffered(node.parallelism * 2);
+    let mut whole = Tally::default();
+    while let Some(part) = parts.try_next().await? {
+        whole.merge(part, &memory)?;
+    }
+    Ok(whole)
+}
+
+async fn tally_block(node: Node, job: Arc<Job>, block: Arc<BlockMeta>) -> Result<Tally, QueryError> {
+    let unfiltered = job.selector.clone().without(is_filter);
+    let is_wanted = |series: &StoredSeries| {
+        series.range.overlaps(job.range) && unfiltered.matches_series(&series.labels, &series.key)
+    };
+    let wanted: Vec<bool> = node.store.read_series(&block).await?.iter().map(is_wanted).collect();
+    if !wanted.contains(&true) {
+        return Ok(Tally::default());
+    }
+    let file = node.store.read_samples(&block).await?;
+    compute(move || {
+        let mut counter = Counter { numbers: vec![Number::Unseen; file.stacks.len()], tally: Tally::default() };
+        for rows in file.rows(wanted, job.range)? {
+            for run in rows?.chunk_by(|a, b| a.series == b.series && a.time == b.time) {
+                counter.add(&job, &file, run);
+            }
+        }
+        counter.tally.cells.retain(|_, amounts| !amounts.is_empty());
+        Ok(counter.tally)
+    })
+    .await?
+}
+
+/// What one of the block's stacks is in the tally.
+#[derive(Clone, Copy)]
+enum Number {
+    Unseen,
+    FilteredOut,
+    Is(u32),
+}
+
+struct Counter {
+    tally: Tally,
+    numbers: Vec<Number>,
+}
+
+impl Counter {
+    /// Takes rows of one series at one time.
+    fn add(&mut self, job: &Job, file: &SampleFile, rows: &[SampleRow]) {
+        let (series, time) = (&file.series[rows[0].series as usize], rows[0].time);
+        let reading = (series.key.temporality != Temporality::Delta).then(|| Reading {
+            process: series.labels.iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            is_gauge: series.key.temporality == Temporality::Gauge,
+            time,
+        });
+        let is_delta = reading.is_none();
+        self.tally.readings.extend(reading.clone());
+        let value_of = |key: &Key| key.value_in(&series.labels, &series.key).unwrap_or("").to_owned();
+        let values = job.grouping.keys.iter().map(value_of).collect();
+        let cell = Cell { values, bucket: job.grouping.step.map(|step| time.floor(step)), reading };
+        let amounts = self.tally.cells.entry(cell).or_default();
+        let is_kept = job.selector.matches_series(&series.labels, &series.key);
+
+        for row in rows {
+            let number = &mut self.numbers[row.stack as usize];
+            if is_kept && matches!(number, Number::Unseen) {
+                let stack = &file.stacks[row.stack as usize];
+                *number = match (job.selector.matches_stack(stack.names()), job.grouping.totals_only) {
+                    (false, _) => Number::FilteredOut,
+                    (true, false) => Number::Is(self.tally.stacks.number(stack)),
+                    (true, true) => Number::Is(self.tally.stacks.number(&Stack::default())),
+                };
+            }
+            match *number {
+                Number::Is(stack) if is_kept => {
+                    *amounts.entry(stack).or_default() += Amount { value: row.value, count: row.count }
+                }
+                _ if is_delta => self.tally.set_aside += row.value,
+                _ => {}
+            }
+        }
+    }
+}

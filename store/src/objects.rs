@@ -163,6 +163,12 @@ impl Objects {
         Ok(())
     }
 
+    /// The files under `prefix` whose paths sort after `path`.
+    pub(crate) async fn list_after(&self, prefix: &str, path: &str) -> Result<Vec<ObjectMeta>, StoreError> {
+        let files = self.store.list_with_offset(Some(&parse(prefix)?), &parse(path)?);
+        files.try_collect().await.map_err(|cause| access("list", prefix, cause))
+    }
+
     pub(crate) async fn list(&self, prefix: &str) -> Result<Vec<ObjectMeta>, StoreError> {
         self.store.list(Some(&parse(prefix)?)).try_collect().await.map_err(|cause| access("list", prefix, cause))
     }

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use object_store::ObjectMeta;
 use tepui_schemas::failpoint;
 
 use super::log::{COMMITS, CommitLog, commit_path};
@@ -29,14 +30,22 @@ fn marker_path(epoch: u64) -> String {
     format!("retired/{:020}", epoch * COMMITS_PER_EPOCH)
 }
 
+fn version_of(file: &ObjectMeta) -> Option<u64> {
+    file.location.filename()?.strip_suffix(".json")?.parse().ok()
+}
+
 impl CommitLog {
     /// The versions that name the files in `folder`, in order.
     async fn versions(&self, folder: &str) -> Result<Vec<u64>, StoreError> {
-        let listed = self.objects.list(folder).await?;
-        let versions = listed.iter().filter_map(|file| file.location.filename()?.strip_suffix(".json")?.parse().ok());
-        let mut versions: Vec<u64> = versions.collect();
+        let mut versions: Vec<u64> = self.objects.list(folder).await?.iter().filter_map(version_of).collect();
         versions.sort_unstable();
         Ok(versions)
+    }
+
+    /// The highest number that has a commit file, or `known` if none is higher.
+    pub(super) async fn last_listed(&self, known: u64) -> Result<u64, StoreError> {
+        let later = self.objects.list_after(COMMITS, &commit_path(known)).await?;
+        Ok(later.iter().filter_map(version_of).max().unwrap_or(known))
     }
 
     async fn read_checkpoint(&self, version: u64) -> Result<Option<Snapshot>, StoreError> {
@@ -91,12 +100,8 @@ impl CommitLog {
 
     /// Fails if a lost commit hides later ones, whose files would then pass for orphans.
     pub(crate) async fn check_whole(&self) -> Result<(), StoreError> {
-        let last = self.versions(COMMITS).await?.pop().unwrap_or(0);
-        let head = self.refresh().await?.version();
-        if last > head {
-            return Err(StoreError::damaged(&commit_path(head + 1), format!("it is missing, but {last} is there")));
-        }
-        Ok(())
+        let listed = self.last_listed(0).await?;
+        Self::check_reaches(&*self.refresh().await?, listed)
     }
 
     /// What is wrong with each commit and checkpoint that is still kept.

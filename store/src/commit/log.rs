@@ -46,27 +46,31 @@ impl CommitLog {
         let mut newest = self.newest.lock().await;
         let (mut known, mut first) = (newest.clone(), 0);
         for _ in 0..MAX_LOADS {
-            let is_opening = known.is_none();
-            let mut snapshot = match known.take() {
-                Some(known) => known,
-                None => Arc::new(self.newest_checkpoint().await?),
+            let (mut snapshot, listed) = match known.take() {
+                Some(known) => (known, 0),
+                None => {
+                    let checkpoint = self.newest_checkpoint().await?;
+                    let listed = self.last_listed(checkpoint.version()).await?;
+                    (Arc::new(checkpoint), listed)
+                }
             };
             first = snapshot.version() + 1;
             while let Some(commit) = self.read(snapshot.version() + 1).await? {
                 Arc::make_mut(&mut snapshot).apply(commit);
             }
-            let whole = if is_opening { self.check_no_gap(snapshot.version() + 1).await } else { Ok(()) };
             if !self.is_retired(first).await? {
-                return whole.map(|()| newest.insert(snapshot).clone());
+                Self::check_reaches(&snapshot, listed)?;
+                return Ok(newest.insert(snapshot).clone());
             }
         }
         Err(StoreError::damaged(&commit_path(first), "it was cleaned up, and no later checkpoint can be read"))
     }
 
-    /// A lost commit file would otherwise look like the end of the log.
-    async fn check_no_gap(&self, absent: u64) -> Result<(), StoreError> {
-        if self.read(absent + 1).await?.is_some() && self.read(absent).await?.is_none() {
-            return Err(StoreError::damaged(&commit_path(absent), "it is missing, but the next commit is there"));
+    /// A lost commit file would otherwise look like the end of the log. `listed` was there before we read.
+    pub(super) fn check_reaches(snapshot: &Snapshot, listed: u64) -> Result<(), StoreError> {
+        if snapshot.version() < listed {
+            let cause = format!("it is missing, but commit {listed} is there");
+            return Err(StoreError::damaged(&commit_path(snapshot.version() + 1), cause));
         }
         Ok(())
     }

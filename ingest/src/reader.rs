@@ -26,7 +26,7 @@ pub type Emit<'a> = &'a mut dyn FnMut(Profile) -> ControlFlow<()>;
 pub struct Reader {
     caches: Caches,
     buffer: Vec<u8>,
-    only_format: Option<&'static str>,
+    only_format: Option<&'static formats::Format>,
 }
 
 impl Reader {
@@ -34,12 +34,12 @@ impl Reader {
         Self::default()
     }
 
-    /// For fuzzers: takes every file for the format called `name`. `None` if there is no such format.
+    /// For fuzzers: takes every file for the format called `name`. Where several share a name, `place` counts
+    /// among them from 0. `None` if there is no such format.
     #[doc(hidden)]
-    pub fn for_format(name: &str) -> Option<Self> {
-        formats::all()
-            .find(|format| format.name == name)
-            .map(|format| Self { only_format: Some(format.name), ..Self::default() })
+    pub fn for_format(name: &str, place: usize) -> Option<Self> {
+        let format = formats::all().filter(|format| format.name == name).nth(place)?;
+        Some(Self { only_format: Some(format), ..Self::default() })
     }
 
     pub fn read_source(
@@ -121,8 +121,10 @@ impl Job<'_, '_> {
             Some(Packing::Archive(archive)) => self.read_members(origin, archive, &mut bytes, depth),
             None => {
                 let mut sink = Sink::new(origin, self.options, &mut self.reader.caches, &mut self.outcome, self.emit);
-                let forced = self.reader.only_format.and_then(|name| formats::read_as(name, &mut bytes, &mut sink));
-                let read = forced.unwrap_or_else(|| formats::read(&mut bytes, &mut sink));
+                let read = match self.reader.only_format {
+                    Some(format) => formats::read_as(format, &mut bytes, &mut sink),
+                    None => formats::read(&mut bytes, &mut sink),
+                };
                 sink.finish(read)
             }
         };

@@ -89,17 +89,16 @@ fn read_text(bytes: &mut Bytes, sink: &mut Sink) -> Result {
     Ok(())
 }
 
-/// Reads unpacked content as the format called `name`, whatever it looks like. `None` if there is no such format.
-pub(crate) fn read_as(name: &str, bytes: &mut Bytes, sink: &mut Sink) -> Option<Result> {
-    let format = all().find(|format| format.name == name)?;
+/// Reads unpacked content as `format`, whatever it looks like.
+pub(crate) fn read_as(format: &Format, bytes: &mut Bytes, sink: &mut Sink) -> Result {
     let line_bytes = sink.limits().line_bytes;
-    Some(match format.shape {
+    match format.shape {
         Shape::Binary { read, .. } => read(bytes, sink),
         Shape::Text { read, .. } => Text::new(bytes, line_bytes).and_then(|mut text| read(&mut text, sink)),
         Shape::Embedded { .. } => {
             Text::new(bytes, line_bytes).and_then(|mut text| scan(&mut text, [format].into_iter(), sink))
         }
-    })
+    }
 }
 
 /// Offers each line to the embedded formats.

@@ -18,7 +18,7 @@ pub(super) struct Unwrapped<'a> {
 // {"log":"\tat com.shop.Cart.add(Cart.java:7)\n","stream":"stdout","time":"2026-01-05T00:05:00.123456789Z"}
 #[derive(Deserialize)]
 struct JsonRecord {
-    #[serde(alias = "message", alias = "MESSAGE", alias = "textPayload")]
+    #[serde(alias = "message", alias = "MESSAGE", alias = "textPayload", alias = "Output")]
     log: String,
     stream: Option<String>,
 }
@@ -57,7 +57,7 @@ pub(super) fn prefix_length(line: &str) -> usize {
             // The Java Service Wrapper: INFO   | jvm 1    | 2026/01/05 00:05:00 |
             format!(r"{level} *\| jvm \d+ *\| {date} {clock} \|"),
             // Compose: shop-1  |        kubectl: [pod/shop-7d4/app]
-            r"[\w.-]+ +\||\[pod/[^\] ]+\]".into(),
+            r"[a-z][a-z0-9_.-]* +\||\[pod/[^\] ]+\]".into(),
         ];
         pattern(&format!("^(?:(?:{})(?:[ \t]|$))+", kinds.join("|")))
     });

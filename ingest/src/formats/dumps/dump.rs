@@ -1,6 +1,6 @@
 //! A thread dump of any runtime while it is being read, and its conversion to a profile.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use tepui_schemas::{Frame, LockWait, Profile, SampleMerger, SeriesKey, Stack, Thread, limits};
 use twox_hash::XxHash3_64;
 
@@ -39,6 +39,8 @@ pub(super) struct Entry {
     pub(super) holds: Vec<Hold>,
     /// If it is blocked on an unknown lock, its wait is already among [`Dump::waits`], without its name.
     pub(super) is_counted: bool,
+    /// A fuller entry for the same thread comes later.
+    pub(super) is_replaced: bool,
 }
 
 impl Entry {
@@ -66,6 +68,8 @@ pub(super) struct Dump {
     /// Waits that the reader resolved itself.
     pub(super) waits: Vec<LockWait>,
     ids: HashSet<(i64, u64)>,
+    /// The positions of threads that a later one of the same id replaces.
+    placeholders: HashMap<i64, usize>,
     source: Fingerprint,
     bytes: usize,
 }
@@ -83,7 +87,18 @@ impl Dump {
     pub(super) fn push(&mut self, entry: Entry) {
         self.ids.extend(entry.id.map(|id| (id, name_hash(&entry))));
         self.bytes += ROW_BYTES;
+        if let Some(position) = entry.id.and_then(|id| self.placeholders.remove(&id)) {
+            self.entries[position].is_replaced = true;
+        }
         self.entries.push(entry);
+    }
+
+    /// If the last thread comes again, that is not the start of another dump.
+    pub(super) fn expect_last_again(&mut self) {
+        if let Some(entry @ Entry { id: Some(id), .. }) = self.entries.last() {
+            self.ids.remove(&(*id, name_hash(entry)));
+            self.placeholders.insert(*id, self.entries.len() - 1);
+        }
     }
 
     /// Makes a line part of the dump's identity. Always `true`, to be a reader's answer for the line.
@@ -113,6 +128,7 @@ impl Dump {
         if entries.is_empty() && waits.is_empty() {
             return Ok(());
         }
+        entries.retain(|entry| !entry.is_replaced);
         assign_ids(&mut entries);
         entries.iter_mut().for_each(runtime.settle);
         waits.extend(locks::resolve(&mut entries, &statements, runtime));
@@ -149,7 +165,7 @@ fn name_hash(entry: &Entry) -> u64 {
 /// threads of that name. That is as stable across dumps as the text allows.
 fn assign_ids(entries: &mut [Entry]) {
     let mut taken = HashSet::default();
-    let mut namesakes = foldhash::HashMap::<u64, i64>::default();
+    let mut namesakes = HashMap::<u64, i64>::default();
     for entry in entries {
         entry.thread.id = entry.id.filter(|&id| id >= 0 && taken.insert(id)).unwrap_or_else(|| {
             let hash = name_hash(entry) >> 36;

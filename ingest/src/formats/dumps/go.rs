@@ -46,6 +46,8 @@ const STANDARD_LIBRARY: &[&str] = &[
 struct Go {
     /// A call is a frame only if its file follows, which keeps a log's other lines out.
     call: Option<Call>,
+    /// With `GOTRACEBACK=crash`, each of the system's threads adds to the dump after a rule.
+    after_rule: bool,
 }
 
 enum Call {
@@ -58,6 +60,9 @@ impl Dialect for Go {
     const RUNTIME: Runtime = Runtime { settle, is_lock_code };
 
     fn read(&mut self, text: &str, thread: Option<&mut Entry>, sink: &mut Sink) -> Option<Step> {
+        if std::mem::replace(&mut self.after_rule, text == "-----") && text.starts_with("SIGQUIT") {
+            return Some(Step::Part);
+        }
         if starts_with_any(text, &["panic: ", "fatal error: ", "SIGQUIT: quit", "SIGABRT: abort"]) {
             return Some(Step::Banner);
         }
@@ -80,7 +85,9 @@ impl Dialect for Go {
                 entry.waits_on = Some(Lock::new(arguments, "sync.Mutex", "mutex"));
             }
             self.call = Some(Call::Frame(name.into()));
-        } else if !(text.ends_with("frames elided...") || text.ends_with("stack unavailable")) {
+        } else if text.ends_with("stack unavailable") {
+            return Some(Step::Withdrawn);
+        } else if !text.ends_with("frames elided...") {
             return None;
         }
         Some(Step::Part)
@@ -90,7 +97,8 @@ impl Dialect for Go {
 // goroutine 8 gp=0xc000007a40 m=nil [chan receive, 3 minutes]:
 fn header(text: &str) -> Option<Entry> {
     let (id, rest) = text.strip_prefix("goroutine ")?.strip_suffix(':')?.split_once(' ')?;
-    let mut entry = Entry::new(format!("goroutine {id}"), Some(id.parse().ok()?));
+    // Every thread's own stack is goroutine 0.
+    let mut entry = Entry::new(format!("goroutine {id}"), Some(id.parse().ok()?).filter(|&id| id != 0));
     let mut notes = rest.split_once('[')?.1.split(']').next()?.split(", ");
     let reason = notes.next()?;
     let minutes = notes.find_map(|note| note.split_once(" minutes")?.0.parse::<u32>().ok());

@@ -14,6 +14,8 @@ pub(super) enum Step {
     Thread(Box<Entry>),
     /// It is part of the dump, and anything in it has been recorded.
     Part,
+    /// The present thread has no stack here, and may be printed again with one.
+    Withdrawn,
     /// It is the dump's, but says nothing. It may stand outside any dump.
     Filler,
 }
@@ -63,6 +65,7 @@ impl<D: Dialect> LineReader for Listing<D> {
                 self.dump.push(*entry);
                 self.in_thread = true;
             }
+            Some(Step::Withdrawn) => self.dump.expect_last_again(),
             Some(Step::Part) => self.in_dump = true,
         }
         self.dump.took(line, sink)

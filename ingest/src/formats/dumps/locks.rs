@@ -82,6 +82,11 @@ pub(super) fn resolve(entries: &mut [Entry], statements: &[Statement], runtime: 
         let lock = waiter.wants.as_ref()?;
         let owner = stated.get(&lock.key);
         let held = holders.get(&lock.key).copied().or_else(|| Some((directory.find(owner?)?, None)));
+        // JDK 1.4 prints "waiting to lock" for a synchronized native method that is running.
+        let may_be_entering = matches!(waiter.thread.state, ThreadState::Blocked | ThreadState::Unknown);
+        if lock.kind == "monitor" && !may_be_entering && held.is_none() && owner.is_none() {
+            return None;
+        }
         let (holder, holder_id, holder_site) = match held {
             // The lock changed hands while the dump was taken.
             Some((holder, _)) if holder == position => (None, None, None),

@@ -56,7 +56,7 @@ pub(super) fn parse(text: &str) -> Option<Header> {
     let mut entry = Entry { owner, ..Entry::new(name, None) };
     let (fields, mut address) = (fields.trim(), None);
     let layout = if !lead.is_empty() {
-        entry.id = Some(lead.trim_start_matches("Thread-").trim_start_matches('#').trim_end().parse().ok()?);
+        entry.id = Some(number(lead.trim_start_matches("Thread-").trim_start_matches('#').trim_end())?);
         if lead.starts_with('#') { Layout::DumpToFile } else { fields.starts_with('<').then_some(Layout::Braces)? }
     } else if fields.contains("nid=")
         || fields.contains("os_prio=")

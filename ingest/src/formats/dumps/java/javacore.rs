@@ -62,6 +62,9 @@ impl LineReader for Javacore {
             self.start = Some(line.number);
         }
         let is_inside = self.start.is_some() || self.in_thread || tag == "3XMTHREADINFO";
+        if tag == "NULL" && rest.starts_with("-----") {
+            return Ok(true);
+        }
         if !is_inside || !(is_tag(tag) || tag == "NULL") {
             return Ok(false);
         }

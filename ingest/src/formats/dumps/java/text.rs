@@ -52,7 +52,7 @@ const FILLER: &[&str] = &[
     "- eliminated",
     "- waiting on <no object",
     "- waiting to re-lock in wait() <no object",
-    "thread: 0x",
+    "No Java stack trace available",
     "BEA JRockit",
     "Oracle JRockit",
 ];
@@ -244,9 +244,13 @@ impl JavaReader {
             return true;
         }
         starts_with_any(text, FILLER)
+            || (text == "Heap" && progress.ended)
             || (text == "}" && (is_before_threads || progress.is_jrockit))
             || (is_before_threads
-                && starts_with_any(text, &["0x", "Debugger attached", "Server compiler", "JVM version is"]))
+                && starts_with_any(
+                    text,
+                    &["0x", "Debugger attached", "Server compiler", "Client compiler", "JVM version is"],
+                ))
     }
 
     /// The process id that `jcmd` prints first, and the version after the date of `Thread.dump_to_file`.
@@ -298,8 +302,9 @@ impl OpenThread {
             self.entry.thread.detail = Some(text.replacen("Mounted", "carrying", 1));
         } else if let Some(owner) = text.strip_prefix("owned by ") {
             self.entry.owner = Some(syntax::owner(owner));
-        } else if let Some(id) = text.strip_prefix("pt_thr: ") {
-            self.entry.thread.native_id = number(id);
+        } else if let Some(id) = starts_with_any(text, &["thread: 0x", "pt_thr: "]).then(|| text.split_once("pt_thr: "))
+        {
+            self.entry.thread.native_id = id.and_then(|(_, id)| number(id));
         } else if text.starts_with(['-', '^']) {
             return self.take_lock(text.trim_start_matches(['-', '^', ' ', '\t']));
         } else {

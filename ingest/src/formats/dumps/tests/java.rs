@@ -92,6 +92,13 @@ fn a_thread_in_a_static_initialiser_holds_its_class() {
 }
 
 #[test]
+fn a_running_native_method_does_not_wait_for_its_own_lock() {
+    let profile =
+        dump("\"a\" prio=5 tid=0x1 nid=0x1 runnable\nat a.B.c(Native Method)\n- waiting to lock <0x10> (a a.B)\n");
+    assert_eq!(profile.lock_waits, []);
+}
+
+#[test]
 fn jrockit_is_read_in_all_its_layouts() {
     let profile = dump(&fixture("written-jrockit.txt"));
     let expected =

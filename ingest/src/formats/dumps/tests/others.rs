@@ -23,6 +23,18 @@ fn a_goroutine_keeps_its_wait_reason_and_duration() {
 }
 
 #[test]
+fn a_crash_that_each_thread_adds_to_is_one_dump() {
+    let own_stack = "SIGQUIT: quit\ngoroutine 0 [idle]:\nruntime.futex()\n\ta.s:1\n";
+    let elsewhere = "goroutine 5 [running]:\n\tgoroutine running on other thread; stack unavailable\n";
+    let profile =
+        dump(&format!("{own_stack}{elsewhere}-----\n\n{own_stack}goroutine 5 [running]:\nmain.f()\n\ta.go:7\n"));
+    assert_eq!(
+        profile.threads.iter().map(stack).collect::<Vec<_>>(),
+        [["runtime.futex"], ["runtime.futex"], ["main.f"]]
+    );
+}
+
+#[test]
 fn grouped_goroutines_keep_their_counts() {
     let stacks = folded(&dump(&fixture("go-grouped.txt")));
     assert_eq!(stacks.len(), 4);

@@ -184,11 +184,19 @@ fn unit(map: &str) -> &'static str {
 
 #[cfg(test)]
 mod tests {
-    use crate::formats::profiles::testing::rows;
+    use crate::formats::profiles::testing::{fixture, rows};
     use crate::testing::read;
 
     const KERNEL: &str = "    vfs_read+142\n    entry_SYSCALL_64_after_hwframe+61\n";
     const USER: &str = "    read+17\n    _ZN4shop3runEv+40\n";
+
+    #[test]
+    fn a_real_capture_names_its_functions_as_perf_does() {
+        let (profiles, outcome) = read(fixture("cpp.bpftrace.txt"));
+        let stack = "__libc_start_call_main;main;shop::Cart<unsigned int>::total";
+        assert_eq!(rows(&profiles), [format!("cpu samples [cart worker 2] {stack} 2 x2")]);
+        assert_eq!(outcome.skipped_lines, 0);
+    }
 
     #[test]
     fn kernel_frames_go_above_user_frames_in_either_order_of_keys() {

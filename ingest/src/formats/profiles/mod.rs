@@ -28,6 +28,8 @@ pub(super) const FORMATS: &[Format] = &[
 
 /// The only frame of a sample that was taken without a stack, so that its weight still shows.
 const NO_STACK: &str = "[no stack]";
+/// The root of a stack that was deeper than its recorder's limit or ours, and whose true root is not known.
+const TRUNCATED: &str = "[truncated]";
 
 /// The offset of the series for a sample taken `offset_micros` into a profile: the start of the sample's
 /// wall-clock minute, or 0 in the profile's first minute.

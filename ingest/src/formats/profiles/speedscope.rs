@@ -205,13 +205,19 @@ impl ThreadProfile {
 
 #[cfg(test)]
 mod tests {
-    use crate::formats::profiles::testing::{error, rows};
+    use crate::formats::profiles::testing::{error, fixture, rows, total};
     use crate::testing::read;
 
     const FRAMES: &str = r#""shared": {"frames": [{"name": "main"}, {"name": "_Z4workv", "file": "a.cc", "line": 7}]}"#;
 
     fn file(profiles: &str) -> String {
         format!(r#"{{{FRAMES}, "profiles": [{profiles}]}}"#)
+    }
+
+    #[test]
+    fn py_spy_sees_python_spin_for_half_a_second() {
+        let (nanos, samples) = total(&read(fixture("python.speedscope.json")).0, "cpu", "spin");
+        assert!((0.4e9..0.6e9).contains(&nanos) && nanos == samples as f64 * 1e7, "{samples} samples of {nanos} ns");
     }
 
     #[test]

@@ -2,10 +2,13 @@
 
 use std::borrow::Cow;
 use std::fmt::{self, Write};
+use std::sync::LazyLock;
 
 use cpp_demangle::DemangleOptions;
+use regex::Regex;
 use tepui_schemas::{Frame, FrameKind};
 
+use crate::formats::pattern;
 use crate::names::{self, UNKNOWN};
 
 /// A short symbol can refer back to its own parts until it is gigabytes long. One that would pass this stays mangled.
@@ -29,7 +32,7 @@ pub(super) fn frame(symbol: &str, module: &str, kind: FrameKind) -> Frame {
     if let Some(frame) = v8_frame(symbol) {
         return frame;
     }
-    let name = function(symbol);
+    let name = (kind == FrameKind::Jit).then(|| managed_method(symbol)).flatten().unwrap_or_else(|| function(symbol));
     let module = module.rsplit(['/', '\\']).next().unwrap_or(module).trim_end_matches(" (deleted)");
     let module = module.trim_matches(['[', ']']);
     match kind {
@@ -50,6 +53,18 @@ pub(super) fn script_frame(name: &str, url: &str, line: u32, kind: FrameKind) ->
         _ => name.into(),
     };
     Frame::new(&name, file, line, kind)
+}
+
+/// A method as the JVM and .NET write it in a perf map, without its signature and its tier.
+fn managed_method(symbol: &str) -> Option<String> {
+    // long[] com.shop.Cart.add(int)    Lcom/shop/Cart;.add(I)V
+    static JAVA: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[\w$.\[\]]+ )?([\w$/.+]+(?:;[:.]+|\.)[\w$<>]+)\("));
+    // instance void [Shop] Shop.Cart::Add(int32)[OptimizedTier1]
+    static DOTNET: LazyLock<Regex> = LazyLock::new(|| pattern(r" \[[\w.]+\] ([^ (]+)::([^(]+)\("));
+    match JAVA.captures(symbol) {
+        Some(java) => Some(names::java(&java[1].replacen(";.", ";::", 1))),
+        None => DOTNET.captures(symbol).map(|dotnet| format!("{}.{}", &dotnet[1], &dotnet[2])),
+    }
 }
 
 // LazyCompile:*fib /app/main.js:12    JS:~ /app/main.js:1:1
@@ -174,6 +189,18 @@ mod tests {
             ("Lcom/shop/Cart;::add+0x4b", "com.shop.Cart.add"),
         ] {
             assert_eq!(function(written), name);
+        }
+    }
+
+    #[test]
+    fn methods_in_perf_maps_are_named_as_in_dumps() {
+        for (written, name) in [
+            ("long[] com.shop.Cart.add(int, java.lang.String)", "com.shop.Cart.add"),
+            ("void com.shop.Cart$$Lambda$14/0x0000000800c03000.run()", "com.shop.Cart$$Lambda.run"),
+            ("Lcom/shop/Cart;.add(Ljava/lang/String;)V", "com.shop.Cart.add"),
+            ("instance void [Shop] Shop.Cart::Add(int32)[OptimizedTier1]", "Shop.Cart.Add"),
+        ] {
+            assert_eq!(frame(written, "", FrameKind::Jit).name(), name);
         }
     }
 

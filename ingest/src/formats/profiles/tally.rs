@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use tepui_schemas::{Frame, FrameKind, Profile, SampleMerger, SeriesHandle, SeriesKey, Stack, limits};
 
-use super::{NO_STACK, symbols};
+use super::{NO_STACK, TRUNCATED, symbols};
 use crate::error::Result;
 use crate::identity::{Fingerprint, When};
 use crate::input::decode;
@@ -37,7 +37,7 @@ impl StackText {
         self.depth += 1;
         if self.depth == limits::STACK_DEPTH || self.text.len() > STACK_BYTES {
             self.depth = limits::STACK_DEPTH;
-            return self.text.extend_from_slice(b"u\0[truncated]\n");
+            return self.text.extend_from_slice(format!("u\0{TRUNCATED}\n").as_bytes());
         }
         self.text.push(match kind {
             FrameKind::Kernel => b'k',

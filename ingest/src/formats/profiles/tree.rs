@@ -3,10 +3,11 @@
 use foldhash::HashMap;
 use tepui_schemas::{Frame, Stack, limits};
 
-use super::NO_STACK;
+use super::{NO_STACK, TRUNCATED};
 use crate::error::{Fault, Result};
+use crate::names;
 
-/// How many frames the stacks of one file may add up to, which keeps time and memory linear in its size.
+/// How much memory the frames and stacks of one file may add up to, which keeps time and memory linear in its size.
 pub(super) struct FrameBudget {
     limit: usize,
     spent: usize,
@@ -14,19 +15,30 @@ pub(super) struct FrameBudget {
 
 impl FrameBudget {
     pub(super) fn for_file_of(bytes: usize) -> Self {
-        Self { limit: (16 << 20) + 2 * bytes, spent: 0 }
+        Self { limit: (256_usize << 20).saturating_add(bytes.saturating_mul(16)), spent: 0 }
+    }
+
+    /// A frame holds its own copy of its names, however short the file's reference to them.
+    pub(super) fn frame(&mut self, frame: Frame) -> Frame {
+        self.spent += names::frame_bytes(&frame);
+        frame
+    }
+
+    pub(super) fn check(&self) -> Result {
+        if self.spent > self.limit {
+            return Err(Fault::limit("the size in bytes of the file's stacks, once expanded,", self.limit as u64));
+        }
+        Ok(())
     }
 
     /// `frames` come leaf first. Callers past the greatest depth are left out, under `[truncated]`.
     pub(super) fn stack(&mut self, frames: impl Iterator<Item = Frame>) -> Result<Stack> {
         let mut frames: Vec<_> = frames.take(limits::STACK_DEPTH + 1).collect();
-        self.spent += frames.len();
-        if self.spent > self.limit {
-            return Err(Fault::limit("the number of frames in the file's stacks", self.limit as u64));
-        }
+        self.spent += size_of_val(&frames[..]);
+        self.check()?;
         if frames.len() > limits::STACK_DEPTH {
             frames.truncate(limits::STACK_DEPTH - 1);
-            frames.push(Frame::named("[truncated]"));
+            frames.push(Frame::named(TRUNCATED));
         } else if frames.is_empty() {
             frames.push(Frame::named(NO_STACK));
         }
@@ -63,5 +75,18 @@ impl PrefixTree {
     /// Leaf first.
     pub(super) fn frames(&self, node: Node) -> impl Iterator<Item = u32> {
         std::iter::successors(self.split(node), |(caller, _)| self.split(*caller)).map(|(_, frame)| frame)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stacks_and_names_draw_on_one_budget() {
+        let mut budget = FrameBudget { limit: 1_000, spent: 0 };
+        let frame = budget.frame(Frame::named(&"a".repeat(500)));
+        assert_eq!(budget.stack(std::iter::repeat_n(frame.clone(), 30)).unwrap().frames().len(), 30);
+        assert!(matches!(budget.stack(std::iter::repeat_n(frame, 30)), Err(Fault::Limit { limit: 1_000, .. })));
     }
 }

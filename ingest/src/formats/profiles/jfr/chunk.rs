@@ -119,6 +119,10 @@ impl<'a> Chunk<'a> {
         Ok(())
     }
 
+    pub(super) fn size(&self) -> usize {
+        HEADER_BYTES + self.start.remaining()
+    }
+
     pub(super) fn has_event(&self, name: &str) -> bool {
         self.types.named(name).is_some_and(|index| self.occurs[index.0])
     }

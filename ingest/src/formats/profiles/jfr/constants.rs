@@ -6,11 +6,10 @@ use foldhash::HashMap;
 use tepui_schemas::{Frame, FrameKind, Stack, limits};
 
 use super::chunk::{Chunk, Object, Value, ValueKey};
-use crate::formats::profiles::{NO_STACK, symbols};
+use crate::formats::profiles::tree::FrameBudget;
+use crate::formats::profiles::{NO_STACK, TRUNCATED, symbols};
 use crate::names;
 
-/// The root of a stack that was deeper than the recorder's limit, whose true root is not known.
-const TRUNCATED: &str = "[truncated]";
 /// The stack of an event whose constants are not in the file.
 const LOST: &str = "[stack lost]";
 
@@ -30,6 +29,8 @@ pub(super) struct Constants {
     no_stack: Stack,
     lost_stack: Stack,
     pub(super) lost_stacks: u64,
+    /// Once it is spent no more frames are made, and the chunk must be refused.
+    pub(super) budget: FrameBudget,
 }
 
 /// Looks `$key` up in one of the maps, and makes its value with the others if it is new.
@@ -60,6 +61,7 @@ impl Constants {
             no_stack: Stack::from_names([NO_STACK]),
             lost_stack: Stack::from_names([LOST]),
             lost_stacks: 0,
+            budget: FrameBudget::for_file_of(chunk.size()),
         }
     }
 
@@ -125,7 +127,9 @@ impl Constants {
                 "Kernel" => (FrameKind::Kernel, false),
                 _ => (FrameKind::Unmarked, true),
             };
-            Frame::new(&self.function(method, is_java), "", line, kind)
+            self.budget.check().ok()?;
+            let name = self.function(method, is_java);
+            self.budget.frame(Frame::new(&name, "", line, kind))
         }))
     }
 

@@ -11,6 +11,8 @@ use super::cursor::{Cursor, Result, Text};
 const NESTING: usize = 16;
 /// The widest real event has about thirty.
 const FIELDS: usize = 256;
+/// The JDK declares about three hundred.
+const TYPES: usize = 8_192;
 
 /// A position in [`Types`], which is not the file's own id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -110,6 +112,9 @@ impl Types {
         }
         match (&**element, id, self.types.last_mut()) {
             ("class", Some(id), _) => {
+                if self.types.len() == TYPES {
+                    return Err(event.damage("the metadata has too many types"));
+                }
                 self.by_id.insert(id, TypeIndex(self.types.len()));
                 self.types.push(Type { name: name.clone(), layout: layout_of(name), fields: Vec::new() });
             }

@@ -142,7 +142,7 @@ impl Recording {
         }
         let mut samples = Samples::new(chunk, &self.settings, constants);
         damaged.extend(chunk.visit(|name| Event::named(name, chunk), |event, fields| samples.add(event, fields)));
-        samples.finish(&mut profile, sink);
+        samples.finish(&mut profile, sink)?;
 
         for (events, damage) in damaged {
             (0..events).for_each(|_| sink.skip(self.place(damage)));

@@ -8,6 +8,7 @@ use tepui_schemas::{Profile, SampleMerger, SeriesHandle, SeriesKey, Temporality,
 use super::chunk::{Chunk, Header, Object, Value, ValueKey};
 use super::constants::Constants;
 use super::settings::Settings;
+use crate::error::Result;
 use crate::formats::profiles::minute_offset;
 use crate::sink::Sink;
 
@@ -132,7 +133,8 @@ impl<'a> Samples<'a> {
         merger.add(series, &self.constants.stack(fields.get("stackTrace")), value, Some(count));
     }
 
-    pub(super) fn finish(self, profile: &mut Profile, sink: &mut Sink) {
+    pub(super) fn finish(self, profile: &mut Profile, sink: &mut Sink) -> Result {
+        self.constants.budget.check()?;
         if self.constants.lost_stacks > 0 {
             let lost = self.constants.lost_stacks;
             sink.warn(format_args!("the stacks of {lost} events are not in the file; they count as [stack lost]"));
@@ -140,6 +142,7 @@ impl<'a> Samples<'a> {
         for merger in self.mergers.into_values() {
             merger.finish_into(profile);
         }
+        Ok(())
     }
 }
 

@@ -79,6 +79,11 @@ impl<'a> Header<'a> {
 
 /// The name in front of the process id and the CPU.
 fn thread(mut columns: &[u8]) -> &[u8] {
+    // `-F +misc` adds a word such as K, for kernel mode.
+    let (earlier, word) = last_word(columns);
+    if word.len() < 4 && word.iter().all(|letter| b"KUHGgMESp".contains(letter)) && is_place(last_word(earlier).1) {
+        columns = earlier;
+    }
     for is_column in [is_cpu, is_process] {
         let (earlier, word) = last_word(columns);
         columns = if is_column(word) { earlier } else { columns };

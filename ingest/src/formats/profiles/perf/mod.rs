@@ -6,7 +6,7 @@
 //!            e5f70 read+0x10 (/lib/x86_64-linux-gnu/libc-2.15.so)
 //! ```
 //!
-//! A sample ends at the next header or at the end of the file. Blank lines mean nothing.
+//! A sample ends at the next header or at the end of the file. Blank lines are not needed.
 
 mod lines;
 mod preamble;
@@ -50,11 +50,18 @@ fn recognises(head: &str) -> bool {
             _ => i32::from(names_event && header.micros.is_some() && header.period.is_some()),
         };
     }
-    evidence >= 2
+    evidence >= 2 || has_only_frames(head)
+}
+
+/// As `-F ip,sym,dso` prints. Only then do blank lines part the samples.
+fn has_only_frames(head: &str) -> bool {
+    let is_frame = |line: &str| line.starts_with('\t') && FrameLine::parse(line.as_bytes()).is_some();
+    let lines = || head.lines().map(str::trim_end).filter(|line| !line.is_empty()).take(400);
+    lines().next().is_some_and(|first| first.ends_with(')')) && lines().all(is_frame)
 }
 
 fn read(text: &mut Text, sink: &mut Sink) -> Result {
-    let mut script = Script::default();
+    let mut script = Script { has_only_frames: has_only_frames(text.head()), ..Script::default() };
     let mut last_number = 0;
     while let Some((number, line)) = text.next_bytes(sink)? {
         last_number = number;
@@ -92,13 +99,22 @@ struct Script {
     /// A line that starts a sample if a frame follows it.
     bare_header: Option<(u64, Vec<u8>)>,
     has_full_headers: bool,
+    has_only_frames: bool,
     has_modules: bool,
     ends_mid_frame: bool,
 }
 
 impl Script {
     fn take(&mut self, number: u64, line: &[u8], sink: &mut Sink) -> Result {
-        let Some(&first) = line.first() else { return Ok(()) };
+        let Some(&first) = line.first() else {
+            if self.has_only_frames {
+                self.end_sample(sink);
+            }
+            return Ok(());
+        };
+        if self.has_only_frames && self.sample.is_none() {
+            self.start_sample(&Header::default(), b"", sink)?;
+        }
         if first == b'#' && !line.ends_with(b":") {
             self.preamble.read(&decode(line));
             return Ok(());
@@ -145,7 +161,7 @@ impl Script {
             self.stack.clear();
         }
         self.ends_mid_frame = self.has_modules && frame.module.is_empty();
-        self.has_modules |= !frame.module.is_empty();
+        self.has_modules |= !matches!(frame.module, b"" | b"inlined");
         frame.push_onto(&mut self.stack);
     }
 

@@ -18,6 +18,7 @@ fn every_column_of_a_header_is_optional() {
     for (line, thread, micros, period, event) in [
         ("pool 2  12/13 [001]  5.000001:     250000 cycles:u:", "pool 2", Some(5_000_001), Some(250_000), "cycles:u"),
         ("dd 13 5,000001234: cycles:", "dd", Some(5_000_001), None, "cycles"),
+        ("dd 13 [001] K 5.000001: cycles:", "dd", Some(5_000_001), None, "cycles"),
         ("pool 2  5219 cycles:", "pool 2", None, None, "cycles"),
         ("pool  5219          7 cycles:", "pool", None, Some(7), "cycles"),
         (
@@ -34,6 +35,11 @@ fn every_column_of_a_header_is_optional() {
         assert_eq!(read, (thread.as_bytes(), micros, period, event.as_bytes()), "{line}");
     }
     assert_eq!(rows(&read(format!("shop 12\n{FRAMES}\nshop 12\n{FRAMES}")).0), ["cpu samples [shop] main;work 2 x2"]);
+}
+
+#[test]
+fn with_no_headers_at_all_blank_lines_part_the_samples() {
+    assert_eq!(rows(&read(format!("\n{FRAMES}\n\n{FRAMES}")).0), ["cpu samples [] main;work 2 x2"]);
 }
 
 #[test]

@@ -34,12 +34,12 @@ fn read(input: &mut Bytes, sink: &mut Sink) -> Result {
     let bytes = input.read_all(sink.limits().document_bytes)?;
     let document = Document::decode(&bytes);
     check(&document, bytes.len(), sink)?;
-    let frames = frames_by_location(&document);
+    let mut budget = FrameBudget::for_file_of(bytes.len());
+    let frames = frames_by_location(&document, &mut budget)?;
     let measures = measures::of(&document, leaves_unlock(&document, &frames));
     // One for each measure, so that all fold the same label sets past the cap on series.
     let mut mergers: Vec<_> = measures.iter().map(|_| SampleMerger::default()).collect();
     let mut series: HashMap<Vec<Label>, Vec<SeriesHandle>> = HashMap::default();
-    let mut budget = FrameBudget::for_file_of(bytes.len());
     let unknown = vec![Frame::named(UNKNOWN)];
     let mut sample = Sample::default();
     for (position, encoded) in document.samples() {
@@ -100,10 +100,11 @@ fn check(document: &Document, length: usize, sink: &mut Sink) -> Result {
 }
 
 /// Leaf first. A location with no lines was never symbolised, and is named after its binary.
-fn frames_by_location(document: &Document) -> HashMap<u64, Vec<Frame>> {
+fn frames_by_location(document: &Document, budget: &mut FrameBudget) -> Result<HashMap<u64, Vec<Frame>>> {
     let mut function_names = HashMap::default();
     let mut made: HashMap<(u64, i64, FrameKind), Frame> = HashMap::default();
-    let mut frames_of = |location: &Location| {
+    let mut frames_of = |location: &Location| -> Result<Vec<Frame>> {
+        budget.check()?;
         let binary = document.mappings.get(&location.mapping).map(|mapping| document.string(mapping.file));
         let binary = binary.unwrap_or_default();
         let own_kind = if binary.starts_with("[kernel") { FrameKind::Kernel } else { FrameKind::Unmarked };
@@ -117,13 +118,19 @@ fn frames_by_location(document: &Document) -> HashMap<u64, Vec<Frame>> {
                     let name = document.string(name);
                     symbols::demangled(&name).unwrap_or_else(|| names::any(&name).into_owned())
                 });
-                Frame::new(name, &document.string(function.file), line.number.try_into().unwrap_or(0), kind)
+                budget.frame(Frame::new(
+                    name,
+                    &document.string(function.file),
+                    line.number.try_into().unwrap_or(0),
+                    kind,
+                ))
             });
             frames.push(frame.clone());
+            budget.check()?;
         }
-        if frames.is_empty() { vec![symbols::frame("", &binary, own_kind)] } else { frames }
+        Ok(if frames.is_empty() { vec![budget.frame(symbols::frame("", &binary, own_kind))] } else { frames })
     };
-    document.locations.iter().map(|(&id, location)| (id, frames_of(location))).collect()
+    document.locations.iter().map(|(&id, location)| Ok((id, frames_of(location)?))).collect()
 }
 
 /// A mutex profile has the stack of the holder, taken as it unlocks. A block profile has that of the waiter.

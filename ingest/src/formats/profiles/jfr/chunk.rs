@@ -85,9 +85,9 @@ impl<'a> Chunk<'a> {
         let mut readings = metadata.into_iter().rev().map(Types::read);
         let types = match readings.next() {
             Some(latest) => Rc::new(latest.or_else(|damage| readings.flatten().next().ok_or(damage))?),
-            None => {
-                earlier.ok_or_else(|| cursor.damage("it is cut short before the metadata that describes its events"))?
-            }
+            None => earlier
+                .filter(|_| bytes.len() as i64 != header.size)
+                .ok_or_else(|| cursor.damage("it is cut short before the metadata that describes its events"))?,
         };
         let (string_type, occurs) = (types.named("java.lang.String"), vec![false; types.names().count()]);
         let mut chunk = Self { header, types, damage, start, constants: HashMap::default(), string_type, occurs };

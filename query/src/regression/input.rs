@@ -1,5 +1,8 @@
 //! What [`judge`](super::judge) is given.
 
+use std::fmt;
+use std::str::FromStr;
+
 /// Two sides over one table of stacks. Cells that name no stack, or are not positive and finite, count as nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Comparison {
@@ -62,5 +65,38 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self { false_discovery_rate: 0.01, min_change: 0.0, traffic: None }
+    }
+}
+
+/// `traffic=1,min_change=0.001,fdr=0.05`
+impl FromStr for Options {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut options = Self::default();
+        for setting in text.split(',').map(str::trim).filter(|setting| !setting.is_empty()) {
+            let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
+            let (name, value) = (name.trim(), value.trim().parse().unwrap_or(f64::NAN));
+            match name {
+                "traffic" if value.is_finite() && value > 0.0 => options.traffic = Some(value),
+                "traffic" => return Err("traffic must be a ratio above 0".into()),
+                "min_change" if (0.0..=1.0).contains(&value) => options.min_change = value,
+                "fdr" if value > 0.0 && value <= 1.0 => options.false_discovery_rate = value,
+                "min_change" | "fdr" => return Err(format!("{name} must be a share between 0 and 1")),
+                _ => return Err(format!("{name:?} is not an option; use traffic, min_change or fdr")),
+            }
+        }
+        Ok(options)
+    }
+}
+
+/// Text that parses back to the same options. The defaults are empty.
+impl fmt::Display for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rate = Some(self.false_discovery_rate).filter(|rate| *rate != Self::default().false_discovery_rate);
+        let min_change = Some(self.min_change).filter(|share| *share != 0.0);
+        let settings = [("traffic", self.traffic), ("min_change", min_change), ("fdr", rate)];
+        let settings = settings.iter().filter_map(|(name, value)| Some(format!("{name}={}", (*value)?)));
+        f.write_str(&settings.collect::<Vec<_>>().join(","))
     }
 }

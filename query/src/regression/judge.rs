@@ -144,7 +144,7 @@ fn describe(blamed: &Blamed, table: &Table, calls: &Calls, cores: Option<f64>) -
 }
 
 /// A share as a percentage with two significant digits.
-pub fn percent(share: f64) -> String {
+fn percent(share: f64) -> String {
     let size = (share * 100.0).abs();
     let decimals = if size > 0.0 { (1.0 - size.log10().floor()).clamp(0.0, 6.0) } else { 0.0 };
     format!("{:.*}%", decimals as usize, share * 100.0)

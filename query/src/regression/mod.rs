@@ -26,8 +26,9 @@ mod table;
 mod tests;
 
 pub use input::{Cell, Comparison, Measure, Options, Side, Unit};
-pub use judge::{Judgement, judge, percent};
+pub use judge::{Judgement, judge};
 pub use outcome::{Cause, Context, Evidence, Finding, Verdict, WHOLE_SERVICE};
+pub(crate) use table::AMPLE_UNITS;
 
 /// Indexes of the two sides in every `[T; 2]` here.
 const BASE: usize = 0;

@@ -6,7 +6,7 @@ use super::calls::StackNumber;
 use super::{BASE, Cell, Comparison, Evidence, HEAD, Unit};
 
 /// With fewer hosts than this on both sides together, time gives a better idea of the noise.
-const AMPLE_UNITS: usize = 6;
+pub(crate) const AMPLE_UNITS: usize = 6;
 const FEWEST_UNITS: usize = 4;
 /// Neighbouring windows resemble each other, so a long series is cut into this many stretches.
 const MAX_STRETCHES: usize = 12;

@@ -1,0 +1,280 @@
+//! Reads two selectors' samples into the engine's input, as finely as the number of hosts calls for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use arrow::array::{Array, Float64Array, TimestampMicrosecondArray};
+use foldhash::HashMap;
+use tepui_schemas::columns::{LabelColumns, column};
+use tepui_schemas::{Frame, Key, Matcher, Selector, Stack, Table, Temporality, TimeRange};
+
+use super::releases::each_series;
+use crate::QueryError;
+use crate::context::QueryContext;
+use crate::error::compute;
+use crate::functions::dump_rows;
+use crate::regression::{self, AMPLE_UNITS, Cell, Comparison, Side, Unit};
+use crate::stacks::NamedStacks;
+use crate::weights::{Grouping, Measure};
+
+/// With few hosts, the shorter side is read in about this many steps,
+const STEPS: u64 = 24;
+/// unless the longer side would then have more than this.
+const MOST_STEPS: u64 = 500;
+/// The engine holds a few copies of each cell, and indexes each frame.
+const BYTES_PER_CELL: usize = 64;
+const BYTES_PER_FRAME: usize = 16;
+
+pub(super) struct Loaded {
+    /// Its names and its stacks are sorted, and no two stacks are equal.
+    pub(super) comparison: Comparison,
+    pub(super) measure: Option<Measure>,
+    /// Whether a value means the same on both sides.
+    pub(super) amounts_compare: bool,
+    pub(super) notes: Vec<String>,
+}
+
+/// Host and instance.
+type Process = (String, String);
+
+/// What the series files say of one side.
+#[derive(Default)]
+struct Census {
+    processes: BTreeSet<Process>,
+    services: BTreeSet<String>,
+    range: Option<TimeRange>,
+    is_gauge: bool,
+}
+
+fn process_keys() -> [Key; 2] {
+    ["host", "instance"].map(|name| Key::Label(name.into()))
+}
+
+pub(super) async fn load(context: &QueryContext, mut selectors: [Selector; 2]) -> Result<Loaded, QueryError> {
+    let measures = context.measures(selectors.each_ref(), &Grouping::by(process_keys())).await?;
+    let types: BTreeSet<&str> = measures.iter().flatten().map(|measure| measure.sample_type.as_str()).collect();
+    if types.len() > 1 {
+        return Err(QueryError::Invalid(format!(
+            "the sides have no type in common: {}",
+            Vec::from_iter(types).join(", ")
+        )));
+    }
+    let mut notes = Vec::new();
+    let is_dumps = types.contains("threads");
+    if is_dumps && !selectors.iter().any(|selector| selector.mentions(&Key::Idle)) {
+        selectors = selectors.map(|selector| selector.with(Matcher::equal(Key::Idle, "false")));
+        notes.push("Idle threads are set aside.".into());
+    }
+    let mut censuses = [Census::default(), Census::default()];
+    for ((selector, measure), census) in selectors.iter_mut().zip(&measures).zip(&mut censuses) {
+        if let Some(Measure { sample_type, unit, .. }) = measure {
+            *selector =
+                selector.clone().with(Matcher::equal(Key::Type, sample_type)).with(Matcher::equal(Key::Unit, unit));
+            *census = take_census(context, selector).await?;
+        }
+    }
+    if let Some(many) = censuses.iter().map(|census| census.services.len()).find(|&services| services > 1) {
+        notes.push(format!("One side mixes {many} services, which hides changes; select one service."));
+    }
+
+    let has_few = censuses.iter().map(|census| census.processes.len()).sum::<usize>() < AMPLE_UNITS;
+    let (stacks, mut sides) = match (has_few, is_dumps) {
+        (true, true) => by_dump(context, &selectors).await?,
+        _ => by_process(context, &selectors, has_few.then(|| step(&censuses))).await?,
+    };
+    let is_gauge = censuses.iter().any(|census| census.is_gauge);
+    if !is_dumps && !is_gauge {
+        for ((side, selector), census) in sides.iter_mut().zip(&selectors).zip(&censuses) {
+            add_seconds(context, selector, side, census).await?;
+        }
+    }
+    let (mut measure, amounts_compare) = reconcile(&measures, &mut sides);
+    measure.snapshots = is_dumps || types.contains("goroutine");
+
+    let cells: usize = sides.iter().flat_map(|side| &side.units).map(|unit| unit.cells.len()).sum();
+    context
+        .reserve(cells * BYTES_PER_CELL + stacks.iter().map(|it| it.frames().len() * BYTES_PER_FRAME).sum::<usize>())?;
+    let app_frames = context.app_frames.clone();
+    let service = censuses[1].services.first().cloned().unwrap_or_default();
+    let comparison =
+        compute(move || assemble(&stacks, sides, measure, |frame| !app_frames.is_app(&service, frame))).await?;
+    Ok(Loaded { comparison, measure: measures.into_iter().flatten().last(), amounts_compare, notes })
+}
+
+async fn take_census(context: &QueryContext, selector: &Selector) -> Result<Census, QueryError> {
+    let mut census = Census::default();
+    each_series(context, selector, |series, range| {
+        census.processes.insert((series.labels.get("host").into(), series.labels.get("instance").into()));
+        census.services.insert(series.labels.get("service").into());
+        census.range = Some(census.range.map_or(range, |so_far| so_far.span(range)));
+        census.is_gauge |= series.key.temporality == Temporality::Gauge;
+    })
+    .await?;
+    Ok(census)
+}
+
+fn step(censuses: &[Census; 2]) -> Duration {
+    let minutes = |range: TimeRange| range.to.micros().abs_diff(range.from.micros()) / 60_000_000;
+    let [base, head] = censuses.each_ref().map(|census| census.range.map_or(0, minutes));
+    Duration::from_secs(60 * (base.min(head) / STEPS).max(base.max(head) / MOST_STEPS).max(1))
+}
+
+async fn by_process(
+    context: &QueryContext,
+    selectors: &[Selector; 2],
+    step: Option<Duration>,
+) -> Result<(Vec<Stack>, [Side; 2]), QueryError> {
+    let weights = context.weights(selectors.each_ref(), &Grouping { step, ..Grouping::by(process_keys()) }).await?;
+    let sides = weights.sides.map(|side| {
+        let units = side.groups.into_iter().map(|group| Unit {
+            host: group.values[0].clone(),
+            instance: group.values[1].clone(),
+            time: group.time.map(|time| time.micros()),
+            seconds: None,
+            cells: (group.weights.iter())
+                .map(|it| Cell { stack: it.stack, value: it.value, count: it.count.map(|count| count as f64) })
+                .collect(),
+        });
+        Side { units: units.collect(), span: None }
+    });
+    Ok((weights.stacks, sides))
+}
+
+/// `samples` merges the dumps of one minute, so these come from `threads`.
+async fn by_dump(context: &QueryContext, selectors: &[Selector; 2]) -> Result<(Vec<Stack>, [Side; 2]), QueryError> {
+    let (mut stacks, mut numbers) = (Vec::new(), HashMap::default());
+    let mut sides = [Side::default(), Side::default()];
+    for (side, selector) in sides.iter_mut().zip(selectors) {
+        // Dumps with no time of their own can share one, so their order stands in for it.
+        for (order, dump) in (0..).zip(dump_rows::threads(context, selector).await?) {
+            let with_frames = dump.rows.into_iter().filter(|thread| !thread.stack.frames().is_empty());
+            let cells = with_frames.map(|thread| {
+                let stack = *numbers.entry(thread.stack).or_insert_with_key(|stack| {
+                    stacks.push(stack.clone());
+                    stacks.len() as u32 - 1
+                });
+                Cell { stack, value: 1.0, count: Some(1.0) }
+            });
+            let (host, instance) = (dump.labels.get("host").into(), dump.labels.get("instance").into());
+            side.units.push(Unit { host, instance, time: Some(order), seconds: None, cells: cells.collect() });
+        }
+    }
+    Ok((stacks, sides))
+}
+
+/// How long a process was profiled, from the start and stated length of each of its profiles, in seconds.
+/// Profiles that state none are taken to follow each other with no gap.
+fn seconds_profiled(profiles: &mut [(f64, Option<f64>)]) -> Option<f64> {
+    profiles.sort_by(|a, b| a.0.total_cmp(&b.0));
+    if profiles.iter().all(|(_, length)| length.is_none()) {
+        let mut gaps: Vec<f64> =
+            profiles.windows(2).map(|pair| pair[1].0 - pair[0].0).filter(|gap| *gap >= 1.0).collect();
+        gaps.sort_by(f64::total_cmp);
+        return Some(gaps.get(gaps.len() / 2)? * (gaps.len() + 1) as f64);
+    }
+    // Profiles of several types cover the same time, which counts once.
+    let (mut covered, mut until) = (0.0, f64::MIN);
+    for &(start, length) in profiles.iter() {
+        let end = start + length.unwrap_or(0.0);
+        covered += (end - start.max(until)).max(0.0);
+        until = until.max(end);
+    }
+    Some(covered)
+}
+
+async fn add_seconds(
+    context: &QueryContext,
+    selector: &Selector,
+    side: &mut Side,
+    census: &Census,
+) -> Result<(), QueryError> {
+    let mut profiles: BTreeMap<Process, Vec<(f64, Option<f64>)>> = BTreeMap::new();
+    let take = |batch| {
+        let (labels, lengths) = (LabelColumns::of(&batch)?, column::<Float64Array>(&batch, "duration")?);
+        let times = column::<TimestampMicrosecondArray>(&batch, "time")?;
+        context.reserve(batch.num_rows() * size_of::<(f64, Option<f64>)>())?;
+        for row in 0..batch.num_rows() {
+            let length = Some(lengths.value(row)).filter(|length| lengths.is_valid(row) && *length > 0.0);
+            let process = (labels.get(row, "host").into(), labels.get(row, "instance").into());
+            profiles.entry(process).or_default().push((times.value(row) as f64 / 1e6, length));
+        }
+        Ok(())
+    };
+    context.each_batch(Table::Profiles, selector, take).await?;
+    let mut is_stated = true;
+    for units in side.units.chunk_by_mut(|a, b| (&a.host, &a.instance) == (&b.host, &b.instance)) {
+        let Some(profiles) = profiles.get_mut(&(units[0].host.clone(), units[0].instance.clone())) else { continue };
+        is_stated &= profiles.iter().any(|(_, length)| length.is_some());
+        let each = seconds_profiled(profiles).map(|seconds| seconds / units.len() as f64);
+        units.iter_mut().for_each(|unit| unit.seconds = each);
+    }
+    // A span lets the engine hold the sides' loads against each other, which a guessed duration must not decide.
+    side.span = census.range.filter(|_| is_stated).map(|range| (range.from.micros(), range.to.micros()));
+    Ok(())
+}
+
+fn nanos_per_value(measure: &Measure) -> Option<f64> {
+    match measure.unit.as_str() {
+        "nanoseconds" => Some(1.0),
+        "microseconds" => Some(1e3),
+        "milliseconds" => Some(1e6),
+        "seconds" => Some(1e9),
+        "samples" | "count" => measure.period_nanos.filter(|period| *period > 0).map(|period| period as f64),
+        _ => None,
+    }
+}
+
+/// Puts both sides in nanoseconds where both can be, and says whether their amounts then compare.
+fn reconcile(measures: &[Option<Measure>; 2], sides: &mut [Side; 2]) -> (regression::Measure, bool) {
+    let [Some(base), Some(head)] = measures else { return (regression::Measure::default(), true) };
+    let nanos = nanos_per_value(base).zip(nanos_per_value(head));
+    for (at, (side, measure)) in sides.iter_mut().zip([base, head]).enumerate() {
+        let factor = nanos.map_or(1.0, |(base, head)| [base, head][at]);
+        let per_observation =
+            nanos_per_value(measure).zip(measure.period_nanos).map(|(nanos, period)| period as f64 / nanos);
+        for cell in side.units.iter_mut().flat_map(|unit| &mut unit.cells) {
+            cell.count = cell.count.or(per_observation.map(|each| cell.value / each));
+            cell.value *= factor;
+        }
+    }
+    let amounts_compare = nanos.is_some() || base == head;
+    sides.iter_mut().filter(|_| !amounts_compare).for_each(|side| side.span = None);
+    let is_cpu = ["cpu", "cpu-time"].contains(&head.sample_type.as_str());
+    let cpu_nanos_per_value = nanos.map(|_| 1.0).or(nanos_per_value(head)).filter(|_| is_cpu);
+    (regression::Measure { cpu_nanos_per_value, ..Default::default() }, amounts_compare)
+}
+
+/// Numbers the functions, and merges stacks that differ only in line numbers.
+fn assemble(
+    stacks: &[Stack],
+    mut sides: [Side; 2],
+    measure: regression::Measure,
+    is_library: impl Fn(&Frame) -> bool,
+) -> Comparison {
+    let named = NamedStacks::of_functions(stacks);
+    let mut known = vec![None; named.names.len()];
+    for (frame, &function) in
+        stacks.iter().zip(&named.stacks).flat_map(|(stack, numbers)| stack.frames().iter().zip(numbers))
+    {
+        known[function as usize].get_or_insert_with(|| is_library(frame));
+    }
+    let mut distinct = named.stacks.clone();
+    distinct.sort_unstable();
+    distinct.dedup();
+    let numbers: Vec<u32> = named.stacks.iter().map(|stack| distinct.partition_point(|it| it < stack) as u32).collect();
+    for unit in sides.iter_mut().flat_map(|side| &mut side.units) {
+        unit.cells.iter_mut().for_each(|cell| cell.stack = numbers[cell.stack as usize]);
+        unit.cells.sort_by_key(|cell| cell.stack);
+        unit.cells.dedup_by(|cell, kept| {
+            let is_same = cell.stack == kept.stack;
+            if is_same {
+                kept.value += cell.value;
+                kept.count = kept.count.zip(cell.count).map(|(kept, count)| kept + count);
+            }
+            is_same
+        });
+    }
+    let [base, head] = sides;
+    let is_library = known.into_iter().map(|known| known.unwrap_or(false)).collect();
+    Comparison { names: named.names, is_library, stacks: distinct, base, head, measure }
+}

@@ -1,0 +1,114 @@
+//! `releases`: each service's releases in the order they were first seen. It reads no samples.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use arrow::array::TimestampMicrosecondArray;
+use futures::{StreamExt, TryStreamExt, stream};
+use tepui_schemas::columns::{LabelColumns, column};
+use tepui_schemas::{Key, Matcher, Selector, Table, TimeRange, Timestamp};
+use tepui_store::{StoredSeries, WINDOW};
+
+use crate::QueryError;
+use crate::context::QueryContext;
+use crate::functions::{Arguments, Columns, Function};
+
+const FILES_AT_ONCE: usize = 16;
+
+struct Release {
+    service: String,
+    name: String,
+    previous: Option<String>,
+    seen: TimeRange,
+    hosts: BTreeSet<String>,
+    types: BTreeSet<String>,
+}
+
+pub(super) fn function() -> Function {
+    let columns = Columns::<Release>::new()
+        .text("service", |row| Some(&row.service))
+        .text("release", |row| Some(&row.name))
+        .text("previous", |row| row.previous.as_deref())
+        .time("first_seen", |row| Some(row.seen.from))
+        .time("last_seen", |row| Some(row.seen.to.plus_micros(-1).max(row.seen.from)))
+        .integer("hosts", |row| Some(row.hosts.len() as i64))
+        .names("types", |row| row.types.iter().map(String::as_str).collect());
+    Function::new("releases(selector)", columns, releases)
+}
+
+/// Visits each stored series that the selector picks, with the part of its time that is in range.
+pub(super) async fn each_series(
+    context: &QueryContext,
+    selector: &Selector,
+    mut visit: impl FnMut(&StoredSeries, TimeRange),
+) -> Result<(), QueryError> {
+    let range = selector.time_range(context.now);
+    let blocks = context.snapshot.blocks_for(Table::Samples, selector, range);
+    let reads: Vec<_> = blocks.iter().map(|block| context.node.store.read_series(block)).collect();
+    let mut files = stream::iter(reads).buffer_unordered(FILES_AT_ONCE);
+    while let Some(all) = files.try_next().await? {
+        for series in all.iter().filter(|it| it.range.overlaps(range) && selector.matches_series(&it.labels, &it.key)) {
+            visit(series, series.range.intersect(range));
+        }
+    }
+    Ok(())
+}
+
+async fn releases(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<Release>, QueryError> {
+    let selector = arguments.selector(0)?;
+    let mut found: BTreeMap<(String, String), Release> = BTreeMap::new();
+    each_series(&context, &selector, |series, seen| {
+        let key = (series.labels.get("service").into(), series.labels.get("release").into());
+        let release = found.entry(key).or_insert_with_key(|(service, name)| {
+            let (service, name, (hosts, types)) = (service.clone(), name.clone(), Default::default());
+            Release { service, name, previous: None, seen, hosts, types }
+        });
+        release.seen = release.seen.span(seen);
+        release.hosts.insert(series.labels.get("host").into());
+        release.types.insert(series.key.sample_type.clone());
+    })
+    .await?;
+    let mut all: Vec<Release> = found.into_values().collect();
+    // Only releases that began at the very same instant fall back on their names, numbers by value.
+    let order = |release: &Release| (release.service.clone(), release.seen.from, padded(&release.name));
+    all.sort_by_cached_key(order);
+    let is_tie =
+        |a: &Release, b: &Release| a.service == b.service && a.seen.from.floor(WINDOW) == b.seen.from.floor(WINDOW);
+    for tied in all.chunk_by_mut(is_tie).filter(|tied| tied.len() > 1) {
+        sharpen(&context, &selector, tied).await?;
+    }
+    all.sort_by_cached_key(order);
+    for service in all.chunk_by_mut(|a, b| a.service == b.service) {
+        let mut previous = None;
+        for release in service.iter_mut().filter(|release| !release.name.is_empty()) {
+            release.previous = previous.replace(release.name.clone());
+        }
+    }
+    Ok(all)
+}
+
+/// Samples know only their window, so releases that began in the same one take the times of their first profiles.
+async fn sharpen(context: &QueryContext, selector: &Selector, tied: &mut [Release]) -> Result<(), QueryError> {
+    let from = tied[0].seen.from.floor(WINDOW);
+    let service = Matcher::equal(Key::Label("service".into()), &tied[0].service);
+    let selector = selector.clone().with(service).within(TimeRange { from, to: from.plus(WINDOW) });
+    let mut firsts: BTreeMap<String, Timestamp> = BTreeMap::new();
+    let take = |batch| {
+        let (labels, times) = (LabelColumns::of(&batch)?, column::<TimestampMicrosecondArray>(&batch, "time")?);
+        for row in 0..batch.num_rows() {
+            let first = firsts.entry(labels.get(row, "release").into()).or_insert(Timestamp::MAX);
+            *first = Timestamp::from_micros(times.value(row)).min(*first);
+        }
+        Ok(())
+    };
+    context.each_batch(Table::Profiles, &selector, take).await?;
+    tied.iter_mut().for_each(|release| release.seen.from = *firsts.get(&release.name).unwrap_or(&release.seen.from));
+    Ok(())
+}
+
+/// `1.9` as `00…01.00…09`, so that it sorts before `1.10`.
+fn padded(name: &str) -> Vec<u8> {
+    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    let zeros = |run: &[u8]| if run[0].is_ascii_digit() { 20_usize.saturating_sub(run.len()) } else { 0 };
+    runs.flat_map(|run| std::iter::repeat_n(b'0', zeros(run)).chain(run.iter().copied())).collect()
+}

@@ -1,0 +1,87 @@
+use std::time::Duration;
+
+use serde_json::json;
+use tepui_schemas::Profile;
+
+use crate::Sql;
+use crate::testing::{engine, profile, rows};
+
+const SIDES: &str = "'release=1.9', 'release=1.10'";
+
+/// A minute at 100 samples a second in which `parse` has `parse` of about 6,000 samples.
+fn minute(release: &str, host: i64, minute: i64, parse: i64) -> Profile {
+    let steady = (0..10).map(|n| format!("main;step{n} {}", 500 + (host * 7 + minute * 3 + n * 11) % 23));
+    let lines: Vec<String> = steady.chain([format!("main;load;parse {}", parse + host + minute)]).collect();
+    let lines: Vec<&str> = lines.iter().map(String::as_str).collect();
+    let mut profile = profile(&format!("release={release},host=web-{host}"), minute, &lines);
+    profile.duration = Some(Duration::from_secs(60));
+    profile.series[0].key.period_nanos = Some(10_000_000);
+    profile
+}
+
+fn fleet(hosts: i64, minutes: i64) -> Vec<Profile> {
+    let each = (0..hosts).flat_map(|host| (0..minutes).map(move |at| (host, at)));
+    each.flat_map(|(host, at)| [minute("1.9", host, at, 600), minute("1.10", host, at + 10, 2400)]).collect()
+}
+
+#[tokio::test]
+async fn a_regression_has_its_path_and_its_cost_in_cores() {
+    let engine = engine(fleet(4, 2)).await;
+    // 1,800 more samples of 10 ms each minute are 0.3 cores on each of four hosts.
+    let found = format!("SELECT name, verdict, path, round(cores, 1), evidence FROM regressions({SIDES})");
+    assert_eq!(rows(&engine, &found).await, json!([["parse", "regression", ["main", "load", "parse"], 1.2, "hosts"]]));
+    let summary = format!("SELECT verdict, base_hosts, type, smallest_change < 0.01 FROM regression_summary({SIDES})");
+    assert_eq!(rows(&engine, &summary).await, json!([["regression", 4, "cpu", true]]));
+    assert_eq!(rows(&engine, &format!("SELECT name FROM regressions({SIDES}, 'min_change=0.5')")).await, json!([]));
+}
+
+#[tokio::test]
+async fn one_host_falls_back_to_windows_and_then_to_too_little_data() {
+    let summary = format!("SELECT verdict, evidence, head_units FROM regression_summary({SIDES})");
+    assert_eq!(rows(&engine(fleet(1, 6)).await, &summary).await, json!([["regression", "windows", 6]]));
+    let lone = engine(fleet(1, 1)).await;
+    assert_eq!(rows(&lone, &summary).await, json!([["too_little_data", "none", 1]]));
+    let nothing = "SELECT verdict, notes FROM regression_summary('release=1.9', 'release=2')";
+    assert_eq!(rows(&lone, nothing).await, json!([["too_little_data", ["Too little data: the head has no samples."]]]));
+}
+
+#[tokio::test]
+async fn the_flame_is_the_differential_one_with_noise_marked() {
+    let engine = engine(fleet(4, 1)).await;
+    let columns = "node, parent, name, base_self, head_total";
+    let plain = rows(&engine, &format!("SELECT {columns} FROM diff_flame({SIDES})")).await;
+    assert_eq!(rows(&engine, &format!("SELECT {columns} FROM regression_flame({SIDES})")).await, plain);
+    let coloured = format!("SELECT name FROM regression_flame({SIDES}) WHERE depth > 1 AND NOT within_noise");
+    assert_eq!(rows(&engine, &coloured).await, json!([["load"], ["parse"]]));
+}
+
+#[tokio::test]
+async fn a_change_of_sampling_period_is_no_slowdown() {
+    let faster_sampling = |host| {
+        let mut profile = minute("1.10", host, 10, 600);
+        profile.series[0].key.period_nanos = Some(1_000_000);
+        profile.series[0].samples.iter_mut().for_each(|it| (it.value, it.count) = (it.value * 10.0, None));
+        profile
+    };
+    let engine = engine((0..4).flat_map(|host| [minute("1.9", host, 0, 600), faster_sampling(host)])).await;
+    let found = |traffic| format!("SELECT name FROM regressions({SIDES}, 'traffic={traffic}')");
+    assert_eq!(rows(&engine, &found(1.0)).await, json!([]));
+    assert_eq!(rows(&engine, &found(0.5)).await, json!([["(whole service)"]]));
+}
+
+#[tokio::test]
+async fn releases_follow_time_even_within_a_minute() {
+    let at = |release, seconds: i64| {
+        let profile = minute(release, 0, 0, 1);
+        Profile { time: profile.time.plus_micros(seconds * 1_000_000), ..profile }
+    };
+    let engine = engine([at("z", 5), at("b", 20), at("1.10", 120), at("1.9", 120), at("a", 300), at("z", 900)]).await;
+    let expected = json!([["z", null], ["b", "z"], ["1.9", "b"], ["1.10", "1.9"], ["a", "1.10"]]);
+    assert_eq!(rows(&engine, "SELECT release, previous FROM releases('')").await, expected);
+}
+
+#[tokio::test]
+async fn a_bad_option_is_named() {
+    let error = engine([]).await.query("SELECT * FROM regressions('', '', 'traffic=-1')").await.unwrap_err();
+    assert!(error.to_string().contains("traffic must be"), "{error}");
+}

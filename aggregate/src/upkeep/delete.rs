@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use tepui_schemas::{Key, Matcher, Selector, Table, TimeRange, Timestamp};
+use tepui_schemas::{Key, Labels, Matcher, Selector, Table, TimeRange, Timestamp};
 use tepui_store::{BlockMeta, SampleFile, SampleRow, Snapshot, Store, StoreError};
 
 use super::rewrite::Rewrite;
@@ -75,7 +75,7 @@ async fn delete_in(
     let mut rewrite = Rewrite::without(deletion.clone()).read(store, block).await?;
     let rows = std::mem::take(&mut rewrite.left_out);
     if !rows.is_empty() && mode == DeleteMode::Commit {
-        rewrite.commit(store, snapshot).await?;
+        store.commit_or_discard(snapshot, &rewrite.write(store).await?).await?;
     }
     Ok(rows)
 }
@@ -93,7 +93,7 @@ impl Deletion {
         let range = selector.time_range(now);
         // Where a profile lacks a label, its samples may each have their own.
         let takes_whole_profiles = |matcher: &Matcher| match matcher.key() {
-            Key::Label(name) => tepui_schemas::Labels::COLUMNS.contains(&name.as_str()) || !matcher.matches(""),
+            Key::Label(name) => Labels::COLUMNS.contains(&name.as_str()) || !matcher.matches(""),
             _ => false,
         };
         let forgets_ids = range == TimeRange::ALL && selector.matchers().iter().all(takes_whole_profiles);

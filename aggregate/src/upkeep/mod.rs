@@ -1,6 +1,6 @@
 //! Keeps the store compact: merges, rollups, retention, and deleting what nothing needs.
 //!
-//! Each job is one commit that is refused if its inputs have gone, so any number of compactors may
+//! A job takes effect in a commit that is refused if its inputs have gone, so any number of compactors may
 //! run beside writers and deletes. A second compactor only wastes work.
 
 mod delete;
@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
+use futures::{StreamExt, stream};
 use tepui_schemas::Timestamp;
 use tepui_store::{BlockId, Proposal, Snapshot, Store, StoreError};
 use tokio_util::sync::CancellationToken;
@@ -19,16 +20,18 @@ use tokio_util::sync::CancellationToken;
 pub use self::delete::{DeleteMode, Deleted, delete};
 use self::plan::{Job, Planner};
 use self::rewrite::Rewrite;
+use self::roll_up::roll_up;
 use crate::Metric;
 
 /// Merging takes a round for each tier and each step of rollup. The bound ends a pass that live writers keep feeding.
 const MAX_ROUNDS: u32 = 32;
+const CONCURRENT_JOBS: usize = 4;
 const PURGE_INTERVAL: Duration = Duration::from_secs(60);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3_600);
 
 #[derive(Clone, Debug)]
 pub struct CompactorConfig {
-    /// Roughly the most that one job holds, unless a single block takes more. It also caps the size of merged blocks.
+    /// Roughly the most that jobs hold, unless a single block takes more. It also caps the size of merged blocks.
     pub memory_bytes: u64,
     /// How long removed and uncommitted files stay. Keep it longer than any query or flush, which would fail.
     pub grace: Duration,
@@ -73,7 +76,7 @@ pub struct CompactorStats {
     pub blocks_expired: Metric,
     /// Files of removed blocks, orphans and old commits.
     pub files_deleted: Metric,
-    /// Jobs that another writer made pointless.
+    /// Work that another writer made pointless.
     pub conflicts: Metric,
     pub failures: Metric,
     /// Blocks that upkeep found damaged, and now leaves alone.
@@ -173,37 +176,61 @@ impl Compactor {
             if jobs.is_empty() {
                 break;
             }
-            for job in jobs {
-                let Err(error) = self.perform(&snapshot, &job).await else { continue };
-                let names = |block: &BlockId| matches!(&error, StoreError::Damaged { path, .. } if path.contains(&block.to_string()));
-                if let Some(block) = job.inputs().into_iter().find(names) {
+            for wave in plan::waves(jobs, self.config.memory_bytes) {
+                for (job, error) in self.perform_wave(&snapshot, &wave).await? {
+                    let Some(block) = damaged_input(job, &error) else {
+                        self.excuse_conflict(error)?;
+                        continue;
+                    };
                     tracing::error!(%error, "upkeep will leave this block alone; run `tepui verify`");
                     self.damaged.insert(block);
                     damage.get_or_insert(error);
-                } else {
-                    self.excuse_conflict(error)?;
                 }
             }
         }
         Ok(())
     }
 
-    async fn perform(&self, basis: &Snapshot, job: &Job) -> Result<(), StoreError> {
+    /// Commits the jobs that succeed, and returns the others.
+    async fn perform_wave<'a>(
+        &self,
+        basis: &Snapshot,
+        wave: &'a [Job],
+    ) -> Result<Vec<(&'a Job, StoreError)>, StoreError> {
+        let jobs: Vec<_> = wave.iter().map(|job| self.perform(job)).collect();
+        let outcomes: Vec<_> = stream::iter(jobs).buffered(CONCURRENT_JOBS).collect().await;
+        let (mut all, mut failed) = (Proposal::default(), Vec::new());
+        for (job, outcome) in wave.iter().zip(outcomes) {
+            match outcome {
+                Ok(Proposal { add, remove, rollups, .. }) => {
+                    all.add.extend(add);
+                    all.remove.extend(remove);
+                    all.rollups.extend(rollups);
+                }
+                Err(error) => failed.push((job, error)),
+            }
+        }
+        if failed.len() < wave.len() {
+            if let Err(error) = self.store.commit_or_discard(basis, &all).await {
+                return self.excuse_conflict(error).map(|()| failed);
+            }
+            self.stats.blocks_merged.add(all.remove.len() as u64);
+            self.stats.blocks_written.add(all.add.len() as u64);
+            self.stats.rollups.add(all.rollups.iter().filter(|rollup| rollup.has_samples()).count() as u64);
+        }
+        Ok(failed)
+    }
+
+    async fn perform(&self, job: &Job) -> Result<Proposal, StoreError> {
         let (mut rewrite, blocks) = match job {
             Job::Merge(blocks) => (Rewrite::default(), blocks),
             Job::Split(blocks) => (Rewrite::splitting(), blocks),
-            Job::RollUp(step, sources) => {
-                let wrote = roll_up::roll_up(&self.store, basis, *step, sources, self.config.memory_bytes).await?;
-                self.stats.rollups.add(wrote.into());
-                return Ok(());
-            }
+            Job::RollUp(step, sources) => return roll_up(&self.store, *step, sources, self.config.memory_bytes).await,
         };
         for block in blocks {
             rewrite = rewrite.read(&self.store, block).await?;
         }
-        self.stats.blocks_written.add(rewrite.commit(&self.store, basis).await?);
-        self.stats.blocks_merged.add(blocks.len() as u64);
-        Ok(())
+        rewrite.write(&self.store).await
     }
 
     async fn expire(&self, limits: &CompactorConfig, now: Timestamp) -> Result<(), StoreError> {
@@ -227,6 +254,11 @@ impl Compactor {
         self.stats.conflicts.add(1);
         Ok(())
     }
+}
+
+fn damaged_input(job: &Job, error: &StoreError) -> Option<BlockId> {
+    let StoreError::Damaged { path, .. } = error else { return None };
+    job.inputs().into_iter().map(|block| block.id).find(|block| path.contains(&block.to_string()))
 }
 
 fn is_due(next: &mut Instant, interval: Duration) -> bool {

@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 use tepui_schemas::{Table, TimeRange, Timestamp};
-use tepui_store::{BlockId, BlockMeta, Snapshot, Step};
+use tepui_store::{BlockId, BlockMeta, Rollup, Snapshot, Step};
 
 use super::CompactorConfig;
 
 /// Blocks in a tier before they are merged, and the ratio of sizes from one tier to the next.
 const FAN_IN: usize = 8;
+const JOBS_PER_WAVE: u64 = 64;
 const SMALLEST_TIER_BYTES: u64 = 64 << 10;
 /// Rows are held as read, as gathered and as laid out for writing.
 const COPIES_IN_MEMORY: u64 = 3;
@@ -39,12 +40,33 @@ pub(super) struct Source {
 }
 
 impl Job {
-    pub(super) fn inputs(&self) -> Vec<BlockId> {
+    pub(super) fn inputs(&self) -> Vec<&BlockMeta> {
         match self {
-            Self::Merge(blocks) | Self::Split(blocks) => blocks.iter().map(|block| block.id).collect(),
-            Self::RollUp(_, sources) => sources.iter().map(|source| source.block.id).collect(),
+            Self::Merge(blocks) | Self::Split(blocks) => blocks.iter().map(AsRef::as_ref).collect(),
+            Self::RollUp(_, sources) => sources.iter().map(|source| &*source.block).collect(),
         }
     }
+}
+
+/// Jobs that may run at once and share a commit, so that many small services take few commits.
+pub(super) fn waves(jobs: Vec<Job>, memory_bytes: u64) -> Vec<Vec<Job>> {
+    pack(jobs, memory_bytes, |job| job.inputs().into_iter().map(cost).sum::<u64>().max(memory_bytes / JOBS_PER_WAVE))
+}
+
+/// Runs that each cost at most `budget`, or are one item.
+fn pack<Item>(items: Vec<Item>, budget: u64, cost: impl Fn(&Item) -> u64) -> Vec<Vec<Item>> {
+    let (mut runs, mut total) = (Vec::<Vec<Item>>::new(), 0);
+    for item in items {
+        total += cost(&item);
+        match runs.last_mut().filter(|_| total <= budget) {
+            Some(run) => run.push(item),
+            None => {
+                total = cost(&item);
+                runs.push(vec![item]);
+            }
+        }
+    }
+    runs
 }
 
 /// Roughly the memory that rewriting the block takes.
@@ -139,24 +161,12 @@ impl Planner<'_> {
         runs.map(Job::Merge).collect()
     }
 
-    /// Runs that each fit the memory budget, or are one block.
     fn pack(&self, blocks: Blocks) -> Vec<Blocks> {
-        let (mut runs, mut total) = (Vec::<Blocks>::new(), 0);
-        for block in blocks {
-            total += cost(&block);
-            match runs.last_mut().filter(|_| total <= self.config.memory_bytes) {
-                Some(run) => run.push(block),
-                None => {
-                    total = cost(&block);
-                    runs.push(vec![block]);
-                }
-            }
-        }
-        runs
+        pack(blocks, self.config.memory_bytes, |block| cost(block))
     }
 
     /// Hourly rollups first, so that the daily one can be summed from them.
-    fn roll_up(&self, blocks: &Blocks, rollups: &[&tepui_store::Rollup], is_quiet: bool) -> Vec<Job> {
+    fn roll_up(&self, blocks: &Blocks, rollups: &[&Rollup], is_quiet: bool) -> Vec<Job> {
         let uncovered = |step| {
             let covered = rollups.iter().filter(|rollup| rollup.step == step).flat_map(|rollup| &rollup.covers);
             let covered: HashSet<&BlockId> = covered.collect();

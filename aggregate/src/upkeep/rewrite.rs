@@ -6,10 +6,10 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, TimestampMicrosecondArray, UInt32Array};
 use arrow::compute::take_record_batch;
 use arrow::error::ArrowError;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use tepui_schemas::columns::{LabelColumns, column};
 use tepui_schemas::{Table, TimeRange, Timestamp};
-use tepui_store::{BlockBuilder, BlockMeta, Proposal, SampleFile, SampleRow, Snapshot, Step, Store, StoreError};
+use tepui_store::{BlockBuilder, BlockMeta, Proposal, SampleFile, SampleRow, Step, Store, StoreError};
 
 use super::delete::Deletion;
 
@@ -111,15 +111,22 @@ impl Rewrite {
         places.into_iter().map(take).collect()
     }
 
-    /// Swaps the new blocks for the old in one commit. Returns how many are new.
-    pub(super) async fn commit(self, store: &Store, basis: &Snapshot) -> Result<u64, StoreError> {
+    /// Uploads the new blocks, and returns the proposal that swaps them for the old.
+    pub(super) async fn write(self, store: &Store) -> Result<Proposal, StoreError> {
         let first_stored = self.inputs.iter().map(|block| block.first_stored).min();
         let writes = self.outputs.into_values().map(|builder| store.write_block(builder.first_stored(first_stored)));
-        let writes: Vec<_> = writes.collect();
-        let add: Vec<_> = stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).try_collect().await?;
-        let written = add.len() as u64;
-        let remove = self.inputs.iter().map(|block| block.id).collect();
-        store.commit_or_discard(basis, &Proposal { add, remove, ..Proposal::default() }).await?;
-        Ok(written)
+        let written: Vec<_> = stream::iter(writes.collect::<Vec<_>>()).buffered(CONCURRENT_WRITES).collect().await;
+        let mut proposal =
+            Proposal { remove: self.inputs.iter().map(|block| block.id).collect(), ..Proposal::default() };
+        let mut failure = None;
+        for block in written {
+            match block {
+                Ok(block) => proposal.add.push(block),
+                Err(error) => failure = Some(error),
+            }
+        }
+        let Some(error) = failure else { return Ok(proposal) };
+        store.discard(&proposal).await;
+        Err(error)
     }
 }

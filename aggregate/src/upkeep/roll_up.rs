@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use tepui_schemas::{Labels, SeriesKey, Stack, Temporality, TimeRange, Timestamp};
-use tepui_store::{BlockBuilder, Proposal, Rollup, SampleFile, Snapshot, Step, Store, StoreError};
+use tepui_store::{BlockBuilder, Proposal, Rollup, SampleFile, Step, Store, StoreError};
 
 use super::plan::{Source, sample_rows};
 
@@ -87,16 +87,15 @@ fn by_number<Entry>(numbered: impl IntoIterator<Item = (Entry, u32)>) -> Vec<Ent
     numbered.into_iter().map(|(entry, _)| entry).collect()
 }
 
-/// Covers as many of `sources` as fit in `memory_bytes`, and at least one. Returns whether it wrote files.
+/// Covers as many of `sources` as fit in `memory_bytes`, and at least one.
 pub(super) async fn roll_up(
     store: &Store,
-    basis: &Snapshot,
     step: Step,
     sources: &[Source],
     memory_bytes: u64,
-) -> Result<bool, StoreError> {
+) -> Result<Proposal, StoreError> {
     let (mut sums, mut covers, mut rows_read) = (Sums::default(), Vec::new(), 0);
-    let Some(mut range) = sources.first().map(|source| source.range) else { return Ok(false) };
+    let Some(mut range) = sources.first().map(|source| source.range) else { return Ok(Proposal::default()) };
     for source in sources {
         let file = store.read_samples(&source.block).await?;
         sums = tokio::task::spawn_blocking(move || sums.add(&file, step).map(|()| sums)).await??;
@@ -110,7 +109,5 @@ pub(super) async fn roll_up(
     let saves_enough = sums.cells.len() as u64 * 4 <= rows_read * 3;
     let build = move || if saves_enough { sums.into_builder(range.from) } else { BlockBuilder::for_rollup() };
     let block = Arc::new(store.write_block(tokio::task::spawn_blocking(build).await?).await?);
-    let rollups = vec![Rollup { step, covers, range, block }];
-    store.commit_or_discard(basis, &Proposal { rollups, ..Proposal::default() }).await?;
-    Ok(saves_enough)
+    Ok(Proposal { rollups: vec![Rollup { step, covers, range, block }], ..Proposal::default() })
 }

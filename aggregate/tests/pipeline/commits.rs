@@ -96,7 +96,7 @@ async fn a_run_of_lost_commits_is_not_taken_for_the_end() {
 async fn a_damaged_checkpoint_is_passed_over_and_named() {
     let objects = Arc::new(Flaky::default());
     age(&objects.store(), 101).await;
-    let newest = format!("checkpoints/{:020}.json", 100);
+    let newest = format!("checkpoints/{:020}.json.zst", 100);
     objects.put(&newest.as_str().into(), "{".into()).await.unwrap();
     let verified = objects.store().verify().await.unwrap();
     assert_eq!((verified.version, verified.damage.len(), &verified.damage[0].path), (101, 1, &newest));

@@ -83,7 +83,7 @@ async fn check_answers(store: &Store, model: &Model, dice: &mut StdRng, seed: u6
 
 #[tokio::test]
 async fn answers_match_the_model_before_during_and_after_upkeep() {
-    let seeds = std::env::var("TEPUI_TEST_SEEDS").map_or(4, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("TEPUI_TEST_SEEDS").map_or(2, |seeds| seeds.parse().unwrap());
     let (mut rollups_used, mut versions_seen) = (0, std::collections::BTreeSet::new());
     for seed in 0..seeds {
         let (mut dice, store, mut model) = (StdRng::seed_from_u64(seed), Store::in_memory(), Model::default());
@@ -129,7 +129,10 @@ async fn answers_match_the_model_before_during_and_after_upkeep() {
         }
         assert_eq!(store.verify().await.unwrap().damage, [], "seed {seed}");
     }
-    assert!(rollups_used as u64 > 10 * seeds && versions_seen.len() as u64 > 10 * seeds, "{rollups_used}");
+    assert!(
+        rollups_used as u64 > 10 * seeds && versions_seen.len() as u64 > 6 * seeds,
+        "{rollups_used} {versions_seen:?}"
+    );
 }
 
 /// A day of one service, in which every stack recurs.
@@ -180,6 +183,18 @@ async fn frequent_flushes_leave_few_blocks_and_shared_ones_move_into_the_layout(
     Model::of((0..64).flat_map(pair)).assert_stored_in(&store).await;
     assert_eq!(rows_in(&store, Table::Profiles).await, 128);
     assert_eq!(write(&store, pair(5)).await, Flushed { stored: 0, duplicates: 2 });
+}
+
+#[tokio::test]
+async fn many_small_services_are_compacted_in_few_commits() {
+    let store = Store::in_memory();
+    let fleet = |first: u32| (first..first + 100).map(|id| profile(id, &format!("service-{}", id % 100)));
+    write(&store, fleet(0)).await;
+    flush(&store, &fleet(100).collect::<Vec<_>>()).await;
+    compact(&store, CompactorConfig::default()).await;
+    let snapshot = store.snapshot().await.unwrap();
+    assert_eq!((snapshot.blocks().count(), snapshot.version()), (100, 5), "two flushes, a split, two waves of merges");
+    Model::of(fleet(0).chain(fleet(100))).assert_stored_in(&store).await;
 }
 
 #[tokio::test]

@@ -23,7 +23,7 @@ const CHECKPOINTS_KEPT: usize = 2;
 const COMMITS_PER_EPOCH: u64 = 500;
 
 fn checkpoint_path(version: u64) -> String {
-    format!("{CHECKPOINTS}/{version:020}.json")
+    format!("{CHECKPOINTS}/{version:020}.json.zst")
 }
 
 fn marker_path(epoch: u64) -> String {
@@ -31,7 +31,7 @@ fn marker_path(epoch: u64) -> String {
 }
 
 fn version_of(file: &ObjectMeta) -> Option<u64> {
-    file.location.filename()?.strip_suffix(".json")?.parse().ok()
+    file.location.filename()?.split_once(".json")?.0.parse().ok()
 }
 
 impl CommitLog {
@@ -51,7 +51,11 @@ impl CommitLog {
     async fn read_checkpoint(&self, version: u64) -> Result<Option<Snapshot>, StoreError> {
         let path = checkpoint_path(version);
         let Some(bytes) = self.objects.get(&path).await? else { return Ok(None) };
-        tokio::task::spawn_blocking(move || unseal(&path, &bytes).map(Some)).await?
+        let decode = move || {
+            let sealed = zstd::decode_all(&*bytes).map_err(|cause| StoreError::damaged(&path, cause))?;
+            unseal(&path, &sealed).map(Some)
+        };
+        tokio::task::spawn_blocking(decode).await?
     }
 
     /// The newest checkpoint that can be read, or the empty store.
@@ -69,8 +73,8 @@ impl CommitLog {
 
     pub(super) async fn write_checkpoint(&self, snapshot: Arc<Snapshot>) -> Result<(), StoreError> {
         let path = checkpoint_path(snapshot.version());
-        let sealed = tokio::task::spawn_blocking(move || seal(&*snapshot)).await??;
-        self.objects.put(&path, sealed, Put::Replace).await?;
+        let encode = move || zstd::bulk::compress(&seal(&*snapshot)?, 1).map_err(StoreError::encode);
+        self.objects.put(&path, tokio::task::spawn_blocking(encode).await??.into(), Put::Replace).await?;
         failpoint::crash("crash.commit.checkpointed");
         let versions = self.versions(CHECKPOINTS).await?;
         self.objects.delete_all(versions.into_iter().rev().skip(CHECKPOINTS_KEPT).map(checkpoint_path).collect()).await

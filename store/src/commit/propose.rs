@@ -97,11 +97,16 @@ impl Store {
     pub async fn commit_or_discard(&self, basis: &Snapshot, proposal: &Proposal) -> Result<Arc<Snapshot>, StoreError> {
         let committed = self.commit(basis, proposal).await;
         if committed.as_ref().is_err_and(StoreError::is_conflict) {
-            for block in proposal.new_blocks() {
-                self.discard_block(block).await;
-            }
+            self.discard(proposal).await;
         }
         committed
+    }
+
+    /// Deletes the new blocks of a proposal that is known to be in no commit.
+    pub async fn discard(&self, proposal: &Proposal) {
+        for block in proposal.new_blocks() {
+            self.discard_block(block).await;
+        }
     }
 
     async fn check(&self, basis: &Snapshot, current: &Snapshot, proposal: &Proposal) -> Result<(), StoreError> {

@@ -23,3 +23,4 @@ pub use answer::{Answer, Sql, literal};
 pub use app_frames::{AppFrames, Prefixes};
 pub use engine::{Engine, EngineConfig, Limits};
 pub use error::QueryError;
+pub use memory::units;

@@ -1,10 +1,11 @@
 //! Everything that is said about one process: its verdict, how urgent that is, and what else stands out.
 
-use tepui_schemas::Labels;
+use tepui_schemas::{Labels, Timestamp};
 
 use super::classes::{self, Growth};
 use super::judge::{self, Judgement, NEAR_LIMIT, Verdict};
 use super::run::Run;
+use super::trend::Floor;
 use super::units::{bytes, span};
 
 /// The share of a container that is kept free when sizing the heap. A footprint inside it is a page.
@@ -13,6 +14,8 @@ const MARGIN: f64 = 0.1;
 const PAGE_SECONDS: f64 = 3_600.0;
 /// A run shorter than this share of the process's longest has had no time to show what that one did.
 const TELLING_RUN: f64 = 0.25;
+/// Floors of each other scope that are shown beside those used.
+const CONTEXT_FLOORS: usize = 250;
 const NOTABLE_GC_TIME: f64 = 0.1;
 
 /// What the caller knows about the process's container.
@@ -30,12 +33,21 @@ pub(crate) struct Assessment {
     /// The run that was judged.
     pub(crate) run: Run,
     pub(crate) restarts: usize,
+    pub(crate) first_seen: Timestamp,
     pub(crate) judgement: Judgement,
     pub(crate) grown: Vec<Growth>,
     pub(crate) container: Container,
     /// Why somebody should be woken.
     pub(crate) page: Option<String>,
     is_latest_run: bool,
+}
+
+pub(crate) struct PlottedFloor {
+    pub(crate) floor: Floor,
+    pub(crate) scope: &'static str,
+    /// The verdict rests on it.
+    pub(crate) used: bool,
+    pub(crate) trend_bytes: Option<f64>,
 }
 
 impl Assessment {
@@ -58,6 +70,7 @@ impl Assessment {
         Some(Self {
             process: String::new(),
             labels: labels.clone(),
+            first_seen: runs[0].first,
             run: runs.swap_remove(chosen),
             restarts: latest,
             judgement: judgements.swap_remove(chosen),
@@ -97,6 +110,27 @@ impl Assessment {
 
     pub(crate) fn largest_heap_bytes(&self) -> Option<f64> {
         Some((self.container.limit_bytes? * (1.0 - MARGIN) - self.outside_heap_bytes()?).max(0.0))
+    }
+
+    /// Every floor that was used, and an even sample of those of other scopes, in order of time.
+    pub(crate) fn plotted_floors(&self) -> Vec<PlottedFloor> {
+        let Judgement { used, line, .. } = &self.judgement;
+        let on_line =
+            |seconds| line.filter(|line| (line.from..=line.to).contains(&seconds)).map(|line| line.at(seconds));
+        let behind_verdict =
+            |&floor: &Floor| PlottedFloor { floor, scope: used.scope, used: true, trend_bytes: on_line(floor.seconds) };
+        let mut plotted: Vec<PlottedFloor> = used.floors.iter().map(behind_verdict).collect();
+        for other in self.run.thorough.iter().chain([&self.run.partial]).filter(|other| other.scope != used.scope) {
+            let sample = other.floors.iter().step_by(other.floors.len().div_ceil(CONTEXT_FLOORS).max(1));
+            plotted.extend(sample.map(|&floor| PlottedFloor {
+                floor,
+                scope: other.scope,
+                used: false,
+                trend_bytes: None,
+            }));
+        }
+        plotted.sort_by(|a, b| a.floor.seconds.total_cmp(&b.floor.seconds));
+        plotted
     }
 
     pub(crate) fn reason(&self) -> String {

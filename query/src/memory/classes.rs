@@ -52,6 +52,12 @@ fn natural_key(name: &str) -> Vec<(usize, &[u8])> {
     parts.map(key).collect()
 }
 
+/// An array of primitives, or one of the JVM's own structures such as `<symbolKlass>`.
+fn is_built_in(class: &str) -> bool {
+    let primitives = ["boolean", "byte", "char", "double", "float", "int", "long", "short"];
+    class.starts_with('<') || primitives.contains(&class.trim_end_matches("[]"))
+}
+
 /// The classes that grew in most steps, largest gain first.
 pub(super) fn growth(histograms: &[&Histogram], is_application: impl Fn(&str) -> bool) -> Vec<Growth> {
     let mut histograms = histograms.to_vec();
@@ -68,7 +74,7 @@ pub(super) fn growth(histograms: &[&Histogram], is_application: impl Fn(&str) ->
         // SOS lists free space as a class.
         (bytes_gained > 0.0 && ups * 3 >= (life.len() - 1) * 2 && class != "Free").then(|| Growth {
             class: class.clone(),
-            is_application: is_application(class),
+            is_application: !is_built_in(class) && is_application(class),
             instances,
             bytes,
             instances_gained,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tepui_schemas::{GcEvent, Timestamp};
 
-use super::run::{Floors, Run, seconds_between};
+use super::run::{Floors, MAX_CANDIDATES, Run, seconds_between};
 use super::trend::Floor;
 
 /// Causes that mean somebody asked for the collection. `System` is JDK 6's word.
@@ -39,7 +39,11 @@ pub(super) fn runs(mut collections: Vec<Collection>) -> Vec<Run> {
     });
     let mut lives: Vec<Vec<&Collection>> = Vec::new();
     for stretch in stretches {
-        let gaps = lives.iter_mut().filter_map(|life| Some((gap(life.last()?, &stretch[0])?, life)));
+        let gaps = lives
+            .iter_mut()
+            .rev()
+            .take(MAX_CANDIDATES)
+            .filter_map(|life| Some((gap(life.last()?, &stretch[0])?, life)));
         match gaps.min_by(|(a, _), (b, _)| a.total_cmp(b)) {
             Some((_, life)) => life.extend(stretch),
             None => lives.push(stretch.iter().collect()),
@@ -206,7 +210,9 @@ fn allocation_rate(timed: &Timed) -> Option<f64> {
             let gained = before as f64 - earlier.after_bytes.unwrap_or(0) as f64;
             let between = now - then - event.duration_seconds.unwrap_or(0.0);
             let evacuating = event.collector == "shenandoah" && matches!(earlier.scope.as_str(), "cleanup" | "phase");
-            let lost_events = earlier.gc_id.zip(event.gc_id).is_some_and(|(a, b)| b.saturating_sub(a) > 3);
+            // A rotated file may be missing.
+            let numbers = earlier.gc_id.zip(event.gc_id);
+            let lost_events = numbers.map_or(earlier.source != event.source, |(a, b)| b.saturating_sub(a) > 3);
             if gained >= 0.0 && between >= 0.0 && !evacuating && !lost_events {
                 bytes += gained + event.allocated_bytes.unwrap_or(0) as f64;
                 seconds += if event.allocated_bytes.is_some() { now - then } else { between };

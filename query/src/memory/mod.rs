@@ -3,13 +3,13 @@
 //! A peak says nothing: only a floor that keeps rising, after collections of equal scope, shows retention.
 //! [`jvm`] and [`clr`] turn each runtime's evidence into runs, [`judge`] gives a run its verdict from the
 //! [`trend`] of its floors, and [`assess`] adds what an operator needs to act on it.
-#![allow(dead_code)]
 
 mod assess;
 mod classes;
 mod clr;
 mod judge;
 mod jvm;
+mod releases;
 mod run;
 #[cfg(test)]
 mod tests;
@@ -20,14 +20,15 @@ use std::collections::BTreeMap;
 
 use tepui_schemas::Labels;
 
-pub(crate) use self::assess::{Assessment, Container};
-pub(crate) use self::classes::Histogram;
+pub(crate) use self::assess::{Assessment, Container, PlottedFloor};
+pub(crate) use self::classes::{Growth, Histogram};
 pub(crate) use self::clr::Reading;
 pub(crate) use self::jvm::Collection;
+pub(crate) use self::releases::{Release, by_release, typical_allocation};
 use self::run::Run;
 
 /// A label that gives a process's container limit, so that a whole fleet can be judged against its own limits.
-const LIMIT_LABEL: &str = "memory_limit";
+pub(crate) const LIMIT_LABEL: &str = "memory_limit";
 
 /// What is known under one set of labels, in any order.
 #[derive(Default)]

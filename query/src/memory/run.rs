@@ -5,6 +5,9 @@ use tepui_schemas::Timestamp;
 use super::clr::ClrFigures;
 use super::trend::Floor;
 
+/// Runs under one set of labels that a new stretch of evidence is tried against.
+pub(super) const MAX_CANDIDATES: usize = 1_024;
+
 /// Floors that can be compared with one another.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Floors {
@@ -53,7 +56,7 @@ pub(super) fn into_processes(mut runs: Vec<Run>) -> Vec<Vec<Run>> {
     for run in runs {
         let ended =
             |last: &Run| last.clr.is_some() == run.clr.is_some() && last.last.plus_micros(-SLACK_MICROS) < run.first;
-        let free = processes.iter_mut().filter(|process| process.last().is_some_and(ended));
+        let free = processes.iter_mut().rev().take(MAX_CANDIDATES).filter(|process| process.last().is_some_and(ended));
         match free.max_by_key(|process| process.last().map(|last| (last.source == run.source, last.last))) {
             Some(process) => process.push(run),
             None => processes.push(vec![run]),

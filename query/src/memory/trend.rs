@@ -105,6 +105,11 @@ impl Line {
         self.end_bytes + self.slope * (seconds - self.to)
     }
 
+    /// Two standard errors either side of the slope.
+    pub(crate) fn bounds(&self) -> (f64, f64) {
+        (self.slope - 2.0 * self.error, self.slope + 2.0 * self.error)
+    }
+
     fn rise(&self) -> f64 {
         self.slope * (self.to - self.from)
     }
@@ -116,7 +121,7 @@ impl Line {
 
     /// Whether this slope is surely below `share` of the other's.
     fn is_below(&self, share: f64, other: &Self) -> bool {
-        self.slope + 2.0 * self.error < share * other.slope
+        self.bounds().1 < share * other.slope
     }
 
     fn agrees_with(&self, other: &Self) -> bool {
@@ -163,7 +168,7 @@ pub(super) fn shape(floors: &[Floor]) -> Option<(Shape, Line)> {
     if warmed_up(floors, &plateau, step) {
         return Some((Shape::Levelled, plateau));
     }
-    let could_hide = (whole.slope + 2.0 * whole.error) * whole.to;
+    let could_hide = whole.bounds().1 * whole.to;
     let is_scattered = could_hide > (0.5 * whole.end_bytes).max(4.0 * step) && whole.slope < CLEAR * whole.error;
     Some((if is_scattered { Shape::Scattered } else { Shape::Flat }, whole))
 }

@@ -9,6 +9,9 @@ use tepui_schemas::Timestamp;
 use super::Bytes;
 use crate::error::{Fault, Result};
 
+/// A member's name and attributes, which the `tar` crate holds in memory whatever their size.
+const TAR_HEADER_BYTES: u64 = 1 << 20;
+
 pub(crate) enum Packing {
     Compressed(Compression),
     Archive(Archive),
@@ -120,24 +123,50 @@ impl Archive {
 }
 
 fn each_in_tar(bytes: &mut Bytes, expansion: &Expansion, visit: Visit) -> Result {
-    let mut archive = tar::Archive::new(bytes);
+    let allowance = Cell::new(TAR_HEADER_BYTES);
+    let mut archive = tar::Archive::new(Allowed { stream: bytes, allowance: &allowance });
     let mut failure = None;
     for entry in archive.entries()? {
         let Ok(entry) = entry.map_err(|error| failure = Some(error)) else { break };
+        allowance.set(u64::MAX);
+        // What is not read here is passed over on the way to the next header.
+        let mut unread = entry.header().entry_size().unwrap_or(0);
         if entry.header().entry_type().is_file() {
             let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
             let seconds = entry.header().mtime().ok().and_then(|seconds| i64::try_from(seconds).ok());
             let modified = seconds.filter(|&seconds| seconds > 0).map(Timestamp::from_seconds);
             let mut content = Sized { left: entry.size(), content: entry, cut: &expansion.cut };
             visit(Member { path, modified, content: Ok(&mut content) })?;
+            unread = content.left;
         }
+        allowance.set(TAR_HEADER_BYTES.saturating_add(unread));
     }
     match failure {
-        Some(_) if archive.into_inner().fill_buf()?.is_empty() => expansion.cut.set(true),
+        Some(_) if allowance.get() == 0 => {
+            return Err(Fault::limit("the size in bytes of a tar header", TAR_HEADER_BYTES));
+        }
+        Some(_) if archive.into_inner().stream.fill_buf()?.is_empty() => expansion.cut.set(true),
         Some(error) => return Err(error.into()),
         None => {}
     }
     Ok(())
+}
+
+/// Fails once its allowance is used up.
+struct Allowed<'a, R> {
+    stream: R,
+    allowance: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Allowed<'_, R> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if self.allowance.get() == 0 {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        let count = self.stream.read(into)?;
+        self.allowance.update(|left| left.saturating_sub(count as u64));
+        Ok(count)
+    }
 }
 
 /// Notices when a member ends before the size that its header states.

@@ -105,6 +105,10 @@ fn limits_are_named() {
     assert_eq!(error.to_string(), "input: the expanded size in bytes is over the limit of 100000");
     assert!(error.is_limit());
 
+    let long_name = "n".repeat(2 << 20);
+    assert!(read_with(tar(&[(&long_name, b"a;b 1\n")]), &Options::default()).1.unwrap_err().is_limit());
+    assert_eq!(read(tar(&[("binary", &[1; 2 << 20]), ("cpu", b"a;b 1\n")])).0.len(), 1);
+
     let nested = (0..10).fold(b"a;b 1\n".to_vec(), |bytes, _| gzip(&bytes));
     assert!(read_with(nested, &Options::default()).1.unwrap_err().is_limit());
 }

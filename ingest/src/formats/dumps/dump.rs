@@ -131,7 +131,12 @@ impl Dump {
         entries.retain(|entry| !entry.is_replaced);
         assign_ids(&mut entries);
         entries.iter_mut().for_each(runtime.settle);
-        waits.extend(locks::resolve(&mut entries, &statements, runtime));
+        for wait in locks::resolve(&mut entries, &statements, runtime) {
+            // Each waiter repeats these.
+            self.reserve([&wait.holder, &wait.holder_site].into_iter().flatten().map(String::len).sum(), sink)?;
+            waits.push(wait);
+        }
+        self.bytes = 0;
 
         let mut profile = Profile { format: format.into(), lock_waits: waits, ..Profile::default() };
         let mut merger = SampleMerger::default();

@@ -60,7 +60,11 @@ pub(super) struct Statement {
 }
 
 /// A wait for each thread that wants a lock or is blocked, in the order of the threads.
-pub(super) fn resolve(entries: &mut [Entry], statements: &[Statement], runtime: &Runtime) -> Vec<LockWait> {
+pub(super) fn resolve<'a>(
+    entries: &'a mut [Entry],
+    statements: &'a [Statement],
+    runtime: &'a Runtime,
+) -> impl Iterator<Item = LockWait> {
     let directory = Directory::new(entries);
     for statement in statements {
         if let Some(waiter) = directory.find(&statement.waiter) {
@@ -74,11 +78,12 @@ pub(super) fn resolve(entries: &mut [Entry], statements: &[Statement], runtime: 
         entry.wants = Some(Lock::unidentified(entry, "unknown", "monitor"));
     }
 
+    let entries = &*entries;
     let holders = holders(entries);
     let mut stated: HashMap<u64, &Owner> = statements.iter().map(|said| (said.lock.key, &said.owner)).collect();
     stated.extend(entries.iter().filter_map(|entry| Some((entry.wants.as_ref()?.key, entry.owner.as_ref()?))));
 
-    let wait_of = |(position, waiter): (usize, &Entry)| {
+    let wait_of = move |(position, waiter): (usize, &Entry)| {
         let lock = waiter.wants.as_ref()?;
         let owner = stated.get(&lock.key);
         let held = holders.get(&lock.key).copied().or_else(|| Some((directory.find(owner?)?, None)));
@@ -109,7 +114,7 @@ pub(super) fn resolve(entries: &mut [Entry], statements: &[Statement], runtime: 
             lock_kind: lock.kind.into(),
         })
     };
-    entries.iter().enumerate().filter_map(wait_of).collect()
+    entries.iter().enumerate().filter_map(wait_of)
 }
 
 /// For each lock, its holder and the outermost frame that took it. A thread does not hold what it waits for.

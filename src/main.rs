@@ -1,1 +1,33 @@
-fn main() {}
+//! The `tepui` binary: command line, HTTP server and configuration. The work is in the other crates.
+
+mod cli;
+mod client;
+mod commands;
+mod config;
+mod demo;
+mod exit;
+mod files;
+mod output;
+mod server;
+mod source;
+
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Planning recurses over the query, and unoptimised builds have large frames.
+const STACK_BYTES: usize = 32 << 20;
+
+fn main() -> ExitCode {
+    exit::report(run())
+}
+
+fn run() -> anyhow::Result<exit::Status> {
+    let (cli, file) = config::parse(std::env::args_os().collect())?;
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
+    let status = runtime.block_on(cli.command.run(file));
+    // A reader may still be waiting on standard input.
+    runtime.shutdown_background();
+    status
+}

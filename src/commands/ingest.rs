@@ -1,0 +1,213 @@
+//! `tepui ingest`
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono_tz::Tz;
+use serde_json::{Value, json};
+use tepui_aggregate::Flushed;
+use tepui_ingest::Options;
+use tepui_log::{Log, Record};
+use tepui_report::rows::{Rows, counted};
+use tepui_schemas::{Labels, Profile, TimeBound, Timestamp};
+use tepui_store::Store;
+use url::Url;
+
+use super::options::{self, KafkaArgs};
+use crate::client::{Client, Failure, Token, retrying};
+use crate::exit::{Status, usage};
+use crate::files::{Reading, Summary, read_into};
+use crate::output::{OutputArgs, note};
+
+const BATCH_BYTES: usize = 4 << 20;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Files, folders or archives; - is standard input
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    /// Write straight to a store: a folder, or s3://bucket/prefix
+    #[arg(long)]
+    store: Option<String>,
+    #[command(flatten)]
+    remote: RemoteArgs,
+    #[command(flatten)]
+    labels: LabelArgs,
+    /// The type of samples whose format does not state one [default: cpu]
+    #[arg(long = "type", value_name = "TYPE")]
+    sample_type: Option<String>,
+    /// The time of each file's first profile [default: the file's own, its name's, or its mtime]
+    #[arg(long, allow_hyphen_values = true)]
+    time: Option<TimeBound>,
+    /// The zone of times that files print without one, such as Europe/Paris [default: this host's]
+    #[arg(long, value_name = "ZONE")]
+    timezone: Option<Tz>,
+    /// With --store, the length of the windows that samples are merged into
+    #[arg(long, value_name = "SPAN", default_value = "1m", value_parser = options::window)]
+    window: Duration,
+    /// How often to try again while the server or broker is away or busy
+    #[arg(long, default_value_t = 8)]
+    retries: u32,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct LabelArgs {
+    /// [default: a service=NAME folder in the path, or "default"]
+    #[arg(long)]
+    service: Option<String>,
+    /// The version that was running
+    #[arg(long)]
+    release: Option<String>,
+    /// The machine or pod
+    #[arg(long)]
+    host: Option<String>,
+    /// Which process on the host
+    #[arg(long)]
+    instance: Option<String>,
+    /// Any other label; may be repeated
+    #[arg(long, value_name = "K=V", value_parser = options::pair)]
+    label: Vec<(String, String)>,
+}
+
+impl LabelArgs {
+    pub(crate) fn labels(&self) -> anyhow::Result<Labels> {
+        let named = Labels::COLUMNS.into_iter().zip([&self.service, &self.release, &self.host, &self.instance]);
+        let named = named.filter_map(|(name, value)| Some((name.to_owned(), value.clone()?)));
+        let labels: Labels = self.label.iter().cloned().chain(named).collect();
+        labels.validate().map_err(|error| usage(error.to_string()))?;
+        Ok(labels)
+    }
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct RemoteArgs {
+    /// Send to a server
+    #[arg(long, value_name = "URL")]
+    server: Option<Url>,
+    /// The server's ingest token
+    #[arg(long)]
+    token: Option<Token>,
+    #[command(flatten)]
+    kafka: KafkaArgs,
+}
+
+/// Somewhere that takes log records.
+pub(crate) enum Remote {
+    Server(Client),
+    Kafka(Arc<dyn Log>),
+}
+
+impl RemoteArgs {
+    pub(crate) fn open(&self) -> anyhow::Result<Option<Remote>> {
+        match (&self.server, self.kafka.open()?) {
+            (Some(_), Some(_)) => Err(usage("give only one of --server and --kafka")),
+            (Some(url), None) => Ok(Some(Remote::Server(Client::new(url.clone(), self.token.clone())?))),
+            (None, log) => Ok(log.map(Remote::Kafka)),
+        }
+    }
+}
+
+impl Remote {
+    /// Returns once the records are durable. Sending them again is always safe.
+    pub(crate) async fn send(&self, records: &[Record]) -> Result<(), Failure> {
+        match self {
+            Self::Server(client) => client.send_records(records).await,
+            Self::Kafka(log) => log.append(records.to_vec()).await.map_err(|error| Failure {
+                text: error.to_string(),
+                retry_after: error.is_retryable().then_some(Duration::ZERO),
+            }),
+        }
+    }
+}
+
+fn encode(profile: Profile) -> Result<Vec<Record>, String> {
+    Record::encode(&profile).map_err(|cause| {
+        format!("the {} profile of {} at {}: {cause}", profile.format, profile.labels.service(), profile.time)
+    })
+}
+
+async fn send(remote: &Remote, args: &Args, options: &Options) -> anyhow::Result<Summary> {
+    let mut reading = Reading::start(&args.paths, options, encode);
+    let (mut batch, mut bytes, mut unsent) = (Vec::new(), 0, 0);
+    let flush = async |batch: Vec<Record>| retrying(args.retries, async || remote.send(&batch).await).await;
+    while let Some(encoded) = reading.next().await {
+        let records = encoded.unwrap_or_else(|cause| {
+            note(format!("error: cannot send {cause}"));
+            unsent += 1;
+            Vec::new()
+        });
+        for record in records {
+            bytes += record.bytes.len();
+            batch.push(record);
+            if bytes >= BATCH_BYTES {
+                flush(std::mem::take(&mut batch)).await?;
+                bytes = 0;
+            }
+        }
+    }
+    if !batch.is_empty() {
+        flush(batch).await?;
+    }
+    let mut summary = reading.finish().await?;
+    summary.failed_files += unsent;
+    summary.profiles -= unsent;
+    Ok(summary)
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<Status> {
+    let options = Options {
+        labels: args.labels.labels()?,
+        sample_type: args.sample_type.clone(),
+        time: args.time.map(|time| time.resolve(Timestamp::now())),
+        timezone: args.timezone,
+        ..Options::default()
+    };
+    let (summary, flushed) = match (&args.store, args.remote.open()?) {
+        (Some(location), None) => {
+            let (summary, flushed) =
+                read_into(&Store::create(location).await?, &args.paths, &options, args.window).await?;
+            (summary, Some(flushed))
+        }
+        (None, Some(remote)) => (send(&remote, &args, &options).await?, None),
+        _ => return Err(usage("give exactly one of --store, --server and --kafka")),
+    };
+    if args.output.is_for_people() {
+        note(sentence(&summary, flushed));
+    } else {
+        args.output.print(&row(&summary, flushed))?;
+    }
+    Ok(summary.status())
+}
+
+/// Only a store knows at once which profiles it had already.
+fn sentence(summary: &Summary, flushed: Option<Flushed>) -> String {
+    let count = |number: u64, noun| counted(number as _, noun);
+    let outcome = match flushed {
+        Some(Flushed { stored, duplicates }) => format!("{stored} stored, {duplicates} already there"),
+        None => "all acknowledged; any that were there already count once".into(),
+    };
+    format!(
+        "read {} from {}: {outcome}; skipped {} and {}; {} failed",
+        count(summary.profiles, "profile"),
+        count(summary.files, "file"),
+        count(summary.skipped_lines, "line"),
+        count(summary.unknown_files, "unknown file"),
+        count(summary.failed_files, "file"),
+    )
+}
+
+fn row(summary: &Summary, flushed: Option<Flushed>) -> Rows {
+    let cells: [(&str, Value); 7] = [
+        ("files", json!(summary.files)),
+        ("profiles", json!(summary.profiles)),
+        ("stored", json!(flushed.map(|flushed| flushed.stored))),
+        ("already_there", json!(flushed.map(|flushed| flushed.duplicates))),
+        ("skipped_lines", json!(summary.skipped_lines)),
+        ("unknown_files", json!(summary.unknown_files)),
+        ("failed_files", json!(summary.failed_files)),
+    ];
+    Rows::from_objects([cells.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()])
+}

@@ -1,0 +1,18 @@
+//! One module for each command. A question is a thin call of one table function.
+
+pub(crate) mod agent;
+pub(crate) mod calibrate;
+pub(crate) mod completions;
+pub(crate) mod diff;
+pub(crate) mod flame;
+pub(crate) mod ingest;
+pub(crate) mod locks;
+pub(crate) mod memory;
+pub(crate) mod options;
+pub(crate) mod regressions;
+pub(crate) mod report;
+pub(crate) mod serve;
+pub(crate) mod sql;
+pub(crate) mod threads;
+pub(crate) mod top;
+pub(crate) mod upkeep;

@@ -1,0 +1,127 @@
+//! `tepui compact`, `verify`, `delete` and `export`: work on a store as a whole.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+use tepui_aggregate::{Compactor, DeleteMode};
+use tepui_report::rows::Rows;
+use tepui_schemas::{Selector, Timestamp};
+use tepui_store::Store;
+
+use super::options::UpkeepArgs;
+use crate::exit::{Status, usage};
+use crate::output::{self, OutputArgs, note, write_file};
+
+#[derive(Debug, clap::Args)]
+struct StoreArgs {
+    /// A folder, or s3://bucket/prefix
+    #[arg(long)]
+    store: String,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct CompactArgs {
+    #[command(flatten)]
+    place: StoreArgs,
+    #[command(flatten)]
+    upkeep: UpkeepArgs,
+}
+
+pub(crate) async fn compact(args: CompactArgs) -> anyhow::Result<Status> {
+    let mut compactor = Compactor::new(Store::open(&args.place.store).await?, args.upkeep.config());
+    let compacted = compactor.compact().await;
+    let stats = compactor.stats();
+    note(format!(
+        "blocks: {} merged into {}, {} rolled up, {} expired; files deleted: {}; live blocks: {}, in {} bytes",
+        stats.blocks_merged.get(),
+        stats.blocks_written.get(),
+        stats.rollups.get(),
+        stats.blocks_expired.get(),
+        stats.files_deleted.get(),
+        stats.live_blocks.get(),
+        stats.live_bytes.get(),
+    ));
+    Ok(compacted.map(|()| Status::Done)?)
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct VerifyArgs {
+    #[command(flatten)]
+    place: StoreArgs,
+    /// Give up damaged blocks, so that the rest can be queried and their files ingested again
+    #[arg(long)]
+    drop_damaged: bool,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub(crate) async fn verify(args: VerifyArgs) -> anyhow::Result<Status> {
+    let store = Store::open(&args.place.store).await?;
+    let verified = store.verify().await?;
+    let rows = verified.damage.iter().map(|damage| vec![json!(damage.path), json!(damage.cause)]).collect();
+    if !(verified.damage.is_empty() && args.output.is_for_people()) {
+        args.output.print(&Rows { columns: vec!["path".into(), "cause".into()], rows })?;
+    }
+    let (files, blocks, version, damaged) = (verified.files, verified.blocks, verified.version, verified.damage.len());
+    note(format!("checked {files} files in {blocks} blocks at commit {version}: {damaged} damaged"));
+    for lost in store.snapshot().await?.lost() {
+        let (from, to, source) = (lost.from, lost.to, &lost.source);
+        note(format!(
+            "warning: the log {} dropped offsets {from} to {to} of partition {} unread",
+            source.log, source.partition
+        ));
+    }
+    if args.drop_damaged && damaged > 0 {
+        note(format!("dropped {} damaged blocks", store.drop_damaged(&verified).await?));
+    }
+    Ok(if damaged == 0 { Status::Done } else { Status::Error })
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct DeleteArgs {
+    #[command(flatten)]
+    place: StoreArgs,
+    /// What to remove, as in service=checkout,to=2026-01-01
+    #[arg(long = "where", value_name = "SELECTOR")]
+    selector: Selector,
+    /// Count the rows, and remove nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub(crate) async fn delete(args: DeleteArgs) -> anyhow::Result<Status> {
+    if args.selector.to_string().is_empty() {
+        return Err(usage("an empty selector would remove everything; if you mean that, write --where 'service=~.*'"));
+    }
+    let store = Store::open(&args.place.store).await?;
+    let mode = if args.dry_run { DeleteMode::DryRun } else { DeleteMode::Commit };
+    let deleted = tepui_aggregate::delete(&store, &args.selector, Timestamp::now(), mode).await?;
+    let rows = deleted.rows.iter().map(|(table, rows)| vec![json!(table.name()), json!(rows)]).collect();
+    args.output.print(&Rows { columns: vec!["table".into(), "rows".into()], rows })?;
+    note(match (deleted.blocks, args.dry_run) {
+        (0, _) => "nothing matches".into(),
+        (blocks, true) => format!("would rewrite {blocks} blocks"),
+        (blocks, false) => format!("rewrote {blocks} blocks; compaction deletes the old files after its grace period"),
+    });
+    Ok(Status::Done)
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct ExportArgs {
+    #[command(flatten)]
+    place: StoreArgs,
+    /// The script to write, for duckdb -init FILE [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+pub(crate) async fn export(args: ExportArgs) -> anyhow::Result<Status> {
+    let views = Store::open(&args.place.store).await?.export_views().await?;
+    match &args.out {
+        Some(path) => write_file(path, |out| out.write_all(views.as_bytes()))?,
+        None => output::print(&views)?,
+    }
+    Ok(Status::Done)
+}

@@ -1,0 +1,108 @@
+//! `tepui demo`: a generated fleet goes over HTTP into a real server, which then answers three questions about it.
+
+mod fleet;
+
+use std::io::{IsTerminal, stdout};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use clap::{Args as _, FromArgMatches};
+use futures::{StreamExt, TryStreamExt, stream};
+use tepui_query::{Sql, literal};
+use tepui_schemas::{Selector, Timestamp};
+use tokio_util::sync::CancellationToken;
+
+use self::fleet::{Fleet, FleetFile, FleetOptions};
+use crate::client::Client;
+use crate::commands::top::print_ranked;
+use crate::commands::{diff, locks, serve};
+use crate::config::ConfigFile;
+use crate::exit::Status;
+use crate::output::{OutputArgs, note, print};
+use crate::server::Server;
+use crate::source::Source;
+
+const UPLOADS_AT_ONCE: usize = 16;
+const STORED_WITHIN: Duration = Duration::from_secs(120);
+const ROWS: u32 = 5;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Go on serving the web UI until interrupted [default: only on a terminal]
+    #[arg(long)]
+    keep_serving: bool,
+    /// The address for the web UI [default: any free port on loopback]
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0", hide_default_value = true)]
+    address: SocketAddr,
+}
+
+pub(crate) async fn run(args: Args, _: &ConfigFile) -> anyhow::Result<Status> {
+    let folder = tempfile::Builder::new().prefix("tepui-demo-").tempdir()?;
+    let flags = ["serve".into(), format!("--store={}", folder.path().display()), format!("--listen={}", args.address)];
+    let options = serve::Args::from_arg_matches(
+        &serve::Args::augment_args(clap::Command::new("serve")).try_get_matches_from(flags)?,
+    )?;
+    let stop = serve::on_signal()?;
+    let server = Server::start(&options, &ConfigFile::default()).await?;
+    let url = server.url().to_owned();
+    let keep_serving = args.keep_serving || stdout().is_terminal();
+    let (served, shown) = tokio::join!(server.run_until(stop.clone()), tour(&url, keep_serving, stop));
+    shown.and(served).map(|()| Status::Done)
+}
+
+async fn tour(url: &str, keep_serving: bool, stop: CancellationToken) -> anyhow::Result<()> {
+    let _stop_after = stop.clone().drop_guard();
+    let client = Client::new(url.parse()?, None)?;
+    let fleet = fleet::generate(FleetOptions::default(), Timestamp::now());
+    note(format!(
+        "Sending {} generated files from a small shop's hosts: HTTP, then the log, then Parquet.",
+        fleet.files.len()
+    ));
+    send(&client, &fleet).await?;
+    ask(&Source::remote(client), &fleet).await?;
+    if keep_serving {
+        print(&format!("\nExplore it all at {url} (Ctrl-C ends the demo)."))?;
+        stop.cancelled().await;
+    } else {
+        print("\nNow try your own: tepui locks DUMP, tepui top PROFILE, tepui flame PROFILE -o flame.svg")?;
+    }
+    Ok(())
+}
+
+/// Returns once the whole fleet can be queried.
+async fn send(client: &Client, fleet: &Fleet) -> anyhow::Result<()> {
+    let upload = async |file: &FleetFile| {
+        client.send_file(&[("name", file.path.clone()), ("timezone", "UTC".into())], file.bytes.clone()).await
+    };
+    let profiles: Vec<u64> =
+        stream::iter(&fleet.files).map(upload).buffer_unordered(UPLOADS_AT_ONCE).try_collect().await?;
+    let stored = async {
+        while client.query("SELECT count(*) FROM profiles").await?.rows != [[profiles.iter().sum::<u64>()]] {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        Ok(())
+    };
+    tokio::time::timeout(STORED_WITHIN, stored)
+        .await
+        .unwrap_or_else(|_| anyhow::bail!("the fleet was not stored in time"))
+}
+
+async fn ask(source: &Source, fleet: &Fleet) -> anyhow::Result<()> {
+    let service = format!("service={},type=cpu", fleet.truth.regression.service);
+    let [base, head] = [fleet.truth.base_release, fleet.truth.head_release].map(|release| format!("release={release}"));
+    let heading = |question: &str, command: &str| print(&format!("\n== {question}\n$ tepui {command}\n"));
+
+    heading("Which plateaus are widest?", &format!("top --where {service}"))?;
+    let top = format!("SELECT * FROM top({}) LIMIT {ROWS}", literal(&service));
+    print_ranked(OutputArgs::default(), source.query(&top).await?)?;
+
+    heading("What changed between releases?", &format!("diff --where {service} --base {base} --head {head}"))?;
+    let side = |release: &str| Selector::parse(&format!("{service},{release}"));
+    print_ranked(
+        OutputArgs::default(),
+        source.query(&diff::sql(&side(&base)?, &side(&head)?, "function", ROWS)).await?,
+    )?;
+
+    heading("Who holds the lock that everyone waits for?", "locks")?;
+    Ok(print(&locks::describe(source, &Selector::default()).await?)?)
+}

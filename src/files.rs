@@ -1,0 +1,156 @@
+//! Reads files on every core, and tells the user about whatever was not read.
+
+use std::io::{IsTerminal, stderr};
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressDrawTarget};
+use tepui_aggregate::{DirectWriter, Flushed};
+use tepui_ingest::{Error, Options, Outcome, Reader, discover};
+use tepui_report::rows::counted;
+use tepui_schemas::Profile;
+use tepui_store::Store;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use crate::exit::Status;
+use crate::output::note;
+
+const MAX_READERS: usize = 8;
+const QUEUED_PROFILES: usize = 64;
+/// Past this many, warnings are counted and not printed. Errors always are.
+const PRINTED_WARNINGS: u64 = 20;
+const PROGRESS_AFTER: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Summary {
+    pub(crate) files: u64,
+    pub(crate) profiles: u64,
+    pub(crate) skipped_lines: u64,
+    pub(crate) unknown_files: u64,
+    pub(crate) failed_files: u64,
+    warnings: u64,
+}
+
+impl Summary {
+    /// A folder with nothing readable in it is an error too.
+    pub(crate) fn status(&self) -> Status {
+        if self.failed_files > 0 || self.files == 0 { Status::Error } else { Status::Done }
+    }
+
+    fn warn(&mut self, warning: String) {
+        self.warnings += 1;
+        if self.warnings <= PRINTED_WARNINGS {
+            note(format!("warning: {warning}"));
+        }
+    }
+
+    fn add(&mut self, read: Result<Outcome, Error>) {
+        let outcome = read.unwrap_or_else(|error| {
+            note(format!("error: {error}"));
+            self.failed_files += 1;
+            *error.outcome
+        });
+        self.files += u64::from(outcome.profiles > 0);
+        self.profiles += outcome.profiles;
+        self.skipped_lines += outcome.skipped_lines;
+        self.unknown_files += outcome.unknown_files;
+        outcome.warnings.into_iter().for_each(|warning| self.warn(warning));
+        outcome.unknown.iter().for_each(|name| self.warn(format!("{name}: skipped, as its format is not known")));
+        if let Some(first) = outcome.first_skipped {
+            self.warn(format!("{first}: skipped {}, starting here", counted(outcome.skipped_lines as _, "line")));
+        }
+    }
+}
+
+/// Files being read in the background. Dropping this stops the reading.
+pub(crate) struct Reading<Item> {
+    items: mpsc::Receiver<Item>,
+    readers: JoinSet<()>,
+    summary: Arc<Mutex<Summary>>,
+    progress: ProgressBar,
+}
+
+impl<Item: Send + 'static> Reading<Item> {
+    /// `prepare` runs on the reading threads.
+    pub(crate) fn start(paths: &[PathBuf], options: &Options, prepare: fn(Profile) -> Item) -> Self {
+        let (sender, items) = mpsc::channel(QUEUED_PROFILES);
+        let sources = Arc::new(Mutex::new(discover(paths).fuse()));
+        let (summary, progress) = (Arc::<Mutex<Summary>>::default(), ProgressBar::hidden());
+        let started = Instant::now();
+        let mut readers = JoinSet::new();
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from).min(MAX_READERS) {
+            let (sender, sources, options) = (sender.clone(), sources.clone(), options.clone());
+            let (summary, progress) = (summary.clone(), progress.clone());
+            readers.spawn_blocking(move || {
+                let mut reader = Reader::new();
+                let next = || sources.lock().unwrap_or_else(PoisonError::into_inner).next();
+                let mut emit = |profile| {
+                    show_progress(&progress, started);
+                    sender.blocking_send(prepare(profile)).map_or(ControlFlow::Break(()), ControlFlow::Continue)
+                };
+                while let Some(source) = next().filter(|_| !sender.is_closed()) {
+                    let read = source.and_then(|source| reader.read_source(&source, &options, &mut emit));
+                    let mut summary = summary.lock().unwrap_or_else(PoisonError::into_inner);
+                    if read.as_ref().is_ok_and(|outcome| {
+                        outcome.warnings.is_empty() && outcome.skipped_lines + outcome.unknown_files == 0
+                    }) {
+                        summary.add(read);
+                    } else {
+                        progress.suspend(|| summary.add(read));
+                    }
+                }
+            });
+        }
+        Self { items, readers, summary, progress }
+    }
+
+    pub(crate) async fn next(&mut self) -> Option<Item> {
+        self.items.recv().await
+    }
+
+    /// Call once [`Reading::next`] has returned `None`.
+    pub(crate) async fn finish(mut self) -> anyhow::Result<Summary> {
+        while let Some(finished) = self.readers.join_next().await {
+            finished?;
+        }
+        self.progress.finish_and_clear();
+        let summary = self.summary.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        if summary.warnings > PRINTED_WARNINGS {
+            note(format!("warning: {} more warnings are not shown", summary.warnings - PRINTED_WARNINGS));
+        }
+        if summary.files == 0 && summary.failed_files == 0 {
+            note("error: found no dump, profile or log to read");
+        }
+        Ok(summary)
+    }
+}
+
+fn show_progress(progress: &ProgressBar, started: Instant) {
+    if progress.is_hidden() && started.elapsed() > PROGRESS_AFTER && stderr().is_terminal() {
+        if let Ok(style) =
+            indicatif::ProgressStyle::with_template("{spinner} read {human_pos} profiles in {elapsed} ({per_sec:0})")
+        {
+            progress.set_style(style);
+        }
+        progress.set_draw_target(ProgressDrawTarget::stderr());
+    }
+    progress.inc(1);
+}
+
+/// Returns once all that could be read is committed.
+pub(crate) async fn read_into(
+    store: &Store,
+    paths: &[PathBuf],
+    options: &Options,
+    window: Duration,
+) -> anyhow::Result<(Summary, Flushed)> {
+    let mut reading = Reading::start(paths, options, std::convert::identity);
+    let mut writer = DirectWriter::new(store.clone(), window);
+    while let Some(profile) = reading.next().await {
+        writer.push(profile).await?;
+    }
+    Ok((reading.finish().await?, writer.finish().await?))
+}

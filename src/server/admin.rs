@@ -1,0 +1,38 @@
+//! `POST /api/v1/delete`
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State as Shared;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tepui_aggregate::DeleteMode;
+use tepui_schemas::{Selector, Timestamp};
+
+use super::State;
+use super::error::{ApiError, part};
+use super::sql::json_body;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Request {
+    #[serde(rename = "where")]
+    selector: String,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+pub(super) async fn delete(state: Shared<Arc<State>>, body: Body) -> Result<Json<Value>, ApiError> {
+    let request: Request = json_body(body).await?;
+    let selector = Selector::parse(&request.selector).map_err(ApiError::bad_request)?;
+    if selector.to_string().is_empty() {
+        return Err(ApiError::bad_request(
+            "an empty selector would remove everything; if you mean that, write service=~.*",
+        ));
+    }
+    let mode = if request.dry_run { DeleteMode::DryRun } else { DeleteMode::Commit };
+    let deleted = tepui_aggregate::delete(part(&state.store)?, &selector, Timestamp::now(), mode).await?;
+    tracing::info!(selector = ?request.selector, dry_run = request.dry_run, blocks = deleted.blocks, "deleted");
+    Ok(Json(json!({ "blocks": deleted.blocks, "rows": deleted.rows })))
+}

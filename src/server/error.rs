@@ -1,0 +1,89 @@
+//! Every refusal is `{"error": "…"}` with a status that says whether to try again.
+
+use axum::Json;
+use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+use tepui_log::LogError;
+use tepui_query::QueryError;
+use tepui_store::StoreError;
+
+const RETRY_AFTER_SECONDS: u16 = 1;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{text}")]
+pub(super) struct ApiError {
+    pub(super) status: StatusCode,
+    pub(super) text: String,
+}
+
+impl ApiError {
+    pub(super) fn new(status: StatusCode, text: impl ToString) -> Self {
+        Self { status, text: text.to_string() }
+    }
+
+    pub(super) fn bad_request(text: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, text)
+    }
+
+    pub(super) fn too_large(text: impl ToString) -> Self {
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, text)
+    }
+
+    pub(super) fn internal(text: impl ToString) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, text)
+    }
+}
+
+/// The part of the server's state that a handler needs.
+pub(super) fn part<Part>(part: &Option<Part>) -> Result<&Part, ApiError> {
+    part.as_ref().ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "this process's roles do not serve that"))
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        if self.status == StatusCode::INTERNAL_SERVER_ERROR {
+            tracing::error!(cause = ?self.text, "a request failed");
+        }
+        let mut response = (self.status, Json(json!({ "error": self.text }))).into_response();
+        let header = match self.status {
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                Some((RETRY_AFTER, RETRY_AFTER_SECONDS.into()))
+            }
+            StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+            _ => None,
+        };
+        response.headers_mut().extend(header);
+        response
+    }
+}
+
+impl From<QueryError> for ApiError {
+    fn from(error: QueryError) -> Self {
+        let status = match error {
+            QueryError::Invalid(_) => StatusCode::BAD_REQUEST,
+            QueryError::OverLimit(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            QueryError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            QueryError::Failed(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self::new(status, error)
+    }
+}
+
+impl From<StoreError> for ApiError {
+    fn from(error: StoreError) -> Self {
+        QueryError::from(error).into()
+    }
+}
+
+impl From<LogError> for ApiError {
+    fn from(error: LogError) -> Self {
+        let status = match error {
+            LogError::Behind(_) => StatusCode::TOO_MANY_REQUESTS,
+            LogError::Refused(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            LogError::Unavailable(_) | LogError::Config(_) | LogError::Locked(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, error)
+    }
+}

@@ -1,0 +1,104 @@
+//! `POST /api/v1/ingest`, which takes a file, and `POST /api/v1/records`, which takes what the CLI has parsed.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{RawQuery, State as Shared};
+use bytes::Bytes;
+use serde_json::{Value, json};
+use tepui_ingest::Options;
+use tepui_log::{Key, Record};
+use tepui_schemas::{Labels, TimeBound, Timestamp, limits, record};
+
+use super::State;
+use super::error::{ApiError, part};
+use super::intake::Parser;
+use crate::commands::options::pair;
+
+/// The file's name, and how to read it.
+fn parameters(query: &str) -> Result<(String, Options), String> {
+    let (mut name, mut options) = ("upload".to_owned(), Options::default());
+    let mut named = Labels::default();
+    for (key, value) in url::form_urlencoded::parse(query.as_bytes()).filter(|(_, value)| !value.is_empty()) {
+        match key.as_ref() {
+            key if Labels::COLUMNS.contains(&key) => named.set(key, value),
+            "label" => options.labels.extend([pair(&value).map_err(|cause| format!("label: {cause}"))?]),
+            "type" => options.sample_type = Some(value.into()),
+            "time" => options.time = Some(parse_time(&value)?),
+            "timezone" => options.timezone = Some(value.parse().map_err(|_| format!("{value:?} is not a time zone"))?),
+            "name" => name = value.into(),
+            other => return Err(format!("{other:?} is not a parameter; give other labels as label=K=V")),
+        }
+    }
+    options.labels.extend(named.iter());
+    options.labels.validate().map_err(|error| error.to_string())?;
+    Ok((name, options))
+}
+
+/// A `+` that was not escaped arrives as a space.
+fn parse_time(text: &str) -> Result<Timestamp, String> {
+    let time = text.parse::<TimeBound>().or_else(|error| text.replace(' ', "+").parse().map_err(|_: String| error))?;
+    Ok(time.resolve(Timestamp::now()))
+}
+
+pub(super) async fn file(
+    state: Shared<Arc<State>>,
+    RawQuery(query): RawQuery,
+    body: Body,
+) -> Result<Json<Value>, ApiError> {
+    let intake = part(&state.intake)?;
+    let (name, options) = parameters(&query.unwrap_or_default()).map_err(ApiError::bad_request)?;
+    let upload = intake.receive(body).await?;
+    let outcome = intake.accept(upload, move |bytes, parser| parser.add_file(&name, bytes, options)).await?;
+    Ok(Json(json!({
+        "profiles": outcome.profiles,
+        "formats": outcome.formats,
+        "skipped_lines": outcome.skipped_lines,
+        "first_skipped": outcome.first_skipped,
+        "warnings": outcome.warnings,
+        "unknown_files": outcome.unknown,
+    })))
+}
+
+/// Each record, after its length as 32 bits, big-endian.
+pub(crate) fn frame_records(records: &[Record]) -> Vec<u8> {
+    let mut body = Vec::new();
+    for record in records {
+        body.extend((record.bytes.len() as u32).to_be_bytes());
+        body.extend_from_slice(&record.bytes);
+    }
+    body
+}
+
+fn add_records(mut body: &[u8], parser: &mut Parser) -> Result<u64, ApiError> {
+    let mut count = 0;
+    while !body.is_empty() {
+        count += 1;
+        let wrong = |cause: &dyn std::fmt::Display| ApiError::bad_request(format!("record {count}: {cause}"));
+        let framed = body
+            .split_first_chunk()
+            .and_then(|(length, rest)| rest.split_at_checked(u32::from_be_bytes(*length) as usize));
+        let (bytes, rest) = framed.ok_or_else(|| wrong(&"it is cut short"))?;
+        if bytes.len() > limits::RECORD_BYTES {
+            return Err(ApiError::too_large(format!(
+                "record {count} is over the limit of {} bytes",
+                limits::RECORD_BYTES
+            )));
+        }
+        let profile = record::decode(bytes).map_err(|cause| wrong(&cause))?;
+        profile.validate(Timestamp::now()).map_err(|cause| wrong(&cause))?;
+        parser.add_encoded(
+            &profile,
+            vec![Record { key: Key::of(&profile.labels), bytes: Bytes::copy_from_slice(bytes) }],
+        )?;
+        body = rest;
+    }
+    Ok(count)
+}
+
+pub(super) async fn records(state: Shared<Arc<State>>, body: Body) -> Result<Json<Value>, ApiError> {
+    let intake = part(&state.intake)?;
+    let count = intake.accept(intake.receive(body).await?, add_records).await?;
+    Ok(Json(json!({ "records": count })))
+}

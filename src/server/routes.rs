@@ -1,0 +1,71 @@
+//! Which routes each role serves, and the access that each needs.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::Request;
+use axum::http::header::X_CONTENT_TYPE_OPTIONS;
+use axum::http::{HeaderValue, StatusCode};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use tower_http::compression::{CompressionLayer, CompressionLevel};
+
+use super::access::Access;
+use super::error::ApiError;
+use super::{State, admin, health, ingest, metrics, peers, protocols, sql, web};
+use crate::commands::serve::{Args, Role};
+
+pub(super) type Routes = Router<Arc<State>>;
+
+/// Puts every route of `routes`, of which there must be some, behind a token that grants `access`.
+pub(super) fn needing(access: Access, state: &Arc<State>, routes: Routes) -> Routes {
+    let state = state.clone();
+    routes.route_layer(middleware::from_fn(move |request: Request, next: Next| {
+        let admitted = state.gate.admit(access, request.headers());
+        async move {
+            admitted?;
+            Ok::<_, ApiError>(next.run(request).await)
+        }
+    }))
+}
+
+pub(super) fn all(args: &Args, state: &Arc<State>, reports: Routes) -> Router {
+    let mut routes = Routes::new()
+        .route("/healthz", get(health::alive))
+        .route("/readyz", get(health::ready))
+        .merge(needing(Access::Read, state, Routes::new().route("/metrics", get(metrics::serve))))
+        .merge(protocols::routes(args, state))
+        .merge(reports);
+    if args.has(Role::Ingest) {
+        let uploads =
+            Routes::new().route("/api/v1/ingest", post(ingest::file)).route("/api/v1/records", post(ingest::records));
+        routes = routes.merge(needing(Access::Ingest, state, uploads));
+    }
+    if args.has(Role::Query) {
+        let queries = needing(Access::Read, state, Routes::new().route("/api/v1/sql", post(sql::query)));
+        let compression = CompressionLayer::new().quality(CompressionLevel::Fastest);
+        routes =
+            routes.merge(queries.merge(web::routes(args, state)).layer(compression)).merge(peers::routes(args, state));
+    }
+    if args.has(Role::Compact) {
+        routes =
+            routes.merge(needing(Access::Admin, state, Routes::new().route("/api/v1/delete", post(admin::delete))));
+    }
+    routes
+        .fallback(async || {
+            ApiError::new(StatusCode::NOT_FOUND, "no such route, or this process's roles do not serve it")
+        })
+        .layer(middleware::from_fn_with_state(state.clone(), guard))
+        .with_state(state.clone())
+}
+
+async fn guard(state: axum::extract::State<Arc<State>>, request: Request, next: Next) -> Response {
+    let mut response = match state.gate.check_origin(request.headers(), request.uri()) {
+        Ok(()) => next.run(request).await,
+        Err(refusal) => refusal.into_response(),
+    };
+    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    state.metrics.count_response(response.status());
+    response
+}

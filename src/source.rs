@@ -1,0 +1,135 @@
+//! What a question is asked of: files, a store or a server. Files go into a store in memory, so all
+//! three answer the same SQL.
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use chrono_tz::Tz;
+use tepui_ingest::Options;
+use tepui_query::{Engine, EngineConfig, Sql};
+use tepui_report::rows::Rows;
+use tepui_schemas::{Labels, Selector};
+use tepui_store::{Store, WINDOW};
+use url::Url;
+
+use crate::client::{Client, Token};
+use crate::config::ConfigFile;
+use crate::exit::{Status, usage};
+use crate::files::read_into;
+use crate::output::{self, note};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub(crate) struct SourceArgs {
+    /// Files, folders or archives; - is standard input
+    #[arg(value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+    /// Read a store: a folder, or s3://bucket/prefix
+    #[arg(long)]
+    store: Option<String>,
+    /// Ask a server
+    #[arg(long, value_name = "URL")]
+    server: Option<Url>,
+    /// The server's read token
+    #[arg(long)]
+    token: Option<Token>,
+    /// Narrow the data, as in service=checkout,from=-1h
+    #[arg(long = "where", value_name = "SELECTOR")]
+    selector: Option<Selector>,
+    /// The zone of times that files print without one, such as Europe/Paris [default: this host's]
+    #[arg(long, value_name = "ZONE")]
+    timezone: Option<Tz>,
+    /// Print each query on standard error
+    #[arg(long)]
+    show_sql: bool,
+}
+
+enum Backend {
+    Local(Engine),
+    Remote(Client),
+}
+
+pub(crate) struct Source {
+    backend: Backend,
+    /// The `--where` option. A command puts it into the selectors of its queries.
+    pub(crate) selector: Selector,
+    /// An error if some file could not be read. The others still answer.
+    pub(crate) status: Status,
+    show_sql: bool,
+    noted: RefCell<Vec<String>>,
+}
+
+impl SourceArgs {
+    pub(crate) async fn open(&self, file: &ConfigFile) -> anyhow::Result<Source> {
+        self.open_labelled(&[(&self.paths, Labels::default())], file).await
+    }
+
+    /// Reads each set of paths with its own labels, in place of `self.paths`.
+    pub(crate) async fn open_labelled(
+        &self,
+        sets: &[(&[PathBuf], Labels)],
+        file: &ConfigFile,
+    ) -> anyhow::Result<Source> {
+        let local =
+            |store| Engine::new(store, EngineConfig { app_frames: file.app_frames.clone(), ..EngineConfig::default() });
+        let mut status = Status::Done;
+        let backend = match (self.paths.is_empty(), &self.store, &self.server) {
+            (false, None, None) => {
+                let store = Store::in_memory();
+                for (paths, labels) in sets {
+                    let options = Options { labels: labels.clone(), timezone: self.timezone, ..Options::default() };
+                    let (summary, _) = read_into(&store, paths, &options, WINDOW).await?;
+                    anyhow::ensure!(summary.files > 0, "nothing could be read");
+                    status = status.max(summary.status());
+                }
+                Backend::Local(local(store)?)
+            }
+            (true, Some(location), None) => Backend::Local(local(Store::open(location).await?)?),
+            (true, None, Some(url)) => Backend::Remote(Client::new(url.clone(), self.token.clone())?),
+            (true, None, None) => return Err(usage("give files to read, or --store, or --server")),
+            _ => return Err(usage("give only one of: files to read, --store, --server")),
+        };
+        let selector = self.selector.clone().unwrap_or_default();
+        Ok(Source { backend, selector, status, show_sql: self.show_sql, noted: RefCell::default() })
+    }
+}
+
+impl Source {
+    pub(crate) fn remote(client: Client) -> Self {
+        let (selector, noted) = (Selector::default(), RefCell::default());
+        Self { backend: Backend::Remote(client), selector, status: Status::Done, show_sql: false, noted }
+    }
+
+    /// Answers SQL quietly, and without `--where`.
+    pub(crate) fn sql(&self) -> Arc<dyn Sql> {
+        self.sql_within(&Selector::default())
+    }
+
+    /// Answers SQL quietly, from only what `selector` picks.
+    pub(crate) fn sql_within(&self, selector: &Selector) -> Arc<dyn Sql> {
+        match &self.backend {
+            Backend::Local(engine) => Arc::new(engine.within(selector)),
+            Backend::Remote(client) => Arc::new(client.within(selector)),
+        }
+    }
+
+    /// Runs a query, and prints each of its notes that has not been printed yet.
+    pub(crate) async fn query(&self, sql: &str) -> anyhow::Result<Rows> {
+        self.query_within(&Selector::default(), sql).await
+    }
+
+    pub(crate) async fn query_within(&self, selector: &Selector, sql: &str) -> anyhow::Result<Rows> {
+        if self.show_sql {
+            format!("{sql};").lines().for_each(note);
+        }
+        let answer = self.sql_within(selector).query(sql).await?;
+        let mut noted = self.noted.borrow_mut();
+        for text in &answer.notes {
+            if !noted.contains(text) {
+                note(format!("note: {text}"));
+                noted.push(text.clone());
+            }
+        }
+        Ok(output::rows(answer))
+    }
+}

@@ -1,0 +1,1 @@
+//! Several query nodes.

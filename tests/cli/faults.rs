@@ -1,0 +1,1 @@
+//! Exactly once under faults.

@@ -1,0 +1,1 @@
+//! `tepui memory`.

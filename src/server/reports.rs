@@ -2,11 +2,136 @@
 
 use std::sync::Arc;
 
-use super::routes::Routes;
+use async_trait::async_trait;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Path, Query, Request};
+use axum::http::header::{ACCEPT, CONTENT_SECURITY_POLICY, CONTENT_TYPE, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Extension, Json};
+use chrono::Utc;
+use serde::Deserialize;
+use tepui_report::scheduled::{Archive, Page, Run, Schedule, ScheduleStatus, Scheduler, Shelf, ShelfError};
+use tepui_store::{Store, StoreError};
+
+use super::access::Access;
+use super::error::ApiError;
+use super::routes::{Routes, needing};
 use super::{State, Tasks};
-use crate::commands::serve::Args;
+use crate::commands::report::schedules;
+use crate::commands::serve::{Args, Role};
 use crate::config::ConfigFile;
 
-pub(super) async fn start(_: &Args, _: &ConfigFile, _: &Arc<State>, _: &mut Tasks) -> anyhow::Result<Routes> {
-    Ok(Routes::new())
+const MOST_LISTED: usize = 500;
+/// A report holds users' text, so it runs apart from this server's origin and may load nothing.
+const PAGE_POLICY: &str =
+    "sandbox allow-scripts; default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
+
+struct Reports {
+    archive: Archive,
+    schedules: Vec<Schedule>,
+}
+
+pub(super) async fn start(
+    args: &Args,
+    file: &ConfigFile,
+    state: &Arc<State>,
+    tasks: &mut Tasks,
+) -> anyhow::Result<Routes> {
+    let Some((store, engine)) = state.store.clone().zip(state.engine.clone()) else { return Ok(Routes::new()) };
+    let (archive, engine) = (Archive(Arc::new(StoreShelf(store))), Arc::new(engine));
+    let runs_them = args.has(Role::Report);
+    let schedules = schedules(file, runs_them).await?;
+    for schedule in schedules.iter().filter(|_| runs_them) {
+        let scheduler = Scheduler::new(schedule.clone(), engine.clone(), archive.clone(), Arc::new(Utc::now));
+        let draining = state.draining.clone();
+        tasks.spawn(async move {
+            scheduler.run(draining).await;
+            Ok(())
+        });
+    }
+    let routes = Routes::new()
+        .route("/api/v1/reports", get(list))
+        .route("/api/v1/reports/{id}", get(page))
+        .route("/api/v1/schedules", get(statuses))
+        .layer(Extension(Arc::new(Reports { archive, schedules })));
+    Ok(needing(Access::Read, state, routes).route_layer(middleware::from_fn(prompt_browsers)))
+}
+
+/// Someone who follows a link from a message is asked for the read token, as a password.
+async fn prompt_browsers(request: Request, next: Next) -> Response {
+    let is_browser = request.headers().get(ACCEPT).is_some_and(|accept| accept.as_bytes().starts_with(b"text/html"));
+    let mut response = next.run(request).await;
+    if is_browser && response.status() == StatusCode::UNAUTHORIZED {
+        response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"Tepui read token\""));
+    }
+    response
+}
+
+#[derive(Deserialize)]
+struct Parameters {
+    schedule: Option<String>,
+    limit: Option<usize>,
+    format: Option<String>,
+}
+
+type Given = Result<Query<Parameters>, QueryRejection>;
+
+async fn list(reports: Extension<Arc<Reports>>, given: Given) -> Result<Json<Vec<Run>>, ApiError> {
+    let given = given.map_err(ApiError::bad_request)?;
+    Ok(Json(reports.archive.runs(given.schedule.as_deref(), given.limit.unwrap_or(50).min(MOST_LISTED)).await?))
+}
+
+async fn page(reports: Extension<Arc<Reports>>, Path(id): Path<String>, given: Given) -> Result<Response, ApiError> {
+    let format = given.map_err(ApiError::bad_request)?.0.format;
+    let page: Page = format.as_deref().unwrap_or("html").parse().map_err(ApiError::bad_request)?;
+    let body = reports.archive.page(&id, page).await?;
+    let body =
+        body.ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "there is no such report, or it has expired"))?;
+    Ok(([(CONTENT_TYPE, page.content_type()), (CONTENT_SECURITY_POLICY, PAGE_POLICY)], body).into_response())
+}
+
+async fn statuses(reports: Extension<Arc<Reports>>) -> Result<Json<Vec<ScheduleStatus>>, ApiError> {
+    let mut statuses = Vec::new();
+    for schedule in &reports.schedules {
+        statuses.push(schedule.status(&reports.archive, Utc::now()).await?);
+    }
+    Ok(Json(statuses))
+}
+
+impl From<ShelfError> for ApiError {
+    fn from(error: ShelfError) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+    }
+}
+
+struct StoreShelf(Store);
+
+fn failed(error: StoreError) -> ShelfError {
+    ShelfError(error.to_string())
+}
+
+#[async_trait]
+impl Shelf for StoreShelf {
+    async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, ShelfError> {
+        Ok(self.0.get_object(name).await.map_err(failed)?.map(Vec::from))
+    }
+
+    async fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), ShelfError> {
+        self.0.put_object(name, bytes.into()).await.map_err(failed)
+    }
+
+    async fn put_if_absent(&self, name: &str, bytes: Vec<u8>) -> Result<bool, ShelfError> {
+        self.0.put_object_if_absent(name, bytes.into()).await.map_err(failed)
+    }
+
+    async fn delete(&self, name: &str) -> Result<(), ShelfError> {
+        self.0.delete_object(name).await.map_err(failed)
+    }
+
+    async fn list(&self, folder: &str) -> Result<Vec<String>, ShelfError> {
+        self.0.list_objects(folder).await.map_err(failed)
+    }
 }

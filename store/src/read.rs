@@ -81,6 +81,13 @@ impl Default for BlockCache {
 }
 
 impl Store {
+    /// A handle that keeps nothing it decodes, for work that reads each block once. It leaves this
+    /// handle's cache to the queries.
+    pub fn uncached(&self) -> Self {
+        let (series, stacks, records) = (TableCache::holding(0), TableCache::holding(0), TableCache::holding(0));
+        Self { cache: Arc::new(BlockCache { series, stacks, records }), ..self.clone() }
+    }
+
     /// The verified bytes of one of a block's files.
     pub(crate) async fn read_file(&self, block: &BlockMeta, table: Table) -> Result<Bytes, StoreError> {
         let path = block.path(table);

@@ -36,7 +36,7 @@ pub async fn delete(
     now: Timestamp,
     mode: DeleteMode,
 ) -> Result<Deleted, StoreError> {
-    let deletion = Arc::new(Deletion::new(selector, now));
+    let (store, deletion) = (&store.uncached(), Arc::new(Deletion::new(selector, now)));
     let (mut deleted, mut done) = (Deleted::default(), HashSet::default());
     for _ in 0..MAX_PASSES {
         let snapshot = store.snapshot().await?;

@@ -94,7 +94,7 @@ pub struct Compactor {
 
 impl Compactor {
     pub fn new(store: Store, config: CompactorConfig) -> Self {
-        Self { store, config, stats: Arc::default(), damaged: HashSet::default() }
+        Self { store: store.uncached(), config, stats: Arc::default(), damaged: HashSet::default() }
     }
 
     pub fn stats(&self) -> Arc<CompactorStats> {

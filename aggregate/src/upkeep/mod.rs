@@ -23,7 +23,7 @@ use self::rewrite::Rewrite;
 use self::roll_up::roll_up;
 use crate::Metric;
 
-/// Merging takes a round for each tier and each step of rollup. The bound ends a pass that live writers keep feeding.
+/// Merging takes a round for each tier and each step of rollup. The bound ends a pass that keeps meeting conflicts.
 const MAX_ROUNDS: u32 = 32;
 const CONCURRENT_JOBS: usize = 4;
 const PURGE_INTERVAL: Duration = Duration::from_secs(60);

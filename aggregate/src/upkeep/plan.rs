@@ -15,6 +15,8 @@ use super::CompactorConfig;
 
 /// Blocks in a tier before they are merged, and the ratio of sizes from one tier to the next.
 const FAN_IN: usize = 8;
+/// Keeps a backlog moving in steps that a failure cannot set far back.
+const BLOCKS_PER_JOB: u64 = 64;
 const JOBS_PER_WAVE: u64 = 64;
 const SMALLEST_TIER_BYTES: u64 = 64 << 10;
 /// Rows are held as read, as gathered and as laid out for writing.
@@ -91,7 +93,9 @@ impl Planner<'_> {
     /// Jobs with no block in common. Running them may make more.
     pub(super) fn jobs(&self, snapshot: &Snapshot) -> Vec<Job> {
         let mut folders: BTreeMap<&str, (Blocks, Vec<_>)> = BTreeMap::new();
-        for block in snapshot.blocks().filter(|block| !self.damaged.contains(&block.id)) {
+        // A thorough pass would otherwise chase a live writer for ever.
+        let is_new = |block: &BlockMeta| self.thorough && block.first_stored > self.now;
+        for block in snapshot.blocks().filter(|block| !self.damaged.contains(&block.id) && !is_new(block)) {
             folders.entry(&block.folder).or_default().0.push(block.clone());
         }
         for rollup in snapshot.rollups() {
@@ -112,9 +116,8 @@ impl Planner<'_> {
             merges.extend(own);
         }
         // A split feeds the other folders, so merging them first would be wasted.
-        if shared.iter().any(|job| matches!(job, Job::Split(_))) {
-            merges.retain(|_| !self.thorough);
-            sums.retain(|_| !self.thorough);
+        if self.thorough && !shared.is_empty() {
+            return shared;
         }
         shared.into_iter().chain(merges).chain(sums).collect()
     }
@@ -162,7 +165,8 @@ impl Planner<'_> {
     }
 
     fn pack(&self, blocks: Blocks) -> Vec<Blocks> {
-        pack(blocks, self.config.memory_bytes, |block| cost(block))
+        let budget = self.config.memory_bytes;
+        pack(blocks, budget, |block| cost(block).max(budget / BLOCKS_PER_JOB))
     }
 
     /// Hourly rollups first, so that the daily one can be summed from them.

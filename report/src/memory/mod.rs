@@ -68,13 +68,18 @@ pub struct Section {
 
 impl Section {
     pub async fn query(sql: &dyn Sql, selector: &str, sizes: &Sizes) -> Result<Self, QueryError> {
+        let answer = sql.query(&verdicts_sql(selector, sizes)).await?;
+        let verdicts = Rows { columns: answer.columns, rows: answer.rows };
+        Ok(Self { notes: answer.notes, ..Self::explain(verdicts, sql, selector, sizes).await? })
+    }
+
+    /// Fetches the evidence for `verdicts`, the answer to [`verdicts_sql`].
+    pub async fn explain(verdicts: Rows, sql: &dyn Sql, selector: &str, sizes: &Sizes) -> Result<Self, QueryError> {
         let rows = async |query: String| {
             let answer = sql.query(&query).await?;
             Ok::<_, QueryError>(Rows { columns: answer.columns, rows: answer.rows })
         };
-        let answer = sql.query(&verdicts_sql(selector, sizes)).await?;
-        let processes = Rows { columns: answer.columns, rows: answer.rows };
-        let mut section = Self { processes, notes: answer.notes, ..Self::default() };
+        let mut section = Self { processes: verdicts, ..Self::default() };
         let (sized, selector) = (sizes.arguments(selector), literal(selector));
         section.allocations =
             rows(format!("SELECT * FROM allocations({selector}) ORDER BY bytes DESC LIMIT {STACKS}")).await?;

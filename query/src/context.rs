@@ -1,12 +1,17 @@
 //! What one query sees: one snapshot, one `now`, and its share of the memory pool.
 
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::prelude::SessionConfig;
 use tepui_schemas::{Selector, Timestamp};
 use tepui_store::{Snapshot, Store};
 
+use crate::cluster::Cluster;
 use crate::{AppFrames, QueryError};
 
 const MAX_NOTES: usize = 32;
@@ -15,18 +20,29 @@ const MAX_NOTES: usize = 32;
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
     pub(crate) store: Store,
-    pub(crate) pool: Arc<dyn MemoryPool>,
+    pub(crate) runtime: Arc<RuntimeEnv>,
     pub(crate) parallelism: usize,
+    pub(crate) blocks_scanned: Arc<AtomicU64>,
 }
 
 impl Node {
     pub(crate) fn reservation(&self, name: &str) -> MemoryReservation {
-        MemoryConsumer::new(name).register(&self.pool)
+        MemoryConsumer::new(name).register(&self.runtime.memory_pool)
+    }
+
+    pub(crate) fn count_scanned(&self, blocks: usize) {
+        self.blocks_scanned.fetch_add(blocks as u64, Ordering::Relaxed);
+    }
+
+    pub(crate) fn session(&self) -> SessionStateBuilder {
+        let config = SessionConfig::new().with_information_schema(true).with_target_partitions(self.parallelism);
+        SessionStateBuilder::new().with_config(config).with_runtime_env(self.runtime.clone())
     }
 }
 
 pub(crate) struct QueryContext {
     pub(crate) node: Node,
+    pub(crate) cluster: Option<Cluster>,
     pub(crate) snapshot: Arc<Snapshot>,
     pub(crate) now: Timestamp,
     pub(crate) app_frames: Arc<AppFrames>,
@@ -37,9 +53,14 @@ pub(crate) struct QueryContext {
 }
 
 impl QueryContext {
-    pub(crate) async fn new(node: Node, scope: Selector, app_frames: Arc<AppFrames>) -> Result<Self, QueryError> {
+    pub(crate) async fn new(
+        node: Node,
+        cluster: Option<Cluster>,
+        scope: Selector,
+        app_frames: Arc<AppFrames>,
+    ) -> Result<Self, QueryError> {
         let (snapshot, held) = (node.store.snapshot().await?, node.reservation("table functions"));
-        Ok(Self { node, snapshot, now: Timestamp::now(), app_frames, scope, held, notes: Mutex::default() })
+        Ok(Self { node, cluster, snapshot, now: Timestamp::now(), app_frames, scope, held, notes: Mutex::default() })
     }
 
     /// Counts `bytes` against the memory limit until the query ends.

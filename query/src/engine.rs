@@ -1,18 +1,23 @@
 //! Runs one query at a time against one pinned snapshot, within limits.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::common::DFSchema;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::context::SQLOptions;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
-use datafusion::execution::memory_pool::GreedyMemoryPool;
-use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryReservation};
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::physical_plan::execute_stream;
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::prelude::SessionContext;
 use futures::TryStreamExt;
 use serde_json::Value;
 use tepui_schemas::Selector;
@@ -20,7 +25,9 @@ use tepui_store::Store;
 use tokio::sync::Semaphore;
 
 use crate::answer::json_rows;
+use crate::cluster::{Cluster, Peers, note_fallback};
 use crate::context::{Node, QueryContext};
+use crate::error::compute;
 use crate::{Answer, AppFrames, QueryError, Sql, functions, guard, scan};
 
 /// One call of any of these can allocate gigabytes that the memory pool never hears of.
@@ -59,7 +66,7 @@ impl Default for EngineConfig {
 #[derive(Clone, Debug)]
 pub struct Engine {
     node: Node,
-    runtime: Arc<RuntimeEnv>,
+    cluster: Option<Cluster>,
     limits: Limits,
     app_frames: Arc<AppFrames>,
     scope: Selector,
@@ -74,11 +81,14 @@ impl Engine {
             .with_memory_pool(Arc::new(GreedyMemoryPool::new(limits.memory_bytes)))
             .with_disk_manager_builder(DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled))
             .build_arc()?;
-        let parallelism = std::thread::available_parallelism().map_or(1, usize::from);
+        // Otherwise a plan could name a local file.
+        runtime.deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
+        // A plan with one partition has no place at which it can be shared.
+        let parallelism = std::thread::available_parallelism().map_or(1, usize::from).max(2);
         let slots = limits.concurrency.clamp(1, Limits::NONE.concurrency);
         Ok(Self {
-            node: Node { store, pool: runtime.memory_pool.clone(), parallelism },
-            runtime,
+            node: Node { store, runtime, parallelism, blocks_scanned: Arc::default() },
+            cluster: None,
             limits,
             app_frames: Arc::new(app_frames),
             scope: Selector::default(),
@@ -92,50 +102,103 @@ impl Engine {
         Self { scope: self.scope.clone().and(selector), ..self.clone() }
     }
 
+    /// Shares large scans with `peers`.
+    pub fn with_peers(self, peers: &Peers) -> Result<Self, QueryError> {
+        Ok(Self { cluster: Some(Cluster::new(peers)?), ..self })
+    }
+
+    /// The gRPC routes on which peers hand this node work, if it has peers. They run any plan that
+    /// they are sent, so serve them only to callers that hold the peers' token.
+    pub fn peer_routes(&self) -> Option<tonic::service::Routes> {
+        self.cluster
+            .as_ref()
+            .map(|cluster| tonic::service::Routes::new(cluster.worker(&self.node).into_worker_server()))
+    }
+
+    /// How many blocks this node has scanned, for its own queries and for its peers'.
+    pub fn blocks_scanned(&self) -> u64 {
+        self.node.blocks_scanned.load(Ordering::Relaxed)
+    }
+
     fn session(&self, context: &Arc<QueryContext>) -> Result<SessionState, QueryError> {
-        let config = SessionConfig::new().with_information_schema(true).with_target_partitions(self.node.parallelism);
-        let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(self.runtime.clone());
-        let session = SessionContext::new_with_state(builder.with_default_features().build());
+        let session = SessionContext::new_with_state(self.node.session().with_default_features().build());
         UNBOUNDED_FUNCTIONS.into_iter().for_each(|name| session.deregister_udf(name));
         scan::register_tables(&session, context)?;
         functions::register(&session, context);
         Ok(session.state())
     }
 
-    async fn run(self, sql: String) -> Result<Answer, QueryError> {
+    async fn run(self, sql: String) -> Result<Batches, QueryError> {
         let statement = guard::parse(&sql)?;
         let _slot = self.running.acquire().await;
         let context =
-            Arc::new(QueryContext::new(self.node.clone(), self.scope.clone(), self.app_frames.clone()).await?);
+            QueryContext::new(self.node.clone(), self.cluster.clone(), self.scope.clone(), self.app_frames.clone());
+        let context = Arc::new(context.await?);
         let session = self.session(&context)?;
         let plan = session.statement_to_plan(statement).await?;
-        SQLOptions::new()
-            .with_allow_ddl(false)
-            .with_allow_dml(false)
-            .with_allow_statements(false)
-            .verify_plan(&plan)?;
+        let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+        read_only.verify_plan(&plan)?;
 
-        let mut batches = execute_stream(session.create_physical_plan(&plan).await?, session.task_ctx())?;
-        let mut rows = Vec::new();
-        while let Some(batch) = batches.try_next().await? {
-            if rows.len() + batch.num_rows() > self.limits.rows {
+        let local = session.create_physical_plan(&plan).await?;
+        let shared = self.collect_shared(&context, &session, &plan, &local).await;
+        let (batches, memory) = match shared {
+            Ok(Some(collected)) => collected,
+            Err(error @ QueryError::OverLimit(_)) => return Err(error),
+            alone => {
+                if let Err(error) = alone {
+                    note_fallback(&context, &error);
+                }
+                self.collect(local.clone(), &session).await?
+            }
+        };
+        Ok(Batches {
+            schema: local.schema(),
+            columns: column_names(plan.schema()),
+            batches,
+            notes: context.notes(),
+            memory,
+        })
+    }
+
+    async fn collect_shared(
+        &self,
+        context: &QueryContext,
+        session: &SessionState,
+        plan: &LogicalPlan,
+        local: &Arc<dyn ExecutionPlan>,
+    ) -> Result<Option<(Vec<RecordBatch>, MemoryReservation)>, QueryError> {
+        let Some(cluster) = &self.cluster else { return Ok(None) };
+        let builder = || SessionStateBuilder::new_from_existing(session.clone());
+        let Some(builder) = cluster.share(context, local, builder).await? else { return Ok(None) };
+        let session = builder.build();
+        self.collect(session.create_physical_plan(plan).await?, &session).await.map(Some)
+    }
+
+    async fn collect(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        session: &SessionState,
+    ) -> Result<(Vec<RecordBatch>, MemoryReservation), QueryError> {
+        let mut stream = execute_stream(plan, session.task_ctx())?;
+        let (mut batches, mut rows, memory) = (Vec::new(), 0, self.node.reservation("the answer"));
+        while let Some(batch) = stream.try_next().await? {
+            rows += batch.num_rows();
+            if rows > self.limits.rows {
                 let limit = self.limits.rows;
                 return Err(QueryError::OverLimit(format!(
                     "the answer is over the limit of {limit} rows; add a LIMIT"
                 )));
             }
-            let more = json_rows(&batch)?;
-            context.reserve(more.iter().flatten().map(value_bytes).sum())?;
-            rows.extend(more);
+            // Many batches may be slices of one buffer, so each counts only its own part.
+            let sizes = batch.columns().iter().map(|column| column.to_data().get_slice_memory_size());
+            memory.try_grow(sizes.sum::<Result<usize, _>>()?)?;
+            batches.push(batch);
         }
-        Ok(Answer { columns: column_names(plan.schema()), rows, notes: context.notes() })
+        Ok((batches, memory))
     }
-}
 
-/// Dropping the future cancels the query.
-#[async_trait]
-impl Sql for Engine {
-    async fn query(&self, sql: &str) -> Result<Answer, QueryError> {
+    /// The whole answer as Arrow. Dropping the future cancels the query.
+    pub async fn batches(&self, sql: &str) -> Result<Batches, QueryError> {
         let Limits { time, concurrency, .. } = self.limits;
         let _place = self.admitted.try_acquire().map_err(|_| {
             QueryError::Unavailable(format!(
@@ -149,6 +212,36 @@ impl Sql for Engine {
                 Err(QueryError::OverLimit(format!("the query is over the limit of {time:?}; narrow its selector")))
             }
         }
+    }
+}
+
+/// An answer as Arrow. It counts against the memory limit until it is dropped.
+#[derive(Debug)]
+pub struct Batches {
+    pub schema: SchemaRef,
+    pub batches: Vec<RecordBatch>,
+    pub notes: Vec<String>,
+    columns: Vec<String>,
+    memory: MemoryReservation,
+}
+
+impl Batches {
+    fn into_answer(self) -> Result<Answer, QueryError> {
+        let mut rows = Vec::new();
+        for batch in self.batches {
+            let more = json_rows(&batch)?;
+            self.memory.try_grow(more.iter().flatten().map(value_bytes).sum())?;
+            rows.extend(more);
+        }
+        Ok(Answer { columns: self.columns, rows, notes: self.notes })
+    }
+}
+
+#[async_trait]
+impl Sql for Engine {
+    async fn query(&self, sql: &str) -> Result<Answer, QueryError> {
+        let batches = self.batches(sql).await?;
+        compute(|| batches.into_answer()).await?
     }
 }
 

@@ -24,6 +24,7 @@ impl From<StoreError> for QueryError {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::Access { .. } => Self::Unavailable(error.to_string()),
+            _ if error.is_conflict() => Self::Unavailable(error.to_string()),
             _ => Self::Failed(error.to_string()),
         }
     }
@@ -32,6 +33,12 @@ impl From<StoreError> for QueryError {
 impl From<SelectorError> for QueryError {
     fn from(error: SelectorError) -> Self {
         Self::Invalid(error.to_string())
+    }
+}
+
+impl From<serde_json::Error> for QueryError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Failed(error.to_string())
     }
 }
 

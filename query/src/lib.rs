@@ -5,6 +5,7 @@
 
 mod answer;
 mod app_frames;
+mod cluster;
 mod context;
 mod engine;
 mod error;
@@ -21,6 +22,7 @@ mod weights;
 
 pub use answer::{Answer, Sql, literal};
 pub use app_frames::{AppFrames, Prefixes};
-pub use engine::{Engine, EngineConfig, Limits};
+pub use cluster::Peers;
+pub use engine::{Batches, Engine, EngineConfig, Limits};
 pub use error::QueryError;
 pub use memory::units;

@@ -92,7 +92,7 @@ pub(crate) struct DeleteArgs {
 }
 
 pub(crate) async fn delete(args: DeleteArgs) -> anyhow::Result<Status> {
-    if args.selector.to_string().is_empty() {
+    if args.selector.is_empty() {
         return Err(usage("an empty selector would remove everything; if you mean that, write --where 'service=~.*'"));
     }
     let store = Store::open(&args.place.store).await?;

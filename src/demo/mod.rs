@@ -2,10 +2,13 @@
 
 mod fleet;
 
-use std::io::{IsTerminal, stdout};
+use std::fs;
+use std::io::{self, IsTerminal, stdout};
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::Context;
 use clap::{Args as _, FromArgMatches};
 use futures::{StreamExt, TryStreamExt, stream};
 use tepui_query::{Sql, literal};
@@ -34,9 +37,21 @@ pub(crate) struct Args {
     /// The address for the web UI [default: any free port on loopback]
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0", hide_default_value = true)]
     address: SocketAddr,
+    /// Only write the fleet's files into this folder, to try other commands on
+    #[arg(long, value_name = "FOLDER")]
+    write: Option<PathBuf>,
+    /// Hosts in each of the four services
+    #[arg(long, value_name = "N", default_value_t = 6, value_parser = clap::value_parser!(u16).range(2..=1000))]
+    hosts: u16,
 }
 
 pub(crate) async fn run(args: Args, _: &ConfigFile) -> anyhow::Result<Status> {
+    let fleet = fleet::generate(FleetOptions { hosts: args.hosts.into(), ..FleetOptions::default() }, Timestamp::now());
+    if let Some(folder) = &args.write {
+        write(&fleet, folder).with_context(|| format!("cannot write into {}", folder.display()))?;
+        note(format!("wrote {} files into {}; their dumps print times in UTC", fleet.files.len(), folder.display()));
+        return Ok(Status::Done);
+    }
     let folder = tempfile::Builder::new().prefix("tepui-demo-").tempdir()?;
     let flags = ["serve".into(), format!("--store={}", folder.path().display()), format!("--listen={}", args.address)];
     let options = serve::Args::from_arg_matches(
@@ -46,20 +61,28 @@ pub(crate) async fn run(args: Args, _: &ConfigFile) -> anyhow::Result<Status> {
     let server = Server::start(&options, &ConfigFile::default()).await?;
     let url = server.url().to_owned();
     let keep_serving = args.keep_serving || stdout().is_terminal();
-    let (served, shown) = tokio::join!(server.run_until(stop.clone()), tour(&url, keep_serving, stop));
+    let (served, shown) = tokio::join!(server.run_until(stop.clone()), tour(&url, &fleet, keep_serving, stop));
     shown.and(served).map(|()| Status::Done)
 }
 
-async fn tour(url: &str, keep_serving: bool, stop: CancellationToken) -> anyhow::Result<()> {
+fn write(fleet: &Fleet, folder: &Path) -> io::Result<()> {
+    for file in &fleet.files {
+        let path = folder.join(&file.path);
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        fs::write(path, &file.bytes)?;
+    }
+    Ok(())
+}
+
+async fn tour(url: &str, fleet: &Fleet, keep_serving: bool, stop: CancellationToken) -> anyhow::Result<()> {
     let _stop_after = stop.clone().drop_guard();
     let client = Client::new(url.parse()?, None)?;
-    let fleet = fleet::generate(FleetOptions::default(), Timestamp::now());
     note(format!(
         "Sending {} generated files from a small shop's hosts: HTTP, then the log, then Parquet.",
         fleet.files.len()
     ));
-    send(&client, &fleet).await?;
-    ask(&Source::remote(client), &fleet).await?;
+    send(&client, fleet).await?;
+    ask(&Source::remote(client), fleet).await?;
     if keep_serving {
         print(&format!("\nExplore it all at {url} (Ctrl-C ends the demo)."))?;
         stop.cancelled().await;

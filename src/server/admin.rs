@@ -26,7 +26,7 @@ struct Request {
 pub(super) async fn delete(state: Shared<Arc<State>>, body: Body) -> Result<Json<Value>, ApiError> {
     let request: Request = json_body(body).await?;
     let selector = Selector::parse(&request.selector).map_err(ApiError::bad_request)?;
-    if selector.to_string().is_empty() {
+    if selector.is_empty() {
         return Err(ApiError::bad_request(
             "an empty selector would remove everything; if you mean that, write service=~.*",
         ));

@@ -38,6 +38,7 @@ fn acceptor(chain: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
     let certificates = CertificateDer::pem_file_iter(chain).and_then(Iterator::collect);
     let certificates = certificates.with_context(|| format!("cannot read the certificate {}", chain.display()))?;
     let secret = PrivateKeyDer::from_pem_file(key).with_context(|| format!("cannot read the key {}", key.display()))?;
+    #[allow(deprecated, reason = "object_store links ring already, and another provider is another C library to build")]
     let builder = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
     let config =
         builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(certificates, secret);

@@ -16,6 +16,7 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tepui_aggregate::{AggregatorStats, CompactorStats, Metric};
+use tepui_query::Engine;
 
 use super::State;
 use super::error::ApiError;
@@ -106,6 +107,12 @@ impl Metrics {
                     Value::Gauge(stats.freshness().as_secs_f64()),
                 ),
             ]
+        });
+    }
+
+    pub(super) fn watch_engine(&mut self, engine: Engine) {
+        self.watch(move || {
+            vec![("scanned_blocks", "Blocks that queries scanned here", Value::Counter(engine.blocks_scanned()))]
         });
     }
 

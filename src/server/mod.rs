@@ -91,6 +91,9 @@ impl Server {
         }
         let answers = args.has(Role::Query) || args.has(Role::Report);
         let engine = store.clone().filter(|_| answers).map(|store| open_engine(store, args, file)).transpose()?;
+        if let Some(engine) = engine.clone() {
+            metrics.watch_engine(engine);
+        }
         let intake =
             log.clone().filter(|_| args.has(Role::Ingest)).map(|log| Intake::new(log, &args.limits, metrics.intake()));
         let state = Arc::new(State { gate, metrics, log, store, intake, engine, draining: draining.clone() });
@@ -179,5 +182,5 @@ fn open_engine(store: Store, args: &Args, file: &ConfigFile) -> anyhow::Result<E
         concurrency: args.limits.query_concurrency,
     };
     let config = EngineConfig { limits, app_frames: file.app_frames.clone() };
-    Ok(peers::join(Engine::new(store, config)?, args)?)
+    peers::join(Engine::new(store, config)?, args)
 }

@@ -45,8 +45,7 @@ pub(super) fn all(args: &Args, state: &Arc<State>, reports: Routes) -> Router {
     if args.has(Role::Query) {
         let queries = needing(Access::Read, state, Routes::new().route("/api/v1/sql", post(sql::query)));
         let compression = CompressionLayer::new().quality(CompressionLevel::Fastest);
-        routes =
-            routes.merge(queries.merge(web::routes(args, state)).layer(compression)).merge(peers::routes(args, state));
+        routes = routes.merge(queries.merge(web::routes(args, state)).layer(compression)).merge(peers::routes(state));
     }
     if args.has(Role::Compact) {
         routes =

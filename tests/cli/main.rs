@@ -2,11 +2,17 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod access;
 mod agent;
 mod cluster;
+mod docs;
 mod faults;
 mod memory;
+mod options;
+mod pipeline;
 mod protocols;
+mod questions;
 mod reports;
 mod support;
+mod upkeep;
 mod web;

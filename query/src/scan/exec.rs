@@ -14,27 +14,57 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use serde::{Deserialize, Serialize};
 use tepui_schemas::{Selector, Table, TimeRange};
 use tepui_store::BlockMeta;
 
 use super::samples;
 use crate::context::Node;
+use crate::error::compute;
+use crate::weights::{Grouping, Job, Tally, tally_here};
 use crate::{AppFrames, QueryError};
 
 pub(super) type Batches = BoxStream<'static, Result<RecordBatch, QueryError>>;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Output {
+    /// One row for each partition, which holds its blocks' [`Tally`].
+    Tally(Grouping),
     /// A superset of the selected rows, with these columns of the table's SQL schema.
     Rows { table: Table, columns: Vec<usize>, app_frames: Arc<AppFrames> },
 }
 
-#[derive(Clone, Debug)]
+/// All that a node needs to know to run a scan, with no snapshot of its own.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Scan {
     pub(crate) blocks: Vec<Arc<BlockMeta>>,
     pub(crate) selector: Selector,
     pub(crate) range: TimeRange,
-    pub(crate) output: Output,
+    output: Output,
+    partitions: usize,
+}
+
+impl Scan {
+    pub(crate) fn new(
+        node: &Node,
+        blocks: Vec<Arc<BlockMeta>>,
+        selector: Selector,
+        range: TimeRange,
+        output: Output,
+    ) -> Self {
+        Self { partitions: blocks.len().clamp(1, node.parallelism), blocks, selector, range, output }
+    }
+
+    fn table(&self) -> Table {
+        match self.output {
+            Output::Tally(_) => Table::Samples,
+            Output::Rows { table, .. } => table,
+        }
+    }
+
+    fn bytes(&self, block: &BlockMeta) -> u64 {
+        block.files.get(&self.table()).map_or(0, |file| file.bytes)
+    }
 }
 
 #[derive(Debug)]
@@ -46,34 +76,74 @@ pub(crate) struct ScanExec {
 
 impl ScanExec {
     pub(crate) fn new(scan: Scan, node: Node) -> Result<Self> {
-        let Output::Rows { table, columns, .. } = &scan.output;
-        let schema = Arc::new(table.sql_schema().project(columns)?);
-        let partitions = Partitioning::UnknownPartitioning(scan.blocks.len().clamp(1, node.parallelism));
+        let schema = match &scan.output {
+            Output::Tally(_) => Tally::schema(),
+            Output::Rows { table, columns, .. } => Arc::new(table.sql_schema().project(columns)?),
+        };
+        let partitions = Partitioning::UnknownPartitioning(scan.partitions.max(1));
         let equivalence = EquivalenceProperties::new(schema);
         let properties = PlanProperties::new(equivalence, partitions, EmissionType::Incremental, Boundedness::Bounded);
         Ok(Self { scan: Arc::new(scan), node, properties: Arc::new(properties) })
     }
+
+    pub(crate) fn scan(&self) -> &Scan {
+        &self.scan
+    }
+
+    /// How many nodes the scan is worth.
+    pub(crate) fn tasks(&self, bytes_per_task: u64) -> usize {
+        let bytes: u64 = self.scan.blocks.iter().map(|block| self.scan.bytes(block)).sum();
+        (bytes.div_ceil(bytes_per_task) as usize).min(self.scan.blocks.len()).max(1)
+    }
+
+    /// Scans of near-equal size that have each block once between them.
+    pub(crate) fn split(&self, tasks: usize) -> Vec<Arc<dyn ExecutionPlan>> {
+        let mut shares = vec![(0, Vec::new()); tasks.max(1)];
+        let mut blocks = self.scan.blocks.clone();
+        blocks.sort_by_key(|block| std::cmp::Reverse(self.scan.bytes(block)));
+        for block in blocks {
+            if let Some((bytes, share)) = shares.iter_mut().min_by_key(|(bytes, _)| *bytes) {
+                *bytes += self.scan.bytes(&block);
+                share.push(block);
+            }
+        }
+        let exec = |(_, blocks)| -> Arc<dyn ExecutionPlan> {
+            let scan = Arc::new(Scan { blocks, ..Scan::clone(&self.scan) });
+            Arc::new(Self { scan, node: self.node.clone(), properties: self.properties.clone() })
+        };
+        shares.into_iter().map(exec).collect()
+    }
 }
 
-async fn read_block(
-    node: Node,
-    scan: Arc<Scan>,
-    block: Arc<BlockMeta>,
-    schema: SchemaRef,
-) -> Result<Batches, QueryError> {
-    match &scan.output {
-        Output::Rows { table: Table::Samples, app_frames, .. } => {
-            samples::read(&node.store, &block, &scan, schema, app_frames.clone()).await
+fn read_blocks(node: Node, scan: Arc<Scan>, blocks: Vec<Arc<BlockMeta>>, schema: SchemaRef) -> Batches {
+    match scan.output.clone() {
+        Output::Tally(grouping) => {
+            let job = Arc::new(Job { selector: scan.selector.clone(), range: scan.range, grouping });
+            let batch = async move {
+                let tally = tally_here(node, job, blocks).await?;
+                compute(|| tally.into_batch()).await?
+            };
+            stream::once(batch).boxed()
         }
-        Output::Rows { table, .. } => {
-            Ok(stream::iter(node.store.read_rows(&block, *table, schema).await?).err_into().boxed())
+        Output::Rows { table, app_frames, .. } => {
+            let read = move |block: Arc<BlockMeta>| {
+                let (node, scan, schema, app_frames) = (node.clone(), scan.clone(), schema.clone(), app_frames.clone());
+                async move {
+                    node.count_scanned(1);
+                    if table == Table::Samples {
+                        return samples::read(&node.store, &block, &scan, schema, app_frames).await;
+                    }
+                    Ok(stream::iter(node.store.read_rows(&block, table, schema).await?).err_into().boxed())
+                }
+            };
+            stream::iter(blocks).then(read).try_flatten().boxed()
         }
     }
 }
 
 impl DisplayAs for ScanExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        let Output::Rows { table, .. } = &self.scan.output;
+        let table = self.scan.table();
         write!(f, "ScanExec: table={table}, blocks={}, selector={{{}}}", self.scan.blocks.len(), self.scan.selector)
     }
 }
@@ -105,9 +175,8 @@ impl ExecutionPlan for ScanExec {
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let partitions = self.properties.partitioning.partition_count();
         let blocks: Vec<_> = self.scan.blocks.iter().skip(partition).step_by(partitions).cloned().collect();
-        let (node, scan, schema) = (self.node.clone(), self.scan.clone(), self.schema());
-        let read = move |block| read_block(node.clone(), scan.clone(), block, schema.clone());
-        let batches = stream::iter(blocks).then(read).try_flatten().map_err(DataFusionError::from);
+        let batches =
+            read_blocks(self.node.clone(), self.scan.clone(), blocks, self.schema()).map_err(DataFusionError::from);
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 }

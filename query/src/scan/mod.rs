@@ -19,7 +19,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionContext;
 use tepui_schemas::Table;
 
-use self::exec::{Output, Scan, ScanExec};
+pub(crate) use self::exec::{Output, Scan, ScanExec};
 use crate::context::QueryContext;
 
 const TABLES: [Table; 8] = [
@@ -70,19 +70,16 @@ impl TableProvider for StoredTable {
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let (context, selector) = (&self.context, pushdown::selector(self.table, filters).and(&self.context.scope));
-        let is_scoped = !context.scope.to_string().is_empty();
+        let is_scoped = !context.scope.is_empty();
         if self.table != Table::Samples && (is_scoped || events::may_repeat(self.table)) {
             let batches = context.rows(self.table, &selector).await?;
             return Ok(MemorySourceConfig::try_new_exec(&[batches], self.schema(), projection.cloned())?);
         }
         let range = selector.time_range(context.now);
         let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
-        let scan = Scan {
-            blocks: context.snapshot.blocks_for(self.table, &selector, range),
-            selector,
-            range,
-            output: Output::Rows { table: self.table, columns, app_frames: context.app_frames.clone() },
-        };
+        let output = Output::Rows { table: self.table, columns, app_frames: context.app_frames.clone() };
+        let blocks = context.snapshot.blocks_for(self.table, &selector, range);
+        let scan = Scan::new(&context.node, blocks, selector, range, output);
         Ok(Arc::new(ScanExec::new(scan, context.node.clone())?))
     }
 }

@@ -40,7 +40,7 @@ fn key(table: Table, expr: &Expr) -> Option<Key> {
 }
 
 /// The key and value of `key OPERATOR 'value'`, written either way round.
-fn comparison<'a>(table: Table, expr: &'a Expr, operator: Sql) -> Option<(Key, &'a str)> {
+fn comparison(table: Table, expr: &Expr, operator: Sql) -> Option<(Key, &str)> {
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = expr else { return None };
     let sides = |key_side, value_side| Some((key(table, key_side)?, text(value_side)?));
     sides(left, right).or_else(|| sides(right, left)).filter(|_| *op == operator)

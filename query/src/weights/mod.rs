@@ -5,21 +5,24 @@
 
 mod measure;
 mod readings;
+mod remote;
 mod tally;
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tepui_schemas::{Key, Selector, Stack, Timestamp};
 use tepui_store::Detail;
 
 pub(crate) use self::measure::Measure;
-use self::tally::{Job, Stacks};
+use self::tally::Stacks;
+pub(crate) use self::tally::{Job, Tally, tally_here};
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::error::compute;
 
 /// How finely to keep samples apart. The default adds everything up by stack.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Grouping {
     pub(crate) keys: Vec<Key>,
     /// The length of time buckets, which are aligned to 1970.

@@ -12,6 +12,7 @@ use tepui_store::{BlockMeta, SampleFile, SampleRow, StoredSeries};
 
 use super::Grouping;
 use crate::QueryError;
+use crate::cluster::note_fallback;
 use crate::context::{Node, QueryContext};
 use crate::error::compute;
 
@@ -121,13 +122,18 @@ impl Tally {
 }
 
 pub(super) async fn run(context: &QueryContext, job: Job, blocks: Vec<Arc<BlockMeta>>) -> Result<Tally, QueryError> {
-    let tally = run_here(context.node.clone(), Arc::new(job), blocks).await?;
+    let shared = super::remote::run(context, &job, &blocks).await.inspect_err(|error| note_fallback(context, error));
+    let tally = match shared {
+        Ok(Some(tally)) => tally,
+        _ => tally_here(context.node.clone(), Arc::new(job), blocks).await?,
+    };
     context.reserve(tally.bytes())?;
     Ok(tally)
 }
 
 /// Blocks are read in parallel but merged in order, so fractions add up the same way every time.
-pub(crate) async fn run_here(node: Node, job: Arc<Job>, blocks: Vec<Arc<BlockMeta>>) -> Result<Tally, QueryError> {
+pub(crate) async fn tally_here(node: Node, job: Arc<Job>, blocks: Vec<Arc<BlockMeta>>) -> Result<Tally, QueryError> {
+    node.count_scanned(blocks.len());
     let memory = node.reservation("stack totals");
     let reads: Vec<_> = blocks.into_iter().map(|block| tally_block(node.clone(), job.clone(), block)).collect();
     let mut parts = stream::iter(reads).buffered(node.parallelism * 2);

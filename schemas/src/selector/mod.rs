@@ -8,6 +8,7 @@ mod tests;
 use std::fmt;
 
 use regex::{Regex, RegexBuilder};
+use serde::{Deserialize, Serialize};
 
 pub use self::bound::TimeBound;
 use crate::{Labels, SeriesKey, TimeRange, Timestamp};
@@ -23,7 +24,7 @@ pub struct SelectorError {
 }
 
 /// What a matcher looks at.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Key {
     Label(String),
     Type,
@@ -158,7 +159,8 @@ fn quote(text: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
 }
 
 /// Conditions that must all hold. The default selects everything.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct Selector {
     matchers: Vec<Matcher>,
     from: Vec<TimeBound>,
@@ -193,6 +195,11 @@ impl Selector {
     pub fn without(mut self, drop: impl Fn(&Key) -> bool) -> Self {
         self.matchers.retain(|matcher| !drop(&matcher.key));
         self
+    }
+
+    /// Whether it has no conditions.
+    pub fn is_empty(&self) -> bool {
+        self.matchers.is_empty() && self.from.is_empty() && self.to.is_empty()
     }
 
     pub fn matchers(&self) -> &[Matcher] {
@@ -243,5 +250,19 @@ impl std::str::FromStr for Selector {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         Self::parse(text)
+    }
+}
+
+impl TryFrom<String> for Selector {
+    type Error = SelectorError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        Self::parse(&text)
+    }
+}
+
+impl From<Selector> for String {
+    fn from(selector: Selector) -> Self {
+        selector.to_string()
     }
 }

@@ -1,5 +1,6 @@
 //! Starts `tepui`, and waits for it.
 
+mod fleet;
 mod server;
 
 use std::ffi::OsStr;
@@ -12,6 +13,7 @@ use std::{env, fs, thread};
 
 use serde_json::Value;
 
+pub(crate) use self::fleet::Fleet;
 pub(crate) use self::server::Server;
 
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -129,4 +131,25 @@ pub(crate) fn s3_variables() -> Vec<(&'static str, String)> {
         ("AWS_REGION", "us-east-1".into()),
         ("AWS_ALLOW_HTTP", "true".into()),
     ]
+}
+
+/// A port that was free a moment ago, for a server whose address must be known before it starts.
+pub(crate) fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// The paths of a certificate authority, and of a certificate for 127.0.0.1 that it signed, and its key.
+pub(crate) fn certificates(scratch: &Scratch) -> [String; 3] {
+    let [authority, authority_key, certificate, key] =
+        ["ca.pem", "ca.key", "cert.pem", "key.pem"].map(|name| scratch.path(name));
+    let issue = |certificate: &str, key: &str, more: &[&str]| {
+        let mut openssl = Command::new("openssl");
+        openssl.args(["req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "2"]);
+        Ran::of(openssl.args(["-out", certificate, "-keyout", key]).args(more), b"").ok();
+    };
+    issue(&authority, &authority_key, &["-subj", "/CN=test authority"]);
+    let signed = ["-subj", "/CN=test server", "-CA", &authority, "-CAkey", &authority_key];
+    let leaf = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"];
+    issue(&certificate, &key, &[&signed[..], &leaf].concat());
+    [authority, certificate, key]
 }

@@ -1,0 +1,129 @@
+//! Has other query nodes tally their shares of the blocks, and merges what they send back.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, LargeBinaryArray, RecordBatch};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::prelude::SessionContext;
+use foldhash::HashMap;
+use futures::TryStreamExt;
+use serde::{Deserialize, Serialize};
+use tepui_schemas::{Frame, FrameKind, Stack};
+use tepui_store::BlockMeta;
+
+use super::tally::{Amount, Cell, Job, Reading, Tally};
+use crate::QueryError;
+use crate::context::QueryContext;
+use crate::error::compute;
+use crate::scan::{Output, Scan, ScanExec};
+
+#[derive(Serialize, Deserialize)]
+struct SentTally {
+    frames: Vec<(String, String, u32, String)>,
+    stacks: Vec<Vec<usize>>,
+    cells: Vec<(Cell, Vec<(u32, Amount)>)>,
+    readings: BTreeSet<Reading>,
+    set_aside: f64,
+}
+
+impl Tally {
+    pub(crate) fn schema() -> SchemaRef {
+        Arc::new(Schema::new(vec![Field::new("tally", DataType::LargeBinary, false)]))
+    }
+
+    /// The whole tally as one row.
+    pub(crate) fn into_batch(self) -> Result<RecordBatch, QueryError> {
+        let (stacks, mut frames) = (self.stacks.into_list(), Vec::new());
+        let mut numbers: HashMap<&Frame, usize> = HashMap::default();
+        let mut sent_stacks = Vec::with_capacity(stacks.len());
+        for stack in &stacks {
+            let sent = stack.frames().iter().map(|frame| {
+                *numbers.entry(frame).or_insert_with(|| {
+                    frames.push((frame.name().into(), frame.file().into(), frame.line(), frame.kind().to_string()));
+                    frames.len() - 1
+                })
+            });
+            sent_stacks.push(sent.collect());
+        }
+        let cells = self.cells.into_iter().map(|(cell, amounts)| (cell, amounts.into_iter().collect())).collect();
+        let sent = SentTally { frames, stacks: sent_stacks, cells, readings: self.readings, set_aside: self.set_aside };
+        let column = LargeBinaryArray::from_iter_values([serde_json::to_vec(&sent)?]);
+        Ok(RecordBatch::try_new(Self::schema(), vec![Arc::new(column)])?)
+    }
+
+    fn from_json(json: &[u8]) -> Result<Self, QueryError> {
+        let sent: SentTally = serde_json::from_slice(json)?;
+        let frame = |(name, file, line, kind): &(String, String, u32, String)| {
+            Frame::new(name, file, *line, FrameKind::parse(kind).unwrap_or_default())
+        };
+        let frames: Vec<Frame> = sent.frames.iter().map(frame).collect();
+        let malformed = || QueryError::Failed("a query node sent a malformed tally".into());
+        let mut tally = Self { readings: sent.readings, set_aside: sent.set_aside, ..Self::default() };
+        let mut numbers = Vec::with_capacity(sent.stacks.len());
+        for stack in sent.stacks {
+            let frames: Option<_> = stack.into_iter().map(|number| frames.get(number).cloned()).collect();
+            numbers.push(tally.stacks.number(&Stack::new(frames.ok_or_else(malformed)?)));
+        }
+        for (cell, amounts) in sent.cells {
+            let amounts: Option<_> =
+                amounts.into_iter().map(|(stack, amount)| Some((*numbers.get(stack as usize)?, amount))).collect();
+            tally.cells.insert(cell, amounts.ok_or_else(malformed)?);
+        }
+        Ok(tally)
+    }
+}
+
+/// Lets the distributed planner see a scan that is already planned.
+#[derive(Debug)]
+struct Planned(Arc<dyn ExecutionPlan>);
+
+#[async_trait]
+impl TableProvider for Planned {
+    fn schema(&self) -> SchemaRef {
+        self.0.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        _: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        Ok(self.0.clone())
+    }
+}
+
+/// `None` if the job is not shared.
+pub(super) async fn run(
+    context: &QueryContext,
+    job: &Job,
+    blocks: &[Arc<BlockMeta>],
+) -> Result<Option<Tally>, QueryError> {
+    let Some(cluster) = &context.cluster else { return Ok(None) };
+    let scan =
+        Scan::new(&context.node, blocks.to_vec(), job.selector.clone(), job.range, Output::Tally(job.grouping.clone()));
+    let plan: Arc<dyn ExecutionPlan> = Arc::new(ScanExec::new(scan, context.node.clone())?);
+    let Some(builder) = cluster.share(context, &plan, || context.node.session()).await? else { return Ok(None) };
+
+    let session = SessionContext::new_with_state(builder.build());
+    let mut batches = session.read_table(Arc::new(Planned(plan)))?.execute_stream().await?;
+    let (mut whole, memory) = (Tally::default(), context.node.reservation("stack totals"));
+    while let Some(batch) = batches.try_next().await? {
+        let decode =
+            move || batch.column(0).as_binary::<i64>().iter().flatten().map(Tally::from_json).collect::<Vec<_>>();
+        for part in compute(decode).await? {
+            whole.merge(part?, &memory)?;
+        }
+    }
+    Ok(Some(whole))
+}

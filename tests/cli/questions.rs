@@ -1,0 +1,136 @@
+//! Questions about files, with no set-up.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::{Ran, Scratch, command, fixture, rows, run};
+
+const WORKER: &str = "\"worker\" #7 prio=5 cpu=CPUms elapsed=AGEs tid=0x1 nid=0x2a runnable  [0x2]
+   java.lang.Thread.State: RUNNABLE
+\tat java.util.HashMap.get(HashMap.java:1)
+\tat com.shop.Cart.total(Cart.java:9)
+
+\"pool-1-thread-1\" #8 prio=5 cpu=1.00ms elapsed=AGEs tid=0x3 nid=0x2b waiting on condition  [0x4]
+   java.lang.Thread.State: WAITING (parking)
+\tat java.util.concurrent.locks.LockSupport.park(LockSupport.java:341)
+\tat java.util.concurrent.LinkedBlockingQueue.take(LinkedBlockingQueue.java:435)
+\tat java.util.concurrent.ThreadPoolExecutor.getTask(ThreadPoolExecutor.java:1062)
+\tat java.util.concurrent.ThreadPoolExecutor.runWorker(ThreadPoolExecutor.java:1122)
+
+";
+
+fn three_dumps() -> String {
+    let dump = |number: u32| {
+        let threads =
+            WORKER.replace("CPU", &format!("{}.00", 5000 * number)).replace("AGE", &format!("{}.00", 10 * number));
+        format!(
+            "2026-01-05 10:00:{}\nFull thread dump OpenJDK 64-Bit Server VM (17 mixed mode):\n\n{threads}",
+            10 * number
+        )
+    };
+    (1..=3).map(dump).collect()
+}
+
+#[test]
+fn top_on_dumps_charges_application_frames_and_says_what_it_set_aside() {
+    let ran = Ran::of(&mut command(["top", "-", "--format", "json"]), three_dumps().as_bytes()).ok();
+    let want = json!({"name": "com.shop.Cart.total", "self": 3, "total": 3, "self_share": 1, "total_share": 1, "unit": "samples"});
+    assert_eq!(ran.json(), json!([want]));
+    assert!(ran.stderr.contains("set aside 3 of 6 samples"), "{}", ran.stderr);
+}
+
+#[test]
+fn threads_are_followed_across_dumps_by_the_ids_of_top() {
+    let scratch = Scratch::new();
+    let dumps = scratch.write("dumps.txt", three_dumps());
+    let hottest = &rows(&["threads", &dumps, "--view", "hottest"])[0];
+    assert_eq!([&hottest["native_id"], &hottest["cores"]], [&json!(42), &json!(0.5)]);
+    let stuck = rows(&["threads", &dumps, "--view", "stuck"]);
+    assert_eq!((stuck.as_array().unwrap().len(), &stuck[0]["site"]), (1, &json!("com.shop.Cart.total")));
+    assert!(run(&["threads", &dumps]).ok().stdout.contains("top -H"));
+}
+
+#[test]
+fn locks_lead_with_the_deadlock() {
+    let dump = fixture("ingest/fixtures/dumps/jdk17-jstack.txt");
+    assert!(run(&["locks", &dump]).ok().stdout.starts_with("DEADLOCK"));
+    let chains = rows(&["locks", &dump, "--view", "chains"]);
+    let on_cycles = chains.as_array().unwrap().iter().filter(|row| row["kind"] == "deadlock");
+    let reported = fs::read_to_string(&dump).unwrap();
+    assert_eq!(on_cycles.count(), reported.matches("which is held by").count());
+}
+
+#[test]
+fn diff_compares_two_paths_or_the_two_counts_of_one() {
+    let scratch = Scratch::new();
+    let (base, head) = (scratch.write("a", "m;gone 1\nm;f 1\nm 2\n"), scratch.write("b", "m;f 6\nm 2\n"));
+    let picture = scratch.path("diff.svg");
+    let changes = rows(&["diff", &base, &head, "-o", &picture]);
+    assert_eq!([&changes[0]["name"], &changes[0]["self_change"]], [&json!("f"), &json!(0.5)]);
+    assert!(fs::read_to_string(picture).unwrap().contains("gone"));
+    assert_eq!(rows(&["diff", &scratch.write("c", "m;gone 1 0\nm;f 1 6\nm 2 2\n")]), changes);
+    assert_eq!(run(&["diff", &base]).status, 2);
+}
+
+#[test]
+fn every_export_reads_back_with_the_same_weights() {
+    let scratch = Scratch::new();
+    let profile = scratch.write("in.folded", "m;<b>&\"x\" 3\nm;f;f 5\nm 1\n");
+    let weights = |path: &str| rows(&["sql", "SELECT name, self, total FROM top('')", path]);
+    for name in ["out.folded", "out.pb.gz", "out.speedscope.json"] {
+        run(&["flame", &profile, "-o", &scratch.path(name)]).ok();
+        assert_eq!(weights(&scratch.path(name)), weights(&profile), "{name}");
+    }
+    run(&["flame", &profile, "-o", &scratch.path("out.svg")]).ok();
+    assert!(!fs::read_to_string(scratch.path("out.svg")).unwrap().contains("<b>&"));
+    assert_eq!(run(&["flame", &profile, "-o", &scratch.path("out.png")]).status, 2);
+}
+
+#[test]
+fn an_unreadable_file_is_named_and_the_others_still_go_in() {
+    let scratch = Scratch::new();
+    scratch.write("in/host=a/good.folded", "m;f 2\nm;g 1\nm;h 1\nodd line\n");
+    scratch.write("in/notes.txt", "nothing to see here\n");
+    let (folder, absent, store) = (scratch.path("in"), scratch.path("absent.txt"), scratch.path("store"));
+    let ingest = || run(&["ingest", &absent, &folder, "--store", &store]);
+
+    let first = ingest();
+    assert_eq!(first.status, 1);
+    for want in [
+        "absent.txt: ",
+        "No such file",
+        "good.folded: line 4",
+        "notes.txt: skipped",
+        "1 stored, 0 already there",
+        "1 file failed",
+    ] {
+        assert!(first.stderr.contains(want), "{want} is not in {}", first.stderr);
+    }
+    assert!(ingest().stderr.contains("0 stored, 1 already there"));
+    assert_eq!(
+        rows(&["sql", "SELECT host, sum(value) AS n FROM samples GROUP BY 1", "--store", &store]),
+        json!([{"host": "a", "n": 4}])
+    );
+}
+
+#[test]
+fn exit_statuses_tell_an_empty_answer_from_an_error_and_from_misuse() {
+    let scratch = Scratch::new();
+    let profile = scratch.write("a.folded", "m;f 2\n");
+    let empty = run(&["top", &profile, "--where", "host=b", "--format", "json", "--show-sql"]).ok();
+    assert_eq!(empty.json(), json!([]));
+    assert!(
+        empty.stderr.contains("no samples match") && empty.stderr.contains("FROM top('host=\"b\"'"),
+        "{}",
+        empty.stderr
+    );
+
+    assert_eq!(run(&["sql", "SELECT nothing FROM samples", &profile]).status, 1);
+    assert_eq!(run(&["top", "--store", &scratch.path("absent")]).status, 1);
+    for misuse in
+        [&["top"][..], &["top", &profile, "--where", "oops"], &["top", &profile, "--store", "s"], &["ingest", &profile]]
+    {
+        assert_eq!(run(misuse).status, 2, "{misuse:?}");
+    }
+}

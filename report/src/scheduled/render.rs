@@ -7,9 +7,12 @@ use std::str::FromStr;
 use minijinja::{Environment, Value, context};
 use serde_json::json;
 
-use super::model::{Finding, Report, Section, Table};
+use super::model::{Finding, Kind, Report, Section, Table};
 use crate::flame;
 use crate::rows::{markdown, markup, visible};
+
+/// With more services than this, those with no finding start folded.
+const MOST_OPEN: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Page {
@@ -96,13 +99,16 @@ fn html(report: &Report) -> Result<String, minijinja::Error> {
         let body = section.laid_out.as_ref().map(|(html, _)| Value::from_safe_string(html.clone()));
         context! { body, table => section.table, drawing => section.drawing, picture, ..Value::from_serialize(section) }
     };
-    let place = |name: &str| report.services.iter().position(|service| service.name == name);
+    let anchor = |finding: &Finding| match finding.kind {
+        Kind::Leak | Kind::MemoryLimit | Kind::Silent => Some("fleet".into()),
+        _ => report.services.iter().position(|it| it.name == finding.service).map(|at| format!("service-{at}")),
+    };
     let findings = report.findings.iter().map(|finding| {
-        context! { noun => finding.kind.noun(), place => place(&finding.service), ..Value::from_serialize(finding) }
+        context! { noun => finding.kind.noun(), anchor => anchor(finding), ..Value::from_serialize(finding) }
     });
     let services = report.services.iter().map(|service| {
         let sections: Vec<Value> = service.sections.iter().map(section).collect();
-        let is_open = report.services.len() <= 3 || service.sections.iter().any(|section| section.is_alarming);
+        let is_open = report.services.len() <= MOST_OPEN || service.sections.iter().any(|section| section.is_alarming);
         context! { name => service.name, subject => service.subject, sections, is_open }
     });
     let has_pictures = report.services.iter().flat_map(|it| &it.sections).any(|section| section.picture.is_some());

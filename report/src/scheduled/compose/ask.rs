@@ -1,5 +1,7 @@
 //! Runs a section's queries, and turns rows into tables.
 
+use std::time::Duration;
+
 use chrono::{DateTime, NaiveDateTime, Utc};
 use serde_json::Value;
 use tepui_query::{Answer, QueryError, Sql};
@@ -9,10 +11,18 @@ use crate::scheduled::model::{Heading, Section, Table, TableRow};
 
 /// A section shows this many rows. Its SQL gives the rest.
 pub(super) const MOST_ROWS: usize = 25;
+/// A moment's trouble with the store should not cost a section.
+const RETRY_WAITS: [Duration; 2] = [Duration::from_millis(300), Duration::from_secs(2)];
 
 pub(super) async fn ask(sql: &dyn Sql, query: &str) -> Result<Rows, QueryError> {
-    let Answer { columns, rows, .. } = sql.query(query).await?;
-    Ok(Rows { columns, rows })
+    let mut answer = sql.query(query).await;
+    for wait in RETRY_WAITS {
+        if matches!(answer, Err(QueryError::Unavailable(_))) {
+            tokio::time::sleep(wait).await;
+            answer = sql.query(query).await;
+        }
+    }
+    answer.map(|Answer { columns, rows, .. }| Rows { columns, rows })
 }
 
 pub(super) fn texts(row: Row, column: &str) -> Vec<String> {

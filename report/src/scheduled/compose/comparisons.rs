@@ -157,17 +157,11 @@ impl Draft<'_> {
         }
         let pictures =
             self.report.services.iter().flat_map(|it| &it.sections).filter(|it| it.picture.is_some()).count();
-        let mut findings: Vec<_> =
-            rows.iter().filter_map(|row| finding(row, pair, sample_type)).take(MOST_ROWS).collect();
+        let findings: Vec<_> = rows.iter().filter_map(|row| finding(row, pair, sample_type)).take(MOST_ROWS).collect();
         if !regressions.is_empty() && pictures < MOST_PICTURES {
             let unit = summary.text("unit").unwrap_or("samples");
             if let Err(error) = self.picture(section, &arguments, pair, unit).await {
-                findings.push(Finding::new(
-                    Kind::Error,
-                    &pair.service,
-                    &section.title,
-                    format!("No flame graph: {error}"),
-                ));
+                section.notes.push(format!("The flame graph is left out: {error}"));
             }
         } else if !regressions.is_empty() {
             section.notes.push(format!("A report has at most {MOST_PICTURES} flame graphs."));

@@ -68,9 +68,9 @@ pub async fn compose(sql: &dyn Sql, request: &Request, time: DateTime<Utc>) -> R
         draft.comparisons(pair).await;
         draft.locks(pair).await;
     }
-    draft.memory(&plan.selector).await;
+    draft.memory(&plan.head).await;
     draft.silence(&plan);
-    draft.checks(&plan.selector).await;
+    draft.checks(&plan.head).await;
 
     let mut report = draft.report;
     report.findings.sort_by_key(|finding| finding.kind);

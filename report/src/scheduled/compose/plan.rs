@@ -36,7 +36,7 @@ pub struct Pair {
     pub subject: String,
     /// The head's release, or empty.
     pub(super) release: String,
-    /// All of the service that the report covers, whatever the release.
+    /// The service within [`Plan::head`], whatever the release.
     pub(super) whole: Selector,
     pub(super) types: Vec<String>,
 }
@@ -44,6 +44,8 @@ pub struct Pair {
 pub(super) struct Plan {
     /// The request's selector within its window, with no relative time left.
     pub selector: Selector,
+    /// The same, narrowed to the head if the request names one. An old release's faults must not fail a new one.
+    pub head: Selector,
     pub pairs: Vec<Pair>,
     /// By service, oldest first. It reaches back before the window.
     pub history: BTreeMap<String, Vec<Release>>,
@@ -119,7 +121,7 @@ impl Plan {
             sides.pair(service, current, history.get(service).map_or(&[], Vec::as_slice))
         };
         let pairs = current.iter().map(pair).collect();
-        Ok(Self { selector, pairs, history, history_sql })
+        Ok(Self { selector, head, pairs, history, history_sql })
     }
 }
 
@@ -152,7 +154,7 @@ impl Sides<'_> {
             head: of_service(self.head),
             subject: String::new(),
             release: String::new(),
-            whole: of_service(self.selector),
+            whole: of_service(self.head),
             types,
         };
         let is_current = |release: &Release| current.iter().any(|it| it.name == release.name);

@@ -91,7 +91,7 @@ fn is_comment(line: &[u8]) -> bool {
 }
 
 fn split_weight(line: &[u8]) -> Option<(&[u8], f64)> {
-    let gap = line.iter().rposition(|&byte| byte == b' ' || byte == b'\t')?;
+    let gap = memchr::memrchr2(b' ', b'\t', line)?;
     let stack = line[..gap].trim_ascii_end();
     (!stack.is_empty()).then_some((stack, parse_weight(&line[gap + 1..])?))
 }

@@ -46,7 +46,7 @@ impl<'a, 'stream> Text<'a, 'stream> {
         }
         let head = bytes.head()?;
         let terminator = if !head.contains(&b'\n') && head.contains(&b'\r') { b'\r' } else { b'\n' };
-        let (head, is_wrapped) = unwrap_head(&String::from_utf8_lossy(head), terminator.into());
+        let (head, is_wrapped) = unwrap_head(&encoding_rs::UTF_8.decode_without_bom_handling(head).0, terminator.into());
         Ok(Self {
             bytes,
             head,

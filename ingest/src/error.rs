@@ -50,7 +50,6 @@ pub enum Fault {
 }
 
 impl Fault {
-    #[allow(dead_code)]
     pub(crate) fn malformed(place: Place, cause: impl fmt::Display) -> Self {
         Self::Malformed { place, cause: cause.to_string() }
     }

@@ -24,7 +24,6 @@ pub(crate) enum When {
     Local(NaiveDateTime),
     /// No date, but a known distance from both ends of the file, as in a log of uptimes. A stated time is taken
     /// for the start of the file, and an mtime for its end.
-    #[allow(dead_code)]
     Relative {
         since_start: Duration,
         until_end: Duration,

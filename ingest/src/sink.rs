@@ -87,7 +87,6 @@ impl<'a> Sink<'a> {
     }
 
     /// The file's path, as in messages.
-    #[allow(dead_code)]
     pub(crate) fn name(&self) -> &'a str {
         self.name
     }

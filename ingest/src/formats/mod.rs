@@ -5,7 +5,7 @@
 mod dumps;
 mod folded;
 mod memory;
-mod profiles;
+pub(crate) mod profiles;
 mod unread;
 
 use regex::Regex;

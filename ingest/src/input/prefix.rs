@@ -23,7 +23,7 @@ struct JsonRecord {
     stream: Option<String>,
 }
 
-/// Removes a container's JSON record and terminal colours.
+/// Removes a container's JSON record and terminal colours, and the no-break spaces of text copied from a web page.
 pub(super) fn unwrap(line: Cow<'_, str>) -> Unwrapped<'_> {
     static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*[mK]"));
     let (mut text, mut continues) = (line, false);
@@ -35,6 +35,9 @@ pub(super) fn unwrap(line: Cow<'_, str>) -> Unwrapped<'_> {
     }
     if text.contains('\x1b') {
         text = COLOUR.replace_all(&text, "").into_owned().into();
+    }
+    if text.contains('\u{a0}') {
+        text = text.replace('\u{a0}', " ").into();
     }
     Unwrapped { text, continues }
 }

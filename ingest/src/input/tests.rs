@@ -131,6 +131,11 @@ fn other_encodings_are_read() {
 }
 
 #[test]
+fn colours_and_no_break_spaces_are_removed() {
+    assert_eq!(folded(&read("a;b 1\na;c 1\na;d 1\n\x1b[32ma\x1b[0m;b\u{a0}2\n").0[0]), ["a;b 3", "a;c 1", "a;d 1"]);
+}
+
+#[test]
 fn docker_records_of_one_long_line_are_joined() {
     let name = "x".repeat(16 << 10);
     let record = |log: &str| format!("{}\n", serde_json::json!({"log": log, "stream": "stdout"}));

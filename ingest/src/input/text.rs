@@ -31,6 +31,8 @@ pub(crate) struct Text<'a, 'stream> {
     terminator: u8,
     /// Most lines of the head have a prefix or a wrapping.
     is_wrapped: bool,
+    /// The head has no wrapping, colours or no-break spaces, so lines can be given out as they are.
+    is_clean: bool,
     line_limit: usize,
     number: u64,
     first_too_long: Option<u64>,
@@ -46,12 +48,16 @@ impl<'a, 'stream> Text<'a, 'stream> {
         }
         let head = bytes.head()?;
         let terminator = if !head.contains(&b'\n') && head.contains(&b'\r') { b'\r' } else { b'\n' };
-        let (head, is_wrapped) = unwrap_head(&encoding_rs::UTF_8.decode_without_bom_handling(head).0, terminator.into());
+        let head = encoding_rs::UTF_8.decode_without_bom_handling(head).0;
+        let is_plain = memchr::memchr(0x1b, head.as_bytes()).is_none()
+            && memchr::memmem::find(head.as_bytes(), "\u{a0}".as_bytes()).is_none();
+        let (head, is_wrapped) = unwrap_head(&head, terminator.into(), is_plain);
         Ok(Self {
             bytes,
             head,
             terminator,
             is_wrapped,
+            is_clean: is_plain && !is_wrapped,
             line_limit,
             number: 0,
             first_too_long: None,
@@ -77,10 +83,10 @@ impl<'a, 'stream> Text<'a, 'stream> {
         Ok(Some(Line { number: self.number, prefix, text: text.trim_end() }))
     }
 
-    /// A line and its number. Unless the file is wrapped it is neither copied nor checked, so any part that is
+    /// A line and its number. In a clean file it is neither copied nor checked, so any part that is
     /// kept must go through [`decode`].
     pub(crate) fn next_bytes(&mut self, sink: &mut Sink) -> Result<Option<(u64, &[u8])>> {
-        if self.is_wrapped {
+        if !self.is_clean {
             return Ok(self.next_line(sink)?.map(|line| (line.number, line.text.as_bytes())));
         }
         Ok(self.next_range(sink)?.map(|range| {
@@ -139,7 +145,7 @@ impl<'a, 'stream> Text<'a, 'stream> {
 }
 
 /// The head with plain line ends and, if most of its first lines are wrapped, without the wrapping.
-fn unwrap_head(head: &str, terminator: char) -> (String, bool) {
+fn unwrap_head(head: &str, terminator: char, is_plain: bool) -> (String, bool) {
     fn bare(line: &str) -> String {
         let text = prefix::unwrap(line.into()).text;
         text[prefix::prefix_length(&text)..].into()
@@ -147,6 +153,12 @@ fn unwrap_head(head: &str, terminator: char) -> (String, bool) {
     let sample: Vec<_> = head.split(terminator).filter(|line| !line.trim().is_empty()).take(9).collect();
     if sample.iter().filter(|line| bare(line).len() < line.len()).count() * 2 > sample.len() {
         return (head.split(terminator).map(|line| bare(line) + "\n").collect(), true);
+    }
+    if !is_plain {
+        return (
+            head.split(terminator).map(|line| prefix::unwrap(line.into()).text.into_owned() + "\n").collect(),
+            false,
+        );
     }
     (if terminator == '\n' { head.into() } else { head.replace(terminator, "\n") }, false)
 }

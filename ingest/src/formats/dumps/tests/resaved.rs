@@ -43,8 +43,9 @@ const WAYS: &[(&str, Resave)] = &[
     }),
 ];
 
-/// JSON is known from the start of a file, so these do not apply to it.
+/// These do not apply to JSON.
 const WAYS_IN_A_LOG: &[(&str, Resave)] = &[
+    ("no-break spaces", |text| text.replace(' ', "\u{a0}").into()),
     ("far into a log", |text| {
         format!("{}{text}\nGET /cart 200\n", format!("GET /{} 200\n", "a".repeat(999)).repeat(100)).into()
     }),

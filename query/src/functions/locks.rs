@@ -12,9 +12,14 @@ use crate::context::QueryContext;
 use crate::locks::{ChainRow, Contention, ContentionRow, ProfiledWaits, SeenFrom, chains};
 use crate::weights::Grouping;
 
-/// The types of sample that record lock waits, and whose stack each one has.
-const PROFILED: [(&str, SeenFrom); 3] =
-    [("lock", SeenFrom::Waiter), ("block", SeenFrom::Waiter), ("mutex", SeenFrom::Holder)];
+/// The samples that record lock waits, and whose stack each has. A thread that parks on a condition is only idle.
+const PROFILED: [(&str, &str, SeenFrom); 5] = [
+    ("lock", "", SeenFrom::Waiter),
+    ("native-lock", "", SeenFrom::Waiter),
+    ("park", r"lock_class=~.*(Lock\$\w*Sync|StampedLock)", SeenFrom::Waiter),
+    ("block", "", SeenFrom::Waiter),
+    ("mutex", "", SeenFrom::Holder),
+];
 /// Frames that implement a lock, and so are not the site that uses it.
 const LOCK_INTERNALS: [&str; 7] = [
     "java.util.concurrent.locks.",
@@ -75,8 +80,8 @@ async fn contention(context: Arc<QueryContext>, arguments: Arguments) -> Result<
             }
         }
     }
-    for (sample_type, seen_from) in PROFILED {
-        let selector = selector.clone().with(Matcher::equal(Key::Type, sample_type));
+    for (sample_type, condition, seen_from) in PROFILED {
+        let selector = Selector::parse(condition)?.and(&selector).with(Matcher::equal(Key::Type, sample_type));
         add_profiled(&context, &selector, seen_from, &mut contention).await?;
     }
     Ok(contention.finish())
@@ -99,7 +104,12 @@ async fn add_profiled(
     let grouping = Grouping::by(["host", "lock_class"].map(|name| Key::Label(name.into())));
     let weights = context.weights([selector], &grouping).await?;
     let [side] = &weights.sides;
-    let is_time = side.unit() == "nanoseconds";
+    let per_second = match side.unit() {
+        "nanoseconds" => Some(1e9),
+        "microseconds" => Some(1e6),
+        "milliseconds" => Some(1e3),
+        _ => None,
+    };
     for group in &side.groups {
         for weight in &group.weights {
             let site = site(&weights.stacks[weight.stack as usize]);
@@ -109,8 +119,8 @@ async fn add_profiled(
                 lock_class: &group.values[1],
                 holder_site: site.filter(|_| seen_from == SeenFrom::Holder),
                 waiter_site: site.filter(|_| seen_from == SeenFrom::Waiter),
-                waits: weight.count.unwrap_or(if is_time { 0 } else { weight.value as i64 }),
-                wait_seconds: is_time.then(|| weight.value / 1e9),
+                waits: weight.count.unwrap_or(if per_second.is_some() { 0 } else { weight.value as i64 }),
+                wait_seconds: per_second.map(|per_second| weight.value / per_second),
             });
         }
     }

@@ -169,9 +169,20 @@ async fn profiled_waits_feed_contention_from_the_side_that_saw_them() {
     let mut waits =
         typed(profile("", 0, &["main.put;sync.(*Mutex).Unlock 1"]), "mutex", "nanoseconds", Temporality::Delta);
     (waits.series[0].samples[0].value, waits.series[0].samples[0].count) = (2.5e9, Some(40));
-    let engine = engine([waits]).await;
-    let sql = "SELECT holder_site, waiter_site, waits, seen_from, wait_seconds FROM contention('')";
-    assert_eq!(rows(&engine, sql).await, json!([["main.put", null, 40, "holder", 2.5]]));
+    let park = |class: &str| {
+        let parked = typed(
+            profile("", 0, &["a.B.c;jdk.internal.misc.Unsafe.park 3"]),
+            "park",
+            "microseconds",
+            Temporality::Delta,
+        );
+        keyed(parked, |key| key.labels.set("lock_class", format!("java.util.concurrent.locks.{class}")))
+    };
+    let engine =
+        engine([waits, park("ReentrantLock$NonfairSync"), park("AbstractQueuedSynchronizer$ConditionObject")]).await;
+    let sql = "SELECT holder_site, waiter_site, waits, seen_from, wait_seconds FROM contention('') ORDER BY waits DESC";
+    let want = json!([["main.put", null, 40, "holder", 2.5], [null, "a.B.c", 3, "waiter", 3e-6]]);
+    assert_eq!(rows(&engine, sql).await, want);
 }
 
 #[tokio::test]

@@ -45,6 +45,8 @@ pub(crate) struct Failure {
     pub(crate) text: String,
     /// Set when the same request may work later: the least time to wait.
     pub(crate) retry_after: Option<Duration>,
+    /// The fault is in what was sent, and not in the settings or the other side.
+    pub(crate) blames_content: bool,
 }
 
 /// Calls `attempt` until it works, fails for good, or has been tried again `retries` times.
@@ -54,7 +56,7 @@ pub(crate) async fn retrying<Done>(
 ) -> Result<Done, Failure> {
     for retry in 0..retries {
         match attempt().await {
-            Err(Failure { text, retry_after: Some(least) }) => {
+            Err(Failure { text, retry_after: Some(least), .. }) => {
                 let wait = FIRST_WAIT.saturating_mul(1 << retry.min(16)).max(least).min(LONGEST_WAIT);
                 note(format!("warning: {text}; trying again in {}", humantime::format_duration(wait)));
                 tokio::time::sleep(wait.mul_f64(rand::random_range(1.0..1.2))).await;
@@ -111,7 +113,7 @@ impl Client {
         let unreachable = |error: reqwest::Error| {
             let cause = anyhow::Error::from(error).root_cause().to_string();
             let retry_after = (!cause.contains("certificate")).then_some(Duration::ZERO);
-            Failure { text: format!("cannot reach {}: {cause}", self.base), retry_after }
+            Failure { text: format!("cannot reach {}: {cause}", self.base), retry_after, blames_content: false }
         };
         let response = request.send().await.map_err(unreachable)?;
         let status = response.status();
@@ -127,6 +129,8 @@ impl Client {
         Err(Failure {
             text: said.map_or_else(|| format!("{} answered {status}", self.base), String::from),
             retry_after: is_passing.then(|| Duration::from_secs(seconds.unwrap_or(0))),
+            blames_content: said.is_some()
+                && [StatusCode::BAD_REQUEST, StatusCode::PAYLOAD_TOO_LARGE].contains(&status),
         })
     }
 
@@ -144,6 +148,7 @@ impl Client {
         profiles.ok_or_else(|| Failure {
             text: format!("{} gave no answer that tepui knows", self.base),
             retry_after: None,
+            blames_content: false,
         })
     }
 }

@@ -10,6 +10,7 @@ use std::{env, fs};
 
 use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use tepui_query::AppFrames;
 use toml::{Spanned, Table, Value};
 
@@ -39,21 +40,31 @@ struct Sections {
 }
 
 impl ConfigFile {
-    fn read(path: PathBuf) -> anyhow::Result<Self> {
-        let wrong = |cause: &dyn std::fmt::Display| usage(format!("{}: {cause}", path.display()));
-        let text = fs::read_to_string(&path).map_err(|cause| wrong(&cause))?;
-        // The parser's own message quotes the line, which may hold a token.
-        let invalid = |error: toml::de::Error| {
-            wrong(&format!("line {}: {}", line_at(&text, error.span().map_or(0, |span| span.start)), error.message()))
-        };
-        let options = toml::from_str(&text).map_err(invalid)?;
-        let Sections { app_frames } = toml::from_str(&text).map_err(invalid)?;
-        Ok(Self { path: Some(path), text, app_frames, options })
+    /// Settings that come from no file.
+    pub(crate) fn of_text(text: &str) -> Self {
+        Self { text: text.into(), ..Self::default() }
     }
 
-    fn wrong(&self, key: &Spanned<String>, cause: &str) -> anyhow::Error {
-        let path = self.path.clone().unwrap_or_default();
-        usage(format!("{}: line {}: {cause}", path.display(), line_at(&self.text, key.span().start)))
+    fn read(path: PathBuf) -> anyhow::Result<Self> {
+        let text = fs::read_to_string(&path).map_err(|cause| usage(format!("{}: {cause}", path.display())))?;
+        let file = Self { path: Some(path), text, ..Self::default() };
+        Ok(Self { options: file.sections()?, app_frames: file.sections::<Sections>()?.app_frames, ..file })
+    }
+
+    /// The parts of the file that `Parts` has fields for.
+    pub(crate) fn sections<Parts: DeserializeOwned>(&self) -> anyhow::Result<Parts> {
+        // The parser's own message quotes the line, which may hold a token.
+        toml::from_str(&self.text)
+            .map_err(|error| self.fault(error.span().map_or(0, |span| span.start), error.message()))
+    }
+
+    /// An error that names the file, and the line of the byte at `offset`.
+    pub(crate) fn fault(&self, offset: usize, cause: &str) -> anyhow::Error {
+        usage(format!(
+            "{}: line {}: {cause}",
+            self.path.clone().unwrap_or_default().display(),
+            line_at(&self.text, offset)
+        ))
     }
 
     fn check(&self, root: &Command) -> anyhow::Result<()> {
@@ -73,7 +84,7 @@ impl ConfigFile {
                     .is_none()
                     .then(|| format!("{name} must be text, a number, a boolean or a list of them")),
             };
-            fault.map_or(Ok(()), |fault| Err(self.wrong(key, &fault)))?;
+            fault.map_or(Ok(()), |fault| Err(self.fault(key.span().start, &fault)))?;
         }
         Ok(())
     }

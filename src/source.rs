@@ -60,6 +60,12 @@ pub(crate) struct Source {
 }
 
 impl SourceArgs {
+    /// Paths win over a store or server from a variable or the file, as they do when clap sees them.
+    pub(crate) fn put_path_first(&mut self, path: PathBuf) {
+        self.paths.insert(0, path);
+        (self.store, self.server) = (None, None);
+    }
+
     pub(crate) async fn open(&self, file: &ConfigFile) -> anyhow::Result<Source> {
         self.open_labelled(&[(&self.paths, Labels::default())], file).await
     }

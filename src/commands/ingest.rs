@@ -8,7 +8,7 @@ use chrono_tz::Tz;
 use serde_json::{Value, json};
 use tepui_aggregate::Flushed;
 use tepui_ingest::Options;
-use tepui_log::{Log, Record};
+use tepui_log::{Log, LogError, Record};
 use tepui_report::rows::{Rows, counted};
 use tepui_schemas::{Labels, Profile, TimeBound, Timestamp};
 use tepui_store::Store;
@@ -118,6 +118,7 @@ impl Remote {
             Self::Kafka(log) => log.append(records.to_vec()).await.map_err(|error| Failure {
                 text: error.to_string(),
                 retry_after: error.is_retryable().then_some(Duration::ZERO),
+                blames_content: matches!(error, LogError::Refused(_)),
             }),
         }
     }

@@ -66,10 +66,9 @@ pub(crate) async fn verify(args: VerifyArgs) -> anyhow::Result<Status> {
     note(format!("checked {files} files in {blocks} blocks at commit {version}: {damaged} damaged"));
     for lost in store.snapshot().await?.lost() {
         let (from, to, source) = (lost.from, lost.to, &lost.source);
-        note(format!(
-            "warning: the log {} dropped offsets {from} to {to} of partition {} unread",
-            source.log, source.partition
-        ));
+        let what =
+            if to < from { "was cut back, and read again, from offset" } else { "dropped unread records from offset" };
+        note(format!("warning: partition {} of the log {} {what} {from} to {to}", source.partition, source.log));
     }
     if args.drop_damaged && damaged > 0 {
         note(format!("dropped {} damaged blocks", store.drop_damaged(&verified).await?));

@@ -27,6 +27,8 @@ use crate::source::Source;
 
 const UPLOADS_AT_ONCE: usize = 16;
 const STORED_WITHIN: Duration = Duration::from_secs(120);
+/// Gives the web UI reports to show.
+const SCHEDULE: &str = "[[schedule]]\nname = 'releases'\non = 'release'\nmin_age = '0s'\n";
 const ROWS: u32 = 5;
 
 #[derive(Debug, clap::Args)]
@@ -57,10 +59,10 @@ pub(crate) async fn run(args: Args, _: &ConfigFile) -> anyhow::Result<Status> {
     let options = serve::Args::from_arg_matches(
         &serve::Args::augment_args(clap::Command::new("serve")).try_get_matches_from(flags)?,
     )?;
-    let stop = serve::on_signal()?;
-    let server = Server::start(&options, &ConfigFile::default()).await?;
-    let url = server.url().to_owned();
     let keep_serving = args.keep_serving || stdout().is_terminal();
+    let stop = serve::on_signal()?;
+    let server = Server::start(&options, &ConfigFile::of_text(if keep_serving { SCHEDULE } else { "" })).await?;
+    let url = server.url().to_owned();
     let (served, shown) = tokio::join!(server.run_until(stop.clone()), tour(&url, &fleet, keep_serving, stop));
     shown.and(served).map(|()| Status::Done)
 }

@@ -51,6 +51,14 @@ pub(super) async fn file(
     let (name, options) = parameters(&query.unwrap_or_default()).map_err(ApiError::bad_request)?;
     let upload = intake.receive(body).await?;
     let outcome = intake.accept(upload, move |bytes, parser| parser.add_file(&name, bytes, options)).await?;
+    if outcome.profiles == 0 {
+        let causes: Vec<String> = outcome
+            .warnings
+            .into_iter()
+            .chain(outcome.first_skipped.map(|place| format!("{place} was skipped")))
+            .collect();
+        return Err(ApiError::bad_request(format!("the upload holds no profile; {}", causes.join("; "))));
+    }
     Ok(Json(json!({
         "profiles": outcome.profiles,
         "formats": outcome.formats,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::Request;
-use axum::http::header::X_CONTENT_TYPE_OPTIONS;
+use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
@@ -34,6 +34,10 @@ pub(super) fn all(args: &Args, state: &Arc<State>, reports: Routes) -> Router {
     let mut routes = Routes::new()
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
+        .route(
+            "/api/v1/openapi.json",
+            get(async || ([(CONTENT_TYPE, "application/json")], include_str!("openapi.json"))),
+        )
         .merge(needing(Access::Read, state, Routes::new().route("/metrics", get(metrics::serve))))
         .merge(protocols::routes(args, state))
         .merge(reports);

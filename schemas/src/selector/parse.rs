@@ -58,7 +58,7 @@ impl<'a> Cursor<'a> {
 
     fn condition(&mut self, braced: bool, selector: &mut Selector) -> Result<(), SelectorError> {
         let word = self.text(is_key_char)?;
-        if word.is_empty() {
+        if word.is_empty() || word == "label." {
             return Err(self.error("expected a key, as in service=checkout"));
         }
         let Some(operator) = OPERATORS.into_iter().find(|operator| self.eat(operator.symbol())) else {

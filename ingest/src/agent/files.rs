@@ -1,0 +1,157 @@
+//! Sends the files that appear in a folder, and what is added to a log as it grows and rotates.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
+use tepui_schemas::Profile;
+use tokio::task::spawn_blocking;
+use tokio::time::Instant;
+
+use super::{Kind, Spool, SpoolError, Target, next_round};
+use crate::{Reader, Source, discover};
+
+const MAX_FILES: usize = 100_000;
+
+/// A file's inode, size and mtime.
+type Stamp = (u64, u64, i64, i64);
+
+fn stamp(path: &Path) -> Option<Stamp> {
+    let about = path.metadata().ok().filter(|about| about.is_file() && about.len() > 0)?;
+    Some((about.ino(), about.len(), about.mtime(), about.mtime_nsec()))
+}
+
+struct Watcher {
+    target: Target,
+    spool: Spool,
+    /// How each file was when it was last read. This outlives the agent.
+    read: BTreeMap<String, Stamp>,
+    /// How each file was one round ago.
+    seen: BTreeMap<String, Stamp>,
+    /// The profiles and events that have been sent from each inode. Rotation renames a file but keeps its inode.
+    sent: BTreeMap<u64, HashSet<i64>>,
+}
+
+pub(super) async fn run(target: Target, spool: Spool) {
+    let interval = target.interval;
+    if let Kind::Watch(path) | Kind::Follow(path) = &target.kind
+        && !path.exists()
+    {
+        tracing::warn!(path = %path.display(), "it does not exist; waiting for it");
+    }
+    let read = serde_json::from_slice(&spool.load_note(&subject(&target))).unwrap_or_default();
+    let mut watcher = Watcher { target, spool, read, seen: BTreeMap::new(), sent: BTreeMap::new() };
+    loop {
+        let started = Instant::now();
+        let round = spawn_blocking(move || {
+            if let Err(cause) = watcher.round() {
+                tracing::warn!(%cause, "files are waiting, and will be read later");
+            }
+            watcher
+        });
+        watcher = round.await.unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error)));
+        next_round(started, interval).await;
+    }
+}
+
+fn subject(target: &Target) -> String {
+    format!("{:?} {:?}", target.kind, target.labels)
+}
+
+/// Takes out the events in `sent`, and returns the marks of what is left; none if nothing is.
+fn keep_new(profile: &mut Profile, sent: &HashSet<i64>) -> Vec<i64> {
+    let rows = profile.rows();
+    profile.gc_events.retain(|event| !sent.contains(&event.event_id));
+    profile.counters.retain(|reading| !sent.contains(&reading.event_id));
+    if sent.contains(&(profile.id.0 as i64)) || (rows > 0 && profile.rows() == 0) {
+        return Vec::new();
+    }
+    let events = profile
+        .gc_events
+        .iter()
+        .map(|event| event.event_id)
+        .chain(profile.counters.iter().map(|reading| reading.event_id));
+    events.filter(|&id| id != 0).chain([profile.id.0 as i64]).collect()
+}
+
+impl Watcher {
+    fn paths(&self) -> Vec<PathBuf> {
+        let mut paths: Vec<PathBuf> = match &self.target.kind {
+            Kind::Follow(log) => {
+                let folder = log.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+                let start = log.file_name().unwrap_or_default().as_encoded_bytes();
+                let entries = folder.read_dir().into_iter().flatten().flatten();
+                entries
+                    .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(start))
+                    .map(|entry| entry.path())
+                    .take(MAX_FILES + 1)
+                    .collect()
+            }
+            Kind::Watch(folder) => {
+                discover(&[folder]).flatten().map(|source| source.path).take(MAX_FILES + 1).collect()
+            }
+            _ => Vec::new(),
+        };
+        if paths.len() > MAX_FILES {
+            tracing::warn!(target = ?self.target.kind, "only the first {MAX_FILES} files are watched");
+            paths.truncate(MAX_FILES);
+        }
+        paths
+    }
+
+    fn round(&mut self) -> Result<(), SpoolError> {
+        let files: Vec<(PathBuf, Stamp)> =
+            self.paths().into_iter().filter_map(|path| stamp(&path).map(|stamp| (path, stamp))).collect();
+        let now: BTreeMap<String, Stamp> =
+            files.iter().map(|(path, stamp)| (path.to_string_lossy().into(), *stamp)).collect();
+        let before = std::mem::replace(&mut self.seen, now);
+        let inodes: HashSet<u64> = files.iter().map(|(_, stamp)| stamp.0).collect();
+        self.sent.retain(|inode, _| inodes.contains(inode));
+        let saved = self.read.clone();
+        self.read.retain(|name, _| self.seen.contains_key(name));
+
+        let is_log = matches!(self.target.kind, Kind::Follow(_));
+        let result = files.into_iter().try_for_each(|(path, stamp)| {
+            let name = path.to_string_lossy().into_owned();
+            if self.read.get(&name) != Some(&stamp) && (is_log || before.get(&name) == Some(&stamp)) {
+                self.send(path, stamp.0)?;
+                self.read.insert(name, stamp);
+            }
+            Ok(())
+        });
+        if self.read != saved {
+            self.spool.save_note(&subject(&self.target), &serde_json::to_vec(&self.read).unwrap_or_default())?;
+        }
+        result
+    }
+
+    /// The whole file is read each time, since an event's meaning can depend on lines far above it.
+    fn send(&mut self, path: PathBuf, inode: u64) -> Result<(), SpoolError> {
+        let mut options = self.target.options();
+        if self.target.labels.get("host").is_empty()
+            && path.iter().any(|part| part.as_encoded_bytes().starts_with(b"host="))
+        {
+            options.labels.set("host", "");
+        }
+        let (sent, mut stored) = (self.sent.entry(inode).or_default(), Ok(()));
+        // Only what is still in the file is remembered, so a log that is truncated in place takes bounded memory.
+        let mut present = HashSet::default();
+        let read = Reader::new().read_source(&Source { path, named: true }, &options, &mut |mut profile| {
+            present.extend(keep_new(&mut profile.clone(), &HashSet::default()));
+            let marks = keep_new(&mut profile, sent);
+            if !marks.is_empty() {
+                stored = self.spool.put_blocking(&profile).map(|()| sent.extend(marks));
+            }
+            if stored.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        stored?;
+        sent.retain(|mark| present.contains(mark));
+        match read {
+            Ok(outcome) => outcome.warnings.iter().for_each(|warning| tracing::warn!(%warning)),
+            Err(error) => tracing::warn!(%error, "a file is passed over until it changes"),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+//! The host agent: collects from local targets into a spool on disk, and sends the spool on.
+//!
+//! Each target has its own task and its own time limit, so one that hangs holds up nothing else.
+//! Nothing is forgotten until it is in the spool, and nothing leaves the spool until it is acknowledged.
+
+mod attach;
+mod command;
+mod deltas;
+mod files;
+mod jvms;
+mod scrape;
+mod spool;
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use regex::Regex;
+use tepui_log::Record;
+use tepui_schemas::{Labels, Profile, Timestamp};
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::{Instant, sleep, sleep_until};
+
+pub use self::spool::{Spool, SpoolError};
+use crate::{Limits, Options, Reader};
+
+/// The most that one dump, scrape or command may produce.
+pub const MAX_CAPTURE_BYTES: usize = 256 << 20;
+const JITTER: f64 = 0.2;
+const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    /// Thread dumps of the HotSpot JVMs whose command lines match.
+    Jvms { pattern: Regex, synchronizers: bool },
+    /// Files under a folder, once they have stopped changing.
+    Watch(PathBuf),
+    /// A growing log, and the files whose names start with its name.
+    Follow(PathBuf),
+    /// One of a Go program's profiles, by the URL of its `/debug/pprof`.
+    Scrape { url: String, profile: String },
+    /// A program, with its arguments, that prints a format we read.
+    Command(Vec<String>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub kind: Kind,
+    pub interval: Duration,
+    pub labels: Labels,
+    /// The `host`, where neither `labels` nor a file's path gives one.
+    pub default_host: String,
+}
+
+pub enum SendError {
+    /// The records themselves are unacceptable, so sending them again is pointless.
+    Refused(String),
+    Failed(String),
+}
+
+/// The agent's way to the outside.
+pub trait Network: Send + Sync {
+    /// Returns once the records are durable.
+    fn send<'a>(&'a self, records: &'a [Record]) -> BoxFuture<'a, Result<(), SendError>>;
+    /// The body of a GET, of at most [`MAX_CAPTURE_BYTES`].
+    fn fetch<'a>(&'a self, url: &'a str) -> BoxFuture<'a, Result<Vec<u8>, String>>;
+}
+
+/// Runs until it is dropped, which is safe at any moment.
+pub async fn run(targets: Vec<Target>, spool: Spool, network: Arc<dyn Network>) -> Result<(), tokio::task::JoinError> {
+    let mut tasks = JoinSet::new();
+    for target in targets {
+        let (spool, network) = (spool.clone(), network.clone());
+        match target.kind.clone() {
+            Kind::Jvms { pattern, synchronizers } => tasks.spawn(jvms::run(target, pattern, synchronizers, spool)),
+            Kind::Watch(_) | Kind::Follow(_) => tasks.spawn(files::run(target, spool)),
+            Kind::Scrape { url, profile } => tasks.spawn(scrape::run(target, url, profile, spool, network)),
+            Kind::Command(words) => tasks.spawn(command::run(target, words, spool)),
+        };
+    }
+    tasks.spawn(forward(spool, network));
+    while let Some(ended) = tasks.join_next().await {
+        ended?;
+    }
+    Ok(())
+}
+
+async fn forward(spool: Spool, network: Arc<dyn Network>) {
+    let mut wait = Duration::ZERO;
+    loop {
+        let sent = async {
+            let parcel = spool.oldest().await.map_err(|error| error.to_string())?;
+            match network.send(&parcel.records).await {
+                Ok(()) => spool.remove(parcel).await,
+                Err(SendError::Failed(cause)) => return Err(cause),
+                Err(SendError::Refused(cause)) => spool.set_aside(parcel, &cause).await,
+            }
+            .map_err(|error| error.to_string())
+        };
+        match sent.await {
+            Ok(()) => wait = Duration::ZERO,
+            Err(cause) => {
+                wait = (wait * 2).clamp(Duration::from_millis(250), LONGEST_RETRY_WAIT);
+                tracing::warn!(%cause, spooled_bytes = spool.bytes(), "could not send; the data stays in the spool");
+                sleep(jittered(wait)).await;
+            }
+        }
+    }
+}
+
+/// Keeps a fleet's agents from moving in step, and dumps from falling in step with periodic work.
+fn jittered(span: Duration) -> Duration {
+    span.mul_f64(rand::random_range(1.0 - JITTER..1.0 + JITTER))
+}
+
+/// Waits until about `interval` after the round that began at `started`.
+async fn next_round(started: Instant, interval: Duration) {
+    sleep_until(started + jittered(interval)).await;
+}
+
+impl Target {
+    fn options(&self) -> Options {
+        let mut labels = Labels::from_iter([("host", &self.default_host)]);
+        labels.extend(self.labels.iter());
+        let limits = Limits { document_bytes: MAX_CAPTURE_BYTES, expanded_bytes: 8 << 30, ..Limits::default() };
+        Options { labels, limits, ..Options::default() }
+    }
+}
+
+/// Reads a capture that was taken at `time`.
+async fn parse(name: String, bytes: Vec<u8>, time: Timestamp, options: Options) -> Result<Vec<Profile>, String> {
+    let read = move || {
+        let mut profiles = Vec::new();
+        let mut keep = |profile| {
+            profiles.push(profile);
+            ControlFlow::Continue(())
+        };
+        let outcome =
+            Reader::new().read_stream("capture", &*bytes, &Options { time: Some(time), ..options }, &mut keep);
+        let outcome = outcome.map_err(|error| error.fault.to_string())?;
+        outcome.warnings.iter().for_each(|warning| tracing::warn!(target = %name, %warning));
+        Ok(profiles)
+    };
+    spawn_blocking(read).await.map_err(|error| error.to_string())?
+}

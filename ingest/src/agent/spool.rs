@@ -1,0 +1,296 @@
+//! Records on disk that wait to be sent, and the small notes that collectors keep beside them.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tepui_log::{Key, Record};
+use tepui_schemas::{Profile, record};
+use tokio::sync::Notify;
+use tokio::task::spawn_blocking;
+use twox_hash::XxHash3_64;
+
+const PARCEL_BYTES: u64 = 4 << 20;
+/// A file takes at least a block of the disk, however small it is.
+const BLOCK_BYTES: u64 = 4096;
+const REFUSED_KEPT: u64 = 16;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SpoolError {
+    #[error("the spool is at its limit of {0} bytes")]
+    Full(u64),
+    #[error("another agent is using the spool {}", .0.display())]
+    Locked(PathBuf),
+    #[error("{}: {cause}", path.display())]
+    Io { path: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    Record(#[from] record::RecordError),
+    #[error(transparent)]
+    Task(#[from] tokio::task::JoinError),
+}
+
+#[derive(Debug, Default)]
+struct Queue {
+    /// The size on disk of each waiting record, by number.
+    waiting: BTreeMap<u64, u64>,
+    bytes: u64,
+    next: u64,
+    /// Records up to this number go one at a time, to find which of a refused parcel is at fault.
+    singly_until: Option<u64>,
+}
+
+#[derive(Debug)]
+struct Inner {
+    folder: PathBuf,
+    limit: u64,
+    queue: Mutex<Queue>,
+    arrived: Notify,
+    _lock: File,
+}
+
+/// One file for each record. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Spool(Arc<Inner>);
+
+pub(super) struct Parcel {
+    numbers: Vec<u64>,
+    pub(super) records: Vec<Record>,
+}
+
+fn at(path: &Path) -> impl FnOnce(io::Error) -> SpoolError {
+    move |cause| SpoolError::Io { path: path.into(), cause }
+}
+
+fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), SpoolError> {
+    let draft = path.with_extension("draft");
+    let written = File::create(&draft).and_then(|mut file| {
+        file.write_all(bytes)?;
+        file.sync_all()?;
+        fs::rename(&draft, path)?;
+        File::open(path.parent().unwrap_or(path))?.sync_all()
+    });
+    written.inspect_err(|_| drop(fs::remove_file(&draft))).map_err(at(path))
+}
+
+impl Spool {
+    pub fn open(folder: &Path, limit: u64) -> Result<Self, SpoolError> {
+        fs::create_dir_all(folder).map_err(at(folder))?;
+        let lock = File::create(folder.join("lock")).map_err(at(folder))?;
+        lock.try_lock().map_err(|_| SpoolError::Locked(folder.into()))?;
+        let mut queue = Queue::default();
+        for entry in fs::read_dir(folder).map_err(at(folder))? {
+            let path = entry.map_err(at(folder))?.path();
+            let Some((stem, ending)) = path.file_name().and_then(|name| name.to_str()?.split_once('.')) else {
+                continue;
+            };
+            match (stem.parse::<u64>(), ending) {
+                (Ok(_), "draft") => fs::remove_file(&path).map_err(at(&path))?,
+                (Ok(number), "record") => {
+                    let bytes = path.metadata().map_err(at(&path))?.len().next_multiple_of(BLOCK_BYTES);
+                    queue.waiting.insert(number, bytes);
+                    (queue.bytes, queue.next) = (queue.bytes + bytes, queue.next.max(number.saturating_add(1)));
+                }
+                _ => {}
+            }
+        }
+        Ok(Self(Arc::new(Inner {
+            folder: folder.into(),
+            limit,
+            queue: queue.into(),
+            arrived: Notify::new(),
+            _lock: lock,
+        })))
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.0.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn path(&self, number: u64) -> PathBuf {
+        self.0.folder.join(format!("{number:020}.record"))
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.queue().bytes
+    }
+
+    async fn off_thread<Done: Send + 'static>(
+        &self,
+        work: impl FnOnce(Self) -> Result<Done, SpoolError> + Send + 'static,
+    ) -> Result<Done, SpoolError> {
+        let spool = self.clone();
+        spawn_blocking(|| work(spool)).await?
+    }
+
+    /// Blocks until the profile is on disk. A full spool keeps what it has and refuses the new.
+    pub(super) fn put_blocking(&self, profile: &Profile) -> Result<(), SpoolError> {
+        let records = record::encode(profile)?;
+        let size = |record: &Vec<u8>| (record.len() as u64).next_multiple_of(BLOCK_BYTES);
+        let mut queue = self.queue();
+        if queue.bytes + records.iter().map(size).sum::<u64>() > self.0.limit {
+            return Err(SpoolError::Full(self.0.limit));
+        }
+        for record in &records {
+            let number = queue.next;
+            write_whole(&self.path(number), record)?;
+            queue.waiting.insert(number, size(record));
+            (queue.bytes, queue.next) = (queue.bytes + size(record), number + 1);
+            self.0.arrived.notify_one();
+        }
+        Ok(())
+    }
+
+    pub(super) async fn put(&self, profiles: Vec<Profile>) -> Result<(), SpoolError> {
+        self.off_thread(move |spool| profiles.iter().try_for_each(|profile| spool.put_blocking(profile))).await
+    }
+
+    /// Waits until there is something to send.
+    pub(super) async fn oldest(&self) -> Result<Parcel, SpoolError> {
+        loop {
+            let parcel = self.off_thread(|spool| spool.read_parcel()).await?;
+            if !parcel.numbers.is_empty() {
+                return Ok(parcel);
+            }
+            if self.bytes() == 0 {
+                self.0.arrived.notified().await;
+            }
+        }
+    }
+
+    fn read_parcel(&self) -> Result<Parcel, SpoolError> {
+        let numbers: Vec<u64> = {
+            let (queue, mut bytes) = (self.queue(), 0);
+            let is_single = queue
+                .waiting
+                .first_key_value()
+                .zip(queue.singly_until)
+                .is_some_and(|((first, _), last)| *first <= last);
+            let fits = |(_, size): &(&u64, &u64)| {
+                bytes += **size;
+                bytes <= PARCEL_BYTES || bytes == **size
+            };
+            queue
+                .waiting
+                .iter()
+                .take_while(fits)
+                .take(if is_single { 1 } else { usize::MAX })
+                .map(|(number, _)| *number)
+                .collect()
+        };
+        let mut parcel = Parcel { numbers: Vec::new(), records: Vec::new() };
+        for number in numbers {
+            let path = self.path(number);
+            let read = match fs::read(&path) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(at(&path)(error)),
+                read => read.unwrap_or_default(),
+            };
+            match record::decode(&read) {
+                Ok(profile) => {
+                    parcel.numbers.push(number);
+                    parcel.records.push(Record { key: Key::of(&profile.labels), bytes: read.into() });
+                }
+                Err(cause) => self.give_up(number, &cause.to_string())?,
+            }
+        }
+        Ok(parcel)
+    }
+
+    fn forget(&self, number: u64, removed: io::Result<()>) -> Result<(), SpoolError> {
+        if let Some(error) = removed.err().filter(|error| error.kind() != io::ErrorKind::NotFound) {
+            return Err(at(&self.path(number))(error));
+        }
+        let mut queue = self.queue();
+        queue.bytes -= queue.waiting.remove(&number).unwrap_or(0);
+        Ok(())
+    }
+
+    fn give_up(&self, number: u64, cause: &str) -> Result<(), SpoolError> {
+        let kept = self.0.folder.join(format!("refused-{}", number % REFUSED_KEPT));
+        tracing::error!(%cause, kept = %kept.display(), "gave up on a record");
+        self.forget(number, fs::rename(self.path(number), kept))
+    }
+
+    pub(super) async fn remove(&self, parcel: Parcel) -> Result<(), SpoolError> {
+        let remove = |spool: Self| {
+            parcel.numbers.into_iter().try_for_each(|number| spool.forget(number, fs::remove_file(spool.path(number))))
+        };
+        self.off_thread(remove).await
+    }
+
+    /// One bad record must neither block the spool for ever nor take its neighbours with it.
+    pub(super) async fn set_aside(&self, parcel: Parcel, cause: &str) -> Result<(), SpoolError> {
+        let [number] = parcel.numbers[..] else {
+            self.queue().singly_until = parcel.numbers.last().copied();
+            return Ok(());
+        };
+        let cause = cause.to_owned();
+        self.off_thread(move |spool| spool.give_up(number, &cause)).await
+    }
+
+    fn note_path(&self, subject: &str) -> PathBuf {
+        self.0.folder.join(format!("note-{:016x}", XxHash3_64::oneshot(subject.as_bytes())))
+    }
+
+    /// What a collector last saved about `subject`; empty if nothing. Losing a note only means sending again.
+    pub(super) fn load_note(&self, subject: &str) -> Vec<u8> {
+        fs::read(self.note_path(subject)).unwrap_or_default()
+    }
+
+    pub(super) fn save_note(&self, subject: &str, bytes: &[u8]) -> Result<(), SpoolError> {
+        write_whole(&self.note_path(subject), bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tepui_schemas::ProfileId;
+
+    use super::*;
+
+    fn profiles(ids: std::ops::Range<u128>) -> Vec<Profile> {
+        ids.map(|id| Profile { id: ProfileId(id), ..Profile::default() }).collect()
+    }
+
+    fn ids(parcel: &Parcel) -> Vec<u128> {
+        parcel.records.iter().map(|each| record::decode(&each.bytes).unwrap().id.0).collect()
+    }
+
+    #[tokio::test]
+    async fn a_full_spool_keeps_what_it_has_across_a_restart() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || Spool::open(folder.path(), 2 * BLOCK_BYTES);
+        let spool = open().unwrap();
+        assert!(matches!(spool.put(profiles(0..3)).await, Err(SpoolError::Full(_))));
+        assert!(matches!(open(), Err(SpoolError::Locked(_))));
+        drop(spool);
+
+        let spool = open().unwrap();
+        let parcel = spool.oldest().await.unwrap();
+        assert_eq!(ids(&parcel), [0, 1]);
+        spool.remove(parcel).await.unwrap();
+        spool.put(profiles(2..4)).await.unwrap();
+        assert_eq!(ids(&spool.oldest().await.unwrap()), [2, 3]);
+    }
+
+    #[tokio::test]
+    async fn only_the_damaged_and_the_refused_are_given_up() {
+        let folder = tempfile::tempdir().unwrap();
+        let spool = Spool::open(folder.path(), u64::MAX).unwrap();
+        spool.put(profiles(0..4)).await.unwrap();
+        fs::write(spool.path(0), "damaged").unwrap();
+        let mut sent = Vec::new();
+        while spool.bytes() > 0 {
+            let parcel = spool.oldest().await.unwrap();
+            if ids(&parcel).contains(&2) {
+                spool.set_aside(parcel, "refused").await.unwrap();
+            } else {
+                sent.extend(ids(&parcel));
+                spool.remove(parcel).await.unwrap();
+            }
+        }
+        assert_eq!(sent, [1, 3]);
+        assert!(folder.path().join("refused-2").exists());
+    }
+}

@@ -1,0 +1,107 @@
+//! `tepui agent`
+
+mod targets;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use futures::{FutureExt, TryFutureExt};
+use tepui_ingest::agent::{self, MAX_CAPTURE_BYTES, Network, SendError, Spool};
+use tepui_log::Record;
+
+use super::ingest::{LabelArgs, Remote, RemoteArgs};
+use super::options;
+use super::serve::{on_signal, start_logging};
+use crate::config::ConfigFile;
+use crate::exit::{Status, usage};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Take thread dumps of the local JVMs whose command line matches
+    #[arg(long, value_name = "REGEX")]
+    jvm: Vec<String>,
+    /// Send the dumps and recordings that appear under a folder
+    #[arg(long, value_name = "FOLDER")]
+    watch: Vec<PathBuf>,
+    /// Follow a GC log as it grows and rotates
+    #[arg(long, value_name = "FILE")]
+    follow: Vec<PathBuf>,
+    /// Scrape a Go program, as in http://localhost:6060
+    #[arg(long, value_name = "URL")]
+    scrape: Vec<String>,
+    /// Run a shell command that prints a format that tepui reads
+    #[arg(long, value_name = "COMMAND")]
+    exec: Vec<String>,
+    /// How often to collect [default: 5s for --watch, 30s for the others]
+    #[arg(long, value_name = "SPAN", value_parser = targets::interval)]
+    interval: Option<Duration>,
+    /// Where data waits while the server is away
+    #[arg(long, value_name = "FOLDER", default_value = "tepui-spool")]
+    spool: PathBuf,
+    /// The most that the spool may hold
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = options::size)]
+    spool_size: u64,
+    /// error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: String,
+    #[command(flatten)]
+    remote: RemoteArgs,
+    #[command(flatten)]
+    labels: LabelArgs,
+}
+
+struct Outside {
+    remote: Remote,
+    http: reqwest::Client,
+}
+
+impl Outside {
+    async fn get(&self, url: &str) -> anyhow::Result<Vec<u8>> {
+        // The address may hold a password.
+        let sent = self.http.get(url).send().await.and_then(reqwest::Response::error_for_status);
+        let (mut response, mut body) = (sent.map_err(reqwest::Error::without_url)?, Vec::new());
+        while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+            anyhow::ensure!(
+                body.len() + chunk.len() <= MAX_CAPTURE_BYTES,
+                "the profile is over {MAX_CAPTURE_BYTES} bytes"
+            );
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body)
+    }
+}
+
+impl Network for Outside {
+    fn send<'a>(&'a self, records: &'a [Record]) -> BoxFuture<'a, Result<(), SendError>> {
+        let sent = self.remote.send(records);
+        sent.map_err(|failure| {
+            if failure.blames_content { SendError::Refused(failure.text) } else { SendError::Failed(failure.text) }
+        })
+        .boxed()
+    }
+
+    fn fetch<'a>(&'a self, url: &'a str) -> BoxFuture<'a, Result<Vec<u8>, String>> {
+        self.get(url).map_err(|error| format!("{error:#}")).boxed()
+    }
+}
+
+pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status> {
+    let targets = targets::all(&args, file)?;
+    start_logging(&args.log_level, false)?;
+    let stop = on_signal()?;
+    let remote = args.remote.open()?.ok_or_else(|| usage("give --server or --kafka"))?;
+    let needs_certificates = targets
+        .iter()
+        .any(|target| matches!(&target.kind, agent::Kind::Scrape { url, .. } if url.starts_with("https")));
+    let http = reqwest::Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .tls_built_in_root_certs(needs_certificates);
+    let network = Arc::new(Outside { remote, http: http.build()? });
+    let spool = Spool::open(&args.spool, args.spool_size)?;
+    tracing::info!(targets = targets.len(), "started");
+    stop.run_until_cancelled(agent::run(targets, spool, network)).await.transpose()?;
+    Ok(Status::Done)
+}

@@ -1,0 +1,69 @@
+//! `label_values`: what a selector could be narrowed by. It reads lists of series, and no samples.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use tepui_schemas::{Key, Selector, Table};
+use tepui_store::{BlockMeta, StoredSeries};
+
+use crate::QueryError;
+use crate::context::QueryContext;
+use crate::functions::{Arguments, Columns, Function};
+
+const FILES_AT_ONCE: usize = 16;
+const MAX_KEYS: usize = 200;
+const MAX_VALUES: usize = 1000;
+
+pub(super) fn function() -> Function {
+    let columns = Columns::<(String, String)>::new().text("key", |row| Some(&row.0)).text("value", |row| Some(&row.1));
+    Function::new("label_values(selector)", columns, label_values)
+}
+
+/// Visits each series of `blocks` that the selector picks, once for each block that it is in.
+pub(super) async fn visit_series(
+    context: &QueryContext,
+    selector: &Selector,
+    blocks: &[Arc<BlockMeta>],
+    mut visit: impl FnMut(&StoredSeries),
+) -> Result<(), QueryError> {
+    let range = selector.time_range(context.now);
+    let reads: Vec<_> = blocks.iter().map(|block| context.node.store.read_series(block)).collect();
+    let mut files = stream::iter(reads).buffered(FILES_AT_ONCE);
+    while let Some(all) = files.try_next().await? {
+        all.iter()
+            .filter(|each| each.range.overlaps(range) && selector.matches_series(&each.labels, &each.key))
+            .for_each(&mut visit);
+    }
+    Ok(())
+}
+
+async fn label_values(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<(String, String)>, QueryError> {
+    let selector = arguments.selector(0)?;
+    let blocks = context.snapshot.blocks_for(Table::Samples, &selector, selector.time_range(context.now));
+    let mut found: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    let mut is_cut = false;
+    visit_series(&context, &selector, &blocks, |series| {
+        let labels = series.labels.iter().chain(series.key.labels.iter()).map(|(name, _)| Key::Label(name.into()));
+        for key in labels.chain([Key::Type, Key::Unit, Key::State, Key::Thread]) {
+            let Some(value) = key.value_in(&series.labels, &series.key).filter(|value| !value.is_empty()) else {
+                continue;
+            };
+            let key = key.to_string();
+            if found.len() == MAX_KEYS && !found.contains_key(&key) {
+                is_cut = true;
+                continue;
+            }
+            let values = found.entry(key).or_default();
+            if !values.contains(value) {
+                values.insert(value.into());
+                is_cut |= values.len() > MAX_VALUES && values.pop_last().is_some();
+            }
+        }
+    })
+    .await?;
+    if is_cut {
+        context.note(format!("only {MAX_KEYS} keys and {MAX_VALUES} values of each are listed; narrow the selector"));
+    }
+    Ok(found.into_iter().flat_map(|(key, values)| values.into_iter().map(move |value| (key.clone(), value))).collect())
+}

@@ -1,0 +1,207 @@
+//! Files dropped on the UI. Each drop gets a store of its own in memory, so it never enters the fleet's
+//! data or sets off a report. The least recently used is forgotten first.
+
+use std::collections::VecDeque;
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{Path, RawQuery, State as Shared};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use axum::{Json, Router};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tepui_aggregate::DirectWriter;
+use tepui_ingest::{Options, Outcome, Reader};
+use tepui_query::{Engine, EngineConfig, Limits, Sql};
+use tepui_report::rows::Format;
+use tepui_schemas::{Profile, Selector, Timestamp};
+use tepui_store::{Store, WINDOW};
+use tokio::sync::{Semaphore, mpsc};
+use tokio::time::timeout;
+
+use crate::commands::serve::LimitArgs;
+use crate::output::rows;
+use crate::server::error::ApiError;
+use crate::server::routes::Routes;
+use crate::server::sql::json_body;
+
+const MAX_SCRATCHES: usize = 16;
+/// Of Parquet, in one scratch store.
+const MAX_STORED_BYTES: u64 = 32 << 20;
+const UPLOADS_AT_ONCE: usize = 2;
+const QUERIES_AT_ONCE: usize = 2;
+const QUEUED_PROFILES: usize = 16;
+const BODY_TIMEOUT: Duration = Duration::from_secs(300);
+
+struct Scratches {
+    /// Most recently used last.
+    stores: Mutex<VecDeque<(String, Store)>>,
+    uploads: Arc<Semaphore>,
+    queries: Semaphore,
+    max_body: usize,
+    read_limits: tepui_ingest::Limits,
+    query_limits: Limits,
+}
+
+pub(super) fn routes(limits: &LimitArgs) -> Routes {
+    let scratches = Scratches {
+        stores: Mutex::default(),
+        uploads: Arc::new(Semaphore::new(UPLOADS_AT_ONCE)),
+        queries: Semaphore::new(QUERIES_AT_ONCE),
+        max_body: limits.max_body as usize,
+        read_limits: tepui_ingest::Limits { expanded_bytes: limits.max_expanded, ..Default::default() },
+        query_limits: Limits {
+            memory_bytes: limits.query_memory as usize / (2 * QUERIES_AT_ONCE),
+            time: limits.query_timeout,
+            rows: limits.query_rows,
+            concurrency: 1,
+        },
+    };
+    Router::new()
+        .route("/api/v1/scratch", post(add))
+        .route("/api/v1/scratch/{id}/sql", post(query))
+        .with_state(Arc::new(scratches))
+}
+
+impl Scratches {
+    fn stores(&self) -> MutexGuard<'_, VecDeque<(String, Store)>> {
+        self.stores.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn find(&self, id: &str) -> Result<Store, ApiError> {
+        let found = self.stores().iter().find(|(known, _)| known == id).map(|(_, store)| store.clone());
+        let cause = "these files are no longer in the server's memory; drop them again";
+        found.inspect(|store| self.keep(id, store)).ok_or_else(|| ApiError::new(StatusCode::GONE, cause))
+    }
+
+    fn keep(&self, id: &str, store: &Store) {
+        let mut stores = self.stores();
+        stores.retain(|(known, _)| known != id);
+        if stores.len() == MAX_SCRATCHES {
+            stores.pop_front();
+        }
+        stores.push_back((id.into(), store.clone()));
+    }
+}
+
+#[derive(Default)]
+struct Upload {
+    /// Of the scratch store to add to.
+    id: Option<String>,
+    name: String,
+    options: Options,
+}
+
+impl Upload {
+    fn parse(query: &str) -> Result<Self, String> {
+        let mut upload = Self { name: "upload".into(), ..Self::default() };
+        for (key, value) in url::form_urlencoded::parse(query.as_bytes()).filter(|(_, value)| !value.is_empty()) {
+            match key.as_ref() {
+                "id" => upload.id = Some(value.into()),
+                "name" => upload.name = value.into(),
+                "timezone" => {
+                    upload.options.timezone = Some(value.parse().map_err(|_| format!("{value:?} is not a time zone"))?);
+                }
+                other => return Err(format!("{other:?} is not a parameter; use id, name and timezone")),
+            }
+        }
+        Ok(upload)
+    }
+
+    fn read(&self, bytes: &[u8], profiles: &mpsc::Sender<Profile>) -> Result<Outcome, ApiError> {
+        let read = Reader::new().read_stream(&self.name, bytes, &self.options, &mut |mut profile: Profile| {
+            // On the profile, this label would make each file a process, and part a GC log from its histograms.
+            profile.series.iter_mut().for_each(|series| series.key.labels.set("file", self.name.as_str()));
+            profiles.blocking_send(profile).map_or(ControlFlow::Break(()), ControlFlow::Continue)
+        });
+        read.map_err(|error| if error.is_limit() { ApiError::too_large(error) } else { ApiError::bad_request(error) })
+    }
+}
+
+async fn check_size(store: &Store) -> Result<(), ApiError> {
+    let snapshot = store.snapshot().await?;
+    let bytes: u64 = snapshot.blocks().flat_map(|block| block.files.values()).map(|file| file.bytes).sum();
+    if bytes > MAX_STORED_BYTES {
+        return Err(ApiError::too_large(format!(
+            "dropped files are over the limit of {MAX_STORED_BYTES} bytes once stored; use tepui ingest"
+        )));
+    }
+    Ok(())
+}
+
+async fn write(store: &Store, mut profiles: mpsc::Receiver<Profile>) -> Result<(), ApiError> {
+    let mut writer = DirectWriter::new(store.clone(), WINDOW);
+    while let Some(profile) = profiles.recv().await {
+        profile.validate(Timestamp::now()).map_err(ApiError::bad_request)?;
+        check_size(store).await?;
+        writer.push(profile).await?;
+    }
+    writer.finish().await?;
+    Ok(())
+}
+
+async fn add(scratches: Shared<Arc<Scratches>>, query: RawQuery, body: Body) -> Result<Json<Value>, ApiError> {
+    let mut upload = Upload::parse(&query.0.unwrap_or_default()).map_err(ApiError::bad_request)?;
+    upload.options.limits = scratches.read_limits;
+    let (id, store) = match upload.id.take() {
+        Some(id) => scratches.find(&id).map(|store| (id, store))?,
+        None => (format!("{:032x}", rand::random::<u128>()), Store::in_memory()),
+    };
+    let turn = scratches.uploads.clone().try_acquire_owned();
+    let turn = turn.map_err(|_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too many uploads are under way"))?;
+    let limit = scratches.max_body;
+    let bytes = timeout(BODY_TIMEOUT, axum::body::to_bytes(body, limit))
+        .await
+        .map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the file did not arrive in time"))?
+        .map_err(|_| ApiError::too_large(format!("the file is over the limit of {limit} bytes; compress it")))?;
+
+    let (sender, profiles) = mpsc::channel(QUEUED_PROFILES);
+    let reading = tokio::task::spawn_blocking(move || (upload.read(&bytes, &sender), turn));
+    write(&store, profiles).await?;
+    let outcome = reading.await.map_err(ApiError::internal)?.0?;
+    scratches.keep(&id, &store);
+    let Outcome { profiles, formats, skipped_lines, first_skipped, warnings, unknown, .. } = outcome;
+    Ok(Json(json!({
+        "id": id, "profiles": profiles, "formats": formats, "skipped_lines": skipped_lines,
+        "first_skipped": first_skipped, "warnings": warnings, "unknown_files": unknown,
+    })))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Shape {
+    Full,
+    Csv,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Request {
+    sql: String,
+    format: Shape,
+    r#where: Option<String>,
+}
+
+async fn query(scratches: Shared<Arc<Scratches>>, id: Path<String>, body: Body) -> Result<Response, ApiError> {
+    let Request { sql, format, r#where } = json_body(body).await?;
+    let scope = Selector::parse(&r#where.unwrap_or_default()).map_err(ApiError::bad_request)?;
+    let limits = scratches.query_limits;
+    let engine = Engine::new(scratches.find(&id)?, EngineConfig { limits, ..EngineConfig::default() })?;
+    let busy = |_| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "too many queries of dropped files are waiting");
+    let _turn = timeout(limits.time, scratches.queries.acquire()).await.map_err(busy)?;
+    let answer = engine.within(&scope).query(&sql).await?;
+    let render = move || match format {
+        Shape::Full => Ok(Json(answer).into_response()),
+        Shape::Csv => {
+            let mut text = Vec::new();
+            rows(answer).write(Format::Csv, &mut text).map_err(ApiError::internal)?;
+            Ok(([(CONTENT_TYPE, "text/csv; charset=utf-8")], text).into_response())
+        }
+    };
+    tokio::task::spawn_blocking(render).await.map_err(ApiError::internal)?
+}

@@ -1,0 +1,145 @@
+// Files dropped on any page go to a scratch store on the server, and every page then shows that store.
+
+import type { ComponentChildren } from "preact";
+import { useEffect, useRef, useState } from "preact/hooks";
+
+import { type Answer, ask, messageOf, request } from "../api";
+import { Cell, useCell } from "../cell";
+import { counted } from "../format";
+import { objects, refresh, useRows } from "../load";
+import { go, href, useParams } from "../route";
+import { Notes } from "./Panel";
+
+interface Read {
+  id: string;
+  skipped_lines: number;
+  first_skipped: string | null;
+  warnings: string[];
+  unknown_files: string[];
+}
+
+interface Outcome {
+  id: string | undefined;
+  warnings: string[];
+  errors: string[];
+}
+
+/** The name of the file being sent. */
+const sending = new Cell<string | undefined>(undefined);
+const outcome = new Cell<Outcome | undefined>(undefined);
+
+function warningsOf(read: Read): string[] {
+  const skipped = `${read.first_skipped ?? ""}: skipped ${counted(read.skipped_lines, "line")}, starting here`;
+  const unknown = read.unknown_files.map((name) => `${name}: skipped, as its format is not known`);
+  return [...read.warnings, ...(read.skipped_lines > 0 ? [skipped] : []), ...unknown];
+}
+
+/** The page that best explains what the files hold. */
+async function firstPage(files: string): Promise<string> {
+  const sql = `SELECT
+  (SELECT count(*) FROM (SELECT 1 FROM samples WHERE type <> 'threads' LIMIT 1)) AS samples,
+  count(DISTINCT dump_id) AS dumps, min(dump_id) AS dump
+FROM threads`;
+  const answer = (await (await ask({ sql }, "full", files)).json()) as Answer;
+  const [held] = objects<{ samples: number; dumps: number; dump: string }>(answer);
+  const params = { files, q: "", from: "", to: "" };
+  if (held?.samples) return href("explore", params);
+  if (held?.dumps === 1) return href("dump", { ...params, id: held.dump });
+  return href(held?.dumps ? "locks" : "memory", params);
+}
+
+/** With `into`, adds to files that were dropped before. One bad file does not stop the others. */
+async function analyse(files: File[], into?: string): Promise<void> {
+  if (files.length === 0 || sending.value !== undefined) return;
+  const result: Outcome = { id: into, warnings: [], errors: [] };
+  const { timeZone: timezone } = Intl.DateTimeFormat().resolvedOptions();
+  for (const file of files.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }))) {
+    sending.set(file.name);
+    try {
+      const query = new URLSearchParams({ id: result.id ?? "", name: file.name, timezone }).toString();
+      const read = (await (await request(`scratch?${query}`, { method: "POST", body: file })).json()) as Read;
+      result.id = read.id;
+      result.warnings.push(...warningsOf(read));
+    } catch (error) {
+      const message = messageOf(error);
+      result.errors.push(message.includes(file.name) ? message : `${file.name}: ${message}`);
+    }
+  }
+  const { id } = result;
+  if (into) refresh();
+  else if (id) go(await firstPage(id).catch(() => href("explore", { files: id, q: "", from: "", to: "" })));
+  outcome.set(result);
+  sending.set(undefined);
+}
+
+export function FileButton({ into, children }: { into?: string; children: ComponentChildren }) {
+  const input = useRef<HTMLInputElement>(null);
+  const onChange = () => {
+    void analyse([...(input.current?.files ?? [])], into);
+    if (input.current) input.current.value = "";
+  };
+  return (
+    <>
+      <button onClick={() => input.current?.click()}>{children}</button>
+      <input ref={input} type="file" multiple hidden onChange={onChange} />
+    </>
+  );
+}
+
+export function DropZone() {
+  const [isOver, setOver] = useState(false);
+  const name = useCell(sending);
+  useEffect(() => {
+    const onDrag = (event: DragEvent) => {
+      if (!event.dataTransfer?.types.includes("Files")) return;
+      event.preventDefault();
+      setOver(event.type === "dragover" || (event.type === "dragleave" && event.relatedTarget !== null));
+      if (event.type === "drop") void analyse([...event.dataTransfer.files]);
+    };
+    const listening = new AbortController();
+    for (const type of ["dragover", "dragleave", "drop"] as const) {
+      addEventListener(type, onDrag, { capture: true, signal: listening.signal });
+    }
+    return () => listening.abort();
+  }, []);
+  if (!isOver && name === undefined) return null;
+  return (
+    <div class="drop" role="status" aria-busy={name !== undefined}>
+      <strong>{name === undefined ? "Drop to analyse" : `Reading ${name}…`}</strong>
+      <p>Thread dumps, profiles, GC logs or an archive of them. They are kept apart from the fleet's data.</p>
+    </div>
+  );
+}
+
+export function DroppedFiles() {
+  const { files } = useParams();
+  const last = useCell(outcome);
+  const formats = useRows<{ format: string; profiles: number }>(
+    files && "SELECT format, count(*) AS profiles FROM profiles GROUP BY format ORDER BY format",
+  );
+  return (
+    <>
+      {!!last?.errors.length && (
+        <div class="callout bad" role="alert">
+          <strong>{counted(last.errors.length, "file")} could not be read.</strong>
+          <Notes notes={last.errors} />
+          <button onClick={() => outcome.set({ ...last, errors: [] })}>Dismiss</button>
+        </div>
+      )}
+      {files && (
+        <aside class="callout info" aria-label="Dropped files">
+          <strong>Dropped files</strong>
+          <span>
+            {formats.data?.map(({ format, profiles }) => `${counted(profiles, `${format} profile`)}. `)}
+            {formats.data && "They are held in the server's memory, apart from the fleet."}
+            <Notes notes={last?.id === files ? last.warnings : []} />
+          </span>
+          {formats.data && <FileButton into={files}>Add files…</FileButton>}
+          <a class="button" href="#/fleet">
+            Back to the fleet
+          </a>
+        </aside>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,50 @@
+// Turns rows of `timeline()` into stacked bars.
+
+import { distinct, grouped, sum } from "../collections";
+import { amount, seconds } from "../format";
+import type { Plot, Series } from "./Chart";
+
+const COLOURS = 8;
+
+export interface Bucket {
+  time: string;
+  name: string | null;
+  value: number;
+  unit: string;
+  step_seconds: number;
+}
+
+/** Profiles that come every few minutes stand for those minutes, so a bar reaches the nearest next one. */
+function barWidth(times: number[], step: number): number {
+  const gaps = times.slice(1).map((time, at) => time - (times[at] ?? time));
+  return gaps.length < 2 ? step : gaps.reduce((least, gap) => Math.min(least, gap));
+}
+
+/** The largest names get a colour each, and the rest share one. */
+export function stacked(buckets: Bucket[], onPick?: (name: string) => void): Plot {
+  const times = distinct(buckets.map((bucket) => seconds(bucket.time))).sort((a, b) => a - b);
+  const { unit = "", step_seconds: step = 1 } = buckets[0] ?? {};
+  const values = (rows: Bucket[]) => {
+    const byTime = grouped(rows, (row) => seconds(row.time));
+    return times.map((time) => (byTime.has(time) ? sum(byTime.get(time) ?? [], (row) => row.value) : null));
+  };
+  const names = [...grouped(buckets, (bucket) => bucket.name)]
+    .map(([name, rows]) => ({ name, rows, total: sum(rows, (row) => row.value) }))
+    .sort((a, b) => b.total - a.total);
+  const series = names.slice(0, COLOURS).map(
+    ({ name, rows }, position): Series => ({
+      label: name === null ? unit : name || "(none)",
+      colour: `series-${position}`,
+      kind: "bars",
+      values: values(rows),
+      onPick: name !== null && onPick ? () => onPick(name) : undefined,
+    }),
+  );
+  const rest = names.slice(COLOURS);
+  if (rest.length > 0) {
+    const label = `${rest.length} more`;
+    series.push({ label, colour: "series-rest", kind: "bars", values: values(rest.flatMap((each) => each.rows)) });
+  }
+  const format = (value: number) => amount(value, unit);
+  return { times, width: barWidth(times, step), series, format, isBytes: unit === "bytes" };
+}

@@ -1,0 +1,166 @@
+// Small controls and marks that every page uses.
+
+import type { ComponentChildren } from "preact";
+import { useEffect, useLayoutEffect, useState } from "preact/hooks";
+
+import { splitName } from "../format";
+
+type Option = readonly [value: string, label: string];
+
+interface ChoiceProps {
+  label: string;
+  value: string;
+  options: readonly Option[];
+  onChange: (value: string) => void;
+}
+
+export function Select({ label, value, options, onChange }: ChoiceProps) {
+  const all = options.some(([known]) => known === value) ? options : [...options, [value, value] as const];
+  return (
+    <select aria-label={label} title={label} value={value} onChange={(event) => onChange(event.currentTarget.value)}>
+      {all.map(([each, text]) => (
+        <option key={each} value={each}>
+          {text}
+        </option>
+      ))}
+    </select>
+  );
+}
+
+export function Switch({ label, value, options, onChange }: ChoiceProps) {
+  return (
+    <div class="switch" role="group" aria-label={label}>
+      {options.map(([each, text]) => (
+        <button key={each} aria-pressed={each === value} onClick={() => onChange(each)}>
+          {text}
+        </button>
+      ))}
+    </div>
+  );
+}
+
+/** Text being edited, which starts again whenever `value` changes. */
+export function useDraft(value: string): [string, (draft: string) => void] {
+  const [draft, setDraft] = useState(value);
+  useLayoutEffect(() => setDraft(value), [value]);
+  return [draft, setDraft];
+}
+
+interface FieldProps {
+  label: string;
+  value: string;
+  placeholder?: string;
+  onChange: (value: string) => void;
+}
+
+/** Reports its text on Enter, or on losing the focus. */
+export function Field({ label, value, placeholder, onChange }: FieldProps) {
+  const [draft, setDraft] = useDraft(value);
+  return (
+    <input
+      aria-label={label}
+      title={label}
+      placeholder={placeholder ?? label}
+      spellcheck={false}
+      value={draft}
+      onInput={(event) => setDraft(event.currentTarget.value)}
+      onChange={(event) => onChange(event.currentTarget.value.trim())}
+    />
+  );
+}
+
+const TYPING_PAUSE_MILLISECONDS = 200;
+
+/** Reports its text when the typing pauses. The / key goes here. */
+export function Search({ label, value, onChange }: FieldProps) {
+  const [draft, setDraft] = useDraft(value);
+  useEffect(() => {
+    if (draft === value) return;
+    const timer = setTimeout(() => onChange(draft), TYPING_PAUSE_MILLISECONDS);
+    return () => clearTimeout(timer);
+  }, [draft, value]);
+  return (
+    <input
+      type="search"
+      aria-label={label}
+      placeholder={`${label}  /`}
+      spellcheck={false}
+      value={draft}
+      onInput={(event) => setDraft(event.currentTarget.value)}
+    />
+  );
+}
+
+export type Tone = "bad" | "warn" | "good" | "info" | "plain";
+
+const TONES: Partial<Record<string, Tone>> = {
+  deadlock: "bad",
+  page: "bad",
+  error: "bad",
+  failed: "bad",
+  blocked: "bad",
+  regression: "warn",
+  leak: "warn",
+  ticket: "warn",
+  check: "warn",
+  silent: "warn",
+  outlier_host: "warn",
+  memory_limit: "bad",
+  contention: "info",
+  churn: "info",
+  drift: "info",
+  improvement: "info",
+  new: "info",
+  clear: "good",
+  steady: "good",
+  delivered: "good",
+  runnable: "good",
+};
+
+/** A verdict, a state or a status, in the colour of its gravity. */
+export function Badge({ word }: { word: string }) {
+  return <span class={`badge ${TONES[word] ?? "plain"}`}>{word.replaceAll("_", " ")}</span>;
+}
+
+/** A function's name. Where space is short, the package gives way first. */
+export function Name({ name }: { name: string }) {
+  const [prefix, rest] = splitName(name);
+  return (
+    <span class="name" title={name}>
+      <span class="package">{prefix}</span>
+      <span>{rest}</span>
+    </span>
+  );
+}
+
+/** A figure over a bar that is `share` of the full width. */
+export function Meter({ share, children }: { share: number; children: ComponentChildren }) {
+  return (
+    <span class="meter">
+      {children}
+      <i style={{ width: `${Math.min(Math.max(share, 0), 1) * 100}%` }} />
+    </span>
+  );
+}
+
+export function Figures({ figures }: { figures: [label: string, value: ComponentChildren][] }) {
+  return (
+    <dl class="figures">
+      {figures.map(([label, value]) => (
+        <div key={label}>
+          <dt>{label}</dt>
+          <dd>{value}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
+
+export function Callout({ tone, title, children }: { tone: Tone; title: string; children?: ComponentChildren }) {
+  return (
+    <div class={`callout ${tone}`}>
+      <strong>{title}</strong>
+      <span>{children}</span>
+    </div>
+  );
+}

@@ -1,0 +1,206 @@
+// A flame graph with its zoom, search and direction in the address. Zooming into a pruned part loads the rest.
+
+import type { ComponentChildren } from "preact";
+import { useMemo } from "preact/hooks";
+
+import { Search, Switch } from "../components/controls";
+import { Empty, Loaded, Panel } from "../components/Panel";
+import { amountWithUnit, counted, number, percent, points, shortName, signed } from "../format";
+import { type Loading, useAnswer, useRows } from "../load";
+import { amend, changed, update, useParams } from "../route";
+import { and, call, matcher } from "../selector";
+import { Canvas } from "./Canvas";
+import { changeOf, type Palette } from "./colours";
+import { buildTree, follow, type Frame, hiddenBelow, matchedTotal, pathTo, share, type Tree } from "./tree";
+
+const USUAL_NODES = 20_000;
+const MOST_NODES = 200_000;
+
+export interface ViewOptions {
+  path?: string[];
+  nodes?: number;
+  inverted?: boolean;
+  function?: string;
+}
+
+interface Props {
+  /** The query for a part of the tree. */
+  sql: (options: ViewOptions) => string;
+  /** The samples whose matched share a search gives. */
+  selector: string;
+  palette: (tree: Tree) => Palette;
+  /** A function to pick out, such as the one under the pointer in a table. */
+  spotlight: string | undefined;
+  children?: ComponentChildren;
+}
+
+function parsePath(text: string | undefined): string[] {
+  try {
+    const path: unknown = JSON.parse(text ?? "[]");
+    return Array.isArray(path) ? path.map(String) : [];
+  } catch {
+    return [];
+  }
+}
+
+function zoomParam(path: string[]): string {
+  return path.length > 0 ? JSON.stringify(path) : "";
+}
+
+/** Undefined if the text is empty, or is not a regular expression. */
+export function searchPattern(text: string | undefined): RegExp | undefined {
+  try {
+    return text ? new RegExp(text, "i") : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function useTree(sql: string | undefined): Loading<{ tree: Tree | undefined }> {
+  const answer = useAnswer(sql);
+  return { ...answer, data: useMemo(() => answer.data && { tree: buildTree(answer.data) }, [answer.data]) };
+}
+
+function Details({ frame, tree }: { frame: Frame; tree: Tree }) {
+  const { root, unit } = tree;
+  const line = (label: string, part: "self" | "total") => {
+    const now = percent(share(frame[part], root.total));
+    if (!frame.base) return `${label} ${now} · ${amountWithUnit(frame[part], unit)}`;
+    const before = percent(share(frame.base[part], root.base?.total ?? 0));
+    const inShares = points(changeOf(frame, tree, { part, inShares: true }));
+    const absolute = signed(changeOf(frame, tree, { part, inShares: false }), (size) => amountWithUnit(size, unit));
+    return `${label} ${before} → ${now} (${inShares}, ${absolute})`;
+  };
+  return (
+    <>
+      <strong class="code">{frame.name}</strong> <div>{line("Total", "total")}</div> <div>{line("Self", "self")}</div>
+      {frame.isNoise && <div class="hint">This change is within the noise.</div>}
+    </>
+  );
+}
+
+/** In a pruned tree a match may be out of sight, so the server adds the matches up. */
+function MatchedShare({ tree, pattern, selector }: { tree: Tree; pattern: RegExp; selector: string }) {
+  const { search = "", root } = useParams();
+  const isPruned = useMemo(() => hiddenBelow(tree.root) > 0, [tree]);
+  const seen = useMemo(() => matchedTotal(tree, (name) => pattern.test(name)), [tree, pattern]);
+  const matching = and(selector, matcher("stack", `.*(?i:${search}).*`, "=~"));
+  const exact = useRows<{ total: number | null }>(
+    isPruned && !root ? `SELECT sum(self) AS total FROM ${call("top", matching, "type")}` : undefined,
+  );
+  const [row] = exact.isLoading ? [] : (exact.data ?? []);
+  const shown = percent(share(row ? (row.total ?? 0) : seen, tree.root.total));
+  return (
+    <output>
+      {isPruned && !row ? `at least ${shown}` : shown} matched{tree.root.base && " in the head"}
+    </output>
+  );
+}
+
+function Trail({ focus }: { focus: Frame }) {
+  const { root, inverted } = useParams();
+  const path = pathTo(focus);
+  if (path.length === 0 && !root) return null;
+  const first = Math.max(path.length - 3, 0);
+  return (
+    <nav class="trail" aria-label="Zoom">
+      <a href={changed({ zoom: "", root: "", ...(root && { inverted: "" }) })}>All stacks</a>
+      {root && (
+        <a href={changed({ zoom: "" })}>
+          {inverted ? "Callers" : "Callees"} of {shortName(root)}
+        </a>
+      )}
+      {first > 0 && <span>…</span>}
+      {path.slice(first).map((name, position) => (
+        <a href={changed({ zoom: zoomParam(path.slice(0, first + position + 1)) })}>{shortName(name)}</a>
+      ))}
+    </nav>
+  );
+}
+
+function Pruning({ focus, nodes, isLoading }: { focus: Frame; nodes: number; isLoading: boolean }) {
+  const hidden = useMemo(() => hiddenBelow(focus), [focus]);
+  if (hidden === 0) return null;
+  return (
+    <p class="pruning" role="status">
+      The picture leaves out the {counted(hidden, "narrowest frame")}.{" "}
+      {isLoading ? "Loading them…" : "Zoom in to load them. The table is exact."}{" "}
+      {nodes < MOST_NODES && <a href={changed({ nodes: String(MOST_NODES) })}>Draw up to {number(MOST_NODES)}</a>}
+    </p>
+  );
+}
+
+export function FlamePanel({ sql, selector, palette, spotlight, children }: Props) {
+  const { zoom, search = "", inverted, root, fn, nodes: asked } = useParams();
+  const nodes = Math.min(Math.max(Math.round(Number(asked)) || USUAL_NODES, 1), MOST_NODES);
+  const options: ViewOptions = { nodes, ...(inverted && { inverted: true }), ...(root && { function: root }) };
+  const path = useMemo(() => parsePath(zoom), [zoom]);
+
+  const whole = useTree(sql(options));
+  const wholeTree = whole.data?.tree;
+  const lacksDetail = useMemo(
+    () => !!wholeTree && path.length > 0 && hiddenBelow(follow(wholeTree, path)) > 0,
+    [wholeTree, path],
+  );
+  const part = useTree(lacksDetail && !whole.isLoading ? sql({ ...options, path }) : undefined);
+  const partTree = part.data?.tree;
+  // While a deeper part loads, the one before it may still show more of the path than the whole tree does.
+  const isPartBetter = wholeTree && partTree && follow(partTree, path).depth > follow(wholeTree, path).depth;
+  const tree = partTree && (!part.isLoading || isPartBetter) ? partTree : wholeTree;
+
+  const pattern = useMemo(() => searchPattern(search), [search]);
+  const colours = useMemo(() => tree && palette(tree), [tree, palette]);
+  const highlight = useMemo(() => {
+    if (spotlight !== undefined) return (name: string) => name === spotlight;
+    return pattern && ((name: string) => pattern.test(name));
+  }, [spotlight, pattern]);
+  const onZoom = (frame: Frame | undefined) =>
+    update({ zoom: zoomParam(frame ? pathTo(frame) : []), fn: frame?.parent ? frame.name : "" });
+
+  const actions = (
+    <>
+      {search && !pattern && <output class="worse">Not a regular expression</output>}
+      {wholeTree && pattern && <MatchedShare tree={wholeTree} pattern={pattern} selector={selector} />}
+      <Search label="Search by regex" value={search} onChange={(text) => amend({ search: text })} />
+      <Switch
+        label="Direction"
+        value={inverted ? "1" : ""}
+        options={[
+          ["", "Top down"],
+          ["1", "Inverted"],
+        ]}
+        onChange={(value) => update({ inverted: value, zoom: "" })}
+      />
+    </>
+  );
+  const source = { ...whole, isLoading: whole.isLoading || part.isLoading };
+  const focus = tree && follow(tree, path);
+  return (
+    <Panel title="Flame graph" hint={tree && amountWithUnit(tree.root.total, tree.unit)} actions={actions} source={source}>
+      {children}
+      <Loaded from={{ ...whole, error: whole.error ?? part.error }}>
+        {() =>
+          tree && focus && colours ? (
+            <>
+              <Canvas
+                focus={focus}
+                palette={colours}
+                highlight={highlight}
+                selected={fn}
+                describe={(frame) => <Details frame={frame} tree={tree} />}
+                onZoom={onZoom}
+              />
+              <Trail focus={focus} />
+              <Pruning focus={focus} nodes={nodes} isLoading={part.isLoading} />
+            </>
+          ) : (
+            <Empty>
+              No stacks here. Widen the time range or the selector.{" "}
+              {root && <a href={changed({ root: "", zoom: "" })}>Show all stacks</a>}
+            </Empty>
+          )
+        }
+      </Loaded>
+    </Panel>
+  );
+}

@@ -1,0 +1,81 @@
+// Hooks that load data. The last answer stays on show while the next loads, and recent ones are kept for going back.
+
+import { useEffect, useMemo, useState } from "preact/hooks";
+
+import { type Answer, ask, messageOf, type Query, request } from "./api";
+import { Cell, useCell } from "./cell";
+import { useParams } from "./route";
+
+const CACHED_ANSWERS = 60;
+const CACHED_MILLISECONDS = 60_000;
+
+export interface Loading<Data> {
+  /** While `isLoading`, this is the answer to the request before. */
+  data: Data | undefined;
+  error: string | undefined;
+  isLoading: boolean;
+  notes?: string[] | undefined;
+  query?: Query | undefined;
+}
+
+const cache = new Map<string, { data: unknown; time: number }>();
+const generation = new Cell(0);
+
+/** Loads everything on show again. */
+export function refresh(): void {
+  cache.clear();
+  generation.set(generation.value + 1);
+}
+
+async function cached(key: string, send: () => Promise<Response>): Promise<unknown> {
+  const known = cache.get(key);
+  if (known && Date.now() - known.time < CACHED_MILLISECONDS) return known.data;
+  const data: unknown = await (await send()).json();
+  cache.delete(key);
+  cache.set(key, { data, time: Date.now() });
+  for (const oldest of [...cache.keys()].slice(0, -CACHED_ANSWERS)) cache.delete(oldest);
+  return data;
+}
+
+/** `name` stands for the request; with none, nothing is loaded. */
+function useLoad<Data>(name: string | undefined, send: (signal: AbortSignal) => Promise<Response>): Loading<Data> {
+  const key = `${useCell(generation)} ${name ?? ""}`;
+  const [settled, setSettled] = useState<{ key: string; data?: Data; error?: string }>();
+  useEffect(() => {
+    if (name === undefined) return;
+    const controller = new AbortController();
+    const settle = (outcome: { data?: Data; error?: string }) => {
+      if (!controller.signal.aborted) setSettled({ key, ...outcome });
+    };
+    cached(key, () => send(controller.signal)).then(
+      (data) => settle({ data: data as Data }),
+      (error: unknown) => settle({ error: messageOf(error) }),
+    );
+    return () => controller.abort();
+  }, [key]);
+  if (name === undefined) return { data: undefined, error: undefined, isLoading: false };
+  const isLoading = settled?.key !== key;
+  return { data: settled?.data, error: isLoading ? undefined : settled.error, isLoading };
+}
+
+export function useJson<Data>(path: string): Loading<Data> {
+  return useLoad(path, (signal) => request(path, { signal }));
+}
+
+export function useAnswer(sql: string | undefined, where?: string): Loading<Answer> {
+  const { files } = useParams();
+  const name = sql === undefined ? undefined : JSON.stringify([sql, where, files]);
+  const query = { sql: sql ?? "", where };
+  const loading = useLoad<Answer>(name, (signal) => ask(query, "full", files, signal));
+  return { ...loading, notes: loading.data?.notes, query: sql === undefined ? undefined : query };
+}
+
+export function objects<Row>({ columns, rows }: Answer): Row[] {
+  return rows.map((row) => Object.fromEntries(columns.map((column, position) => [column, row[position]])) as Row);
+}
+
+/** The rows of a query, as objects. `Row` must describe its columns. */
+export function useRows<Row>(sql: string | undefined, where?: string): Loading<Row[]> {
+  const loading = useAnswer(sql, where);
+  return { ...loading, data: useMemo(() => loading.data && objects<Row>(loading.data), [loading.data]) };
+}

@@ -1,0 +1,131 @@
+// The frame around every page: navigation, the theme, the token and dropped files.
+
+import "uplot/dist/uPlot.min.css";
+import "./styles/base.css";
+import "./styles/components.css";
+import "./styles/pages.css";
+
+import { type FunctionComponent, render } from "preact";
+import { useEffect, useErrorBoundary } from "preact/hooks";
+
+import { messageOf, needsToken, setToken, token } from "./api";
+import { useCell } from "./cell";
+import { DroppedFiles, DropZone, FileButton } from "./components/Drop";
+import { Empty, Loaded } from "./components/Panel";
+import { TokenForm } from "./components/TokenForm";
+import { refresh, useRows } from "./load";
+import { Compare } from "./pages/Compare";
+import { Dump } from "./pages/Dump";
+import { Explore } from "./pages/Explore";
+import { Fleet } from "./pages/Fleet";
+import { Locks } from "./pages/Locks";
+import { Memory } from "./pages/Memory";
+import { Reports } from "./pages/Reports";
+import { Sql } from "./pages/Sql";
+import { href, route } from "./route";
+import { ALL_TIME, DefaultFrom } from "./scope";
+import { isDark, toggleTheme } from "./theme";
+
+const RECENT = "-24h";
+
+/** One with a `parent` has no place of its own in the navigation. */
+const PAGES = new Map<string, { title: string; View: FunctionComponent; parent?: string }>([
+  ["fleet", { title: "Fleet", View: Fleet }],
+  ["explore", { title: "Explore", View: Explore }],
+  ["compare", { title: "Compare", View: Compare }],
+  ["locks", { title: "Locks", View: Locks }],
+  ["dump", { title: "Thread dump", View: Dump, parent: "locks" }],
+  ["memory", { title: "Memory", View: Memory }],
+  ["reports", { title: "Reports", View: Reports }],
+  ["sql", { title: "SQL", View: Sql }],
+]);
+
+function Header() {
+  const { page } = useCell(route);
+  const current = PAGES.get(page)?.parent ?? page;
+  const theme = useCell(isDark) ? "Light theme" : "Dark theme";
+  const forget = () => {
+    setToken(null);
+    refresh();
+  };
+  return (
+    <header class="top">
+      <a class="brand" href="#/fleet">
+        <img src="icon.svg" alt="" width={22} height={22} /> Tepui
+      </a>
+      <nav aria-label="Pages">
+        {[...PAGES]
+          .filter(([, { parent }]) => !parent)
+          .map(([name, { title }]) => (
+            <a href={href(name, name === "fleet" ? { q: "" } : {})} aria-current={name === current ? "page" : undefined}>
+              {title}
+            </a>
+          ))}
+      </nav>
+      <FileButton>Analyse a file…</FileButton>
+      {useCell(token) && (
+        <button class="quiet" onClick={forget}>
+          Forget token
+        </button>
+      )}
+      <button class="quiet" onClick={toggleTheme}>
+        {theme}
+      </button>
+    </header>
+  );
+}
+
+function Page({ name, files }: { name: string; files: string | undefined }) {
+  const [failure] = useErrorBoundary() as [unknown, unknown];
+  // A live fleet opens on the last day. Files and old stores open on all that they have.
+  const recent = useRows("SELECT 1 FROM profiles LIMIT 1", `from=${RECENT}`);
+  const page = PAGES.get(name);
+  useEffect(() => {
+    document.title = `${page?.title ?? "Not found"} · Tepui`;
+    scrollTo(0, 0);
+  }, []);
+  if (failure) return <Empty>This page could not be drawn: {messageOf(failure)}</Empty>;
+  if (!page) return <Empty>There is no page called “{name}”.</Empty>;
+  return (
+    <Loaded from={{ ...recent, data: recent.data && { isLive: recent.data.length > 0 && !files } }}>
+      {({ isLive }) => (
+        <DefaultFrom.Provider value={isLive && name !== "compare" ? RECENT : ALL_TIME}>
+          <div class="page">
+            <h1>{page.title}</h1>
+            <page.View />
+          </div>
+        </DefaultFrom.Provider>
+      )}
+    </Loaded>
+  );
+}
+
+function App() {
+  const { page, params } = useCell(route);
+  return (
+    <>
+      <Header />
+      <main>
+        {useCell(needsToken) ? (
+          <TokenForm />
+        ) : (
+          <>
+            <DroppedFiles />
+            <Page key={`${page} ${params.files ?? ""}`} name={page} files={params.files} />
+          </>
+        )}
+      </main>
+      <DropZone />
+    </>
+  );
+}
+
+addEventListener("keydown", (event) => {
+  const isTyping = event.target instanceof Element && event.target.matches("input, select, .editor");
+  const box = document.querySelector<HTMLElement>("[type=search]") ?? document.querySelector("[role=combobox]");
+  if (event.key !== "/" || isTyping || !box) return;
+  event.preventDefault();
+  box.focus();
+});
+
+render(<App />, document.getElementById("app") ?? document.body);

@@ -1,0 +1,153 @@
+// One slice of the samples: over time, as a flame graph, and as a table of plateaus.
+
+import { useCallback, useMemo, useState } from "preact/hooks";
+
+import { useCell } from "../cell";
+import { distinct } from "../collections";
+import { type Bucket, stacked } from "../components/buckets";
+import { Chart } from "../components/Chart";
+import { Meter, Name, Select } from "../components/controls";
+import { Loaded, Panel } from "../components/Panel";
+import { FunctionLink, type Ranked, RankingEnd, rankingSql } from "../components/ranking";
+import { releaseMarks, useReleases } from "../components/releases";
+import { ScopeBar, TypePicker } from "../components/ScopeBar";
+import { useLabels } from "../components/SelectorInput";
+import { type Column, Table } from "../components/Table";
+import { byPackage } from "../flame/colours";
+import { FlamePanel } from "../flame/FlamePanel";
+import { amount, percent, span } from "../format";
+import { useRows } from "../load";
+import { changed, update, useParams } from "../route";
+import { useScope } from "../scope";
+import { and, call, matcher, without } from "../selector";
+import { isDark } from "../theme";
+import { FunctionPanel } from "./FunctionPanel";
+
+interface Plateau extends Ranked {
+  self: number;
+  total: number;
+  self_share: number;
+  total_share: number;
+}
+
+const OF_FRAMES = [
+  ["function", "By function"],
+  ["app", "By app frame"],
+  ["line", "By line"],
+] as const;
+
+function useKeys(): (readonly [string, string])[] {
+  const keys = distinct((useLabels(useScope().selector).data ?? []).map((label) => label.key));
+  // The table gives these words a meaning of its own.
+  const plain = (key: string) => (OF_FRAMES.some(([word]) => word === key) ? `label.${key}` : key);
+  return keys.filter((key) => key !== "type" && key !== "unit").map((key) => [plain(key), `By ${key}`]);
+}
+
+function narrowed(labels: string, key: string, value: string): string {
+  return and(without(labels, key), matcher(key, value));
+}
+
+function Timeline({ keys }: { keys: ReturnType<typeof useKeys> }) {
+  const { labels, selector } = useScope();
+  const { split = "", to } = useParams();
+  const buckets = useRows<Bucket>(`SELECT * FROM ${call("timeline", selector, split || null)}`);
+  const releases = useReleases(selector).data;
+  const plot = useMemo(() => {
+    const narrow = (value: string) => update({ q: narrowed(labels, split, value) });
+    return { ...stacked(buckets.data ?? [], narrow), marks: releaseMarks(releases) };
+  }, [buckets.data, releases]);
+  const [first] = buckets.data ?? [];
+  const actions = (
+    <>
+      {to && (
+        <a class="button" href={changed({ from: "", to: "" })}>
+          Reset range
+        </a>
+      )}
+      <Select label="Break down" value={split} options={[["", "No breakdown"], ...keys]} onChange={(key) => update({ split: key })} />
+    </>
+  );
+  const hint = first && `${span(plot.width)} a bar, in UTC. Drag to narrow.`;
+  return (
+    <Panel title="Timeline" hint={hint} actions={actions} source={buckets}>
+      <Loaded from={buckets} empty="No samples in this range." hideNotes>
+        {() => <Chart plot={plot} label="Samples over time" height={116} onSelect={(from, end) => update({ from, to: end })} />}
+      </Loaded>
+    </Panel>
+  );
+}
+
+function Plateaus({ keys, onHover }: { keys: ReturnType<typeof useKeys>; onHover: (name?: string) => void }) {
+  const { labels, selector } = useScope();
+  const { by = "function", sort = "self", search, fn } = useParams();
+  const isOfFrames = OF_FRAMES.some(([word]) => word === by);
+  const isOfFunctions = isOfFrames && by !== "line";
+  const order = sort === "total" ? "total DESC, self DESC" : "self DESC, total DESC";
+  const plateaus = useRows<Plateau>(rankingSql(call("top", selector, by), isOfFrames ? search : "", order));
+
+  const figure = (part: "self" | "total", title: string): Column<Plateau> => ({
+    title,
+    kind: "number",
+    sortKey: part,
+    cell: (row) => (
+      <Meter share={row[`${part}_share`]}>
+        <span class="hint">{amount(row[part], row.unit)}</span> {percent(row[`${part}_share`])}
+      </Meter>
+    ),
+  });
+  const name = ({ name }: Plateau) => {
+    if (isOfFrames) return isOfFunctions ? <FunctionLink name={name} /> : <Name name={name} />;
+    return <a href={changed({ q: narrowed(labels, by, name) })}>{name || "(none)"}</a>;
+  };
+  const columns: Column<Plateau>[] = [
+    { title: isOfFrames ? "Function" : by, kind: "wide", cell: name },
+    figure("self", "Self"),
+    ...(isOfFrames ? [figure("total", "Total")] : []),
+  ];
+  const actions = <Select label="Group by" value={by} options={[...OF_FRAMES, ...keys]} onChange={(key) => update({ by: key })} />;
+  return (
+    <Panel title="Plateaus" actions={actions} source={plateaus}>
+      <Loaded from={plateaus} empty={search ? "No function matches the search." : "Nothing to rank."} hideNotes>
+        {(rows) => (
+          <>
+            <Table
+              rows={rows}
+              columns={columns}
+              sort={{ key: sort, onChange: (key) => update({ sort: key }) }}
+              isSelected={(row) => isOfFunctions && row.name === fn}
+              onHover={(row) => onHover(isOfFunctions ? row?.name : undefined)}
+            />
+            <RankingEnd rows={rows} />
+          </>
+        )}
+      </Loaded>
+    </Panel>
+  );
+}
+
+export function Explore() {
+  const { selector } = useScope();
+  const { fn } = useParams();
+  const [spotlight, setSpotlight] = useState<string>();
+  const [keys, dark] = [useKeys(), useCell(isDark)];
+  return (
+    <>
+      <ScopeBar>
+        <TypePicker />
+      </ScopeBar>
+      <Timeline keys={keys} />
+      <div class="split">
+        <div class="stack">
+          <FlamePanel
+            sql={(options) => `SELECT * FROM ${call("flame_view", selector, JSON.stringify(options))}\nORDER BY node`}
+            selector={selector}
+            palette={useCallback(() => byPackage(dark), [dark])}
+            spotlight={spotlight}
+          />
+          {fn && <FunctionPanel name={fn} />}
+        </div>
+        <Plateaus keys={keys} onHover={setSpotlight} />
+      </div>
+    </>
+  );
+}

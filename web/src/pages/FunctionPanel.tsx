@@ -1,0 +1,103 @@
+// One function: its share over time, who calls it and what it calls.
+
+import { useMemo } from "preact/hooks";
+
+import { Chart, type Plot } from "../components/Chart";
+import { Meter, Name } from "../components/controls";
+import { Loaded, Panel, SqlLink } from "../components/Panel";
+import { FunctionLink } from "../components/ranking";
+import { releaseMarks, useReleases } from "../components/releases";
+import { Table } from "../components/Table";
+import { percent, seconds } from "../format";
+import { type Loading, useRows } from "../load";
+import { changed } from "../route";
+import { useScope } from "../scope";
+import { and, call, matcher } from "../selector";
+
+interface Neighbour {
+  relation: "caller" | "callee" | "self";
+  name: string;
+  share: number;
+}
+
+interface Presence {
+  time: string;
+  self_share: number | null;
+  total_share: number | null;
+}
+
+function Neighbours({ title, from, empty }: { title: string; from: Loading<Neighbour[]>; empty: string }) {
+  const name = (row: Neighbour) => (row.relation === "self" ? <em>Its own code</em> : <FunctionLink name={row.name} />);
+  return (
+    <div role="group" aria-label={title}>
+      <Loaded from={from} empty={empty} hideNotes>
+        {(rows) => (
+          <Table
+            rows={rows}
+            pageSize={6}
+            columns={[
+              { title, kind: "wide", cell: name },
+              { title: "Of its total", kind: "number", cell: (row) => <Meter share={row.share}>{percent(row.share)}</Meter> },
+            ]}
+          />
+        )}
+      </Loaded>
+    </div>
+  );
+}
+
+export function FunctionPanel({ name }: { name: string }) {
+  const { labels, selector } = useScope();
+  const neighbours = useRows<Neighbour>(`SELECT * FROM ${call("neighbours", selector, name)}`);
+  const history = useRows<Presence>(`SELECT * FROM ${call("function_timeline", selector, name)}`);
+  const releases = useReleases(selector).data;
+  const plot = useMemo((): Plot => {
+    const rows = history.data ?? [];
+    return {
+      times: rows.map((row) => seconds(row.time)),
+      width: 0,
+      series: [
+        { label: "Total share", colour: "series-0", kind: "line", values: rows.map((row) => row.total_share) },
+        { label: "Self share", colour: "series-1", kind: "dashes", values: rows.map((row) => row.self_share) },
+      ],
+      format: percent,
+      marks: releaseMarks(releases),
+    };
+  }, [history.data, releases]);
+
+  const side = (isCaller: boolean) => ({
+    ...neighbours,
+    data: neighbours.data?.filter((row) => (row.relation === "caller") === isCaller),
+  });
+  const actions = (
+    <a class="button quiet" href={changed({ fn: "" })}>
+      Close
+    </a>
+  );
+  return (
+    <Panel title="Function" hint={<Name name={name} />} actions={actions} source={history}>
+      <div class="halves">
+        <Neighbours title="Callers" from={side(true)} empty="Nothing calls it here." />
+        <Neighbours title="Callees" from={side(false)} empty="It is not in these samples." />
+      </div>
+      <div class="bar">
+        <a class="button" href={changed({ root: name, inverted: "1", zoom: "" })}>
+          Graph its callers
+        </a>
+        <a class="button" href={changed({ root: name, inverted: "", zoom: "" })}>
+          Graph its callees
+        </a>
+        <a class="button" href={changed({ q: and(labels, matcher("stack", name)), zoom: "" })}>
+          Keep only its stacks
+        </a>
+        <a class="button" href={changed({ q: and(labels, matcher("stack", name, "!=")), zoom: "", root: "", fn: "" })}>
+          Hide its stacks
+        </a>
+        {neighbours.query && <SqlLink query={neighbours.query} />}
+      </div>
+      <Loaded from={history} empty="No samples in this range." hideNotes>
+        {() => <Chart plot={plot} label="The function's share over time" height={120} />}
+      </Loaded>
+    </Panel>
+  );
+}

@@ -1,0 +1,95 @@
+// The SQL editor, which is loaded on its own. In a shadow root CodeMirror needs no inline style sheet, which
+// the content security policy forbids.
+
+import { acceptCompletion, autocompletion, closeBrackets, type CompletionSource, ifNotIn, snippetCompletion } from "@codemirror/autocomplete";
+import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
+import { keywordCompletionSource, SQLDialect } from "@codemirror/lang-sql";
+import { bracketMatching, HighlightStyle, syntaxHighlighting } from "@codemirror/language";
+import { EditorView, keymap, lineNumbers } from "@codemirror/view";
+import { tags } from "@lezer/highlight";
+
+export interface Schema {
+  tables: string[];
+  /** Such as `top(selector)`. */
+  functions: string[];
+  /** Of a table or a function, by name. */
+  columns: (source: string) => Promise<string[]>;
+}
+
+export interface Editor {
+  text: () => string;
+  setText: (text: string) => void;
+  destroy: () => void;
+}
+
+const DIALECT = SQLDialect.define({
+  keywords:
+    "select from where group by order having limit offset as and or not in is null like ilike between case when then " +
+    "else end join left right full inner cross on using with union all distinct asc desc over partition filter " +
+    "interval cast exists explain describe show true false",
+  builtin: "count sum min max avg round abs coalesce nullif date_bin date_trunc now unnest array_has array_length",
+  types: "bigint double text boolean timestamp",
+});
+
+const COLOURS = HighlightStyle.define([
+  { tag: [tags.keyword, tags.null, tags.bool, tags.typeName], color: "var(--accent)", fontWeight: "600" },
+  { tag: tags.string, color: "var(--good)" },
+  { tag: tags.number, color: "var(--warn)" },
+  { tag: tags.comment, color: "var(--muted)" },
+]);
+
+const THEME = EditorView.theme({
+  "&.cm-editor": { height: "190px", outline: "none" },
+  "& .cm-scroller": { fontFamily: "var(--mono)", fontSize: "13px", lineHeight: "1.6" },
+  "&.cm-editor .cm-content": { caretColor: "var(--text)" },
+  "&.cm-editor .cm-gutters": { background: "none", border: "none", color: "var(--muted)" },
+  "&.cm-editor .cm-tooltip": { background: "var(--panel)", border: "1px solid var(--edge)" },
+});
+
+function fromSchema(schema: () => Schema): CompletionSource {
+  return async (context) => {
+    const word = context.matchBefore(/\w+/);
+    if (!word && !context.explicit) return null;
+    const { tables, functions, columns } = schema();
+    const nameOf = (usage: string) => usage.slice(0, usage.indexOf("("));
+    const words = new Set(context.state.doc.toString().match(/\w+/g));
+    const mentioned = [...tables, ...functions.map(nameOf)].filter((name) => words.has(name));
+    const known = new Set((await Promise.all(mentioned.map(columns))).flat());
+    const template = (usage: string) => usage.replace(/\w+(?=[,)])/g, (name) => `'\${${name}}'`);
+    const options = [
+      ...[...known].map((label) => ({ label, type: "property", detail: "column", boost: 2 })),
+      ...tables.map((label) => ({ label, type: "class", detail: "table", boost: 1 })),
+      ...functions.map((usage) => snippetCompletion(template(usage), { label: nameOf(usage), type: "function", detail: usage })),
+    ];
+    return { from: word?.from ?? context.pos, options, validFor: /^\w*$/ };
+  };
+}
+
+export function createEditor(host: HTMLElement, schema: () => Schema, onRun: () => void): Editor {
+  const root = host.attachShadow({ mode: "open" });
+  const run = () => {
+    onRun();
+    return true;
+  };
+  const sources = [ifNotIn(["String", "LineComment"], fromSchema(schema)), keywordCompletionSource(DIALECT, true)];
+  const view = new EditorView({
+    root,
+    parent: root,
+    extensions: [
+      keymap.of([{ key: "Mod-Enter", run }, { key: "Tab", run: acceptCompletion }, ...defaultKeymap, ...historyKeymap]),
+      DIALECT.language,
+      autocompletion({ override: sources, icons: false }),
+      syntaxHighlighting(COLOURS),
+      [history(), lineNumbers(), bracketMatching(), closeBrackets(), EditorView.lineWrapping, THEME],
+      EditorView.contentAttributes.of({ "aria-label": "SQL" }),
+    ],
+  });
+  const text = () => view.state.doc.toString();
+  return {
+    text,
+    setText: (insert) => {
+      if (insert !== text()) view.dispatch({ changes: { from: 0, to: view.state.doc.length, insert } });
+    },
+    destroy: () => view.destroy(),
+  };
+}

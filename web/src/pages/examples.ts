@@ -1,0 +1,57 @@
+// What the SQL page offers to start from.
+
+export const EXAMPLES = [
+  ["Widest plateaus", "SELECT name, self, self_share, total_share\nFROM top('')\nLIMIT 20"],
+  [
+    "CPU by service and release",
+    "SELECT service, release, unit, sum(value) AS total\nFROM samples\nWHERE type = 'cpu'\nGROUP BY service, release, unit\nORDER BY total DESC",
+  ],
+  ["Busiest hosts", "SELECT name AS host, self, self_share\nFROM top('', 'host')\nLIMIT 20"],
+  ["Releases", "SELECT service, release, previous, first_seen, hosts\nFROM releases('')"],
+  ["Contended locks", "SELECT lock_class, holder_site, waits, max_waiters\nFROM contention('')"],
+  [
+    "Threads on a deadlock",
+    "SELECT time, service, host, thread, waits_for, lock_class\nFROM lock_chains('')\nWHERE kind = 'deadlock'\nORDER BY time DESC",
+  ],
+  [
+    "Leaking processes",
+    "SELECT process, slope_bytes_per_s, seconds_to_limit, growing_class\nFROM memory('')\nWHERE verdict = 'leak'",
+  ],
+  [
+    "What has been received",
+    "SELECT service, format, count(*) AS profiles, max(time) AS newest\nFROM profiles\nGROUP BY service, format\nORDER BY newest DESC",
+  ],
+] as const;
+
+/** Each table function, with its required arguments. */
+export const FUNCTIONS = [
+  "top(selector)",
+  "flame(selector)",
+  "timeline(selector)",
+  "label_values(selector)",
+  "neighbours(selector, function)",
+  "function_timeline(selector, function)",
+  "flame_view(selector)",
+  "measure(selector)",
+  "diff(base, head)",
+  "diff_flame(base, head)",
+  "diff_flame_view(base, head)",
+  "regressions(base, head)",
+  "regression_summary(base, head)",
+  "regression_flame(base, head)",
+  "releases(selector)",
+  "contention(selector)",
+  "lock_chains(selector)",
+  "stuck_threads(selector)",
+  "hot_threads(selector)",
+  "memory(selector)",
+  "memory_floors(selector)",
+  "memory_classes(selector)",
+  "memory_releases(selector)",
+  "allocations(selector)",
+];
+
+/** The function called on everything. */
+export function trial(usage: string): string {
+  return usage.replace(/\w+(?=[,)])/g, "''");
+}

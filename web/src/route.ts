@@ -1,0 +1,49 @@
+// The whole state of a view is in the address, after the #, so it works under any proxy's path.
+
+import { Cell, useCell } from "./cell";
+
+export type Params = Partial<Record<string, string>>;
+
+export interface Route {
+  page: string;
+  params: Params;
+}
+
+function parse(): Route {
+  const [, page, query] = /^#?\/?([^?]*)\??(.*)$/s.exec(location.hash) ?? [];
+  return { page: page || "fleet", params: Object.fromEntries(new URLSearchParams(query)) };
+}
+
+export const route = new Cell(parse());
+addEventListener("hashchange", () => route.set(parse()));
+
+export function useParams(): Params {
+  return useCell(route).params;
+}
+
+/** The address of a page. The selector, the time range and the dropped files carry over unless `params` has them. */
+export function href(page: string, params: Params = {}): string {
+  const { q, from, to, files } = route.value.params;
+  const pairs = Object.entries({ files, q, from, to, ...params }).filter((pair): pair is [string, string] => !!pair[1]);
+  return `#/${page}${pairs.length > 0 ? "?" : ""}${new URLSearchParams(pairs).toString()}`;
+}
+
+/** The address of this view with some parameters changed. An empty one is removed. */
+export function changed(params: Params): string {
+  return href(route.value.page, { ...route.value.params, ...params });
+}
+
+export function go(address: string): void {
+  if (address !== location.hash) history.pushState(null, "", address);
+  route.set(parse());
+}
+
+export function update(params: Params): void {
+  go(changed(params));
+}
+
+/** As `update`, but with no step for the back button: for what changes as the user types. */
+export function amend(params: Params): void {
+  history.replaceState(null, "", changed(params));
+  route.set(parse());
+}

@@ -1,0 +1,73 @@
+// Writes and edits selectors and SQL text. Only the server judges whether a selector is valid.
+
+export interface Term {
+  /** Where its text starts and ends in the selector, without the commas. */
+  start: number;
+  end: number;
+  text: string;
+  key: string;
+  operator: string;
+  value: string;
+}
+
+const PIECE = /(?:[^,"']|"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?)*/sy;
+const PARTS = /^("(?:\\.|[^"\\])*"|[^=!~]*?)\s*(?:(=~|!~|!=|=)\s*(.*))?$/s;
+
+function unquote(text: string): string {
+  const inner = /^(["'])((?:\\.|[^\\])*?)\1?$/s.exec(text)?.[2];
+  const escapes: Partial<Record<string, string>> = { n: "\n", t: "\t" };
+  return inner?.replace(/\\([nt\\"'])/g, (_, letter: string) => escapes[letter] ?? letter) ?? text;
+}
+
+/** Every stretch between commas, even an empty or unfinished one. */
+export function terms(selector: string): Term[] {
+  const opening = /^\s*\{/.exec(selector)?.[0].length ?? 0;
+  const body = opening > 0 ? selector.replace(/\}\s*$/, "") : selector;
+  const found: Term[] = [];
+  for (let start = opening; start <= body.length; ) {
+    PIECE.lastIndex = start;
+    const piece = PIECE.exec(body)?.[0] ?? "";
+    const text = piece.trim();
+    const [, key = text, operator = "", value = ""] = PARTS.exec(text) ?? [];
+    found.push({ start, end: start + piece.length, text, key, operator, value: unquote(value) });
+    start += piece.length + 1;
+  }
+  return found;
+}
+
+export function matcher(key: string, value: string, operator = "="): string {
+  const quoted = `"${value.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
+  return key + operator + (/^[\w.:/+-]+$/.test(value) ? value : quoted);
+}
+
+function written(kept: Term[]): string {
+  return kept.flatMap((term) => term.text || []).join(", ");
+}
+
+/** What all of them select. */
+export function and(...selectors: (string | undefined)[]): string {
+  return written(selectors.flatMap((selector) => terms(selector ?? "")));
+}
+
+export function without(selector: string, ...keys: string[]): string {
+  return written(terms(selector).filter((term) => !keys.includes(term.key)));
+}
+
+/** The selector with `key` set to `value`, or with no condition on it if that is empty. */
+export function setting(selector: string, key: string, value: string): string {
+  return and(without(selector, key), value && matcher(key, value));
+}
+
+export function valueOf(selector: string, key: string): string | undefined {
+  return terms(selector).find((term) => term.key === key && term.operator === "=")?.value;
+}
+
+/** A SQL string. */
+export function literal(text: string): string {
+  return `'${text.replaceAll("'", "''")}'`;
+}
+
+/** A call of a table function. */
+export function call(name: string, ...values: (string | number | null)[]): string {
+  return `${name}(${values.map((value) => (typeof value === "string" ? literal(value) : (value ?? "NULL"))).join(", ")})`;
+}

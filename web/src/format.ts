@@ -19,7 +19,7 @@ const SPANS = [
 const SIZES = ["TiB", "GiB", "MiB", "KiB", "B"].map((name, position) => [1024 ** (4 - position), name] as const);
 
 const plain = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
-const rounded = new Intl.NumberFormat("en", { maximumSignificantDigits: 3, roundingPriority: "auto" });
+const rounded = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 type Maybe = number | null | undefined;
@@ -82,7 +82,7 @@ export function dateTime(time: string): string {
 export function ago(time: string): string {
   const past = Date.now() / 1000 - seconds(time);
   const [size, name] = SPANS.find(([size]) => Math.abs(past) >= size) ?? [1, "s"];
-  const length = `${Math.floor(Math.abs(past) / size)} ${name}`;
+  const length = `${Math.floor(Math.abs(past) / size)}\u00a0${name}`;
   return Math.abs(past) < 60 ? "just now" : past > 0 ? `${length} ago` : `in ${length}`;
 }
 

@@ -24,24 +24,27 @@ import { Reports } from "./pages/Reports";
 import { Sql } from "./pages/Sql";
 import { href, route } from "./route";
 import { ALL_TIME, DefaultFrom } from "./scope";
+import { without } from "./selector";
 import { isDark, toggleTheme } from "./theme";
 
 const RECENT = "-24h";
 
-/** One with a `parent` has no place of its own in the navigation. */
-const PAGES = new Map<string, { title: string; View: FunctionComponent; parent?: string }>([
+const OF_SAMPLES = ["type", "unit", "idle", "stack"];
+
+/** One with a `parent` has no place in the navigation. The keys in `ignores` are left behind on the way to a page. */
+const PAGES = new Map<string, { title: string; View: FunctionComponent; parent?: string; ignores?: string[] }>([
   ["fleet", { title: "Fleet", View: Fleet }],
   ["explore", { title: "Explore", View: Explore }],
-  ["compare", { title: "Compare", View: Compare }],
-  ["locks", { title: "Locks", View: Locks }],
+  ["compare", { title: "Compare", View: Compare, ignores: ["release", "file"] }],
+  ["locks", { title: "Locks", View: Locks, ignores: [...OF_SAMPLES, "file"] }],
   ["dump", { title: "Thread dump", View: Dump, parent: "locks" }],
-  ["memory", { title: "Memory", View: Memory }],
+  ["memory", { title: "Memory", View: Memory, ignores: [...OF_SAMPLES, "file", "state", "thread"] }],
   ["reports", { title: "Reports", View: Reports }],
   ["sql", { title: "SQL", View: Sql }],
 ]);
 
 function Header() {
-  const { page } = useCell(route);
+  const { page, params } = useCell(route);
   const current = PAGES.get(page)?.parent ?? page;
   const theme = useCell(isDark) ? "Light theme" : "Dark theme";
   const forget = () => {
@@ -56,8 +59,11 @@ function Header() {
       <nav aria-label="Pages">
         {[...PAGES]
           .filter(([, { parent }]) => !parent)
-          .map(([name, { title }]) => (
-            <a href={href(name, name === "fleet" ? { q: "" } : {})} aria-current={name === current ? "page" : undefined}>
+          .map(([name, { title, ignores = [] }]) => (
+            <a
+              href={href(name, { q: name === "fleet" ? "" : without(params.q ?? "", ...ignores) })}
+              aria-current={name === current ? "page" : undefined}
+            >
               {title}
             </a>
           ))}

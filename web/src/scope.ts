@@ -11,9 +11,9 @@ export const ALL_TIME = "all";
 /** Where the time range starts when the address does not say. */
 export const DefaultFrom = createContext(ALL_TIME);
 
-export function useScope(): { labels: string; from: string; to: string; selector: string } {
+export function useScope(): { labels: string; from: string; to: string; times: string; selector: string } {
   const fallback = useContext(DefaultFrom);
   const { q: labels = "", to = "", from = to ? ALL_TIME : fallback } = useParams();
-  const selector = and(labels, from === ALL_TIME ? "" : matcher("from", from), to && matcher("to", to));
-  return { labels, from, to, selector };
+  const times = and(from === ALL_TIME ? "" : matcher("from", from), to && matcher("to", to));
+  return { labels, from, to, times, selector: and(labels, times) };
 }

@@ -10,7 +10,8 @@ export interface Term {
   value: string;
 }
 
-const PIECE = /(?:[^,"']|"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?)*/sy;
+/** An apostrophe opens a quote only at the start of a key or a value. */
+const PIECE = /(?:"(?:\\.|[^"\\])*"?|(?<=(?:^|[{,=~])\s*)'(?:\\.|[^'\\])*'?|[^,])*/sy;
 const PARTS = /^("(?:\\.|[^"\\])*"|[^=!~]*?)\s*(?:(=~|!~|!=|=)\s*(.*))?$/s;
 
 function unquote(text: string): string {
@@ -24,7 +25,7 @@ export function terms(selector: string): Term[] {
   const opening = /^\s*\{/.exec(selector)?.[0].length ?? 0;
   const body = opening > 0 ? selector.replace(/\}\s*$/, "") : selector;
   const found: Term[] = [];
-  for (let start = opening; start <= body.length; ) {
+  for (let start = opening; start <= body.length;) {
     PIECE.lastIndex = start;
     const piece = PIECE.exec(body)?.[0] ?? "";
     const text = piece.trim();

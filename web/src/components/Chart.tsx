@@ -129,13 +129,19 @@ export function Chart({ plot, label, height, onSelect }: Props) {
       {
         width: element.clientWidth,
         height,
-        padding: [marks.length > 0 ? 16 : 8, 18, 0, 0],
+        padding: [marks.length > 0 ? 16 : 8, 28, 0, 0],
         legend: { show: false },
         tzDate: (time) => uPlot.tzDate(new Date(time * 1000), "Etc/UTC"),
         cursor: { y: false, points: { show: false }, drag: { x: !!onSelect, y: false, setScale: false, dist: 4 } },
         scales: { x: { range: extent(plot) }, y: { range: [0, top * 1.05 || 1] } },
         axes: [
-          { ...axis, size: 22, space: 90, grid: { show: false }, values: (_, all, _1, _2, step) => all.map((time) => tick(time, step)) },
+          {
+            ...axis,
+            size: 22,
+            space: 90,
+            grid: { show: false },
+            values: (_, all, _1, _2, step) => all.map((time) => tick(time, step)),
+          },
           {
             ...axis,
             size: 62,

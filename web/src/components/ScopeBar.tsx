@@ -6,10 +6,11 @@ import { distinct } from "../collections";
 import { refresh, useRows } from "../load";
 import { type Params, update, useParams } from "../route";
 import { ALL_TIME, useScope } from "../scope";
-import { and, call, setting, valueOf, without } from "../selector";
+import { call, setting, valueOf, without } from "../selector";
 import { Field, Select } from "./controls";
 import { SelectorInput, useLabels, valuesOf } from "./SelectorInput";
 
+const WITH_IDLE_THREADS = ["threads", "wall"];
 const CUSTOM = "custom";
 const RANGES = [
   ["-15m", "Last 15 minutes"],
@@ -36,7 +37,12 @@ export function RangePicker() {
           <Field label="To (UTC)" placeholder="now" value={to} onChange={(text) => update({ to: text })} />
         </span>
       )}
-      <Select label="Time range" value={isCustom ? CUSTOM : from} options={[...RANGES, [CUSTOM, "Custom"]]} onChange={pick} />
+      <Select
+        label="Time range"
+        value={isCustom ? CUSTOM : from}
+        options={[...RANGES, [CUSTOM, "Custom"]]}
+        onChange={pick}
+      />
       <button onClick={refresh}>Refresh</button>
     </>
   );
@@ -60,12 +66,22 @@ export function TypePicker() {
   if (value === undefined) return null;
   const options = distinct(valuesOf(known.data, "type")).map((type) => [type, type] as const);
   const pick = (type: string) => update({ zoom: "", q: setting(without(labels, "unit"), "type", type) });
-  return <Select label="Type of sample" value={value} options={options} onChange={pick} />;
+  const hidesIdle = valueOf(labels, "idle") === "false";
+  const toggleIdle = () => update({ q: setting(labels, "idle", hidesIdle ? "" : "false") });
+  return (
+    <>
+      <Select label="Type of sample" value={value} options={options} onChange={pick} />
+      {WITH_IDLE_THREADS.includes(value) && (
+        <label>
+          <input type="checkbox" checked={hidesIdle} onChange={toggleIdle} /> Hide idle threads
+        </label>
+      )}
+    </>
+  );
 }
 
 export function ScopeBar({ children }: { children?: ComponentChildren }) {
-  const { labels, selector } = useScope();
-  const times = and(selector).slice(and(labels).length);
+  const { labels, times } = useScope();
   return (
     <div class="bar">
       {!useParams().files && <ServicePicker />}

@@ -36,7 +36,8 @@ function suggest(term: Term, labels: Label[]): string[] {
     return keys.filter(has(term.key)).map((key) => `${key}=`);
   }
   const values = valuesOf(labels, term.key).filter(has(term.value));
-  const written = (value: string) => (term.operator.endsWith("~") ? value.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&") : value);
+  const written = (value: string) =>
+    term.operator.endsWith("~") ? value.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&") : value;
   return values.map((value) => matcher(term.key, written(value), term.operator)).filter((text) => text !== term.text);
 }
 

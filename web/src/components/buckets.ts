@@ -31,15 +31,13 @@ export function stacked(buckets: Bucket[], onPick?: (name: string) => void): Plo
   const names = [...grouped(buckets, (bucket) => bucket.name)]
     .map(([name, rows]) => ({ name, rows, total: sum(rows, (row) => row.value) }))
     .sort((a, b) => b.total - a.total);
-  const series = names.slice(0, COLOURS).map(
-    ({ name, rows }, position): Series => ({
-      label: name === null ? unit : name || "(none)",
-      colour: `series-${position}`,
-      kind: "bars",
-      values: values(rows),
-      onPick: name !== null && onPick ? () => onPick(name) : undefined,
-    }),
-  );
+  const series = names.slice(0, COLOURS).map(({ name, rows }, position): Series => ({
+    label: name === null ? unit : name || "(none)",
+    colour: `series-${position}`,
+    kind: "bars",
+    values: values(rows),
+    onPick: name !== null && onPick ? () => onPick(name) : undefined,
+  }));
   const rest = names.slice(COLOURS);
   if (rest.length > 0) {
     const label = `${rest.length} more`;

@@ -3,7 +3,7 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 
-import { splitName } from "../format";
+import { className, shortName } from "../format";
 
 type Option = readonly [value: string, label: string];
 
@@ -122,12 +122,12 @@ export function Badge({ word }: { word: string }) {
   return <span class={`badge ${TONES[word] ?? "plain"}`}>{word.replaceAll("_", " ")}</span>;
 }
 
-/** A function's name. Where space is short, the package gives way first. */
-export function Name({ name }: { name: string }) {
-  const [prefix, rest] = splitName(name);
+/** A function's or a class's name. Where space is short, the package gives way first. */
+export function Name({ name, isClass }: { name: string; isClass?: boolean }) {
+  const rest = isClass ? className(name) : shortName(name);
   return (
     <span class="name" title={name}>
-      <span class="package">{prefix}</span>
+      <span class="package">{name.slice(0, name.length - rest.length)}</span>
       <span>{rest}</span>
     </span>
   );

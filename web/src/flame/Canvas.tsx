@@ -49,10 +49,7 @@ export function Canvas({ focus, palette, highlight, selected, describe, onZoom }
   }, [focus, width > 0]);
   useLayoutEffect(() => {
     if (!canvas.current || width === 0) return;
-    const start = performance.now();
     paint(canvas.current, { focus, width, height, scrollTop, palette, highlight, selected, cursor });
-    performance.clearMeasures("flame");
-    performance.measure("flame", { start });
   }, [focus, width, height, scrollTop, palette, highlight, selected, cursor]);
 
   const under = ({ offsetX, offsetY }: MouseEvent) =>

@@ -5,7 +5,7 @@ import { useMemo } from "preact/hooks";
 
 import { Search, Switch } from "../components/controls";
 import { Empty, Loaded, Panel } from "../components/Panel";
-import { amountWithUnit, counted, number, percent, points, shortName, signed } from "../format";
+import { amount, amountWithUnit, counted, number, percent, points, shortName, signed } from "../format";
 import { type Loading, useAnswer, useRows } from "../load";
 import { amend, changed, update, useParams } from "../route";
 import { and, call, matcher } from "../selector";
@@ -31,6 +31,7 @@ interface Props {
   palette: (tree: Tree) => Palette;
   /** A function to pick out, such as the one under the pointer in a table. */
   spotlight: string | undefined;
+  hideNotes?: boolean;
   children?: ComponentChildren;
 }
 
@@ -59,6 +60,12 @@ export function searchPattern(text: string | undefined): RegExp | undefined {
 function useTree(sql: string | undefined): Loading<{ tree: Tree | undefined }> {
   const answer = useAnswer(sql);
   return { ...answer, data: useMemo(() => answer.data && { tree: buildTree(answer.data) }, [answer.data]) };
+}
+
+function totalOf({ root, unit }: Tree): string {
+  return root.base
+    ? `${amount(root.base.total, unit)} → ${amount(root.total, unit)}`
+    : amountWithUnit(root.total, unit);
 }
 
 function Details({ frame, tree }: { frame: Frame; tree: Tree }) {
@@ -130,7 +137,7 @@ function Pruning({ focus, nodes, isLoading }: { focus: Frame; nodes: number; isL
   );
 }
 
-export function FlamePanel({ sql, selector, palette, spotlight, children }: Props) {
+export function FlamePanel({ sql, selector, palette, spotlight, hideNotes, children }: Props) {
   const { zoom, search = "", inverted, root, fn, nodes: asked } = useParams();
   const nodes = Math.min(Math.max(Math.round(Number(asked)) || USUAL_NODES, 1), MOST_NODES);
   const options: ViewOptions = { nodes, ...(inverted && { inverted: true }), ...(root && { function: root }) };
@@ -176,9 +183,9 @@ export function FlamePanel({ sql, selector, palette, spotlight, children }: Prop
   const source = { ...whole, isLoading: whole.isLoading || part.isLoading };
   const focus = tree && follow(tree, path);
   return (
-    <Panel title="Flame graph" hint={tree && amountWithUnit(tree.root.total, tree.unit)} actions={actions} source={source}>
+    <Panel title="Flame graph" hint={whole.error ? "" : tree && totalOf(tree)} actions={actions} source={source}>
       {children}
-      <Loaded from={{ ...whole, error: whole.error ?? part.error }}>
+      <Loaded from={{ ...whole, error: whole.error ?? part.error }} hideNotes={!!hideNotes}>
         {() =>
           tree && focus && colours ? (
             <>

@@ -6,7 +6,7 @@ import { type Amounts, type Frame, share, type Tree } from "./tree";
 export type Palette = (frame: Frame) => string;
 
 const RUNTIME = /^(java|javax|jdk|sun|kotlin|scala|runtime|System|Microsoft|std|core|node)[.:/]|^\[/;
-const PACKAGE_HUES = [28, 42, 14, 95, 160, 340, 55, 275];
+const PACKAGE_HUES = [8, 44, 18, 26, 36, 352, 14, 40];
 
 function hash(text: string): number {
   let value = 2166136261;
@@ -26,8 +26,7 @@ export function byPackage(isDark: boolean): Palette {
     if (RUNTIME.test(name)) return `hsl(212 ${isDark ? 22 : 36}% ${(isDark ? 29 : 78) + shade}%)`;
     const owner = splitName(name)[0] || (/^\w+(?=::|\.)/.exec(name)?.[0] ?? name);
     const hue = PACKAGE_HUES[hash(owner) % PACKAGE_HUES.length] ?? 0;
-    const saturation = (isDark ? 52 : 82) - (hue > 60 && hue < 300 ? (isDark ? 20 : 38) : 0);
-    return `hsl(${hue + shade - 4} ${saturation}% ${(isDark ? 28 : 70) + shade}%)`;
+    return `hsl(${hue + shade - 4} ${isDark ? 58 : 88}% ${(isDark ? 28 : 70) + shade}%)`;
   };
 }
 

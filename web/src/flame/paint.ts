@@ -7,7 +7,8 @@ import { type Frame, walk } from "./tree";
 
 export const ROW_HEIGHT = 22;
 const NARROWEST = 1.5;
-const FONT = '12px ui-monospace, "SF Mono", Menlo, Consolas, "Liberation Mono", monospace';
+const NARROWEST_LABELLED = 26;
+const FONT = '12px -apple-system, "Segoe UI", Roboto, Arial, "Liberation Sans", sans-serif';
 
 export interface Scene {
   /** The frame that fills the width. */
@@ -37,8 +38,19 @@ export function frameAt(focus: Frame, across: number, depth: number): Frame | un
   const x = focus.x + across * focus.width;
   let frame: Frame | undefined = focus;
   while (frame && frame.depth > depth) frame = frame.parent;
-  while (frame && frame.depth < depth) frame = frame.children.find((child) => child.x <= x && x < child.x + child.width);
+  while (frame && frame.depth < depth)
+    frame = frame.children.find((child) => child.x <= x && x < child.x + child.width);
   return frame;
+}
+
+/** The most of a name that fits: all of it, its class and method, its method, or the start of that. */
+function label(context: CanvasRenderingContext2D, name: string, room: number): string {
+  const short = shortName(name);
+  const method = short === name ? name : short.slice(short.lastIndexOf(".") + 1);
+  const widthOf = (text: string) => context.measureText(text).width;
+  const whole = [name, short, method].find((text) => text.length < room && widthOf(text) <= room);
+  const start = short.slice(0, room);
+  return whole ?? clipped(start, Math.max(Math.floor((start.length * room) / widthOf(start)) - 1, 2));
 }
 
 export function paint(canvas: HTMLCanvasElement, scene: Scene): void {
@@ -49,7 +61,6 @@ export function paint(canvas: HTMLCanvasElement, scene: Scene): void {
   canvas.height = Math.round(height * devicePixelRatio);
   context.scale(devicePixelRatio, devicePixelRatio);
   Object.assign(context, { font: FONT, textBaseline: "middle", lineWidth: 2 });
-  const letter = context.measureText("m").width;
   const [ink, accent, tooSmall] = [themed("flame-text"), themed("accent"), themed("series-rest")];
   const scale = width / (focus.width || 1);
   const topOf = (depth: number) => depth * ROW_HEIGHT - scrollTop;
@@ -62,12 +73,10 @@ export function paint(canvas: HTMLCanvasElement, scene: Scene): void {
     context.globalAlpha = isFaded ? (highlight ? 0.25 : 0.5) : 1;
     context.fillStyle = palette(frame);
     context.fillRect(x, y, inner, ROW_HEIGHT - 1);
-    const room = Math.floor((wide - 10) / letter);
-    if (room >= 3) {
+    if (wide >= NARROWEST_LABELLED) {
       context.globalAlpha = isFaded ? 0.65 : 1;
       context.fillStyle = ink;
-      const label = frame.name.length <= room ? frame.name : clipped(shortName(frame.name), room);
-      context.fillText(label, x + 5, y + ROW_HEIGHT / 2, wide - 8);
+      context.fillText(label(context, frame.name, wide - 8), x + 4, y + ROW_HEIGHT / 2, wide - 7);
     }
     if (frame === cursor || (frame.parent && frame.name === selected)) {
       context.globalAlpha = 1;

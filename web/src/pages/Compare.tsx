@@ -15,7 +15,7 @@ import { type Column, Table } from "../components/Table";
 import { byChange, changeColour } from "../flame/colours";
 import { FlamePanel, type ViewOptions } from "../flame/FlamePanel";
 import type { Tree } from "../flame/tree";
-import { ago, amount, counted, percent, points, signed } from "../format";
+import { ago, amount, counted, percent, points, shortName, signed } from "../format";
 import { useRows } from "../load";
 import { href, update, useParams } from "../route";
 import { useScope } from "../scope";
@@ -33,6 +33,7 @@ export interface Finding {
   change_high: number;
   q_value: number;
   explanation: string;
+  related: string | null;
 }
 
 interface Summary {
@@ -92,24 +93,36 @@ function Findings({ base, head, onHover }: Sides) {
     { title: "Verdict", cell: (row) => <Badge word={row.verdict} /> },
     { title: "Function", kind: "wide", cell: (row) => <FunctionLink name={row.name} /> },
     { title: "Share", kind: "number", cell: (row) => `${percent(row.base_share)} → ${percent(row.head_share)}` },
-    { title: "Of the base's total", kind: "number", cell: (row) => <b>{signed(row.change, percent)}</b> },
+    { title: "Cost", kind: "number", cell: (row) => <b>{signed(row.change, percent)}</b> },
     {
       title: "Interval",
       cell: (row) => (
         <span title={`q = ${row.q_value.toPrecision(2)}`}>
-          <Interval finding={row} reach={reach} /> {signed(row.change_low, percent)} to {signed(row.change_high, percent)}
+          <Interval finding={row} reach={reach} /> {signed(row.change_low, percent)} to{" "}
+          {signed(row.change_high, percent)}
         </span>
       ),
     },
-    { title: "Why", kind: "prose", cell: (row) => row.explanation },
+    {
+      title: "Why",
+      kind: "prose",
+      cell: ({ explanation, related }) =>
+        related ? explanation.replace(related, () => shortName(related)) : explanation,
+    },
   ];
   return (
-    <Panel title="Findings" hint="Changes beyond the noise, largest first." source={findings}>
+    <Panel title="Findings" hint="Changes beyond the noise. Cost is as a share of the base's total." source={findings}>
       <Loaded from={{ ...summary, error: summary.error ?? findings.error }} hideNotes>
         {([only]) => only && <Verdict summary={only} />}
       </Loaded>
       {rows.length > 0 && (
-        <Table rows={rows} columns={columns} pageSize={5} isSelected={(row) => row.name === fn} onHover={(row) => onHover(row?.name)} />
+        <Table
+          rows={rows}
+          columns={columns}
+          pageSize={5}
+          isSelected={(row) => row.name === fn}
+          onHover={(row) => onHover(row?.name)}
+        />
       )}
     </Panel>
   );
@@ -144,10 +157,16 @@ function Changes({ base, head, onHover }: Sides) {
   const hint = `In ${part} ${inShares ? "share" : (changes.data?.[0]?.unit ?? "")}, noise included.`;
   return (
     <Panel title="Changes" hint={hint} source={changes}>
-      <Loaded from={changes} empty={search ? "No function matches the search." : "Neither side has samples."} hideNotes>
+      <Loaded from={changes} empty={search ? "No function matches the search." : "Neither side has samples."}>
         {(rows) => (
           <>
-            <Table rows={rows} columns={columns} pageSize={10} isSelected={(row) => row.name === fn} onHover={(row) => onHover(row?.name)} />
+            <Table
+              rows={rows}
+              columns={columns}
+              pageSize={10}
+              isSelected={(row) => row.name === fn}
+              onHover={(row) => onHover(row?.name)}
+            />
             <RankingEnd rows={rows} />
           </>
         )}
@@ -181,7 +200,8 @@ function Colouring({ canTest }: { canTest: boolean }) {
       />
       {canTest && (
         <label>
-          <input type="checkbox" checked={greyNoise} onChange={() => update({ noise: greyNoise ? "1" : "" })} /> Grey out noise
+          <input type="checkbox" checked={greyNoise} onChange={() => update({ noise: greyNoise ? "1" : "" })} /> Grey
+          out noise
         </label>
       )}
       <span class="scale hint">
@@ -209,12 +229,21 @@ function Comparison({ base, head }: { base: string; head: string }) {
   const { inverted, root, fn } = useParams();
   const { part, inShares, greyNoise } = useView();
   const dark = useCell(isDark);
-  const palette = useCallback((tree: Tree) => byChange(tree, { part, inShares }, greyNoise, dark), [part, inShares, greyNoise, dark]);
+  const palette = useCallback(
+    (tree: Tree) => byChange(tree, { part, inShares }, greyNoise, dark),
+    [part, inShares, greyNoise, dark],
+  );
   return (
     <>
       <Findings base={base} head={head} onHover={setSpotlight} />
       <div class="split">
-        <FlamePanel sql={(options) => flameSql(base, head, options)} selector={head} palette={palette} spotlight={spotlight}>
+        <FlamePanel
+          sql={(options) => flameSql(base, head, options)}
+          selector={head}
+          palette={palette}
+          spotlight={spotlight}
+          hideNotes
+        >
           <Colouring canTest={!inverted && !root} />
         </FlamePanel>
         <div class="stack">
@@ -244,7 +273,11 @@ function Suggestions({ releases }: { releases: Release[] }) {
   ];
   return (
     <Panel title="Pick two sides" hint="Choose a release, type a selector or drag over each timeline above.">
-      {releases.length > 0 ? <Table rows={releases.toReversed()} columns={columns} /> : <Empty>No service here has two releases yet.</Empty>}
+      {releases.length > 0 ? (
+        <Table rows={releases.toReversed()} columns={columns} />
+      ) : (
+        <Empty>No service here has two releases yet.</Empty>
+      )}
     </Panel>
   );
 }
@@ -258,10 +291,16 @@ export function Compare() {
   const marks = useMemo(() => releaseMarks(releases.data), [releases.data]);
 
   const all = releases.data ?? [];
-  const choices = files.length > 1 ? { key: "file", values: files } : { key: "release", values: distinct(all.map((row) => row.release)) };
+  const choices =
+    files.length > 1
+      ? { key: "file", values: files }
+      : { key: "release", values: distinct(all.map((row) => row.release)) };
   // With nothing chosen, one service's last two releases or two dropped files are what anyone would pick.
-  const isObvious = !params.base && !params.head && choices.values.length > 1 && grouped(all, (row) => row.service).size <= 1;
-  const [base = "", head = ""] = isObvious ? choices.values.slice(-2).map((value) => matcher(choices.key, value)) : [params.base, params.head];
+  const isObvious =
+    !params.base && !params.head && choices.values.length > 1 && grouped(all, (row) => row.service).size <= 1;
+  const [base = "", head = ""] = isObvious
+    ? choices.values.slice(-2).map((value) => matcher(choices.key, value))
+    : [params.base, params.head];
   const shared = { choices, whole, marks };
   return (
     <>

@@ -109,7 +109,10 @@ function Stacks({ threads }: { threads: Loading<Thread[]> }) {
               <Name name={stack.at(-1) ?? "(no frames)"} />
             </summary>
             <p class="hint">
-              {members.slice(0, NAMES_SHOWN).map((thread) => thread.name).join(", ")}
+              {members
+                .slice(0, NAMES_SHOWN)
+                .map((thread) => thread.name)
+                .join(", ")}
               {more > 0 && ` and ${number(more)} more`}
             </p>
             <pre>{stack.toReversed().join("\n") || "The dump has no frames for these."}</pre>
@@ -164,7 +167,7 @@ export function Dump() {
   };
   const page = (all: Thread[]) => {
     const { service = "", host = "", time: taken = "" } = all[0] ?? {};
-    const q = and(matcher("service", service), host && matcher("host", host), "type=threads");
+    const q = and(matcher("service", service), host && matcher("host", host), "type=threads, idle=false");
     const count = (keep: (thread: Thread) => boolean | null) => number(all.filter(keep).length);
     return (
       <div class="stack">
@@ -190,7 +193,11 @@ export function Dump() {
           ]}
         />
         {links.data?.length !== 0 && (
-          <Panel title="Wait-for graph" hint="An arrow points to the lock's holder. Pick a box to see its stack." source={links}>
+          <Panel
+            title="Wait-for graph"
+            hint="An arrow points to the lock's holder. Pick a box to see its stack."
+            source={links}
+          >
             <Loaded from={links}>{(rows) => <WaitGraph links={rows} doing={doing} />}</Loaded>
           </Panel>
         )}

@@ -3,7 +3,7 @@
 import { useCallback, useMemo, useState } from "preact/hooks";
 
 import { useCell } from "../cell";
-import { distinct } from "../collections";
+import { distinct, largest } from "../collections";
 import { type Bucket, stacked } from "../components/buckets";
 import { Chart } from "../components/Chart";
 import { Meter, Name, Select } from "../components/controls";
@@ -64,14 +64,26 @@ function Timeline({ keys }: { keys: ReturnType<typeof useKeys> }) {
           Reset range
         </a>
       )}
-      <Select label="Break down" value={split} options={[["", "No breakdown"], ...keys]} onChange={(key) => update({ split: key })} />
+      <Select
+        label="Break down"
+        value={split}
+        options={[["", "No breakdown"], ...keys]}
+        onChange={(key) => update({ split: key })}
+      />
     </>
   );
   const hint = first && `${span(plot.width)} a bar, in UTC. Drag to narrow.`;
   return (
     <Panel title="Timeline" hint={hint} actions={actions} source={buckets}>
       <Loaded from={buckets} empty="No samples in this range." hideNotes>
-        {() => <Chart plot={plot} label="Samples over time" height={116} onSelect={(from, end) => update({ from, to: end })} />}
+        {() => (
+          <Chart
+            plot={plot}
+            label="Samples over time"
+            height={116}
+            onSelect={(from, end) => update({ from, to: end })}
+          />
+        )}
       </Loaded>
     </Panel>
   );
@@ -85,12 +97,14 @@ function Plateaus({ keys, onHover }: { keys: ReturnType<typeof useKeys>; onHover
   const order = sort === "total" ? "total DESC, self DESC" : "self DESC, total DESC";
   const plateaus = useRows<Plateau>(rankingSql(call("top", selector, by), isOfFrames ? search : "", order));
 
+  const mostOf = (part: "self" | "total") => largest(plateaus.data ?? [], (row) => row[part]);
+  const most = { self: mostOf("self"), total: mostOf("total") };
   const figure = (part: "self" | "total", title: string): Column<Plateau> => ({
     title,
     kind: "number",
     sortKey: part,
     cell: (row) => (
-      <Meter share={row[`${part}_share`]}>
+      <Meter share={row[part] / (most[part] || 1)}>
         <span class="hint">{amount(row[part], row.unit)}</span> {percent(row[`${part}_share`])}
       </Meter>
     ),
@@ -104,7 +118,9 @@ function Plateaus({ keys, onHover }: { keys: ReturnType<typeof useKeys>; onHover
     figure("self", "Self"),
     ...(isOfFrames ? [figure("total", "Total")] : []),
   ];
-  const actions = <Select label="Group by" value={by} options={[...OF_FRAMES, ...keys]} onChange={(key) => update({ by: key })} />;
+  const actions = (
+    <Select label="Group by" value={by} options={[...OF_FRAMES, ...keys]} onChange={(key) => update({ by: key })} />
+  );
   return (
     <Panel title="Plateaus" actions={actions} source={plateaus}>
       <Loaded from={plateaus} empty={search ? "No function matches the search." : "Nothing to rank."} hideNotes>

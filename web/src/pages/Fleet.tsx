@@ -35,6 +35,7 @@ interface Blockage {
   deadlocked: number;
   waiting: number;
   lock_class: string | null;
+  classes: number;
 }
 
 /** Fewer threads than this waiting in one dump is ordinary. */
@@ -112,7 +113,7 @@ function Plateau({ service }: { service: string }) {
 interface FindingsProps {
   service: string;
   release: Release | undefined;
-  blockages: Loading<(Blockage & { classes: number })[]>;
+  blockages: Loading<Blockage[]>;
   processes: Loading<Process[]>;
   releases: Loading<unknown>;
 }
@@ -148,10 +149,14 @@ function Findings({ service, release, blockages, processes, releases }: Findings
       const text = `${shortName(name)}, ${percent(base_share)} → ${percent(head_share)}`;
       return release && item("regression", comparisonOf(release), text);
     }),
-    ...few(ours(processes), ({ process, host, verdict, slope_bytes_per_s: slope, seconds_to_limit: left }) => {
+    ...few(ours(processes), ({ process, host, verdict, urgency, slope_bytes_per_s: slope, seconds_to_limit: left }) => {
       const address = href("memory", { q, process });
       if (verdict !== "leak") return item("memory_limit", address, `${host || process} is near its limit`);
-      return item("leak", address, `${rate(slope)} on ${host || process}${left === null ? "" : `, full in ${span(left)}`}`);
+      return item(
+        "leak",
+        address,
+        `${urgency === "page" ? "Urgent: " : ""}${rate(slope)} on ${host || process}${left === null ? "" : `, full in ${span(left)}`}`,
+      );
     }),
   ];
   return (
@@ -165,7 +170,7 @@ function Findings({ service, release, blockages, processes, releases }: Findings
 function Services({ services }: { services: Service[] }) {
   const { labels, selector } = useScope();
   const releases = useReleases(selector);
-  const blockages = useRows<Blockage & { classes: number }>(blockagesSql(selector));
+  const blockages = useRows<Blockage>(blockagesSql(selector));
   const processes = useRows<Process>(`SELECT * FROM ${call("memory", selector)} WHERE urgency IS NOT NULL`);
   const byService = grouped(releases.data ?? [], (release) => release.service);
   const current = (service: string) => byService.get(service)?.at(-1);
@@ -192,7 +197,9 @@ function Services({ services }: { services: Service[] }) {
         if (!release) return <Pending from={[releases]} none="–" />;
         return (
           <>
-            <div class="clip">{release.previous ? <a href={comparisonOf(release)}>{release.release}</a> : release.release}</div>
+            <div class="clip">
+              {release.previous ? <a href={comparisonOf(release)}>{release.release}</a> : release.release}
+            </div>
             <div class="hint">first seen {ago(release.first_seen)}</div>
           </>
         );

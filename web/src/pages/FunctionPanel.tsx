@@ -37,7 +37,11 @@ function Neighbours({ title, from, empty }: { title: string; from: Loading<Neigh
             pageSize={6}
             columns={[
               { title, kind: "wide", cell: name },
-              { title: "Of its total", kind: "number", cell: (row) => <Meter share={row.share}>{percent(row.share)}</Meter> },
+              {
+                title: "Of its total",
+                kind: "number",
+                cell: (row) => <Meter share={row.share}>{percent(row.share)}</Meter>,
+              },
             ]}
           />
         )}

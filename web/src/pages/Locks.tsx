@@ -75,7 +75,14 @@ function Sites({ sites }: { sites: Loading<Site[]> }) {
   const waited: Column<Site> = { title: "Time waited", kind: "number", cell: (row) => span(row.wait_seconds) };
   const columns: Column<Site>[] = [
     { title: "Holder took it in", kind: "wide", cell: (row) => site(row.holder_site) },
-    { title: "Lock", cell: (row) => <div class="code clip" title={row.lock_class}>{className(row.lock_class) || "–"}</div> },
+    {
+      title: "Lock",
+      cell: (row) => (
+        <div class="code clip" title={row.lock_class}>
+          {className(row.lock_class) || "–"}
+        </div>
+      ),
+    },
     { title: "Most waiters wait in", kind: "wide", cell: (row) => site(row.waiter_site) },
     {
       title: "Waits",
@@ -138,10 +145,14 @@ function Dumps({ dumps }: { dumps: Loading<DumpRow[]> }) {
       ),
     },
   ];
-  const hint = dumps.data?.length === MOST_DUMPS ? `The worst ${MOST_DUMPS}.` : "Worst first. Open one for its wait-for graph.";
+  const hint =
+    dumps.data?.length === MOST_DUMPS ? `The worst ${MOST_DUMPS}.` : "Worst first. Open one for its wait-for graph.";
   return (
     <Panel title="Dumps" hint={hint} source={dumps}>
-      <Loaded from={dumps} empty="No thread dumps here. Drop one on this page, such as the output of jcmd PID Thread.print.">
+      <Loaded
+        from={dumps}
+        empty="No thread dumps here. Drop one on this page, such as the output of jcmd PID Thread.print."
+      >
         {(rows) => <Table rows={rows} columns={columns} pageSize={10} />}
       </Loaded>
     </Panel>
@@ -152,9 +163,22 @@ function Followed({ kind }: { kind: "stuck" | "hot" }) {
   const { labels, selector } = useScope();
   const threads = useRows<FollowedThread>(`SELECT * FROM ${call(`${kind}_threads`, selector)} LIMIT 200`);
   const stacks = ({ service, host, thread }: FollowedThread) =>
-    href("explore", { q: and(setting(setting(without(labels, "type"), "service", service), "host", host), "type=threads", matcher("thread", thread)) });
+    href("explore", {
+      q: and(
+        setting(setting(without(labels, "type"), "service", service), "host", host),
+        "type=threads",
+        matcher("thread", thread),
+      ),
+    });
   const columns: Column<FollowedThread>[] = [
-    { title: "Thread", cell: (row) => <a class="clip" href={stacks(row)}>{row.thread || "(unnamed)"}</a> },
+    {
+      title: "Thread",
+      cell: (row) => (
+        <a class="clip" href={stacks(row)}>
+          {row.thread || "(unnamed)"}
+        </a>
+      ),
+    },
     { title: "Host", cell: (row) => <div class="clip">{row.host || "–"}</div> },
     { title: "In", kind: "wide", cell: (row) => <Name name={row.site ?? "–"} /> },
     kind === "stuck"
@@ -186,13 +210,15 @@ export function Locks() {
       <ScopeBar />
       {worst && deadlocks.length > 0 && (
         <Callout tone="bad" title={`Deadlock in ${distinct(deadlocks.map((dump) => dump.service)).join(", ")}`}>
-          It shows in {counted(deadlocks.length, "dump")}, with up to {counted(worst.deadlocked, "thread")} stuck for good.{" "}
-          <a href={dumpAddress(worst)}>See the cycle</a>
+          It shows in {counted(deadlocks.length, "dump")}, with up to {counted(worst.deadlocked, "thread")} stuck for
+          good. <a href={dumpAddress(worst)}>See the cycle</a>
         </Callout>
       )}
       <Sites sites={sites} />
       {!!worst?.waiting && <WaitsOverTime title="Waits in dumps" sql={dumpWaitsSql(worst)} where={selector} />}
-      {sites.data?.some((site) => site.dumps === 0) && <WaitsOverTime title="Waits in profiles" sql={`SELECT * FROM ${profiled}`} />}
+      {sites.data?.some((site) => site.dumps === 0) && (
+        <WaitsOverTime title="Waits in profiles" sql={`SELECT * FROM ${profiled}`} />
+      )}
       <div class="halves">
         <Dumps dumps={dumps} />
         {worst && (

@@ -12,7 +12,7 @@ import { bytes, number, percent, rate, seconds, signed, span } from "../format";
 import { useRows } from "../load";
 import { changed, href, update, useParams } from "../route";
 import { useScope } from "../scope";
-import { and, call, literal, setting } from "../selector";
+import { call, literal, setting } from "../selector";
 
 type Measured =
   | `${"floor" | "limit" | "large_object" | "pinned_object" | "footprint" | "outside_heap" | "largest_heap"}_bytes`
@@ -98,11 +98,22 @@ function gain(value: number | null, show: (size: number) => string): string {
 
 function floorPlot(floors: Floor[]): Plot {
   const values = (pick: (floor: Floor) => number | null) => floors.map(pick);
-  const scopes = (used: boolean) => distinct(floors.filter((floor) => floor.used === used).map((floor) => floor.scope)).join(", ");
+  const scopes = (used: boolean) =>
+    distinct(floors.filter((floor) => floor.used === used).map((floor) => floor.scope)).join(", ");
   const series: Series[] = [
-    { label: `Other floors (${scopes(false)})`, colour: "series-rest", kind: "points", values: values((floor) => (floor.used ? null : floor.bytes)) },
+    {
+      label: `Other floors (${scopes(false)})`,
+      colour: "series-rest",
+      kind: "points",
+      values: values((floor) => (floor.used ? null : floor.bytes)),
+    },
     { label: "Trend", colour: "series-1", kind: "dashes", values: values((floor) => floor.trend_bytes) },
-    { label: `Floors used (${scopes(true)})`, colour: "series-0", kind: "points", values: values((floor) => (floor.used ? floor.bytes : null)) },
+    {
+      label: `Floors used (${scopes(true)})`,
+      colour: "series-0",
+      kind: "points",
+      values: values((floor) => (floor.used ? floor.bytes : null)),
+    },
   ];
   return {
     times: floors.map((floor) => seconds(floor.time)),
@@ -124,9 +135,26 @@ function Detail({ process }: { process: Process }) {
     return value ? [[label, show(value)]] : [];
   });
   const columns: Column<HeapClass>[] = [
-    { title: "Class", kind: "wide", cell: (row) => (row.application ? <b><Name name={row.class} /></b> : <Name name={row.class} />) },
+    {
+      title: "Class",
+      kind: "wide",
+      cell: (row) =>
+        row.application ? (
+          <b>
+            <Name name={row.class} isClass />
+          </b>
+        ) : (
+          <Name name={row.class} isClass />
+        ),
+    },
     { title: "Size", kind: "number", cell: (row) => bytes(row.bytes) },
-    { title: "Gained", kind: "number", cell: (row) => <span title={`${gain(row.instances_gained, number)} instances`}>{gain(row.bytes_gained, bytes)}</span> },
+    {
+      title: "Gained",
+      kind: "number",
+      cell: (row) => (
+        <span title={`${gain(row.instances_gained, number)} instances`}>{gain(row.bytes_gained, bytes)}</span>
+      ),
+    },
   ];
   const tone = process.urgency === "page" ? "bad" : process.urgency ? "warn" : "plain";
   return (
@@ -142,8 +170,19 @@ function Detail({ process }: { process: Process }) {
           </Loaded>
         </Panel>
         <Panel title="Classes" hint="The application's own are in bold." source={classes}>
-          <Loaded from={classes} empty="No histograms. Send two, minutes apart, from jcmd PID GC.class_histogram or dotnet-gcdump report." hideNotes>
-            {(rows) => <Table rows={rows} columns={columns} pageSize={8} isSelected={(row) => row.class === process.growing_class} />}
+          <Loaded
+            from={classes}
+            empty="No histograms. Send two, minutes apart, from jcmd PID GC.class_histogram or dotnet-gcdump report."
+            hideNotes
+          >
+            {(rows) => (
+              <Table
+                rows={rows}
+                columns={columns}
+                pageSize={8}
+                isSelected={(row) => row.class === process.growing_class}
+              />
+            )}
           </Loaded>
         </Panel>
       </div>
@@ -156,7 +195,10 @@ function Allocations({ service }: { service: string | undefined }) {
   const source = call("allocations", service ? setting(selector, "service", service) : selector);
   const allocations = useRows<Allocation>(`SELECT * FROM ${source} LIMIT 100`);
   const site = (row: Allocation) => {
-    const [q, fn] = [and(setting(setting(labels, "service", row.service), "type", "alloc")), row.app_frame ?? row.stack.at(-1)];
+    const [q, fn] = [
+      setting(setting(labels, "service", row.service), "type", "alloc"),
+      row.app_frame ?? row.stack.at(-1),
+    ];
     return (
       <a class="plain" href={href("explore", { q, fn })}>
         <Name name={fn ?? "–"} />
@@ -171,7 +213,11 @@ function Allocations({ service }: { service: string | undefined }) {
   ];
   return (
     <Panel title="Allocation" hint="These show where objects are born, not which survive." source={allocations}>
-      <Loaded from={allocations} empty="No allocation profile. Record JFR with settings=profile, or asprof -e alloc." hideNotes>
+      <Loaded
+        from={allocations}
+        empty="No allocation profile. Record JFR with settings=profile, or asprof -e alloc."
+        hideNotes
+      >
         {(rows) => <Table rows={rows} columns={columns} pageSize={8} />}
       </Loaded>
     </Panel>
@@ -179,7 +225,9 @@ function Allocations({ service }: { service: string | undefined }) {
 }
 
 function ByRelease() {
-  const rates = useRows<ReleaseRate>(`SELECT * FROM ${call("memory_releases", useScope().selector)} WHERE previous IS NOT NULL`);
+  const rates = useRows<ReleaseRate>(
+    `SELECT * FROM ${call("memory_releases", useScope().selector)} WHERE previous IS NOT NULL`,
+  );
   const columns: Column<ReleaseRate>[] = [
     { title: "Release", kind: "wide", cell: (row) => `${row.service} ${row.previous} → ${row.release}` },
     { title: "Before", kind: "number", cell: (row) => rate(row.previous_alloc_bytes_per_s) },
@@ -209,19 +257,37 @@ export function Memory() {
     { title: "Slope", kind: "number", cell: (row) => gain(row.slope_bytes_per_s, rate) },
     { title: "Allocation", kind: "number", cell: (row) => rate(row.alloc_bytes_per_s) },
     { title: "Full in", kind: "number", cell: (row) => span(row.seconds_to_limit) },
-    { title: "Growing class", kind: "wide", cell: (row) => <Name name={row.growing_class ?? "–"} /> },
+    { title: "Growing class", kind: "wide", cell: (row) => <Name name={row.growing_class ?? "–"} isClass /> },
   ];
   const sizes = (
     <>
-      <Field label="Container limit" placeholder="Container limit, as 2GiB" value={limit} onChange={(text) => update({ limit: text })} />
-      <Field label="Footprint" placeholder="Footprint, as 1.5GiB" value={footprint} onChange={(text) => update({ footprint: text })} />
+      <Field
+        label="Container limit"
+        placeholder="Container limit, as 2GiB"
+        value={limit}
+        onChange={(text) => update({ limit: text })}
+      />
+      <Field
+        label="Footprint"
+        placeholder="Footprint, as 1.5GiB"
+        value={footprint}
+        onChange={(text) => update({ footprint: text })}
+      />
     </>
   );
   return (
     <>
       <ScopeBar />
-      <Panel title="Processes" hint="A rising floor is a ticket. Nearness to the limit is a page." actions={sizes} source={processes}>
-        <Loaded from={processes} empty="No GC logs or runtime counters here. Drop a log written with -Xlog:gc*, or the output of dotnet-counters.">
+      <Panel
+        title="Processes"
+        hint="A rising floor is a ticket. Nearness to the limit is a page."
+        actions={sizes}
+        source={processes}
+      >
+        <Loaded
+          from={processes}
+          empty="No GC logs or runtime counters here. Drop a log written with -Xlog:gc*, or the output of dotnet-counters."
+        >
           {(rows) => <Table rows={rows} columns={columns} pageSize={8} isSelected={(row) => row === picked} />}
         </Loaded>
       </Panel>

@@ -2,7 +2,7 @@
 
 import { useState } from "preact/hooks";
 
-import { download, messageOf, request, token } from "../api";
+import { download, messageOf, request } from "../api";
 import { Badge } from "../components/controls";
 import { Loaded, Panel } from "../components/Panel";
 import { type Column, Table } from "../components/Table";
@@ -44,7 +44,10 @@ function Schedules() {
   const { schedule } = useParams();
   const schedules = useJson<Schedule[]>("schedules");
   const columns: Column<Schedule>[] = [
-    { title: "Name", cell: ({ name }) => <a href={changed({ schedule: name === schedule ? "" : name, id: "" })}>{name}</a> },
+    {
+      title: "Name",
+      cell: ({ name }) => <a href={changed({ schedule: name === schedule ? "" : name, id: "" })}>{name}</a>,
+    },
     { title: "Runs", cell: (row) => row.trigger },
     { title: "Selector", kind: "wide", cell: (row) => <span class="code">{row.selector || "everything"}</span> },
     { title: "Next run (UTC)", cell: (row) => (row.next_run ? dateTime(row.next_run) : "–") },
@@ -78,27 +81,33 @@ function Run({ report }: { report: Report }) {
   const [error, setError] = useState<string>();
   const path = `reports/${encodeURIComponent(report.id)}`;
   const save = (format: string) =>
-    void download(request(`${path}?format=${format}`), `${report.id}.${format}`).catch((cause: unknown) => setError(messageOf(cause)));
+    void download(request(`${path}?format=${format}`), `${report.id}.${format}`).catch((cause: unknown) =>
+      setError(messageOf(cause)),
+    );
   return (
     <Panel title="Report" hint={`${report.title}, ${dateTime(report.time)} UTC`}>
       <p>
         <Badge word={report.verdict} /> <b>{report.headline}</b>
       </p>
       <div class="bar">
-        {/* A link cannot carry a token. */}
-        {!token.value && (
-          <a class="button primary" href={`api/v1/${path}`} target="_blank" rel="noopener">
-            Open the full report
-          </a>
-        )}
+        <a class="button primary" href={`api/v1/${path}`} target="_blank" rel="noopener">
+          Open the full report
+        </a>
         <button onClick={() => save("html")}>Download HTML</button>
         <button onClick={() => save("md")}>Markdown</button>
         <button onClick={() => save("json")}>JSON</button>
       </div>
-      {error && <p class="worse" role="alert">{error}</p>}
+      {error && (
+        <p class="worse" role="alert">
+          {error}
+        </p>
+      )}
       <h3>{counted(report.findings.length, "finding")}</h3>
       {report.findings.map(({ kind, service, text, is_new }) => (
-        <a class="finding plain" href={href(PAGE_OF[kind] ?? "explore", { q: service && matcher("service", service), files: "" })}>
+        <a
+          class="finding plain"
+          href={href(PAGE_OF[kind] ?? "explore", { q: service && matcher("service", service), files: "" })}
+        >
           <Badge word={kind} />
           <span>
             <b>{service}</b> {text} {is_new && <Badge word="new" />}
@@ -124,7 +133,14 @@ export function Reports() {
   const reports = useJson<Report[]>(`reports?${query.toString()}`);
   const picked = id ? reports.data?.find((report) => report.id === id) : reports.data?.[0];
   const columns: Column<Report>[] = [
-    { title: "Time (UTC)", cell: (row) => <a href={changed({ id: row.id })} title={ago(row.time)}>{dateTime(row.time)}</a> },
+    {
+      title: "Time (UTC)",
+      cell: (row) => (
+        <a href={changed({ id: row.id })} title={ago(row.time)}>
+          {dateTime(row.time)}
+        </a>
+      ),
+    },
     { title: "Schedule", cell: (row) => <div class="clip">{row.schedule}</div> },
     { title: "Verdict", cell: (row) => <Badge word={row.verdict} /> },
     { title: "Headline", kind: "wide", cell: (row) => <span title={row.headline}>{row.headline}</span> },
@@ -134,8 +150,15 @@ export function Reports() {
     <>
       <Schedules />
       <div class={picked ? "halves" : undefined}>
-        <Panel title="Past runs" hint={isMissing ? `The run ${id} is not among the last ${MOST_RUNS}.` : schedule} source={reports}>
-          <Loaded from={reports} empty="No report has run yet. For one now, run: tepui report --server URL -o report.html">
+        <Panel
+          title="Past runs"
+          hint={isMissing ? `The run ${id} is not among the last ${MOST_RUNS}.` : schedule}
+          source={reports}
+        >
+          <Loaded
+            from={reports}
+            empty="No report has run yet. For one now, run: tepui report --server URL -o report.html"
+          >
             {(rows) => <Table rows={rows} columns={columns} isSelected={(row) => row === picked} />}
           </Loaded>
         </Panel>

@@ -31,7 +31,10 @@ async function columnsOfFunction(name: string): Promise<string[]> {
 function Value({ value }: { value: unknown }) {
   if (value === null) return <span class="hint">NULL</span>;
   const text = typeof value === "string" ? value : JSON.stringify(value);
-  const shown = typeof value === "number" && !Number.isInteger(value) ? Number(value.toPrecision(8)) : text;
+  const shown =
+    typeof value === "number" && !Number.isInteger(value)
+      ? Number(value.toPrecision(Math.abs(value) < 1 ? 6 : 15))
+      : text;
   return (
     <div class="value" title={text}>
       {shown}
@@ -129,9 +132,18 @@ export function Sql() {
             />
             <span class="hint">Ctrl+Enter runs. Ctrl+Space completes.</span>
           </div>
-          {error && <p class="worse" role="alert">{error}</p>}
+          {error && (
+            <p class="worse" role="alert">
+              {error}
+            </p>
+          )}
         </section>
-        <Panel title="Result" hint={answer.data && counted(answer.data.rows.length, "row")} actions={csv} source={{ ...answer, query: undefined }}>
+        <Panel
+          title="Result"
+          hint={answer.data && counted(answer.data.rows.length, "row")}
+          actions={csv}
+          source={{ ...answer, query: undefined }}
+        >
           <Loaded from={answer}>{(data) => <Result answer={data} />}</Loaded>
         </Panel>
       </div>

@@ -51,15 +51,27 @@ function Node({ box, margin, doing }: { box: Box; margin: number; doing: (link: 
   const { threads } = useParams();
   const [x, y] = corner(box, margin);
   const [link] = box.links;
-  const ids = box.links.flatMap((each) => each.thread_id ?? []).slice(0, 200).join(",");
+  const ids = box.links
+    .flatMap((each) => each.thread_id ?? [])
+    .slice(0, 200)
+    .join(",");
   const many = box.links.length > 1;
-  const title = link ? (many ? counted(box.links.length, "thread") : (link.thread ?? "An unnamed thread")) : "No visible holder";
+  const title = link
+    ? many
+      ? counted(box.links.length, "thread")
+      : (link.thread ?? "An unnamed thread")
+    : "No visible holder";
   const waits = link?.waiter_site ? `waits in ${shortName(link.waiter_site)}` : "waits";
   const detail = link ? (box.waitsFor ? waits : doing(link)) : "The dump does not say who has it";
   const tone = box.isOnCycle ? "cycle" : link?.deadlocked ? "behind" : box.waitsFor ? "" : "holder";
   const shape = (
     <g class={`box ${tone} ${ids && ids === threads ? "picked" : ""}`} transform={`translate(${x} ${y})`}>
-      <title>{box.links.slice(0, 20).map((each) => each.thread).join(", ")}</title>
+      <title>
+        {box.links
+          .slice(0, 20)
+          .map((each) => each.thread)
+          .join(", ")}
+      </title>
       <rect width={WIDTH} height={HEIGHT} rx={7} />
       <text class="title" x={12} y={22}>
         {clipped(title, box.isOnCycle ? 22 : 32)}
@@ -87,7 +99,10 @@ export function WaitGraph({ links, doing }: { links: Link[]; doing: (link: Link)
     <>
       <div class="waits">
         <svg width={width} height={height} role="group" aria-label="Threads and the locks that they wait for">
-          {boxes.map((box) => box.waitsFor && boxes.includes(box.waitsFor) && <Arrow from={box} to={box.waitsFor} margin={margin} />)}
+          {boxes.map(
+            (box) =>
+              box.waitsFor && boxes.includes(box.waitsFor) && <Arrow from={box} to={box.waitsFor} margin={margin} />,
+          )}
           {boxes.map((box) => (
             <Node box={box} margin={margin} doing={doing} />
           ))}

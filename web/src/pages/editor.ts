@@ -1,7 +1,14 @@
 // The SQL editor, which is loaded on its own. In a shadow root CodeMirror needs no inline style sheet, which
 // the content security policy forbids.
 
-import { acceptCompletion, autocompletion, closeBrackets, type CompletionSource, ifNotIn, snippetCompletion } from "@codemirror/autocomplete";
+import {
+  acceptCompletion,
+  autocompletion,
+  closeBrackets,
+  type CompletionSource,
+  ifNotIn,
+  snippetCompletion,
+} from "@codemirror/autocomplete";
 import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
 import { keywordCompletionSource, SQLDialect } from "@codemirror/lang-sql";
 import { bracketMatching, HighlightStyle, syntaxHighlighting } from "@codemirror/language";
@@ -59,7 +66,9 @@ function fromSchema(schema: () => Schema): CompletionSource {
     const options = [
       ...[...known].map((label) => ({ label, type: "property", detail: "column", boost: 2 })),
       ...tables.map((label) => ({ label, type: "class", detail: "table", boost: 1 })),
-      ...functions.map((usage) => snippetCompletion(template(usage), { label: nameOf(usage), type: "function", detail: usage })),
+      ...functions.map((usage) =>
+        snippetCompletion(template(usage), { label: nameOf(usage), type: "function", detail: usage }),
+      ),
     ];
     return { from: word?.from ?? context.pos, options, validFor: /^\w*$/ };
   };

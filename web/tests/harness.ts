@@ -1,0 +1,217 @@
+// Real servers from the built binary, and pages in a real Chromium that fail on any error or breach of policy.
+
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { basename, delimiter, join } from "node:path";
+
+import { type Browser, type BrowserContextOptions, chromium, type Locator, type Page } from "playwright-core";
+
+const PATIENCE = 90_000;
+const LAPTOP = { width: 1366, height: 768 };
+
+export interface Server {
+  url: string;
+  stop: () => Promise<void>;
+}
+
+/** Runs `tepui` until its output matches `ready`, whose first group is the address. */
+async function start(words: (folder: string) => string[], ready: RegExp): Promise<Server> {
+  const folder = mkdtempSync(join(tmpdir(), "tepui-web-"));
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(TEPUI|AWS)_/.test(name)));
+  const child = spawn(process.env.TEPUI_TEST_BINARY ?? "../target/debug/tepui", words(folder), { env });
+  const kill = () => child.kill();
+  process.once("exit", kill);
+  let output = "";
+  const url = await new Promise<string>((resolve, reject) => {
+    child.stderr.on("data", (text: Buffer) => (output += text.toString()));
+    child.stdout.on("data", (text: Buffer) => {
+      const address = ready.exec((output += text.toString()))?.[1];
+      if (address) resolve(address);
+    });
+    child.on("error", reject).on("exit", () => reject(new Error(`tepui ended early: ${output}`)));
+  });
+  const stop = async () => {
+    if (child.exitCode === null && child.signalCode === null && kill()) await once(child, "exit");
+    process.off("exit", kill);
+    rmSync(folder, { recursive: true, force: true });
+  };
+  return { url, stop };
+}
+
+export function startDemo(): Promise<Server> {
+  return start(() => ["demo", "--keep-serving"], /Explore it all at (\S+) /);
+}
+
+/** A server with an empty store. */
+export function startServer(options: string[] = [], config = ""): Promise<Server> {
+  const words = (folder: string) => {
+    writeFileSync(join(folder, "tepui.toml"), config);
+    const places = ["--store", join(folder, "store"), "--config", join(folder, "tepui.toml")];
+    return ["serve", "--listen", "127.0.0.1:0", ...places, ...options];
+  };
+  return start(words, /listening on (\S+)\n/);
+}
+
+export async function sql(server: Server, text: string): Promise<Record<string, unknown>[]> {
+  const response = await fetch(`${server.url}/api/v1/sql`, { method: "POST", body: JSON.stringify({ sql: text }) });
+  assert.ok(response.ok, await response.clone().text());
+  return (await response.json()) as Record<string, unknown>[];
+}
+
+/** Retries `check` until it stops throwing. */
+export async function eventually(check: () => Promise<void>): Promise<void> {
+  for (const end = Date.now() + PATIENCE; Date.now() < end; await new Promise((wake) => setTimeout(wake, 100))) {
+    if (
+      await check().then(
+        () => true,
+        () => false,
+      )
+    )
+      return;
+  }
+  await check();
+}
+
+/** Returns once the file can be queried. */
+export async function ingest(server: Server, params: Record<string, string>, body: string): Promise<void> {
+  const count = async () => Number((await sql(server, "SELECT count(*) AS n FROM profiles"))[0]?.n);
+  const before = await count();
+  const address = `${server.url}/api/v1/ingest?${new URLSearchParams(params).toString()}`;
+  const response = await fetch(address, { method: "POST", body });
+  assert.ok(response.ok, await response.text());
+  await eventually(async () => assert.ok((await count()) > before));
+}
+
+export function launch(): Promise<Browser> {
+  const folders = process.env.PATH?.split(delimiter) ?? [];
+  const names = ["chromium", "chromium-browser", "google-chrome"];
+  const executablePath = names.flatMap((name) => folders.map((folder) => join(folder, name))).find(existsSync);
+  assert.ok(executablePath, "chromium is not on the PATH");
+  return chromium.launch({ executablePath, args: ["--disable-gpu"] });
+}
+
+/** Runs `steps` on a new page at `route`. It fails if the page throws, opens a dialog or breaks its policy. */
+export async function visit(
+  browser: Browser,
+  server: Server,
+  route: string,
+  steps: (page: Page, faults: string[]) => Promise<void>,
+  options: BrowserContextOptions = {},
+): Promise<void> {
+  const context = await browser.newContext({ viewport: LAPTOP, timezoneId: "UTC", ...options });
+  const faults: string[] = [];
+  try {
+    context.setDefaultTimeout(PATIENCE);
+    if (process.env.TEPUI_TEST_FRESH_BUNDLE) {
+      await context.route(/\/(\w+\.(js|css|svg))?$/, async (asked) => {
+        const path = join("dist", basename(new URL(asked.request().url()).pathname) || "index.html");
+        const { "content-security-policy": policy = "" } = (await asked.fetch()).headers();
+        await asked.fulfill({ path, headers: { "content-security-policy": policy } });
+      });
+    }
+    const page = await context.newPage();
+    page.on("pageerror", (error) => faults.push(error.stack ?? error.message));
+    page.on("dialog", (dialog) => {
+      faults.push(`a dialog said ${dialog.message()}`);
+      void dialog.dismiss();
+    });
+    page.on("console", (message) => {
+      const isRefusedRequest = message.text().startsWith("Failed to load resource");
+      if (message.type() === "error" && !isRefusedRequest) faults.push(message.text());
+    });
+    await page.goto(`${server.url}/#/${route}`);
+    await steps(page, faults);
+  } finally {
+    await context.close();
+    assert.deepEqual(faults, []);
+  }
+}
+
+export function address(page: string, params: Record<string, string>): string {
+  return `${page}?${new URLSearchParams(params).toString()}`;
+}
+
+export function param(page: Page, name: string): string | null {
+  return new URLSearchParams(page.url().split("?")[1]).get(name);
+}
+
+export function panel(page: Page, title: string): Locator {
+  return page.getByRole("region", { name: title, exact: true });
+}
+
+export async function shows(place: Locator, text: string | RegExp): Promise<void> {
+  await place
+    .filter({ hasText: text })
+    .first()
+    .waitFor()
+    .catch(async () => assert.fail(`${String(text)} is not in: ${(await place.allTextContents()).join("\n")}`));
+}
+
+/** Waits until nothing has been loading for several frames. */
+export async function settled(page: Page): Promise<void> {
+  await eventually(async () => {
+    for (let frame = 0; frame < 4; frame++) {
+      await page.evaluate(() => new Promise(requestAnimationFrame));
+      assert.equal(await page.locator('main:empty, [aria-busy="true"]').count(), 0);
+    }
+  });
+}
+
+/** Drags over a chart, between two fractions of its width. */
+export async function drag(page: Page, chart: Locator, from: number, to: number): Promise<void> {
+  await settled(page);
+  const box = await chart.locator(".u-over").boundingBox();
+  assert.ok(box);
+  await page.mouse.move(box.x + box.width * from, box.y + 20);
+  await page.mouse.down();
+  await page.mouse.move(box.x + box.width * to, box.y + 20, { steps: 3 });
+  await page.mouse.up();
+}
+
+/** A point of the flame graph: `across` is a fraction of its width. */
+export async function onFlame(
+  page: Page,
+  across: number,
+  depth: number,
+): Promise<{ position: { x: number; y: number } }> {
+  await settled(page);
+  const box = await flame(page).boundingBox();
+  assert.ok(box);
+  return { position: { x: box.width * across, y: depth * 22 + 11 } };
+}
+
+export function flame(page: Page): Locator {
+  return page.getByRole("application");
+}
+
+export async function drop(page: Page, files: Record<string, string>): Promise<void> {
+  await settled(page);
+  const dataTransfer = await page.evaluateHandle((texts) => {
+    const transfer = new DataTransfer();
+    for (const [name, text] of Object.entries(texts)) transfer.items.add(new File([text], name));
+    return transfer;
+  }, files);
+  await page.dispatchEvent("main", "dragover", { dataTransfer });
+  await page.getByText("Drop to analyse").waitFor();
+  await page.dispatchEvent("main", "drop", { dataTransfer });
+}
+
+export async function downloaded(page: Page, button: string): Promise<string> {
+  const [download] = await Promise.all([
+    page.waitForEvent("download"),
+    page.getByRole("button", { name: button }).click(),
+  ]);
+  return readFileSync(await download.path(), "utf8");
+}
+
+/** Folded stacks whose tree has `fanOut` children at each of `levels` levels, with uneven weights. */
+export function bushyProfile(fanOut: number, levels: number): string {
+  const line = (leaf: number) => {
+    const digits = leaf.toString(fanOut).padStart(levels, "0").split("");
+    return `${digits.map((digit, level) => `app.Level${level}.call${digit}`).join(";")} ${1 + ((leaf * 7919) % 13)}\n`;
+  };
+  return Array.from({ length: fanOut ** levels }, (_, leaf) => line(leaf)).join("");
+}

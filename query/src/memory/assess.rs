@@ -232,10 +232,11 @@ fn page(run: &Run, judgement: &Judgement, container: Container) -> Option<String
     {
         return Some(format!("The process is near its container's limit: {}.", of(footprint, limit)));
     }
-    // Only the lowest recent floor shows what cannot be freed. A JVM would have grown a heap this full if it could.
-    let recent =
-        run.thorough.iter().filter_map(|scope| scope.floors.last()).filter(|floor| floor.seconds >= 0.8 * run.seconds);
-    if let Some((floor, limit)) = recent.map(|floor| floor.bytes).reduce(f64::min).zip(judge::limit(run))
+    // Only the lowest recent floor shows what cannot be freed.
+    let latest = run.thorough.iter().filter_map(|floors| Some((floors.scope, floors.floors.last()?)));
+    let recent = latest.filter(|(_, floor)| floor.seconds >= 0.8 * run.seconds);
+    if let Some((scope, &Floor { bytes: floor, .. })) = recent.min_by(|(_, a), (_, b)| a.bytes.total_cmp(&b.bytes))
+        && let Some(limit) = judge::ceiling(run, scope)
         && floor >= NEAR_LIMIT * limit
     {
         return Some(format!("The heap is nearly full after collection: {}.", of(floor, limit)));

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use tepui_schemas::Timestamp;
+use tepui_schemas::{OTHER, Timestamp};
 
 /// Histograms are dated by their files, so copies made this close together say nothing by their times.
 const TIE_MICROS: i64 = 2_000_000;
@@ -72,14 +72,16 @@ pub(super) fn growth(histograms: &[&Histogram], is_application: impl Fn(&str) ->
         let ups = life.windows(2).filter(|pair| pair[1].of(class).1 > pair[0].of(class).1).count();
         let (instances_gained, bytes_gained) = (instances - first.of(class).0, bytes - first.of(class).1);
         // SOS lists free space as a class.
-        (bytes_gained > 0.0 && ups * 3 >= (life.len() - 1) * 2 && class != "Free").then(|| Growth {
-            class: class.clone(),
-            is_application: !is_built_in(class) && is_application(class),
-            instances,
-            bytes,
-            instances_gained,
-            bytes_gained,
-        })
+        (bytes_gained > 0.0 && ups * 3 >= (life.len() - 1) * 2 && !["Free", OTHER].contains(&class.as_str())).then(
+            || Growth {
+                class: class.clone(),
+                is_application: !is_built_in(class) && is_application(class),
+                instances,
+                bytes,
+                instances_gained,
+                bytes_gained,
+            },
+        )
     });
     let mut grown: Vec<Growth> = grown.collect();
     grown.sort_by(|a, b| b.bytes_gained.total_cmp(&a.bytes_gained));

@@ -93,12 +93,18 @@ pub(super) fn limit(run: &Run) -> Option<f64> {
     run.limit_bytes.or(run.peak_committed_bytes.filter(|_| run.clr.is_none())).filter(|bytes| *bytes > 0.0)
 }
 
+/// The limit that floors of `scope` are held against. A JVM that could grow its heap would not leave it nearly full
+/// after a full collection. After any other it may.
+pub(super) fn ceiling(run: &Run, scope: &str) -> Option<f64> {
+    limit(run).filter(|_| run.limit_bytes.is_some() || scope == "full")
+}
+
 pub(super) fn judge(run: &Run) -> Judgement {
     let thorough = best_floors(run);
     let is_thorough = thorough.is_some();
     let used = thorough.unwrap_or_else(|| thinned(&run.partial));
     let enough = run.seconds >= SHORTEST_SECONDS && (is_thorough || used.floors.len() >= FEWEST_PARTIAL_FLOORS);
-    let below_ceiling = if is_thorough { before_ceiling(&used.floors, limit(run)) } else { &used.floors };
+    let below_ceiling = if is_thorough { before_ceiling(&used.floors, ceiling(run, used.scope)) } else { &used.floors };
     let Some((shape, line)) = trend::shape(below_ceiling).filter(|_| enough) else {
         return too_little(run, used);
     };
@@ -156,9 +162,10 @@ fn flat(run: &Run, used: &Floors, is_thorough: bool) -> (Verdict, String) {
         );
     }
     match run.alloc_bytes_per_s {
-        Some(rate) if rate >= HEAVY_BYTES_PER_S && rate * HEAVY_TURNOVER_SECONDS >= level => {
-            (Verdict::Churn, format!("{flat} while {}/s is allocated. Nothing is retained.", bytes(rate)))
-        }
+        Some(rate) if rate >= HEAVY_BYTES_PER_S && rate * HEAVY_TURNOVER_SECONDS >= level => (
+            Verdict::Churn,
+            format!("{flat} while {}/s is allocated. The cost is allocation, not retention.", bytes(rate)),
+        ),
         _ => (Verdict::Steady, format!("{flat}.")),
     }
 }

@@ -95,6 +95,16 @@ fn a_leak_that_has_filled_the_heap_is_not_a_warm_up() {
 }
 
 #[test]
+fn a_heap_that_may_still_grow_is_full_only_after_a_full_collection() {
+    let urgency = |scope| {
+        let mut collections = log(0, 20, scope, |_| 3000.0);
+        collections.iter_mut().for_each(|collection| collection.event.limit_bytes = None);
+        only(collections).urgency()
+    };
+    assert_eq!((urgency("cycle"), urgency("full")), (None, Some("page")));
+}
+
+#[test]
 fn restarts_do_not_hide_a_leak_or_halve_its_rate() {
     let leak = |start, count| log(start, count, "full", |uptime| 500.0 + 0.1 * uptime);
     let found = only([leak(0, 50), leak(2100, 50), leak(4200, 2)].concat());

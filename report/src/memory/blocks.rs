@@ -9,7 +9,7 @@ use super::plot::Plot;
 use crate::rows::{Format, Rows, markdown, markup, visible};
 
 /// The width at which the terminal's paragraphs wrap.
-const LINE_WIDTH: usize = 100;
+const LINE_WIDTH: usize = 92;
 
 pub(super) enum Block {
     Heading(String),
@@ -75,7 +75,10 @@ fn wrapped(text: &str) -> String {
     for word in text.split(' ') {
         match lines.last_mut() {
             Some(line) if line.is_empty() => line.push_str(word),
-            Some(line) if line.len() + word.len() < LINE_WIDTH => line.extend([" ", word]),
+            // A number keeps its unit.
+            Some(line) if line.len() + word.len() < LINE_WIDTH || line.ends_with(|c: char| c.is_ascii_digit()) => {
+                line.extend([" ", word]);
+            }
             _ => lines.push(word.into()),
         }
     }

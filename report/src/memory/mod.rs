@@ -18,6 +18,7 @@ use crate::rows::{Row, Rows};
 /// Processes that get a plot and their evidence: the most urgent.
 const DETAILED: usize = 5;
 const STACKS: usize = 10;
+const SMALLEST_SHARE: f64 = 0.001;
 const BIRTH_NOT_SURVIVAL: &str = "These show where objects are born, not which of them survive. Samples are weighted by \
     the bytes they stand for, and a rate is that share of one typical process's allocation.";
 
@@ -81,8 +82,10 @@ impl Section {
         };
         let mut section = Self { processes: verdicts, ..Self::default() };
         let (sized, selector) = (sizes.arguments(selector), literal(selector));
-        section.allocations =
-            rows(format!("SELECT * FROM allocations({selector}) ORDER BY bytes DESC LIMIT {STACKS}")).await?;
+        section.allocations = rows(format!(
+            "SELECT * FROM allocations({selector}) WHERE share >= {SMALLEST_SHARE} ORDER BY bytes DESC LIMIT {STACKS}"
+        ))
+        .await?;
 
         let names: Vec<String> = section.detailed().filter_map(|row| row.text("process")).map(literal).collect();
         let detailed = format!("WHERE process IN ({})", names.join(", "));

@@ -43,6 +43,12 @@ fn round_step(least: f64, unit: f64) -> f64 {
     [1.0, 2.0, 2.5, 5.0].into_iter().map(|factor| factor * power).find(|step| *step >= least).unwrap_or(10.0 * power)
 }
 
+/// The least of 1, 1.25 and 1.5 times a power of two that is at least `least`.
+fn round_bytes(least: f64) -> f64 {
+    let power = least.log2().floor().exp2();
+    [1.0, 1.25, 1.5].into_iter().map(|factor| factor * power).find(|step| *step >= least).unwrap_or(2.0 * power)
+}
+
 impl Plot {
     /// `process` is a row of `memory`, and `floors` are its rows of `memory_floors`.
     pub(super) fn new<'a>(process: Row, floors: impl Iterator<Item = Row<'a>>) -> Option<Self> {
@@ -62,7 +68,7 @@ impl Plot {
             points,
             limit,
             seconds,
-            top: 4.0 * round_step(least_step, 1024_f64.powf(least_step.log(1024.0).floor())),
+            top: 4.0 * round_bytes(least_step),
         })
     }
 

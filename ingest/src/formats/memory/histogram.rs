@@ -1,4 +1,5 @@
-//! Class histograms of the JVM and the CLR, anywhere in a file. Each is one profile.
+//! Class histograms of the JVM and the CLR, anywhere in a file. Each is one profile. If its rows fall short of the
+//! total that it states, as when it was cut to the largest classes, one more row holds the rest.
 //!
 //! ```text
 //!  num     #instances         #bytes  class name (module)          jmap -histo, jcmd GC.class_histogram
@@ -11,7 +12,9 @@
 //!           28,605         5  System.Byte[] (Bytes > 10K)  [System.Private.CoreLib.dll]
 //! ```
 
-use tepui_schemas::{HeapClass, Profile};
+use std::borrow::Cow;
+
+use tepui_schemas::{HeapClass, OTHER, Profile};
 
 use crate::error::{Fault, Result};
 use crate::formats::{Format, LineReader, Shape};
@@ -43,9 +46,45 @@ struct Table {
     last_line: u64,
 }
 
+/// What a histogram says that it holds in all.
+#[derive(Default)]
+struct Total {
+    instances: Option<i64>,
+    bytes: Option<i64>,
+}
+
+impl Total {
+    /// `Total 30779 4701812779`, `Total 428516 objects` or `Total 210,617 objects, 19,610,140 bytes`
+    fn below_table(text: &str) -> Self {
+        let mut numbers = text.split([' ', '\t']).filter_map(count);
+        Self { instances: numbers.next(), bytes: numbers.next() }
+    }
+
+    /// Reads what the tools print above a table, and says whether the line was that.
+    fn above_table(&mut self, text: &str) -> bool {
+        if let Some(number) = text.strip_suffix("GC Heap bytes") {
+            self.bytes = count(number.trim());
+        } else if let Some(number) = text.strip_suffix("GC Heap objects") {
+            self.instances = count(number.trim());
+        } else {
+            let is_pid = text.strip_suffix(':').is_some_and(|pid| pid.parse::<u32>().is_ok());
+            return is_pid || text == "Statistics:" || text.ends_with("dumpheap -stat");
+        }
+        true
+    }
+
+    fn rest(&self, classes: &[HeapClass]) -> Option<HeapClass> {
+        let less = |total: i64, of: fn(&HeapClass) -> i64| classes.iter().map(of).fold(total, i64::saturating_sub);
+        let instances = Some(less(self.instances?, |class| class.instances)).filter(|rest| *rest > 0)?;
+        let bytes = self.bytes.map_or(0, |total| less(total, |class| class.bytes).max(0));
+        Some(HeapClass { class: OTHER.into(), instances, bytes, ..HeapClass::default() })
+    }
+}
+
 #[derive(Default)]
 struct HistogramReader {
     table: Option<Table>,
+    total: Total,
     emitted: u64,
 }
 
@@ -68,18 +107,19 @@ pub(super) fn starts_a_table(text: &str) -> bool {
 
 impl LineReader for HistogramReader {
     fn take(&mut self, line: &Line, sink: &mut Sink) -> Result<bool> {
-        let text = line.text;
+        let text = &*with_plain_spaces(line.text);
         let is_stale = self.table.as_ref().is_some_and(|table| line.number - table.last_line > MAX_STRAY_LINES);
         let starts = starts_a_table(text);
         let only_header_so_far = self.table.as_ref().is_some_and(|table| table.classes.is_empty());
-        if is_stale || (starts && !only_header_so_far) {
+        let introduces = text.ends_with("GC Heap bytes");
+        if self.table.is_some() && (is_stale || introduces || (starts && !only_header_so_far)) {
             self.finish(sink)?;
         }
         if starts {
             let (layout, source) = (header(text).unwrap_or(Layout::Jvm), Fingerprint::default());
             self.table = Some(Table { layout, classes: Vec::new(), held_bytes: 0, source, last_line: line.number });
         }
-        let Some(table) = &mut self.table else { return Ok(is_introduction(text)) };
+        let Some(table) = &mut self.table else { return Ok(self.total.above_table(text)) };
         let row = match table.layout {
             Layout::Jvm => jvm_row(text).map(|(_, class)| class),
             Layout::Sos => sos_row(text),
@@ -97,6 +137,7 @@ impl LineReader for HistogramReader {
         }
         let text = undecorated(text);
         if text.starts_with("Total") {
+            self.total = Total::below_table(text);
             self.finish(sink)?;
             return Ok(true);
         }
@@ -104,7 +145,9 @@ impl LineReader for HistogramReader {
     }
 
     fn finish(&mut self, sink: &mut Sink) -> Result {
+        let total = std::mem::take(&mut self.total);
         let Some(mut table) = self.table.take().filter(|table| !table.classes.is_empty()) else { return Ok(()) };
+        table.classes.extend(total.rest(&table.classes));
         self.emitted += 1;
         let source = match self.emitted {
             1 => sink.name().to_owned(),
@@ -121,14 +164,15 @@ impl LineReader for HistogramReader {
     }
 }
 
-/// What the tools print above a table. `jcmd` gives the process's id and a colon.
-fn is_introduction(text: &str) -> bool {
-    let is_pid = text.strip_suffix(':').is_some_and(|pid| !pid.is_empty() && pid.bytes().all(|b| b.is_ascii_digit()));
-    is_pid
-        || text == "Statistics:"
-        || text.ends_with("dumpheap -stat")
-        || text.ends_with("  GC Heap bytes")
-        || text.ends_with("  GC Heap objects")
+/// A table copied from a web page has no-break spaces. One between two digits groups them, and stays.
+fn with_plain_spaces(text: &str) -> Cow<'_, str> {
+    const NO_BREAK: char = '\u{a0}';
+    if !text.contains(NO_BREAK) {
+        return text.into();
+    }
+    let is_digit = |letter: char| letter.is_ascii_digit();
+    let groups = |at: usize| text[..at].ends_with(is_digit) && text[at + NO_BREAK.len_utf8()..].starts_with(is_digit);
+    text.char_indices().map(|(at, letter)| if letter == NO_BREAK && !groups(at) { ' ' } else { letter }).collect()
 }
 
 /// Without the `[0.5s][trace][gc,classhisto] GC(3)` that a unified log puts in front.
@@ -242,9 +286,21 @@ Total         30779     4701812779
     }
 
     #[test]
+    fn a_table_copied_from_a_web_page_reads_the_same() {
+        assert_eq!(tables(&JCMD.replace(' ', "\u{a0}")), tables(JCMD));
+    }
+
+    #[test]
     fn an_odd_row_is_counted_and_costs_nothing_else() {
         let (profiles, outcome) = read(JCMD.replace("558", "5x8"));
-        assert_eq!((profiles[0].heap_classes.len(), outcome.skipped_lines), (3, 1));
+        assert_eq!((profiles[0].heap_classes.len(), outcome.skipped_lines), (4, 1));
+    }
+
+    #[test]
+    fn rows_that_were_cut_out_are_one_row_so_that_sums_match_the_total() {
+        assert_eq!(tables("   1:  5  80  [I\n...\nTotal  7  100\n"), [["int[] 5 80", "__other__ 2 20"]]);
+        let report = "  100  GC Heap bytes\n  7  GC Heap objects\n\n  Object Bytes  Count  Type\n  16  5  A  [a.dll]\n";
+        assert_eq!(tables(&report.repeat(2)), [["A 5 80", "__other__ 2 20"]; 2]);
     }
 
     #[test]

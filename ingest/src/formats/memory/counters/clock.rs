@@ -29,8 +29,10 @@ pub(super) enum Stamp {
 impl Stamp {
     /// The stamp, and the order of day and month if it shows that.
     pub(super) fn parse(text: &str) -> Option<(Self, Option<Order>)> {
-        // JSON once printed local time as `2020-01-05 10:00:00Z`. Only the form with a `T` has a true zone.
-        if let Some(time) = DateTime::parse_from_rfc3339(text).ok().filter(|_| text.contains('T')) {
+        // JSON once printed local time as `2020-01-05 10:00:00Z`. That `Z` is no zone.
+        if let Some(time) =
+            DateTime::parse_from_rfc3339(text).ok().filter(|_| text.contains('T') || !text.ends_with('Z'))
+        {
             return Some((Self::Zoned(time.into()), None));
         }
         let fields: Vec<&str> = text.split(|c: char| !c.is_ascii_digit()).filter(|f| !f.is_empty()).take(6).collect();
@@ -47,6 +49,7 @@ impl Stamp {
             let year = match i32::try_from(number(year)?).ok()? {
                 short @ 0..100 => 2000 + short,
                 thai @ 2500..2700 => thai - BUDDHIST_ERA,
+                10_000.. => return None,
                 year => year,
             };
             Some(NaiveDate::from_ymd_opt(year, number(month)?, number(day)?)?.and_time(time))
@@ -121,6 +124,7 @@ mod tests {
             "2025-02-01 오후 4:28:09",
             "2025/2/1 下午 04:28:09",
             "2025-02-01 16:28:09Z",
+            "2025-02-01 21:58:09+05:30",
             "2025-02-01T17:28:09.0000000+01:00",
         ] {
             let (stamp, order) = Stamp::parse(text).unwrap();

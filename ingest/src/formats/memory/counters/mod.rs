@@ -8,6 +8,7 @@
 //! ```
 
 mod clock;
+mod table;
 
 use chrono::Utc;
 use foldhash::HashMap;
@@ -16,6 +17,7 @@ use tepui_schemas::{CounterReading, Profile};
 use twox_hash::XxHash3_64;
 
 use self::clock::{Order, Stamp};
+use self::table::Layout;
 use super::{ROWS_PER_PROFILE, event_id};
 use crate::error::{Fault, Place, Result};
 use crate::formats::{Format, Shape};
@@ -32,28 +34,22 @@ pub(super) const JSON: Format = Format { name: NAME, shape: Shape::Text { recogn
 const MAX_PENDING_BYTES: usize = 64 << 20;
 const MAX_COUNTERS_REMEMBERED: usize = 1 << 16;
 
-/// The separator of a header line. A spreadsheet may have changed it.
-fn separator(line: &str) -> Option<u8> {
-    let (_, rest) = line.split_once("Timestamp").filter(|_| line.contains("Counter Name"))?;
-    rest.bytes().find(|byte| b",;\t|".contains(byte))
-}
-
 fn is_csv(head: &str) -> bool {
-    head.lines().take(20).any(|line| separator(line).is_some())
+    head.lines().take(20).any(|line| Layout::of_header(line).is_some())
 }
 
 fn read_csv(text: &mut Text, sink: &mut Sink) -> Result {
     let mut readings = Readings::default();
     let mut current = None;
     while let Some(line) = text.next_line(sink)? {
-        if let Some(found) = separator(line.text) {
+        if let Some(found) = Layout::of_header(line.text) {
             current = Some(found);
             continue;
         }
         // The timestamp that starts some locales' rows can look like a logger's prefix.
-        let added = match current.and_then(|separator| csv_row(&[line.prefix, line.text].concat(), separator)) {
+        let added = match current.as_ref().and_then(|layout| layout.row(&[line.prefix, line.text].concat())) {
             Some(row) => readings.add(row, sink)?,
-            None => line.text.bytes().all(|byte| Some(byte) == current),
+            None => current.as_ref().map_or(line.text.is_empty(), |layout| layout.is_empty_row(line.text)),
         };
         if !added {
             sink.skip(line.place());
@@ -72,27 +68,8 @@ struct Row {
     value: f64,
 }
 
-/// The tool quotes nothing, so a comma in a name or a decimal comma makes extra fields. The type is the landmark.
-fn csv_row(line: &str, separator: u8) -> Option<Row> {
-    let fields: Vec<String> = if line.contains('"') {
-        let mut reader = csv::ReaderBuilder::new().has_headers(false).delimiter(separator).from_reader(line.as_bytes());
-        reader.records().next()?.ok()?.iter().map(|field| field.trim().into()).collect()
-    } else {
-        line.split(char::from(separator)).map(str::to_owned).collect()
-    };
-    let kind = fields.iter().rposition(|field| matches!(field.trim(), "Metric" | "Rate")).filter(|&kind| kind > 2)?;
-    let digits: Vec<&str> = fields[kind + 1..].iter().map(|field| field.trim()).filter(|f| !f.is_empty()).collect();
-    Some(Row {
-        timestamp: fields[0].trim().into(),
-        provider: fields[1].trim().into(),
-        name: fields[2..kind].join(&char::from(separator).to_string()).trim().into(),
-        tags: None,
-        value: digits.join(".").replace(',', ".").parse().ok()?,
-    })
-}
-
 fn is_json(head: &str) -> bool {
-    head.trim_start().starts_with('{') && head.contains("\"TargetProcess\"") && head.contains("\"Events\"")
+    head.contains("\"TargetProcess\"") && head.contains("\"Events\"")
 }
 
 /// Reads one event at a time, because the list has no end until the tool stops, and `NaN` is written bare.
@@ -207,7 +184,7 @@ impl Readings {
 
     fn finish(mut self, sink: &mut Sink) -> Result {
         if self.rows == 0 {
-            let cause = "no row has a timestamp, provider, counter name, counter type and value, in that order";
+            let cause = "no reading has a timestamp and a value that can be read";
             return Err(Fault::malformed(Place::Line(2), cause));
         }
         self.flush(sink)

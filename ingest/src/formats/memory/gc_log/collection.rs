@@ -108,11 +108,16 @@ const KINDS: [&str; 12] = [
     "unload classes",
 ];
 
+/// Real causes are a few words, and one can be copied into thousands of events.
+pub(super) fn shortened(cause: &str) -> String {
+    cause.chars().take(120).collect()
+}
+
 /// `Allocation Failure` from `Pause Young (Normal) (Allocation Failure)`.
 pub(super) fn cause(title: &str) -> Option<String> {
     let is_cause = |group: &&str| {
         group.starts_with(|letter: char| letter.is_ascii_alphabetic())
             && !KINDS.iter().any(|kind| group.starts_with(kind))
     };
-    figures::groups(title).find(is_cause).map(str::to_owned)
+    figures::groups(title).find(is_cause).map(shortened)
 }

@@ -27,6 +27,8 @@ const NAME: &str = "gc-log";
 pub(super) const FORMAT: Format =
     Format { name: NAME, shape: Shape::Embedded { reader: || Box::<GcLogReader>::default() } };
 
+/// Far above any line of a GC log. It bounds the events that one line can hold.
+const MAX_LINE_BYTES: usize = 64 << 10;
 /// Events that wait for a later line to name their collector.
 const MAX_UNNAMED: usize = 1_024;
 
@@ -65,7 +67,7 @@ impl LineReader for GcLogReader {
 
 impl GcLogReader {
     fn read(&mut self, text: &str) -> bool {
-        if text.starts_with(['\t', '"']) || histogram::starts_a_table(text) {
+        if text.len() > MAX_LINE_BYTES || text.starts_with(['\t', '"']) || histogram::starts_a_table(text) {
             return false;
         }
         if self.unified.line(text, self.started, &mut self.log) || self.early_shenandoah(text) {

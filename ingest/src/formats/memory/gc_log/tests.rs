@@ -138,6 +138,12 @@ fn zgc_can_end_higher_than_it_began_and_a_minor_can_run_inside_a_major() {
 }
 
 #[test]
+fn zgc_percentages_give_the_limit_once_they_are_large_enough() {
+    let text = "[1s] GC(0) Garbage Collection (Warmup) 10M(8%)->4M(3%)\n[2s] GC(1) Garbage Collection (Proactive) 96M(75%)->4M(3%)";
+    assert_eq!(events(text).iter().map(|event| event.limit_bytes).collect::<Vec<_>>(), [None, Some(128 << 20)]);
+}
+
+#[test]
 fn only_the_last_cleanup_ends_a_shenandoah_cycle() {
     let text = "\
 [1.0s][info][gc] Trigger: Explicit GC request (System.gc())

@@ -249,6 +249,7 @@ impl Unified {
             return;
         };
         let cycle = self.zgc_cycles.remove(&gc_id).unwrap_or_default();
+        log.limit_bytes = log.limit_bytes.or_else(|| zgc_limit(change, &text[change.start..]));
         let minor = title.starts_with("Minor");
         let mut collection = Collection::new(stamp, if minor { "young" } else { "cycle" });
         collection.set_heap(change);
@@ -276,11 +277,18 @@ impl Unified {
     }
 }
 
+/// The maximum heap, to within 1%, from the `104M(81%)` that starts `figures`. A small percentage is too coarse.
+fn zgc_limit(change: Change, figures: &str) -> Option<i64> {
+    let (percent, _) =
+        figures::leading_decimal(figures.split_once('(')?.1).filter(|(_, unit)| unit.starts_with('%'))?;
+    (percent >= 50.0).then(|| (change.before as f64 * 100.0 / percent) as i64)
+}
+
 /// `System.gc()` from `Explicit GC request (System.gc())`; the words before any figure from the others.
 fn trigger_cause(reason: &str) -> String {
     let requested = figures::groups(reason).next().filter(|_| reason.contains("request"));
     let words = || reason.split(|letter: char| letter == '(' || letter.is_ascii_digit()).next().unwrap_or_default();
-    requested.unwrap_or_else(words).trim().to_owned()
+    collection::shortened(requested.unwrap_or_else(words).trim())
 }
 
 /// The text before `GC(7) `, the number, and the text after.

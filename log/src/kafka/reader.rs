@@ -3,6 +3,7 @@
 //! Two consumers share the work. The member belongs to the group and never fetches. The fetcher is
 //! outside the group and reads only what it is told to, so no rebalance can move its position.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 use tepui_schemas::Timestamp;
@@ -21,6 +22,7 @@ use crate::{Entry, Event, LogId, Positions, Reader, Result, blocking, lock};
 
 const POLL_BYTES: usize = 4 << 20;
 const POLL_ENTRIES: usize = 4_096;
+const POLL_EVENTS: usize = 100_000;
 /// How soon a recreated topic is noticed. Records read meanwhile are read again, and count once by id.
 const IDENTITY_INTERVAL: Duration = Duration::from_secs(2);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -29,10 +31,13 @@ struct Context {
     trouble: Trouble,
     /// The latest assignment, until it is announced.
     assignment: Mutex<Option<Vec<i32>>>,
+    /// Events that ended in a callback. A poll returns nothing for those, as it does for an empty queue.
+    served: AtomicU64,
 }
 
 impl ClientContext for Context {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.served.fetch_add(1, Ordering::Relaxed);
         self.trouble.log(level, facility, message);
     }
 
@@ -53,6 +58,11 @@ impl ConsumerContext for Context {
             tracing::warn!("could not acknowledge a rebalance: {error}");
         }
         *lock(&self.assignment) = Some(partitions);
+        self.served.fetch_add(1, Ordering::Relaxed);
+    }
+
+    fn commit_callback(&self, _: KafkaResult<()>, _: &TopicPartitionList) {
+        self.served.fetch_add(1, Ordering::Relaxed);
     }
 }
 
@@ -69,7 +79,7 @@ struct Session {
 }
 
 fn consumer(topic: &Topic) -> Result<BaseConsumer<Context>> {
-    let context = Context { trouble: topic.trouble.clone(), assignment: Mutex::default() };
+    let context = Context { trouble: topic.trouble.clone(), assignment: Mutex::default(), served: AtomicU64::new(0) };
     topic.config.consumer().create_with_context(context).map_err(creation_error)
 }
 
@@ -83,9 +93,7 @@ impl Session {
     }
 
     fn poll(&mut self, wait: Duration) -> Result<Event> {
-        if let Some(Err(error)) = self.member.poll(Duration::ZERO) {
-            self.tolerate(error)?;
-        }
+        self.serve_member()?;
         let assignment = lock(&self.member.context().assignment).take();
         if let Some(partitions) = assignment {
             self.partitions = partitions;
@@ -103,12 +111,30 @@ impl Session {
         self.fetch(wait).map(Event::Entries)
     }
 
-    /// librdkafka recovers by itself from all but fatal errors.
-    fn tolerate(&self, error: KafkaError) -> Result<()> {
+    /// Empties the member's queue. An outage fills it with messages, and a revocation that waited behind them
+    /// would leave this reader out of the group, competing with the partitions' new owner.
+    fn serve_member(&self) -> Result<()> {
+        let served = || self.member.context().served.load(Ordering::Relaxed);
+        let mut has_warned = false;
+        for _ in 0..POLL_EVENTS {
+            let before = served();
+            match self.member.poll(Duration::ZERO) {
+                Some(Err(error)) => self.tolerate(error, &mut has_warned)?,
+                None if served() == before => break,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// librdkafka recovers by itself from all but fatal errors. One warning stands for a run of them.
+    fn tolerate(&self, error: KafkaError, has_warned: &mut bool) -> Result<()> {
         if matches!(error, KafkaError::MessageConsumptionFatal(_)) {
             return Err(self.topic.unavailable(error));
         }
-        tracing::warn!("{}", self.topic.unavailable(error));
+        if !std::mem::replace(has_warned, true) {
+            tracing::warn!("{}", self.topic.unavailable(error));
+        }
         Ok(())
     }
 
@@ -142,9 +168,15 @@ impl Session {
 
     fn fetch(&mut self, mut wait: Duration) -> Result<Vec<Entry>> {
         let (mut entries, mut bytes) = (Vec::new(), 0);
-        while bytes < POLL_BYTES && entries.len() < POLL_ENTRIES {
+        let (served, mut has_warned) = (&self.fetcher.context().served, false);
+        for _ in 0..POLL_EVENTS {
+            if bytes >= POLL_BYTES || entries.len() >= POLL_ENTRIES || self.out_of_range {
+                break;
+            }
+            let before = served.load(Ordering::Relaxed);
             match self.fetcher.poll(std::mem::take(&mut wait)) {
-                None => break,
+                None if served.load(Ordering::Relaxed) == before => break,
+                None => {}
                 Some(Ok(message)) => {
                     let (partition, offset) = (message.partition(), message.offset());
                     let Some(next) = self.positions.get_mut(&partition).filter(|next| **next <= offset) else {
@@ -161,9 +193,8 @@ impl Session {
                     use RDKafkaErrorCode::{AutoOffsetReset, OffsetOutOfRange};
                     match error.rdkafka_error_code() {
                         Some(AutoOffsetReset | OffsetOutOfRange) => self.out_of_range = true,
-                        _ => self.tolerate(error)?,
+                        _ => self.tolerate(error, &mut has_warned)?,
                     }
-                    break;
                 }
             }
         }

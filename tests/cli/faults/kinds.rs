@@ -12,7 +12,7 @@ use tepui_store::{Proposal, Store};
 use tokio::runtime::Runtime;
 
 use super::broker::TOPIC;
-use super::node::{SIGABRT, Variables, read, tepui};
+use super::node::{Node, SIGABRT, Variables, read, tepui};
 use super::rig::{KAFKA_OPTIONS, Rig, Role, TOTALS, totals_of};
 use crate::support::eventually;
 
@@ -289,9 +289,12 @@ fn ingest_through(rig: &mut Rig, reason: &str, mend: impl FnOnce(&Rig)) {
 }
 
 fn broker_restart(rig: &mut Rig) {
-    rig.load.await_acknowledgements(2);
+    await_assignment_of(rig, rig.broker().partitions());
     rig.broker().kill();
     rig.load.await_refusal(503);
+    // One that misses the end of its session would later compete with its partitions' new owner.
+    let holds_none = |node: &Node| node.metric(ASSIGNED) == 0;
+    eventually(|| rig.nodes[1..=2].iter().all(holds_none).then_some(()).ok_or("an aggregator kept its partitions"));
     ingest_through(rig, "the log is unavailable", |rig| rig.broker().start());
     await_assignment_of(rig, rig.broker().partitions());
 }

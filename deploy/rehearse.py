@@ -159,7 +159,9 @@ class Rehearsal:
     def exercise(self) -> set[str]:
         """Returns the names of the metrics that the processes expose."""
 
-        def expect(want: str, process: Process, port: int, path: str, token: str = "", body: bytes | None = None) -> None:
+        def expect(
+            want: str, process: Process, port: int, path: str, token: str = "", body: bytes | None = None
+        ) -> None:
             self.wait_for(want, lambda: self.call(process, port, path, token, body))
 
         for process, port in self.ports:
@@ -168,7 +170,9 @@ class Rehearsal:
             expect("HTTP Error 401", process, port, "/metrics")
         ingests = [(process, port) for process, port in self.ports if process.has("ingest")]
         for process, port in ingests:
-            expect('"profiles":1', process, port, f"/api/v1/ingest?host={port}&time=now", "for-ingest", b"main;work 7\n")
+            expect(
+                '"profiles":1', process, port, f"/api/v1/ingest?host={port}&time=now", "for-ingest", b"main;work 7\n"
+            )
         sql = json.dumps({"sql": "SELECT CAST(total AS BIGINT) AS total FROM top('') WHERE name = 'work'"}).encode()
         queries = [(process, port) for process, port in self.ports if process.has("query")]
         if not (ingests and queries):

@@ -112,7 +112,9 @@ def measure(binary: str, broker: str, data: Path, hosts: int, minutes: int) -> d
 
     def run(key: str, *arguments: str) -> str:
         with tempfile.TemporaryFile("w+") as said:
-            figures[key] = cost_of(subprocess.Popen([binary, *arguments], env=store, stdout=said, stderr=said, text=True))
+            figures[key] = cost_of(
+                subprocess.Popen([binary, *arguments], env=store, stdout=said, stderr=said, text=True)
+            )
             said.seek(0)
             return said.read()
 

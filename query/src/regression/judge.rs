@@ -187,8 +187,8 @@ fn notes(context: &Context, knows_traffic: bool) -> Vec<String> {
     notes.push(if is_blind { format!("Too little data. {sight}") } else { sight });
     if let Some(ratio) = context.load_ratio.filter(|ratio| !knows_traffic && (ratio - 1.0).abs() >= 0.1) {
         notes.push(format!(
-            "Hosts in the head are {} {} busy across all functions. That is taken for traffic; \
-             state the traffic to have it judged.",
+            "Each host does {} {} work in the head, across all functions. That is taken for traffic, \
+             unless the traffic option says otherwise.",
             percent((ratio - 1.0).abs()),
             if ratio > 1.0 { "more" } else { "less" }
         ));

@@ -68,7 +68,7 @@ fn more_traffic_is_no_finding_but_is_mentioned() {
     let judgement = Release::new().judge();
     assert_eq!(summary(&judgement), []);
     assert_eq!((judgement.context.evidence, judgement.context.too_little_data), (Evidence::Hosts, false));
-    assert!(judgement.context.notes.iter().any(|note| note.contains("more busy")), "{:?}", judgement.context.notes);
+    assert!(judgement.context.notes.iter().any(|note| note.contains("more work")), "{:?}", judgement.context.notes);
 }
 
 #[test]

@@ -253,7 +253,6 @@ impl Reader<'_> {
                 .filter(|span| is_cron && !span.is_zero()),
             options: Options { min_change: self.share(&entry.min_change, 0.0)?, ..Options::default() },
             checks: entry.check.iter().map(check).collect::<Result<_, _>>()?,
-            ..Request::default()
         };
         let public_url = entry.public_url.as_ref().map(|text| self.parse::<reqwest::Url>(text, "a URL")).transpose()?;
         let webhooks = entry.webhook.iter().map(|webhook| self.webhook(webhook));

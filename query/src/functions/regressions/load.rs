@@ -44,6 +44,8 @@ struct Census {
     services: BTreeSet<String>,
     range: Option<TimeRange>,
     is_gauge: bool,
+    /// Whether the other side's selector picks some of this too.
+    is_shared: bool,
 }
 
 fn process_keys() -> [Key; 2] {
@@ -65,13 +67,16 @@ pub(super) async fn load(context: &QueryContext, mut selectors: [Selector; 2]) -
         selectors = selectors.map(|selector| selector.with(Matcher::equal(Key::Idle, "false")));
         notes.push("Idle threads are set aside.".into());
     }
-    let mut censuses = [Census::default(), Census::default()];
-    for ((selector, measure), census) in selectors.iter_mut().zip(&measures).zip(&mut censuses) {
+    for (selector, measure) in selectors.iter_mut().zip(&measures) {
         if let Some(Measure { sample_type, unit, .. }) = measure {
             *selector =
                 selector.clone().with(Matcher::equal(Key::Type, sample_type)).with(Matcher::equal(Key::Unit, unit));
-            *census = take_census(context, selector).await?;
         }
+    }
+    let [base, head] = &selectors;
+    let censuses = [take_census(context, base, head).await?, take_census(context, head, base).await?];
+    if censuses[0].is_shared {
+        notes.push("The base and the head pick some of the same samples, which hides changes.".into());
     }
     if let Some(many) = censuses.iter().map(|census| census.services.len()).find(|&services| services > 1) {
         notes.push(format!("One side mixes {many} services, which hides changes; select one service."));
@@ -101,12 +106,16 @@ pub(super) async fn load(context: &QueryContext, mut selectors: [Selector; 2]) -
     Ok(Loaded { comparison, measure: measures.into_iter().flatten().last(), amounts_compare, notes })
 }
 
-async fn take_census(context: &QueryContext, selector: &Selector) -> Result<Census, QueryError> {
+async fn take_census(context: &QueryContext, selector: &Selector, other: &Selector) -> Result<Census, QueryError> {
+    let others_range = other.time_range(context.now);
+    let is_split_by_stack = selector.mentions(&Key::Stack) || other.mentions(&Key::Stack);
     let mut census = Census::default();
     each_series(context, selector, |series, range| {
         census.processes.insert((series.labels.get("host").into(), series.labels.get("instance").into()));
         census.services.insert(series.labels.get("service").into());
         census.range = Some(census.range.map_or(range, |so_far| so_far.span(range)));
+        census.is_shared |=
+            !is_split_by_stack && range.overlaps(others_range) && other.matches_series(&series.labels, &series.key);
         census.is_gauge |= series.key.temporality == Temporality::Gauge;
     })
     .await?;

@@ -85,3 +85,12 @@ async fn a_bad_option_is_named() {
     let error = engine([]).await.query("SELECT * FROM regressions('', '', 'traffic=-1')").await.unwrap_err();
     assert!(error.to_string().contains("traffic must be"), "{error}");
 }
+
+#[tokio::test]
+async fn sides_that_overlap_are_pointed_out() {
+    let engine = engine(fleet(3, 1)).await;
+    for (sides, overlap) in [(SIDES, false), ("'release=1.9', ''", true)] {
+        let notes = engine.query(&format!("SELECT * FROM regressions({sides})")).await.unwrap().notes;
+        assert_eq!(notes.iter().any(|note| note.contains("the same samples")), overlap, "{notes:?}");
+    }
+}

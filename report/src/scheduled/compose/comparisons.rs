@@ -9,7 +9,7 @@ use tepui_schemas::{Key, Matcher, Selector};
 use super::ask::{MOST_ROWS, headings, texts};
 use super::{Draft, Pair};
 use crate::flame;
-use crate::rows::{Row, Rows, counted, number, percent, signed_percent, visible};
+use crate::rows::{self, Row, Rows, counted, number, visible};
 use crate::scheduled::model::{Finding, Kind, Section, TableRow};
 
 /// The first of these that a service has decides whether it had enough data.
@@ -42,16 +42,25 @@ fn type_in_words(sample_type: &str) -> &str {
     }
 }
 
+/// Findings can be as small as 0.005%, so small shares keep two figures.
+fn percent(share: f64) -> String {
+    if share.abs() < 0.001 { format!("{}%", number(share * 100.0)) } else { rows::percent(share) }
+}
+
+fn signed(value: f64, text: String) -> String {
+    if value > 0.0 { format!("+{text}") } else { text }
+}
+
 fn share(row: Row, column: &str) -> String {
     row.number(column).map(percent).unwrap_or_default()
 }
 
 fn change(row: Row, column: &str) -> String {
-    row.number(column).map(signed_percent).unwrap_or_default()
+    row.number(column).map(|change| signed(change, percent(change))).unwrap_or_default()
 }
 
 fn cores(row: Row) -> Option<String> {
-    row.number("cores").map(|cores| format!("{}{}", if cores > 0.0 { "+" } else { "" }, number(cores)))
+    row.number("cores").map(|cores| signed(cores, number(cores)))
 }
 
 fn q_value(row: Row) -> String {

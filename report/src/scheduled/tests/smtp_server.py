@@ -13,7 +13,7 @@ from aiosmtpd.smtp import SMTP, AuthResult, Envelope
 class Handler:
     was_busy = False
 
-    async def handle_DATA(self, _server: SMTP, session: Any, envelope: Envelope) -> str:  # noqa: N802
+    async def handle_DATA(self, _server: SMTP, session: Any, envelope: Envelope) -> str:
         if not session.authenticated:
             return "530 log in first"
         if not self.was_busy:

@@ -96,6 +96,10 @@ export function shortName(name: string): string {
   return splitName(name)[1];
 }
 
+export function isRuntime(name: string): boolean {
+  return /^(java|javax|jdk|sun|kotlin|scala|runtime|System|Microsoft|std|core|node)[.:/]|^\[/.test(name);
+}
+
 export function className(name: string): string {
   return /^[\w$.]+$/.test(name) ? name.slice(name.lastIndexOf(".") + 1) : name;
 }

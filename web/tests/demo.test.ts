@@ -171,6 +171,10 @@ test("a view opens its query, and the editor completes, runs, explains errors an
     await panel(page, "Plateaus").getByRole("link", { name: "SQL" }).click();
     await shows(panel(page, "Result").getByRole("row").nth(1), "Discounts.bestOffer");
     const editor = page.getByRole("textbox", { name: "SQL" });
+    const write = async (text: string) => {
+      await editor.press("ControlOrMeta+a");
+      await page.keyboard.insertText(text);
+    };
     await shows(editor, "top('service=checkout");
     await settled(page);
 
@@ -178,15 +182,15 @@ test("a view opens its query, and the editor completes, runs, explains errors an
       ["lock_waits", "holder_s", "holder_site"],
       ["contention('')", "max_w", "max_waiters"],
     ] as const) {
-      await editor.fill(`SELECT 1 FROM ${source} ORDER BY `);
+      await write(`SELECT 1 FROM ${source} ORDER BY `);
       await page.keyboard.type(typed);
       await page.getByRole("option", { name: column }).click();
       await shows(editor, `ORDER BY ${column}`);
     }
-    await editor.fill("SELECT nothing FROM profiles");
+    await write("SELECT nothing FROM profiles");
     await editor.press("Control+Enter");
     await shows(page.getByRole("alert"), "nothing");
-    await editor.fill("SELECT DISTINCT service FROM lock_waits ORDER BY 1");
+    await write("SELECT DISTINCT service FROM lock_waits ORDER BY 1");
     await page.getByRole("button", { name: "Run" }).click();
     await shows(panel(page, "Result"), "2 rows");
     assert.deepEqual((await downloaded(page, "Download CSV")).trim().split(/\r?\n/), [

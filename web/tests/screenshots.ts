@@ -11,7 +11,7 @@ const [deadlock] = await sql(server, "SELECT dump_id FROM lock_chains('') WHERE 
 const ROUTES = {
   fleet: "fleet",
   explore: address("explore", { q: "service=checkout", split: "release" }),
-  function: address("explore", { q: "service=checkout", split: "host", fn: "com.shop.checkout.Pricing.total" }),
+  function: address("explore", { q: "service=checkout", split: "release", fn: "com.shop.checkout.Pricing.total" }),
   compare: address("compare", { q: "service=checkout" }),
   choose: "compare",
   locks: "locks",

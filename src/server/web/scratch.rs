@@ -134,15 +134,15 @@ async fn check_size(store: &Store) -> Result<(), ApiError> {
     Ok(())
 }
 
-async fn write(store: &Store, mut profiles: mpsc::Receiver<Profile>) -> Result<(), ApiError> {
+/// The writer is left unfinished, so that a file which then turns out bad can be given up.
+async fn write(store: &Store, mut profiles: mpsc::Receiver<Profile>) -> Result<DirectWriter, ApiError> {
     let mut writer = DirectWriter::new(store.clone(), WINDOW);
     while let Some(profile) = profiles.recv().await {
         profile.validate(Timestamp::now()).map_err(ApiError::bad_request)?;
         check_size(store).await?;
         writer.push(profile).await?;
     }
-    writer.finish().await?;
-    Ok(())
+    Ok(writer)
 }
 
 async fn add(scratches: Shared<Arc<Scratches>>, query: RawQuery, body: Body) -> Result<Json<Value>, ApiError> {
@@ -162,8 +162,9 @@ async fn add(scratches: Shared<Arc<Scratches>>, query: RawQuery, body: Body) -> 
 
     let (sender, profiles) = mpsc::channel(QUEUED_PROFILES);
     let reading = tokio::task::spawn_blocking(move || (upload.read(&bytes, &sender), turn));
-    write(&store, profiles).await?;
+    let writer = write(&store, profiles).await?;
     let outcome = reading.await.map_err(ApiError::internal)?.0?;
+    writer.finish().await?;
     scratches.keep(&id, &store);
     let Outcome { profiles, formats, skipped_lines, first_skipped, warnings, unknown, .. } = outcome;
     Ok(Json(json!({

@@ -117,6 +117,7 @@ export function DroppedFiles() {
   const formats = useRows<{ format: string; profiles: number }>(
     files && "SELECT format, count(*) AS profiles FROM profiles GROUP BY format ORDER BY format",
   );
+  const read = formats.data?.map(({ format, profiles }) => (profiles > 1 ? `${format} (${profiles})` : format));
   return (
     <>
       {!!last?.errors.length && (
@@ -130,8 +131,7 @@ export function DroppedFiles() {
         <aside class="callout info" aria-label="Dropped files">
           <strong>Dropped files</strong>
           <span>
-            {formats.data?.map(({ format, profiles }) => `${counted(profiles, `${format} profile`)}. `)}
-            {formats.data && "They are held in the server's memory, apart from the fleet."}
+            {read && `Read as ${read.join(", ")}. They are held in the server's memory, apart from the fleet.`}
             <Notes notes={last?.id === files ? last.warnings : []} />
           </span>
           {formats.data && <FileButton into={files}>Add files…</FileButton>}

@@ -31,7 +31,9 @@ export function stacked(buckets: Bucket[], onPick?: (name: string) => void): Plo
   const names = [...grouped(buckets, (bucket) => bucket.name)]
     .map(([name, rows]) => ({ name, rows, total: sum(rows, (row) => row.value) }))
     .sort((a, b) => b.total - a.total);
-  const series = names.slice(0, COLOURS).map(({ name, rows }, position): Series => ({
+  const byName = new Intl.Collator("en", { numeric: true });
+  const named = names.slice(0, COLOURS).sort((a, b) => byName.compare(a.name ?? "", b.name ?? ""));
+  const series = named.map(({ name, rows }, position): Series => ({
     label: name === null ? unit : name || "(none)",
     colour: `series-${position}`,
     kind: "bars",

@@ -122,13 +122,15 @@ export function Badge({ word }: { word: string }) {
   return <span class={`badge ${TONES[word] ?? "plain"}`}>{word.replaceAll("_", " ")}</span>;
 }
 
-/** A function's or a class's name. Where space is short, the package gives way first. */
+/** A function's or a class's name. Where space is short, the package gives way first, then the class. */
 export function Name({ name, isClass }: { name: string; isClass?: boolean }) {
   const rest = isClass ? className(name) : shortName(name);
+  const dot = rest === name ? 0 : Math.max(rest.lastIndexOf("."), 0);
   return (
     <span class="name" title={name}>
       <span class="package">{name.slice(0, name.length - rest.length)}</span>
-      <span>{rest}</span>
+      <span class="owner">{rest.slice(0, dot)}</span>
+      <span>{rest.slice(dot)}</span>
     </span>
   );
 }

@@ -32,6 +32,8 @@ interface Props {
   /** A function to pick out, such as the one under the pointer in a table. */
   spotlight: string | undefined;
   hideNotes?: boolean;
+  /** Goes at the end of the line above the graph. */
+  aside?: ComponentChildren;
   children?: ComponentChildren;
 }
 
@@ -107,7 +109,7 @@ function MatchedShare({ tree, pattern, selector }: { tree: Tree; pattern: RegExp
 function Trail({ focus }: { focus: Frame }) {
   const { root, inverted } = useParams();
   const path = pathTo(focus);
-  if (path.length === 0 && !root) return null;
+  if (path.length === 0 && !root) return <span class="trail hint">Click a frame to zoom in.</span>;
   const first = Math.max(path.length - 3, 0);
   return (
     <nav class="trail" aria-label="Zoom">
@@ -137,7 +139,7 @@ function Pruning({ focus, nodes, isLoading }: { focus: Frame; nodes: number; isL
   );
 }
 
-export function FlamePanel({ sql, selector, palette, spotlight, hideNotes, children }: Props) {
+export function FlamePanel({ sql, selector, palette, spotlight, hideNotes, aside, children }: Props) {
   const { zoom, search = "", inverted, root, fn, nodes: asked } = useParams();
   const nodes = Math.min(Math.max(Math.round(Number(asked)) || USUAL_NODES, 1), MOST_NODES);
   const options: ViewOptions = { nodes, ...(inverted && { inverted: true }), ...(root && { function: root }) };
@@ -189,6 +191,10 @@ export function FlamePanel({ sql, selector, palette, spotlight, hideNotes, child
         {() =>
           tree && focus && colours ? (
             <>
+              <div class="above">
+                <Trail focus={focus} />
+                {aside}
+              </div>
               <Canvas
                 focus={focus}
                 palette={colours}
@@ -197,7 +203,7 @@ export function FlamePanel({ sql, selector, palette, spotlight, hideNotes, child
                 describe={(frame) => <Details frame={frame} tree={tree} />}
                 onZoom={onZoom}
               />
-              <Trail focus={focus} />
+
               <Pruning focus={focus} nodes={nodes} isLoading={part.isLoading} />
             </>
           ) : (

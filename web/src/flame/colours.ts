@@ -1,11 +1,10 @@
 // The colours of frames. A comparison runs from blue to orange, which stay apart under every common colour blindness.
 
-import { splitName } from "../format";
+import { isRuntime, splitName } from "../format";
 import { type Amounts, type Frame, share, type Tree } from "./tree";
 
 export type Palette = (frame: Frame) => string;
 
-const RUNTIME = /^(java|javax|jdk|sun|kotlin|scala|runtime|System|Microsoft|std|core|node)[.:/]|^\[/;
 const PACKAGE_HUES = [8, 44, 18, 26, 36, 352, 14, 40];
 
 function hash(text: string): number {
@@ -23,7 +22,7 @@ export function byPackage(isDark: boolean): Palette {
   return ({ name, parent }) => {
     if (!parent) return neutral(isDark);
     const shade = hash(name) % 9;
-    if (RUNTIME.test(name)) return `hsl(212 ${isDark ? 22 : 36}% ${(isDark ? 29 : 78) + shade}%)`;
+    if (isRuntime(name)) return `hsl(212 ${isDark ? 22 : 36}% ${(isDark ? 29 : 78) + shade}%)`;
     const owner = splitName(name)[0] || (/^\w+(?=::|\.)/.exec(name)?.[0] ?? name);
     const hue = PACKAGE_HUES[hash(owner) % PACKAGE_HUES.length] ?? 0;
     return `hsl(${hue + shade - 4} ${isDark ? 58 : 88}% ${(isDark ? 28 : 70) + shade}%)`;

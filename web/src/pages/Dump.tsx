@@ -2,12 +2,12 @@
 
 import { useMemo, useState } from "preact/hooks";
 
-import { grouped, largest } from "../collections";
+import { distinct, grouped, largest } from "../collections";
 import { Badge, Callout, Figures, Name, Search } from "../components/controls";
 import { Empty, Loaded, Panel } from "../components/Panel";
 import { type Column, More, Table } from "../components/Table";
 import { searchPattern } from "../flame/FlamePanel";
-import { counted, dateTime, iso, number, seconds, shortName } from "../format";
+import { counted, dateTime, iso, isRuntime, number, seconds, shortName } from "../format";
 import { type Loading, useRows } from "../load";
 import { amend, changed, href, useParams } from "../route";
 import { and, call, literal, matcher } from "../selector";
@@ -106,7 +106,12 @@ function Stacks({ threads }: { threads: Loading<Thread[]> }) {
           <details key={key} class="group" open={position === 0}>
             <summary>
               <b>{counted(members.length, "thread")}</b> <Badge word={shared} /> {idle && <Badge word="idle" />}
-              <Name name={stack.at(-1) ?? "(no frames)"} />
+              <Name name={stack.findLast((name) => !isRuntime(name)) ?? stack.at(-1) ?? "(no frames)"} />
+              <span class="hint clip">
+                {distinct(members.map(members.length > 1 ? poolOf : (thread) => thread.name))
+                  .slice(0, 3)
+                  .join(", ")}
+              </span>
             </summary>
             <p class="hint">
               {members
@@ -176,7 +181,8 @@ export function Dump() {
             ← All dumps
           </a>
           <h2 class="grow">
-            {[service, host].filter(Boolean).join(" · ")} <span class="hint">{dateTime(taken)} UTC</span>
+            {[service, host].filter((name) => name && name !== "default").join(" · ") || "Thread dump"}{" "}
+            <span class="hint">{dateTime(taken)} UTC</span>
           </h2>
           <a class="button" href={href("explore", { q, by: "app" })}>
             This process's dumps as a flame graph

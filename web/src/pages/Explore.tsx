@@ -1,6 +1,6 @@
 // One slice of the samples: over time, as a flame graph, and as a table of plateaus.
 
-import { useCallback, useMemo, useState } from "preact/hooks";
+import { useCallback, useMemo, useRef, useState } from "preact/hooks";
 
 import { useCell } from "../cell";
 import { distinct, largest } from "../collections";
@@ -145,6 +145,7 @@ export function Explore() {
   const { selector } = useScope();
   const { fn } = useParams();
   const [spotlight, setSpotlight] = useState<string>();
+  const details = useRef<HTMLDivElement>(null);
   const [keys, dark] = [useKeys(), useCell(isDark)];
   return (
     <>
@@ -159,8 +160,19 @@ export function Explore() {
             selector={selector}
             palette={useCallback(() => byPackage(dark), [dark])}
             spotlight={spotlight}
+            aside={
+              fn && (
+                <button class="quiet" onClick={() => details.current?.scrollIntoView({ block: "nearest" })}>
+                  Callers and callees ↓
+                </button>
+              )
+            }
           />
-          {fn && <FunctionPanel name={fn} />}
+          {fn && (
+            <div ref={details}>
+              <FunctionPanel name={fn} />
+            </div>
+          )}
         </div>
         <Plateaus keys={keys} onHover={setSpotlight} />
       </div>

@@ -141,7 +141,7 @@ export function Reports() {
         </a>
       ),
     },
-    { title: "Schedule", cell: (row) => <div class="clip">{row.schedule}</div> },
+    { title: "Report", cell: (row) => <div class="clip">{row.title}</div> },
     { title: "Verdict", cell: (row) => <Badge word={row.verdict} /> },
     { title: "Headline", kind: "wide", cell: (row) => <span title={row.headline}>{row.headline}</span> },
   ];

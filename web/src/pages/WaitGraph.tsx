@@ -7,7 +7,7 @@ import { className, clipped, counted, shortName } from "../format";
 import { changed, useParams } from "../route";
 import { type Box, layOut, type Link } from "./waits";
 
-const [WIDTH, HEIGHT, ACROSS, DOWN, LEFT] = [270, 54, 500, 72, 230];
+const [WIDTH, HEIGHT, ACROSS, DOWN, LEFT] = [270, 54, 500, 72, 260];
 
 function corner(box: Box, margin: number): [number, number] {
   return [margin + box.column * ACROSS, 4 + box.row * DOWN];
@@ -86,7 +86,13 @@ function Node({ box, margin, doing }: { box: Box; margin: number; doing: (link: 
       )}
     </g>
   );
-  return ids ? <a href={changed({ threads: ids === threads ? "" : ids, state: "", pool: "" })}>{shape}</a> : shape;
+  return ids ? (
+    <a aria-label={`${title}, ${detail}`} href={changed({ threads: ids === threads ? "" : ids, state: "", pool: "" })}>
+      {shape}
+    </a>
+  ) : (
+    shape
+  );
 }
 
 /** `doing` says what a holder that waits for no lock is busy with. */

@@ -74,6 +74,13 @@ function fromSchema(schema: () => Schema): CompletionSource {
   };
 }
 
+/** Left to itself, Chromium types over a selection by adding an inline style, which the policy refuses. */
+function typeOverSelection(event: InputEvent, view: EditorView): boolean {
+  if (event.inputType !== "insertText" || event.data === null || view.state.selection.main.empty) return false;
+  view.dispatch(view.state.replaceSelection(event.data), { userEvent: "input.type", scrollIntoView: true });
+  return true;
+}
+
 export function createEditor(host: HTMLElement, schema: () => Schema, onRun: () => void): Editor {
   const root = host.attachShadow({ mode: "open" });
   const run = () => {
@@ -86,6 +93,7 @@ export function createEditor(host: HTMLElement, schema: () => Schema, onRun: () 
     parent: root,
     extensions: [
       keymap.of([{ key: "Mod-Enter", run }, { key: "Tab", run: acceptCompletion }, ...defaultKeymap, ...historyKeymap]),
+      EditorView.domEventHandlers({ beforeinput: typeOverSelection }),
       DIALECT.language,
       autocompletion({ override: sources, icons: false }),
       syntaxHighlighting(COLOURS),

@@ -18,7 +18,7 @@ async fn a_timeline_adds_up_by_step_and_label() {
         rows(&engine, &format!("SELECT name, value, step_seconds FROM timeline({arguments})")).await
     };
     assert_eq!(timeline("'', NULL, 3600").await, json!([[null, 20, 3600]]));
-    assert_eq!(timeline("'', 'host'").await, json!([["a", 10, 10], ["b", 10, 10]]));
+    assert_eq!(timeline("'', 'host'").await, json!([["a", 10, 60], ["b", 10, 60]]));
     assert_eq!(timeline("'host=c'").await, json!([]));
 }
 

@@ -15,8 +15,8 @@ use crate::weights::{Group, Grouping};
 
 const MAX_BUCKETS: u64 = 240;
 const DAY: u64 = 86_400;
-/// From an hour up, each is a multiple of a rollup's step.
-const STEPS: [u64; 11] = [10, 60, 120, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, DAY];
+/// None is shorter than the usual window. From an hour up, each is a multiple of a rollup's step.
+const STEPS: [u64; 10] = [60, 120, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, DAY];
 const LONGEST_STEP: f64 = 3660.0 * DAY as f64;
 
 struct Bucket<Amounts> {
@@ -77,7 +77,9 @@ async fn step(context: &QueryContext, arguments: &Arguments, selector: &Selector
         None => {}
     }
     let range = selector.time_range(context.now);
-    let blocks = context.snapshot.sample_blocks(selector, range, &Detail { keys: Vec::new(), step: None });
+    // A daily rollup would make a day of data look like an instant.
+    let hourly = Detail { keys: Vec::new(), step: Some(Duration::from_secs(3600)) };
+    let blocks = context.snapshot.sample_blocks(selector, range, &hourly);
     let mut span: Option<TimeRange> = None;
     visit_series(context, selector, &blocks, |series| {
         span = Some(span.map_or(series.range, |span| span.span(series.range)));

@@ -14,6 +14,7 @@ mod names;
 mod options;
 mod outcome;
 mod reader;
+pub mod receivers;
 mod sink;
 #[cfg(test)]
 mod testing;

@@ -1,5 +1,7 @@
 //! Runs one query at a time against one pinned snapshot, within limits.
 
+mod direct;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -18,12 +20,14 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionContext;
+use datafusion::sql::parser::Statement;
 use futures::TryStreamExt;
 use serde_json::Value;
 use tepui_schemas::Selector;
 use tepui_store::Store;
 use tokio::sync::Semaphore;
 
+pub use self::direct::Slice;
 use crate::answer::json_rows;
 use crate::cluster::{Cluster, Peers, note_fallback};
 use crate::context::{Node, QueryContext};
@@ -128,17 +132,32 @@ impl Engine {
         Ok(session.state())
     }
 
-    async fn run(self, sql: String) -> Result<Batches, QueryError> {
-        let statement = guard::parse(&sql)?;
-        let _slot = self.running.acquire().await;
-        let context =
-            QueryContext::new(self.node.clone(), self.cluster.clone(), self.scope.clone(), self.app_frames.clone());
-        let context = Arc::new(context.await?);
+    async fn context(&self) -> Result<QueryContext, QueryError> {
+        QueryContext::new(self.node.clone(), self.cluster.clone(), self.scope.clone(), self.app_frames.clone()).await
+    }
+
+    async fn plan(&self, statement: Statement) -> Result<(Arc<QueryContext>, SessionState, LogicalPlan), QueryError> {
+        let context = Arc::new(self.context().await?);
         let session = self.session(&context)?;
         let plan = session.statement_to_plan(statement).await?;
         let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
         read_only.verify_plan(&plan)?;
+        Ok((context, session, plan))
+    }
 
+    fn check_rows(&self, rows: usize, advice: &str) -> Result<(), QueryError> {
+        match self.limits.rows {
+            limit if rows > limit => {
+                Err(QueryError::OverLimit(format!("the answer is over the limit of {limit} rows; {advice}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn run(self, sql: String) -> Result<Batches, QueryError> {
+        let statement = guard::parse(&sql)?;
+        let _slot = self.running.acquire().await;
+        let (context, session, plan) = self.plan(statement).await?;
         let local = session.create_physical_plan(&plan).await?;
         let shared = self.collect_shared(&context, &session, &plan, &local).await;
         let (batches, memory) = match shared {
@@ -183,12 +202,7 @@ impl Engine {
         let (mut batches, mut rows, memory) = (Vec::new(), 0, self.node.reservation("the answer"));
         while let Some(batch) = stream.try_next().await? {
             rows += batch.num_rows();
-            if rows > self.limits.rows {
-                let limit = self.limits.rows;
-                return Err(QueryError::OverLimit(format!(
-                    "the answer is over the limit of {limit} rows; add a LIMIT"
-                )));
-            }
+            self.check_rows(rows, "add a LIMIT")?;
             // Many batches may be slices of one buffer, so each counts only its own part.
             let sizes = batch.columns().iter().map(|column| column.to_data().get_slice_memory_size());
             memory.try_grow(sizes.sum::<Result<usize, _>>()?)?;
@@ -199,13 +213,34 @@ impl Engine {
 
     /// The whole answer as Arrow. Dropping the future cancels the query.
     pub async fn batches(&self, sql: &str) -> Result<Batches, QueryError> {
+        self.limited(self.clone().run(sql.into())).await
+    }
+
+    /// The columns that a query would have, without running it.
+    pub async fn schema(&self, sql: &str) -> Result<SchemaRef, QueryError> {
+        let (engine, sql) = (self.clone(), sql.to_owned());
+        self.limited(async move {
+            let statement = guard::parse(&sql)?;
+            let _slot = engine.running.acquire().await;
+            let (_, session, plan) = engine.plan(statement).await?;
+            // Optimising settles the types, of a UNION for one.
+            Ok(session.optimize(&plan)?.schema().inner().clone())
+        })
+        .await
+    }
+
+    /// Runs `work` if there is room in the queue, for no longer than the limit.
+    async fn limited<Output: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<Output, QueryError>> + Send + 'static,
+    ) -> Result<Output, QueryError> {
         let Limits { time, concurrency, .. } = self.limits;
         let _place = self.admitted.try_acquire().map_err(|_| {
             QueryError::Unavailable(format!(
                 "the limit of {concurrency} queries at once is reached, and more are waiting"
             ))
         })?;
-        let task = SpawnedTask::spawn(self.clone().run(sql.into()));
+        let task = SpawnedTask::spawn(work);
         match tokio::time::timeout(time, task).await {
             Ok(finished) => finished.map_err(|cause| QueryError::Failed(cause.to_string()))?,
             Err(_) => {

@@ -24,5 +24,6 @@ pub use answer::{Answer, Sql, literal};
 pub use app_frames::{AppFrames, Prefixes};
 pub use cluster::Peers;
 pub use engine::{Batches, Engine, EngineConfig, Limits};
+pub use engine::Slice;
 pub use error::QueryError;
 pub use memory::units;

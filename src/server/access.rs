@@ -6,7 +6,7 @@ use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
 use subtle::{Choice, ConstantTimeEq};
 
 use super::error::ApiError;
@@ -111,11 +111,15 @@ fn is_local_name(host: &str) -> bool {
 }
 
 /// A bearer token, or the password of Basic credentials, which is all that some clients can send.
-fn offered_token(headers: &HeaderMap) -> Option<Vec<u8>> {
+pub(super) fn offered_token(headers: &HeaderMap) -> Option<Vec<u8>> {
     let (scheme, credentials) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     if scheme.eq_ignore_ascii_case("bearer") {
         return Some(credentials.trim().into());
     }
-    let pair = STANDARD.decode(credentials.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    // Arrow Flight's Go client leaves the padding out.
+    let pair = STANDARD_NO_PAD
+        .decode(credentials.trim().trim_end_matches('='))
+        .ok()
+        .filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
     Some(pair[pair.iter().position(|&byte| byte == b':')? + 1..].to_vec())
 }

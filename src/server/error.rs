@@ -1,15 +1,17 @@
 //! Every refusal is `{"error": "…"}` with a status that says whether to try again.
 
-use axum::Json;
-use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
+use tepui_ingest::receivers::Refusal;
 use tepui_log::LogError;
 use tepui_query::QueryError;
 use tepui_store::StoreError;
+use tonic::Code;
 
 const RETRY_AFTER_SECONDS: u16 = 1;
+const GRPC_MESSAGE_BYTES: usize = 2_048;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{text}")]
@@ -43,10 +45,44 @@ pub(super) fn part<Part>(part: &Option<Part>) -> Result<&Part, ApiError> {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
+        let body = json!({ "error": self.text }).to_string();
+        self.with_body("application/json", body)
+    }
+}
+
+impl From<ApiError> for tonic::Status {
+    fn from(error: ApiError) -> Self {
+        error.log();
+        // The message travels in a header, and clients drop a reply whose headers are long.
+        Self::new(error.code(), &error.text[..error.text.floor_char_boundary(GRPC_MESSAGE_BYTES)])
+    }
+}
+
+impl ApiError {
+    fn log(&self) {
         if self.status == StatusCode::INTERNAL_SERVER_ERROR {
             tracing::error!(cause = ?self.text, "a request failed");
         }
-        let mut response = (self.status, Json(json!({ "error": self.text }))).into_response();
+    }
+
+    /// The code of gRPC and Connect. A full queue is `Unavailable`, since that is the code that senders retry.
+    pub(super) fn code(&self) -> Code {
+        match self.status {
+            StatusCode::BAD_REQUEST | StatusCode::UNSUPPORTED_MEDIA_TYPE => Code::InvalidArgument,
+            StatusCode::UNAUTHORIZED => Code::Unauthenticated,
+            StatusCode::FORBIDDEN => Code::PermissionDenied,
+            StatusCode::NOT_FOUND | StatusCode::NOT_IMPLEMENTED => Code::Unimplemented,
+            StatusCode::REQUEST_TIMEOUT => Code::DeadlineExceeded,
+            StatusCode::PAYLOAD_TOO_LARGE | StatusCode::UNPROCESSABLE_ENTITY => Code::ResourceExhausted,
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Code::Unavailable,
+            _ => Code::Internal,
+        }
+    }
+
+    /// The status and headers of this refusal, with the body that some protocol expects.
+    pub(super) fn with_body(self, content_type: &'static str, body: impl IntoResponse) -> Response {
+        self.log();
+        let mut response = (self.status, [(CONTENT_TYPE, content_type)], body).into_response();
         let header = match self.status {
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
                 Some((RETRY_AFTER, RETRY_AFTER_SECONDS.into()))
@@ -68,6 +104,15 @@ impl From<QueryError> for ApiError {
             QueryError::Failed(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self::new(status, error)
+    }
+}
+
+impl From<Refusal> for ApiError {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Malformed(_) => Self::bad_request(refusal),
+            Refusal::TooLarge(_) => Self::too_large(refusal),
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use axum::body::Body;
 use axum::http::StatusCode;
 use futures::TryStreamExt;
 use hyper::body::Body as _;
+use tepui_ingest::receivers::{Receiver, Refusal};
 use tepui_ingest::{Limits, Options, Outcome, Reader};
 use tepui_log::{Log, Record};
 use tepui_schemas::{Profile, Timestamp};
@@ -52,6 +53,19 @@ impl Parser {
         self.reader = reader;
         added?;
         read.map_err(|error| if error.is_limit() { ApiError::too_large(error) } else { ApiError::bad_request(error) })
+    }
+
+    /// Adds the profiles of a request in another tool's protocol.
+    pub(super) fn add_request(
+        &mut self,
+        read: impl FnOnce(&mut Receiver) -> Result<(), Refusal>,
+    ) -> Result<(), ApiError> {
+        let mut added = Ok(());
+        let read = read(&mut Receiver::new(self.limits, &mut |profile| {
+            added = self.add(&profile);
+            if added.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        }));
+        added.and(read.map_err(ApiError::from))
     }
 
     pub(super) fn add(&mut self, profile: &Profile) -> Result<(), ApiError> {

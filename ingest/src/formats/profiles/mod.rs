@@ -3,16 +3,16 @@
 mod bpftrace;
 mod cpuprofile;
 mod dtrace;
-mod jfr;
+pub(crate) mod jfr;
 mod json;
 mod perf;
-mod pprof;
+pub(crate) mod pprof;
 mod speedscope;
-mod symbols;
+pub(crate) mod symbols;
 mod tally;
 #[cfg(test)]
 mod testing;
-mod tree;
+pub(crate) mod tree;
 
 use super::Format;
 
@@ -33,7 +33,7 @@ const TRUNCATED: &str = "[truncated]";
 
 /// The offset of the series for a sample taken `offset_micros` into a profile: the start of the sample's
 /// wall-clock minute, or 0 in the profile's first minute.
-fn minute_offset(start_micros: i64, offset_micros: i64) -> i64 {
+pub(crate) fn minute_offset(start_micros: i64, offset_micros: i64) -> i64 {
     let into_minute = start_micros.saturating_add(offset_micros).rem_euclid(60_000_000);
     offset_micros.saturating_sub(into_minute).max(0)
 }

@@ -28,7 +28,7 @@ pub(super) fn function(symbol: &str) -> String {
 }
 
 /// A frame of a system-wide profiler. One with no symbol is named after its `module`, as `[libc.so.6]`.
-pub(super) fn frame(symbol: &str, module: &str, kind: FrameKind) -> Frame {
+pub(crate) fn frame(symbol: &str, module: &str, kind: FrameKind) -> Frame {
     if let Some(frame) = v8_frame(symbol) {
         return frame;
     }
@@ -100,7 +100,7 @@ pub(super) fn length_without_offset(symbol: &[u8]) -> usize {
 }
 
 /// `None` unless it is a mangled Rust or C++ symbol.
-pub(super) fn demangled(symbol: &str) -> Option<String> {
+pub(crate) fn demangled(symbol: &str) -> Option<String> {
     // Mach-O puts one more underscore in front.
     let symbol = symbol.strip_prefix('_').filter(|rest| rest.starts_with('_')).unwrap_or(symbol);
     if !(symbol.starts_with("_Z") || symbol.starts_with("_R")) || symbol.len() > DEMANGLED_BYTES {

@@ -8,23 +8,23 @@ use crate::error::{Fault, Result};
 use crate::names;
 
 /// How much memory the frames and stacks of one file may add up to, which keeps time and memory linear in its size.
-pub(super) struct FrameBudget {
+pub(crate) struct FrameBudget {
     limit: usize,
     spent: usize,
 }
 
 impl FrameBudget {
-    pub(super) fn for_file_of(bytes: usize) -> Self {
+    pub(crate) fn for_file_of(bytes: usize) -> Self {
         Self { limit: (256_usize << 20).saturating_add(bytes.saturating_mul(16)), spent: 0 }
     }
 
     /// A frame holds its own copy of its names, however short the file's reference to them.
-    pub(super) fn frame(&mut self, frame: Frame) -> Frame {
+    pub(crate) fn frame(&mut self, frame: Frame) -> Frame {
         self.spent += names::frame_bytes(&frame);
         frame
     }
 
-    pub(super) fn check(&self) -> Result {
+    pub(crate) fn check(&self) -> Result {
         if self.spent > self.limit {
             return Err(Fault::limit("the size in bytes of the file's stacks, once expanded,", self.limit as u64));
         }
@@ -32,7 +32,7 @@ impl FrameBudget {
     }
 
     /// `frames` come leaf first. Callers past the greatest depth are left out, under `[truncated]`.
-    pub(super) fn stack(&mut self, frames: impl Iterator<Item = Frame>) -> Result<Stack> {
+    pub(crate) fn stack(&mut self, frames: impl Iterator<Item = Frame>) -> Result<Stack> {
         let mut frames: Vec<_> = frames.take(limits::STACK_DEPTH + 1).collect();
         self.spent += size_of_val(&frames[..]);
         self.check()?;

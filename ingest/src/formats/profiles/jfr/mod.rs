@@ -9,6 +9,7 @@
 mod chunk;
 mod collections;
 mod constants;
+mod contexts;
 mod cursor;
 mod metadata;
 mod samples;
@@ -25,6 +26,7 @@ use tepui_schemas::{Profile, Timestamp};
 use self::chunk::{Chunk, HEADER_BYTES, Header, MAGIC};
 use self::collections::Collections;
 use self::constants::Constants;
+pub(crate) use self::contexts::Contexts;
 use self::cursor::Damage;
 use self::metadata::Types;
 use self::samples::{Event, Samples};
@@ -41,6 +43,10 @@ pub(super) const FORMAT: Format =
 const LARGEST_GAP_NANOS: u64 = 100_000_000;
 
 fn read(input: &mut Bytes, sink: &mut Sink) -> Result {
+    read_in_contexts(input, &Contexts::default(), sink)
+}
+
+pub(crate) fn read_in_contexts(input: &mut Bytes, contexts: &Contexts, sink: &mut Sink) -> Result {
     let mut recording = Recording::default();
     let mut bytes = Vec::new();
     let mut first_fault = None;
@@ -49,7 +55,7 @@ fn read(input: &mut Bytes, sink: &mut Sink) -> Result {
             Ok(None) => break,
             Ok(Some(header)) => match Chunk::open(header, &bytes, recording.types.clone()) {
                 Ok(chunk) => {
-                    recording.read_chunk(&chunk, &bytes, sink)?;
+                    recording.read_chunk(&chunk, &bytes, contexts, sink)?;
                     continue;
                 }
                 Err(damage) => {
@@ -114,7 +120,7 @@ impl Recording {
         Ok(Some(header))
     }
 
-    fn read_chunk(&mut self, chunk: &Chunk, bytes: &[u8], sink: &mut Sink) -> Result {
+    fn read_chunk(&mut self, chunk: &Chunk, bytes: &[u8], contexts: &Contexts, sink: &mut Sink) -> Result {
         let header = chunk.header;
         self.types = Some(chunk.types.clone());
         // `cat` can join the recordings of different processes. Within one, each chunk starts as the last ends.
@@ -140,7 +146,7 @@ impl Recording {
         for collection in &mut profile.gc_events {
             collection.source = sink.name().into();
         }
-        let mut samples = Samples::new(chunk, &self.settings, constants);
+        let mut samples = Samples::new(chunk, &self.settings, contexts, constants);
         damaged.extend(chunk.visit(|name| Event::named(name, chunk), |event, fields| samples.add(event, fields)));
         samples.finish(&mut profile, sink)?;
 

@@ -7,6 +7,7 @@ use tepui_schemas::{Profile, SampleMerger, SeriesHandle, SeriesKey, Temporality,
 
 use super::chunk::{Chunk, Header, Object, Value, ValueKey};
 use super::constants::Constants;
+use super::contexts::{ContextId, Contexts};
 use super::settings::Settings;
 use crate::error::Result;
 use crate::formats::profiles::minute_offset;
@@ -75,6 +76,7 @@ impl Event {
 struct SeriesId {
     event: Event,
     thread_state_and_class: [Option<ValueKey>; 3],
+    context: Option<ContextId>,
     has_deadline: bool,
     offset_micros: i64,
 }
@@ -82,6 +84,7 @@ struct SeriesId {
 pub(super) struct Samples<'a> {
     header: Header,
     settings: &'a Settings,
+    contexts: &'a Contexts,
     constants: Constants,
     /// One for each kind of event, so that many allocated classes cannot push CPU threads past the cap on series.
     mergers: BTreeMap<Event, SampleMerger>,
@@ -89,8 +92,15 @@ pub(super) struct Samples<'a> {
 }
 
 impl<'a> Samples<'a> {
-    pub(super) fn new(chunk: &Chunk, settings: &'a Settings, constants: Constants) -> Self {
-        Self { header: chunk.header, settings, constants, mergers: BTreeMap::new(), series: HashMap::default() }
+    pub(super) fn new(chunk: &Chunk, settings: &'a Settings, contexts: &'a Contexts, constants: Constants) -> Self {
+        Self {
+            header: chunk.header,
+            settings,
+            contexts,
+            constants,
+            mergers: BTreeMap::new(),
+            series: HashMap::default(),
+        }
     }
 
     pub(super) fn add(&mut self, event: Event, fields: &Object) {
@@ -121,12 +131,14 @@ impl<'a> Samples<'a> {
             && ["timeout", "until"].iter().any(|name| amount(name).is_some_and(|deadline| deadline > 0));
 
         let thread_state_and_class = [thread, state, class].map(|value| value.map(Value::key));
-        let id = SeriesId { event, thread_state_and_class, has_deadline, offset_micros };
+        let context = ContextId::of(fields);
+        let id = SeriesId { event, thread_state_and_class, context, has_deadline, offset_micros };
         let group = if let Event::Allocation(_) = event { Event::Allocation("") } else { event };
         let merger = self.mergers.entry(group).or_default();
         let series = *self.series.entry(id).or_insert_with(|| {
             let mut key = series_key(event, &self.constants.text(state), has_deadline, self.settings);
             key.thread = self.constants.thread(thread).to_string();
+            key.labels = context.map(|context| self.contexts.labels(context)).unwrap_or_default();
             key.labels.extend(event.class_label().map(|(label, _)| (label, self.constants.class(class).to_string())));
             merger.series(key, offset_micros)
         });

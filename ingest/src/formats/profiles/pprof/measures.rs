@@ -37,7 +37,11 @@ pub(super) fn of(document: &Document, leaves_unlock: bool) -> Vec<Measure> {
         Some(index)
     };
     let mut measures = Vec::new();
-    for (sample_type, amounts, counts) in KNOWN {
+    let period_type = (document.string(document.period_type.name), document.string(document.period_type.unit));
+    // Beside both CPU and wall time, the samples are those of the clock that was sampled.
+    let mut known = KNOWN;
+    known.sort_by_key(|(sample_type, ..)| *sample_type != period_type.0);
+    for (sample_type, amounts, counts) in known {
         if let Some(value) = take(amounts, false) {
             let sample_type = if sample_type == "block" && leaves_unlock { "mutex" } else { sample_type };
             measures.push(Measure {
@@ -50,7 +54,7 @@ pub(super) fn of(document: &Document, leaves_unlock: bool) -> Vec<Measure> {
     for value in (0..columns.len()).filter(|&index| !is_taken[index]) {
         let (name, unit) = (&*columns[value].0, &*columns[value].1);
         let mut key = match name {
-            "samples" | "sample" if unit == "count" => sample_count(document),
+            "samples" | "sample" if unit == "count" => sample_count((&period_type.0, &period_type.1), document.period),
             "" => SeriesKey::new("unknown", unit),
             _ => SeriesKey::new(name, unit),
         };
@@ -74,16 +78,32 @@ pub(super) fn of(document: &Document, leaves_unlock: bool) -> Vec<Measure> {
     measures
 }
 
+/// The key of a column that comes with no others, as in OpenTelemetry. Types are a name and a unit.
+pub(crate) fn lone_column(
+    (name, unit): (&str, &str),
+    period_type: (&str, &str),
+    period: i64,
+    has_duration: bool,
+) -> SeriesKey {
+    let known = KNOWN.iter().find(|(_, amounts, _)| amounts.contains(&name) && unit != "count");
+    let key = match (name, unit) {
+        ("samples" | "sample", "count") => sample_count(period_type, period),
+        (_, "") => SeriesKey::new(name, "count"),
+        _ => SeriesKey::new(known.map_or(name, |known| known.0), unit),
+    };
+    SeriesKey { temporality: temporality(name, has_duration), ..key }
+}
+
 /// A bare count of samples is of whatever the period is of.
-fn sample_count(document: &Document) -> SeriesKey {
-    let scale = match &*document.string(document.period_type.unit) {
+fn sample_count((name, unit): (&str, &str), period: i64) -> SeriesKey {
+    let scale = match unit {
         "nanoseconds" => 1,
         "microseconds" => 1_000,
         "milliseconds" => 1_000_000,
         _ => 0,
     };
-    let period_nanos = u64::try_from(document.period).ok().and_then(|period| period.checked_mul(scale));
-    let sample_type = if document.string(document.period_type.name).starts_with("wall") { "wall" } else { "cpu" };
+    let period_nanos = u64::try_from(period).ok().and_then(|period| period.checked_mul(scale));
+    let sample_type = if name.starts_with("wall") { "wall" } else { "cpu" };
     SeriesKey { period_nanos: period_nanos.filter(|&period| period > 0), ..SeriesKey::new(sample_type, "samples") }
 }
 

@@ -12,6 +12,7 @@ use prost::Message;
 use tepui_schemas::{Frame, FrameKind, Labels, SampleMerger, SeriesHandle, SeriesKey, Timestamp, limits};
 
 use self::measures::Measure;
+pub(crate) use self::measures::lone_column;
 use self::wire::{Document, Label, Location, Sample};
 use super::symbols;
 use super::tally::empty_profile;

@@ -1,0 +1,93 @@
+use prost::Message;
+use serde_json::{Value, json};
+use tepui_schemas::Profile;
+
+use super::wire;
+use crate::receivers::{Encoding, Result, received};
+
+fn request(unit: i32, samples: Value) -> Value {
+    let attribute = |key, value| json!({"key": key, "value": {"stringValue": value}});
+    json!({
+        "resourceProfiles": [{
+            "resource": {"attributes": [attribute("service.name", "shop"), attribute("process.command_line", "--password")]},
+            "scopeProfiles": [{"profiles": [{
+                "sampleType": {"typeStrindex": 1, "unitStrindex": unit},
+                "periodType": {"typeStrindex": 3, "unitStrindex": 4}, "period": "50000000",
+                "timeUnixNano": "60000000000", "samples": samples
+            }]}]
+        }],
+        "dictionary": {
+            "stringTable": ["", "samples", "count", "cpu", "nanoseconds", "main", "hot", "/lib/libc.so.6", "thread.name"],
+            "mappingTable": [{}, {"filenameStrindex": 7}],
+            "functionTable": [{}, {"nameStrindex": 5}, {"nameStrindex": 6}],
+            "locationTable": [{}, {"lines": [{"functionIndex": 2, "line": "7"}, {"functionIndex": 1}]}, {"mappingIndex": 1}],
+            "stackTable": [{}, {"locationIndices": [2, 1]}],
+            "linkTable": [{}, {"traceId": "0af7651916cd43dd8448eb211c80319c", "spanId": "b7ad6b7169203331"}],
+            "attributeTable": [{}, {"keyStrindex": 8, "value": {"stringValue": "worker"}}]
+        }
+    })
+}
+
+fn binary(request: Value) -> Vec<u8> {
+    serde_json::from_value::<wire::Request>(request).unwrap().encode_to_vec()
+}
+
+fn export(body: &[u8], encoding: Encoding) -> Result<Vec<Profile>> {
+    received(|receiver| receiver.otlp_export(body, encoding))
+}
+
+#[test]
+fn both_encodings_give_the_same_stacks_links_and_minutes() {
+    let times = ["61000000000", "62000000000", "121000000000"];
+    let request =
+        request(2, json!([{"stackIndex": 1, "attributeIndices": [1], "linkIndex": 1, "timestampsUnixNano": times}]));
+    let profiles = export(request.to_string().as_bytes(), Encoding::Json).unwrap();
+    assert_eq!(profiles, export(&binary(request), Encoding::Binary).unwrap());
+
+    assert_eq!(Vec::from_iter(profiles[0].labels.iter()), [("service", "shop")]);
+    let [first, second] = &profiles[0].series[..] else { panic!("{profiles:?}") };
+    assert_eq!((first.samples[0].value, second.samples[0].value, second.offset_micros), (2.0, 1.0, 60_000_000));
+    assert_eq!(format!("{:?}", first.samples[0].stack), "[main, hot(:7)[inlined], [libc.so.6]]");
+    let key = &first.key;
+    assert_eq!(
+        (&*key.sample_type, &*key.unit, key.period_nanos, &*key.thread),
+        ("cpu", "samples", Some(50_000_000), "worker")
+    );
+    assert_eq!(
+        Vec::from_iter(key.labels.iter()),
+        [("span_id", "b7ad6b7169203331"), ("trace_id", "0af7651916cd43dd8448eb211c80319c")]
+    );
+}
+
+#[test]
+fn a_breach_of_the_protocol_is_named() {
+    for (unit, sample, cause) in [
+        (2, json!({"stackIndex": 9, "values": [1]}), "no stack 9"),
+        (2, json!({"stackIndex": 1, "linkIndex": -1, "values": [1]}), "no link -1"),
+        (2, json!({"stackIndex": 1, "attributeIndices": [1]}), "neither values nor timestamps"),
+        (2, json!({"stackIndex": 1, "attributeIndices": [1, 1], "timestampsUnixNano": [1, 2]}), "given twice"),
+        (4, json!({"stackIndex": 1, "timestampsUnixNano": [1]}), "in nanoseconds has no values"),
+        (2, json!({"stackIndex": 1, "values": [1, 2], "timestampsUnixNano": [1]}), "2 values and 1 timestamps"),
+    ] {
+        let refusal = export(&binary(request(unit, json!([sample]))), Encoding::Binary).unwrap_err().to_string();
+        assert!(refusal.contains(cause) && refusal.contains("1.10"), "{refusal}");
+    }
+}
+
+#[test]
+fn an_older_senders_link_is_not_taken_for_a_value() {
+    let mut body = binary(request(2, json!([{"stackIndex": 1, "attributeIndices": [1], "values": [77]}])));
+    // The packed value becomes a lone number of the same length, as an older sender writes its link.
+    let at = body.windows(3).position(|bytes| bytes == [0x22, 1, 77]).unwrap();
+    body[at..at + 3].copy_from_slice(&[0x20, 0x81, 0]);
+    assert!(export(&body, Encoding::Binary).unwrap_err().to_string().contains("single number"));
+}
+
+#[test]
+fn no_damage_to_one_byte_panics() {
+    let whole =
+        binary(request(2, json!([{"stackIndex": 1, "linkIndex": 1, "values": [3], "timestampsUnixNano": [1]}])));
+    let damaged =
+        (0..whole.len()).flat_map(|at| [0, 0x7f, 0xff].map(|byte| [&whole[..at], &[byte], &whole[at + 1..]].concat()));
+    assert!(damaged.filter(|body| export(body, Encoding::Binary).is_err()).count() > whole.len());
+}

@@ -1,0 +1,78 @@
+//! Answers for protocols that ask for series and stacks, and not in SQL. They have a query's limits.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use tepui_schemas::{Key, Labels, Selector, SeriesKey, Stack, Timestamp};
+use tepui_store::Detail;
+
+use super::Engine;
+use crate::QueryError;
+use crate::weights::Grouping;
+
+const FILES_AT_ONCE: usize = 16;
+
+/// The samples that share the values of some keys, and perhaps a bucket of time.
+#[derive(Debug)]
+pub struct Slice {
+    pub values: Vec<String>,
+    pub time: Option<Timestamp>,
+    /// Each stack, its value and its count.
+    pub stacks: Vec<(Stack, f64, Option<i64>)>,
+}
+
+impl Engine {
+    /// The distinct descriptions of the series that `selector` picks. It reads no samples. `describe` sees the
+    /// labels that rollups drop only if they are among `keys`.
+    pub async fn describe_series<Description: Ord + Send + 'static>(
+        &self,
+        selector: &Selector,
+        keys: Vec<Key>,
+        describe: impl Fn(&Labels, &SeriesKey) -> Vec<Description> + Send + 'static,
+    ) -> Result<BTreeSet<Description>, QueryError> {
+        let (engine, selector) = (self.clone(), selector.clone().and(&self.scope));
+        self.limited(async move {
+            let _slot = engine.running.acquire().await;
+            let context = engine.context().await?;
+            let range = selector.time_range(context.now);
+            let blocks = context.snapshot.sample_blocks(&selector, range, &Detail { keys, step: None });
+            let reads: Vec<_> = blocks.iter().map(|block| context.node.store.read_series(block)).collect();
+            let (mut files, mut found) = (stream::iter(reads).buffer_unordered(FILES_AT_ONCE), BTreeSet::new());
+            while let Some(all) = files.try_next().await? {
+                for series in all.iter().filter(|series| series.range.overlaps(range)) {
+                    if selector.matches_series(&series.labels, &series.key) {
+                        found.extend(describe(&series.labels, &series.key));
+                    }
+                }
+                engine.check_rows(found.len(), "narrow its selector")?;
+            }
+            Ok(found)
+        })
+        .await
+    }
+
+    /// Adds samples up as the table functions do. With a `step` there are only totals, under the empty stack.
+    pub async fn slices(
+        &self,
+        selector: &Selector,
+        keys: Vec<Key>,
+        step: Option<Duration>,
+    ) -> Result<Vec<Slice>, QueryError> {
+        let (engine, selector) = (self.clone(), selector.clone().and(&self.scope));
+        self.limited(async move {
+            let _slot = engine.running.acquire().await;
+            let grouping = Grouping { keys, step, totals_only: step.is_some() };
+            let weights = engine.context().await?.weights([&selector], &grouping).await?;
+            let ([side], stacks) = (weights.sides, weights.stacks);
+            engine.check_rows(side.groups.len(), "narrow its selector")?;
+            let slices = side.groups.into_iter().map(|group| {
+                let weights =
+                    group.weights.iter().map(|each| (stacks[each.stack as usize].clone(), each.value, each.count));
+                Slice { stacks: weights.collect(), values: group.values, time: group.time }
+            });
+            Ok(slices.collect())
+        })
+        .await
+    }
+}

@@ -1,0 +1,42 @@
+"""Asks through ADBC and pandas, and prints each answer as JSON: flight.py URL bearer|basic TOKEN [AUTHORITY.pem]
+
+Each line of input is a query, or the word `tables`.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+from adbc_driver_flightsql import DatabaseOptions, dbapi
+
+
+def answer(connection: dbapi.Connection, query: str) -> object:
+    if query == "tables":
+        (catalog,) = connection.adbc_get_objects().read_all().to_pylist()
+        (schema,) = catalog["catalog_db_schemas"]
+        return {table["table_name"]: len(table["table_columns"]) for table in schema["db_schema_tables"]}
+    with connection.cursor() as cursor:
+        cursor.execute(query)
+        table = cursor.fetch_arrow_table()
+    frame = json.loads(table.to_pandas().to_json(orient="split", date_format="iso"))
+    notes = json.loads(table.schema.metadata[b"tepui.notes"])
+    return {"columns": frame["columns"], "rows": frame["data"], "notes": notes}
+
+
+def main(url: str, scheme: str, token: str, authority: str = "") -> None:
+    options = {"username": "anyone", "password": token}
+    if scheme == "bearer":
+        options = {DatabaseOptions.AUTHORIZATION_HEADER.value: f"Bearer {token}"}
+    if authority:
+        options[DatabaseOptions.TLS_ROOT_CERTS.value] = Path(authority).read_text()
+    answers = []
+    for query in sys.stdin.read().splitlines():
+        try:
+            with dbapi.connect(url, db_kwargs=options, autocommit=True) as connection:
+                answers.append(answer(connection, query))
+        except dbapi.Error as error:
+            answers.append({"error": str(error)})
+    print(json.dumps(answers))
+
+
+main(*sys.argv[1:])

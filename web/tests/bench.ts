@@ -7,6 +7,8 @@ const ZOOMS = 40;
 const [server, browser] = await Promise.all([startServer(), launch()]);
 await ingest(server, { service: "large" }, bushyProfile(10, 5));
 await visit(browser, server, address("explore", { nodes: "200000" }), async (page) => {
+  // The loading bar would count its every frame while the server works.
+  await page.emulateMedia({ reducedMotion: "reduce" });
   const devtools = await page.context().newCDPSession(page);
   // Thread time leaves out what other processes take.
   await devtools.send("Performance.enable", { timeDomain: "threadTicks" });

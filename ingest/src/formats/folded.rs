@@ -13,7 +13,7 @@ use foldhash::{HashMap, HashSet};
 use tepui_schemas::{Frame, FrameKind, Profile, Sample, Series, SeriesKey, Stack, limits};
 
 use super::{Format, Shape};
-use crate::error::{Place, Result};
+use crate::error::{Fault, Place, Result};
 use crate::identity::{Fingerprint, When};
 use crate::input::{Text, decode};
 use crate::names::{self, Caches};
@@ -55,6 +55,7 @@ fn recognises(head: &str) -> bool {
 fn read(text: &mut Text, sink: &mut Sink) -> Result {
     let has_two_weights = has_two_weights(text.head());
     let mut part = Part::default();
+    let mut first_too_deep = None;
     while let Some((number, line)) = text.next_bytes(sink)? {
         if is_comment(line) {
             continue;
@@ -71,13 +72,21 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
             Some(())
         });
         if added.is_none() {
+            first_too_deep = first_too_deep.or(parsed.map(|_| number));
             sink.skip(Place::Line(number));
         }
         if part.bytes > PROFILE_BYTES {
             std::mem::take(&mut part).emit(has_two_weights, sink)?;
         }
     }
-    part.emit(has_two_weights, sink)
+    part.emit(has_two_weights, sink)?;
+    let Some(number) = first_too_deep else { return Ok(()) };
+    let fault = Fault::limit(format!("the number of frames in line {number}"), limits::STACK_DEPTH as u64);
+    if sink.is_empty() {
+        return Err(fault);
+    }
+    sink.warn(format_args!("{fault}; deeper stacks were skipped"));
+    Ok(())
 }
 
 /// A frame's name can end in a number, so nearly every line must agree.
@@ -213,6 +222,13 @@ mod tests {
         let (profiles, _) = read("main;<[T; _] as Default>::default;Lcom/shop/Cart;::add_[j];read_[k] 1\n");
         let stack = format!("{:?}", profiles[0].series[0].samples[0].stack);
         assert_eq!(stack, "[main, <[T; _] as Default>::default, com.shop.Cart.add[jit], read[kernel]]");
+    }
+
+    #[test]
+    fn a_stack_that_is_too_deep_names_the_limit() {
+        let deep = "a;".repeat(70_000) + "b 1\n";
+        assert!(read(format!("a;b 1\n{deep}")).1.warnings[0].contains("line 2 is over the limit of 65536"));
+        assert!(crate::testing::read_with(deep, &crate::Options::default()).1.unwrap_err().is_limit());
     }
 
     #[test]

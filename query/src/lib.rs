@@ -23,7 +23,7 @@ mod weights;
 pub use answer::{Answer, Sql, literal};
 pub use app_frames::{AppFrames, Prefixes};
 pub use cluster::Peers;
-pub use engine::{Batches, Engine, EngineConfig, Limits};
 pub use engine::Slice;
+pub use engine::{Batches, Engine, EngineConfig, Limits};
 pub use error::QueryError;
 pub use memory::units;

@@ -1,6 +1,7 @@
 //! `tepui diff`
 
 use tepui_query::literal;
+use tepui_report::rows::Rows;
 use tepui_schemas::{Key, Labels, Matcher, Selector};
 
 use super::flame::PictureArgs;
@@ -72,14 +73,20 @@ pub(crate) fn sql(base: &Selector, head: &Selector, by: &str, limit: u32) -> Str
     format!("SELECT * FROM diff({}, {}, {}) ORDER BY {order} LIMIT {limit}", literal(base), literal(head), literal(by))
 }
 
+/// With each change judged against the noise, where both sides measure the same thing.
+async fn tree(source: &Source, base: &Selector, head: &Selector) -> anyhow::Result<Rows> {
+    let measure = async |side| source.sql().query(&format!("SELECT type, unit FROM measure({})", literal(side))).await;
+    let function =
+        if measure(base).await?.rows == measure(head).await?.rows { "regression_flame" } else { "diff_flame" };
+    source.query(&format!("SELECT * FROM {function}({}, {}) ORDER BY node", literal(base), literal(head))).await
+}
+
 pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status> {
     let picture = args.picture.picture()?;
     let (source, sides, [base_name, head_name]) = open(&args, file).await?;
     let [base, head] = sides.map(|side| source.selector.clone().and(&side));
     if let Some(picture) = picture {
-        let nodes = source
-            .query(&format!("SELECT * FROM diff_flame({}, {}) ORDER BY node", literal(&base), literal(&head)))
-            .await?;
+        let nodes = tree(&source, &base, &head).await?;
         picture.write(&source, &head, &nodes, format!("from {base_name} to {head_name}")).await?;
     }
     print_ranked(args.output, source.query(&sql(&base, &head, &args.by, args.limit)).await?)?;

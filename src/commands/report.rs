@@ -26,7 +26,7 @@ pub(crate) struct Args {
     comparison: ComparisonArgs,
     /// Write the report to a .html, .md or .json file; may be repeated [default: standard output]
     #[arg(short, long, value_name = "FILE")]
-    output: Vec<PathBuf>,
+    out: Vec<PathBuf>,
     /// On standard output: markdown, json or html
     #[arg(long, default_value = "markdown", value_parser = page)]
     format: Page,
@@ -81,16 +81,16 @@ async fn request(args: &Args, file: &ConfigFile) -> anyhow::Result<Request> {
 }
 
 pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status> {
-    let pages = args.output.iter().map(|path| Page::from_path(path).map_err(usage)).collect::<Result<Vec<_>, _>>()?;
+    let pages = args.out.iter().map(|path| Page::from_path(path).map_err(usage)).collect::<Result<Vec<_>, _>>()?;
     let mut request = request(&args, file).await?;
     let source = args.source.open(file).await?;
     request.selector = request.selector.and(&source.selector);
     let report = compose(&*source.sql(), &request, Utc::now()).await?;
-    for (path, page) in args.output.iter().zip(pages) {
+    for (path, page) in args.out.iter().zip(pages) {
         let text = page.render(&report)?;
         output::write_file(path, |file| file.write_all(text.as_bytes()))?;
     }
-    if args.output.is_empty() {
+    if args.out.is_empty() {
         output::print(&args.format.render(&report)?)?;
     } else {
         note(report.headline());

@@ -5,6 +5,7 @@
 
 #[cfg(feature = "agent")]
 pub mod agent;
+mod caches;
 mod discover;
 mod error;
 mod formats;

@@ -3,12 +3,9 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use foldhash::HashMap;
 use regex::Regex;
-use tepui_schemas::{Frame, Stack};
 
 use crate::formats::pattern;
-use crate::identity::Fingerprint;
 
 /// What a frame is called when only its address is known.
 pub(crate) const UNKNOWN: &str = "[unknown]";
@@ -24,6 +21,25 @@ pub(crate) fn java(name: &str) -> String {
         None => name.replace(":::", ".").replace("::", ".").replace(":.", "."),
     };
     without_generated(&name).replace('/', ".")
+}
+
+/// `byte[]` for `[B`, and `java.lang.Object[][]` for `[[Ljava.lang.Object;`.
+pub(crate) fn java_class(name: &str) -> String {
+    let element = name.trim_start_matches('[');
+    let dimensions = name.len() - element.len();
+    let element = match element {
+        _ if dimensions == 0 => element,
+        "B" => "byte",
+        "C" => "char",
+        "D" => "double",
+        "F" => "float",
+        "I" => "int",
+        "J" => "long",
+        "S" => "short",
+        "Z" => "boolean",
+        _ => element.strip_prefix('L').unwrap_or(element).trim_end_matches(';'),
+    };
+    java(element) + &"[]".repeat(dimensions)
 }
 
 /// A frame in a language that the source does not state.
@@ -68,66 +84,6 @@ pub(crate) fn without_generated(name: &str) -> Cow<'_, str> {
         pattern(&kinds.join("|"))
     });
     GENERATED.replace_all(name, "$1$2$3$4$5$6$7$8")
-}
-
-const CACHED_FRAME_BYTES: usize = 24 << 20;
-const CACHED_STACK_BYTES: usize = 32 << 20;
-
-/// Frames and stacks by the text that they were made from. A cache that is full starts again.
-#[derive(Default)]
-pub(crate) struct Caches {
-    /// By the address of the function that makes the frame, since formats read the same text differently.
-    frames: Vec<(usize, HashMap<Box<str>, Frame>)>,
-    frame_bytes: usize,
-    stacks: HashMap<Fingerprint, Stack>,
-    stack_bytes: usize,
-}
-
-impl Caches {
-    /// `make(text)`, which is called only if it is not remembered.
-    pub(crate) fn frame(&mut self, text: &str, make: fn(&str) -> Frame) -> Frame {
-        if self.frame_bytes > CACHED_FRAME_BYTES {
-            // The stacks go too, or they would keep the frames alive.
-            *self = Self::default();
-        }
-        let maker = make as usize;
-        let index = self.frames.iter().position(|(known, _)| *known == maker).unwrap_or_else(|| {
-            self.frames.push((maker, HashMap::default()));
-            self.frames.len() - 1
-        });
-        let frames = &mut self.frames[index].1;
-        if let Some(frame) = frames.get(text) {
-            return frame.clone();
-        }
-        let frame = make(text);
-        self.frame_bytes += text.len() + frame_bytes(&frame);
-        frames.insert(text.into(), frame.clone());
-        frame
-    }
-
-    pub(crate) fn stack(&self, key: Fingerprint) -> Option<Stack> {
-        self.stacks.get(&key).cloned()
-    }
-
-    pub(crate) fn keep_stack(&mut self, key: Fingerprint, stack: Stack) -> Stack {
-        if self.stack_bytes > CACHED_STACK_BYTES {
-            self.stacks.clear();
-            self.stack_bytes = 0;
-        }
-        self.stack_bytes += stack_bytes(&stack);
-        self.stacks.insert(key, stack.clone());
-        stack
-    }
-}
-
-/// Roughly the memory that a frame takes, with its entry in a table.
-pub(crate) fn frame_bytes(frame: &Frame) -> usize {
-    160 + frame.name().len() + frame.file().len()
-}
-
-/// Roughly the memory that a stack takes, with its entry in a table and without its frames.
-pub(crate) fn stack_bytes(stack: &Stack) -> usize {
-    160 + size_of_val(stack.frames())
 }
 
 #[cfg(test)]

@@ -8,10 +8,10 @@ use std::ops::ControlFlow;
 use chrono::{DateTime, Utc};
 use tepui_schemas::Profile;
 
+use crate::caches::Caches;
 use crate::error::Result;
 use crate::identity::Origin;
 use crate::input::{Archive, Bytes, Expansion, Packing, Transport};
-use crate::names::Caches;
 use crate::sink::Sink;
 use crate::{Error, Fault, Options, Outcome, Source, formats};
 
@@ -24,7 +24,7 @@ pub type Emit<'a> = &'a mut dyn FnMut(Profile) -> ControlFlow<()>;
 /// Reads files one after another. Keep one for each thread: it remembers, within bounds, the stacks it has seen.
 #[derive(Default)]
 pub struct Reader {
-    caches: Caches,
+    pub(crate) caches: Caches,
     buffer: Vec<u8>,
     only_format: Option<&'static formats::Format>,
 }

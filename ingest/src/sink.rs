@@ -4,9 +4,9 @@ use std::fmt::Display;
 
 use tepui_schemas::{Profile, Timestamp};
 
+use crate::caches::Caches;
 use crate::error::{Fault, Place, Result};
 use crate::identity::{Fingerprint, Origin, Stamper, When};
-use crate::names::Caches;
 use crate::{Emit, Limits, Options, Outcome};
 
 /// Takes the profiles of one file.

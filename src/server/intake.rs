@@ -10,7 +10,7 @@ use axum::http::StatusCode;
 use futures::TryStreamExt;
 use hyper::body::Body as _;
 use tepui_ingest::receivers::{Receiver, Refusal};
-use tepui_ingest::{Limits, Options, Outcome, Reader};
+use tepui_ingest::{Emit, Limits, Options, Outcome, Reader};
 use tepui_log::{Log, Record};
 use tepui_schemas::{Profile, Timestamp};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -44,14 +44,8 @@ pub(super) struct Parser {
 impl Parser {
     /// Reads a file of any known format, and adds its profiles.
     pub(super) fn add_file(&mut self, name: &str, bytes: &[u8], options: Options) -> Result<Outcome, ApiError> {
-        let mut reader = std::mem::take(&mut self.reader);
-        let mut added = Ok(());
-        let read = reader.read_stream(name, bytes, &Options { limits: self.limits, ..options }, &mut |profile| {
-            added = self.add(&profile);
-            if added.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        });
-        self.reader = reader;
-        added?;
+        let options = Options { limits: self.limits, ..options };
+        let read = self.add_each(|reader, emit| reader.read_stream(name, bytes, &options, emit))?;
         read.map_err(|error| if error.is_limit() { ApiError::too_large(error) } else { ApiError::bad_request(error) })
     }
 
@@ -60,15 +54,23 @@ impl Parser {
         &mut self,
         read: impl FnOnce(&mut Receiver) -> Result<(), Refusal>,
     ) -> Result<(), ApiError> {
-        let mut added = Ok(());
-        let read = read(&mut Receiver::new(self.limits, &mut |profile| {
-            added = self.add(&profile);
-            if added.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        }));
-        added.and(read.map_err(ApiError::from))
+        let limits = self.limits;
+        Ok(self.add_each(|reader, emit| read(&mut Receiver::new(reader, limits, emit)))??)
     }
 
-    pub(super) fn add(&mut self, profile: &Profile) -> Result<(), ApiError> {
+    /// Adds each profile that `read` emits, and stops it at the first that is refused.
+    fn add_each<Read>(&mut self, read: impl FnOnce(&mut Reader, Emit) -> Read) -> Result<Read, ApiError> {
+        let mut reader = std::mem::take(&mut self.reader);
+        let mut added = Ok(());
+        let read = read(&mut reader, &mut |profile| {
+            added = self.add(&profile);
+            if added.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        self.reader = reader;
+        added.map(|()| read)
+    }
+
+    fn add(&mut self, profile: &Profile) -> Result<(), ApiError> {
         profile.validate(Timestamp::now()).map_err(ApiError::bad_request)?;
         self.add_encoded(profile, Record::encode(profile).map_err(ApiError::too_large)?)
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use tepui_log::{Entry, Positions};
 use tepui_schemas::record::{self, RecordError};
-use tepui_schemas::{Labels, Reject, Timestamp};
+use tepui_schemas::{Labels, Reject, StackCache, Timestamp};
 use tepui_store::{LogPartition, OffsetRange, Snapshot};
 
 use crate::batch::Batch;
@@ -23,6 +23,7 @@ pub(super) struct Buffer {
     reject_bytes: usize,
     pub records: u64,
     pub oldest: Option<Timestamp>,
+    known_stacks: StackCache,
 }
 
 impl Buffer {
@@ -61,7 +62,11 @@ impl Buffer {
 
     fn push(&mut self, entry: &Entry, now: Timestamp) {
         let &Entry { partition, offset, appended, .. } = entry;
-        match entry.damage.clone().map_or_else(|| record::decode(&entry.bytes), |why| Err(RecordError::Damaged(why))) {
+        let decoded = match &entry.damage {
+            None => record::decode_with(&entry.bytes, &mut self.known_stacks),
+            Some(why) => Err(RecordError::Damaged(why.clone())),
+        };
+        match decoded {
             Err(error @ RecordError::Newer { .. }) => {
                 tracing::error!(partition, offset, %error, "pausing the partition; upgrade this aggregator");
                 self.paused.insert(partition);
@@ -104,8 +109,8 @@ impl Buffer {
 
     /// Empties the buffer once its batch is committed.
     pub(super) fn advance(&mut self) {
-        let Self { log, read, paused, .. } = std::mem::take(self);
-        *self = Self { log, stored: read.clone(), read, paused, ..Self::default() };
+        let Self { log, read, paused, known_stacks, .. } = std::mem::take(self);
+        *self = Self { log, stored: read.clone(), read, paused, known_stacks, ..Self::default() };
     }
 
     fn range(&self, partition: i32, from: i64, to: i64) -> OffsetRange {

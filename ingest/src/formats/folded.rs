@@ -13,10 +13,11 @@ use foldhash::{HashMap, HashSet};
 use tepui_schemas::{Frame, FrameKind, Profile, Sample, Series, SeriesKey, Stack, limits};
 
 use super::{Format, Shape};
+use crate::caches::Caches;
 use crate::error::{Fault, Place, Result};
 use crate::identity::{Fingerprint, When};
 use crate::input::{Text, decode};
-use crate::names::{self, Caches};
+use crate::names;
 use crate::sink::Sink;
 
 pub(super) const FORMAT: Format = Format { name: "folded", shape: Shape::Text { recognises, read } };
@@ -170,12 +171,12 @@ struct Part {
 impl Part {
     fn add(&mut self, stack: Stack, weights: [f64; 2]) {
         let position = *self.positions.entry(stack).or_insert_with_key(|stack| {
-            self.bytes += names::stack_bytes(stack);
+            self.bytes += stack.bytes();
             if self.bytes > UNCOUNTED_BYTES {
                 for frame in stack.frames() {
                     if !self.frames.contains(frame) {
                         self.frames.insert(frame.clone());
-                        self.bytes += names::frame_bytes(frame);
+                        self.bytes += frame.bytes();
                     }
                 }
             }

@@ -19,11 +19,11 @@ use serde::de::DeserializeOwned;
 use tepui_schemas::{InvalidProfile, Profile};
 
 pub use self::pyroscope::{LabelPair, Upload};
+use crate::caches::Caches;
 use crate::identity::Origin;
 use crate::input::{Bytes, Packing};
-use crate::names::Caches;
 use crate::sink::Sink;
-use crate::{Emit, Fault, Limits, Options, Outcome};
+use crate::{Emit, Fault, Limits, Options, Outcome, Reader};
 
 /// Of a message that is decoded whole, which can take many times its size in memory.
 const MESSAGE_BYTES: usize = 32 << 20;
@@ -88,13 +88,14 @@ pub fn expand<'a>(what: &str, bytes: &'a [u8], limit: usize) -> Result<Cow<'a, [
 pub struct Receiver<'a> {
     /// `expanded_bytes` is what the request has left.
     limits: Limits,
-    caches: Caches,
+    caches: &'a mut Caches,
     emit: Emit<'a>,
 }
 
 impl<'a> Receiver<'a> {
-    pub fn new(limits: Limits, emit: Emit<'a>) -> Self {
-        Self { limits, caches: Caches::default(), emit }
+    /// `reader` lends the stacks that it remembers.
+    pub fn new(reader: &'a mut Reader, limits: Limits, emit: Emit<'a>) -> Self {
+        Self { limits, caches: &mut reader.caches, emit }
     }
 
     /// As [`expand`], within the request's limits.
@@ -125,7 +126,7 @@ impl<'a> Receiver<'a> {
             adjust(&mut profile);
             (self.emit)(profile)
         };
-        let mut sink = Sink::new(&origin, &options, &mut self.caches, &mut outcome, &mut emit);
+        let mut sink = Sink::new(&origin, &options, self.caches, &mut outcome, &mut emit);
         let filled = fill(&mut sink);
         sink.finish(filled).map_err(|fault| Refusal::of(what, fault))?;
         let cut = outcome.warnings.iter().find(|warning| warning.contains("cut short"));
@@ -149,6 +150,10 @@ fn received(request: impl FnOnce(&mut Receiver) -> Result) -> Result<Vec<Profile
         profiles.push(profile);
         ControlFlow::Continue(())
     };
-    request(&mut Receiver::new(Limits { expanded_bytes: 1 << 20, ..Limits::default() }, &mut keep))?;
+    request(&mut Receiver::new(
+        &mut Reader::new(),
+        Limits { expanded_bytes: 1 << 20, ..Limits::default() },
+        &mut keep,
+    ))?;
     Ok(profiles)
 }

@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use super::{RecordError, damaged};
 use crate::{
-    Frame, FrameKind, Part, Profile, ProfileId, Sample, Series, SeriesKey, Stack, Temporality, Thread, ThreadState,
-    Timestamp, limits, wire,
+    Frame, FrameKind, Part, Profile, ProfileId, Sample, Series, SeriesKey, Stack, StackCache, Temporality, Thread,
+    ThreadState, Timestamp, limits, wire,
 };
 
-pub(super) fn from_wire(record: wire::Record) -> Result<Profile, RecordError> {
+pub(super) fn from_wire(record: wire::Record, cache: &mut StackCache) -> Result<Profile, RecordError> {
     let id = record.id.as_slice().try_into().map_err(|_| damaged("its id is not 16 bytes"))?;
     if record.part >= record.parts {
         return Err(damaged(format!("it is part {} of {}", record.part, record.parts)));
     }
-    let stacks = stacks(&record)?;
+    let stacks = stacks(&record, cache)?;
     Ok(Profile {
         id: ProfileId(u128::from_be_bytes(id)),
         part: Part { number: record.part, of: record.parts },
@@ -41,7 +41,7 @@ fn word<Word>(text: &str, parse: fn(&str) -> Option<Word>, what: &str) -> Result
     parse(text).ok_or_else(|| damaged(format!("{text:?} is not a {what}")))
 }
 
-fn stacks(record: &wire::Record) -> Result<Vec<Stack>, RecordError> {
+fn stacks(record: &wire::Record, cache: &mut StackCache) -> Result<Vec<Stack>, RecordError> {
     let mut frames = Vec::with_capacity(record.frames.len());
     let mut text_bytes = 0;
     for frame in &record.frames {
@@ -54,9 +54,13 @@ fn stacks(record: &wire::Record) -> Result<Vec<Stack>, RecordError> {
         }
         frames.push(Frame::new(name, file, frame.line, word(&frame.kind, FrameKind::parse, "kind of frame")?));
     }
+    let mut path = Vec::new();
     let stack = |stack: &wire::Stack| {
-        let frames = stack.frames.iter().map(|&number| entry(&frames, number, "frame").cloned());
-        frames.collect::<Result<_, _>>().map(Stack::new)
+        path.clear();
+        for &number in &stack.frames {
+            path.push(entry(&frames, number, "frame")?);
+        }
+        Ok(cache.stack(&path))
     };
     record.stacks.iter().map(stack).collect()
 }

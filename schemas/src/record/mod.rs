@@ -10,7 +10,7 @@ use std::io::Read;
 
 use prost::Message;
 
-use crate::{Part, Profile, limits, wire};
+use crate::{Part, Profile, StackCache, limits, wire};
 
 const MAGIC: &[u8] = b"TPUI";
 /// The version that this build writes, and the newest that it reads.
@@ -68,6 +68,11 @@ fn encode_one(profile: &Profile, limit: usize) -> Result<Vec<u8>, RecordError> {
 
 /// Checks the record's structure. [`Profile::validate`] checks its meaning.
 pub fn decode(record: &[u8]) -> Result<Profile, RecordError> {
+    decode_with(record, &mut StackCache::default())
+}
+
+/// As [`decode`], for one who reads many records.
+pub fn decode_with(record: &[u8], cache: &mut StackCache) -> Result<Profile, RecordError> {
     let Some((&version, compressed)) = record.strip_prefix(MAGIC).and_then(<[u8]>::split_first) else {
         return Err(damaged("it does not start with TPUI and a version"));
     };
@@ -81,7 +86,7 @@ pub fn decode(record: &[u8]) -> Result<Profile, RecordError> {
     if body.len() > limit {
         return Err(damaged(format!("it expands past the limit of {limit} bytes")));
     }
-    decode::from_wire(wire::Record::decode(body.as_slice()).map_err(damaged)?)
+    decode::from_wire(wire::Record::decode(body.as_slice()).map_err(damaged)?, cache)
 }
 
 fn damaged(cause: impl ToString) -> RecordError {

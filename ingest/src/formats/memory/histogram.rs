@@ -210,26 +210,7 @@ fn jvm_row(text: &str) -> Option<(u64, HeapClass)> {
     let rank = rank.strip_suffix(':')?.parse().ok()?;
     let (instances, bytes, name) = counted(rest)?;
     let name = name.strip_suffix(')').and_then(|name| name.rsplit_once(" (")).map_or(name, |(name, _module)| name);
-    Some((rank, HeapClass { class: java_class(name), instances, bytes, ..HeapClass::default() }))
-}
-
-/// `byte[]` for `[B`, and `java.lang.Object[][]` for `[[Ljava.lang.Object;`.
-fn java_class(name: &str) -> String {
-    let element = name.trim_start_matches('[');
-    let dimensions = name.len() - element.len();
-    let element = match element {
-        _ if dimensions == 0 => element,
-        "B" => "byte",
-        "C" => "char",
-        "D" => "double",
-        "F" => "float",
-        "I" => "int",
-        "J" => "long",
-        "S" => "short",
-        "Z" => "boolean",
-        _ => element.strip_prefix('L').unwrap_or(element).trim_end_matches(';'),
-    };
-    names::java(element) + &"[]".repeat(dimensions)
+    Some((rank, HeapClass { class: names::java_class(name), instances, bytes, ..HeapClass::default() }))
 }
 
 fn sos_row(text: &str) -> Option<HeapClass> {

@@ -4,10 +4,10 @@ use foldhash::HashSet;
 use tepui_schemas::{Frame, FrameKind, Profile, SampleMerger, SeriesHandle, SeriesKey, Stack, limits};
 
 use super::{NO_STACK, TRUNCATED, symbols};
+use crate::caches::Caches;
 use crate::error::Result;
 use crate::identity::{Fingerprint, When};
 use crate::input::decode;
-use crate::names::{self, Caches};
 use crate::sink::Sink;
 
 /// A file whose distinct stacks need more memory than this becomes several profiles.
@@ -107,11 +107,11 @@ impl Tally {
         self.source.append(key);
         self.merger.add(series, &stack, value, count);
         if self.rows.insert((series, stack.clone())) {
-            self.bytes += 2 * names::stack_bytes(&stack);
+            self.bytes += 2 * stack.bytes();
             for frame in stack.frames() {
                 if !self.frames.contains(frame) {
                     self.frames.insert(frame.clone());
-                    self.bytes += names::frame_bytes(frame);
+                    self.bytes += frame.bytes();
                 }
             }
         }

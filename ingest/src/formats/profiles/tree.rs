@@ -1,11 +1,10 @@
 //! Makes stacks for formats that store them by reference, where a small file can describe a vast number of frames.
 
 use foldhash::HashMap;
-use tepui_schemas::{Frame, Stack, limits};
+use tepui_schemas::{Frame, Stack, StackCache, limits};
 
 use super::{NO_STACK, TRUNCATED};
 use crate::error::{Fault, Result};
-use crate::names;
 
 /// How much memory the frames and stacks of one file may add up to, which keeps time and memory linear in its size.
 pub(crate) struct FrameBudget {
@@ -20,7 +19,7 @@ impl FrameBudget {
 
     /// A frame holds its own copy of its names, however short the file's reference to them.
     pub(crate) fn frame(&mut self, frame: Frame) -> Frame {
-        self.spent += names::frame_bytes(&frame);
+        self.spent += frame.bytes();
         frame
     }
 
@@ -44,6 +43,17 @@ impl FrameBudget {
         }
         frames.reverse();
         Ok(Stack::new(frames))
+    }
+
+    /// As [`FrameBudget::stack`], for a format that agents send again and again. It reorders `frames`.
+    pub(crate) fn cached_stack(&mut self, frames: &mut [&Frame], cache: &mut StackCache) -> Result<Stack> {
+        if !(1..=limits::STACK_DEPTH).contains(&frames.len()) {
+            return self.stack(frames.iter().copied().cloned());
+        }
+        self.spent += size_of_val(frames);
+        self.check()?;
+        frames.reverse();
+        Ok(cache.stack(frames))
     }
 }
 

@@ -86,7 +86,7 @@ impl Constants {
 
     pub(super) fn class(&mut self, class: Option<Value>) -> Rc<str> {
         let Some(class) = class else { return self.empty.clone() };
-        remembered!(self.classes, class.key(), class_name(&self.text_in(class.object().as_ref(), "name")).into())
+        remembered!(self.classes, class.key(), names::java_class(&self.text_in(class.object().as_ref(), "name")).into())
     }
 
     pub(super) fn stack(&mut self, trace: Option<Value>) -> Stack {
@@ -146,23 +146,4 @@ impl Constants {
             }
         })
     }
-}
-
-// [[B    [Ljava/lang/String;    com/shop/Cart
-fn class_name(descriptor: &str) -> String {
-    let element = descriptor.trim_start_matches('[');
-    let dimensions = descriptor.len() - element.len();
-    let element = match element {
-        _ if dimensions == 0 => element,
-        "B" => "byte",
-        "C" => "char",
-        "D" => "double",
-        "F" => "float",
-        "I" => "int",
-        "J" => "long",
-        "S" => "short",
-        "Z" => "boolean",
-        _ => element.strip_prefix('L').unwrap_or(element).trim_end_matches(';'),
-    };
-    names::java(element) + &"[]".repeat(dimensions)
 }

@@ -17,6 +17,7 @@ use self::wire::{Document, Label, Location, Sample};
 use super::symbols;
 use super::tally::empty_profile;
 use super::tree::FrameBudget;
+use crate::caches::Caches;
 use crate::error::{Fault, Place, Result};
 use crate::formats::{Format, Shape};
 use crate::identity::{Fingerprint, When};
@@ -36,13 +37,13 @@ fn read(input: &mut Bytes, sink: &mut Sink) -> Result {
     let document = Document::decode(&bytes);
     check(&document, bytes.len(), sink)?;
     let mut budget = FrameBudget::for_file_of(bytes.len());
-    let frames = frames_by_location(&document, &mut budget)?;
+    let frames = frames_by_location(&document, &mut budget, sink.caches)?;
     let measures = measures::of(&document, leaves_unlock(&document, &frames));
     // One for each measure, so that all fold the same label sets past the cap on series.
     let mut mergers: Vec<_> = measures.iter().map(|_| SampleMerger::default()).collect();
     let mut series: HashMap<Vec<Label>, Vec<SeriesHandle>> = HashMap::default();
     let unknown = vec![Frame::named(UNKNOWN)];
-    let mut sample = Sample::default();
+    let (mut sample, mut path) = (Sample::default(), Vec::new());
     for (position, encoded) in document.samples() {
         sample.clear();
         if sample.merge(encoded).is_err() || sample.values.len() != document.sample_types.len() {
@@ -50,7 +51,14 @@ fn read(input: &mut Bytes, sink: &mut Sink) -> Result {
             continue;
         }
         let locations = sample.locations.iter().map(|id| frames.get(id).unwrap_or(&unknown));
-        let stack = budget.stack(locations.flatten().cloned())?;
+        path.clear();
+        for inlined in locations {
+            path.extend(inlined);
+            if path.len() > limits::STACK_DEPTH {
+                break;
+            }
+        }
+        let stack = budget.cached_stack(&mut path, &mut sink.caches.by_frames)?;
         if !series.contains_key(&sample.labels) {
             if series.len() == REMEMBERED {
                 series.clear();
@@ -101,8 +109,12 @@ fn check(document: &Document, length: usize, sink: &mut Sink) -> Result {
 }
 
 /// Leaf first. A location with no lines was never symbolised, and is named after its binary.
-fn frames_by_location(document: &Document, budget: &mut FrameBudget) -> Result<HashMap<u64, Vec<Frame>>> {
-    let mut function_names = HashMap::default();
+fn frames_by_location(
+    document: &Document,
+    budget: &mut FrameBudget,
+    caches: &mut Caches,
+) -> Result<HashMap<u64, Vec<Frame>>> {
+    let mut functions = HashMap::default();
     let mut made: HashMap<(u64, i64, FrameKind), Frame> = HashMap::default();
     let mut frames_of = |location: &Location| -> Result<Vec<Frame>> {
         budget.check()?;
@@ -115,12 +127,10 @@ fn frames_by_location(document: &Document, budget: &mut FrameBudget) -> Result<H
             let kind = if index + 1 < location.lines.len() { FrameKind::Inlined } else { own_kind };
             let frame = made.entry((line.function, line.number, kind)).or_insert_with(|| {
                 let name = if function.name == 0 { function.system_name } else { function.name };
-                let name = function_names.entry(name).or_insert_with(|| {
-                    let name = document.string(name);
-                    symbols::demangled(&name).unwrap_or_else(|| names::any(&name).into_owned())
-                });
+                let named =
+                    functions.entry(name).or_insert_with(|| caches.frame(&document.string(name), function_frame));
                 budget.frame(Frame::new(
-                    name,
+                    named.name(),
                     &document.string(function.file),
                     line.number.try_into().unwrap_or(0),
                     kind,
@@ -132,6 +142,10 @@ fn frames_by_location(document: &Document, budget: &mut FrameBudget) -> Result<H
         Ok(if frames.is_empty() { vec![budget.frame(symbols::frame("", &binary, own_kind))] } else { frames })
     };
     document.locations.iter().map(|(&id, location)| Ok((id, frames_of(location)?))).collect()
+}
+
+fn function_frame(name: &str) -> Frame {
+    Frame::named(&symbols::demangled(name).map_or_else(|| names::any(name), Into::into))
 }
 
 /// A mutex profile has the stack of the holder, taken as it unlocks. A block profile has that of the waiter.

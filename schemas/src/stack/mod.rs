@@ -1,12 +1,15 @@
 //! Frames and stacks. Both are shared and carry their own hash, so a reader that meets the same
 //! stack again clones a pointer, and everything after it works per stack and not per frame.
 
+mod cache;
+
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use twox_hash::XxHash3_128;
 
+pub use self::cache::StackCache;
 use crate::FrameKind;
 
 #[derive(Clone)]
@@ -47,6 +50,11 @@ impl Frame {
     pub fn kind(&self) -> FrameKind {
         self.0.kind
     }
+
+    /// Roughly the memory that it takes, with its entry in a table.
+    pub fn bytes(&self) -> usize {
+        160 + self.name().len() + self.file().len()
+    }
 }
 
 impl fmt::Debug for Frame {
@@ -71,13 +79,16 @@ struct StackData {
     key: u128,
 }
 
+fn key_of<'a>(frames: impl Iterator<Item = &'a Frame>, scratch: &mut Vec<[u8; 16]>) -> u128 {
+    scratch.clear();
+    scratch.extend(frames.map(|frame| frame.0.key.to_le_bytes()));
+    XxHash3_128::oneshot(scratch.as_flattened())
+}
+
 impl Stack {
     pub fn new(frames: Vec<Frame>) -> Self {
-        let mut keys = Vec::with_capacity(frames.len() * size_of::<u128>());
-        for frame in &frames {
-            keys.extend_from_slice(&frame.0.key.to_le_bytes());
-        }
-        Self(Arc::new(StackData { frames: frames.into(), key: XxHash3_128::oneshot(&keys) }))
+        let key = key_of(frames.iter(), &mut Vec::new());
+        Self(Arc::new(StackData { frames: frames.into(), key }))
     }
 
     pub fn from_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
@@ -90,6 +101,11 @@ impl Stack {
 
     pub fn names(&self) -> impl DoubleEndedIterator<Item = &str> + ExactSizeIterator + Clone {
         self.frames().iter().map(Frame::name)
+    }
+
+    /// Roughly the memory that it takes, with its entry in a table and without its frames.
+    pub fn bytes(&self) -> usize {
+        160 + size_of_val(self.frames())
     }
 }
 

@@ -1,0 +1,52 @@
+"""Measures Tepui beside its peers, and prints a table. A peer's answer must equal ours before it is timed."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import fleet
+import on_agent
+import on_files
+import on_pipeline
+import on_readers
+import on_soak
+import on_store
+from setting import Setting
+
+PARTS = {
+    "files": on_files.rows,
+    "readers": on_readers.rows,
+    "store": on_store.rows,
+    "pipeline": on_pipeline.rows,
+    "agent": on_agent.rows,
+    "soak": on_soak.rows,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", type=Path)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to run")
+    parser.add_argument("--fleet", type=Path, help="a folder of service=S/release=1.0|1.1/host=H/TIME.folded to use")
+    parser.add_argument("--hosts", type=int, default=20, help="of the generated fleet; each takes 0.3 GB")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--pyroscope", metavar="URL", help="a running Pyroscope on this machine, over plain HTTP")
+    parser.add_argument("--soak-minutes", type=int, default=30)
+    given = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as generated:
+        if not given.fleet:
+            fleet.generate(Path(generated), given.hosts, given.seed)
+        source = given.fleet or Path(generated)
+        if not fleet.files(source):
+            parser.error(f"{source} has no profiles")
+        print("| Work | Tepui | Peer | Result |\n|---|---|---|---|")
+        for part in given.only:
+            with tempfile.TemporaryDirectory() as scratch:
+                setting = Setting(given.binary.resolve(), source, Path(scratch), given.pyroscope, given.soak_minutes)
+                for row in PARTS[part](setting):
+                    print(f"| {row.work} | {row.ours} | {row.peer} | {row.result} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

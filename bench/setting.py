@@ -1,0 +1,14 @@
+"""What every part of the benchmark is given."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Setting:
+    binary: Path
+    fleet: Path
+    scratch: Path
+    """Empty, and removed when the part ends."""
+    pyroscope: str | None
+    soak_minutes: int

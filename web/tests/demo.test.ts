@@ -10,6 +10,7 @@ import {
   address,
   downloaded,
   drag,
+  dragAtOnce,
   flame,
   launch,
   onFlame,
@@ -136,6 +137,21 @@ test("two releases compare, in shares and absolutes, and so do two dragged range
     await drag(page, panel(page, "Head"), 0.7, 0.98);
     assert.match(`${param(page, "base") ?? ""} ${param(page, "head") ?? ""}`, /^from=.*to=.* from=.*to=/);
     await shows(panel(page, "Findings").getByRole("row"), /regression.*bestOffer/);
+  }));
+
+test("a drag outlasts an answer that arrives during it", () =>
+  open(address("compare", { q: "service=checkout" }), async (page) => {
+    await settled(page);
+    let release: () => void;
+    const released = new Promise<void>((resolve) => (release = resolve));
+    await page.route("**/api/v1/sql", (asked) => released.then(() => asked.continue()));
+    await drag(page, panel(page, "Base"), 0.02, 0.3);
+    const first = param(page, "base");
+    await dragAtOnce(page, panel(page, "Base"), 0.5, 0.7, () => {
+      release();
+      return settled(page);
+    });
+    assert.notEqual(param(page, "base"), first);
   }));
 
 test("locks lead from the holder's site to one dump's cycle and its stacks", () =>

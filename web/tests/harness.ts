@@ -163,10 +163,22 @@ export async function settled(page: Page): Promise<void> {
 /** Drags over a chart, between two fractions of its width. */
 export async function drag(page: Page, chart: Locator, from: number, to: number): Promise<void> {
   await settled(page);
+  await dragAtOnce(page, chart, from, to, () => Promise.resolve());
+}
+
+/** As `drag`, even while the page loads. `meanwhile` runs once the button is down. */
+export async function dragAtOnce(
+  page: Page,
+  chart: Locator,
+  from: number,
+  to: number,
+  meanwhile: () => Promise<void>,
+): Promise<void> {
   const box = await chart.locator(".u-over").boundingBox();
   assert.ok(box);
   await page.mouse.move(box.x + box.width * from, box.y + 20);
   await page.mouse.down();
+  await meanwhile();
   await page.mouse.move(box.x + box.width * to, box.y + 20, { steps: 3 });
   await page.mouse.up();
 }

@@ -96,7 +96,18 @@ function extent({ times, width }: Plot): [number, number] {
   return [from - margin, to + width + margin];
 }
 
-export function Chart({ plot, label, height, onSelect }: Props) {
+/** Drawing again would end a drag, so a plot that arrives during one waits until the button is released. */
+function useHeldWhileDragging(latest: Plot): [Plot, () => void] {
+  const [held, setHeld] = useState<Plot>();
+  const hold = () => {
+    setHeld(latest);
+    addEventListener("mouseup", () => setHeld(undefined), { once: true });
+  };
+  return [held ?? latest, hold];
+}
+
+export function Chart({ plot: latest, label, height, onSelect }: Props) {
+  const [plot, hold] = useHeldWhileDragging(latest);
   const host = useRef<HTMLDivElement>(null);
   const select = useRef(onSelect);
   select.current = onSelect;
@@ -170,7 +181,7 @@ export function Chart({ plot, label, height, onSelect }: Props) {
   const described = [label, ...(plot.marks ?? []).map((mark) => `${mark.label} at ${dateTime(iso(mark.time))}`)];
   return (
     <div class={onSelect ? "chart draggable" : "chart"}>
-      <div ref={host} role="img" aria-label={described.join("; ")} />
+      <div ref={host} role="img" aria-label={described.join("; ")} onMouseDown={hold} />
       {plot.series.length > 1 && !plot.hideLegend && (
         <div class="legend">
           {plot.series.map((series) =>

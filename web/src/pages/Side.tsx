@@ -65,7 +65,7 @@ export function Side({ title, value, choices, whole, marks, onChange }: Props) {
   );
   const onSelect = (from: string, to: string) => onChange(and(others, matcher("from", from), matcher("to", to)));
   return (
-    <Panel title={title} hint={box} actions={menu}>
+    <Panel title={title} hint={box} actions={menu} source={{ ...own, query: undefined }}>
       <Loaded from={whole} empty="No samples in this range." hideNotes>
         {() => <Chart plot={plot} label={`${title} over time`} height={92} onSelect={onSelect} />}
       </Loaded>

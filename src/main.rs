@@ -10,6 +10,8 @@ mod files;
 mod output;
 mod server;
 mod source;
+#[cfg(test)]
+mod surface;
 
 use std::process::ExitCode;
 

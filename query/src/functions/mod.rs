@@ -11,6 +11,8 @@ mod locks;
 mod memory;
 mod regressions;
 #[cfg(test)]
+mod surface;
+#[cfg(test)]
 mod tests;
 mod threads;
 mod top;

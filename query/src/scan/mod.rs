@@ -22,7 +22,7 @@ use tepui_schemas::Table;
 pub(crate) use self::exec::{Output, Scan, ScanExec};
 use crate::context::QueryContext;
 
-const TABLES: [Table; 8] = [
+pub(crate) const TABLES: [Table; 8] = [
     Table::Samples,
     Table::Profiles,
     Table::Threads,

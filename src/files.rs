@@ -12,7 +12,7 @@ use tepui_ingest::{Error, Options, Outcome, Reader, discover};
 use tepui_report::rows::counted;
 use tepui_schemas::Profile;
 use tepui_store::Store;
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinSet;
 
 use crate::exit::Status;
@@ -20,6 +20,8 @@ use crate::output::note;
 
 const MAX_READERS: usize = 8;
 const QUEUED_PROFILES: usize = 64;
+/// A profile with more waits until the queue is empty.
+const QUEUED_ROWS: usize = 16_384;
 /// Past this many, warnings are counted and not printed. Errors always are.
 const PRINTED_WARNINGS: u64 = 20;
 const PROGRESS_AFTER: Duration = Duration::from_millis(500);
@@ -67,7 +69,7 @@ impl Summary {
 
 /// Files being read in the background. Dropping this stops the reading.
 pub(crate) struct Reading<Item> {
-    items: mpsc::Receiver<Item>,
+    items: mpsc::Receiver<(Item, Option<OwnedSemaphorePermit>)>,
     readers: JoinSet<()>,
     summary: Arc<Mutex<Summary>>,
     progress: ProgressBar,
@@ -79,17 +81,19 @@ impl<Item: Send + 'static> Reading<Item> {
         let (sender, items) = mpsc::channel(QUEUED_PROFILES);
         let sources = Arc::new(Mutex::new(discover(paths).fuse()));
         let (summary, progress) = (Arc::<Mutex<Summary>>::default(), ProgressBar::hidden());
-        let started = Instant::now();
+        let (started, room) = (Instant::now(), Arc::new(Semaphore::new(QUEUED_ROWS)));
         let mut readers = JoinSet::new();
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from).min(MAX_READERS) {
             let (sender, sources, options) = (sender.clone(), sources.clone(), options.clone());
-            let (summary, progress) = (summary.clone(), progress.clone());
+            let (summary, progress, room) = (summary.clone(), progress.clone(), room.clone());
             readers.spawn_blocking(move || {
                 let mut reader = Reader::new();
                 let next = || sources.lock().unwrap_or_else(PoisonError::into_inner).next();
-                let mut emit = |profile| {
+                let mut emit = |profile: Profile| {
                     show_progress(&progress, started);
-                    sender.blocking_send(prepare(profile)).map_or(ControlFlow::Break(()), ControlFlow::Continue)
+                    let place = room.clone().acquire_many_owned(profile.rows().min(QUEUED_ROWS) as u32);
+                    let queued = (prepare(profile), futures::executor::block_on(place).ok());
+                    sender.blocking_send(queued).map_or(ControlFlow::Break(()), ControlFlow::Continue)
                 };
                 while let Some(source) = next().filter(|_| !sender.is_closed()) {
                     let read = source.and_then(|source| reader.read_source(&source, &options, &mut emit));
@@ -108,7 +112,7 @@ impl<Item: Send + 'static> Reading<Item> {
     }
 
     pub(crate) async fn next(&mut self) -> Option<Item> {
-        self.items.recv().await
+        self.items.recv().await.map(|(item, _place)| item)
     }
 
     /// Call once [`Reading::next`] has returned `None`.

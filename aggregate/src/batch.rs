@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
-use tepui_schemas::{Part, Profile, ProfileId, Reject, Sample, Stack};
+use tepui_schemas::{Frame, Part, Profile, ProfileId, Reject, Sample, Stack};
 use tepui_store::{BlockBuilder, OffsetRange, Proposal, RecordKey, Refusal, Store, StoreError};
 
 /// Each rebuild means that another writer committed one of our records or upkeep overtook us, so few are ever needed.
@@ -40,6 +40,8 @@ pub(crate) struct Batch {
     parts: HashMap<ProfileId, Vec<Part>>,
     /// One copy of each stack, however many profiles have it.
     stacks: HashSet<Stack>,
+    /// For the estimate of memory alone. A stack's frames are taken from its leaf until one is known.
+    frames: HashSet<Frame>,
     duplicates: u64,
     bytes: usize,
     pub(crate) rejects: Vec<Reject>,
@@ -68,7 +70,9 @@ impl Batch {
             if let Some(shared) = self.stacks.get(&sample.stack) {
                 sample.stack = shared.clone();
             } else {
-                self.bytes += 256 + size_of_val(sample.stack.frames());
+                let new_frames =
+                    sample.stack.frames().iter().rev().take_while(|&frame| self.frames.insert(frame.clone()));
+                self.bytes += sample.stack.bytes() + new_frames.map(Frame::bytes).sum::<usize>();
                 self.stacks.insert(sample.stack.clone());
             }
         }
@@ -126,9 +130,13 @@ fn build_blocks(
     profiles.sort_by(|a, b| (a.labels.service(), &a.labels, a.time).cmp(&(b.labels.service(), &b.labels, b.time)));
     let places: Vec<(&str, String)> = profiles.iter().map(|each| (each.labels.service(), each.time.date())).collect();
     let is_shared = places.iter().collect::<HashSet<_>>().len() > layout.max_blocks;
-    let mut builders: BTreeMap<Option<&(&str, String)>, BlockBuilder> = BTreeMap::new();
+    let mut by_block: BTreeMap<Option<&(&str, String)>, Vec<&Profile>> = BTreeMap::new();
     for (profile, place) in profiles.iter().zip(&places) {
-        builders.entry((!is_shared).then_some(place)).or_default().add_profile(profile, layout.window)?;
+        by_block.entry((!is_shared).then_some(place)).or_default().push(profile);
+    }
+    let mut builders: BTreeMap<_, BlockBuilder> = BTreeMap::new();
+    for (place, profiles) in by_block {
+        builders.entry(place).or_default().add_profiles(&profiles, layout.window)?;
     }
     for reject in rejects {
         builders.entry(None).or_default().add_reject(reject)?;

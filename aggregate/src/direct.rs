@@ -4,17 +4,20 @@ use std::time::Duration;
 
 use tepui_schemas::Profile;
 use tepui_store::{Store, StoreError};
+use tokio::task::JoinSet;
 
 use crate::batch::{Batch, Flushed, Layout};
 
-/// Building a block takes about twice this again.
-const FLUSH_BYTES: usize = 96 << 20;
+/// One batch fills while another is flushed, and building its block takes about twice this again.
+const FLUSH_BYTES: usize = 24 << 20;
 
 #[derive(Debug)]
 pub struct DirectWriter {
     store: Store,
     layout: Layout,
     batch: Batch,
+    /// At most one.
+    flushing: JoinSet<Result<Flushed, StoreError>>,
     flushed: Flushed,
 }
 
@@ -22,27 +25,36 @@ impl DirectWriter {
     pub fn new(store: Store, window: Duration) -> Self {
         // No compactor may follow, so every block goes straight to its service and date.
         let layout = Layout { window, max_blocks: usize::MAX };
-        Self { store, layout, batch: Batch::default(), flushed: Flushed::default() }
+        Self { store, layout, batch: Batch::default(), flushing: JoinSet::new(), flushed: Flushed::default() }
     }
 
     /// Takes a profile that has passed [`Profile::validate`].
     pub async fn push(&mut self, profile: Profile) -> Result<(), StoreError> {
         self.batch.push(profile);
         if self.batch.bytes() >= FLUSH_BYTES {
-            self.flush().await?;
+            self.start_flush().await?;
         }
         Ok(())
     }
 
-    async fn flush(&mut self) -> Result<(), StoreError> {
-        self.flushed += self.batch.flush(&self.store, self.layout).await?;
-        self.batch = Batch::default();
+    async fn start_flush(&mut self) -> Result<(), StoreError> {
+        self.await_flush().await?;
+        let (batch, store, layout) = (std::mem::take(&mut self.batch), self.store.clone(), self.layout);
+        self.flushing.spawn(async move { batch.flush(&store, layout).await });
+        Ok(())
+    }
+
+    async fn await_flush(&mut self) -> Result<(), StoreError> {
+        if let Some(flushed) = self.flushing.join_next().await {
+            self.flushed += flushed??;
+        }
         Ok(())
     }
 
     /// Returns once everything pushed is durable and queryable.
     pub async fn finish(mut self) -> Result<Flushed, StoreError> {
-        self.flush().await?;
+        self.start_flush().await?;
+        self.await_flush().await?;
         Ok(self.flushed)
     }
 }

@@ -33,7 +33,7 @@ pub(crate) async fn store(profiles: impl IntoIterator<Item = Profile>) -> Store 
     let mut proposal = Proposal::default();
     for (profile, id) in profiles.into_iter().zip(1..) {
         let mut builder = BlockBuilder::default();
-        builder.add_profile(&Profile { id: ProfileId(id), ..profile }, WINDOW).unwrap();
+        builder.add_profiles(&[&Profile { id: ProfileId(id), ..profile }], WINDOW).unwrap();
         proposal.add.push(store.write_block(builder).await.unwrap());
     }
     store.commit(&store.snapshot().await.unwrap(), &proposal).await.unwrap();

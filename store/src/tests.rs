@@ -25,7 +25,7 @@ fn profile(id: u128, service: &str, samples: &[(&str, f64, Option<i64>)]) -> Pro
 
 async fn write(store: &Store, profiles: &[Profile]) -> Proposal {
     let mut builder = BlockBuilder::default();
-    profiles.iter().for_each(|profile| builder.add_profile(profile, WINDOW).unwrap());
+    builder.add_profiles(&Vec::from_iter(profiles), WINDOW).unwrap();
     let add = vec![store.write_block(builder).await.unwrap()];
     Proposal { add, records: profiles.iter().map(RecordKey::of).collect(), ..Proposal::default() }
 }
@@ -90,7 +90,7 @@ async fn frames_and_flat_rows_come_back_whole() {
     let file = store.read_samples(&block).await.unwrap();
     assert_eq!((&file.stacks[0], &file.series[0].labels), (&stack, &dump.labels));
     let rows = store.read_rows(&block, Table::Threads, Table::Threads.stored_schema()).await.unwrap();
-    assert_eq!(rows.map(Result::unwrap).collect::<Vec<_>>(), [Table::Threads.rows_of(&dump).unwrap().unwrap()]);
+    assert_eq!(rows.map(Result::unwrap).collect::<Vec<_>>(), [Table::Threads.rows_of(&[&dump]).unwrap().unwrap()]);
 }
 
 #[tokio::test]

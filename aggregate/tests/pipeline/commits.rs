@@ -19,7 +19,7 @@ async fn age(store: &Store, commits: u32) {
 
 async fn upload(store: &Store, id: u32) -> Proposal {
     let mut builder = BlockBuilder::default();
-    builder.add_profile(&profile(id, "shop"), WINDOW).expect("add");
+    builder.add_profiles(&[&profile(id, "shop")], WINDOW).expect("add");
     Proposal { add: vec![store.write_block(builder).await.expect("write")], ..Proposal::default() }
 }
 

@@ -68,7 +68,7 @@ fn some_question(dice: &mut StdRng) -> Question {
 /// As an aggregator flushes: one block, whatever services and dates it has.
 async fn flush(store: &Store, profiles: &[Profile]) {
     let mut builder = BlockBuilder::default();
-    profiles.iter().for_each(|profile| builder.add_profile(profile, WINDOW).expect("add"));
+    builder.add_profiles(&Vec::from_iter(profiles), WINDOW).expect("add");
     let add = vec![store.write_block(builder).await.expect("write")];
     store.commit(&Snapshot::default(), &Proposal { add, ..Proposal::default() }).await.expect("commit");
 }

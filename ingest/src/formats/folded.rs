@@ -23,9 +23,11 @@ use crate::sink::Sink;
 pub(super) const FORMAT: Format = Format { name: "folded", shape: Shape::Text { recognises, read } };
 
 /// A file whose distinct stacks need more memory than this becomes several profiles.
-const PROFILE_BYTES: usize = 64 << 20;
+const PROFILE_BYTES: usize = 16 << 20;
 /// Until its stacks take this much, a profile's distinct frames are not worth counting.
 const UNCOUNTED_BYTES: usize = 2 << 20;
+/// How far past `; ` to look for the `]` that would put it inside a name.
+const LOOK_AHEAD: usize = 64;
 
 /// The lines that the format and the number of weights are judged from. The last may be cut, so it counts only
 /// if it looks whole.
@@ -56,6 +58,7 @@ fn recognises(head: &str) -> bool {
 fn read(text: &mut Text, sink: &mut Sink) -> Result {
     let has_two_weights = has_two_weights(text.head());
     let mut part = Part::default();
+    let mut splitter = Splitter::default();
     let mut first_too_deep = None;
     while let Some((number, line)) = text.next_bytes(sink)? {
         if is_comment(line) {
@@ -67,7 +70,7 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
         });
         let added = parsed.and_then(|(stack, weights)| {
             let key = Fingerprint::of(stack);
-            part.add(stack_of(key, stack, sink.caches)?, weights);
+            part.add(sink.caches.stack(key).or_else(|| splitter.stack(key, stack, sink.caches))?, weights);
             part.source.append(key);
             part.source.add(&line[stack.len()..]);
             Some(())
@@ -117,32 +120,47 @@ fn parse_weight(word: &[u8]) -> Option<f64> {
     (0.0..=limits::SAMPLE_VALUE).contains(&weight).then_some(weight)
 }
 
-/// `None` if it is too deep.
-fn stack_of(key: Fingerprint, text: &[u8], caches: &mut Caches) -> Option<Stack> {
-    if let Some(stack) = caches.stack(key) {
-        return Some(stack);
-    }
-    let text = decode(text);
-    let mut frames = Vec::with_capacity(64);
-    for name in frame_names(&text).take(limits::STACK_DEPTH + 1) {
-        frames.push(caches.frame(name, frame));
-    }
-    (frames.len() <= limits::STACK_DEPTH).then(|| caches.keep_stack(key, Stack::new(frames)))
+/// Makes the stacks of new lines. Neighbours mostly start alike, so it keeps the frames of the last.
+#[derive(Default)]
+struct Splitter {
+    text: String,
+    frames: Vec<Frame>,
+    /// Where in `text` each frame's name ends.
+    ends: Vec<usize>,
 }
 
-/// Splits at each `;` that is not inside a name, as it is in Rust's `[T; 4]` and in perf's `Lcom/shop/Cart;::add`.
-fn frame_names(stack: &str) -> impl Iterator<Item = &str> {
+impl Splitter {
+    /// `None` if it is too deep.
+    fn stack(&mut self, key: Fingerprint, text: &[u8], caches: &mut Caches) -> Option<Stack> {
+        let text = decode(text);
+        let (last, this) = (self.text.as_bytes().as_chunks::<16>().0, text.as_bytes().as_chunks::<16>().0);
+        let alike = 16 * last.iter().zip(this).take_while(|(last, this)| last == this).count();
+        let kept = self.ends.partition_point(|end| end + 2 + LOOK_AHEAD <= alike);
+        self.frames.truncate(kept);
+        self.ends.truncate(kept);
+        let start = self.ends.last().map_or(0, |end| end + 1);
+        for (name, end) in frame_names(&text[start..]).take(limits::STACK_DEPTH + 1 - kept) {
+            self.frames.push(caches.frame(name, frame));
+            self.ends.push(start + end);
+        }
+        text.as_ref().clone_into(&mut self.text);
+        (self.frames.len() <= limits::STACK_DEPTH).then(|| caches.keep_stack(key, Stack::new(self.frames.clone())))
+    }
+}
+
+/// Each name and its end. A `;` can be inside one, as in Rust's `[T; 4]` and in perf's `Lcom/shop/Cart;::add`.
+fn frame_names(stack: &str) -> impl Iterator<Item = (&str, usize)> {
     let mut start = 0;
     let ends = memchr::memchr_iter(b';', stack.as_bytes()).chain([stack.len()]);
     let names = ends.filter_map(move |end| {
         let is_inside = match stack.as_bytes().get(end + 1..) {
             Some([b':', b':' | b'.', ..]) => stack[start..].starts_with('L'),
-            Some([b' ', after @ ..]) => after.iter().take(64).find(|byte| b"[];".contains(byte)) == Some(&b']'),
+            Some([b' ', after @ ..]) => after.iter().take(LOOK_AHEAD).find(|byte| b"[];".contains(byte)) == Some(&b']'),
             _ => false,
         };
-        (!is_inside).then(|| &stack[std::mem::replace(&mut start, end + 1)..end])
+        (!is_inside).then(|| (&stack[std::mem::replace(&mut start, end + 1)..end], end))
     });
-    names.filter(|name| !name.is_empty())
+    names.filter(|(name, _)| !name.is_empty())
 }
 
 // vfs_read_[k]    io/netty/Loop.run_[j]
@@ -223,6 +241,16 @@ mod tests {
         let (profiles, _) = read("main;<[T; _] as Default>::default;Lcom/shop/Cart;::add_[j];read_[k] 1\n");
         let stack = format!("{:?}", profiles[0].series[0].samples[0].stack);
         assert_eq!(stack, "[main, <[T; _] as Default>::default, com.shop.Cart.add[jit], read[kernel]]");
+    }
+
+    #[test]
+    fn a_line_reads_the_same_whatever_comes_before_it() {
+        for length in 0..100 {
+            let trunk = format!("main;{};é;[T; {}", "r".repeat(100), "n".repeat(length));
+            let lines = [";x 1\n", "];x 1\n", " 1\n", "é;;y 1\n"].map(|end| format!("{trunk}{end}"));
+            let stacks = |text: &String| read(text).0[0].series[0].samples.clone();
+            assert_eq!(stacks(&lines.concat()), lines.iter().flat_map(stacks).collect::<Vec<_>>());
+        }
     }
 
     #[test]

@@ -24,6 +24,8 @@ const CONSUMER_DEFAULTS: &[(&str, &str)] = &[
     ("heartbeat.interval.ms", "500"),
     ("queued.max.messages.kbytes", "16384"),
     ("fetch.queue.backoff.ms", "10"),
+    // A fetch for every record would double the broker's work, and records wait for a flush anyway.
+    ("fetch.min.bytes", "1048576"),
     ("fetch.wait.max.ms", "100"),
 ];
 

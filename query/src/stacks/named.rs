@@ -55,11 +55,13 @@ impl NamedStacks {
     pub(crate) fn new(stacks: &[Stack], name: impl Fn(&Frame) -> Cow<'_, str>) -> Self {
         let mut naming = Naming::default();
         let mut known: HashMap<&Frame, u32> = HashMap::default();
+        // Blocks keep their stacks sorted, so most frames are those of the stack before.
+        let (mut previous, mut numbers) = (None, Vec::new());
         for stack in stacks {
-            let frames = stack.frames().iter();
-            let numbers =
-                frames.map(|frame| *known.entry(frame).or_insert_with(|| naming.number(&name(frame)))).collect();
-            naming.push(numbers);
+            numbers.truncate(previous.replace(stack).map_or(0, |previous| stack.shared_with(previous)));
+            let rest = stack.frames()[numbers.len()..].iter();
+            numbers.extend(rest.map(|frame| *known.entry(frame).or_insert_with(|| naming.number(&name(frame)))));
+            naming.push(numbers.clone());
         }
         naming.finish()
     }

@@ -56,7 +56,10 @@ fn stacks(record: &wire::Record, cache: &mut StackCache) -> Result<Vec<Stack>, R
     }
     let mut path = Vec::new();
     let stack = |stack: &wire::Stack| {
-        path.clear();
+        if stack.shared as usize > path.len() {
+            return Err(damaged(format!("a stack shares {} frames with one that has {}", stack.shared, path.len())));
+        }
+        path.truncate(stack.shared as usize);
         for &number in &stack.frames {
             path.push(entry(&frames, number, "frame")?);
         }

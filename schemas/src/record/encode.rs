@@ -28,12 +28,19 @@ impl<'a> Tables<'a> {
         *self.frames.entry(frame).or_insert(push(&mut self.record.frames, written))
     }
 
-    fn stack(&mut self, stack: &'a Stack) -> u32 {
-        if let Some(&number) = self.stacks.get(stack) {
-            return number;
+    /// Once sorted, a stack has only a few frames that the one before it lacks.
+    fn add_stacks(&mut self, mut stacks: Vec<&'a Stack>) {
+        self.stacks.reserve(stacks.len());
+        stacks.retain(|stack| self.stacks.insert(stack, 0).is_none());
+        stacks.sort_unstable_by(|a, b| a.cmp_by_frames(b));
+        self.strings.reserve(stacks.len());
+        self.frames.reserve(stacks.len());
+        let mut previous = None;
+        for stack in stacks {
+            let shared = previous.replace(stack).map_or(0, |previous| stack.shared_with(previous));
+            let frames = stack.frames()[shared..].iter().map(|frame| self.frame(frame)).collect();
+            self.stacks.insert(stack, push(&mut self.record.stacks, wire::Stack { frames, shared: shared as u32 }));
         }
-        let frames = stack.frames().iter().map(|frame| self.frame(frame)).collect();
-        *self.stacks.entry(stack).or_insert(push(&mut self.record.stacks, wire::Stack { frames }))
     }
 
     /// The wire holds counts for all of a series or for none, so counted and uncounted samples go apart.
@@ -51,7 +58,7 @@ impl<'a> Tables<'a> {
                 idle: key.idle,
                 labels: label_map(&key.labels),
                 offset_micros: series.offset_micros,
-                stacks: samples.iter().map(|sample| self.stack(&sample.stack)).collect(),
+                stacks: samples.iter().map(|sample| self.stacks[&sample.stack]).collect(),
                 values: samples.iter().map(|sample| sample.value).collect(),
                 counts: samples.iter().filter_map(|sample| sample.count).collect(),
             };
@@ -71,7 +78,7 @@ impl<'a> Tables<'a> {
             cpu_seconds: thread.cpu_seconds,
             elapsed_seconds: thread.elapsed_seconds,
             wait_seconds: thread.wait_seconds,
-            stack: self.stack(&thread.stack),
+            stack: self.stacks[&thread.stack],
         };
         self.record.threads.push(written);
     }
@@ -88,6 +95,8 @@ fn label_map(labels: &Labels) -> BTreeMap<String, String> {
 
 pub(super) fn to_wire(profile: &Profile) -> wire::Record {
     let mut tables = Tables::default();
+    let sampled = profile.series.iter().flat_map(|series| &series.samples).map(|sample| &sample.stack);
+    tables.add_stacks(sampled.chain(profile.threads.iter().map(|thread| &thread.stack)).collect());
     profile.series.iter().for_each(|series| tables.add_series(series));
     profile.threads.iter().for_each(|thread| tables.add_thread(thread));
     wire::Record {

@@ -54,9 +54,11 @@ fn encode_within(profile: &Profile, limit: usize) -> Result<Vec<Vec<u8>>, Record
 }
 
 fn encode_one(profile: &Profile, limit: usize) -> Result<Vec<u8>, RecordError> {
-    let body = encode::to_wire(profile).encode_to_vec();
-    if body.len() > limits::RECORD_EXPANDED_BYTES {
-        return Err(RecordError::TooLarge { bytes: body.len(), limit: limits::RECORD_EXPANDED_BYTES });
+    let written = encode::to_wire(profile);
+    let body = written.encode_to_vec();
+    let bytes = expanded_bytes(&body, &written);
+    if bytes > limits::RECORD_EXPANDED_BYTES {
+        return Err(RecordError::TooLarge { bytes, limit: limits::RECORD_EXPANDED_BYTES });
     }
     let compressed = zstd::bulk::compress(&body, COMPRESSION_LEVEL).map_err(RecordError::Compression)?;
     let record = [MAGIC, &[VERSION], &compressed].concat();
@@ -83,10 +85,16 @@ pub fn decode_with(record: &[u8], cache: &mut StackCache) -> Result<Profile, Rec
     let mut body = Vec::new();
     let expander = zstd::Decoder::with_buffer(compressed).map_err(damaged)?;
     expander.take(limit as u64 + 1).read_to_end(&mut body).map_err(damaged)?;
-    if body.len() > limit {
-        return Err(damaged(format!("it expands past the limit of {limit} bytes")));
+    let written = (body.len() <= limit).then(|| wire::Record::decode(body.as_slice())).transpose().map_err(damaged)?;
+    match written.filter(|written| expanded_bytes(&body, written) <= limit) {
+        Some(written) => decode::from_wire(written, cache),
+        None => Err(damaged(format!("it expands past the limit of {limit} bytes"))),
     }
-    decode::from_wire(wire::Record::decode(body.as_slice()).map_err(damaged)?, cache)
+}
+
+/// Each shared frame counts as a byte, or a small record could fill memory with deep stacks.
+fn expanded_bytes(body: &[u8], written: &wire::Record) -> usize {
+    written.stacks.iter().fold(body.len(), |sum, stack| sum.saturating_add(stack.shared as usize))
 }
 
 fn damaged(cause: impl ToString) -> RecordError {

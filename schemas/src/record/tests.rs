@@ -49,6 +49,20 @@ fn a_row_that_cannot_fit_is_an_error() {
 }
 
 #[test]
+fn shared_frames_must_exist_and_count_against_the_limit() {
+    let error_with = |shared: u32, copies: usize| {
+        let mut written = encode::to_wire(&profile(1));
+        written.stacks.push(wire::Stack { frames: vec![0; 60_000], shared: 0 });
+        written.stacks.extend(vec![wire::Stack { frames: Vec::new(), shared }; copies]);
+        let record = [MAGIC, &[VERSION], &zstd::bulk::compress(&written.encode_to_vec(), 1).unwrap()].concat();
+        decode(&record).err().map(|error| error.to_string()).unwrap_or_default()
+    };
+    assert_eq!(error_with(60_000, 1), "");
+    assert!(error_with(60_001, 1).contains("shares 60001 frames with one that has 60000"));
+    assert!(error_with(60_000, 600).contains("expands past the limit"));
+}
+
+#[test]
 fn a_newer_version_is_told_from_damage() {
     assert!(matches!(decode(b"TPUI\x02anything"), Err(RecordError::Newer { found: 2 })));
     assert!(matches!(decode(b"TPUI\x01anything"), Err(RecordError::Damaged(_))));

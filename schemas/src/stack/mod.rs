@@ -3,6 +3,7 @@
 
 mod cache;
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -103,6 +104,18 @@ impl Stack {
         self.frames().iter().map(Frame::name)
     }
 
+    /// How many frames from the root it has in common with `other`.
+    pub fn shared_with(&self, other: &Self) -> usize {
+        self.frames().iter().zip(other.frames()).take_while(|(own, other)| own == other).count()
+    }
+
+    /// An order that puts stacks with a common start together, and is the same in every process.
+    pub(crate) fn cmp_by_frames(&self, other: &Self) -> Ordering {
+        let shared = self.shared_with(other);
+        let next_key = |stack: &Self| stack.frames().get(shared).map(|frame| frame.0.key);
+        next_key(self).cmp(&next_key(other))
+    }
+
     /// Roughly the memory that it takes, with its entry in a table and without its frames.
     pub fn bytes(&self) -> usize {
         160 + size_of_val(self.frames())
@@ -125,7 +138,7 @@ macro_rules! compare_by_key {
     ($name:ident) => {
         impl PartialEq for $name {
             fn eq(&self, other: &Self) -> bool {
-                self.0.key == other.0.key
+                Arc::ptr_eq(&self.0, &other.0) || self.0.key == other.0.key
             }
         }
 

@@ -12,10 +12,11 @@ use crate::{Profile, Stack};
 
 pub(super) trait FlatTable {
     fn fields(&self) -> Vec<Field>;
-    fn rows_of(&self, profile: &Profile) -> Result<Option<RecordBatch>, ArrowError>;
+    fn rows_of(&self, profiles: &[&Profile]) -> Result<Option<RecordBatch>, ArrowError>;
 }
 
-type Fill<Row> = Box<dyn Fn(&Profile, &[Row]) -> ArrayRef>;
+/// Makes a column from rows, each beside its profile.
+type Fill<Row> = Box<dyn Fn(&[(&Profile, &Row)]) -> ArrayRef>;
 
 /// The common columns, then one for each call that follows [`Flat::new`].
 pub(super) struct Flat<Row> {
@@ -34,36 +35,45 @@ impl<Row: 'static> Flat<Row> {
         Self { offset_micros, ..self }
     }
 
-    fn with(mut self, name: &str, kind: DataType, fill: impl Fn(&Profile, &[Row]) -> ArrayRef + 'static) -> Self {
+    fn with(mut self, name: &str, kind: DataType, fill: impl Fn(&[(&Profile, &Row)]) -> ArrayRef + 'static) -> Self {
         self.columns.push((Field::new(name, kind, true), Box::new(fill)));
         self
     }
 
     pub(super) fn profile_id(self, name: &str) -> Self {
-        self.with(name, DataType::Utf8, |profile, rows| {
-            columns::text_array(repeat_n(profile.id.to_string(), rows.len()))
+        self.with(name, DataType::Utf8, |rows| {
+            let of_profiles = rows.chunk_by(|(a, _), (b, _)| a.id == b.id);
+            columns::text_array(of_profiles.flat_map(|own| repeat_n(own[0].0.id.to_string(), own.len())))
         })
     }
 
     pub(super) fn text(self, name: &str, get: fn(&Row) -> Option<&str>) -> Self {
-        self.with(name, DataType::Utf8, move |_, rows| Arc::new(rows.iter().map(get).collect::<StringArray>()))
+        self.with(name, DataType::Utf8, move |rows| {
+            Arc::new(rows.iter().map(|(_, row)| get(row)).collect::<StringArray>())
+        })
     }
 
     pub(super) fn integer(self, name: &str, get: fn(&Row) -> Option<i64>) -> Self {
-        self.with(name, DataType::Int64, move |_, rows| Arc::new(rows.iter().map(get).collect::<Int64Array>()))
+        self.with(name, DataType::Int64, move |rows| {
+            Arc::new(rows.iter().map(|(_, row)| get(row)).collect::<Int64Array>())
+        })
     }
 
     pub(super) fn double(self, name: &str, get: fn(&Row) -> Option<f64>) -> Self {
-        self.with(name, DataType::Float64, move |_, rows| Arc::new(rows.iter().map(get).collect::<Float64Array>()))
+        self.with(name, DataType::Float64, move |rows| {
+            Arc::new(rows.iter().map(|(_, row)| get(row)).collect::<Float64Array>())
+        })
     }
 
     pub(super) fn boolean(self, name: &str, get: fn(&Row) -> Option<bool>) -> Self {
-        self.with(name, DataType::Boolean, move |_, rows| Arc::new(rows.iter().map(get).collect::<BooleanArray>()))
+        self.with(name, DataType::Boolean, move |rows| {
+            Arc::new(rows.iter().map(|(_, row)| get(row)).collect::<BooleanArray>())
+        })
     }
 
     pub(super) fn stack(self, name: &str, get: fn(&Row) -> &Stack) -> Self {
-        self.with(name, columns::names_type(), move |_, rows| {
-            columns::names_array(rows.iter().map(|row| get(row).names()))
+        self.with(name, columns::names_type(), move |rows| {
+            columns::names_array(rows.iter().map(|(_, row)| get(row).names()))
         })
     }
 }
@@ -73,15 +83,16 @@ impl<Row> FlatTable for Flat<Row> {
         columns::common_fields().into_iter().chain(self.columns.iter().map(|(field, _)| field.clone())).collect()
     }
 
-    fn rows_of(&self, profile: &Profile) -> Result<Option<RecordBatch>, ArrowError> {
-        let rows = (self.rows)(profile);
+    fn rows_of(&self, profiles: &[&Profile]) -> Result<Option<RecordBatch>, ArrowError> {
+        let rows = profiles.iter().flat_map(|&profile| (self.rows)(profile).iter().map(move |row| (profile, row)));
+        let rows: Vec<_> = rows.collect();
         if rows.is_empty() {
             return Ok(None);
         }
-        let times = rows.iter().map(|row| profile.time.plus_micros((self.offset_micros)(row)));
+        let times = rows.iter().map(|(profile, row)| profile.time.plus_micros((self.offset_micros)(row)));
         let mut arrays = vec![columns::time_array(times)];
-        arrays.extend(columns::label_arrays(repeat_n(&profile.labels, rows.len()))?);
-        arrays.extend(self.columns.iter().map(|(_, fill)| fill(profile, rows)));
+        arrays.extend(columns::label_arrays(rows.iter().map(|(profile, _)| &profile.labels))?);
+        arrays.extend(self.columns.iter().map(|(_, fill)| fill(&rows)));
         RecordBatch::try_new(Arc::new(Schema::new(self.fields())), arrays).map(Some)
     }
 }

@@ -101,9 +101,9 @@ impl Table {
         }
     }
 
-    /// The rows that `profile` adds to this table, if it is flat and there are any.
-    pub fn rows_of(self, profile: &Profile) -> Result<Option<RecordBatch>, ArrowError> {
-        self.flat().map_or(Ok(None), |table| table.rows_of(profile))
+    /// The rows that `profiles` add to this table, if it is flat and there are any.
+    pub fn rows_of(self, profiles: &[&Profile]) -> Result<Option<RecordBatch>, ArrowError> {
+        self.flat().map_or(Ok(None), |table| table.rows_of(profiles))
     }
 
     /// The row of [`Table::Rejects`] for `reject`.

@@ -43,15 +43,19 @@ impl BlockBuilder {
 
     /// Deltas go to the start of their `window`. Gauges and cumulative readings keep their own
     /// time, because two readings in one window must not add up.
-    pub fn add_profile(&mut self, profile: &Profile, window: Duration) -> Result<(), StoreError> {
-        for series in &profile.series {
-            let time = profile.time.plus_micros(series.offset_micros);
-            let time = if series.key.temporality == Temporality::Delta { time.floor(window) } else { time };
-            let samples = series.samples.iter().map(|sample| (&sample.stack, sample.value, sample.count));
-            self.add_samples(&profile.labels, &series.key, time, samples);
+    ///
+    /// Each call takes about 100 KB for its columns, however few its rows, so add many profiles at once.
+    pub fn add_profiles(&mut self, profiles: &[&Profile], window: Duration) -> Result<(), StoreError> {
+        for profile in profiles {
+            for series in &profile.series {
+                let time = profile.time.plus_micros(series.offset_micros);
+                let time = if series.key.temporality == Temporality::Delta { time.floor(window) } else { time };
+                let samples = series.samples.iter().map(|sample| (&sample.stack, sample.value, sample.count));
+                self.add_samples(&profile.labels, &series.key, time, samples);
+            }
         }
         for table in Table::FLAT {
-            if let Some(batch) = table.rows_of(profile).map_err(StoreError::encode)? {
+            if let Some(batch) = table.rows_of(profiles).map_err(StoreError::encode)? {
                 self.add_rows(table, batch)?;
             }
         }

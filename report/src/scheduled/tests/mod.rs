@@ -72,7 +72,7 @@ impl World {
                 series: vec![Series { key, offset_micros: 0, samples }],
                 ..Profile::default()
             };
-            builder.add_profile(&profile, WINDOW).unwrap();
+            builder.add_profiles(&[&profile], WINDOW).unwrap();
         }
         let proposal = Proposal { add: vec![self.store.write_block(builder).await.unwrap()], ..Proposal::default() };
         self.store.commit(&self.store.snapshot().await.unwrap(), &proposal).await.unwrap();

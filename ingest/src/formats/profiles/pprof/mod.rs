@@ -7,7 +7,7 @@ mod wire;
 
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use prost::Message;
 use tepui_schemas::{Frame, FrameKind, Labels, SampleMerger, SeriesHandle, SeriesKey, Timestamp, limits};
 
@@ -114,14 +114,14 @@ fn frames_by_location(
     budget: &mut FrameBudget,
     caches: &mut Caches,
 ) -> Result<HashMap<u64, Vec<Frame>>> {
-    let mut functions = HashMap::default();
-    let mut made: HashMap<(u64, i64, FrameKind), Frame> = HashMap::default();
+    let mut functions = HashMap::with_capacity(document.functions.len());
+    let mut made: HashMap<(u64, i64, FrameKind), Frame> = HashMap::with_capacity(document.locations.len());
     let mut frames_of = |location: &Location| -> Result<Vec<Frame>> {
         budget.check()?;
         let binary = document.mappings.get(&location.mapping).map(|mapping| document.string(mapping.file));
         let binary = binary.unwrap_or_default();
         let own_kind = if binary.starts_with("[kernel") { FrameKind::Kernel } else { FrameKind::Unmarked };
-        let mut frames = Vec::new();
+        let mut frames = Vec::with_capacity(location.lines.len());
         for (index, line) in location.lines.iter().enumerate() {
             let Some(function) = document.functions.get(&line.function) else { continue };
             let kind = if index + 1 < location.lines.len() { FrameKind::Inlined } else { own_kind };

@@ -131,7 +131,9 @@ impl<'a> Document<'a> {
 
     /// Empty if the table has no such entry.
     pub(super) fn string(&self, index: i64) -> std::borrow::Cow<'a, str> {
-        String::from_utf8_lossy(self.strings.get(index as usize).copied().unwrap_or_default())
+        let bytes = self.strings.get(index as usize).copied().unwrap_or_default();
+        // Checking is several times quicker than the lossy conversion.
+        str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into)
     }
 
     /// Each encoded sample, and the byte at which it starts.

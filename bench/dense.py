@@ -42,13 +42,15 @@ class Dense:
         self.write("stacks", "SELECT stack, frames FROM names ORDER BY stack")
 
     def write(self, table: str, query: str) -> None:
-        """Keeps the smaller of two encodings: with dictionaries, and delta-packed throughout."""
-        paths = [self.folder / f"{table}-{number}.parquet" for number in range(2)]
-        for path, option in zip(paths, ("", ", DICTIONARY_SIZE_LIMIT 100"), strict=True):
-            self.database.execute(f"COPY ({query}) TO '{path}' (COMPRESSION zstd, PARQUET_VERSION v2{option})")
-        smaller, larger = sorted(paths, key=lambda path: path.stat().st_size)
-        larger.unlink()
-        self.database.execute(f"CREATE VIEW {table} AS FROM '{smaller}'")
+        """Keeps the smallest of several encodings. A column with more values than the limit is delta-packed."""
+        paths = {limit: self.folder / f"{table}-{limit}.parquet" for limit in (100, 1_000, 100_000)}
+        for limit, path in paths.items():
+            options = f"COMPRESSION zstd, PARQUET_VERSION v2, ROW_GROUP_SIZE 1000000, DICTIONARY_SIZE_LIMIT {limit}"
+            self.database.execute(f"COPY ({query}) TO '{path}' ({options})")
+        smallest, *others = sorted(paths.values(), key=lambda path: path.stat().st_size)
+        for path in others:
+            path.unlink()
+        self.database.execute(f"CREATE VIEW {table} AS FROM '{smallest}'")
 
     def size(self) -> int:
         return sum(path.stat().st_size for path in self.folder.glob("*.parquet"))

@@ -33,7 +33,7 @@ def flame_graph(setting: Setting) -> Row:
         return run("inferno-flamegraph", *fleet.files(setting.fleet)).output
 
     # inferno keeps each host's generated names apart, so the trees are the same only above the first of them.
-    drawn = re.findall(r"<title>([^<]*) \(([\d,]+) samples, 100\.00%\)", theirs())
+    drawn = re.findall(r"<title>([^<]*) \(([\d,]+) samples, 100[.0]*%\)", theirs())
     query = "SELECT name, total FROM flame('') ORDER BY node LIMIT 10"
     trunk = {
         row["name"]: row["total"]

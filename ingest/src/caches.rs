@@ -5,8 +5,8 @@ use tepui_schemas::{Frame, Stack, StackCache};
 
 use crate::identity::Fingerprint;
 
-const CACHED_FRAME_BYTES: usize = 24 << 20;
-const CACHED_STACK_BYTES: usize = 32 << 20;
+const CACHED_FRAME_BYTES: usize = 12 << 20;
+const CACHED_STACK_BYTES: usize = 12 << 20;
 
 /// Frames and stacks by the text that they were made from. A cache that is full starts again.
 #[derive(Default)]

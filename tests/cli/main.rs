@@ -13,6 +13,7 @@ mod options;
 mod pipeline;
 mod protocols;
 mod questions;
+mod released;
 mod reports;
 mod shell;
 mod support;

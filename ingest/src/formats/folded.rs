@@ -23,7 +23,7 @@ use crate::sink::Sink;
 pub(super) const FORMAT: Format = Format { name: "folded", shape: Shape::Text { recognises, read } };
 
 /// A file whose distinct stacks need more memory than this becomes several profiles.
-const PROFILE_BYTES: usize = 16 << 20;
+const PROFILE_BYTES: usize = 12 << 20;
 /// Until its stacks take this much, a profile's distinct frames are not worth counting.
 const UNCOUNTED_BYTES: usize = 2 << 20;
 /// How far past `; ` to look for the `]` that would put it inside a name.

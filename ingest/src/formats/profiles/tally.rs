@@ -11,7 +11,7 @@ use crate::input::decode;
 use crate::sink::Sink;
 
 /// A file whose distinct stacks need more memory than this becomes several profiles.
-const PROFILE_BYTES: usize = 16 << 20;
+const PROFILE_BYTES: usize = 12 << 20;
 /// The text of one stack.
 const STACK_BYTES: usize = 16 << 20;
 

@@ -20,8 +20,7 @@ fn cumulative_samples(profile: &Profile) -> HashMap<(&SeriesKey, &Stack), &Sampl
 
 /// `current`, with each cumulative series replaced by its growth since `baseline`. After a restart all of it is growth.
 ///
-/// The id and time come from the baseline. If the agent dies before it saves a newer baseline, its
-/// next delta overlaps this one, and is then recognised as a copy instead of being counted too.
+/// The id and time come from the baseline, so a delta that is made again is recognised as a copy.
 pub(super) fn since(baseline: &Profile, current: &Profile) -> Profile {
     let (mut before, after) = (cumulative_samples(baseline), cumulative_samples(current));
     let fall = |(key, then): (_, &&Sample)| (then.value - after.get(key).map_or(0.0, |now| now.value)).max(0.0);

@@ -42,7 +42,7 @@ pub(super) async fn run(target: Target, base: String, name: String, spool: Spool
     }
 }
 
-fn load_baseline(spool: &Spool, subject: &str) -> Option<Profile> {
+fn load_reading(spool: &Spool, subject: &str) -> Option<Profile> {
     let note = spool.load_note(subject);
     let (mut rest, mut whole) = (note.as_slice(), None::<Profile>);
     while let Some((length, tail)) = rest.split_first_chunk() {
@@ -57,16 +57,34 @@ fn load_baseline(spool: &Spool, subject: &str) -> Option<Profile> {
     whole
 }
 
-/// The baseline moves only once its delta is in the spool, so a full spool or a restart of the agent loses no growth.
-fn store(spool: &Spool, subject: &str, mut profile: Profile) -> Result<(), SpoolError> {
-    let baseline = load_baseline(spool, subject);
+fn note_of(reading: &Profile) -> Result<Vec<u8>, SpoolError> {
+    let parts = record::encode(reading)?;
+    Ok(parts.iter().flat_map(|part| [&(part.len() as u32).to_be_bytes()[..], part].concat()).collect())
+}
+
+fn newest(subject: &str) -> String {
+    format!("{subject} newest")
+}
+
+/// A reading is saved before its delta is spooled, and becomes the baseline after. If the agent ends in between,
+/// the very same delta is spooled again, so no growth is lost and none counts twice.
+fn store(spool: &Spool, subject: &str, profile: Profile) -> Result<(), SpoolError> {
     let is_reading = profile.series.is_empty() || profile.series.iter().any(is_cumulative);
     if !is_reading {
         return spool.put_blocking(&profile);
     }
-    let parts = record::encode(&profile)?;
-    let note: Vec<u8> = parts.iter().flat_map(|part| [&(part.len() as u32).to_be_bytes()[..], part].concat()).collect();
-    match baseline {
+    if spool.load_note(&newest(subject)) != spool.load_note(subject)
+        && let Some(unfinished) = load_reading(spool, &newest(subject))
+    {
+        advance(spool, subject, unfinished, &spool.load_note(&newest(subject)))?;
+    }
+    let note = note_of(&profile)?;
+    spool.save_note(&newest(subject), &note)?;
+    advance(spool, subject, profile, &note)
+}
+
+fn advance(spool: &Spool, subject: &str, mut profile: Profile, note: &[u8]) -> Result<(), SpoolError> {
+    match load_reading(spool, subject) {
         Some(baseline) => profile = since(&baseline, &profile),
         // What the process counted before the agent first saw it belongs to no known time.
         None => profile.series.retain(|series| !is_cumulative(series)),
@@ -74,5 +92,42 @@ fn store(spool: &Spool, subject: &str, mut profile: Profile) -> Result<(), Spool
     if !profile.series.is_empty() {
         spool.put_blocking(&profile)?;
     }
-    spool.save_note(subject, &note)
+    spool.save_note(subject, note)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use tepui_schemas::{ProfileId, Sample, Series, SeriesKey, Stack, Temporality};
+
+    use super::*;
+
+    fn reading(total: u32) -> Profile {
+        let samples = vec![Sample { stack: Stack::from_names(["a"]), value: total.into(), count: None }];
+        let key = SeriesKey { temporality: Temporality::Cumulative, ..SeriesKey::new("alloc", "bytes") };
+        Profile {
+            id: ProfileId(total.into()),
+            series: vec![Series { key, offset_micros: 0, samples }],
+            ..Profile::default()
+        }
+    }
+
+    #[tokio::test]
+    async fn no_growth_is_lost_when_the_agent_ends_before_it_moves_the_baseline() {
+        let folder = tempfile::tempdir().unwrap();
+        let spool = Spool::open(folder.path(), 1 << 20).unwrap();
+        store(&spool, "heap", reading(10)).unwrap();
+        let baseline = spool.load_note("heap");
+        store(&spool, "heap", reading(12)).unwrap();
+        spool.save_note("heap", &baseline).unwrap();
+        store(&spool, "heap", reading(15)).unwrap();
+
+        let mut first_of_each_id = BTreeMap::new();
+        for sent in spool.oldest().await.unwrap().records {
+            let delta = record::decode(&sent.bytes).unwrap();
+            first_of_each_id.entry(delta.id).or_insert(delta.series[0].samples[0].value);
+        }
+        assert_eq!(first_of_each_id.values().sum::<f64>(), 5.0);
+    }
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::Request;
-use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::header::{CONNECTION, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{HeaderValue, StatusCode, Version};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -64,11 +64,16 @@ pub(super) fn all(args: &Args, state: &Arc<State>, reports: Routes) -> Router {
 }
 
 async fn guard(state: axum::extract::State<Arc<State>>, request: Request, next: Next) -> Response {
+    let is_http1 = request.version() == Version::HTTP_11;
     let mut response = match state.gate.check_origin(request.headers(), request.uri()) {
         Ok(()) => next.run(request).await,
         Err(refusal) => refusal.into_response(),
     };
     response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    // These come before the body is read, which ends the connection. A client must not send on it again.
+    if is_http1 && matches!(response.status().as_u16(), 401 | 403 | 408 | 413 | 429) {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
     state.metrics.count_response(response.status());
     response
 }

@@ -99,9 +99,9 @@ test("the flame graph zooms, searches and inverts, by mouse and by keyboard", ()
     await flame(page).press("ArrowDown");
     await shows(page.getByRole("status", { name: "Frame under" }), "Discounts.bestOffer");
     await flame(page).press("Enter");
-    assert.match(param(page, "zoom") ?? "", /bestOffer"\]$/);
+    assert.match((await param(page, "zoom")) ?? "", /bestOffer"\]$/);
     await flame(page).press("Escape");
-    assert.equal(param(page, "zoom"), null);
+    assert.equal(await param(page, "zoom"), null);
 
     // One of these calls the other, and a sample counts once.
     const [row] = await sql(server, `SELECT total_share FROM top('service=checkout') WHERE name = '${PRICING}'`);
@@ -114,7 +114,7 @@ test("the flame graph zooms, searches and inverts, by mouse and by keyboard", ()
 
     await page.getByRole("button", { name: "Inverted" }).click();
     await flame(page).click(await onFlame(page, 0.02, 1));
-    assert.equal(param(page, "fn"), "com.shop.checkout.Discounts.bestOffer");
+    assert.equal(await param(page, "fn"), "com.shop.checkout.Discounts.bestOffer");
     await page.getByRole("link", { name: "Graph its callers" }).click();
     await flame(page).hover(await onFlame(page, 0.9, 2));
     await shows(page.getByRole("tooltip"), `${PRICING} Total 100.0%`);
@@ -135,7 +135,7 @@ test("two releases compare, in shares and absolutes, and so do two dragged range
 
     await drag(page, panel(page, "Base"), 0.02, 0.3);
     await drag(page, panel(page, "Head"), 0.7, 0.98);
-    assert.match(`${param(page, "base") ?? ""} ${param(page, "head") ?? ""}`, /^from=.*to=.* from=.*to=/);
+    for (const side of ["base", "head"]) assert.match((await param(page, side)) ?? "", /^from=.*to=/, side);
     await shows(panel(page, "Findings").getByRole("row"), /regression.*bestOffer/);
   }));
 
@@ -146,12 +146,12 @@ test("a drag outlasts an answer that arrives during it", () =>
     const released = new Promise<void>((resolve) => (release = resolve));
     await page.route("**/api/v1/sql", (asked) => released.then(() => asked.continue()));
     await drag(page, panel(page, "Base"), 0.02, 0.3);
-    const first = param(page, "base");
+    const first = await param(page, "base");
     await dragAtOnce(page, panel(page, "Base"), 0.5, 0.7, () => {
       release();
       return settled(page);
     });
-    assert.notEqual(param(page, "base"), first);
+    assert.notEqual(await param(page, "base"), first);
   }));
 
 test("locks lead from the holder's site to one dump's cycle and its stacks", () =>
@@ -162,8 +162,9 @@ test("locks lead from the holder's site to one dump's cycle and its stacks", () 
     await page.getByRole("link", { name: "See the cycle" }).click();
     const graph = panel(page, "Wait-for graph");
     await graph.getByRole("link", { name: "5 threads" }).click();
-    assert.equal(await graph.locator(".arrow.cycle").count(), 2);
     await shows(panel(page, "Identical stacks"), "Show all threads");
+    await settled(page);
+    assert.equal(await graph.locator(".arrow.cycle").count(), 2);
     assert.deepEqual(await page.locator("summary b").allTextContents(), ["5 threads"]);
     await shows(panel(page, "Threads by state").getByRole("row"), /^blocked70$/);
     await shows(panel(page, "Threads by pool").getByRole("row"), "http-worker-*16");

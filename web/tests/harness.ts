@@ -134,8 +134,13 @@ export function address(page: string, params: Record<string, string>): string {
   return `${page}?${new URLSearchParams(params).toString()}`;
 }
 
-export function param(page: Page, name: string): string | null {
-  return new URLSearchParams(page.url().split("?")[1]).get(name);
+/** Asks the page itself: `page.url()` learns of a change some time after the action that made it has returned. */
+export async function currentRoute(page: Page): Promise<string> {
+  return (await page.evaluate(() => location.hash)).replace("#/", "");
+}
+
+export async function param(page: Page, name: string): Promise<string | null> {
+  return new URLSearchParams((await currentRoute(page)).split("?")[1]).get(name);
 }
 
 export function panel(page: Page, title: string): Locator {

@@ -8,6 +8,7 @@ import { matcher } from "../src/selector";
 import {
   address,
   bushyProfile,
+  currentRoute,
   downloaded,
   drop,
   eventually,
@@ -36,7 +37,7 @@ test("an empty server says how to send data, and a dropped dump is explained wit
     await shows(page.locator("pre"), `--server ${server.url}`);
     await drop(page, { "stuck.txt": DUMP });
     await shows(page.locator(".callout"), /Deadlock.*2 threads each hold/);
-    const shared = page.url().split("#/")[1] ?? "";
+    const shared = await currentRoute(page);
     await visit(browser, server, shared, (other) => shows(panel(other, "Wait-for graph"), "on a cycle"));
     assert.deepEqual(await sql(server, "SELECT count(*) AS n FROM profiles"), [{ n: 0 }]);
   }));
@@ -80,7 +81,7 @@ test("names full of markup stay text on every page", async () => {
     };
     await isClean();
     await page.getByRole("link", { name: MARKUP, exact: true }).first().click();
-    assert.equal(param(page, "q"), matcher("service", MARKUP));
+    assert.equal(await param(page, "q"), matcher("service", MARKUP));
     await flame(page).click(await onFlame(page, 0.1, 2));
     await shows(panel(page, "Function"), MARKUP);
     await page.getByRole("link", { name: "Keep only its stacks" }).click();

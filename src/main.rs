@@ -1,5 +1,6 @@
 //! The `tepui` binary: command line, HTTP server and configuration. The work is in the other crates.
 
+mod allocator;
 mod cli;
 mod client;
 mod commands;
@@ -15,13 +16,11 @@ mod surface;
 
 use std::process::ExitCode;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Planning recurses over the query, and unoptimised builds have large frames.
 const STACK_BYTES: usize = 32 << 20;
 
 fn main() -> ExitCode {
+    allocator::configure();
     exit::report(run())
 }
 

@@ -73,8 +73,8 @@ pub(crate) struct BlockCache {
 impl Default for BlockCache {
     fn default() -> Self {
         Self {
-            series: TableCache::holding(64 << 20),
-            stacks: TableCache::holding(192 << 20),
+            series: TableCache::holding(32 << 20),
+            stacks: TableCache::holding(128 << 20),
             records: TableCache::holding(32 << 20),
         }
     }

@@ -9,6 +9,7 @@ use axum::http::{HeaderValue, StatusCode, Version};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
+use hyper::body::Body as _;
 use tower_http::compression::{CompressionLayer, CompressionLevel};
 
 use super::access::Access;
@@ -64,14 +65,14 @@ pub(super) fn all(args: &Args, state: &Arc<State>, reports: Routes) -> Router {
 }
 
 async fn guard(state: axum::extract::State<Arc<State>>, request: Request, next: Next) -> Response {
-    let is_http1 = request.version() == Version::HTTP_11;
+    let has_http1_body = request.version() == Version::HTTP_11 && !request.body().is_end_stream();
     let mut response = match state.gate.check_origin(request.headers(), request.uri()) {
         Ok(()) => next.run(request).await,
         Err(refusal) => refusal.into_response(),
     };
     response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    // These come before the body is read, which ends the connection. A client must not send on it again.
-    if is_http1 && matches!(response.status().as_u16(), 401 | 403 | 408 | 413 | 429) {
+    // A refusal may leave the body unread, which ends the connection. A client must not send on it again.
+    if has_http1_body && response.status() >= StatusCode::BAD_REQUEST {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
     state.metrics.count_response(response.status());

@@ -141,6 +141,8 @@ fn each_limit_is_named_by_its_refusal_and_stores_nothing() {
     let labels: String = (0..70).map(|number| format!("label=k{number}=v&")).collect();
     assert_refused(upload(&labels, "m;f 1\n".into()), 400, "limit of 64");
     assert_refused(server.post("/api/v1/records").body(b"\0\0\0\x04TPUI".to_vec()), 400, "record 1");
+    let unread = upload("colour=red", "m;f 1\n".into()).send().unwrap();
+    assert_eq!((unread.status().as_u16(), unread.headers()["connection"].as_bytes()), (400, &b"close"[..]));
     assert_eq!(server.metric("tepui_ingested_profiles_total"), 0.0);
 
     assert_refused(sql(&server, ENDLESS), 422, "limit of 2s");

@@ -136,7 +136,7 @@ impl Client {
 
     /// Sends encoded log records, and returns once they are durable.
     pub(crate) async fn send_records(&self, records: &[tepui_log::Record]) -> Result<(), Failure> {
-        let body = crate::server::frame_records(records);
+        let body = tepui_schemas::record::framing::join(records.iter().map(|record| &record.bytes));
         self.send(self.post("records").timeout(UPLOAD_TIMEOUT).body(body)).await.map(drop)
     }
 

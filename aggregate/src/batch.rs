@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
-use tepui_schemas::{Frame, Part, Profile, ProfileId, Reject, Sample, Stack};
+use tepui_schemas::{Footprint, Part, Profile, ProfileId, Reject, Sample, Stack};
 use tepui_store::{BlockBuilder, OffsetRange, Proposal, RecordKey, Refusal, Store, StoreError};
 
 /// Each rebuild means that another writer committed one of our records or upkeep overtook us, so few are ever needed.
@@ -40,10 +40,9 @@ pub(crate) struct Batch {
     parts: HashMap<ProfileId, Vec<Part>>,
     /// One copy of each stack, however many profiles have it.
     stacks: HashSet<Stack>,
-    /// For the estimate of memory alone. A stack's frames are taken from its leaf until one is known.
-    frames: HashSet<Frame>,
+    footprint: Footprint,
     duplicates: u64,
-    bytes: usize,
+    row_bytes: usize,
     pub(crate) rejects: Vec<Reject>,
     pub(crate) offsets: Vec<OffsetRange>,
     pub(crate) lost: Vec<OffsetRange>,
@@ -52,7 +51,7 @@ pub(crate) struct Batch {
 impl Batch {
     /// Roughly the memory that the profiles take.
     pub(crate) fn bytes(&self) -> usize {
-        self.bytes
+        self.row_bytes + self.footprint.bytes()
     }
 
     pub(crate) fn push(&mut self, mut profile: Profile) {
@@ -66,18 +65,16 @@ impl Batch {
         let mut flat_rows = profile.rows();
         for sample in profile.series.iter_mut().flat_map(|series| &mut series.samples) {
             flat_rows -= 1;
-            self.bytes += size_of::<Sample>();
+            self.row_bytes += size_of::<Sample>();
             if let Some(shared) = self.stacks.get(&sample.stack) {
                 sample.stack = shared.clone();
             } else {
-                let new_frames =
-                    sample.stack.frames().iter().rev().take_while(|&frame| self.frames.insert(frame.clone()));
-                self.bytes += sample.stack.bytes() + new_frames.map(Frame::bytes).sum::<usize>();
+                self.footprint.add(&sample.stack);
                 self.stacks.insert(sample.stack.clone());
             }
         }
         let thread_names: usize = profile.threads.iter().flat_map(|thread| thread.stack.names()).map(str::len).sum();
-        self.bytes += BYTES_PER_PROFILE + (flat_rows + profile.series.len()) * BYTES_PER_FLAT_ROW + thread_names;
+        self.row_bytes += BYTES_PER_PROFILE + (flat_rows + profile.series.len()) * BYTES_PER_FLAT_ROW + thread_names;
         self.profiles.push(Arc::new(profile));
     }
 

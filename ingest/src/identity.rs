@@ -41,13 +41,22 @@ impl Fingerprint {
         Self(XxHash3_128::oneshot(bytes.as_ref()))
     }
 
+    /// The same bytes give unrelated fingerprints for different purposes.
+    pub(crate) fn for_purpose(purpose: u64, bytes: &[u8]) -> Self {
+        Self(XxHash3_128::oneshot_with_seed(purpose, bytes))
+    }
+
+    pub(crate) fn bytes(self) -> [u8; 16] {
+        self.0.to_le_bytes()
+    }
+
     /// Appends a line or a block. Where one ends and the next begins is part of the hash.
     pub(crate) fn add(&mut self, bytes: impl AsRef<[u8]>) {
         self.append(Self::of(bytes));
     }
 
     pub(crate) fn append(&mut self, next: Self) {
-        *self = Self::of([self.0.to_le_bytes(), next.0.to_le_bytes()].as_flattened());
+        *self = Self::of([self.bytes(), next.bytes()].as_flattened());
     }
 }
 

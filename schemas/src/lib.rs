@@ -26,7 +26,7 @@ pub use merger::{OTHER, SampleMerger, SeriesHandle};
 pub use profile::{InvalidProfile, Part, Profile, ProfileId, Reject, Thread};
 pub use selector::{Key, Matcher, Operator, Selector, SelectorError, TimeBound};
 pub use series::{Sample, Series, SeriesKey};
-pub use stack::{Frame, Stack, StackCache, stack_id};
+pub use stack::{Footprint, Frame, Stack, stack_id};
 pub use tables::{Table, columns};
 pub use time::{TimeRange, Timestamp};
 pub use wire::{CounterReading, GcEvent, HeapClass, LockWait};

@@ -18,5 +18,5 @@ pub const DUMP_NAME_BYTES: usize = 512 << 20;
 pub const SAMPLE_VALUE: f64 = 4.0e18;
 /// Bytes in one log record, which leaves room for headers under Kafka's default of 1,000,000.
 pub const RECORD_BYTES: usize = 900_000;
-/// Bytes in one log record after decompression.
+/// Bytes in one log record after decompression, with allowances for what decoding adds.
 pub const RECORD_EXPANDED_BYTES: usize = 32 << 20;

@@ -2,6 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
+use crate::stack::StackKey;
 use crate::{Profile, Sample, Series, SeriesKey, Stack, limits};
 
 /// Stands for every thread name and per-sample label value past [`limits::SERIES`].
@@ -14,7 +15,7 @@ pub struct SeriesHandle(usize);
 #[derive(Debug, Default)]
 pub struct SampleMerger {
     series: Vec<Series>,
-    positions: Vec<HashMap<Stack, usize>>,
+    positions: Vec<HashMap<StackKey, usize>>,
     handles: HashMap<(SeriesKey, i64), SeriesHandle>,
     kept: HashSet<SeriesKey>,
     folded: HashSet<u64>,
@@ -50,13 +51,11 @@ impl SampleMerger {
     /// A stack's count is known only if it is known for each of its samples.
     pub fn add(&mut self, series: SeriesHandle, stack: &Stack, value: f64, count: Option<i64>) {
         let samples = &mut self.series[series.0].samples;
-        let positions = &mut self.positions[series.0];
-        if let Some(&position) = positions.get(stack) {
-            let sample = &mut samples[position];
+        let position = *self.positions[series.0].entry(stack.key()).or_insert(samples.len());
+        if let Some(sample) = samples.get_mut(position) {
             sample.value += value;
             sample.count = sample.count.zip(count).map(|(sum, count)| sum.saturating_add(count));
         } else {
-            positions.insert(stack.clone(), samples.len());
             samples.push(Sample { stack: stack.clone(), value, count });
         }
     }

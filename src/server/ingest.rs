@@ -9,7 +9,8 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 use tepui_ingest::Options;
 use tepui_log::{Key, Record};
-use tepui_schemas::{Labels, TimeBound, Timestamp, limits, record};
+use tepui_schemas::record::{Decoder, framing};
+use tepui_schemas::{Labels, TimeBound, Timestamp, limits};
 
 use super::State;
 use super::error::{ApiError, part};
@@ -69,38 +70,24 @@ pub(super) async fn file(
     })))
 }
 
-/// Each record, after its length as 32 bits, big-endian.
-pub(crate) fn frame_records(records: &[Record]) -> Vec<u8> {
-    let mut body = Vec::new();
-    for record in records {
-        body.extend((record.bytes.len() as u32).to_be_bytes());
-        body.extend_from_slice(&record.bytes);
-    }
-    body
-}
-
-fn add_records(mut body: &[u8], parser: &mut Parser) -> Result<u64, ApiError> {
-    let mut count = 0;
-    while !body.is_empty() {
+fn add_records(body: &[u8], parser: &mut Parser) -> Result<u64, ApiError> {
+    let (mut count, mut decoder) = (0, Decoder::default());
+    for bytes in framing::split(body) {
         count += 1;
         let wrong = |cause: &dyn std::fmt::Display| ApiError::bad_request(format!("record {count}: {cause}"));
-        let framed = body
-            .split_first_chunk()
-            .and_then(|(length, rest)| rest.split_at_checked(u32::from_be_bytes(*length) as usize));
-        let (bytes, rest) = framed.ok_or_else(|| wrong(&"it is cut short"))?;
+        let bytes = bytes.map_err(|cause| wrong(&cause))?;
         if bytes.len() > limits::RECORD_BYTES {
             return Err(ApiError::too_large(format!(
                 "record {count} is over the limit of {} bytes",
                 limits::RECORD_BYTES
             )));
         }
-        let profile = record::decode(bytes).map_err(|cause| wrong(&cause))?;
+        let profile = decoder.decode(bytes).map_err(|cause| wrong(&cause))?;
         profile.validate(Timestamp::now()).map_err(|cause| wrong(&cause))?;
         parser.add_encoded(
             &profile,
             vec![Record { key: Key::of(&profile.labels), bytes: Bytes::copy_from_slice(bytes) }],
         )?;
-        body = rest;
     }
     Ok(count)
 }

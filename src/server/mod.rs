@@ -29,7 +29,6 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use self::access::Gate;
-pub(crate) use self::ingest::frame_records;
 use self::intake::Intake;
 use self::listener::Listener;
 use self::metrics::Metrics;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use tepui_log::{Entry, Positions};
-use tepui_schemas::record::{self, RecordError};
-use tepui_schemas::{Labels, Reject, StackCache, Timestamp};
+use tepui_schemas::record::{Decoder, RecordError};
+use tepui_schemas::{Labels, Reject, Timestamp};
 use tepui_store::{LogPartition, OffsetRange, Snapshot};
 
 use crate::batch::Batch;
@@ -23,7 +23,7 @@ pub(super) struct Buffer {
     reject_bytes: usize,
     pub records: u64,
     pub oldest: Option<Timestamp>,
-    known_stacks: StackCache,
+    decoder: Decoder,
 }
 
 impl Buffer {
@@ -63,7 +63,7 @@ impl Buffer {
     fn push(&mut self, entry: &Entry, now: Timestamp) {
         let &Entry { partition, offset, appended, .. } = entry;
         let decoded = match &entry.damage {
-            None => record::decode_with(&entry.bytes, &mut self.known_stacks),
+            None => self.decoder.decode(&entry.bytes),
             Some(why) => Err(RecordError::Damaged(why.clone())),
         };
         match decoded {
@@ -109,8 +109,8 @@ impl Buffer {
 
     /// Empties the buffer once its batch is committed.
     pub(super) fn advance(&mut self) {
-        let Self { log, read, paused, known_stacks, .. } = std::mem::take(self);
-        *self = Self { log, stored: read.clone(), read, paused, known_stacks, ..Self::default() };
+        let Self { log, read, paused, decoder, .. } = std::mem::take(self);
+        *self = Self { log, stored: read.clone(), read, paused, decoder, ..Self::default() };
     }
 
     fn range(&self, partition: i32, from: i64, to: i64) -> OffsetRange {

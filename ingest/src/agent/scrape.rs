@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tepui_schemas::{Profile, Timestamp, record};
+use tepui_schemas::record::{self, framing};
+use tepui_schemas::{Profile, Timestamp};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};
 
@@ -42,28 +43,12 @@ pub(super) async fn run(target: Target, base: String, name: String, spool: Spool
     }
 }
 
-fn load_reading(spool: &Spool, subject: &str) -> Option<Profile> {
-    let note = spool.load_note(subject);
-    let (mut rest, mut whole) = (note.as_slice(), None::<Profile>);
-    while let Some((length, tail)) = rest.split_first_chunk() {
-        let (bytes, tail) = tail.split_at_checked(u32::from_be_bytes(*length) as usize)?;
-        let part = record::decode(bytes).ok()?;
-        match &mut whole {
-            Some(whole) => whole.series.extend(part.series),
-            None => whole = Some(part),
-        }
-        rest = tail;
-    }
-    whole
-}
-
-fn note_of(reading: &Profile) -> Result<Vec<u8>, SpoolError> {
-    let parts = record::encode(reading)?;
-    Ok(parts.iter().flat_map(|part| [&(part.len() as u32).to_be_bytes()[..], part].concat()).collect())
-}
-
-fn newest(subject: &str) -> String {
-    format!("{subject} newest")
+fn reading_in(note: &[u8]) -> Option<Profile> {
+    let parts: Option<Vec<_>> = framing::split(note).map(|part| record::decode(part.ok()?).ok()).collect();
+    parts?.into_iter().reduce(|mut whole, part| {
+        whole.series.extend(part.series);
+        whole
+    })
 }
 
 /// A reading is saved before its delta is spooled, and becomes the baseline after. If the agent ends in between,
@@ -73,18 +58,20 @@ fn store(spool: &Spool, subject: &str, profile: Profile) -> Result<(), SpoolErro
     if !is_reading {
         return spool.put_blocking(&profile);
     }
-    if spool.load_note(&newest(subject)) != spool.load_note(subject)
-        && let Some(unfinished) = load_reading(spool, &newest(subject))
+    let newest = format!("{subject} newest");
+    let note = spool.load_note(&newest);
+    if note != spool.load_note(subject)
+        && let Some(unfinished) = reading_in(&note)
     {
-        advance(spool, subject, unfinished, &spool.load_note(&newest(subject)))?;
+        advance(spool, subject, unfinished, &note)?;
     }
-    let note = note_of(&profile)?;
-    spool.save_note(&newest(subject), &note)?;
+    let note = framing::join(record::encode(&profile)?);
+    spool.save_note(&newest, &note)?;
     advance(spool, subject, profile, &note)
 }
 
 fn advance(spool: &Spool, subject: &str, mut profile: Profile, note: &[u8]) -> Result<(), SpoolError> {
-    match load_reading(spool, subject) {
+    match reading_in(&spool.load_note(subject)) {
         Some(baseline) => profile = since(&baseline, &profile),
         // What the process counted before the agent first saw it belongs to no known time.
         None => profile.series.retain(|series| !is_cumulative(series)),

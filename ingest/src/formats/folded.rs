@@ -9,10 +9,10 @@
 //!
 //! This is the hot path. A stack that was seen before costs one hash of its line and no work for each frame.
 
-use foldhash::{HashMap, HashSet};
-use tepui_schemas::{Frame, FrameKind, Profile, Sample, Series, SeriesKey, Stack, limits};
+use foldhash::HashMap;
+use tepui_schemas::{Footprint, Frame, FrameKind, Profile, Sample, Series, SeriesKey, Stack, limits};
 
-use super::{Format, Shape};
+use super::{Format, PROFILE_BYTES, Shape};
 use crate::caches::Caches;
 use crate::error::{Fault, Place, Result};
 use crate::identity::{Fingerprint, When};
@@ -22,10 +22,10 @@ use crate::sink::Sink;
 
 pub(super) const FORMAT: Format = Format { name: "folded", shape: Shape::Text { recognises, read } };
 
-/// A file whose distinct stacks need more memory than this becomes several profiles.
-const PROFILE_BYTES: usize = 12 << 20;
-/// Until its stacks take this much, a profile's distinct frames are not worth counting.
-const UNCOUNTED_BYTES: usize = 2 << 20;
+/// While a profile's stacks would take less than this even if they shared no frame, they are not worth measuring.
+const UNMEASURED_BYTES: usize = 20 << 20;
+/// Beside its name.
+const BYTES_PER_FRAME: usize = 112;
 /// How far past `; ` to look for the `]` that would put it inside a name.
 const LOOK_AHEAD: usize = 64;
 
@@ -70,7 +70,8 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
         });
         let added = parsed.and_then(|(stack, weights)| {
             let key = Fingerprint::of(stack);
-            part.add(sink.caches.stack(key).or_else(|| splitter.stack(key, stack, sink.caches))?, weights);
+            let made = sink.caches.known_stack(key).or_else(|| splitter.stack(key, stack, sink.caches))?;
+            part.add(made, stack.len(), weights);
             part.source.append(key);
             part.source.add(&line[stack.len()..]);
             Some(())
@@ -79,7 +80,7 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
             first_too_deep = first_too_deep.or(parsed.map(|_| number));
             sink.skip(Place::Line(number));
         }
-        if part.bytes > PROFILE_BYTES {
+        if part.footprint.bytes() > PROFILE_BYTES {
             std::mem::take(&mut part).emit(has_two_weights, sink)?;
         }
     }
@@ -181,28 +182,26 @@ fn frame(text: &str) -> Frame {
 struct Part {
     stacks: Vec<(Stack, [f64; 2])>,
     positions: HashMap<Stack, usize>,
-    frames: HashSet<Frame>,
-    bytes: usize,
+    unshared_bytes: usize,
+    /// Of the first `measured` stacks.
+    footprint: Footprint,
+    measured: usize,
     source: Fingerprint,
 }
 
 impl Part {
-    fn add(&mut self, stack: Stack, weights: [f64; 2]) {
+    fn add(&mut self, stack: Stack, text_bytes: usize, weights: [f64; 2]) {
         let position = *self.positions.entry(stack).or_insert_with_key(|stack| {
-            self.bytes += stack.bytes();
-            if self.bytes > UNCOUNTED_BYTES {
-                for frame in stack.frames() {
-                    if !self.frames.contains(frame) {
-                        self.frames.insert(frame.clone());
-                        self.bytes += frame.bytes();
-                    }
-                }
-            }
+            self.unshared_bytes += stack.bytes() + text_bytes + stack.frames().len() * BYTES_PER_FRAME;
             self.stacks.push((stack.clone(), [0.0; 2]));
             self.stacks.len() - 1
         });
         let sums = &mut self.stacks[position].1;
         *sums = [sums[0] + weights[0], sums[1] + weights[1]];
+        if self.unshared_bytes > UNMEASURED_BYTES {
+            self.stacks[self.measured..].iter().for_each(|(stack, _)| self.footprint.add(stack));
+            self.measured = self.stacks.len();
+        }
     }
 
     fn emit(self, has_two_weights: bool, sink: &mut Sink) -> Result {
@@ -258,6 +257,13 @@ mod tests {
         let deep = "a;".repeat(70_000) + "b 1\n";
         assert!(read(format!("a;b 1\n{deep}")).1.warnings[0].contains("line 2 is over the limit of 65536"));
         assert!(crate::testing::read_with(deep, &crate::Options::default()).1.unwrap_err().is_limit());
+    }
+
+    #[test]
+    fn a_file_of_few_stacks_with_long_names_becomes_several_profiles() {
+        let lines = (0..50).map(|number| format!("main;f{number}{} 1\n", "n".repeat(500_000)));
+        let (profiles, _) = read(["a;b 1\n".repeat(20), lines.collect()].concat());
+        assert_eq!((profiles.len(), profiles.iter().map(|profile| profile.rows()).sum()), (2, 51));
     }
 
     #[test]

@@ -14,6 +14,9 @@ use crate::error::{Fault, Result};
 use crate::input::{Bytes, Encoding, Line, Text, Utf8Reader};
 use crate::sink::Sink;
 
+/// A streamed file whose distinct stacks need more memory than this becomes several profiles.
+const PROFILE_BYTES: usize = 8 << 20;
+
 pub(crate) struct Format {
     /// As in the `format` column.
     pub(crate) name: &'static str,

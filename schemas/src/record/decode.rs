@@ -1,19 +1,22 @@
 //! Protobuf to model. Every index and word is checked, since anyone can write to a topic.
 
+use std::mem::take;
 use std::time::Duration;
 
-use super::{RecordError, damaged};
-use crate::{
-    Frame, FrameKind, Part, Profile, ProfileId, Sample, Series, SeriesKey, Stack, StackCache, Temporality, Thread,
-    ThreadState, Timestamp, limits, wire,
-};
+use super::size::Size;
+use super::stacks::{Known, Stacks};
+use super::{RecordError, damaged, word};
+use crate::{Part, Profile, ProfileId, Sample, Series, SeriesKey, Temporality, Thread, ThreadState, Timestamp, wire};
 
-pub(super) fn from_wire(record: wire::Record, cache: &mut StackCache) -> Result<Profile, RecordError> {
+pub(super) fn from_wire(mut record: wire::Record, known: &mut Known, size: Size) -> Result<Profile, RecordError> {
     let id = record.id.as_slice().try_into().map_err(|_| damaged("its id is not 16 bytes"))?;
     if record.part >= record.parts {
         return Err(damaged(format!("it is part {} of {}", record.part, record.parts)));
     }
-    let stacks = stacks(&record, cache)?;
+    let (all_series, threads) = (take(&mut record.series), take(&mut record.threads));
+    let mut stacks = Stacks::of(&record, known, size)?;
+    let series = all_series.into_iter().map(|each| series(each, &mut stacks)).collect::<Result<_, _>>()?;
+    let threads = threads.into_iter().map(|each| thread(each, &mut stacks)).collect::<Result<_, _>>()?;
     Ok(Profile {
         id: ProfileId(u128::from_be_bytes(id)),
         part: Part { number: record.part, of: record.parts },
@@ -24,8 +27,8 @@ pub(super) fn from_wire(record: wire::Record, cache: &mut StackCache) -> Result<
         format: record.format,
         skipped_lines: record.skipped_lines,
         folded_series: record.folded_series,
-        series: record.series.into_iter().map(|each| series(each, &stacks)).collect::<Result<_, _>>()?,
-        threads: record.threads.into_iter().map(|each| thread(each, &stacks)).collect::<Result<_, _>>()?,
+        series,
+        threads,
         lock_waits: record.lock_waits,
         gc_events: record.gc_events,
         heap_classes: record.heap_classes,
@@ -33,51 +36,16 @@ pub(super) fn from_wire(record: wire::Record, cache: &mut StackCache) -> Result<
     })
 }
 
-fn entry<'a, Entry>(table: &'a [Entry], number: u32, what: &str) -> Result<&'a Entry, RecordError> {
-    table.get(number as usize).ok_or_else(|| damaged(format!("it uses {what} {number} but has only {}", table.len())))
-}
-
-fn word<Word>(text: &str, parse: fn(&str) -> Option<Word>, what: &str) -> Result<Word, RecordError> {
-    parse(text).ok_or_else(|| damaged(format!("{text:?} is not a {what}")))
-}
-
-fn stacks(record: &wire::Record, cache: &mut StackCache) -> Result<Vec<Stack>, RecordError> {
-    let mut frames = Vec::with_capacity(record.frames.len());
-    let mut text_bytes = 0;
-    for frame in &record.frames {
-        let name = entry(&record.strings, frame.name, "string")?;
-        let file = entry(&record.strings, frame.file, "string")?;
-        // Each frame copies its strings, so a small record could otherwise fill memory.
-        text_bytes += name.len() + file.len();
-        if text_bytes > limits::DUMP_NAME_BYTES {
-            return Err(damaged(format!("its frames expand past {} bytes", limits::DUMP_NAME_BYTES)));
-        }
-        frames.push(Frame::new(name, file, frame.line, word(&frame.kind, FrameKind::parse, "kind of frame")?));
-    }
-    let mut path = Vec::new();
-    let stack = |stack: &wire::Stack| {
-        if stack.shared as usize > path.len() {
-            return Err(damaged(format!("a stack shares {} frames with one that has {}", stack.shared, path.len())));
-        }
-        path.truncate(stack.shared as usize);
-        for &number in &stack.frames {
-            path.push(entry(&frames, number, "frame")?);
-        }
-        Ok(cache.stack(&path))
-    };
-    record.stacks.iter().map(stack).collect()
-}
-
-fn series(series: wire::Series, stacks: &[Stack]) -> Result<Series, RecordError> {
-    let rows = series.stacks.len();
+fn series(series: wire::Series, stacks: &mut Stacks) -> Result<Series, RecordError> {
+    let rows = series.stack_steps.len();
     if series.values.len() != rows || ![0, rows].contains(&series.counts.len()) {
         return Err(damaged("a series has unequal numbers of stacks, values and counts"));
     }
-    let sample = |row: usize| {
-        let stack = entry(stacks, series.stacks[row], "stack")?.clone();
-        Ok(Sample { stack, value: series.values[row], count: series.counts.get(row).copied() })
-    };
-    let samples = (0..rows).map(sample).collect::<Result<_, RecordError>>()?;
+    let (mut samples, mut stack) = (Vec::with_capacity(rows), 0_u32);
+    for (row, (&step, &value)) in series.stack_steps.iter().zip(&series.values).enumerate() {
+        stack = stack.wrapping_add_signed(step);
+        samples.push(Sample { stack: stacks.get(stack)?, value, count: series.counts.get(row).copied() });
+    }
     let key = SeriesKey {
         sample_type: series.r#type,
         unit: series.unit,
@@ -91,7 +59,7 @@ fn series(series: wire::Series, stacks: &[Stack]) -> Result<Series, RecordError>
     Ok(Series { key, offset_micros: series.offset_micros, samples })
 }
 
-fn thread(thread: wire::Thread, stacks: &[Stack]) -> Result<Thread, RecordError> {
+fn thread(thread: wire::Thread, stacks: &mut Stacks) -> Result<Thread, RecordError> {
     Ok(Thread {
         id: thread.id,
         native_id: thread.native_id,
@@ -103,6 +71,6 @@ fn thread(thread: wire::Thread, stacks: &[Stack]) -> Result<Thread, RecordError>
         cpu_seconds: thread.cpu_seconds,
         elapsed_seconds: thread.elapsed_seconds,
         wait_seconds: thread.wait_seconds,
-        stack: entry(stacks, thread.stack, "stack")?.clone(),
+        stack: stacks.get(thread.stack)?,
     })
 }

@@ -2,45 +2,74 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
+use super::size;
+use crate::stack::{FrameKey, StackKey};
 use crate::{Frame, Labels, Profile, Sample, Series, Stack, Thread, wire};
 
-#[derive(Default)]
+/// Tables are made large enough at once, up to a point: large profiles repeat their stacks.
+const MAX_RESERVED_ROWS: usize = 8_192;
+const USUAL_STACKS_PER_ROW: usize = 8;
+
 struct Tables<'a> {
     record: wire::Record,
     strings: HashMap<&'a str, u32>,
-    frames: HashMap<&'a Frame, u32>,
-    stacks: HashMap<&'a Stack, u32>,
+    frames: HashMap<FrameKey, u32>,
+    stacks: HashMap<StackKey, u32>,
+    frames_in_rows: usize,
 }
 
 impl<'a> Tables<'a> {
+    fn for_rows(rows: usize) -> Self {
+        let rows = rows.min(MAX_RESERVED_ROWS);
+        let mut stacks = HashMap::with_capacity(rows * USUAL_STACKS_PER_ROW);
+        stacks.insert(StackKey::EMPTY, 0);
+        let (strings, frames) = (HashMap::with_capacity(rows), HashMap::with_capacity(rows));
+        Self { record: wire::Record::default(), strings, frames, stacks, frames_in_rows: 0 }
+    }
+
     fn string(&mut self, text: &'a str) -> u32 {
-        *self.strings.entry(text).or_insert_with(|| push(&mut self.record.strings, text.into()))
+        *self.strings.entry(text).or_insert_with(|| {
+            self.record.text.push_str(text);
+            self.record.string_lengths.push(text.len() as u32);
+            self.record.string_lengths.len() as u32 - 1
+        })
     }
 
     fn frame(&mut self, frame: &'a Frame) -> u32 {
-        if let Some(&number) = self.frames.get(frame) {
-            return number;
+        let next = self.frames.len() as u32;
+        let number = *self.frames.entry(frame.key()).or_insert(next);
+        if number == next {
+            let [name, file, kind] = [frame.name(), frame.file(), frame.kind().as_str()].map(|text| self.string(text));
+            self.record.frame_names.push(name);
+            self.record.frame_files.push(file);
+            self.record.frame_lines.push(frame.line());
+            self.record.frame_kinds.push(kind);
         }
-        let (name, file) = (self.string(frame.name()), self.string(frame.file()));
-        let written = wire::Frame { name, file, line: frame.line(), kind: frame.kind().to_string() };
-        *self.frames.entry(frame).or_insert(push(&mut self.record.frames, written))
+        number
     }
 
-    /// Once sorted, a stack has only a few frames that the one before it lacks.
-    fn add_stacks(&mut self, mut stacks: Vec<&'a Stack>) {
-        self.stacks.reserve(stacks.len());
-        stacks.retain(|stack| self.stacks.insert(stack, 0).is_none());
-        stacks.sort_unstable_by(|a, b| a.cmp_by_frames(b));
-        self.strings.reserve(stacks.len());
-        self.frames.reserve(stacks.len());
-        let mut previous = None;
-        for stack in stacks {
-            let shared = previous.replace(stack).map_or(0, |previous| stack.shared_with(previous));
-            let frames = stack.frames()[shared..].iter().map(|frame| self.frame(frame)).collect();
-            self.stacks.insert(stack, push(&mut self.record.stacks, wire::Stack { frames, shared: shared as u32 }));
+    /// Works from the leaf, so the frames that a stack shares with an earlier one are never looked at.
+    fn stack(&mut self, stack: &'a Stack) -> u32 {
+        let frames = stack.frames();
+        self.frames_in_rows += frames.len();
+        let (mut key, mut depth) = (stack.key(), frames.len());
+        let mut number = loop {
+            if let Some(&known) = self.stacks.get(&key) {
+                break known;
+            }
+            depth -= 1;
+            key = key.without_leaf(frames[depth].key());
+        };
+        for frame in &frames[depth..] {
+            let (leaf, next) = (self.frame(frame), self.record.stack_leaves.len() as u32 + 1);
+            self.record.stack_callers.push(next - number);
+            self.record.stack_leaves.push(leaf);
+            (key, number) = (key.with_leaf(frame.key()), next);
+            self.stacks.insert(key, number);
         }
+        number
     }
 
     /// The wire holds counts for all of a series or for none, so counted and uncounted samples go apart.
@@ -48,6 +77,11 @@ impl<'a> Tables<'a> {
         let (counted, uncounted): (Vec<&Sample>, _) = series.samples.iter().partition(|sample| sample.count.is_some());
         let key = &series.key;
         for samples in [counted, uncounted].into_iter().filter(|samples| !samples.is_empty()) {
+            let mut previous = 0;
+            let steps = samples.iter().map(|sample| {
+                let stack = self.stack(&sample.stack).cast_signed();
+                stack.wrapping_sub(std::mem::replace(&mut previous, stack))
+            });
             let written = wire::Series {
                 r#type: key.sample_type.clone(),
                 unit: key.unit.clone(),
@@ -58,7 +92,7 @@ impl<'a> Tables<'a> {
                 idle: key.idle,
                 labels: label_map(&key.labels),
                 offset_micros: series.offset_micros,
-                stacks: samples.iter().map(|sample| self.stacks[&sample.stack]).collect(),
+                stack_steps: steps.collect(),
                 values: samples.iter().map(|sample| sample.value).collect(),
                 counts: samples.iter().filter_map(|sample| sample.count).collect(),
             };
@@ -78,28 +112,23 @@ impl<'a> Tables<'a> {
             cpu_seconds: thread.cpu_seconds,
             elapsed_seconds: thread.elapsed_seconds,
             wait_seconds: thread.wait_seconds,
-            stack: self.stacks[&thread.stack],
+            stack: self.stack(&thread.stack),
         };
         self.record.threads.push(written);
     }
-}
-
-fn push<Entry>(table: &mut Vec<Entry>, entry: Entry) -> u32 {
-    table.push(entry);
-    (table.len() - 1) as u32
 }
 
 fn label_map(labels: &Labels) -> BTreeMap<String, String> {
     labels.iter().map(|(name, value)| (name.into(), value.into())).collect()
 }
 
-pub(super) fn to_wire(profile: &Profile) -> wire::Record {
-    let mut tables = Tables::default();
-    let sampled = profile.series.iter().flat_map(|series| &series.samples).map(|sample| &sample.stack);
-    tables.add_stacks(sampled.chain(profile.threads.iter().map(|thread| &thread.stack)).collect());
+/// The record, and what its tables and rows add to its [`size`].
+pub(super) fn to_wire(profile: &Profile) -> (wire::Record, usize) {
+    let mut tables = Tables::for_rows(profile.rows());
     profile.series.iter().for_each(|series| tables.add_series(series));
     profile.threads.iter().for_each(|thread| tables.add_thread(thread));
-    wire::Record {
+    let added_bytes = size::of_tables(&tables.record) + tables.frames_in_rows;
+    let record = wire::Record {
         id: profile.id.0.to_be_bytes().to_vec(),
         part: profile.part.number,
         parts: profile.part.of,
@@ -115,5 +144,6 @@ pub(super) fn to_wire(profile: &Profile) -> wire::Record {
         heap_classes: profile.heap_classes.clone(),
         counters: profile.counters.clone(),
         ..tables.record
-    }
+    };
+    (record, added_bytes)
 }

@@ -2,15 +2,17 @@
 
 mod decode;
 mod encode;
+pub mod framing;
+mod size;
 mod split;
+mod stacks;
 #[cfg(test)]
 mod tests;
 
-use std::io::Read;
-
 use prost::Message;
 
-use crate::{Part, Profile, StackCache, limits, wire};
+use self::size::Size;
+use crate::{Part, Profile, limits, wire};
 
 const MAGIC: &[u8] = b"TPUI";
 /// The version that this build writes, and the newest that it reads.
@@ -54,9 +56,9 @@ fn encode_within(profile: &Profile, limit: usize) -> Result<Vec<Vec<u8>>, Record
 }
 
 fn encode_one(profile: &Profile, limit: usize) -> Result<Vec<u8>, RecordError> {
-    let written = encode::to_wire(profile);
+    let (written, added_bytes) = encode::to_wire(profile);
     let body = written.encode_to_vec();
-    let bytes = expanded_bytes(&body, &written);
+    let bytes = size::of_body(&body) + added_bytes;
     if bytes > limits::RECORD_EXPANDED_BYTES {
         return Err(RecordError::TooLarge { bytes, limit: limits::RECORD_EXPANDED_BYTES });
     }
@@ -70,31 +72,36 @@ fn encode_one(profile: &Profile, limit: usize) -> Result<Vec<u8>, RecordError> {
 
 /// Checks the record's structure. [`Profile::validate`] checks its meaning.
 pub fn decode(record: &[u8]) -> Result<Profile, RecordError> {
-    decode_with(record, &mut StackCache::default())
+    Decoder::default().decode(record)
 }
 
-/// As [`decode`], for one who reads many records.
-pub fn decode_with(record: &[u8], cache: &mut StackCache) -> Result<Profile, RecordError> {
-    let Some((&version, compressed)) = record.strip_prefix(MAGIC).and_then(<[u8]>::split_first) else {
-        return Err(damaged("it does not start with TPUI and a version"));
-    };
-    if version > VERSION {
-        return Err(RecordError::Newer { found: version });
-    }
-    let limit = limits::RECORD_EXPANDED_BYTES;
-    let mut body = Vec::new();
-    let expander = zstd::Decoder::with_buffer(compressed).map_err(damaged)?;
-    expander.take(limit as u64 + 1).read_to_end(&mut body).map_err(damaged)?;
-    let written = (body.len() <= limit).then(|| wire::Record::decode(body.as_slice())).transpose().map_err(damaged)?;
-    match written.filter(|written| expanded_bytes(&body, written) <= limit) {
-        Some(written) => decode::from_wire(written, cache),
-        None => Err(damaged(format!("it expands past the limit of {limit} bytes"))),
+/// For one who reads many records: it remembers, within bounds, the stacks that it has made.
+#[derive(Debug, Default)]
+pub struct Decoder(stacks::Known);
+
+impl Decoder {
+    /// As [`decode`].
+    pub fn decode(&mut self, record: &[u8]) -> Result<Profile, RecordError> {
+        let Some((&version, compressed)) = record.strip_prefix(MAGIC).and_then(<[u8]>::split_first) else {
+            return Err(damaged("it does not start with TPUI and a version"));
+        };
+        if version > VERSION {
+            return Err(RecordError::Newer { found: version });
+        }
+        let stated = zstd::zstd_safe::get_frame_content_size(compressed).ok().flatten();
+        let room = stated.unwrap_or(u64::MAX).min(limits::RECORD_EXPANDED_BYTES as u64);
+        let body = zstd::bulk::decompress(compressed, room as usize)
+            .map_err(|cause| damaged(format!("it does not decompress into {room} bytes: {cause}")))?;
+        let mut size = Size::default();
+        size.grow(size::of_body(&body))?;
+        let profile = decode::from_wire(wire::Record::decode(body.as_slice()).map_err(damaged)?, &mut self.0, size);
+        self.0.forget_if_full();
+        profile
     }
 }
 
-/// Each shared frame counts as a byte, or a small record could fill memory with deep stacks.
-fn expanded_bytes(body: &[u8], written: &wire::Record) -> usize {
-    written.stacks.iter().fold(body.len(), |sum, stack| sum.saturating_add(stack.shared as usize))
+fn word<Word>(text: &str, parse: fn(&str) -> Option<Word>, what: &str) -> Result<Word, RecordError> {
+    parse(text).ok_or_else(|| damaged(format!("{text:?} is not a {what}")))
 }
 
 fn damaged(cause: impl ToString) -> RecordError {

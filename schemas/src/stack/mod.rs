@@ -1,16 +1,17 @@
 //! Frames and stacks. Both are shared and carry their own hash, so a reader that meets the same
 //! stack again clones a pointer, and everything after it works per stack and not per frame.
 
-mod cache;
+mod footprint;
+mod key;
 
-use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use twox_hash::XxHash3_128;
 
-pub use self::cache::StackCache;
+pub use self::footprint::Footprint;
+pub(crate) use self::key::{FrameKey, StackKey};
 use crate::FrameKind;
 
 #[derive(Clone)]
@@ -21,14 +22,13 @@ struct FrameData {
     file: Box<str>,
     line: u32,
     kind: FrameKind,
-    key: u128,
+    key: FrameKey,
 }
 
 impl Frame {
     /// `file` is empty and `line` is 0 where the source does not say.
     pub fn new(name: &str, file: &str, line: u32, kind: FrameKind) -> Self {
-        let name_key = XxHash3_128::oneshot_with_seed(u64::from(line) << 8 | kind as u64, name.as_bytes());
-        let key = name_key ^ XxHash3_128::oneshot_with_seed(u64::MAX, file.as_bytes());
+        let key = FrameKey::of(name, file, line, kind);
         Self(Arc::new(FrameData { name: name.into(), file: file.into(), line, kind, key }))
     }
 
@@ -50,6 +50,10 @@ impl Frame {
 
     pub fn kind(&self) -> FrameKind {
         self.0.kind
+    }
+
+    pub(crate) fn key(&self) -> FrameKey {
+        self.0.key
     }
 
     /// Roughly the memory that it takes, with its entry in a table.
@@ -77,18 +81,12 @@ pub struct Stack(Arc<StackData>);
 
 struct StackData {
     frames: Box<[Frame]>,
-    key: u128,
-}
-
-fn key_of<'a>(frames: impl Iterator<Item = &'a Frame>, scratch: &mut Vec<[u8; 16]>) -> u128 {
-    scratch.clear();
-    scratch.extend(frames.map(|frame| frame.0.key.to_le_bytes()));
-    XxHash3_128::oneshot(scratch.as_flattened())
+    key: StackKey,
 }
 
 impl Stack {
     pub fn new(frames: Vec<Frame>) -> Self {
-        let key = key_of(frames.iter(), &mut Vec::new());
+        let key = frames.iter().map(Frame::key).fold(StackKey::EMPTY, StackKey::with_leaf);
         Self(Arc::new(StackData { frames: frames.into(), key }))
     }
 
@@ -109,11 +107,8 @@ impl Stack {
         self.frames().iter().zip(other.frames()).take_while(|(own, other)| own == other).count()
     }
 
-    /// An order that puts stacks with a common start together, and is the same in every process.
-    pub(crate) fn cmp_by_frames(&self, other: &Self) -> Ordering {
-        let shared = self.shared_with(other);
-        let next_key = |stack: &Self| stack.frames().get(shared).map(|frame| frame.0.key);
-        next_key(self).cmp(&next_key(other))
+    pub(crate) fn key(&self) -> StackKey {
+        self.0.key
     }
 
     /// Roughly the memory that it takes, with its entry in a table and without its frames.
@@ -146,7 +141,7 @@ macro_rules! compare_by_key {
 
         impl Hash for $name {
             fn hash<H: Hasher>(&self, state: &mut H) {
-                state.write_u64(self.0.key as u64);
+                self.0.key.hash(state);
             }
         }
     };

@@ -1,17 +1,16 @@
 //! What the readers of streamed text share: a stack that is built line by line, and a profile of bounded size.
 
 use foldhash::HashSet;
-use tepui_schemas::{Frame, FrameKind, Profile, SampleMerger, SeriesHandle, SeriesKey, Stack, limits};
+use tepui_schemas::{Footprint, Frame, FrameKind, Profile, SampleMerger, SeriesHandle, SeriesKey, Stack, limits};
 
 use super::{NO_STACK, TRUNCATED, symbols};
 use crate::caches::Caches;
 use crate::error::Result;
+use crate::formats::PROFILE_BYTES;
 use crate::identity::{Fingerprint, When};
 use crate::input::decode;
 use crate::sink::Sink;
 
-/// A file whose distinct stacks need more memory than this becomes several profiles.
-const PROFILE_BYTES: usize = 12 << 20;
 /// The text of one stack.
 const STACK_BYTES: usize = 16 << 20;
 
@@ -52,7 +51,7 @@ impl StackText {
     }
 
     fn stack(&self, key: Fingerprint, caches: &mut Caches) -> Stack {
-        if let Some(stack) = caches.stack(key) {
+        if let Some(stack) = caches.known_stack(key) {
             return stack;
         }
         let mut frames = Vec::with_capacity(self.depth.min(self.text.len()));
@@ -78,8 +77,7 @@ fn frame(line: &str) -> Frame {
 pub(super) struct Tally {
     merger: SampleMerger,
     rows: HashSet<(SeriesHandle, Stack)>,
-    frames: HashSet<Frame>,
-    bytes: usize,
+    footprint: Footprint,
     source: Fingerprint,
 }
 
@@ -107,18 +105,12 @@ impl Tally {
         self.source.append(key);
         self.merger.add(series, &stack, value, count);
         if self.rows.insert((series, stack.clone())) {
-            self.bytes += 2 * stack.bytes();
-            for frame in stack.frames() {
-                if !self.frames.contains(frame) {
-                    self.frames.insert(frame.clone());
-                    self.bytes += frame.bytes();
-                }
-            }
+            self.footprint.add(&stack);
         }
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.bytes > PROFILE_BYTES
+        self.footprint.bytes() > PROFILE_BYTES
     }
 
     /// Hands over the samples so far, if there are any, and starts again. Earlier series handles mean nothing after.

@@ -1,7 +1,7 @@
 //! Makes stacks for formats that store them by reference, where a small file can describe a vast number of frames.
 
 use foldhash::HashMap;
-use tepui_schemas::{Frame, Stack, StackCache, limits};
+use tepui_schemas::{Frame, Stack, limits};
 
 use super::{NO_STACK, TRUNCATED};
 use crate::error::{Fault, Result};
@@ -43,17 +43,6 @@ impl FrameBudget {
         }
         frames.reverse();
         Ok(Stack::new(frames))
-    }
-
-    /// As [`FrameBudget::stack`], for a format that agents send again and again. It reorders `frames`.
-    pub(crate) fn cached_stack(&mut self, frames: &mut [&Frame], cache: &mut StackCache) -> Result<Stack> {
-        if !(1..=limits::STACK_DEPTH).contains(&frames.len()) {
-            return self.stack(frames.iter().copied().cloned());
-        }
-        self.spent += size_of_val(frames);
-        self.check()?;
-        frames.reverse();
-        Ok(cache.stack(frames))
     }
 }
 

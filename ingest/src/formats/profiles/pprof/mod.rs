@@ -1,28 +1,27 @@
 //! pprof's protobuf, as Go and most continuous profilers write it. Comments are not kept: they can hold command lines.
 
 mod measures;
+mod stacks;
+mod table;
 #[cfg(test)]
 mod tests;
 mod wire;
 
 use std::time::Duration;
 
-use foldhash::{HashMap, HashMapExt};
-use prost::Message;
-use tepui_schemas::{Frame, FrameKind, Labels, SampleMerger, SeriesHandle, SeriesKey, Timestamp, limits};
+use foldhash::HashMap;
+use tepui_schemas::{Labels, SampleMerger, SeriesHandle, SeriesKey, Timestamp, limits};
 
 use self::measures::Measure;
 pub(crate) use self::measures::lone_column;
-use self::wire::{Document, Label, Location, Sample};
-use super::symbols;
+use self::stacks::{Stacks, leaf_name};
+use self::wire::{Document, Label, Sample};
 use super::tally::empty_profile;
 use super::tree::FrameBudget;
-use crate::caches::Caches;
 use crate::error::{Fault, Place, Result};
 use crate::formats::{Format, Shape};
 use crate::identity::{Fingerprint, When};
 use crate::input::Bytes;
-use crate::names::{self, UNKNOWN};
 use crate::sink::Sink;
 
 pub(super) const FORMAT: Format =
@@ -36,29 +35,18 @@ fn read(input: &mut Bytes, sink: &mut Sink) -> Result {
     let bytes = input.read_all(sink.limits().document_bytes)?;
     let document = Document::decode(&bytes);
     check(&document, bytes.len(), sink)?;
-    let mut budget = FrameBudget::for_file_of(bytes.len());
-    let frames = frames_by_location(&document, &mut budget, sink.caches)?;
-    let measures = measures::of(&document, leaves_unlock(&document, &frames));
+    let mut stacks = Stacks::new(&document, FrameBudget::for_file_of(bytes.len()));
+    let measures = measures::of(&document, leaves_unlock(&document));
     // One for each measure, so that all fold the same label sets past the cap on series.
     let mut mergers: Vec<_> = measures.iter().map(|_| SampleMerger::default()).collect();
     let mut series: HashMap<Vec<Label>, Vec<SeriesHandle>> = HashMap::default();
-    let unknown = vec![Frame::named(UNKNOWN)];
-    let (mut sample, mut path) = (Sample::default(), Vec::new());
+    let mut sample = Sample::default();
     for (position, encoded) in document.samples() {
-        sample.clear();
-        if sample.merge(encoded).is_err() || sample.values.len() != document.sample_types.len() {
+        if sample.read(encoded).is_none() || sample.values.len() != document.sample_types.len() {
             sink.skip(Place::Byte(position as u64));
             continue;
         }
-        let locations = sample.locations.iter().map(|id| frames.get(id).unwrap_or(&unknown));
-        path.clear();
-        for inlined in locations {
-            path.extend(inlined);
-            if path.len() > limits::STACK_DEPTH {
-                break;
-            }
-        }
-        let stack = budget.cached_stack(&mut path, &mut sink.caches.by_frames)?;
+        let stack = stacks.get(&sample.locations, sink.caches)?;
         if !series.contains_key(&sample.labels) {
             if series.len() == REMEMBERED {
                 series.clear();
@@ -102,60 +90,21 @@ fn check(document: &Document, length: usize, sink: &mut Sink) -> Result {
     }
     if document.stopped_at.is_some() {
         sink.warn(format_args!("{place}: the profile is cut short or damaged; read what came before"));
-    } else if document.functions.values().any(|function| !document.has_string(function.name)) {
+    } else if document.functions.entries.iter().any(|function| !document.has_string(function.name)) {
         sink.warn(format_args!("{place}: the profile is cut short; some functions have no name"));
     }
     Ok(())
 }
 
-/// Leaf first. A location with no lines was never symbolised, and is named after its binary.
-fn frames_by_location(
-    document: &Document,
-    budget: &mut FrameBudget,
-    caches: &mut Caches,
-) -> Result<HashMap<u64, Vec<Frame>>> {
-    let mut functions = HashMap::with_capacity(document.functions.len());
-    let mut made: HashMap<(u64, i64, FrameKind), Frame> = HashMap::with_capacity(document.locations.len());
-    let mut frames_of = |location: &Location| -> Result<Vec<Frame>> {
-        budget.check()?;
-        let binary = document.mappings.get(&location.mapping).map(|mapping| document.string(mapping.file));
-        let binary = binary.unwrap_or_default();
-        let own_kind = if binary.starts_with("[kernel") { FrameKind::Kernel } else { FrameKind::Unmarked };
-        let mut frames = Vec::with_capacity(location.lines.len());
-        for (index, line) in location.lines.iter().enumerate() {
-            let Some(function) = document.functions.get(&line.function) else { continue };
-            let kind = if index + 1 < location.lines.len() { FrameKind::Inlined } else { own_kind };
-            let frame = made.entry((line.function, line.number, kind)).or_insert_with(|| {
-                let name = if function.name == 0 { function.system_name } else { function.name };
-                let named =
-                    functions.entry(name).or_insert_with(|| caches.frame(&document.string(name), function_frame));
-                budget.frame(Frame::new(
-                    named.name(),
-                    &document.string(function.file),
-                    line.number.try_into().unwrap_or(0),
-                    kind,
-                ))
-            });
-            frames.push(frame.clone());
-            budget.check()?;
-        }
-        Ok(if frames.is_empty() { vec![budget.frame(symbols::frame("", &binary, own_kind))] } else { frames })
-    };
-    document.locations.iter().map(|(&id, location)| Ok((id, frames_of(location)?))).collect()
-}
-
-fn function_frame(name: &str) -> Frame {
-    Frame::named(&symbols::demangled(name).map_or_else(|| names::any(name), Into::into))
-}
-
 /// A mutex profile has the stack of the holder, taken as it unlocks. A block profile has that of the waiter.
-fn leaves_unlock(document: &Document, frames: &HashMap<u64, Vec<Frame>>) -> bool {
+fn leaves_unlock(document: &Document) -> bool {
+    let mut sample = Sample::default();
     let leaves = document.samples().take(100).filter_map(|(_, encoded)| {
-        let sample = Sample::decode(encoded).ok()?;
-        Some(frames.get(sample.locations.first()?)?.first()?.name())
+        sample.read(encoded)?;
+        leaf_name(document, &sample.locations)
     });
     let unlocks = |name: &str| name.contains("nlock") || name.contains("_LostContendedRuntimeLock");
-    leaves.map(|name| if unlocks(name) { 1 } else { -1 }).sum::<i32>() > 0
+    leaves.map(|name| if unlocks(&name) { 1 } else { -1 }).sum::<i32>() > 0
 }
 
 fn thread_and_labels(document: &Document, pairs: &[Label], sink: &mut Sink) -> (String, Labels) {

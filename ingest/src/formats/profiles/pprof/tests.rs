@@ -102,6 +102,25 @@ fn a_cut_profile_is_read_if_its_names_came_before_the_cut() {
 }
 
 #[test]
+fn a_profile_reads_the_same_whatever_its_reader_has_seen() {
+    let mut reader = crate::Reader::new();
+    let stacks = |profile: &Profile| format!("{:?}", profile.series);
+    let mut files = ["cpu", "heap", "mutex", "block", "cpu"].map(|kind| fixture(&format!("go-{kind}.pb.gz"))).to_vec();
+    // The same ids, for another binary.
+    let unnamed = handmade(&[("samples", "count")], &[5]);
+    files.extend([String::from_utf8_lossy(&unnamed).replace("shop", "cart").into_bytes(), unnamed]);
+    for file in files {
+        let mut seen = Vec::new();
+        let mut keep = |profile| {
+            seen.push(stacks(&profile));
+            std::ops::ControlFlow::Continue(())
+        };
+        reader.read_stream("input", &file[..], &crate::Options::default(), &mut keep).unwrap();
+        assert_eq!(seen, [stacks(&read(&file).0[0])]);
+    }
+}
+
+#[test]
 fn damage_never_panics() {
     survives_damage(&fixture("go-cpu.pb.gz"), 1_000);
 }

@@ -1,8 +1,11 @@
 //! The parts of pprof's `profile.proto` that are used. The outer message is walked field by field, so that a cut
 //! file keeps what came before the cut and samples are decoded one at a time.
 
-use foldhash::HashMap;
+use std::ops::Range;
+
 use prost::Message;
+
+use super::table::Table;
 
 #[derive(Clone, Copy, PartialEq, Message)]
 pub(super) struct ValueType {
@@ -12,15 +15,32 @@ pub(super) struct ValueType {
     pub(super) unit: i64,
 }
 
-#[derive(Clone, PartialEq, Message)]
+#[derive(Default)]
 pub(super) struct Sample {
     /// Leaf first.
-    #[prost(uint64, repeated, tag = "1")]
     pub(super) locations: Vec<u64>,
-    #[prost(int64, repeated, tag = "2")]
     pub(super) values: Vec<i64>,
-    #[prost(message, repeated, tag = "3")]
     pub(super) labels: Vec<Label>,
+}
+
+impl Sample {
+    /// Replaces this sample. Most of a profile is locations, and prost decodes those slowly.
+    pub(super) fn read(&mut self, mut bytes: &[u8]) -> Option<()> {
+        self.locations.clear();
+        self.values.clear();
+        self.labels.clear();
+        while !bytes.is_empty() {
+            match next_field(&mut bytes)? {
+                Field::Number(1, id) => self.locations.push(id),
+                Field::Bytes(1, ids) => each_number(ids, |id| self.locations.push(id))?,
+                Field::Number(2, value) => self.values.push(value as i64),
+                Field::Bytes(2, values) => each_number(values, |value| self.values.push(value as i64))?,
+                Field::Bytes(3, label) => self.labels.push(Label::decode(label).ok()?),
+                _ => {}
+            }
+        }
+        Some(())
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
@@ -41,15 +61,10 @@ pub(super) struct Mapping {
     pub(super) file: i64,
 }
 
-#[derive(Clone, PartialEq, Message)]
 pub(super) struct Location {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    #[prost(uint64, tag = "2")]
     pub(super) mapping: u64,
-    /// Each but the last was inlined into the next.
-    #[prost(message, repeated, tag = "4")]
-    pub(super) lines: Vec<Line>,
+    /// In [`Document::lines`]. Each but the last was inlined into the next.
+    pub(super) lines: Range<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -80,10 +95,11 @@ const SAMPLE_FIELD: u64 = 2;
 pub(super) struct Document<'a> {
     bytes: &'a [u8],
     pub(super) sample_types: Vec<ValueType>,
-    pub(super) mappings: HashMap<u64, Mapping>,
-    pub(super) locations: HashMap<u64, Location>,
-    pub(super) functions: HashMap<u64, Function>,
-    strings: Vec<&'a [u8]>,
+    pub(super) mappings: Table<Mapping>,
+    pub(super) locations: Table<Location>,
+    pub(super) lines: Vec<Line>,
+    pub(super) functions: Table<Function>,
+    pub(super) strings: Vec<&'a [u8]>,
     pub(super) time_nanos: i64,
     pub(super) duration_nanos: i64,
     pub(super) period_type: ValueType,
@@ -111,9 +127,9 @@ impl<'a> Document<'a> {
     fn add(&mut self, field: Field<'a>) -> Option<()> {
         match field {
             Field::Bytes(1, bytes) => self.sample_types.push(ValueType::decode(bytes).ok()?),
-            Field::Bytes(3, bytes) => self.mappings.extend([Mapping::decode(bytes).map(|it| (it.id, it)).ok()?]),
-            Field::Bytes(4, bytes) => self.locations.extend([Location::decode(bytes).map(|it| (it.id, it)).ok()?]),
-            Field::Bytes(5, bytes) => self.functions.extend([Function::decode(bytes).map(|it| (it.id, it)).ok()?]),
+            Field::Bytes(3, bytes) => Mapping::decode(bytes).map(|it| self.mappings.insert(it.id, it)).ok()?,
+            Field::Bytes(4, bytes) => self.add_location(bytes)?,
+            Field::Bytes(5, bytes) => Function::decode(bytes).map(|it| self.functions.insert(it.id, it)).ok()?,
             Field::Bytes(6, bytes) => self.strings.push(&bytes[..bytes.len().min(STRING_BYTES)]),
             Field::Number(9, number) => self.time_nanos = number as i64,
             Field::Number(10, number) => self.duration_nanos = number as i64,
@@ -122,6 +138,20 @@ impl<'a> Document<'a> {
             Field::Number(14, number) => self.default_sample_type = number as i64,
             _ => {}
         }
+        Some(())
+    }
+
+    fn add_location(&mut self, mut bytes: &[u8]) -> Option<()> {
+        let (mut id, mut mapping, first_line) = (0, 0, self.lines.len());
+        while !bytes.is_empty() {
+            match next_field(&mut bytes)? {
+                Field::Number(1, number) => id = number,
+                Field::Number(2, number) => mapping = number,
+                Field::Bytes(4, line) => self.lines.push(Line::decode(line).ok()?),
+                _ => {}
+            }
+        }
+        self.locations.insert(id, Location { mapping, lines: first_line..self.lines.len() });
         Some(())
     }
 
@@ -155,10 +185,30 @@ enum Field<'a> {
     Bytes(u64, &'a [u8]),
 }
 
+#[inline(always)]
+fn next_number(rest: &mut &[u8]) -> Option<u64> {
+    let (number, after) = match **rest {
+        [low @ ..0x80, ref after @ ..] => (u64::from(low), after),
+        [low, high @ ..0x80, ref after @ ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, after),
+        _ => {
+            let mut after = *rest;
+            (prost::encoding::decode_varint(&mut after).ok()?, after)
+        }
+    };
+    *rest = after;
+    Some(number)
+}
+
+fn each_number(mut packed: &[u8], mut take: impl FnMut(u64)) -> Option<()> {
+    while !packed.is_empty() {
+        take(next_number(&mut packed)?);
+    }
+    Some(())
+}
+
 /// `profile.proto` has no fields of a fixed width.
 fn next_field<'a>(rest: &mut &'a [u8]) -> Option<Field<'a>> {
-    let key = prost::encoding::decode_varint(rest).ok()?;
-    let number = prost::encoding::decode_varint(rest).ok()?;
+    let (key, number) = (next_number(rest)?, next_number(rest)?);
     match key & 7 {
         0 => Some(Field::Number(key >> 3, number)),
         2 => Some(Field::Bytes(key >> 3, rest.split_off(..usize::try_from(number).ok()?)?)),
@@ -182,7 +232,7 @@ pub(super) fn starts_like_a_profile(mut head: &[u8]) -> bool {
     while let Some(field) = next_field(&mut head) {
         let checked = match field {
             Field::Bytes(1 | 11, bytes) => ValueType::decode(bytes).ok().and(is_message(bytes, 3)),
-            Field::Bytes(2, bytes) => Sample::decode(bytes).ok().and(is_message(bytes, 3)),
+            Field::Bytes(2, bytes) => Sample::default().read(bytes).and(is_message(bytes, 3)),
             Field::Bytes(3..=5, bytes) => is_message(bytes, 10),
             // The table's first string is always empty.
             Field::Bytes(6, bytes) => {

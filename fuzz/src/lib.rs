@@ -6,15 +6,16 @@ use std::ops::ControlFlow;
 use tepui_ingest::{Limits, Options, Reader};
 use tepui_schemas::{Profile, Timestamp};
 
+pub const LIMITS: Limits = Limits { line_bytes: 64 << 10, expanded_bytes: 4 << 20, document_bytes: 4 << 20 };
+
 /// Reads `bytes` as the format called `name`. `place` tells apart formats that share a name.
 pub fn read_as(name: &str, place: usize, bytes: &[u8]) {
     read(Reader::for_format(name, place).expect("the target names a format"), bytes);
 }
 
 pub fn read(mut reader: Reader, bytes: &[u8]) {
-    let limits = Limits { line_bytes: 64 << 10, expanded_bytes: 4 << 20, document_bytes: 4 << 20 };
     // With a stated time, a date that is out of range does not keep a profile from being checked.
-    let options = Options { limits, time: Some(Timestamp::from_seconds(1_000_000_000)), ..Options::default() };
+    let options = Options { limits: LIMITS, time: Some(Timestamp::from_seconds(1_000_000_000)), ..Options::default() };
     let _refusal_is_fine = reader.read_stream("input", bytes, &options, &mut |profile| {
         check(&profile);
         ControlFlow::Continue(())

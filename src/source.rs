@@ -2,18 +2,19 @@
 //! three answer the same SQL.
 
 use std::cell::RefCell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use chrono_tz::Tz;
 use tepui_ingest::Options;
-use tepui_query::{Engine, EngineConfig, Sql};
+use tepui_query::{Answer, Engine, EngineConfig, Sql};
 use tepui_report::rows::Rows;
 use tepui_schemas::{Labels, Selector};
 use tepui_store::{Store, WINDOW};
 use url::Url;
 
 use crate::client::{Client, Token};
+use crate::commands::options;
 use crate::config::ConfigFile;
 use crate::exit::{Status, usage};
 use crate::files::read_into;
@@ -28,7 +29,7 @@ pub(crate) struct SourceArgs {
     #[arg(long)]
     store: Option<String>,
     /// Ask a server
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", value_parser = options::web_address)]
     server: Option<Url>,
     /// The server's read token
     #[arg(long)]
@@ -81,6 +82,9 @@ impl SourceArgs {
         let mut status = Status::Done;
         let backend = match (self.paths.is_empty(), &self.store, &self.server) {
             (false, None, None) => {
+                if let Some(path) = self.paths.iter().find(|path| is_store(path)) {
+                    return Err(usage(format!("{0} is a store; give it as --store {0}", path.display())));
+                }
                 let store = Store::in_memory();
                 for (paths, labels) in sets {
                     let options = Options { labels: labels.clone(), timezone: self.timezone, ..Options::default() };
@@ -98,6 +102,10 @@ impl SourceArgs {
         let selector = self.selector.clone().unwrap_or_default();
         Ok(Source { backend, selector, status, show_sql: self.show_sql, noted: RefCell::default() })
     }
+}
+
+fn is_store(path: &Path) -> bool {
+    ["commits", "records"].iter().all(|folder| path.join(folder).is_dir())
 }
 
 impl Source {
@@ -125,17 +133,26 @@ impl Source {
     }
 
     pub(crate) async fn query_within(&self, selector: &Selector, sql: &str) -> anyhow::Result<Rows> {
+        let answer = self.ask(selector, sql).await?;
+        self.print_notes(&answer.notes);
+        Ok(output::rows(answer))
+    }
+
+    /// Leaves the notes to the caller.
+    pub(crate) async fn ask(&self, selector: &Selector, sql: &str) -> anyhow::Result<Answer> {
         if self.show_sql {
             format!("{sql};").lines().for_each(note);
         }
-        let answer = self.sql_within(selector).query(sql).await?;
+        Ok(self.sql_within(selector).query(sql).await?)
+    }
+
+    pub(crate) fn print_notes(&self, notes: &[String]) {
         let mut noted = self.noted.borrow_mut();
-        for text in &answer.notes {
+        for text in notes {
             if !noted.contains(text) {
                 note(format!("note: {text}"));
                 noted.push(text.clone());
             }
         }
-        Ok(output::rows(answer))
     }
 }

@@ -5,10 +5,10 @@ use tepui_report::rows::Rows;
 use tepui_schemas::{Key, Labels, Matcher, Selector};
 
 use super::flame::PictureArgs;
-use super::top::print_ranked;
+use super::top::{print_ranked, sample_type};
 use crate::config::ConfigFile;
 use crate::exit::{Status, usage};
-use crate::output::OutputArgs;
+use crate::output::{OutputArgs, note};
 use crate::source::{Source, SourceArgs};
 
 /// Marks which of two paths a profile came from.
@@ -61,7 +61,7 @@ async fn open(args: &Args, file: &ConfigFile) -> anyhow::Result<(Source, [Select
         }
         (_, _, [_]) => {
             let (source, sides) = (args.source.open(file).await?, sides_by(COUNT_LABEL));
-            super::top::sample_type(&source, &sides[1]).await?.ok_or_else(missing)?;
+            sample_type(&source, &sides[1]).await?.ok_or_else(missing)?;
             Ok((source, sides, ["first count", "second count"].map(String::from)))
         }
         _ => Err(missing()),
@@ -85,10 +85,14 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
     let picture = args.picture.picture()?;
     let (source, sides, [base_name, head_name]) = open(&args, file).await?;
     let [base, head] = sides.map(|side| source.selector.clone().and(&side));
-    if let Some(picture) = picture {
+    let mut changes = source.query(&sql(&base, &head, &args.by, args.limit)).await?;
+    if sample_type(&source, &base).await?.is_none() || sample_type(&source, &head).await?.is_none() {
+        note("note: nothing is compared, as one side has no samples");
+        changes.rows.clear();
+    } else if let Some(picture) = picture {
         let nodes = tree(&source, &base, &head).await?;
         picture.write(&source, &head, &nodes, format!("from {base_name} to {head_name}")).await?;
     }
-    print_ranked(args.output, source.query(&sql(&base, &head, &args.by, args.limit)).await?)?;
+    print_ranked(args.output, changes)?;
     Ok(source.status)
 }

@@ -85,7 +85,7 @@ impl LabelArgs {
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct RemoteArgs {
     /// Send to a server
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", value_parser = options::web_address)]
     server: Option<Url>,
     /// The server's ingest token
     #[arg(long)]

@@ -9,28 +9,31 @@ use tepui_report::rows::Row;
 
 use crate::config::ConfigFile;
 use crate::exit::{Status, usage};
-use crate::output::{self, OutputArgs, write_file};
+use crate::output::{self, OutputArgs, note, write_file};
 use crate::source::SourceArgs;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
+#[value(rename_all = "snake_case")]
 enum FailOn {
     /// A floor that keeps rising
     Leak,
-    /// A heap or a container that is near its limit
+    /// A heap or a container that is near its limit, with no leak
+    MemoryLimit,
+    /// Either, when it cannot wait
     Page,
     // `report` reads the same variable and the same key of the configuration file.
-    #[value(hide = true)]
-    Regression,
-    #[value(hide = true)]
-    Deadlock,
+    #[value(hide = true, name = "regression", aliases = ["deadlock", "check", "error", "silent", "outlier_host"])]
+    ForReport,
 }
 
 impl FailOn {
     fn holds_for(self, process: Row) -> bool {
+        let is_leak = process.text("verdict") == Some("leak");
         match self {
-            Self::Leak => process.text("verdict") == Some("leak"),
+            Self::Leak => is_leak,
+            Self::MemoryLimit => !is_leak && process.text("urgency").is_some(),
             Self::Page => process.text("urgency") == Some("page"),
-            Self::Regression | Self::Deadlock => false,
+            Self::ForReport => false,
         }
     }
 }
@@ -74,6 +77,9 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
     let sizes = Sizes { container_limit: args.container_limit, footprint: args.footprint };
     let verdicts = source.query(&verdicts_sql(&selector, &sizes)).await?;
     let fails = verdicts.iter().any(|process| args.fail_on.iter().any(|finding| finding.holds_for(process)));
+    if !fails && !args.fail_on.is_empty() && verdicts.iter().all(|row| row.text("verdict") == Some("inconclusive")) {
+        note("warning: no process could be judged; `tepui report --fail-on leak` exits with 4 for that");
+    }
 
     if !args.output.is_for_people() {
         args.output.print(&verdicts)?;

@@ -5,11 +5,18 @@ use std::time::Duration;
 
 use tepui_aggregate::CompactorConfig;
 use tepui_log::{KafkaConfig, Log, open_kafka};
+use url::Url;
 
 /// `key=value`
 pub(crate) fn pair(text: &str) -> Result<(String, String), String> {
     let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
     pair.map(|(key, value)| (key.into(), value.into())).ok_or_else(|| "write it as KEY=VALUE".into())
+}
+
+/// `http://tepui:4040`
+pub(crate) fn web_address(text: &str) -> Result<Url, String> {
+    let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+    url.ok_or_else(|| "write it as http://HOST:PORT or https://HOST:PORT".into())
 }
 
 /// `512MiB`, `2GB`

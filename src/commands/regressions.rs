@@ -112,11 +112,13 @@ async fn compare(
         return Ok(None);
     };
     let arguments = arguments(base, &pair.head, options);
-    let rows = source.query(&format!("SELECT * FROM regressions({arguments})")).await?;
+    let everything = Selector::default();
+    let answer = source.ask(&everything, &format!("SELECT * FROM regressions({arguments})")).await?;
+    let (notes, rows) = (answer.notes.clone(), output::rows(answer));
     let regressions = rows.iter().filter(|row| row.text("verdict") == Some("regression")).count();
     let is_decided = regressions > 0 || {
-        let summary = source.query(&format!("SELECT verdict FROM regression_summary({arguments})")).await?;
-        summary.iter().any(|row| row.text("verdict") == Some("clear"))
+        let summary = source.ask(&everything, &format!("SELECT verdict FROM regression_summary({arguments})")).await?;
+        output::rows(summary).iter().any(|row| row.text("verdict") == Some("clear"))
     };
     let verdict = match regressions {
         0 if is_decided => "no regressions".into(),
@@ -129,5 +131,6 @@ async fn compare(
     } else {
         note(heading);
     }
+    source.print_notes(&notes);
     Ok(Some((rows, is_decided)))
 }

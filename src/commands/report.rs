@@ -30,7 +30,8 @@ pub(crate) struct Args {
     /// On standard output: markdown, json or html
     #[arg(long, default_value = "markdown", value_parser = page)]
     format: Page,
-    /// Exit with 3 on a finding of these kinds: regression, deadlock, leak, memory_limit, check, silent, outlier_host
+    /// Exit with 3 on a finding of these kinds: regression, deadlock, leak, memory_limit, check, error, silent,
+    /// outlier_host
     #[arg(long, value_name = "KINDS", value_delimiter = ',')]
     fail_on: Vec<Kind>,
     /// Look back this far. A service with one release is compared with the same span before

@@ -126,7 +126,7 @@ pub(crate) struct LimitArgs {
 #[derive(Debug, clap::Args)]
 pub(crate) struct ClusterArgs {
     /// The query nodes that share large queries, this one included, as http://a:4040,http://b:4040
-    #[arg(long, value_name = "URLS", value_delimiter = ',')]
+    #[arg(long, value_name = "URLS", value_delimiter = ',', value_parser = options::web_address)]
     pub(crate) query_peers: Vec<Url>,
     /// A query gets one more node for each this much Parquet that it reads
     #[arg(long, value_name = "SIZE", default_value = "16MiB", value_parser = options::size)]

@@ -24,7 +24,7 @@ struct Request {
 }
 
 pub(super) async fn delete(state: Shared<Arc<State>>, body: Body) -> Result<Json<Value>, ApiError> {
-    let request: Request = json_body(body).await?;
+    let request: Request = json_body(body, r#"{"where": "service=shop"}"#).await?;
     let selector = Selector::parse(&request.selector).map_err(ApiError::bad_request)?;
     if selector.is_empty() {
         return Err(ApiError::bad_request(

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{RawQuery, State as Shared};
+use axum::http::HeaderMap;
+use axum::http::header::CONTENT_TYPE;
 use bytes::Bytes;
 use serde_json::{Value, json};
 use tepui_ingest::Options;
@@ -43,14 +45,27 @@ fn parse_time(text: &str) -> Result<Timestamp, String> {
     Ok(time.resolve(Timestamp::now()))
 }
 
+/// `curl -d @file` sends text as a form, with its line ends taken out. What is left could pass for one folded stack.
+fn has_lost_its_lines(headers: &HeaderMap, body: &[u8]) -> bool {
+    const LONGEST_LIKELY_LINE: usize = 512;
+    let is_form = headers.get(CONTENT_TYPE).is_some_and(|kind| kind == "application/x-www-form-urlencoded");
+    let is_one_line = || !body.iter().any(|&byte| byte < b' ' && byte != b'\t');
+    let is_json = matches!(body.trim_ascii_start(), [b'{', ..] | [b'[', .., b']']);
+    is_form && body.len() > LONGEST_LIKELY_LINE && !is_json && is_one_line()
+}
+
 pub(super) async fn file(
     state: Shared<Arc<State>>,
     RawQuery(query): RawQuery,
+    headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Value>, ApiError> {
     let intake = part(&state.intake)?;
     let (name, options) = parameters(&query.unwrap_or_default()).map_err(ApiError::bad_request)?;
     let upload = intake.receive(body).await?;
+    if has_lost_its_lines(&headers, &upload.bytes) {
+        return Err(ApiError::bad_request("the body has no line ends; with curl, use --data-binary and not -d"));
+    }
     let outcome = intake.accept(upload, move |bytes, parser| parser.add_file(&name, bytes, options)).await?;
     if outcome.profiles == 0 {
         let causes: Vec<String> = outcome

@@ -60,6 +60,9 @@ pub(super) fn all(args: &Args, state: &Arc<State>, reports: Routes) -> Router {
         .fallback(async || {
             ApiError::new(StatusCode::NOT_FOUND, "no such route, or this process's roles do not serve it")
         })
+        .method_not_allowed_fallback(async || {
+            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method")
+        })
         .layer(middleware::from_fn_with_state(state.clone(), guard))
         .with_state(state.clone())
 }

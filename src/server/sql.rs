@@ -18,6 +18,7 @@ use super::State;
 use super::error::{ApiError, part};
 use crate::output::rows;
 
+pub(super) const QUERY_EXAMPLE: &str = r#"{"sql": "SELECT 1"}"#;
 const MAX_REQUEST_BYTES: usize = 1 << 20;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -43,13 +44,13 @@ struct Request {
 }
 
 /// Reads a small JSON body whatever its content type, since `curl -d` sends the wrong one.
-pub(super) async fn json_body<Request: DeserializeOwned>(body: Body) -> Result<Request, ApiError> {
+pub(super) async fn json_body<Request: DeserializeOwned>(body: Body, example: &str) -> Result<Request, ApiError> {
     let bytes = tokio::time::timeout(REQUEST_TIMEOUT, axum::body::to_bytes(body, MAX_REQUEST_BYTES)).await;
     let bytes = bytes.map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time"))?;
     let bytes =
         bytes.map_err(|_| ApiError::too_large(format!("the body is over the limit of {MAX_REQUEST_BYTES} bytes")))?;
     serde_json::from_slice(&bytes)
-        .map_err(|cause| ApiError::bad_request(format!("the body is not the JSON expected: {cause}")))
+        .map_err(|cause| ApiError::bad_request(format!("the body is not JSON like {example}: {cause}")))
 }
 
 impl State {
@@ -64,7 +65,7 @@ impl State {
 }
 
 pub(super) async fn query(state: Shared<Arc<State>>, body: Body) -> Result<Response, ApiError> {
-    let request: Request = json_body(body).await?;
+    let request: Request = json_body(body, QUERY_EXAMPLE).await?;
     let scope = Selector::parse(&request.selector).map_err(ApiError::bad_request)?;
     let answer = state.answer(&scope, &request.sql).await?;
     tokio::task::spawn_blocking(move || render(answer, request.format))

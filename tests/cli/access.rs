@@ -141,6 +141,10 @@ fn each_limit_is_named_by_its_refusal_and_stores_nothing() {
     let labels: String = (0..70).map(|number| format!("label=k{number}=v&")).collect();
     assert_refused(upload(&labels, "m;f 1\n".into()), 400, "limit of 64");
     assert_refused(server.post("/api/v1/records").body(b"\0\0\0\x04TPUI".to_vec()), 400, "record 1");
+    let as_curl_sends_it =
+        upload("", "m;f 1".repeat(200).into()).header("content-type", "application/x-www-form-urlencoded");
+    assert_refused(as_curl_sends_it, 400, "--data-binary");
+    assert_refused(server.get("/api/v1/ingest"), 405, "another method");
     let unread = upload("colour=red", "m;f 1\n".into()).send().unwrap();
     assert_eq!((unread.status().as_u16(), unread.headers()["connection"].as_bytes()), (400, &b"close"[..]));
     assert_eq!(server.metric("tepui_ingested_profiles_total"), 0.0);

@@ -126,6 +126,13 @@ fn exit_statuses_tell_an_empty_answer_from_an_error_and_from_misuse() {
         empty.stderr
     );
 
+    let one_sided = run(&["diff", &profile, "--base", "host=", "--head", "host=b", "--format", "json"]).ok();
+    assert_eq!(one_sided.json(), json!([]));
+
+    let store = scratch.path("store");
+    run(&["ingest", &profile, "--store", &store]).ok();
+    assert!(run(&["top", &store]).stderr.contains("is a store; give it as --store"));
+    assert!(run(&["top", "--server", "localhost:4040"]).stderr.contains("write it as http://"));
     assert_eq!(run(&["sql", "SELECT nothing FROM samples", &profile]).status, 1);
     assert_eq!(run(&["top", "--store", &scratch.path("absent")]).status, 1);
     for misuse in

@@ -76,6 +76,21 @@ fn a_report_is_written_in_each_format_and_gates_on_the_named_kinds() {
 }
 
 #[test]
+fn a_convoy_with_no_deadlock_is_in_the_headline() {
+    let thread = |number: u32, state: &str, lock: &str| {
+        format!(
+            "\"t{number}\" #{number} prio=5 tid=0x{number} nid=0x{number} runnable\n   java.lang.Thread.State: {state}\n\
+             \tat com.shop.Cart.add(Cart.java:7)\n\t- {lock} <0x00ab> (a com.shop.Cart)\n\n"
+        )
+    };
+    let waiters: String = (2..5).map(|number| thread(number, "BLOCKED", "waiting to lock")).collect();
+    let scratch = Scratch::new();
+    let dump = scratch.write("dump.txt", format!("Full thread dump\n\n{}{waiters}", thread(1, "RUNNABLE", "locked")));
+    let report = run(&["report", &dump, "--format", "json"]).ok().json();
+    assert_eq!(report["headline"], "No deadlocks; up to 3 threads wait for one lock");
+}
+
+#[test]
 fn a_leak_fails_the_gate() {
     let ran = run(&[
         "report",

@@ -111,7 +111,8 @@ async fn assessments(
 ) -> Result<Vec<Assessment>, QueryError> {
     let evidence = evidence::read(context, selector).await?;
     if evidence.is_empty() {
-        context.note(format!("no GC log, class histogram or .NET counters match {{{selector}}}"));
+        let outcome = if selector.is_empty() { "are here".into() } else { format!("match {{{selector}}}") };
+        context.note(format!("no GC logs, class histograms or .NET counters {outcome}"));
     }
     let limits = evidence.keys().map(|labels| labels.get(LIMIT_LABEL)).filter(|limit| !limit.is_empty());
     for error in limits.filter_map(|limit| parse_size(limit).err()) {

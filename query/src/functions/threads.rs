@@ -64,9 +64,7 @@ async fn findings(context: &QueryContext, arguments: &Arguments) -> Result<Vec<(
         histories.entry(dump.labels.clone()).or_default().add_dump(dump.time, &dump.rows);
     }
     if histories.len() == dumps.len() {
-        context.note(format!(
-            "following threads takes two or more dumps of one process, and {{{selector}}} has no such pair"
-        ));
+        context.note("following threads takes two or more dumps of one process, and no process here has them");
     }
     Ok(histories.into_iter().map(|(labels, history)| (labels, history.finish())).collect())
 }

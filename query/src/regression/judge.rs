@@ -188,7 +188,7 @@ fn notes(context: &Context, knows_traffic: bool) -> Vec<String> {
     if let Some(ratio) = context.load_ratio.filter(|ratio| !knows_traffic && (ratio - 1.0).abs() >= 0.1) {
         notes.push(format!(
             "Each host does {} {} work in the head, across all functions. That is taken for traffic, \
-             unless the traffic option says otherwise.",
+             unless `--traffic` or its SQL option says otherwise.",
             percent((ratio - 1.0).abs()),
             if ratio > 1.0 { "more" } else { "less" }
         ));

@@ -121,7 +121,9 @@ impl QueryContext {
                 (side.groups, stacks) = compute(move || (readings::settle(tally, step, &mut stacks), stacks)).await?;
                 note_set_aside(self, set_aside, side.total(), measure);
             }
-            if side.groups.is_empty() {
+            if side.groups.is_empty() && selector.is_empty() {
+                self.note("there are no stack samples here; for a GC log, a histogram or counters, ask `memory`");
+            } else if side.groups.is_empty() {
                 self.note(format!("no samples match {{{selector}}}"));
             }
             side.measure = measure;

@@ -170,6 +170,8 @@ pub struct Report {
     pub judged: Vec<Kind>,
     /// Services whose comparison had too little data.
     pub undecided: Vec<String>,
+    /// The most threads that waited for one lock in one dump.
+    pub most_waiters: i64,
     /// Those with findings first.
     pub services: Vec<Service>,
     /// Those that belong to no one service.
@@ -203,7 +205,10 @@ impl Report {
         };
         let found: Vec<String> = Kind::ALL.into_iter().filter_map(count).collect();
         if found.is_empty() {
-            return self.all_clear();
+            return match self.most_waiters {
+                ..=1 => self.all_clear(),
+                waiters => format!("{}; up to {waiters} threads wait for one lock", self.all_clear()),
+            };
         }
         let mut services: Vec<&str> = self.findings.iter().map(|it| it.service.as_str()).collect();
         services.sort_unstable();
@@ -231,7 +236,7 @@ impl Report {
             many => Some(format!("{} services", many.len())),
         };
         match (absent.is_empty(), undecided) {
-            (true, _) if self.services.is_empty() => "No data".into(),
+            (true, _) if self.services.is_empty() && self.sections.is_empty() => "No data".into(),
             (true, _) => "Too little data to judge".into(),
             (false, None) => format!("No {}", listed(&absent, "or")),
             (false, Some(place)) => format!("No {}, but too little data to judge {place}", listed(&absent, "or")),

@@ -9,7 +9,6 @@ use serde::Deserialize;
 use tepui_ingest::agent::{Kind, Target};
 use tepui_schemas::Labels;
 use toml::Spanned;
-use url::Url;
 
 use super::Args;
 use crate::commands::options;
@@ -46,8 +45,7 @@ pub(super) fn interval(text: &str) -> Result<Duration, String> {
 }
 
 fn scrapes(address: &str, profiles: Option<Vec<String>>, labels: &mut Labels) -> Result<Vec<Kind>, String> {
-    let url = Url::parse(address).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-    let mut url = url.ok_or("scrape takes an address such as http://localhost:6060")?;
+    let mut url = options::web_address(address).map_err(|_| "scrape takes an address such as http://localhost:6060")?;
     if url.path() == "/" {
         url.set_path("/debug/pprof");
     }

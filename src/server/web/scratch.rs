@@ -28,7 +28,7 @@ use crate::commands::serve::LimitArgs;
 use crate::output::rows;
 use crate::server::error::ApiError;
 use crate::server::routes::Routes;
-use crate::server::sql::json_body;
+use crate::server::sql::{QUERY_EXAMPLE, json_body};
 
 const MAX_SCRATCHES: usize = 16;
 /// Of Parquet, in one scratch store.
@@ -189,7 +189,7 @@ struct Request {
 }
 
 async fn query(scratches: Shared<Arc<Scratches>>, id: Path<String>, body: Body) -> Result<Response, ApiError> {
-    let Request { sql, format, r#where } = json_body(body).await?;
+    let Request { sql, format, r#where } = json_body(body, QUERY_EXAMPLE).await?;
     let scope = Selector::parse(&r#where.unwrap_or_default()).map_err(ApiError::bad_request)?;
     let limits = scratches.query_limits;
     let engine = Engine::new(scratches.find(&id)?, EngineConfig { limits, ..EngineConfig::default() })?;

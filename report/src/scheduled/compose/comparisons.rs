@@ -20,6 +20,15 @@ const MOST_PICTURES: usize = 8;
 /// A plateau has this share, and a new one had less than half of it before.
 const PLATEAU: f64 = 0.03;
 
+/// Sets aside the idle threads of dumps, as `top` and `regressions` do.
+fn at_work(selector: &Selector, sample_type: &str) -> Selector {
+    let typed = of_type(selector, sample_type);
+    if sample_type == "threads" && !typed.mentions(&Key::Idle) {
+        return typed.with(Matcher::equal(Key::Idle, "false"));
+    }
+    typed
+}
+
 fn of_type(selector: &Selector, sample_type: &str) -> Selector {
     selector.clone().with(Matcher::equal(Key::Type, sample_type))
 }
@@ -198,7 +207,7 @@ impl Draft<'_> {
         explained: &[serde_json::Value],
     ) -> Result<(), QueryError> {
         let by = if sample_type == "threads" { "'app'" } else { "'function'" };
-        let (head, what) = (literal(of_type(&pair.head, sample_type)), type_in_words(sample_type));
+        let (head, what) = (literal(at_work(&pair.head, sample_type)), type_in_words(sample_type));
         let name = |row: Row| row.text("name").unwrap_or_default().to_owned();
         let Some(base) = &pair.base else {
             let query = format!(
@@ -215,7 +224,7 @@ impl Draft<'_> {
             "SELECT * FROM (\n  SELECT name, base_self / nullif(sum(base_self) OVER (), 0) AS base_share,\n    \
              head_self / nullif(sum(head_self) OVER (), 0) AS head_share\n  FROM diff({}, {head}, {by})\n) \
              WHERE head_share >= {PLATEAU} AND base_share < head_share / 2 ORDER BY head_share DESC",
-            literal(of_type(base, sample_type))
+            literal(at_work(base, sample_type))
         );
         let mut rows = section.ask(self.sql, query).await?;
         rows.rows.retain(|row| !row.first().is_some_and(|name| explained.contains(name)));

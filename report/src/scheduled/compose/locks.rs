@@ -53,9 +53,11 @@ impl Draft<'_> {
         Ok(by_locks.iter().map(|(locks, cycles)| deadlock(&pair.service, locks, cycles)).collect())
     }
 
-    async fn contention(&self, section: &mut Section, pair: &Pair) -> Result<(), QueryError> {
+    async fn contention(&mut self, section: &mut Section, pair: &Pair) -> Result<(), QueryError> {
         let query = format!("SELECT * FROM contention({}) ORDER BY waits DESC LIMIT 10", literal(&pair.whole));
         let rows = section.ask(self.sql, query).await?;
+        let most_waiters = rows.iter().filter_map(|row| row.integer("max_waiters"));
+        self.report.most_waiters = most_waiters.fold(self.report.most_waiters, i64::max);
         section.summary = rows.iter().next().map_or("No thread waited for a lock.".into(), |row| {
             let holder = row.text("holder_site").map(|site| format!(", held in {site}")).unwrap_or_default();
             format!("Threads waited most for {}{holder}.", row.text("lock_class").unwrap_or("a lock"))

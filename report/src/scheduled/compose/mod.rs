@@ -59,6 +59,7 @@ pub async fn compose(sql: &dyn Sql, request: &Request, time: DateTime<Utc>) -> R
         findings: Vec::new(),
         judged: Vec::new(),
         undecided: Vec::new(),
+        most_waiters: 0,
         services: Vec::new(),
         sections: Vec::new(),
     };

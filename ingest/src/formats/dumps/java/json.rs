@@ -171,7 +171,7 @@ fn entry(object: &str, sink: &mut Sink) -> Option<Entry> {
     }
     for info in json.locked_monitors.iter().chain(&json.locked_synchronizers) {
         let lock =
-            Lock::new(&format!("{:x}", info.identity_hash_code as u32), names::java(&info.class_name), "monitor");
+            Lock::new(&format!("{:x}", info.identity_hash_code as u32), names::java_class(&info.class_name), "monitor");
         entry.holds.push(Hold { lock, depth: info.locked_stack_depth.and_then(|depth| depth.try_into().ok()) });
     }
     Some(entry)

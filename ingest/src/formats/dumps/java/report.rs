@@ -77,7 +77,7 @@ impl Report {
             (self.waiter, self.lock) = (Owner::named(name), None);
         } else if let Some(parts) = LOCK.captures(text) {
             let kind = if &parts[1] == "to lock" { "monitor" } else { "synchronizer" };
-            self.lock = Some(Lock::new(&parts[2], names::java(&parts[3]), kind));
+            self.lock = Some(Lock::new(&parts[2], names::java_class(&parts[3]), kind));
         } else if let Some((_, owner)) = text.split_once("which is held by ") {
             self.owned_by(syntax::quoted(owner).map(|(name, _)| Owner::named(name)).unwrap_or_default());
         } else if starts_with_any(text, &["Found ", "No deadlocks found"]) {

@@ -58,7 +58,7 @@ pub(super) fn lock(text: &str) -> Option<Lock> {
             "monitor",
         ),
     };
-    hex(id).map(|_| Lock::new(id, names::java(class), kind))
+    hex(id).map(|_| Lock::new(id, names::java_class(class), kind))
 }
 
 // "credit" Id=13        "credit" t@13        credit id=13        #13
@@ -122,6 +122,7 @@ mod tests {
             let lock = lock(text).unwrap();
             assert_eq!((lock.key, lock.class.as_str()), (0xab, "a.B"), "{text}");
         }
+        assert_eq!(lock("<0xab> (a [Ljava.lang.String;)").unwrap().class, "java.lang.String[]");
         assert_eq!(lock("<no object reference available>"), None);
     }
 }

@@ -24,27 +24,32 @@ class Row:
 @dataclass(frozen=True)
 class Ran:
     output: str
+    notes: str
     seconds: float
+    cpu_seconds: float
     peak_mib: float
 
 
-def clean_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if not name.startswith(("TEPUI_", "AWS_"))}
+def clean_environment(variables: dict[str, str] | None) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("TEPUI_", "AWS_"))}
+    return inherited | (variables or {})
 
 
-def run(*command: str | Path) -> Ran:
+def run(*command: str | Path, variables: dict[str, str] | None = None) -> Ran:
     """The command must succeed. Its output goes to a file, so that reading it takes no core from the command."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         started = time.perf_counter()
         # A child of this process would start with its size for a peak, so GNU time stands between.
-        timed = ["time", "--format=\\n%M", *command]
-        status = subprocess.call(timed, stdout=output, stderr=errors, env=clean_environment())
+        timed = ["time", "--format=\\n%U %S %M", *command]
+        status = subprocess.call(timed, stdout=output, stderr=errors, env=clean_environment(variables))
         seconds = time.perf_counter() - started
         output.seek(0)
         errors.seek(0)
         if status:
             sys.exit(f"{command[:3]} ended with status {status}: {errors.read()}")
-        return Ran(output.read(), seconds, int(errors.read().split()[-1]) / 1024)
+        notes, _, usage = errors.read().rstrip().rpartition("\n")
+        user, system, peak_kib = map(float, usage.split())
+        return Ran(output.read(), notes, seconds, user + system, peak_kib / 1024)
 
 
 def race(rounds: int, *works: Callable[[], object]) -> list[float]:

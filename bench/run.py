@@ -9,6 +9,7 @@ import on_agent
 import on_files
 import on_pipeline
 import on_readers
+import on_sizing
 import on_soak
 import on_store
 from setting import Setting
@@ -19,6 +20,7 @@ PARTS = {
     "store": on_store.rows,
     "pipeline": on_pipeline.rows,
     "agent": on_agent.rows,
+    "sizing": on_sizing.rows,
     "soak": on_soak.rows,
 }
 

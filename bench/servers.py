@@ -61,9 +61,9 @@ class Server:
 
 
 @contextmanager
-def background(*command: str | Path) -> Iterator["subprocess.Popen[str]"]:
+def background(*command: str | Path, variables: dict[str, str] | None = None) -> Iterator["subprocess.Popen[str]"]:
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=clean_environment()) as child:
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=clean_environment(variables)) as child:
         try:
             yield child
         finally:
@@ -71,8 +71,9 @@ def background(*command: str | Path) -> Iterator["subprocess.Popen[str]"]:
 
 
 @contextmanager
-def serve(binary: Path, store: Path, *options: str) -> Iterator[Server]:
-    with background(binary, "serve", "--store", store, "--listen=127.0.0.1:0", "--log-level=warn", *options) as child:
+def serve(binary: Path, store: Path | str, *options: str, variables: dict[str, str] | None = None) -> Iterator[Server]:
+    quiet = ["--listen=127.0.0.1:0", "--log-level=warn"]
+    with background(binary, "serve", "--store", store, *quiet, *options, variables=variables) as child:
         assert child.stdout
         yield Server(child.stdout.readline().split()[-1], child.pid)
 
@@ -83,13 +84,27 @@ def free_port() -> int:
 
 
 @contextmanager
-def kafka(state: Path) -> Iterator[Server]:
-    """Its `url` is the broker's address."""
-    settings = {"DIR": state, "PORT": free_port(), "CONTROLLER_PORT": free_port()}
-    variables = os.environ | {f"TEPUI_LOCAL_KAFKA_{name}": str(value) for name, value in settings.items()}
-    launcher = ROOT / "deploy/local-kafka"
+def launched(name: str, state: Path, *ports: str) -> Iterator[str]:
+    """Runs one of the launchers in `deploy/` on free ports, and gives the address that it prints."""
+    settings = {"DIR": str(state)} | {port: str(free_port()) for port in ports}
+    variables = os.environ | {f"TEPUI_LOCAL_{name.upper()}_{setting}": value for setting, value in settings.items()}
+    launcher = ROOT / f"deploy/local-{name}"
     try:
-        address = subprocess.check_output([launcher, "start"], env=variables, text=True).split()[-1]
-        yield Server(address, int((state / "pid").read_text()))
+        yield subprocess.check_output([launcher, "start"], env=variables, text=True).split()[-1]
     finally:
         subprocess.run([launcher, "stop"], env=variables, check=False)
+
+
+@contextmanager
+def kafka(state: Path) -> Iterator[Server]:
+    """Its `url` is the broker's address."""
+    with launched("kafka", state, "PORT", "CONTROLLER_PORT") as address:
+        yield Server(address, int((state / "pid").read_text()))
+
+
+@contextmanager
+def s3(state: Path) -> Iterator[dict[str, str]]:
+    """Gives the variables by which its bucket `tepui` is reached."""
+    credentials = {"AWS_ACCESS_KEY_ID": "tepui-test", "AWS_SECRET_ACCESS_KEY": "tepui-test-secret"}
+    with launched("s3", state, "PORT") as endpoint:
+        yield credentials | {"AWS_ENDPOINT": endpoint, "AWS_ALLOW_HTTP": "true"}

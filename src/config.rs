@@ -136,10 +136,12 @@ fn with_fallbacks(command: Command, flags: &ArgMatches, file: &ConfigFile) -> Co
     command.mut_args(|mut arg| {
         let Some(option) = arg.get_long().map(String::from) else { return arg };
         let is_place = PLACES.contains(&option.as_str());
-        if is_place && place_by_flag {
+        // A selector that was set for questions must never say what to delete.
+        if (is_place && place_by_flag) || (name == "delete" && option == "where") {
             return arg;
         }
-        if matches!(arg.get_action(), ArgAction::Append) && arg.get_value_delimiter().is_none() {
+        let is_from_variable = env::var_os(variable(&option)).is_some() && !is_given(arg.get_id().as_str());
+        if is_from_variable && matches!(arg.get_action(), ArgAction::Append) && arg.get_value_delimiter().is_none() {
             arg = arg.value_delimiter('\n');
         }
         arg = arg.env(variable(&option)).hide_env(true);

@@ -9,6 +9,8 @@ mod demo;
 mod exit;
 mod files;
 mod output;
+mod process;
+mod remote;
 mod server;
 mod source;
 #[cfg(test)]

@@ -22,8 +22,7 @@ impl OutputArgs {
 
     pub(crate) fn print(self, rows: &Rows) -> io::Result<()> {
         let mut out = BufWriter::new(io::stdout().lock());
-        rows.write(self.format, &mut out)?;
-        out.flush()
+        unless_closed(rows.write(self.format, &mut out).and_then(|()| out.flush()))
     }
 }
 
@@ -33,7 +32,12 @@ pub(crate) fn rows(answer: Answer) -> Rows {
 
 /// Prints text that is already safe for a terminal.
 pub(crate) fn print(text: &str) -> io::Result<()> {
-    writeln!(io::stdout().lock(), "{}", text.trim_end_matches('\n'))
+    unless_closed(writeln!(io::stdout().lock(), "{}", text.trim_end_matches('\n')))
+}
+
+/// A reader that has had enough, such as `head`, must not change the exit status of a gate.
+fn unless_closed(written: io::Result<()>) -> io::Result<()> {
+    written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }
 
 /// Prints one line for the person at the terminal. Control characters in it are made visible.

@@ -20,7 +20,7 @@ mod sink;
 #[cfg(test)]
 mod testing;
 
-pub use discover::{Source, discover, natural_order};
+pub use discover::{Source, discover};
 pub use error::{Error, Fault, Place};
 pub use options::{Limits, Options};
 pub use outcome::Outcome;

@@ -7,7 +7,7 @@ use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::QueryError;
 
@@ -23,9 +23,10 @@ pub struct Answer {
     pub notes: Vec<String>,
 }
 
+#[cfg(test)]
 impl Answer {
     /// The rows as objects, keyed by column.
-    pub fn into_objects(self) -> impl Iterator<Item = Map<String, Value>> {
+    pub(crate) fn into_objects(self) -> impl Iterator<Item = serde_json::Map<String, Value>> {
         self.rows.into_iter().map(move |row| self.columns.iter().cloned().zip(row).collect())
     }
 }

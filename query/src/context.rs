@@ -35,7 +35,9 @@ impl Node {
     }
 
     pub(crate) fn session(&self) -> SessionStateBuilder {
-        let config = SessionConfig::new().with_information_schema(true).with_target_partitions(self.parallelism);
+        let mut config = SessionConfig::new().with_information_schema(true).with_target_partitions(self.parallelism);
+        // Whoever wraps a query to limit its rows wants the first of them, in its own order.
+        config.options_mut().sql_parser.enable_subquery_sort_elimination = false;
         SessionStateBuilder::new().with_config(config).with_runtime_env(self.runtime.clone())
     }
 }

@@ -1,4 +1,4 @@
-//! Runs one query at a time against one pinned snapshot, within limits.
+//! Runs each query against its own pinned snapshot, within limits.
 
 mod direct;
 

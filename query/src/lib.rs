@@ -12,9 +12,11 @@ mod error;
 mod functions;
 mod guard;
 mod locks;
+mod median;
 mod memory;
 pub mod regression;
 mod scan;
+mod series;
 mod stacks;
 #[cfg(test)]
 mod testing;
@@ -26,4 +28,5 @@ pub use cluster::Peers;
 pub use engine::Slice;
 pub use engine::{Batches, Engine, EngineConfig, Limits};
 pub use error::QueryError;
+pub use functions::wait_types;
 pub use memory::units;

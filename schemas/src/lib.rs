@@ -7,6 +7,7 @@ pub mod failpoint;
 mod labels;
 pub mod limits;
 mod merger;
+mod order;
 mod profile;
 pub mod record;
 mod selector;
@@ -23,6 +24,7 @@ mod wire {
 
 pub use labels::Labels;
 pub use merger::{OTHER, SampleMerger, SeriesHandle};
+pub use order::natural_order;
 pub use profile::{InvalidProfile, Part, Profile, ProfileId, Reject, Thread};
 pub use selector::{Key, Matcher, Operator, Selector, SelectorError, TimeBound};
 pub use series::{Sample, Series, SeriesKey};

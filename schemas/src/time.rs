@@ -38,6 +38,10 @@ impl Timestamp {
         self.plus_micros(span_micros(span))
     }
 
+    pub fn seconds_until(self, later: Self) -> f64 {
+        later.micros().saturating_sub(self.micros()) as f64 / 1e6
+    }
+
     pub fn minus(self, span: Duration) -> Self {
         self.plus_micros(-span_micros(span))
     }

@@ -1,24 +1,23 @@
 //! `tepui ingest`
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use chrono_tz::Tz;
 use serde_json::{Value, json};
 use tepui_aggregate::Flushed;
 use tepui_ingest::Options;
-use tepui_log::{Log, LogError, Record};
+use tepui_log::Record;
 use tepui_report::rows::{Rows, counted};
-use tepui_schemas::{Labels, Profile, TimeBound, Timestamp};
+use tepui_schemas::{Profile, TimeBound, Timestamp};
 use tepui_store::Store;
-use url::Url;
 
-use super::options::{self, KafkaArgs};
-use crate::client::{Client, Failure, Token, retrying};
+use super::options::{self, LabelArgs};
+use crate::client::retrying;
 use crate::exit::{Status, usage};
 use crate::files::{Reading, Summary, read_into};
 use crate::output::{OutputArgs, note};
+use crate::remote::{Remote, RemoteArgs};
 
 const BATCH_BYTES: usize = 4 << 20;
 
@@ -51,77 +50,6 @@ pub(crate) struct Args {
     retries: u32,
     #[command(flatten)]
     output: OutputArgs,
-}
-
-#[derive(Clone, Debug, clap::Args)]
-pub(crate) struct LabelArgs {
-    /// [default: a service=NAME folder in the path, or "default"]
-    #[arg(long)]
-    service: Option<String>,
-    /// The version that was running
-    #[arg(long)]
-    release: Option<String>,
-    /// The machine or pod
-    #[arg(long)]
-    host: Option<String>,
-    /// Which process on the host
-    #[arg(long)]
-    instance: Option<String>,
-    /// Any other label; may be repeated
-    #[arg(long, value_name = "K=V", value_parser = options::pair)]
-    label: Vec<(String, String)>,
-}
-
-impl LabelArgs {
-    pub(crate) fn labels(&self) -> anyhow::Result<Labels> {
-        let named = Labels::COLUMNS.into_iter().zip([&self.service, &self.release, &self.host, &self.instance]);
-        let named = named.filter_map(|(name, value)| Some((name.to_owned(), value.clone()?)));
-        let labels: Labels = self.label.iter().cloned().chain(named).collect();
-        labels.validate().map_err(|error| usage(error.to_string()))?;
-        Ok(labels)
-    }
-}
-
-#[derive(Clone, Debug, clap::Args)]
-pub(crate) struct RemoteArgs {
-    /// Send to a server
-    #[arg(long, value_name = "URL", value_parser = options::web_address)]
-    server: Option<Url>,
-    /// The server's ingest token
-    #[arg(long)]
-    token: Option<Token>,
-    #[command(flatten)]
-    kafka: KafkaArgs,
-}
-
-/// Somewhere that takes log records.
-pub(crate) enum Remote {
-    Server(Client),
-    Kafka(Arc<dyn Log>),
-}
-
-impl RemoteArgs {
-    pub(crate) fn open(&self) -> anyhow::Result<Option<Remote>> {
-        match (&self.server, self.kafka.open()?) {
-            (Some(_), Some(_)) => Err(usage("give only one of --server and --kafka")),
-            (Some(url), None) => Ok(Some(Remote::Server(Client::new(url.clone(), self.token.clone())?))),
-            (None, log) => Ok(log.map(Remote::Kafka)),
-        }
-    }
-}
-
-impl Remote {
-    /// Returns once the records are durable. Sending them again is always safe.
-    pub(crate) async fn send(&self, records: &[Record]) -> Result<(), Failure> {
-        match self {
-            Self::Server(client) => client.send_records(records).await,
-            Self::Kafka(log) => log.append(records.to_vec()).await.map_err(|error| Failure {
-                text: error.to_string(),
-                retry_after: error.is_retryable().then_some(Duration::ZERO),
-                blames_content: matches!(error, LogError::Refused(_)),
-            }),
-        }
-    }
 }
 
 fn encode(profile: Profile) -> Result<Vec<Record>, String> {

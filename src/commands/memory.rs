@@ -71,6 +71,9 @@ fn renderer(path: &Path) -> anyhow::Result<Render> {
 }
 
 pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status> {
+    if !args.fail_on.is_empty() && args.fail_on.iter().all(|kind| matches!(kind, FailOn::ForReport)) {
+        return Err(usage("this command finds only leak, memory_limit and page; `tepui report` finds the rest"));
+    }
     let render = args.out.as_deref().map(renderer).transpose()?;
     let source = args.source.open(file).await?;
     let selector = source.selector.to_string();

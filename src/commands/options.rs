@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use tepui_aggregate::CompactorConfig;
 use tepui_log::{KafkaConfig, Log, open_kafka};
+use tepui_schemas::Labels;
 use url::Url;
+
+use crate::exit::usage;
 
 /// `key=value`
 pub(crate) fn pair(text: &str) -> Result<(String, String), String> {
@@ -96,5 +99,34 @@ impl UpkeepArgs {
             memory_bytes,
             ..defaults
         }
+    }
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct LabelArgs {
+    /// [default: a service=NAME folder in the path, or "default"]
+    #[arg(long)]
+    service: Option<String>,
+    /// The version that was running
+    #[arg(long)]
+    release: Option<String>,
+    /// The machine or pod
+    #[arg(long)]
+    host: Option<String>,
+    /// Which process on the host
+    #[arg(long)]
+    instance: Option<String>,
+    /// Any other label; may be repeated
+    #[arg(long, value_name = "K=V", value_parser = pair)]
+    label: Vec<(String, String)>,
+}
+
+impl LabelArgs {
+    pub(crate) fn labels(&self) -> anyhow::Result<Labels> {
+        let named = Labels::COLUMNS.into_iter().zip([&self.service, &self.release, &self.host, &self.instance]);
+        let named = named.filter_map(|(name, value)| Some((name.to_owned(), value.clone()?)));
+        let labels: Labels = self.label.iter().cloned().chain(named).collect();
+        labels.validate().map_err(|error| usage(error.to_string()))?;
+        Ok(labels)
     }
 }

@@ -1,20 +1,17 @@
 //! `tepui serve`
 
-use std::io::{IsTerminal, stderr};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
 use url::Url;
 
 use super::options::{self, KafkaArgs, UpkeepArgs};
 use crate::client::Token;
 use crate::config::ConfigFile;
-use crate::exit::{Status, usage};
+use crate::exit::Status;
 use crate::output;
+use crate::process::{on_signal, start_logging};
 use crate::server::Server;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -137,28 +134,6 @@ impl Args {
     pub(crate) fn has(&self, role: Role) -> bool {
         self.role.contains(&role)
     }
-}
-
-/// Sends `tracing` events to standard error. `level` is for our own crates; others say only what is wrong.
-pub(crate) fn start_logging(level: &str, is_json: bool) -> anyhow::Result<()> {
-    let filter =
-        EnvFilter::try_new(format!("warn,tepui={level}")).map_err(|cause| usage(format!("--log-level: {cause}")))?;
-    let logger =
-        tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).with_ansi(stderr().is_terminal());
-    let started = if is_json { logger.json().flatten_event(true).try_init() } else { logger.try_init() };
-    started.map_err(|cause| anyhow::anyhow!(cause))
-}
-
-/// Cancelled by the first SIGTERM or SIGINT.
-pub(crate) fn on_signal() -> std::io::Result<CancellationToken> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let stop = CancellationToken::new();
-    let guard = stop.clone().drop_guard();
-    tokio::spawn(async move {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-        drop(guard);
-    });
-    Ok(stop)
 }
 
 pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status> {

@@ -60,7 +60,7 @@ pub(crate) async fn run(args: Args, _: &ConfigFile) -> anyhow::Result<Status> {
         &serve::Args::augment_args(clap::Command::new("serve")).try_get_matches_from(flags)?,
     )?;
     let keep_serving = args.keep_serving || stdout().is_terminal();
-    let stop = serve::on_signal()?;
+    let stop = crate::process::on_signal()?;
     let server = Server::start(&options, &ConfigFile::of_text(if keep_serving { SCHEDULE } else { "" })).await?;
     let url = server.url().to_owned();
     let (served, shown) = tokio::join!(server.run_until(stop.clone()), tour(&url, &fleet, keep_serving, stop));
@@ -113,7 +113,7 @@ async fn send(client: &Client, fleet: &Fleet) -> anyhow::Result<()> {
 }
 
 async fn ask(source: &Source, fleet: &Fleet) -> anyhow::Result<()> {
-    let service = format!("service={},type=cpu", fleet.truth.regression.service);
+    let service = format!("service={},type=cpu", fleet.truth.regressed_service);
     let [base, head] = [fleet.truth.base_release, fleet.truth.head_release].map(|release| format!("release={release}"));
     let heading = |question: &str, command: &str| print(&format!("\n== {question}\n$ tepui {command}\n"));
 

@@ -12,7 +12,6 @@ use tepui_schemas::{Selector, Timestamp};
 
 use super::State;
 use super::error::{ApiError, part};
-use super::sql::json_body;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,7 +23,7 @@ struct Request {
 }
 
 pub(super) async fn delete(state: Shared<Arc<State>>, body: Body) -> Result<Json<Value>, ApiError> {
-    let request: Request = json_body(body, r#"{"where": "service=shop"}"#).await?;
+    let request: Request = super::body::json(body, r#"{"where": "service=shop"}"#).await?;
     let selector = Selector::parse(&request.selector).map_err(ApiError::bad_request)?;
     if selector.is_empty() {
         return Err(ApiError::bad_request(

@@ -107,6 +107,12 @@ impl From<QueryError> for ApiError {
     }
 }
 
+impl From<tepui_ingest::Error> for ApiError {
+    fn from(error: tepui_ingest::Error) -> Self {
+        if error.is_limit() { Self::too_large(error) } else { Self::bad_request(error) }
+    }
+}
+
 impl From<Refusal> for ApiError {
     fn from(refusal: Refusal) -> Self {
         match refusal {

@@ -46,7 +46,7 @@ impl Parser {
     pub(super) fn add_file(&mut self, name: &str, bytes: &[u8], options: Options) -> Result<Outcome, ApiError> {
         let options = Options { limits: self.limits, ..options };
         let read = self.add_each(|reader, emit| reader.read_stream(name, bytes, &options, emit))?;
-        read.map_err(|error| if error.is_limit() { ApiError::too_large(error) } else { ApiError::bad_request(error) })
+        Ok(read?)
     }
 
     /// Adds the profiles of a request in another tool's protocol.

@@ -2,6 +2,7 @@
 
 mod access;
 mod admin;
+mod body;
 mod error;
 mod grpc;
 mod health;
@@ -23,7 +24,7 @@ use std::time::Duration;
 use anyhow::Context;
 use tepui_aggregate::{Aggregator, AggregatorConfig, Compactor};
 use tepui_log::{Log, open_embedded};
-use tepui_query::{Engine, EngineConfig, Limits};
+use tepui_query::{AppFrames, Engine, EngineConfig, Limits};
 use tepui_store::Store;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -50,6 +51,7 @@ struct State {
     store: Option<Store>,
     intake: Option<Intake>,
     engine: Option<Engine>,
+    app_frames: AppFrames,
     /// Cancelled when the server stops taking requests.
     draining: CancellationToken,
 }
@@ -95,7 +97,16 @@ impl Server {
         }
         let intake =
             log.clone().filter(|_| args.has(Role::Ingest)).map(|log| Intake::new(log, &args.limits, metrics.intake()));
-        let state = Arc::new(State { gate, metrics, log, store, intake, engine, draining: draining.clone() });
+        let state = Arc::new(State {
+            gate,
+            metrics,
+            log,
+            store,
+            intake,
+            engine,
+            app_frames: file.app_frames.clone(),
+            draining: draining.clone(),
+        });
 
         let reports = reports::start(args, file, &state, &mut workers).await?;
         grpc::start(args, &state, &mut listeners).await?;

@@ -5,7 +5,6 @@ mod otlp;
 mod pyroscope;
 mod querier;
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use axum::body::Body;
@@ -20,7 +19,7 @@ use super::error::{ApiError, part};
 use super::routes::Routes;
 use crate::commands::serve::{Args, Role};
 
-pub(super) fn routes(args: &Args, _: &Arc<State>) -> Routes {
+pub(super) fn routes(args: &Args) -> Routes {
     let mut routes = Routes::new();
     if args.has(Role::Ingest) {
         routes = routes

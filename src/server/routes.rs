@@ -40,7 +40,7 @@ pub(super) fn all(args: &Args, state: &Arc<State>, reports: Routes) -> Router {
             get(async || ([(CONTENT_TYPE, "application/json")], include_str!("openapi.json"))),
         )
         .merge(needing(Access::Read, state, Routes::new().route("/metrics", get(metrics::serve))))
-        .merge(protocols::routes(args, state))
+        .merge(protocols::routes(args))
         .merge(reports);
     if args.has(Role::Ingest) {
         let uploads =

@@ -28,7 +28,8 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 struct Bundle;
 
 pub(super) fn routes(args: &Args, state: &Arc<State>) -> Routes {
-    Bundle::iter().fold(needing(Access::Read, state, scratch::routes(&args.limits)), |routes, name| {
+    let scratch = scratch::routes(&args.limits, state.app_frames.clone());
+    Bundle::iter().fold(needing(Access::Read, state, scratch), |routes, name| {
         let path = if name == "index.html" { "/".into() } else { format!("/{name}") };
         routes.route(&path, get(move |headers: HeaderMap| async move { file(&name, &headers) }))
     })

@@ -18,6 +18,7 @@ impl Store {
     /// Deletes the files of blocks that were removed by `cutoff`. Returns how many files.
     pub async fn purge_removed(&self, cutoff: Timestamp) -> Result<u64, StoreError> {
         let snapshot = self.snapshot().await?;
+        snapshot.check_writer()?;
         let due = || snapshot.removals.iter().take_while(|removal| removal.time <= cutoff);
         let Some(last) = due().last() else { return Ok(0) };
         let paths: Vec<String> = due().flat_map(|removal| &removal.blocks).flat_map(|block| block.paths()).collect();
@@ -49,6 +50,7 @@ impl Store {
             }
         }
         let snapshot = self.snapshot().await?;
+        snapshot.check_writer()?;
         spare_known(&mut orphans, &snapshot);
         // Blocks with no commit at all are more likely a half-restored backup than a crash.
         orphans.retain(|_| snapshot.version() > 0);
@@ -67,6 +69,7 @@ impl Store {
 
     /// Deletes commits that checkpoints have long replaced. Returns how many.
     pub async fn retire_commits(&self) -> Result<u64, StoreError> {
+        self.snapshot().await?.check_writer()?;
         self.log.retire_commits().await
     }
 }

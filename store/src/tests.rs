@@ -56,6 +56,28 @@ fn refusal<Committed: std::fmt::Debug>(result: Result<Committed, StoreError>) ->
 }
 
 #[tokio::test]
+async fn a_store_that_needs_a_newer_writer_is_read_but_loses_no_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let location = folder.path().to_str().unwrap();
+    let store = Store::create(location).await.unwrap();
+    let block = stored(&store, &[profile(1, "shop", &[("a", 1.0, None)])]).await;
+    let removal = Proposal { remove: vec![block.id], ..Proposal::default() };
+    store.commit(&store.snapshot().await.unwrap(), &removal).await.unwrap();
+    let last = fs::read_dir(folder.path().join("commits")).unwrap().map(|file| file.unwrap().path()).max().unwrap();
+    let text = fs::read_to_string(&last).unwrap();
+    let newer = text.lines().next().unwrap().replace(r#""min_writer":1"#, r#""min_writer":2"#);
+    fs::write(last, format!("{newer}\n{{\"xxh3\":\"{}\"}}\n", block::checksum(newer.as_bytes()))).unwrap();
+
+    let store = Store::open(location).await.unwrap();
+    let cutoff = Timestamp::MAX;
+    for refused in [store.purge_removed(cutoff).await, store.sweep_orphans(cutoff).await, store.retire_commits().await]
+    {
+        assert!(matches!(refused, Err(StoreError::TooNew { role: "writer", .. })), "{refused:?}");
+    }
+    assert_eq!(samples(&store, &block).await.unwrap(), [("a".into(), 1.0, None)]);
+}
+
+#[tokio::test]
 async fn profiles_in_one_window_merge_and_keep_fractions_periods_and_counts() {
     let store = Store::in_memory();
     let profiles = [

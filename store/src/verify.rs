@@ -23,7 +23,6 @@ pub struct Verified {
     pub version: u64,
     pub blocks: u64,
     pub files: u64,
-    pub bytes: u64,
     pub damage: Vec<Damage>,
 }
 
@@ -47,7 +46,6 @@ impl Store {
         let mut checks = Vec::new();
         for block in blocks {
             verified.files += block.files.len() as u64;
-            verified.bytes += block.bytes();
             checks.extend(block.files.keys().map(|&table| self.verify_file(Arc::clone(block), table)));
         }
         let mut checks = stream::iter(checks).buffered(CONCURRENT_FILES);

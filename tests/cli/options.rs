@@ -31,6 +31,20 @@ fn a_flag_wins_over_a_variable_which_wins_over_the_file() {
 }
 
 #[test]
+fn only_a_variable_is_split_at_line_ends_and_only_a_flag_says_what_to_delete() {
+    let scratch = Scratch::new();
+    let profile = scratch.write("a.folded", "m;f 1\n");
+    let [by_flag, by_variable] = ["flag", "variable"].map(|name| scratch.path(name));
+    run(&["ingest", &profile, "--store", &by_flag, "--label", "a=1\nb=2"]).ok();
+    Ran::of(command(["ingest", &profile, "--store", &by_variable]).env("TEPUI_LABEL", "a=1\nb=2"), b"").ok();
+    let labels = |store: &str| rows(&["sql", "SELECT labels FROM profiles", "--store", store])[0]["labels"].clone();
+    assert_eq!([labels(&by_flag), labels(&by_variable)], [json!({"a": "1\nb=2"}), json!({"a": "1", "b": "2"})]);
+
+    let delete = Ran::of(command(["delete", "--store", &by_variable]).env("TEPUI_WHERE", "a=1"), b"");
+    assert!(delete.status == 2 && delete.stderr.contains("--where"), "{delete:?}");
+}
+
+#[test]
 fn the_file_can_say_which_frames_are_the_applications() {
     let scratch = Scratch::new();
     let profile = scratch.write("a.folded", "shop.Cart.add;shop.util.Retry.run 1\n");

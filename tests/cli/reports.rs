@@ -91,6 +91,15 @@ fn a_convoy_with_no_deadlock_is_in_the_headline() {
 }
 
 #[test]
+fn a_gate_fails_even_if_nobody_reads_its_output() {
+    let (unread, output) = std::io::pipe().unwrap();
+    drop(unread);
+    let dump = fixture("ingest/fixtures/dumps/jdk17-jstack.txt");
+    let status = crate::support::command(["report", &dump, "--fail-on", "deadlock"]).stdout(output).status().unwrap();
+    assert_eq!(status.code(), Some(3));
+}
+
+#[test]
 fn a_leak_fails_the_gate() {
     let ran = run(&[
         "report",

@@ -10,7 +10,7 @@ fn piped_queries_run_in_turn_and_stop_at_an_error() {
     let scratch = Scratch::new();
     let profile = scratch.write("a.folded", "m;f 3\n");
     let sql = |script: &str| Ran::of(&mut command(["sql", &profile, "--format", "csv"]), script.as_bytes());
-    let ran = sql("SELECT 'a;b' AS t; -- it's; a comment\nSELECT sum(self) AS n\nFROM top('')").ok();
+    let ran = sql("SELECT 'a;b' AS t; -- it's; a comment\nSELECT /* it's; too */ sum(self) AS n\nFROM top('')").ok();
     assert_eq!(ran.stdout.lines().collect::<Vec<_>>(), ["t", "a;b", "n", "3"]);
     let ran = sql("SELECT nothing; SELECT 1;");
     assert_eq!((ran.status, ran.stdout.as_str()), (1, ""));

@@ -198,7 +198,7 @@ fn each_in_zip(bytes: &mut Bytes, expansion: &Expansion, visit: Visit) -> Result
         return each_in_cut_zip(&mut BufReader::new(&file), expansion, visit);
     };
     let mut names: Vec<String> = archive.file_names().filter(|name| !name.ends_with('/')).map(Into::into).collect();
-    names.sort_by(|a, b| crate::natural_order(a, b));
+    names.sort_by(|a, b| tepui_schemas::natural_order(a, b));
     for path in names {
         match archive.by_name(&path) {
             Ok(member) => visit_zipped(member, expansion, visit)?,

@@ -1,6 +1,6 @@
 //! Asks a broker for a topic's id, which changes when the topic is recreated.
 //!
-//! `rdkafka` has no safe wrapper for `DescribeTopics`, so this is the project's only unsafe code.
+//! `rdkafka` has no safe wrapper for `DescribeTopics`, so this calls librdkafka directly.
 #![allow(unsafe_code)]
 
 use std::ffi::CStr;

@@ -9,9 +9,8 @@ use tepui_store::Detail;
 
 use super::Engine;
 use crate::QueryError;
+use crate::series::FILES_AT_ONCE;
 use crate::weights::Grouping;
-
-const FILES_AT_ONCE: usize = 16;
 
 /// The samples that share the values of some keys, and perhaps a bucket of time.
 #[derive(Debug)]

@@ -79,7 +79,7 @@ impl By {
     }
 }
 
-fn dense(side: &Side, stacks: usize) -> Vec<f64> {
+pub(super) fn dense(side: &Side, stacks: usize) -> Vec<f64> {
     let mut values = vec![0.0; stacks];
     side.groups
         .iter()

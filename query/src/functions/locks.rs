@@ -20,6 +20,11 @@ const PROFILED: [(&str, &str, SeenFrom); 5] = [
     ("block", "", SeenFrom::Waiter),
     ("mutex", "", SeenFrom::Holder),
 ];
+/// The types of sample that `contention` reads, beside dumps.
+pub fn wait_types() -> impl Iterator<Item = &'static str> {
+    PROFILED.into_iter().map(|(sample_type, ..)| sample_type)
+}
+
 /// Frames that implement a lock, and so are not the site that uses it.
 const LOCK_INTERNALS: [&str; 7] = [
     "java.util.concurrent.locks.",

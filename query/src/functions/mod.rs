@@ -34,6 +34,7 @@ use tokio::sync::OnceCell;
 
 use self::arguments::Arguments;
 use self::columns::Columns;
+pub use self::locks::wait_types;
 use crate::QueryError;
 use crate::context::QueryContext;
 

@@ -134,11 +134,7 @@ async fn flame(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<F
     let weights = context.weights([&arguments.selector(0)?, &arguments.selector(1)?], &Grouping::default()).await?;
     let rows: Vec<FlameRow> = compute(move || {
         let named = NamedStacks::of_functions(&weights.stacks);
-        let dense = weights.sides.each_ref().map(|side| {
-            let mut values = vec![0.0; named.stacks.len()];
-            side.groups.iter().flat_map(|group| &group.weights).for_each(|it| values[it.stack as usize] += it.value);
-            values
-        });
+        let dense = weights.sides.each_ref().map(|side| super::breakdown::dense(side, named.stacks.len()));
         let nodes = tree(&named, dense.each_ref().map(Vec::as_slice));
         let numbers: Vec<u32> = (0..loaded.comparison.stacks.len() as u32).collect();
         let ranges = stacks_through(&nodes, &named.names, &loaded.comparison);

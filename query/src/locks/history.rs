@@ -101,17 +101,13 @@ impl Reading {
 
     /// The thread's own age is finer than a dump's timestamp, so it is preferred.
     fn seconds_since(self, earlier: Self) -> f64 {
-        growth(earlier.age, self.age).unwrap_or_else(|| seconds_between(earlier.time, self.time))
+        growth(earlier.age, self.age).unwrap_or_else(|| earlier.time.seconds_until(self.time))
     }
 }
 
 /// Rounded to microseconds, which removes the noise of subtracting two printed decimals.
 fn growth(from: Option<f64>, to: Option<f64>) -> Option<f64> {
     Some(((to? - from?) * 1e6).round() / 1e6)
-}
-
-fn seconds_between(from: Timestamp, to: Timestamp) -> f64 {
-    to.micros().saturating_sub(from.micros()) as f64 / 1e6
 }
 
 /// One thread, over dumps in a row.
@@ -132,7 +128,7 @@ impl Life {
     /// False when the id now belongs to another thread, after a restart or because it was reused.
     fn continues_as(&self, time: Timestamp, next: &Thread) -> bool {
         let fell = |from, to| growth(from, to).is_some_and(|change| change < 0.0);
-        let gap = seconds_between(self.last.time, time);
+        let gap = self.last.time.seconds_until(time);
         let born_since = next.elapsed_seconds.is_some_and(|age| age + CLOCK_SLACK_SECONDS < gap);
         // Pools rename their threads, so a name decides only where there is no native id.
         let same_identity = match (self.thread.native_id, next.native_id) {

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use tepui_schemas::{OTHER, Timestamp};
+use tepui_schemas::{OTHER, Timestamp, natural_order};
 
 /// Histograms are dated by their files, so copies made this close together say nothing by their times.
 const TIE_MICROS: i64 = 2_000_000;
@@ -41,17 +41,6 @@ impl Histogram {
     }
 }
 
-/// Sorts `histo-2` before `histo-10`.
-fn natural_key(name: &str) -> Vec<(usize, &[u8])> {
-    let parts = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    let key = |part| match <[u8]>::iter(part).position(|&byte| byte != b'0') {
-        Some(start) if <[u8]>::is_ascii(part) && part[0].is_ascii_digit() => (part.len() - start, &part[start..]),
-        Some(_) => (usize::MAX, part),
-        None => (0, &part[..0]),
-    };
-    parts.map(key).collect()
-}
-
 /// An array of primitives, or one of the JVM's own structures such as `<symbolKlass>`.
 fn is_built_in(class: &str) -> bool {
     let primitives = ["boolean", "byte", "char", "double", "float", "int", "long", "short"];
@@ -63,7 +52,7 @@ pub(super) fn growth(histograms: &[&Histogram], is_application: impl Fn(&str) ->
     let mut histograms = histograms.to_vec();
     histograms.sort_by_key(|histogram| histogram.time);
     for tied in histograms.chunk_by_mut(|a, b| b.time <= a.time.plus_micros(TIE_MICROS)) {
-        tied.sort_by_cached_key(|histogram| natural_key(&histogram.source));
+        tied.sort_by(|a, b| natural_order(&a.source, &b.source));
     }
     // A heap that halves belongs to a process that restarted.
     let lives = histograms.chunk_by(|a, b| b.bytes() > a.bytes() / 2.0);

@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 
 use tepui_schemas::Timestamp;
 
-use super::run::{Floors, Run, seconds_between};
-use super::trend::{Floor, median};
+use super::run::{Floors, Run};
+use super::trend::Floor;
+use crate::median::median;
 
 const MIB: f64 = 1_048_576.0;
 /// A pause in the readings this long may hide a restart.
@@ -105,7 +106,7 @@ pub(crate) struct ClrFigures {
 
 pub(super) fn runs(mut readings: Vec<Reading>) -> Vec<Run> {
     readings.sort_by(|a, b| (&a.source, a.time).cmp(&(&b.source, b.time)));
-    let unbroken = |a: &Reading, b: &Reading| a.source == b.source && seconds_between(a.time, b.time) < GAP_SECONDS;
+    let unbroken = |a: &Reading, b: &Reading| a.source == b.source && a.time.seconds_until(b.time) < GAP_SECONDS;
     let mut stretches: Vec<&[Reading]> = readings.chunk_by(unbroken).collect();
     stretches.sort_by_key(|stretch| stretch[0].time);
     let mut lives: Vec<Vec<&Reading>> = Vec::new();
@@ -206,7 +207,7 @@ fn run(life: &[&Reading]) -> Run {
     let (first, last) = (life[0], life[life.len() - 1]);
     let mut counters = Counters(BTreeMap::new());
     for reading in life {
-        counters.0.entry(reading.counter).or_default().push((seconds_between(first.time, reading.time), reading.value));
+        counters.0.entry(reading.counter).or_default().push((first.time.seconds_until(reading.time), reading.value));
     }
     let sized = || counters.of(Counter::Size(Heap::Gen2)).iter().map(|(seconds, _)| *seconds);
     // A background collection is counted when it starts, and may end only by the next reading.
@@ -226,7 +227,7 @@ fn run(life: &[&Reading]) -> Run {
         collector: "clr".into(),
         first: first.time,
         last: last.time,
-        seconds: seconds_between(first.time, last.time),
+        seconds: first.time.seconds_until(last.time),
         thorough: (!full.is_empty()).then_some(Floors { scope: "gen2", floors: full }).into_iter().collect(),
         // With no collection, every reading repeats one floor from before the recording.
         partial: Floors {

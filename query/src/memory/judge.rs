@@ -3,6 +3,7 @@
 use super::run::{Floors, Run};
 use super::trend::{self, Floor, Line, Shape};
 use super::units::{bytes, span};
+use crate::median::median;
 
 /// Allocation is heavy when it is this fast, and would replace the whole floor within this long.
 const HEAVY_BYTES_PER_S: f64 = 8.0 * 1_048_576.0;
@@ -82,7 +83,7 @@ fn best_floors(run: &Run) -> Option<Floors> {
         _ => false,
     };
     let key = |candidate: &Floors| {
-        let height = trend::median(candidate.floors.iter().map(|floor| floor.bytes));
+        let height = median(candidate.floors.iter().map(|floor| floor.bytes));
         (candidate.floors.len() < 3, candidate.scope != "full", height.unwrap_or(0.0) as i64)
     };
     run.thorough.iter().map(thinned).filter(speaks_for_run).min_by_key(key)
@@ -152,7 +153,7 @@ fn before_ceiling(floors: &[Floor], limit: Option<f64>) -> &[Floor] {
 }
 
 fn flat(run: &Run, used: &Floors, is_thorough: bool) -> (Verdict, String) {
-    let level = trend::median(used.floors.iter().map(|floor| floor.bytes)).unwrap_or(0.0);
+    let level = median(used.floors.iter().map(|floor| floor.bytes)).unwrap_or(0.0);
     let flat = format!("The floor after {} is flat at {}", scope_words(used.scope), bytes(level));
     if let Some(top) = drifts_to(&run.partial.floors, level).filter(|_| is_thorough) {
         let partial = scope_words(run.partial.scope);

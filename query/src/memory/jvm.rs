@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tepui_schemas::{GcEvent, Timestamp};
 
-use super::run::{Floors, MAX_CANDIDATES, Run, seconds_between};
+use super::run::{Floors, MAX_CANDIDATES, Run};
 use super::trend::Floor;
 
 /// Causes that mean somebody asked for the collection. `System` is JDK 6's word.
@@ -57,7 +57,7 @@ fn breaks(earlier: &Collection, later: &Collection) -> bool {
     let (a, b) = (&earlier.event, &later.event);
     let restarted = match (a.uptime.zip(b.uptime), a.gc_id.zip(b.gc_id)) {
         (Some((before, after)), _) => {
-            let passed = seconds_between(earlier.time, later.time);
+            let passed = earlier.time.seconds_until(later.time);
             before - after > REORDERING_SECONDS.min(before / 2.0) || (passed - (after - before)).abs() > 5.0
         }
         (None, Some((before, after))) => after < before / 2 && after < 2,
@@ -78,9 +78,9 @@ fn gap(last: &Collection, next: &Collection) -> Option<f64> {
         return None;
     }
     let (Some(before), Some(after)) = (a.uptime, b.uptime) else {
-        return (last.time <= next.time).then(|| seconds_between(last.time, next.time));
+        return (last.time <= next.time).then(|| last.time.seconds_until(next.time));
     };
-    let shift = seconds_between(last.started()?, next.started()?);
+    let shift = last.started()?.seconds_until(next.started()?);
     // A process that had ended before this one began is not its sequel, whatever its uptime.
     let overlaps = next.started()? < last.time.plus_micros(-1_000) && last.started()? <= next.time;
     (after >= before - 1.0 && overlaps).then_some(shift.abs() + (after - before) * 1e-3)
@@ -90,7 +90,7 @@ fn run(life: &[&Collection]) -> Run {
     let (first, last) = (life[0], life[life.len() - 1]);
     let clock = |collection: &Collection| match first.event.uptime.zip(collection.event.uptime) {
         Some((start, now)) => now - start,
-        None => seconds_between(first.time, collection.time),
+        None => first.time.seconds_until(collection.time),
     };
     let mut timed: Vec<(f64, &Collection)> = life.iter().map(|&collection| (clock(collection), collection)).collect();
     timed.sort_by(|(a, _), (b, _)| a.total_cmp(b));

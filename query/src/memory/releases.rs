@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::assess::Assessment;
 use super::judge::Verdict;
-use super::trend::median;
+use crate::median::median;
 
 /// Figures are medians over the release's processes, so one sick host does not move them.
 pub(crate) struct Release {

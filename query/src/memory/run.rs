@@ -64,7 +64,3 @@ pub(super) fn into_processes(mut runs: Vec<Run>) -> Vec<Vec<Run>> {
     }
     processes
 }
-
-pub(super) fn seconds_between(from: Timestamp, to: Timestamp) -> f64 {
-    to.micros().saturating_sub(from.micros()) as f64 / 1e6
-}

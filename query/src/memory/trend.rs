@@ -3,6 +3,8 @@
 //! Slopes are Theil-Sen estimates, so a few odd floors do not move them. A series keeps rising when its late part
 //! rises by more than its own scatter, and reaches above everything in its early part.
 
+use crate::median::median;
+
 const MIB: f64 = 1_048_576.0;
 
 /// A longer series is cut into this many spans, and the lowest floor of each is kept.
@@ -48,12 +50,6 @@ pub(super) enum Shape {
     Flat,
     /// The floors scatter so widely that a large rise could hide among them.
     Scattered,
-}
-
-pub(super) fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let mut values: Vec<f64> = values.into_iter().collect();
-    values.sort_by(f64::total_cmp);
-    Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0)
 }
 
 /// The lowest floor in each span. Back-to-back collections then count once, and fits stay cheap.

@@ -47,8 +47,6 @@ pub struct Cell {
 pub struct Measure {
     /// The processor time that a value of 1 stands for. Findings have a cost in cores only with this.
     pub cpu_nanos_per_value: Option<f64>,
-    /// The value of one observation, for cells with no count.
-    pub value_per_observation: Option<f64>,
     /// Thread dumps: the threads of one dump move together, so they are not separate observations.
     pub snapshots: bool,
 }

@@ -12,9 +12,8 @@ const MOST_WITNESSES: usize = 1000;
 /// Beyond this many observations per unit, a function is no better a witness of the load.
 const SATURATION: f64 = 100.0;
 
-pub(super) fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_unstable_by(f64::total_cmp);
-    if values.is_empty() { 0.0 } else { (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0 }
+pub(super) fn median(values: Vec<f64>) -> f64 {
+    crate::median::median(values).unwrap_or(0.0)
 }
 
 /// The own cost of the best measured functions that both sides have.

@@ -73,7 +73,7 @@ impl Table {
         let mut grains = vec![Grain::default(); rows.len()];
         let mut columns = Vec::new();
         let least = units.iter().flatten().flat_map(|unit| &unit.cells).filter(usable).map(|cell| cell.value);
-        let fallback = input.measure.value_per_observation.unwrap_or_else(|| least.fold(f64::MAX, f64::min));
+        let fallback = least.fold(f64::MAX, f64::min);
         for (side, members) in [BASE, HEAD].into_iter().flat_map(|side| groups[side].iter().map(move |g| (side, g))) {
             let column = columns.len() as u32;
             let mut scale = 0.0;

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use tepui_schemas::{Frame, Stack};
 
 /// Stands in for the frames of a sample that has none, so that its weight still shows.
-pub(crate) const NO_FRAMES: &str = "[no frames]";
+const NO_STACK: &str = "[no stack]";
 
 /// Gives out numbers for names while stacks are added.
 #[derive(Debug, Default)]
@@ -24,7 +24,7 @@ impl Naming {
     /// Adds a stack of numbers from [`Naming::number`], root first, and returns its position.
     pub(crate) fn push(&mut self, mut stack: Vec<u32>) -> usize {
         if stack.is_empty() {
-            stack.push(self.number(NO_FRAMES));
+            stack.push(self.number(NO_STACK));
         }
         self.stacks.push(stack);
         self.stacks.len() - 1

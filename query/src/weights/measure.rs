@@ -4,17 +4,16 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
 use tepui_schemas::{Key, Labels, Matcher, Selector, Table};
 
 use super::Grouping;
 use super::tally::{self, Job, is_filter};
 use crate::QueryError;
 use crate::context::QueryContext;
+use crate::series::visit_series;
 
 /// Breaks a tie between types that equally many profiles have.
 const PREFERRED: [&str; 4] = ["wall", "threads", "inuse", "alloc"];
-const FILES_AT_ONCE: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Measure {
@@ -49,20 +48,15 @@ async fn candidates(
 ) -> Result<Candidates, QueryError> {
     let range = selector.time_range(context.now);
     let blocks = context.snapshot.sample_blocks(selector, range, &grouping.detail());
-    let reads: Vec<_> = blocks.iter().map(|block| context.node.store.read_series(block)).collect();
-    let mut files = stream::iter(reads).buffer_unordered(FILES_AT_ONCE);
     let mut found = Candidates::new();
-    while let Some(all) = files.try_next().await? {
-        for series in
-            all.iter().filter(|each| each.range.overlaps(range) && selector.matches_series(&each.labels, &each.key))
-        {
-            let (key, period_nanos) = (&series.key, series.key.period_nanos);
-            let fresh = Candidate { period_nanos, has_rows: false, profiles: 0 };
-            let candidate = found.entry((key.sample_type.clone(), key.unit.clone())).or_insert(fresh);
-            candidate.period_nanos = candidate.period_nanos.filter(|_| candidate.period_nanos == period_nanos);
-            candidate.has_rows |= range.contains(series.range.from) || range.contains(series.range.to.plus_micros(-1));
-        }
-    }
+    visit_series(context, selector, &blocks, |series| {
+        let (key, period_nanos) = (&series.key, series.key.period_nanos);
+        let fresh = Candidate { period_nanos, has_rows: false, profiles: 0 };
+        let candidate = found.entry((key.sample_type.clone(), key.unit.clone())).or_insert(fresh);
+        candidate.period_nanos = candidate.period_nanos.filter(|_| candidate.period_nanos == period_nanos);
+        candidate.has_rows |= range.contains(series.range.from) || range.contains(series.range.to.plus_micros(-1));
+    })
+    .await?;
     Ok(found)
 }
 

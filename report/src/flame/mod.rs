@@ -58,13 +58,13 @@ impl Options {
 }
 
 /// An SVG file.
-pub fn svg(tree: &Tree, options: &Options) -> String {
+pub(crate) fn svg(tree: &Tree, options: &Options) -> String {
     let element = draw::element(tree, options, &format!("\n<script><![CDATA[{SCRIPT}]]></script>"));
     format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n{element}")
 }
 
 /// An HTML file.
-pub fn html(tree: &Tree, options: &Options) -> String {
+pub(crate) fn html(tree: &Tree, options: &Options) -> String {
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width\">\n<title>{}</title>\n\
@@ -76,11 +76,11 @@ pub fn html(tree: &Tree, options: &Options) -> String {
 }
 
 /// An element for an HTML page, which may hold many. Add [`script`] once, after the last.
-pub fn inline(tree: &Tree, options: &Options) -> String {
+pub(crate) fn inline(tree: &Tree, options: &Options) -> String {
     draw::element(tree, options, "")
 }
 
 /// The `<script>` element that brings every [`inline`] picture before it to life.
-pub fn script() -> String {
+pub(crate) fn script() -> String {
     format!("<script>{SCRIPT}</script>\n")
 }

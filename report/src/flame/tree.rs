@@ -105,12 +105,9 @@ impl Tree {
         Ok(Sides { base: row.number(base).ok_or(base)?, head: row.number(head).ok_or(head)? })
     }
 
-    pub fn is_differential(&self) -> bool {
-        self.differential
-    }
-
-    /// Greys the frames of every function for which `is_noise` holds, for callers who judge by name.
-    pub fn mark_noise(&mut self, is_noise: impl Fn(&str) -> bool) {
+    /// Greys the frames of every function for which `is_noise` holds.
+    #[cfg(test)]
+    pub(crate) fn mark_noise(&mut self, is_noise: impl Fn(&str) -> bool) {
         let by_name: Vec<bool> = self.names.iter().map(|name| is_noise(name)).collect();
         for node in &mut self.nodes[1..] {
             node.within_noise = by_name[node.name];

@@ -36,13 +36,6 @@ fn json_is_exact_and_keeps_nulls() {
 }
 
 #[test]
-fn json_keeps_columns_that_share_a_name() {
-    let rows =
-        Rows { columns: ["x", "x", "x_2"].map(Into::into).into(), rows: vec![vec![json!(1), json!(2), json!(3)]] };
-    assert_eq!(printed(&rows, Format::Json), "[\n{\"x\":1,\"x_3\":2,\"x_2\":3}\n]\n");
-}
-
-#[test]
 fn csv_disarms_formulas_but_not_negative_numbers() {
     let rows = Rows::from_json(json!([{"@a": " =1+1", "b": -3, "c": ["x,y"], "d": null, "e": "two\nlines"}]));
     assert_eq!(printed(&rows, Format::Csv), "'@a,b,c,d,e\n' =1+1,-3,\"[\"\"x,y\"\"]\",,\"two\nlines\"\n");

@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 
-use foldhash::HashSet;
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
@@ -69,7 +68,7 @@ impl Grid {
 }
 
 pub(super) fn json(answer: &Rows, out: &mut dyn Write) -> io::Result<()> {
-    let keys: Vec<_> = distinct(&answer.columns).into_iter().map(|name| json_text(&name.into())).collect();
+    let keys: Vec<_> = answer.columns.iter().map(|name| json_text(&name.as_str().into())).collect();
     for (number, row) in answer.iter().enumerate() {
         let pairs: Vec<_> =
             keys.iter().zip(row.cells()).map(|(key, value)| format!("{key}:{}", json_text(value))).collect();
@@ -86,19 +85,6 @@ fn json_text(value: &Value) -> String {
     }
     let escaped = |c: char| if escape::is_hidden(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
     text.chars().map(escaped).collect()
-}
-
-/// A join can give two columns one name, and an object would keep only the last. The second `x` becomes `x_2`.
-fn distinct(columns: &[String]) -> Vec<String> {
-    let mut taken: HashSet<String> = columns.iter().cloned().collect();
-    let mut seen = HashSet::default();
-    let rename = |name: &String| {
-        if seen.insert(name.clone()) {
-            return name.clone();
-        }
-        (2..).map(|copy| format!("{name}_{copy}")).find(|candidate| taken.insert(candidate.clone())).unwrap_or_default()
-    };
-    columns.iter().map(rename).collect()
 }
 
 /// Lists and maps are written as JSON, so that no name can be mistaken for two.

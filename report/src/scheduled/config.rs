@@ -129,7 +129,7 @@ struct Entry {
     min_change: Option<Spanned<f64>>,
     poll: Option<Text>,
     min_age: Option<Text>,
-    min_hosts: Option<u32>,
+    min_hosts: Option<Spanned<u32>>,
     sensitivity: Option<Spanned<f64>>,
     max_wait: Option<Text>,
     #[serde(default)]
@@ -269,15 +269,17 @@ impl Reader<'_> {
     }
 
     fn trigger(&self, entry: &Entry) -> Result<Trigger, ConfigError> {
-        let refuse = |misplaced: &[&Option<Text>], cause| {
-            misplaced.iter().copied().flatten().next().map_or(Ok(()), |text| Err(self.error(text.span(), cause)))
+        fn span<Value>(setting: &Option<Spanned<Value>>) -> Option<Range<usize>> {
+            setting.as_ref().map(Spanned::span)
+        }
+        let refuse = |misplaced: &[Option<Range<usize>>], cause| {
+            misplaced.iter().flatten().next().map_or(Ok(()), |span| Err(self.error(span.clone(), cause)))
         };
         match (&entry.cron, &entry.on) {
             (Some(text), None) => {
-                refuse(
-                    &[&entry.poll, &entry.min_age, &entry.max_wait],
-                    "this goes with on = \"release\", not with cron",
-                )?;
+                let [poll, min_age, max_wait] = [&entry.poll, &entry.min_age, &entry.max_wait].map(span);
+                let misplaced = [poll, min_age, max_wait, span(&entry.min_hosts), span(&entry.sensitivity)];
+                refuse(&misplaced, "this goes with on = \"release\", not with cron")?;
                 let zone = entry.timezone.as_ref().map_or(Ok(Tz::UTC), |zone| self.parse(zone, "a time zone"))?;
                 let trigger = Trigger::Cron { cron: Box::new(self.parse(text, "a cron pattern")?), zone };
                 trigger
@@ -286,12 +288,12 @@ impl Reader<'_> {
                 Ok(trigger)
             }
             (None, Some(on)) if on.get_ref() == "release" => {
-                let misplaced = [&entry.timezone, &entry.base, &entry.head, &entry.silent_after];
+                let misplaced = [&entry.timezone, &entry.base, &entry.head, &entry.silent_after].map(span);
                 refuse(&misplaced, "this goes with cron, not with on = \"release\"")?;
                 Ok(Trigger::Release(ReleaseTrigger {
                     poll: self.span(&entry.poll, HOUR / 60)?,
                     min_age: self.span(&entry.min_age, HOUR / 6)?,
-                    min_hosts: entry.min_hosts.unwrap_or(1).into(),
+                    min_hosts: entry.min_hosts.as_ref().map_or(1, |hosts| *hosts.get_ref()).into(),
                     sensitivity: self.share(&entry.sensitivity, 0.005)?,
                     max_wait: self.span(&entry.max_wait, 24 * HOUR)?,
                 }))

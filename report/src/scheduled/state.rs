@@ -45,8 +45,11 @@ impl State {
     /// Marks the findings that earlier runs had, and remembers the rest.
     pub(super) fn recognise(&mut self, report: &mut Report) {
         let is_complete = report.findings.iter().all(|finding| finding.kind != Kind::Error);
+        let processes = report.sections.iter().filter_map(|section| section.details.as_ref()?["processes"].as_array());
+        let measured: Vec<&str> = processes.flatten().filter_map(|process| process["service"].as_str()).collect();
         for Known { finding, runs_without } in &mut self.known {
             let was_looked_for = matches!(finding.kind, Kind::Check | Kind::Error | Kind::Silent)
+                || (matches!(finding.kind, Kind::Leak | Kind::MemoryLimit) && measured.contains(&&*finding.service))
                 || report.services.iter().any(|service| service.name == finding.service);
             *runs_without += u32::from(was_looked_for && is_complete);
         }

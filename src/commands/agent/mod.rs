@@ -11,11 +11,12 @@ use futures::{FutureExt, TryFutureExt};
 use tepui_ingest::agent::{self, MAX_CAPTURE_BYTES, Network, SendError, Spool};
 use tepui_log::Record;
 
-use super::ingest::{LabelArgs, Remote, RemoteArgs};
 use super::options;
-use super::serve::{on_signal, start_logging};
+use super::options::LabelArgs;
 use crate::config::ConfigFile;
 use crate::exit::{Status, usage};
+use crate::process::{on_signal, start_logging};
+use crate::remote::{Remote, RemoteArgs};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {

@@ -77,12 +77,15 @@ fn is_farewell(line: &str) -> bool {
 
 /// Takes the first whole query off the front of `pending`: up to a `;` outside quotes and comments.
 fn take_query(pending: &mut String) -> Option<String> {
-    let mut closer = None;
+    let (mut closer, mut opened) = (None, 0);
     let end = pending.char_indices().find(|&(at, c)| {
         match (closer, c) {
             (None, ';') => return true,
             (None, '\'' | '"') => closer = Some(c),
             (None, '-') if pending[at..].starts_with("--") => closer = Some('\n'),
+            (None, '/') if pending[at..].starts_with("/*") => (closer, opened) = (Some('*'), at),
+            (Some('*'), '/') if at > opened + 2 && pending[..at].ends_with('*') => closer = None,
+            (Some('*'), _) => {}
             _ if closer == Some(c) => closer = None,
             _ => {}
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rand::Rng;
 use tepui_schemas::Timestamp;
 
-use super::{Planted, Process, World, formatted};
+use super::{Process, World, formatted};
 
 const WORKERS: usize = 16;
 const HOSTS_THAT_DUMP: usize = 2;
@@ -31,8 +31,6 @@ const BLOCKED: (&str, &str) = ("waiting for monitor entry", "BLOCKED (on object 
 const PARKED: (&str, &str) = ("waiting on condition", "WAITING (parking)");
 
 pub(super) fn add(world: &mut World) {
-    world.truth.convoy = Planted { service: "inventory", host: None, name: RESERVE };
-    world.truth.deadlock = Process::current("payments", 0).planted(TRANSFER);
     for host in 0..world.options.hosts.min(HOSTS_THAT_DUMP) {
         for number in 0..world.options.dumps {
             let time = world.end.minus(INTERVAL * (world.options.dumps - number));
@@ -139,7 +137,5 @@ fn send(world: &mut World, process: Process, time: Timestamp, mut workers: Vec<A
         }
     }
     text += "JNI global refs: 14, weak refs: 0\n\n";
-    world.truth.dumps += 1;
-    world.truth.threads += WORKERS as u64;
     world.send(process, time, "threads.txt", text);
 }

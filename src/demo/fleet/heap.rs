@@ -46,9 +46,6 @@ pub(super) fn add(world: &mut World) {
         let text = histogram(world, (leaked_mib_per_s * uptime * MIB) as u64);
         world.send(leaking, world.released.plus(Duration::from_secs(uptime as u64)), "histogram.txt", text);
     }
-    world.truth.leak = leaking.planted(LEAKING_CLASS);
-    world.truth.leak_bytes_per_s = leaked_mib_per_s * MIB;
-    world.truth.churn = churning.planted("");
 }
 
 fn gc_log(world: &mut World, process: Process, load: &Workload) {

@@ -50,34 +50,12 @@ pub(crate) struct FleetFile {
 pub(crate) struct Truth {
     pub base_release: &'static str,
     pub head_release: &'static str,
-    pub cpu_profiles: u64,
     /// By service and release.
     pub cpu_samples: BTreeMap<(&'static str, &'static str), u64>,
-    pub dumps: u64,
-    pub threads: u64,
     /// By the holder's site.
     pub lock_waits: BTreeMap<&'static str, u64>,
-    /// The function whose own time grew.
-    pub regression: Planted,
-    /// The new name of a function that only changed its name.
-    pub rename: Planted,
-    /// The site that holds the lock most.
-    pub convoy: Planted,
-    /// The site at which both threads took their first lock.
-    pub deadlock: Planted,
-    /// The class that piles up.
-    pub leak: Planted,
-    pub leak_bytes_per_s: f64,
-    /// It has no name.
-    pub churn: Planted,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Planted {
-    pub service: &'static str,
-    /// `None` when it is on more than one.
-    pub host: Option<String>,
-    pub name: &'static str,
+    /// The one in which a function's own time grew.
+    pub regressed_service: &'static str,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -130,10 +108,6 @@ impl Process {
 
     fn host_name(self) -> String {
         format!("{}-{:02}", self.service, self.host + 1)
-    }
-
-    fn planted(self, name: &'static str) -> Planted {
-        Planted { service: self.service, host: Some(self.host_name()), name }
     }
 }
 

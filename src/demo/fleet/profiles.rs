@@ -5,7 +5,7 @@ use rand::Rng;
 use rand_distr::StandardNormal;
 
 use super::shop::{self, Service};
-use super::{Planted, Process, World};
+use super::{Process, World};
 
 const HOST_LOAD_SPREAD: f64 = 0.15;
 const HOST_MIX_SPREAD: f64 = 0.04;
@@ -13,8 +13,7 @@ const WINDOW_LOAD_SPREAD: f64 = 0.08;
 const WINDOW_MIX_SPREAD: f64 = 0.04;
 
 pub(super) fn add(world: &mut World) {
-    world.truth.regression = Planted { service: "checkout", host: None, name: shop::REGRESSED };
-    world.truth.rename = Planted { service: "checkout", host: None, name: shop::NEW_NAME };
+    world.truth.regressed_service = "checkout";
     let span = world.options.window * world.options.windows;
     for service in &shop::SERVICES {
         let base = stacks(service);
@@ -72,7 +71,6 @@ fn profile(world: &mut World, process: Process, stacks: &[Rated], mix: &[f64]) -
         text += &format!("{stack} {count}\n");
         *world.truth.cpu_samples.entry((process.service, process.release)).or_default() += count;
     }
-    world.truth.cpu_profiles += 1;
     text
 }
 

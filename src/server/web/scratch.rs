@@ -9,26 +9,22 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::extract::{Path, RawQuery, State as Shared};
 use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use axum::routing::post;
 use axum::{Json, Router};
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tepui_aggregate::DirectWriter;
 use tepui_ingest::{Options, Outcome, Reader};
-use tepui_query::{Engine, EngineConfig, Limits, Sql};
-use tepui_report::rows::Format;
-use tepui_schemas::{Profile, Selector, Timestamp};
+use tepui_query::{AppFrames, Engine, EngineConfig, Limits};
+use tepui_schemas::{Profile, Timestamp};
 use tepui_store::{Store, WINDOW};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::timeout;
 
 use crate::commands::serve::LimitArgs;
-use crate::output::rows;
 use crate::server::error::ApiError;
 use crate::server::routes::Routes;
-use crate::server::sql::{QUERY_EXAMPLE, json_body};
+use crate::server::{body, sql};
 
 const MAX_SCRATCHES: usize = 16;
 /// Of Parquet, in one scratch store.
@@ -46,9 +42,10 @@ struct Scratches {
     max_body: usize,
     read_limits: tepui_ingest::Limits,
     query_limits: Limits,
+    app_frames: AppFrames,
 }
 
-pub(super) fn routes(limits: &LimitArgs) -> Routes {
+pub(super) fn routes(limits: &LimitArgs, app_frames: AppFrames) -> Routes {
     let scratches = Scratches {
         stores: Mutex::default(),
         uploads: Arc::new(Semaphore::new(UPLOADS_AT_ONCE)),
@@ -61,6 +58,7 @@ pub(super) fn routes(limits: &LimitArgs) -> Routes {
             rows: limits.query_rows,
             concurrency: 1,
         },
+        app_frames,
     };
     Router::new()
         .route("/api/v1/scratch", post(add))
@@ -119,14 +117,12 @@ impl Upload {
             profile.series.iter_mut().for_each(|series| series.key.labels.set("file", self.name.as_str()));
             profiles.blocking_send(profile).map_or(ControlFlow::Break(()), ControlFlow::Continue)
         });
-        read.map_err(|error| if error.is_limit() { ApiError::too_large(error) } else { ApiError::bad_request(error) })
+        Ok(read?)
     }
 }
 
 async fn check_size(store: &Store) -> Result<(), ApiError> {
-    let snapshot = store.snapshot().await?;
-    let bytes: u64 = snapshot.blocks().flat_map(|block| block.files.values()).map(|file| file.bytes).sum();
-    if bytes > MAX_STORED_BYTES {
+    if store.snapshot().await?.bytes() > MAX_STORED_BYTES {
         return Err(ApiError::too_large(format!(
             "dropped files are over the limit of {MAX_STORED_BYTES} bytes once stored; use tepui ingest"
         )));
@@ -154,11 +150,7 @@ async fn add(scratches: Shared<Arc<Scratches>>, query: RawQuery, body: Body) -> 
     };
     let turn = scratches.uploads.clone().try_acquire_owned();
     let turn = turn.map_err(|_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too many uploads are under way"))?;
-    let limit = scratches.max_body;
-    let bytes = timeout(BODY_TIMEOUT, axum::body::to_bytes(body, limit))
-        .await
-        .map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the file did not arrive in time"))?
-        .map_err(|_| ApiError::too_large(format!("the file is over the limit of {limit} bytes; compress it")))?;
+    let bytes = body::within(body, scratches.max_body, BODY_TIMEOUT).await?;
 
     let (sender, profiles) = mpsc::channel(QUEUED_PROFILES);
     let reading = tokio::task::spawn_blocking(move || (upload.read(&bytes, &sender), turn));
@@ -173,36 +165,10 @@ async fn add(scratches: Shared<Arc<Scratches>>, query: RawQuery, body: Body) -> 
     })))
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Shape {
-    Full,
-    Csv,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Request {
-    sql: String,
-    format: Shape,
-    r#where: Option<String>,
-}
-
 async fn query(scratches: Shared<Arc<Scratches>>, id: Path<String>, body: Body) -> Result<Response, ApiError> {
-    let Request { sql, format, r#where } = json_body(body, QUERY_EXAMPLE).await?;
-    let scope = Selector::parse(&r#where.unwrap_or_default()).map_err(ApiError::bad_request)?;
-    let limits = scratches.query_limits;
-    let engine = Engine::new(scratches.find(&id)?, EngineConfig { limits, ..EngineConfig::default() })?;
+    let (request, limits) = (sql::Request::read(body).await?, scratches.query_limits);
+    let engine = Engine::new(scratches.find(&id)?, EngineConfig { limits, app_frames: scratches.app_frames.clone() })?;
     let busy = |_| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "too many queries of dropped files are waiting");
     let _turn = timeout(limits.time, scratches.queries.acquire()).await.map_err(busy)?;
-    let answer = engine.within(&scope).query(&sql).await?;
-    let render = move || match format {
-        Shape::Full => Ok(Json(answer).into_response()),
-        Shape::Csv => {
-            let mut text = Vec::new();
-            rows(answer).write(Format::Csv, &mut text).map_err(ApiError::internal)?;
-            Ok(([(CONTENT_TYPE, "text/csv; charset=utf-8")], text).into_response())
-        }
-    };
-    tokio::task::spawn_blocking(render).await.map_err(ApiError::internal)?
+    request.answer(&engine).await
 }

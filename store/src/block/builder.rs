@@ -37,10 +37,6 @@ impl BlockBuilder {
         Self { first_stored, ..self }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.services.is_empty()
-    }
-
     /// Deltas go to the start of their `window`. Gauges and cumulative readings keep their own
     /// time, because two readings in one window must not add up.
     ///

@@ -51,6 +51,16 @@ pub enum Refusal {
     Swept(BlockId),
 }
 
+impl Snapshot {
+    /// Must pass before any change to the store, since a newer format may need files that this build would delete.
+    pub(crate) fn check_writer(&self) -> Result<(), StoreError> {
+        if self.min_writer > FORMAT_VERSION {
+            return Err(StoreError::TooNew { role: "writer", needed: self.min_writer, have: FORMAT_VERSION });
+        }
+        Ok(())
+    }
+}
+
 impl Store {
     /// Commits a proposal that was built on `basis`, and returns the store as of that commit.
     pub async fn commit(&self, basis: &Snapshot, proposal: &Proposal) -> Result<Arc<Snapshot>, StoreError> {
@@ -110,9 +120,7 @@ impl Store {
     }
 
     async fn check(&self, basis: &Snapshot, current: &Snapshot, proposal: &Proposal) -> Result<(), StoreError> {
-        if current.min_writer > FORMAT_VERSION {
-            return Err(StoreError::TooNew { role: "writer", needed: current.min_writer, have: FORMAT_VERSION });
-        }
+        current.check_writer()?;
         for &OffsetRange { ref source, from, to } in &proposal.offsets {
             let stored = current.next_offset(source);
             let was_cut_back = || proposal.lost.iter().any(|lost| lost.source == *source && lost.to < lost.from);

@@ -3,39 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
-use tepui_schemas::{Key, Selector, Table};
-use tepui_store::{BlockMeta, StoredSeries};
+use tepui_schemas::{Key, Table};
 
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::functions::{Arguments, Columns, Function};
+use crate::series::visit_series;
 
-const FILES_AT_ONCE: usize = 16;
 const MAX_KEYS: usize = 200;
 const MAX_VALUES: usize = 1000;
 
 pub(super) fn function() -> Function {
     let columns = Columns::<(String, String)>::new().text("key", |row| Some(&row.0)).text("value", |row| Some(&row.1));
     Function::new("label_values(selector)", columns, label_values)
-}
-
-/// Visits each series of `blocks` that the selector picks, once for each block that it is in.
-pub(super) async fn visit_series(
-    context: &QueryContext,
-    selector: &Selector,
-    blocks: &[Arc<BlockMeta>],
-    mut visit: impl FnMut(&StoredSeries),
-) -> Result<(), QueryError> {
-    let range = selector.time_range(context.now);
-    let reads: Vec<_> = blocks.iter().map(|block| context.node.store.read_series(block)).collect();
-    let mut files = stream::iter(reads).buffered(FILES_AT_ONCE);
-    while let Some(all) = files.try_next().await? {
-        all.iter()
-            .filter(|each| each.range.overlaps(range) && selector.matches_series(&each.labels, &each.key))
-            .for_each(&mut visit);
-    }
-    Ok(())
 }
 
 async fn label_values(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<(String, String)>, QueryError> {

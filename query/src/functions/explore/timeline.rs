@@ -6,11 +6,11 @@ use std::time::Duration;
 use tepui_schemas::{Key, Selector, TimeRange, Timestamp};
 use tepui_store::Detail;
 
-use super::labels::visit_series;
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::error::compute;
 use crate::functions::{Arguments, Columns, Function};
+use crate::series::visit_series;
 use crate::weights::{Group, Grouping};
 
 const MAX_BUCKETS: u64 = 240;

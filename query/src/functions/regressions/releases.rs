@@ -4,16 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::array::TimestampMicrosecondArray;
-use futures::{StreamExt, TryStreamExt, stream};
 use tepui_schemas::columns::{LabelColumns, column};
-use tepui_schemas::{Key, Matcher, Selector, Table, TimeRange, Timestamp};
+use tepui_schemas::{Key, Matcher, Selector, Table, TimeRange, Timestamp, natural_order};
 use tepui_store::{StoredSeries, WINDOW};
 
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::functions::{Arguments, Columns, Function};
-
-const FILES_AT_ONCE: usize = 16;
+use crate::series::visit_series;
 
 struct Release {
     service: String,
@@ -44,14 +42,7 @@ pub(super) async fn each_series(
 ) -> Result<(), QueryError> {
     let range = selector.time_range(context.now);
     let blocks = context.snapshot.blocks_for(Table::Samples, selector, range);
-    let reads: Vec<_> = blocks.iter().map(|block| context.node.store.read_series(block)).collect();
-    let mut files = stream::iter(reads).buffer_unordered(FILES_AT_ONCE);
-    while let Some(all) = files.try_next().await? {
-        for series in all.iter().filter(|it| it.range.overlaps(range) && selector.matches_series(&it.labels, &it.key)) {
-            visit(series, series.range.intersect(range));
-        }
-    }
-    Ok(())
+    visit_series(context, selector, &blocks, |series| visit(series, series.range.intersect(range))).await
 }
 
 async fn releases(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<Release>, QueryError> {
@@ -70,14 +61,16 @@ async fn releases(context: Arc<QueryContext>, arguments: Arguments) -> Result<Ve
     .await?;
     let mut all: Vec<Release> = found.into_values().collect();
     // Only releases that began at the very same instant fall back on their names, numbers by value.
-    let order = |release: &Release| (release.service.clone(), release.seen.from, padded(&release.name));
-    all.sort_by_cached_key(order);
+    let order = |a: &Release, b: &Release| {
+        (&a.service, a.seen.from).cmp(&(&b.service, b.seen.from)).then_with(|| natural_order(&a.name, &b.name))
+    };
+    all.sort_by(order);
     let is_tie =
         |a: &Release, b: &Release| a.service == b.service && a.seen.from.floor(WINDOW) == b.seen.from.floor(WINDOW);
     for tied in all.chunk_by_mut(is_tie).filter(|tied| tied.len() > 1) {
         sharpen(&context, &selector, tied).await?;
     }
-    all.sort_by_cached_key(order);
+    all.sort_by(order);
     for service in all.chunk_by_mut(|a, b| a.service == b.service) {
         let mut previous = None;
         for release in service.iter_mut().filter(|release| !release.name.is_empty()) {
@@ -104,11 +97,4 @@ async fn sharpen(context: &QueryContext, selector: &Selector, tied: &mut [Releas
     context.each_batch(Table::Profiles, &selector, take).await?;
     tied.iter_mut().for_each(|release| release.seen.from = *firsts.get(&release.name).unwrap_or(&release.seen.from));
     Ok(())
-}
-
-/// `1.9` as `00…01.00…09`, so that it sorts before `1.10`.
-fn padded(name: &str) -> Vec<u8> {
-    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    let zeros = |run: &[u8]| if run[0].is_ascii_digit() { 20_usize.saturating_sub(run.len()) } else { 0 };
-    runs.flat_map(|run| std::iter::repeat_n(b'0', zeros(run)).chain(run.iter().copied())).collect()
 }

@@ -110,6 +110,10 @@ impl Check {
         let mut rest = self.sql.trim().trim_end_matches(';');
         while let Some(character) = rest.chars().next() {
             rest = &rest[character.len_utf8()..];
+            if !is_quoted && character == '-' && rest.starts_with('-') {
+                rest = &rest[rest.find('\n').unwrap_or(rest.len())..];
+                continue;
+            }
             is_quoted ^= character == '\'';
             let word = &rest[..rest.find(|it: char| !it.is_ascii_alphanumeric() && it != '_').unwrap_or(rest.len())];
             match values.iter().find(|(name, _)| character == '$' && !is_quoted && *name == word) {

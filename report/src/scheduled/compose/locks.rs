@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tepui_query::{QueryError, literal};
+use tepui_query::{QueryError, literal, wait_types};
 
 use super::ask::{cell, headings, minute, time};
 use super::{Draft, Pair};
@@ -18,7 +18,7 @@ impl Draft<'_> {
             self.report.judged.extend(outcome.is_ok().then_some(Kind::Deadlock));
             self.add(&pair.service, section, outcome);
         }
-        if has("threads") || has("lock") {
+        if has("threads") || wait_types().any(has) {
             let mut section = Section::titled("Contention");
             let outcome = self.contention(&mut section, pair).await;
             self.add(&pair.service, section, outcome.map(|()| Vec::new()));
@@ -60,7 +60,10 @@ impl Draft<'_> {
         self.report.most_waiters = most_waiters.fold(self.report.most_waiters, i64::max);
         section.summary = rows.iter().next().map_or("No thread waited for a lock.".into(), |row| {
             let holder = row.text("holder_site").map(|site| format!(", held in {site}")).unwrap_or_default();
-            format!("Threads waited most for {}{holder}.", row.text("lock_class").unwrap_or("a lock"))
+            format!(
+                "Threads waited most for {}{holder}.",
+                row.text("lock_class").filter(|class| !class.is_empty()).unwrap_or("a lock")
+            )
         });
         let names = ["Lock", "Held in", "Wanted in", "Waits", "Most at once", "Dumps", "Hosts"];
         let columns = ["lock_class", "holder_site", "waiter_site", "waits", "max_waiters", "dumps", "hosts"];

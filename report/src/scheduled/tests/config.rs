@@ -13,6 +13,7 @@ fn whatever_is_wrong_is_refused_with_its_line() {
         ("cron = '0 0 30 2 *'", "line 4: this pattern never comes true"),
         ("cron = '0 8 * * *'\ntimezone = 'Mars/Base'", "line 5: \"Mars/Base\" is not a time zone"),
         ("on = 'release'\n\nwhere = 'service=~\"(\"'", "line 6: in the selector"),
+        ("cron = '0 8 * * *'\nmin_hosts = 3", "line 5: this goes with on"),
         ("on = 'deploy'", "line 4: the only event is"),
         ("on = 'release'\nbase = 'release=1'", "line 5: this goes with cron"),
         ("on = 'release'\nwindow = 'long'", "line 5: \"long\" is not a length of time"),

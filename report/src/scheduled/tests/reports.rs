@@ -1,6 +1,6 @@
 use super::*;
 
-async fn report(world: &World, request: Request) -> Report {
+pub(super) async fn report(world: &World, request: Request) -> Report {
     compose(&*world.engine, &request, at("07:00")).await.unwrap()
 }
 
@@ -106,6 +106,8 @@ async fn a_check_fails_by_returning_rows_and_a_broken_one_is_an_error() {
         (failed.findings[0].text.clone(), failed.gate(&[Kind::Check])),
         (format!("mine: name = {SLOW}, text = $to."), Gate::Fail)
     );
+    let ordered = "-- it's the largest that matters\nSELECT value FROM generate_series(1, 2000) WHERE $where > '' OR true ORDER BY value DESC";
+    assert_eq!(report(&world, checking(ordered)).await.findings[0].text, "mine: value = 2,000.");
     let passed = report(&world, checking("SELECT 1 FROM profiles WHERE time < $from OR time >= $to -- none")).await;
     assert_eq!((kinds(&passed), passed.gate(&[Kind::Check])), (vec![], Gate::Pass));
     let broken = report(&world, checking("SELECT nonsense")).await;

@@ -89,3 +89,20 @@ async fn a_release_is_judged_once_when_it_has_enough_data_and_none_is_skipped() 
     world.tick(&server, at("09:02")).await;
     assert_eq!(titles(&world).await, ["daily: shop 3 clear", "daily: shop 2 regression"]);
 }
+
+#[tokio::test]
+async fn a_leak_is_news_again_after_runs_without_it_in_a_service_that_sends_no_stacks() {
+    use crate::scheduled::model::{Finding, Section};
+
+    let mut healthy = super::reports::report(&World::new(), Request::default()).await;
+    let details = Some(serde_json::json!({"processes": [{"service": "shop"}]}));
+    healthy.sections.push(Section { details, ..Section::default() });
+    let leak = Finding::new(Kind::Leak, "shop", "shop on a", String::new());
+    let mut state = crate::scheduled::state::State::default();
+    let mut is_news = |leaks: bool| {
+        let mut run = Report { findings: Vec::from_iter(leaks.then(|| leak.clone())), ..healthy.clone() };
+        state.recognise(&mut run);
+        run.findings.iter().any(|finding| finding.is_new)
+    };
+    assert_eq!([true, true, false, false, false, true].map(&mut is_news), [true, false, false, false, false, true]);
+}

@@ -20,13 +20,11 @@ use tepui_schemas::{Key, Labels, Matcher, SeriesKey};
 
 use self::selection::{NAME_LABEL, Selection, TYPE_LABEL, Weighed, key_named};
 use super::connect::{self, ConnectError};
-use crate::server::State;
 use crate::server::access::Access;
 use crate::server::error::{ApiError, part};
 use crate::server::routes::Routes;
+use crate::server::{State, body};
 
-const MAX_REQUEST_BYTES: usize = 1 << 20;
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_NODES: usize = 16_384;
 const MAX_NODES: usize = 1 << 20;
 const MAX_POINTS: usize = 1 << 20;
@@ -50,11 +48,8 @@ async fn answer(
 ) -> Result<Response, ApiError> {
     state.gate.admit(Access::Read, headers)?;
     let encoding = connect::encoding(headers)?;
-    let body = tokio::time::timeout(REQUEST_TIMEOUT, axum::body::to_bytes(body, MAX_REQUEST_BYTES)).await;
-    let body = body.ok().and_then(Result::ok).ok_or_else(|| {
-        ApiError::too_large(format!("the body is over the limit of {MAX_REQUEST_BYTES} bytes or {REQUEST_TIMEOUT:?}"))
-    })?;
-    let body = expand("the body", &body, MAX_REQUEST_BYTES)?;
+    let body = body::small(body).await?;
+    let body = expand("the body", &body, body::SMALL_BYTES)?;
     let querier = Querier { engine: part(&state.engine)?, window };
     let answer = async {
         Ok(match call {

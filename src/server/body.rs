@@ -1,0 +1,31 @@
+//! Reads a request's body whole, within limits of size and time.
+
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http::StatusCode;
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+
+use super::error::ApiError;
+
+/// Of a question, as against an upload.
+pub(super) const SMALL_BYTES: usize = 1 << 20;
+const SMALL_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(super) async fn within(body: Body, limit: usize, timeout: Duration) -> Result<Bytes, ApiError> {
+    tokio::time::timeout(timeout, axum::body::to_bytes(body, limit))
+        .await
+        .map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time"))?
+        .map_err(|_| ApiError::too_large(format!("the body is over the limit of {limit} bytes")))
+}
+
+pub(super) async fn small(body: Body) -> Result<Bytes, ApiError> {
+    within(body, SMALL_BYTES, SMALL_TIMEOUT).await
+}
+
+/// Whatever its content type, since `curl -d` sends the wrong one.
+pub(super) async fn json<Request: DeserializeOwned>(body: Body, example: &str) -> Result<Request, ApiError> {
+    serde_json::from_slice(&small(body).await?)
+        .map_err(|cause| ApiError::bad_request(format!("the body is not JSON like {example}: {cause}")))
+}

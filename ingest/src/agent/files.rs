@@ -1,6 +1,7 @@
 //! Sends the files that appear in a folder, and what is added to a log as it grows and rotates.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::ops::ControlFlow;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -32,6 +33,8 @@ struct Watcher {
     seen: BTreeMap<String, Stamp>,
     /// The profiles and events that have been sent from each inode. Rotation renames a file but keeps its inode.
     sent: BTreeMap<u64, HashSet<i64>>,
+    /// What was wrong with the last listing, so that it is said once.
+    trouble: Option<String>,
 }
 
 pub(super) async fn run(target: Target, spool: Spool) {
@@ -42,7 +45,7 @@ pub(super) async fn run(target: Target, spool: Spool) {
         tracing::warn!(path = %path.display(), "it does not exist; waiting for it");
     }
     let read = serde_json::from_slice(&spool.load_note(&subject(&target))).unwrap_or_default();
-    let mut watcher = Watcher { target, spool, read, seen: BTreeMap::new(), sent: BTreeMap::new() };
+    let mut watcher = Watcher { target, spool, read, seen: BTreeMap::new(), sent: BTreeMap::new(), trouble: None };
     loop {
         let started = Instant::now();
         let round = spawn_blocking(move || {
@@ -76,28 +79,44 @@ fn keep_new(profile: &mut Profile, sent: &HashSet<i64>) -> Vec<i64> {
     events.filter(|&id| id != 0).chain([profile.id.0 as i64]).collect()
 }
 
-impl Watcher {
-    fn paths(&self) -> Vec<PathBuf> {
-        let mut paths: Vec<PathBuf> = match &self.target.kind {
-            Kind::Follow(log) => {
-                let folder = log.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-                let start = log.file_name().unwrap_or_default().as_encoded_bytes();
-                let entries = folder.read_dir().into_iter().flatten().flatten();
-                entries
-                    .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(start))
-                    .map(|entry| entry.path())
-                    .take(MAX_FILES + 1)
-                    .collect()
+/// The files of a target, and why there may be others. A path that is not there yet is no trouble.
+fn list(kind: &Kind) -> (Vec<PathBuf>, Option<String>) {
+    let found: Box<dyn Iterator<Item = Result<PathBuf, String>>> = match kind {
+        Kind::Follow(log) => {
+            let folder = log.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+            let start = log.file_name().unwrap_or_default().as_encoded_bytes();
+            match folder.read_dir() {
+                Ok(entries) => {
+                    let rotated = entries.flatten().filter(|it| it.file_name().as_encoded_bytes().starts_with(start));
+                    Box::new(rotated.map(|entry| Ok(entry.path())))
+                }
+                Err(error) if error.kind() == ErrorKind::NotFound => return (Vec::new(), None),
+                Err(error) => return (Vec::new(), Some(format!("{}: {error}", folder.display()))),
             }
-            Kind::Watch(folder) => {
-                discover(&[folder]).flatten().map(|source| source.path).take(MAX_FILES + 1).collect()
-            }
-            _ => Vec::new(),
-        };
-        if paths.len() > MAX_FILES {
-            tracing::warn!(target = ?self.target.kind, "only the first {MAX_FILES} files are watched");
-            paths.truncate(MAX_FILES);
         }
+        Kind::Watch(folder) => {
+            Box::new(discover(&[folder]).map(|found| found.map(|source| source.path).map_err(|it| it.to_string())))
+        }
+        _ => return (Vec::new(), None),
+    };
+    let (mut paths, mut trouble) = (Vec::new(), None);
+    for path in found {
+        match path {
+            Ok(_) if paths.len() == MAX_FILES => return (paths, Some(format!("there are over {MAX_FILES} files"))),
+            Ok(path) => paths.push(path),
+            Err(cause) => trouble = trouble.or(Some(cause)),
+        }
+    }
+    (paths, trouble)
+}
+
+impl Watcher {
+    fn paths(&mut self) -> Vec<PathBuf> {
+        let (paths, trouble) = list(&self.target.kind);
+        if let Some(cause) = trouble.as_ref().filter(|_| trouble != self.trouble) {
+            tracing::warn!(target = ?self.target.kind, %cause, "some files are not watched");
+        }
+        self.trouble = trouble;
         paths
     }
 
@@ -153,5 +172,24 @@ impl Watcher {
             Err(error) => tracing::warn!(%error, "a file is passed over until it changes"),
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_cannot_be_listed_is_named_and_the_rest_is_found() {
+        let folder = tempfile::tempdir().unwrap();
+        let dump = folder.path().join("dump.txt");
+        std::fs::write(&dump, "").unwrap();
+        std::os::unix::fs::symlink("nowhere", folder.path().join("broken")).unwrap();
+
+        let (paths, trouble) = list(&Kind::Watch(folder.path().into()));
+        assert_eq!(paths, std::slice::from_ref(&dump));
+        assert!(trouble.unwrap().contains("broken"));
+        assert!(list(&Kind::Follow(dump.join("gc.log"))).1.unwrap().contains("dump.txt"));
+        assert_eq!(list(&Kind::Follow(folder.path().join("later/gc.log"))), (Vec::new(), None));
     }
 }

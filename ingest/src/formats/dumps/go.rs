@@ -99,11 +99,14 @@ fn header(text: &str) -> Option<Entry> {
     let (id, rest) = text.strip_prefix("goroutine ")?.strip_suffix(':')?.split_once(' ')?;
     // Every thread's own stack is goroutine 0.
     let mut entry = Entry::new(format!("goroutine {id}"), Some(id.parse().ok()?).filter(|&id| id != 0));
-    let mut notes = rest.split_once('[')?.1.split(']').next()?.split(", ");
+    let notes = rest.split_once('[')?.1.split(']').next()?;
+    // `GODEBUG=tracebacklabels=1` adds the profiler's labels.
+    let mut notes = notes.split_once(" labels:{").map_or(notes, |(notes, _)| notes).split(", ");
     let reason = notes.next()?;
     let minutes = notes.find_map(|note| note.split_once(" minutes")?.0.parse::<u32>().ok());
     entry.thread.wait_seconds = minutes.map(|minutes| f64::from(minutes) * 60.0);
-    entry.thread.state = match reason {
+    // runnable (scan)    sleep (durable)
+    entry.thread.state = match reason.split_once(" (").map_or(reason, |(status, _remark)| status) {
         "running" | "runnable" | "syscall" | "preempted" => ThreadState::Runnable,
         "sleep" => ThreadState::TimedWaiting,
         _ => ThreadState::Waiting,

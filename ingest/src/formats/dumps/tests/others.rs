@@ -23,6 +23,14 @@ fn a_goroutine_keeps_its_wait_reason_and_duration() {
 }
 
 #[test]
+fn remarks_and_labels_do_not_change_a_goroutines_state() {
+    for notes in [r#"running labels:{"route": "/a, 5 minutes]"}"#, "runnable (scan)"] {
+        let profile = dump(&format!("goroutine 5 [{notes}]:\nmain.f()\n\t/a.go:7\n"));
+        assert_eq!((profile.threads[0].state.as_str(), profile.threads[0].wait_seconds), ("runnable", None), "{notes}");
+    }
+}
+
+#[test]
 fn a_crash_that_each_thread_adds_to_is_one_dump() {
     let own_stack = "SIGQUIT: quit\ngoroutine 0 [idle]:\nruntime.futex()\n\ta.s:1\n";
     let elsewhere = "goroutine 5 [running]:\n\tgoroutine running on other thread; stack unavailable\n";

@@ -2,6 +2,7 @@
 //!
 //! To add a format, write a module with a [`Format`] and put it in one of the three lists.
 
+mod clr;
 mod dumps;
 mod folded;
 mod memory;

@@ -14,14 +14,14 @@
 //!    41 000000000143D038            7         1 00007F2B542D28C0 151c  20   00007f2e90080fb8 Shop.Ledger
 //! ```
 
-use tepui_schemas::{Frame, FrameKind, LockWait, ThreadState};
+use tepui_schemas::LockWait;
 
-use super::dump::{Dump, Entry, ROW_BYTES, Runtime, ends_with_any, hex, number, starts_with_any};
+use super::dump::{Dump, Entry, ROW_BYTES, Runtime, hex, number, starts_with_any};
 use super::listing::{Dialect, Listing, Step};
 use super::locks::{Lock, Owner};
 use super::margin::Margin;
 use crate::error::Result;
-use crate::formats::{Format, Shape};
+use crate::formats::{Format, Shape, clr};
 use crate::sink::Sink;
 
 pub(super) const FORMAT: Format = Format {
@@ -31,22 +31,6 @@ pub(super) const FORMAT: Format = Format {
 
 const FILLER: &[&str] =
     &["[Native Frames]", "CPU_TIME", "UNMANAGED_CODE_TIME", "Child SP ", "Unable to walk the managed stack"];
-
-/// Functions that a thread is in only while it has nothing to do. They are matched by their ends.
-const AWAITING_WORK: &[&str] = &[
-    "LowLevelLifoSemaphore.Wait",
-    "GateThread.GateThreadStart",
-    "WaitThread.WaitThreadStart",
-    "IOCompletionPoller.Poll",
-    "Sys.WaitForSocketEvents",
-    "SocketAsyncEngine.EventLoop",
-    "HostingAbstractionsHostExtensions.Run",
-    "ConsoleLoggerProcessor.ProcessLogQueue",
-    "WatchForFileSystemEventsThreadStart",
-    "RunningInstance.TryReadEvent",
-    "Heartbeat.TimerLoop",
-    "CounterGroup.PollForValues",
-];
 
 fn find_start(text: &str) -> Option<usize> {
     text.contains("0x").then(|| text.find("OS Thread Id: ").or_else(|| text.find("Thread (0x")))?
@@ -70,7 +54,7 @@ struct Monitor {
 
 impl Dialect for DotNet {
     const FORMAT: &str = "dotnet";
-    const RUNTIME: Runtime = Runtime { settle, is_lock_code };
+    const RUNTIME: Runtime = Runtime { settle, is_lock_code: clr::is_lock_code };
 
     fn read(&mut self, text: &str, thread: Option<&mut Entry>, sink: &mut Sink) -> Option<Step> {
         if text.starts_with("Index ") && text.contains("MonitorHeld") {
@@ -94,7 +78,7 @@ impl Dialect for DotNet {
         let entry = thread?;
         if !starts_with_any(text, FILLER) {
             let call = call(text)?;
-            entry.frames.extend((!call.is_empty()).then(|| sink.caches.frame(call, frame)));
+            entry.frames.extend((!call.is_empty()).then(|| sink.caches.frame(call, clr::frame)));
         }
         Some(Step::Part)
     }
@@ -107,7 +91,7 @@ impl Dialect for DotNet {
         monitors.retain(|monitor| monitor.waiters > 0);
         // With more, no thread but one that owns nearly all of them has a single candidate.
         let can_name = monitors.len() <= 16;
-        for entry in dump.entries.iter_mut().filter(|entry| is_entering(entry)) {
+        for entry in dump.entries.iter_mut().filter(|entry| clr::is_entering(entry.names())) {
             entry.is_counted = !monitors.is_empty();
             let mut candidates = monitors.iter_mut().filter(|monitor| monitor.owner != entry.id);
             if can_name
@@ -178,41 +162,7 @@ fn call(text: &str) -> Option<&str> {
     }
 }
 
-// Shop.Ledger.Post(Int32) [/src/Ledger.cs @ 36]
-fn frame(call: &str) -> Frame {
-    let (name, rest) = call.split_once('(').unwrap_or((call, ""));
-    let location = rest.strip_suffix(']').and_then(|rest| rest.rsplit_once(") [")?.1.rsplit_once(" @ "));
-    let (file, line) = location.map_or(("", 0), |(file, line)| (file, line.parse().unwrap_or(0)));
-    Frame::new(name, file, line, FrameKind::Unmarked)
-}
-
-fn is_lock_code(name: &str) -> bool {
-    starts_with_any(name, &["System.Threading.", "Interop"])
-}
-
-fn innermost(entry: &Entry) -> impl Iterator<Item = &str> {
-    entry.names().take_while(|name| is_lock_code(name))
-}
-
-fn is_entering(entry: &Entry) -> bool {
-    innermost(entry).any(|name| {
-        starts_with_any(name, &["System.Threading.Monitor.", "System.Threading.Lock."]) && name.contains("Enter")
-    })
-}
-
-/// Neither tool prints a state, so it is read from the innermost frames.
+/// Neither tool prints a state.
 fn settle(entry: &mut Entry) {
-    entry.thread.state = if is_entering(entry) {
-        ThreadState::Blocked
-    } else if innermost(entry).any(|name| name.contains(".Sleep")) {
-        ThreadState::TimedWaiting
-    } else if innermost(entry).any(|name| name.contains("Wait") || name.ends_with(".Join")) {
-        ThreadState::Waiting
-    } else {
-        ThreadState::Unknown
-    };
-    // The timer thread also runs callbacks, so it is idle only while all its frames are the runtime's.
-    let is_runtime_alone = innermost(entry).count() == entry.frames.len();
-    entry.thread.idle = entry.thread.state != ThreadState::Blocked
-        && (is_runtime_alone || entry.names().any(|name| ends_with_any(name, AWAITING_WORK)));
+    (entry.thread.state, entry.thread.idle) = clr::state_and_idleness(entry.names());
 }

@@ -2,6 +2,7 @@
 
 mod bpftrace;
 mod cpuprofile;
+mod dotnet_trace;
 mod dtrace;
 pub(crate) mod jfr;
 mod json;

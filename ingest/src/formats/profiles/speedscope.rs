@@ -7,12 +7,12 @@ use std::collections::hash_map::Entry;
 use foldhash::HashMap;
 use serde::Deserialize;
 use serde::de::MapAccess;
-use tepui_schemas::{Frame, FrameKind, SampleMerger, SeriesKey, Stack};
+use tepui_schemas::{Frame, FrameKind, SampleMerger, SeriesHandle, SeriesKey, Stack};
 
 use super::json::{self, Number, Object};
-use super::symbols;
 use super::tally::empty_profile;
 use super::tree::{FrameBudget, Node, PrefixTree};
+use super::{dotnet_trace, symbols};
 use crate::error::{Fault, Place, Result};
 use crate::formats::{Format, Shape};
 use crate::identity::{Fingerprint, When};
@@ -37,23 +37,31 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
     let mut budget = FrameBudget::for_file_of(text.len());
     let mut merger = SampleMerger::default();
     let (unknown, mut unusable) = (Frame::named(UNKNOWN), 0);
+    let is_dotnet_trace = dotnet_trace::recognises(&file.frames);
     for mut profile in file.profiles.into_iter().filter(|_| !file.frames.is_empty()) {
-        let (key, scale) = profile.series_key(sink);
+        let (key, scale) = profile.series_key(if is_dotnet_trace { "wall" } else { "cpu" }, sink);
         let counts_samples = key.unit == "samples";
-        let series = merger.series(key, 0);
-        let mut stacks: HashMap<Node, Stack> = HashMap::default();
+        let mut series_by_activity = HashMap::default();
+        let mut stacks: HashMap<Node, (SeriesHandle, Stack)> = HashMap::default();
         let is_evented = profile.samples.is_empty();
         for (node, weight) in profile.weighted_stacks() {
             if let Entry::Vacant(entry) = stacks.entry(node) {
                 let frames = profile.tree.frames(node).map(|index| file.frames.get(index as usize));
                 let frames = frames.inspect(|frame| profile.unusable += u64::from(frame.is_none()));
-                entry.insert(budget.stack(frames.map(|frame| frame.unwrap_or(&unknown).clone()))?);
+                let written = budget.stack(frames.map(|frame| frame.unwrap_or(&unknown).clone()))?;
+                let (stack, (state, idle)) = match is_dotnet_trace {
+                    true => dotnet_trace::unwrap(&written, sink.caches),
+                    false => (written, (key.state, key.idle)),
+                };
+                let new_series = || merger.series(SeriesKey { state, idle, ..key.clone() }, 0);
+                entry.insert((*series_by_activity.entry((state, idle)).or_insert_with(new_series), stack));
             }
             let count = match counts_samples {
                 true => (weight.fract() == 0.0).then_some(weight as i64),
                 false => Some(1),
             };
-            merger.add(series, &stacks[&node], weight * scale, count.filter(|_| !is_evented));
+            let (series, stack) = &stacks[&node];
+            merger.add(*series, stack, weight * scale, count.filter(|_| !is_evented));
         }
         unusable += profile.unusable;
     }
@@ -176,15 +184,15 @@ impl ThreadProfile {
     }
 
     /// The series, and what a weight is multiplied by. Samples whose weights were cut off are only counted.
-    fn series_key(&self, sink: &Sink) -> (SeriesKey, f64) {
+    fn series_key(&self, clock: &str, sink: &Sink) -> (SeriesKey, f64) {
         let (sample_type, unit, scale) = match self.unit.as_str() {
-            _ if self.weights.is_empty() && !self.samples.is_empty() => ("cpu", "samples", 1.0),
-            "nanoseconds" => ("cpu", "nanoseconds", 1.0),
-            "microseconds" => ("cpu", "nanoseconds", 1e3),
-            "milliseconds" => ("cpu", "nanoseconds", 1e6),
-            "seconds" => ("cpu", "nanoseconds", 1e9),
+            _ if self.weights.is_empty() && !self.samples.is_empty() => (clock, "samples", 1.0),
+            "nanoseconds" => (clock, "nanoseconds", 1.0),
+            "microseconds" => (clock, "nanoseconds", 1e3),
+            "milliseconds" => (clock, "nanoseconds", 1e6),
+            "seconds" => (clock, "nanoseconds", 1e9),
             "bytes" => ("alloc", "bytes", 1.0),
-            _ => ("cpu", "samples", 1.0),
+            _ => (clock, "samples", 1.0),
         };
         let key = SeriesKey::new(sink.sample_type().unwrap_or(sample_type), unit);
         (SeriesKey { thread: self.name.clone(), ..key }, scale)

@@ -1,0 +1,57 @@
+//! What .NET's dumps and traces leave unsaid: a function's name, and what a thread is doing. Names come leaf first.
+
+use tepui_schemas::{Frame, FrameKind, ThreadState};
+
+use crate::names::UNKNOWN;
+
+/// Functions that a thread is in only while it has nothing to do. They are matched by their ends.
+const AWAITING_WORK: &[&str] = &[
+    "LowLevelLifoSemaphore.Wait",
+    "GateThread.GateThreadStart",
+    "WaitThread.WaitThreadStart",
+    "IOCompletionPoller.Poll",
+    "Sys.WaitForSocketEvents",
+    "SocketAsyncEngine.EventLoop",
+    "HostingAbstractionsHostExtensions.Run",
+    "ConsoleLoggerProcessor.ProcessLogQueue",
+    "WatchForFileSystemEventsThreadStart",
+    "RunningInstance.TryReadEvent",
+    "Heartbeat.TimerLoop",
+    "CounterGroup.PollForValues",
+];
+
+// Shop.Ledger.Post(Int32) [/src/Ledger.cs @ 36]    Shop.Ledger.Post(int32)    ?
+pub(super) fn frame(call: &str) -> Frame {
+    let (name, rest) = call.split_once('(').unwrap_or((call, ""));
+    let location = rest.strip_suffix(']').and_then(|rest| rest.rsplit_once(") [")?.1.rsplit_once(" @ "));
+    let (file, line) = location.map_or(("", 0), |(file, line)| (file, line.parse().unwrap_or(0)));
+    Frame::new(if matches!(name, "" | "?") { UNKNOWN } else { name }, file, line, FrameKind::Unmarked)
+}
+
+/// The stub that calls native code has no name.
+pub(super) fn is_lock_code(name: &str) -> bool {
+    name.starts_with("System.Threading.") || name.starts_with("Interop") || name == UNKNOWN
+}
+
+pub(super) fn is_entering<'a>(names: impl Iterator<Item = &'a str>) -> bool {
+    names.take_while(|name| is_lock_code(name)).any(|name| {
+        (name.starts_with("System.Threading.Monitor.") || name.starts_with("System.Threading.Lock."))
+            && name.contains("Enter")
+    })
+}
+
+pub(super) fn state_and_idleness<'a>(mut names: impl Iterator<Item = &'a str> + Clone) -> (ThreadState, bool) {
+    let innermost = || names.clone().take_while(|name| is_lock_code(name));
+    let state = if is_entering(names.clone()) {
+        return (ThreadState::Blocked, false);
+    } else if innermost().any(|name| name.contains(".Sleep")) {
+        ThreadState::TimedWaiting
+    } else if innermost().any(|name| name.contains("Wait") || name.ends_with(".Join")) {
+        ThreadState::Waiting
+    } else {
+        ThreadState::Unknown
+    };
+    // The timer thread also runs callbacks, so it is idle only while all its frames are the runtime's.
+    let is_runtime_alone = names.clone().all(is_lock_code) && names.clone().last() != Some(UNKNOWN);
+    (state, is_runtime_alone || names.any(|name| AWAITING_WORK.iter().any(|end| name.ends_with(end))))
+}

@@ -128,11 +128,11 @@ pub(super) fn judge(run: &Run) -> Judgement {
             (Verdict::Inconclusive, format!("The floor after {after} rises at {rate}/s, but {doubt}."))
         }
         Shape::Rising | Shape::Slowing => {
-            missing = Some(format!("About {} more of the same process, to see whether it levels.", span(run.seconds)));
+            missing = Some(longer_run(run));
             (Verdict::Inconclusive, format!("The floor after {after} still rises, at {rate}/s, but ever more slowly."))
         }
         Shape::Scattered => {
-            missing = Some(more_floors(run));
+            missing = Some(if is_thorough && count >= 3 { longer_run(run) } else { more_floors(run) });
             (Verdict::Inconclusive, format!("The floors after {after} scatter too widely to show a trend."))
         }
         Shape::Levelled => {
@@ -193,11 +193,18 @@ fn too_little(run: &Run, used: Floors) -> Judgement {
         Some(2..) if run.seconds == 0.0 => {
             ("The log has no times.".into(), "The `uptime` decorator, or `-XX:+PrintGCTimeStamps` before JDK 9.".into())
         }
+        Some(2..) if run.seconds < SHORTEST_SECONDS => {
+            ("The run is too short to tell from a start-up.".into(), "Some minutes of the process under load.".into())
+        }
         Some(count) => (format!("Too few collections to compare: {count} in {}.", span(run.seconds)), more_floors(run)),
     };
     let fullest = run.thorough.iter().max_by_key(|floors| floors.floors.len());
     let used = fullest.filter(|_| used.floors.is_empty()).map_or(used, thinned);
     Judgement { verdict: Verdict::Inconclusive, reason, missing: Some(missing), used, line: None }
+}
+
+fn longer_run(run: &Run) -> String {
+    format!("About {} more of the same process, to see where the floor goes.", span(run.seconds))
 }
 
 fn more_floors(run: &Run) -> String {

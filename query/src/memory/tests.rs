@@ -73,6 +73,18 @@ fn rising_young_floors_alone_are_inconclusive_and_say_what_is_missing() {
 }
 
 #[test]
+fn a_run_with_many_full_collections_is_asked_for_time_and_not_for_more_of_them() {
+    let brief = (1..90).map(|number| collection(0, f64::from(number) / 10.0, "full", 50.0, 5.0));
+    let scattered =
+        log(0, 8, "full", |uptime| if uptime % 120.0 == 40.0 { 900.0 } else { 100.0 + uptime % 70.0 * 9.0 });
+    for (collections, reason) in [(brief.collect(), "too short"), (scattered, "scatter")] {
+        let found = only(collections);
+        assert!(found.judgement.reason.contains(reason), "{}", found.judgement.reason);
+        assert!(!found.missing().unwrap().contains("collections"));
+    }
+}
+
+#[test]
 fn young_floors_that_climb_between_flat_full_ones_are_drift() {
     let mut collections = log(0, 60, "young", |uptime| 500.0 + uptime % 600.0);
     collections.iter_mut().skip(14).step_by(15).for_each(|collection| collection.event.scope = "full".into());

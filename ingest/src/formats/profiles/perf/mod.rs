@@ -46,7 +46,12 @@ fn recognises(head: &str) -> bool {
         let names_event = !header.event.is_empty() && !header.thread.is_empty() && !header.thread.ends_with(b":");
         evidence += match FrameLine::parse(header.rest).or(below) {
             Some(frame) if matches!(frame.module, [b'/' | b'[' | b'.', ..]) => 2,
-            Some(_) if next.starts_with(b"\t") => 1 + i32::from(names_event),
+            // A BPF program is its own module, and pasting turns tabs into spaces.
+            Some(frame)
+                if next.starts_with(b"\t") || (names_event && !frame.module.is_empty() && header.period.is_some()) =>
+            {
+                1 + i32::from(names_event)
+            }
             _ => i32::from(names_event && header.micros.is_some() && header.period.is_some()),
         };
     }

@@ -119,6 +119,12 @@ fn logs_with_times_and_colons_are_not_taken_for_samples() {
 }
 
 #[test]
+fn one_pasted_sample_is_known_though_its_module_is_no_path() {
+    let text = "swapper 0 [001] 5.000001: 70 cycles:\n    ffffffffc0001000 bpf_prog_1a_drop+0x8 (bpf_prog_1a_drop)\n";
+    assert_eq!(rows(&read(text).0), ["cpu cycles [swapper] bpf_prog_1a_drop 70 x1"]);
+}
+
+#[test]
 fn damage_never_panics() {
     survives_damage(&fixture("cpp.perf.txt"), 300);
 }

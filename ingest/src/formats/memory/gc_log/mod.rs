@@ -80,7 +80,7 @@ impl GcLogReader {
             self.old_style.line(text, &mut self.log);
             return true;
         }
-        is_preamble(text)
+        is_preamble(text) || (self.log.collector == Some("shenandoah") && is_shenandoah_detail(text))
     }
 
     /// 3.457: [Concurrent cleanup 32M->25M(128M), 0.044 ms]
@@ -113,9 +113,23 @@ fn is_detail(text: &str) -> bool {
     DETAIL.is_match(text)
 }
 
+/// What Shenandoah prints around its phases on JDK 8, where no tag marks a line as the collector's.
+fn is_shenandoah_detail(text: &str) -> bool {
+    static DETAIL: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(concat!(
+            r"^(?:Regions|Humongous object|Max TLAB|GC threads|Heuristics|Shenandoah|Initialize Shenandoah|Soft Max",
+            r"|Reference processing|Free: [0-9]|All times are|all workers|Allocation pacing|Uncommitted|, \[Metaspace)",
+            r"|^ *(?:Using [0-9]+ of|Pacer for|Adaptive CSet|Collectable Garbage|Immediate Garbage|Cancelling GC",
+            r"|Failed to allocate|(?:Good|Bad) progress|[0-9]+ of +[0-9]+ ms)| [0-9]+ us(?:, |$)"
+        ))
+    });
+    DETAIL.is_match(text.trim_end())
+}
+
 /// Lines that can come before the first collection.
 fn is_preamble(text: &str) -> bool {
-    const SIGNS: [&str; 9] = [
+    const SIGNS: [&str; 10] = [
+        "/proc/meminfo:",
         "Application time: ",
         "Total time for which application threads",
         "GC log file ",

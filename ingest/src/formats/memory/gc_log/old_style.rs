@@ -10,10 +10,14 @@
 //!    [Eden: 24.0M(24.0M)->0.0B(30.0M) Survivors: 0.0B->3072.0K Heap: 33.6M(256.0M)->13.9M(256.0M)]
 //! ```
 
+use std::sync::LazyLock;
+
 use memchr::memchr3_iter;
+use regex::Regex;
 
 use super::collection::{self, Collection, Log, Stamp};
 use super::figures::{self, Change, DATE_LENGTH};
+use crate::formats::pattern;
 
 const COLLECTOR_SIGNS: [(&str, &str); 12] = [
     ("[PSYoungGen", "parallel"),
@@ -128,7 +132,10 @@ impl OldStyle {
 
     fn start(&mut self, text: &str, stamp: Stamp, log: &mut Log) {
         let title = text[1..].split(['[', ']', ',']).next().unwrap_or_default();
-        let scope = if text.starts_with("[Full") {
+        let scope = if gives_occupancy_alone(text) {
+            log.set_collector("cms");
+            "pause"
+        } else if text.starts_with("[Full") {
             "full"
         } else if title.contains("(mixed)") || title.contains("(partial)") {
             "mixed"
@@ -235,6 +242,17 @@ impl OldStyle {
         }
         self.finish(log);
     }
+}
+
+/// Without `-XX:+PrintGCDetails`, nothing else tells the two pauses of a CMS cycle from a collection.
+///
+/// ```text
+/// [GC 44429K(83008K), 0.0053285 secs]    [GC (CMS Initial Mark)  44429K(83008K), 0.0053285 secs]
+/// ```
+fn gives_occupancy_alone(record: &str) -> bool {
+    static OCCUPANCY: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^\[(?:Full )?GC (?:\([A-Za-z ]+\) +)?[0-9]+K\([0-9]+K\), "));
+    OCCUPANCY.is_match(record)
 }
 
 /// CommandLine flags: -XX:MaxHeapSize=838860800 -XX:+UseConcMarkSweepGC

@@ -144,6 +144,36 @@ fn zgc_percentages_give_the_limit_once_they_are_large_enough() {
 }
 
 #[test]
+fn a_cms_pause_in_a_log_without_details_is_no_collection() {
+    let text = "\
+1.000: [GC 500K->420K(1000K), 0.011 secs]
+2.000: [GC 430K(1000K), 0.002 secs]
+3.000: [Full GC 440K(1000K), 0.003 secs]
+4.000: [GC (CMS Final Remark)  450K(1000K), 0.004 secs]
+";
+    let expected = ["cms young - 11 500->420", "cms pause - 2 -", "cms pause - 3 -", "cms pause CMS Final Remark 4 -"];
+    assert_eq!(summary(text), expected);
+}
+
+#[test]
+fn shenandoahs_details_on_jdk_8_are_passed_over_and_other_lines_are_counted() {
+    let text = "\
+CommandLine flags: -XX:+UseShenandoahGC
+Regions: 64 x 256K
+Trigger: Free (2M) is below minimum threshold (3M)
+Free: 2M, Max: 256K regular, 1024K humongous, Frag: 0% external, 0% internal; Reserve: 1024K, Max: 256K
+1.000: [Pause Full, start]
+    Using 2 of 2 workers for full gc
+1.100: [Pause Full 14M->4M(16M), 100.000 ms]
+Pause Full GC (G)                100400 us
+  Scan Roots                        953 us, parallelism: 1.40x
+Shop is open
+";
+    assert_eq!(summary(text), ["shenandoah full Free 100 14336->4096"]);
+    assert_eq!(read(text).1.skipped_lines, 1);
+}
+
+#[test]
 fn only_the_last_cleanup_ends_a_shenandoah_cycle() {
     let text = "\
 [1.0s][info][gc] Trigger: Explicit GC request (System.gc())

@@ -116,7 +116,7 @@ impl Types {
                     return Err(event.damage("the metadata has too many types"));
                 }
                 self.by_id.insert(id, TypeIndex(self.types.len()));
-                self.types.push(Type { name: name.clone(), layout: layout_of(name), fields: Vec::new() });
+                self.types.push(Type { name: current_name(name), layout: layout_of(name), fields: Vec::new() });
             }
             ("field", _, Some(owner)) => {
                 if owner.fields.len() == FIELDS {
@@ -187,6 +187,14 @@ impl Types {
     }
 }
 
+/// Oracle JDK 9 and 10 have the same events, as `com.oracle.jdk.ExecutionSample`.
+fn current_name(declared: &Rc<str>) -> Rc<str> {
+    declared
+        .strip_prefix("com.oracle.")
+        .filter(|name| name.starts_with("jdk."))
+        .map_or_else(|| declared.clone(), Rc::from)
+}
+
 fn layout_of(name: &str) -> Layout {
     match name {
         "boolean" | "byte" => Layout::Byte,
@@ -197,5 +205,16 @@ fn layout_of(name: &str) -> Layout {
         "double" => Layout::Float(8),
         "java.lang.String" => Layout::String,
         _ => Layout::Fields,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_jdks_own_types_lose_oracles_prefix() {
+        let names = ["com.oracle.jdk.ThreadPark", "com.oracle.weblogic.DebugEvent"].map(|it| current_name(&it.into()));
+        assert_eq!(names, ["jdk.ThreadPark", "com.oracle.weblogic.DebugEvent"].map(Rc::from));
     }
 }

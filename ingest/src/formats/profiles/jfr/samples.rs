@@ -149,7 +149,7 @@ impl<'a> Samples<'a> {
         self.constants.budget.check()?;
         if self.constants.lost_stacks > 0 {
             let lost = self.constants.lost_stacks;
-            sink.warn(format_args!("the stacks of {lost} events are not in the file; they count as [stack lost]"));
+            sink.warn(format_args!("events whose stack is not in the file count as [stack lost]: {lost}"));
         }
         for merger in self.mergers.into_values() {
             merger.finish_into(profile);

@@ -79,15 +79,16 @@ fn read_text(bytes: &mut Bytes, sink: &mut Sink) -> Result {
         Shape::Text { recognises, read } if recognises(text.head()) => Some(read),
         _ => None,
     });
+    let unknown = unread::if_nothing_is_found(text.head());
     match whole {
         Some(read) => read(&mut text, sink)?,
-        None if let Some(fault) = unread::in_json(text.head()) => return Err(fault),
+        None if let Some(fault) = unread::in_text(text.head()) => return Err(fault),
         None => scan(&mut text, all(), sink)?,
     }
     match text.too_long() {
         Some(fault) if sink.is_empty() => return Err(fault),
         Some(fault) => sink.warn(format_args!("{fault}; longer lines were skipped")),
-        None if sink.is_empty() && whole.is_none() => return Err(Fault::Unrecognised),
+        None if sink.is_empty() && whole.is_none() => return Err(unknown),
         None => {}
     }
     Ok(())

@@ -2,6 +2,9 @@
 
 use crate::error::{Fault, Result};
 
+const CONVERT_TRACE: &str = "open it in speedscope and export it, or record with node --cpu-prof";
+const CONVERT_GPERFTOOLS: &str = "convert it: go tool pprof -proto PROGRAM FILE > profile.pb.gz";
+
 /// The first bytes, what they mean, and the advice.
 const KNOWN: &[(&[u8], &str, &str)] = &[
     (b"PERFILE2", "a perf.data recording", "convert it on the host that made it: perf script -i perf.data > perf.txt"),
@@ -18,6 +21,7 @@ const KNOWN: &[(&[u8], &str, &str)] = &[
         "a minidump",
         "print its threads: dotnet-dump analyze FILE -c 'clrstack -all' -c syncblk -c exit",
     ),
+    (b"\0\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0", "a gperftools CPU profile", CONVERT_GPERFTOOLS),
     (b"BZh91AY&SY", "bzip2 data", "unpack it: bzip2 -dc FILE | tepui COMMAND -"),
     (b"\xfd7zXZ\0", "xz data", "unpack it: xz -dc FILE | tepui COMMAND -"),
     (b"7z\xbc\xaf\x27\x1c", "a 7-Zip archive", "unpack it: 7z x FILE"),
@@ -34,13 +38,51 @@ pub(super) fn refuse(head: &[u8]) -> Result {
     }
 }
 
+/// The character that a text starts with, a mark in its head, what they mean, and the advice.
+const KNOWN_TEXT: &[(char, &str, &str, &str)] = &[
+    ('{', "\"traceEvents\"", "a Chrome trace", CONVERT_TRACE),
+    ('[', "\"ph\":", "a Chrome trace", CONVERT_TRACE),
+    ('{', "\"selfSize\"", "a V8 heap profile", "open it in speedscope and export it"),
+    ('{', "\"node_fields\"", "a V8 heap snapshot", "open it in the Memory panel of Chrome's developer tools"),
+    ('<', "<verbosegc ", "an OpenJ9 GC log", "open it in GCViewer"),
+];
+
 /// Asked only of text that no format has taken.
-pub(super) fn in_json(head: &str) -> Option<Fault> {
-    let known = [
-        ("\"traceEvents\"", "a Chrome trace", "open it in speedscope and export it, or record with node --cpu-prof"),
-        ("\"selfSize\"", "a V8 heap profile", "open it in speedscope and export it"),
-        ("\"node_fields\"", "a V8 heap snapshot", "open it in the Memory panel of Chrome's developer tools"),
-    ];
-    let start = head.trim_start().strip_prefix('{')?;
-    known.into_iter().find(|(key, ..)| start.contains(key)).map(|(_, what, advice)| Fault::Unsupported { what, advice })
+pub(super) fn in_text(head: &str) -> Option<Fault> {
+    let head = head.trim_start();
+    // A log's lines can start with `[` too.
+    let is_log = head.strip_prefix('[').is_some_and(|rest| !rest.trim_start().starts_with('{'));
+    let known = KNOWN_TEXT.iter().find(|(first, mark, ..)| !is_log && head.starts_with(*first) && head.contains(mark));
+    known.map(|&(_, _, what, advice)| Fault::Unsupported { what, advice })
+}
+
+/// The fault of a text with this head, should no dump be found further down.
+pub(super) fn if_nothing_is_found(head: &str) -> Fault {
+    if !["heap profile: ", "--- mutex:", "--- contention"].iter().any(|start| head.starts_with(start)) {
+        return Fault::Unrecognised;
+    }
+    let advice = "fetch it without debug=1, or convert it: go tool pprof -proto PROGRAM FILE > profile.pb.gz";
+    Fault::Unsupported { what: "a profile in pprof's old text form", advice }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::Options;
+    use crate::testing::read_with;
+
+    fn error(file: &[u8]) -> String {
+        read_with(file, &Options::default()).1.unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_known_file_is_named_with_what_to_do() {
+        for (file, advice) in [
+            (&b"heap profile: 1: 32 [1: 32] @ heap/1048576\n1: 32 [1: 32] @ 0x4a 0x4b\n"[..], "go tool pprof -proto"),
+            (b"[\n{\"pid\":1,\"ph\":\"X\"}]", "a Chrome trace"),
+            (b"<?xml version=\"1.0\" ?>\n<verbosegc version=\"1\">\n", "an OpenJ9 GC log"),
+        ] {
+            assert!(error(file).contains(advice), "{}", error(file));
+        }
+        assert!(!error(b"[info] sent {\"ph\":7}\n").contains("Chrome"));
+    }
 }

@@ -82,7 +82,9 @@ fn check(document: &Document, length: usize, sink: &mut Sink) -> Result {
     }
     let is_named = document.sample_types.iter().any(|column| !document.string(column.name).is_empty());
     let place = Place::Byte(document.stopped_at.unwrap_or(length) as u64);
-    if !is_named {
+    // Parca can export a whole profile whose one column has no name.
+    let is_nameless = matches!(&document.sample_types[..], [column] if column.name == 0) && document.has_string(1);
+    if !is_named && !is_nameless {
         return Err(Fault::malformed(
             place,
             "the pprof profile is cut short or damaged before the names of its sample types",

@@ -34,6 +34,12 @@ fn handmade(columns: &[(&str, &str)], values: &[u8]) -> Vec<u8> {
 }
 
 #[test]
+fn a_column_with_no_name_is_of_an_unknown_type() {
+    let (profiles, outcome) = read([field(1, b""), handmade(&[], &[7])].concat());
+    assert_eq!((rows(&profiles), outcome.warnings), (vec!["unknown count [] [shop] 7".to_owned()], Vec::new()));
+}
+
+#[test]
 fn cpu_has_time_and_count_with_labels_and_inlined_frames() {
     let profiles = go("cpu");
     let (nanos, samples) = total(&profiles, "cpu", "main.spin");

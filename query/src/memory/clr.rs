@@ -14,7 +14,7 @@ use crate::median::median;
 const MIB: f64 = 1_048_576.0;
 /// A pause in the readings this long may hide a restart.
 const GAP_SECONDS: f64 = 30.0;
-/// A process whose footprint is below this share of what it was before a gap has restarted.
+/// A process that has less than this share of the memory that it had before a gap has restarted.
 const RESTART_SHARE: f64 = 0.7;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -111,19 +111,23 @@ pub(super) fn runs(mut readings: Vec<Reading>) -> Vec<Run> {
     stretches.sort_by_key(|stretch| stretch[0].time);
     let mut lives: Vec<Vec<&Reading>> = Vec::new();
     for stretch in stretches {
-        let is_footprint = |reading: &&Reading| reading.counter == Counter::WorkingSet;
-        let footprint = stretch.iter().find(is_footprint).map(|reading| reading.value);
-        let goes_on = |life: &&mut Vec<&Reading>| {
-            let before = life.iter().copied().rfind(is_footprint).map(|reading| reading.value);
-            life.last().is_some_and(|last| last.time <= stretch[0].time)
-                && before.zip(footprint).is_none_or(|(before, now)| now >= RESTART_SHARE * before)
-        };
-        match lives.last_mut().filter(goes_on) {
+        match lives.last_mut().filter(|life| goes_on(life, stretch)) {
             Some(life) => life.extend(stretch),
             None => lives.push(stretch.iter().collect()),
         }
     }
     lives.iter().map(|life| run(life)).collect()
+}
+
+/// Whether the readings after a gap are of the same process. One that is swapped out stalls too, and loses its
+/// footprint, but it keeps its gen 2.
+fn goes_on(life: &[&Reading], stretch: &[Reading]) -> bool {
+    let is_kept = |counter| {
+        let before = life.iter().rfind(|reading| reading.counter == counter).filter(|reading| reading.value > 0.0)?;
+        Some(stretch.iter().find(|reading| reading.counter == counter)?.value >= RESTART_SHARE * before.value)
+    };
+    life.last().is_some_and(|last| last.time <= stretch[0].time)
+        && (is_kept(Counter::WorkingSet) != Some(false) || is_kept(Counter::Size(Heap::Gen2)) == Some(true))
 }
 
 /// Each counter's readings, as seconds into the run and a value.

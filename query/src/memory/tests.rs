@@ -133,6 +133,18 @@ fn a_restart_is_seen_even_when_uptime_goes_on_rising() {
 }
 
 #[test]
+fn a_dotnet_process_that_is_swapped_out_has_not_restarted() {
+    let runs = |gen2_after_the_gap: f64| {
+        let readings = [(0, 900.0, 800.0), (100, 300.0, gen2_after_the_gap)].map(|(seconds, footprint, gen2)| {
+            let reading = |name, value| clr::Reading::new(Timestamp::from_seconds(seconds), "a", name, value).unwrap();
+            [reading("Working Set (MB)", footprint), reading("Gen 2 Size (B)", gen2 * MB)]
+        });
+        clr::runs(readings.concat()).len()
+    };
+    assert_eq!((runs(850.0), runs(20.0)), (1, 2));
+}
+
+#[test]
 fn rotated_files_that_were_all_dated_by_one_copy_are_one_run() {
     let leak = |start| log(start, 40, "full", |uptime| 500.0 + 0.1 * uptime);
     let (older, newer) = (leak(5000 - 800)[..20].to_vec(), leak(5000 - 1600).split_off(20));

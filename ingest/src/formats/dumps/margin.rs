@@ -30,7 +30,8 @@ impl<R: LineReader> LineReader for Margin<R> {
             Line { prefix: if prefix.is_empty() { line.prefix } else { prefix }, text, ..*line }
         };
         let known = like(&self.example, line.text).unwrap_or(0);
-        if self.reader.take(&from(known), sink)? {
+        let is_blank_behind_prefix = known > 0 && known == line.text.len();
+        if self.reader.take(&from(known), sink)? || is_blank_behind_prefix {
             return Ok(true);
         }
         let start = (self.find_start)(line.text).filter(|&start| start != known && start <= LONGEST_PREFIX);
@@ -64,4 +65,17 @@ fn like(example: &str, text: &str) -> Option<usize> {
         let run = found.next()?;
         (run[0] == wanted[0] || (is_word(run[0]) && is_word(wanted[0]))).then_some(length + run.len())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::read;
+
+    #[test]
+    fn a_prefix_alone_is_a_blank_line_and_is_not_reported() {
+        let dump =
+            ["Full thread dump", "", "\"main\" #1 prio=5 tid=0x1 nid=0x2 runnable", "\tat a.B.c(B.java:1)", "", "Done"];
+        let (profiles, outcome) = read(dump.map(|line| format!("[info] {line}\n")).concat());
+        assert_eq!((profiles[0].threads.len(), outcome.skipped_lines), (1, 1));
+    }
 }

@@ -21,6 +21,10 @@ pub(crate) fn read(bytes: impl AsRef<[u8]>) -> (Vec<Profile>, Outcome) {
     (profiles, outcome.unwrap())
 }
 
+pub(crate) fn error(bytes: impl AsRef<[u8]>) -> String {
+    read_with(bytes, &Options::default()).1.unwrap_err().to_string()
+}
+
 /// Each sample as `root;leaf value`.
 pub(crate) fn folded(profile: &Profile) -> Vec<String> {
     let samples = profile.series.iter().flat_map(|series| &series.samples);

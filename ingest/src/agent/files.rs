@@ -79,7 +79,7 @@ fn keep_new(profile: &mut Profile, sent: &HashSet<i64>) -> Vec<i64> {
     events.filter(|&id| id != 0).chain([profile.id.0 as i64]).collect()
 }
 
-/// The files of a target, and why there may be others. A path that is not there yet is no trouble.
+/// The files of a target, and why there may be others. A log that is not there yet is no trouble.
 fn list(kind: &Kind) -> (Vec<PathBuf>, Option<String>) {
     let found: Box<dyn Iterator<Item = Result<PathBuf, String>>> = match kind {
         Kind::Follow(log) => {

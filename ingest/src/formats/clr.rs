@@ -2,6 +2,7 @@
 
 use tepui_schemas::{Frame, FrameKind, ThreadState};
 
+use super::{ends_with_any, starts_with_any};
 use crate::names::UNKNOWN;
 
 /// Functions that a thread is in only while it has nothing to do. They are matched by their ends.
@@ -30,13 +31,12 @@ pub(super) fn frame(call: &str) -> Frame {
 
 /// The stub that calls native code has no name.
 pub(super) fn is_lock_code(name: &str) -> bool {
-    name.starts_with("System.Threading.") || name.starts_with("Interop") || name == UNKNOWN
+    starts_with_any(name, &["System.Threading.", "Interop"]) || name == UNKNOWN
 }
 
 pub(super) fn is_entering<'a>(names: impl Iterator<Item = &'a str>) -> bool {
     names.take_while(|name| is_lock_code(name)).any(|name| {
-        (name.starts_with("System.Threading.Monitor.") || name.starts_with("System.Threading.Lock."))
-            && name.contains("Enter")
+        starts_with_any(name, &["System.Threading.Monitor.", "System.Threading.Lock."]) && name.contains("Enter")
     })
 }
 
@@ -53,5 +53,5 @@ pub(super) fn state_and_idleness<'a>(mut names: impl Iterator<Item = &'a str> + 
     };
     // The timer thread also runs callbacks, so it is idle only while all its frames are the runtime's.
     let is_runtime_alone = names.clone().all(is_lock_code) && names.clone().last() != Some(UNKNOWN);
-    (state, is_runtime_alone || names.any(|name| AWAITING_WORK.iter().any(|end| name.ends_with(end))))
+    (state, is_runtime_alone || names.any(|name| ends_with_any(name, AWAITING_WORK)))
 }

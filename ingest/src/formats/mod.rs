@@ -133,6 +133,14 @@ fn scan<'a>(text: &mut Text, formats: impl Iterator<Item = &'a Format>, sink: &m
     readers.iter_mut().try_for_each(|reader| reader.finish(sink))
 }
 
+fn starts_with_any(text: &str, starts: &[&str]) -> bool {
+    starts.iter().any(|start| text.starts_with(start))
+}
+
+fn ends_with_any(text: &str, ends: &[&str]) -> bool {
+    ends.iter().any(|end| text.ends_with(end))
+}
+
 /// Compiles a regular expression that is part of the program. `\d` and `\w` match only ASCII, which keeps it small.
 pub(crate) fn pattern(source: &str) -> Regex {
     let source = source.replace(r"\d", "[0-9]").replace(r"\w", "[0-9A-Za-z_]");

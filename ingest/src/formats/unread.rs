@@ -1,5 +1,6 @@
 //! Formats that we know but do not read, and what to do about each.
 
+use super::starts_with_any;
 use crate::error::{Fault, Result};
 
 const CONVERT_TRACE: &str = "open it in speedscope and export it, or record with node --cpu-prof";
@@ -58,7 +59,7 @@ pub(super) fn in_text(head: &str) -> Option<Fault> {
 
 /// The fault of a text with this head, should no dump be found further down.
 pub(super) fn if_nothing_is_found(head: &str) -> Fault {
-    if !["heap profile: ", "--- mutex:", "--- contention"].iter().any(|start| head.starts_with(start)) {
+    if !starts_with_any(head, &["heap profile: ", "--- mutex:", "--- contention"]) {
         return Fault::Unrecognised;
     }
     let advice = "fetch it without debug=1, or convert it: go tool pprof -proto PROGRAM FILE > profile.pb.gz";
@@ -67,12 +68,7 @@ pub(super) fn if_nothing_is_found(head: &str) -> Fault {
 
 #[cfg(test)]
 mod tests {
-    use crate::Options;
-    use crate::testing::read_with;
-
-    fn error(file: &[u8]) -> String {
-        read_with(file, &Options::default()).1.unwrap_err().to_string()
-    }
+    use crate::testing::error;
 
     #[test]
     fn a_known_file_is_named_with_what_to_do() {

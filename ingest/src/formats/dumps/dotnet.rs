@@ -16,12 +16,12 @@
 
 use tepui_schemas::LockWait;
 
-use super::dump::{Dump, Entry, ROW_BYTES, Runtime, hex, number, starts_with_any};
+use super::dump::{Dump, Entry, ROW_BYTES, Runtime, hex, number};
 use super::listing::{Dialect, Listing, Step};
 use super::locks::{Lock, Owner};
 use super::margin::Margin;
 use crate::error::Result;
-use crate::formats::{Format, Shape, clr};
+use crate::formats::{Format, Shape, clr, starts_with_any};
 use crate::sink::Sink;
 
 pub(super) const FORMAT: Format = Format {

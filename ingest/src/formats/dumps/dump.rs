@@ -199,11 +199,3 @@ pub(super) fn decimal(text: &str) -> Option<f64> {
 pub(super) fn file_and_line(location: &str) -> (&str, u32) {
     location.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?))).unwrap_or((location, 0))
 }
-
-pub(super) fn starts_with_any(text: &str, starts: &[&str]) -> bool {
-    starts.iter().any(|start| text.starts_with(start))
-}
-
-pub(super) fn ends_with_any(text: &str, ends: &[&str]) -> bool {
-    ends.iter().any(|end| text.ends_with(end))
-}

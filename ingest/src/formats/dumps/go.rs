@@ -10,11 +10,11 @@
 
 use tepui_schemas::{Frame, FrameKind, ThreadState};
 
-use super::dump::{Entry, Runtime, ends_with_any, file_and_line, hex, starts_with_any};
+use super::dump::{Entry, Runtime, file_and_line, hex};
 use super::listing::{Dialect, Listing, Step};
 use super::locks::Lock;
 use super::margin::Margin;
-use crate::formats::{Format, Shape};
+use crate::formats::{Format, Shape, ends_with_any, starts_with_any};
 use crate::sink::Sink;
 
 pub(super) const FORMAT: Format = Format {

@@ -15,12 +15,12 @@ use std::sync::LazyLock;
 use regex::Regex;
 use tepui_schemas::{Frame, FrameKind, ThreadState};
 
-use super::dump::{Dump, Entry, Runtime, file_and_line, starts_with_any};
+use super::dump::{Dump, Entry, Runtime, file_and_line};
 use super::listing::{Dialect, Listing, Step};
 use super::locks::Lock;
 use super::margin::Margin;
 use crate::error::Result;
-use crate::formats::{Format, Shape, pattern};
+use crate::formats::{Format, Shape, pattern, starts_with_any};
 use crate::names;
 use crate::sink::Sink;
 

@@ -15,10 +15,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 use tepui_schemas::{Frame, FrameKind, ThreadState};
 
-use super::dump::{Entry, Runtime, ends_with_any, file_and_line, number};
+use super::dump::{Entry, Runtime, file_and_line, number};
 use super::listing::{Dialect, Listing, Step};
 use super::margin::Margin;
-use crate::formats::{Format, Shape, pattern};
+use crate::formats::{Format, Shape, ends_with_any, pattern};
 use crate::names;
 use crate::sink::Sink;
 

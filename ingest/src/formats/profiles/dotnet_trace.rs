@@ -11,7 +11,7 @@ use tepui_schemas::{Frame, Stack, ThreadState};
 
 use super::{NO_STACK, TRUNCATED};
 use crate::caches::Caches;
-use crate::formats::clr;
+use crate::formats::{clr, starts_with_any};
 
 /// The thread was in managed code. Any other marker says only that it was not.
 const RUNNING: &str = "CPU_TIME";
@@ -39,7 +39,7 @@ pub(super) fn unwrap(written: &Stack, caches: &mut Caches) -> (Stack, (ThreadSta
 /// What follows the module. A command line can hold a `!` too.
 fn call(name: &str) -> Option<&str> {
     let (_, call) = name.split_once('!')?;
-    (!GROUPS.iter().any(|group| name.starts_with(group))).then_some(call)
+    (!starts_with_any(name, &GROUPS)).then_some(call)
 }
 
 #[cfg(test)]

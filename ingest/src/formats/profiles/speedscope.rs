@@ -213,8 +213,8 @@ impl ThreadProfile {
 
 #[cfg(test)]
 mod tests {
-    use crate::formats::profiles::testing::{error, fixture, rows, total};
-    use crate::testing::read;
+    use crate::formats::profiles::testing::{fixture, rows, total};
+    use crate::testing::{error, read};
 
     const FRAMES: &str = r#""shared": {"frames": [{"name": "main"}, {"name": "_Z4workv", "file": "a.cc", "line": 7}]}"#;
 

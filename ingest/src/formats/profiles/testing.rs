@@ -18,10 +18,6 @@ pub(super) fn fixture(name: &str) -> Vec<u8> {
     unpacked
 }
 
-pub(super) fn error(bytes: impl AsRef<[u8]>) -> String {
-    read_with(bytes, &Options::default()).1.unwrap_err().to_string()
-}
-
 pub(super) fn samples(profiles: &[Profile]) -> impl Iterator<Item = (&SeriesKey, &Sample)> {
     let series = profiles.iter().flat_map(|profile| &profile.series);
     series.flat_map(|series| series.samples.iter().map(|sample| (&series.key, sample)))

@@ -15,7 +15,8 @@
 use tepui_schemas::ThreadState;
 
 use super::syntax;
-use crate::formats::dumps::dump::{Entry, decimal, number, starts_with_any};
+use crate::formats::dumps::dump::{Entry, decimal, number};
+use crate::formats::starts_with_any;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Layout {

@@ -19,9 +19,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::syntax;
-use crate::formats::dumps::dump::{number, starts_with_any};
+use crate::formats::dumps::dump::number;
 use crate::formats::dumps::locks::{Lock, Owner, Statement};
-use crate::formats::pattern;
+use crate::formats::{pattern, starts_with_any};
 use crate::names;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

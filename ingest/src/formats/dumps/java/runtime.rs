@@ -2,8 +2,9 @@
 
 use tepui_schemas::ThreadState;
 
-use crate::formats::dumps::dump::{Entry, Runtime, ends_with_any, starts_with_any};
+use crate::formats::dumps::dump::{Entry, Runtime};
 use crate::formats::dumps::locks::{Hold, Lock};
+use crate::formats::{ends_with_any, starts_with_any};
 
 pub(super) const JAVA: Runtime = Runtime { settle, is_lock_code };
 

@@ -7,6 +7,7 @@ use twox_hash::XxHash3_64;
 
 use super::figures::{self, Change};
 use crate::formats::memory::event_id;
+use crate::formats::starts_with_any;
 
 /// When a line was written, as far as it says.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -116,8 +117,7 @@ pub(super) fn shortened(cause: &str) -> String {
 /// `Allocation Failure` from `Pause Young (Normal) (Allocation Failure)`.
 pub(super) fn cause(title: &str) -> Option<String> {
     let is_cause = |group: &&str| {
-        group.starts_with(|letter: char| letter.is_ascii_alphabetic())
-            && !KINDS.iter().any(|kind| group.starts_with(kind))
+        group.starts_with(|letter: char| letter.is_ascii_alphabetic()) && !starts_with_any(group, &KINDS)
     };
     figures::groups(title).find(is_cause).map(shortened)
 }

@@ -17,7 +17,7 @@ use regex::Regex;
 
 use super::collection::{self, Collection, Log, Stamp};
 use super::figures::{self, Change, DATE_LENGTH};
-use crate::formats::pattern;
+use crate::formats::{pattern, starts_with_any};
 
 const COLLECTOR_SIGNS: [(&str, &str); 12] = [
     ("[PSYoungGen", "parallel"),
@@ -99,7 +99,7 @@ impl OldStyle {
                 log.set_collector(collector);
             }
         }
-        if NOT_OPENERS.iter().any(|start| text.starts_with(start)) {
+        if starts_with_any(text, &NOT_OPENERS) {
             return closed();
         }
         let is_indented = at > 1 && line.starts_with("  ") && line[..at].ends_with("  ");
@@ -119,7 +119,7 @@ impl OldStyle {
             self.set_scope("remark");
         } else if text.starts_with("[1 CMS-initial-mark") || text.starts_with("[1 ASCMS-initial-mark") {
             self.set_scope("pause");
-        } else if OLD_GENERATION_SIGNS.iter().any(|sign| text.starts_with(sign)) {
+        } else if starts_with_any(text, &OLD_GENERATION_SIGNS) {
             self.widen_to_full();
         } else if let (true, Some(record)) = (text.starts_with("[Times"), &mut self.open) {
             // The times of a concurrent phase can land in a record that has not reached its figure.

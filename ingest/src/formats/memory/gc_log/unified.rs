@@ -15,6 +15,7 @@ use tepui_schemas::Timestamp;
 
 use super::collection::{self, Collection, Log, Stamp};
 use super::figures::{self, Change};
+use crate::formats::starts_with_any;
 
 const BANNERS: [(&str, &str); 6] = [
     ("Using G1", "g1"),
@@ -127,7 +128,7 @@ impl Unified {
         if log.collector.is_none() {
             log.learn_collector(text, &COLLECTOR_SIGNS);
         }
-        let is_zgc_line = ZGC_TITLES.iter().any(|title| text.starts_with(title));
+        let is_zgc_line = starts_with_any(text, &ZGC_TITLES);
         if is_zgc_line || (log.collector.is_none_or(|name| name == "zgc") && text.contains("Pause Mark ")) {
             log.set_collector("zgc");
         }

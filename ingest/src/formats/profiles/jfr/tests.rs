@@ -2,8 +2,8 @@
 
 use tepui_schemas::{FrameKind, Profile, Sample, ThreadState};
 
-use crate::formats::profiles::testing::{error, fixture, rows, survives_damage, total, under};
-use crate::testing::read;
+use crate::formats::profiles::testing::{fixture, rows, survives_damage, total, under};
+use crate::testing::{error, read};
 
 const THREE_CHUNKS: &str = "jdk17-three-chunks.jfr.gz";
 

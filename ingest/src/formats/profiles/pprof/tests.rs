@@ -2,8 +2,8 @@
 
 use tepui_schemas::{FrameKind, Profile, Temporality};
 
-use crate::formats::profiles::testing::{error, fixture, rows, survives_damage, total, under};
-use crate::testing::read;
+use crate::formats::profiles::testing::{fixture, rows, survives_damage, total, under};
+use crate::testing::{error, read};
 
 fn go(kind: &str) -> Vec<Profile> {
     let (profiles, outcome) = read(fixture(&format!("go-{kind}.pb.gz")));

@@ -96,16 +96,16 @@ impl<'a> Picture<'a> {
         };
         let blues = (1..=SHADES).rev().map(|shade| format!("down{shade}"));
         let ramp = blues.chain(["same".into()]).chain((1..=SHADES).map(|shade| format!("up{shade}")));
-        let ramp: String = ramp.enumerate().map(|(step, class)| swatch(&class, 158 + 14 * step)).collect();
+        let ramp: String = ramp.enumerate().map(|(step, class)| swatch(&class, 176 + 14 * step)).collect();
         let most = percent(self.deepest_change);
         let mut legend = format!(
-            r#"<text>Change in share</text><text x="152" text-anchor="end">-{most}</text>{ramp}<text x="345">+{most}</text>"#
+            r#"<text>Change in share</text><text x="170" text-anchor="end">-{most}</text>{ramp}<text x="363">+{most}</text>"#
         );
-        legend += &(swatch("same gone", 420) + r#"<text x="438">vanished</text>"#);
-        let mut x = 516;
+        legend += &(swatch("same gone", 438) + r#"<text x="456">vanished</text>"#);
+        let mut x = 534;
         if self.tree.nodes.iter().any(|node| node.within_noise) {
-            legend += &(swatch("noise", x) + r#"<text x="534">within noise</text>"#);
-            x = 630;
+            legend += &(swatch("noise", x) + r#"<text x="552">within noise</text>"#);
+            x = 648;
         }
         legend + &format!(r#"<text x="{x}">Width is the mean of the shares before and after.</text>"#)
     }

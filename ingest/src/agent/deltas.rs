@@ -13,9 +13,14 @@ pub(super) fn is_cumulative(series: &Series) -> bool {
     series.key.temporality == Temporality::Cumulative
 }
 
-fn cumulative_samples(profile: &Profile) -> HashMap<(&SeriesKey, &Stack), &Sample> {
+/// Whether a stack is idle is our own judgement, and a saved baseline may hold another release's.
+fn counter(key: &SeriesKey) -> SeriesKey {
+    SeriesKey { idle: false, ..key.clone() }
+}
+
+fn cumulative_samples(profile: &Profile) -> HashMap<(SeriesKey, &Stack), &Sample> {
     let all = profile.series.iter().filter(|series| is_cumulative(series));
-    all.flat_map(|series| series.samples.iter().map(|sample| ((&series.key, &sample.stack), sample))).collect()
+    all.flat_map(|series| series.samples.iter().map(|sample| ((counter(&series.key), &sample.stack), sample))).collect()
 }
 
 /// `current`, with each cumulative series replaced by its growth since `baseline`. After a restart all of it is growth.
@@ -33,7 +38,7 @@ pub(super) fn since(baseline: &Profile, current: &Profile) -> Profile {
         if !is_cumulative(series) {
             return Series { offset_micros, ..series.clone() };
         }
-        let growth = series.samples.iter().map(|now| match before.get(&(&series.key, &now.stack)) {
+        let growth = series.samples.iter().map(|now| match before.get(&(counter(&series.key), &now.stack)) {
             Some(then) => {
                 let count = now.count.zip(then.count).map(|(now, then)| now.saturating_sub(then).max(0));
                 Sample { stack: now.stack.clone(), value: now.value - then.value, count }
@@ -72,6 +77,13 @@ mod tests {
     fn values(delta: &Profile) -> Vec<(&str, f64)> {
         let samples = delta.series.iter().flat_map(|series| &series.samples);
         samples.map(|sample| (sample.stack.frames()[0].name(), sample.value)).collect()
+    }
+
+    #[test]
+    fn a_stack_that_is_newly_judged_idle_is_no_restart() {
+        let mut current = reading(20, &[("a", 130.0)]);
+        current.series[0].key.idle = true;
+        assert_eq!(values(&since(&reading(10, &[("a", 100.0)]), &current)), [("a", 30.0)]);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tepui_schemas::record::{self, framing};
-use tepui_schemas::{Profile, Timestamp};
+use tepui_schemas::{Profile, Temporality, Timestamp};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};
 
@@ -14,6 +14,8 @@ use super::{Network, Spool, SpoolError, Target, next_round, parse};
 const EXTRA_TIME: Duration = Duration::from_secs(20);
 /// Go's name for the CPU profile, which is the one that samples for as long as it is asked to.
 const CPU: &str = "profile";
+/// Starts the names of godeltaprof's profiles. They look like Go's running totals, and are since the last scrape.
+const DIFFERENCE: &str = "delta_";
 
 pub(super) async fn run(target: Target, base: String, name: String, spool: Spool, network: Arc<dyn Network>) {
     let seconds = if name == CPU { target.interval.as_secs().max(1) } else { 0 };
@@ -27,6 +29,7 @@ pub(super) async fn run(target: Target, base: String, name: String, spool: Spool
                 timeout(limit, network.fetch(&url)).await.map_err(|_| format!("no answer within {limit:?}"))??;
             let profiles = parse(name.clone(), body, time, target.options()).await?;
             let (spool, subject) = (spool.clone(), subject.clone());
+            let store = if name.starts_with(DIFFERENCE) { store_difference } else { store };
             let stored =
                 spawn_blocking(move || profiles.into_iter().try_for_each(|profile| store(&spool, &subject, profile)));
             stored.await.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
@@ -70,6 +73,18 @@ fn store(spool: &Spool, subject: &str, profile: Profile) -> Result<(), SpoolErro
     advance(spool, subject, profile, &note)
 }
 
+/// The first covers all the time since the process started, and is only a baseline, as a total's is.
+fn store_difference(spool: &Spool, subject: &str, mut profile: Profile) -> Result<(), SpoolError> {
+    if spool.load_note(subject).is_empty() {
+        profile.series.retain(|series| !is_cumulative(series));
+        spool.save_note(subject, b"scraped")?;
+    }
+    for series in profile.series.iter_mut().filter(|series| is_cumulative(series)) {
+        series.key.temporality = Temporality::Delta;
+    }
+    if profile.series.is_empty() { Ok(()) } else { spool.put_blocking(&profile) }
+}
+
 fn advance(spool: &Spool, subject: &str, mut profile: Profile, note: &[u8]) -> Result<(), SpoolError> {
     match reading_in(&spool.load_note(subject)) {
         Some(baseline) => profile = since(&baseline, &profile),
@@ -86,7 +101,7 @@ fn advance(spool: &Spool, subject: &str, mut profile: Profile, note: &[u8]) -> R
 mod tests {
     use std::collections::BTreeMap;
 
-    use tepui_schemas::{ProfileId, Sample, Series, SeriesKey, Stack, Temporality};
+    use tepui_schemas::{ProfileId, Sample, Series, SeriesKey, Stack};
 
     use super::*;
 
@@ -98,6 +113,19 @@ mod tests {
             series: vec![Series { key, offset_micros: 0, samples }],
             ..Profile::default()
         }
+    }
+
+    #[tokio::test]
+    async fn godeltaprofs_differences_are_not_subtracted_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let spool = Spool::open(folder.path(), 1 << 20).unwrap();
+        for amount in [900, 7, 8] {
+            store_difference(&spool, "delta_heap", reading(amount)).unwrap();
+        }
+        let sent = spool.oldest().await.unwrap().records;
+        let series = sent.iter().map(|sent| record::decode(&sent.bytes).unwrap().series.remove(0));
+        let amounts: Vec<_> = series.map(|series| (series.key.temporality, series.samples[0].value)).collect();
+        assert_eq!(amounts, [(Temporality::Delta, 7.0), (Temporality::Delta, 8.0)]);
     }
 
     #[tokio::test]

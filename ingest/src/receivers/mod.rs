@@ -7,6 +7,7 @@ pub mod conventions;
 pub mod json;
 mod otlp;
 mod pyroscope;
+mod unknown;
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -19,6 +20,7 @@ use serde::de::DeserializeOwned;
 use tepui_schemas::{InvalidProfile, Profile};
 
 pub use self::pyroscope::{LabelPair, Upload};
+pub use self::unknown::unknown_field;
 use crate::caches::Caches;
 use crate::identity::Origin;
 use crate::input::{Bytes, Packing};

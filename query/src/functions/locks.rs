@@ -87,6 +87,9 @@ async fn contention(context: Arc<QueryContext>, arguments: Arguments) -> Result<
     }
     for (sample_type, condition, seen_from) in PROFILED {
         let selector = Selector::parse(condition)?.and(&selector).with(Matcher::equal(Key::Type, sample_type));
+        // Go's profiles hold the waits of the profiler itself.
+        let selector =
+            if selector.mentions(&Key::Idle) { selector } else { selector.with(Matcher::equal(Key::Idle, "false")) };
         add_profiled(&context, &selector, seen_from, &mut contention).await?;
     }
     Ok(contention.finish())

@@ -14,7 +14,7 @@ use super::dump::{Entry, Runtime, file_and_line, hex};
 use super::listing::{Dialect, Listing, Step};
 use super::locks::Lock;
 use super::margin::Margin;
-use crate::formats::{Format, Shape, ends_with_any, starts_with_any};
+use crate::formats::{Format, Shape, ends_with_any, go_profilers, starts_with_any};
 use crate::sink::Sink;
 
 pub(super) const FORMAT: Format = Format {
@@ -148,7 +148,8 @@ pub(super) fn settle(entry: &mut Entry) {
         entry.wants = Some(Lock { class: class.into(), ..lock });
         entry.thread.state = ThreadState::Blocked;
     }
-    entry.thread.idle = entry.wants.is_none() && is_idle(entry);
+    entry.thread.idle = entry.wants.is_none()
+        && (is_idle(entry) || go_profilers::is_collecting(entry.frames.iter().rev().map(Frame::name)));
 }
 
 fn is_idle(entry: &Entry) -> bool {

@@ -3,6 +3,7 @@
 //! Earlier versions use the same package with other field numbers, and no request states its version. So every
 //! index and every rule of the protocol is checked, and a breach refuses the request.
 
+mod async_profiler;
 mod dictionary;
 #[cfg(test)]
 mod tests;
@@ -33,8 +34,8 @@ impl Receiver<'_> {
             Refusal::Malformed(cause) => misread(cause),
             too_large => too_large,
         })?;
-        if encoding == Encoding::Binary && wire::has_old_links(&body) {
-            return Err(misread("a sample has a single number where its values belong"));
+        if encoding == Encoding::Binary && wire::has_old_links(&body, &request) {
+            return Err(misread("the samples have links where their values belong"));
         }
         let tables = request.dictionary.unwrap_or_default();
         let shared = Fingerprint::of(tables.encode_to_vec());
@@ -80,7 +81,7 @@ fn measure(sent: &wire::Profile, dictionary: &Dictionary) -> Result<SeriesKey> {
     if column.0.is_empty() {
         return Err(misread("a profile has no sample type"));
     }
-    Ok(pprof::lone_column(column, period_type, sent.period, sent.duration_nano > 0))
+    Ok(pprof::key_of(column, period_type, sent.period, sent.duration_nano > 0))
 }
 
 fn read_profile(sent: &wire::Profile, measure: &SeriesKey, dictionary: &mut Dictionary) -> Result<(Profile, When)> {
@@ -88,7 +89,10 @@ fn read_profile(sent: &wire::Profile, measure: &SeriesKey, dictionary: &mut Dict
     let earliest = || sent.samples.iter().flat_map(|sample| &sample.timestamps_unix_nano).copied().min();
     let start =
         Some(sent.time_unix_nano).filter(|&nanos| nanos > 0).or_else(earliest).map(|nanos| (nanos / 1_000) as i64);
+    let engine = dictionary.string(sent.sample_type.as_ref().map_or(0, |kind| kind.type_strindex))?;
+    let class_label = async_profiler::class_label(engine);
     let (mut merger, mut handles) = (SampleMerger::default(), HashMap::default());
+    let mut without_leaf = HashMap::default();
     for sample in &sent.samples {
         let (values, times) = (&sample.values, &sample.timestamps_unix_nano);
         match (values.len(), times.len()) {
@@ -100,7 +104,11 @@ fn read_profile(sent: &wire::Profile, measure: &SeriesKey, dictionary: &mut Dict
             }
             _ => {}
         }
-        let stack = dictionary.stack(sample.stack_index)?;
+        let whole = dictionary.stack(sample.stack_index)?;
+        let (stack, class) = match class_label {
+            Some(_) => without_leaf.entry(sample.stack_index).or_insert_with(|| async_profiler::split(&whole)).clone(),
+            None => (whole, String::new()),
+        };
         for point in 0..values.len().max(times.len()) {
             let offset = match start.zip(times.get(point)) {
                 Some((start, nanos)) if measure.temporality == Temporality::Delta => {
@@ -108,10 +116,14 @@ fn read_profile(sent: &wire::Profile, measure: &SeriesKey, dictionary: &mut Dict
                 }
                 _ => 0,
             };
-            let identity = (&sample.attribute_indices, sample.link_index, offset);
+            let identity = (&sample.attribute_indices, sample.link_index, offset, class.clone());
             let series = match handles.get(&identity) {
                 Some(&series) => series,
-                None => *handles.entry(identity).or_insert(merger.series(key_of(sample, measure, dictionary)?, offset)),
+                None => {
+                    let mut key = key_of(sample, measure, dictionary)?;
+                    key.labels.extend(class_label.map(|label| (label, &class)));
+                    *handles.entry(identity).or_insert(merger.series(key, offset))
+                }
             };
             let value = values.get(point).copied().unwrap_or(1);
             let count = if measure.unit == "samples" { Some(value) } else { (!times.is_empty()).then_some(1) };
@@ -129,7 +141,8 @@ fn read_profile(sent: &wire::Profile, measure: &SeriesKey, dictionary: &mut Dict
 fn key_of(sample: &wire::Sample, measure: &SeriesKey, dictionary: &Dictionary) -> Result<SeriesKey> {
     let mut labels = dictionary.attributes(&sample.attribute_indices)?;
     dictionary.add_link(&mut labels, sample.link_index)?;
-    let thread = labels.get("thread.name").to_owned();
+    let thread = async_profiler::thread_name(labels.get("thread.name")).to_owned();
     labels.set("thread.name", "");
+    labels.extend(measure.labels.iter());
     Ok(SeriesKey { thread, labels, ..measure.clone() })
 }

@@ -74,13 +74,23 @@ fn a_breach_of_the_protocol_is_named() {
     }
 }
 
+/// The one sample's packed value becomes a lone number of the same length.
+fn unpacked(sample: Value) -> Result<Vec<Profile>> {
+    let value = sample["values"][0].as_u64().unwrap() as u8;
+    let mut body = binary(request(2, json!([sample])));
+    let at = body.windows(3).position(|bytes| bytes == [0x22, 1, value]).unwrap();
+    body[at..at + 3].copy_from_slice(&[0x20, 0x80 | value, 0]);
+    export(&body, Encoding::Binary)
+}
+
 #[test]
-fn an_older_senders_link_is_not_taken_for_a_value() {
-    let mut body = binary(request(2, json!([{"stackIndex": 1, "attributeIndices": [1], "values": [77]}])));
-    // The packed value becomes a lone number of the same length, as an older sender writes its link.
-    let at = body.windows(3).position(|bytes| bytes == [0x22, 1, 77]).unwrap();
-    body[at..at + 3].copy_from_slice(&[0x20, 0x81, 0]);
-    assert!(export(&body, Encoding::Binary).unwrap_err().to_string().contains("single number"));
+fn a_value_need_not_be_packed_and_an_older_senders_link_is_not_taken_for_one() {
+    let value = |sample| unpacked(sample).unwrap()[0].series[0].samples[0].value;
+    assert_eq!(value(json!({"stackIndex": 1, "values": [77]})), 77.0);
+    assert_eq!(value(json!({"stackIndex": 1, "linkIndex": 1, "values": [1]})), 1.0);
+    // As protocol 1.9 writes the value 1 and the link 1.
+    let refusal = unpacked(json!({"stackIndex": 1, "attributeIndices": [1], "values": [1]})).unwrap_err();
+    assert!(refusal.to_string().contains("links where their values belong"), "{refusal}");
 }
 
 #[test]

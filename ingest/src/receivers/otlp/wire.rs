@@ -1,5 +1,6 @@
 //! The fields of OpenTelemetry's profile messages that are used, as numbered since protocol 1.10.
 
+use foldhash::HashSet;
 use prost::Message;
 use serde::Deserialize;
 
@@ -106,11 +107,19 @@ messages! {
     }
 }
 
-/// Whether a sample's field 4 is a lone number. That is an older sender's link, which would otherwise decode as a
-/// value; values are always packed.
-pub(super) fn has_old_links(request: &[u8]) -> bool {
+/// Whether the request is an older sender's, whose links would decode as values: both are a sample's field 4.
+///
+/// A link is always a lone number, and a value may be. They are told apart by what they refer to. Every one of an
+/// older sender's is in the table of links, and is the only mention of its entry.
+pub(super) fn has_old_links(bytes: &[u8], request: &Request) -> bool {
     const PATH_TO_VALUES: [u32; 5] = [1, 2, 2, 2, 4];
-    ends_in_number(request, &PATH_TO_VALUES).unwrap_or(false)
+    let links = request.dictionary.as_ref().map_or(0, |dictionary| dictionary.link_table.len()) as i64;
+    let scopes = request.resource_profiles.iter().flat_map(|resource| &resource.scope_profiles);
+    let samples = scopes.flat_map(|scope| &scope.profiles).flat_map(|profile| &profile.samples);
+    let mentioned: HashSet<i64> = samples.clone().map(|sample| sample.link_index.into()).collect();
+    samples.clone().all(|sample| sample.values.len() <= 1 && sample.values.iter().all(|link| (0..links).contains(link)))
+        && samples.flat_map(|sample| &sample.values).any(|link| *link != 0 && !mentioned.contains(link))
+        && ends_in_number(bytes, &PATH_TO_VALUES).unwrap_or(false)
 }
 
 fn ends_in_number(mut message: &[u8], path: &[u32]) -> Option<bool> {

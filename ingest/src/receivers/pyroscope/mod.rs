@@ -149,9 +149,9 @@ impl Receiver<'_> {
             let sent: Labels = series.labels.iter().map(|pair| (&pair.name, &pair.value)).collect();
             let (what, name) = (format!("series {number}"), sent.get("__name__"));
             sent.validate().map_err(|invalid| Refusal::of(&what, invalid.into()))?;
-            // `__delta__="false"` asks the server not to subtract.
-            let hints =
-                Hints::new([name].into_iter(), sent.get("__delta__") == "false" || name.starts_with("godeltaprof"));
+            // `__delta__="true"` asks the server to subtract. With no such label, Alloy sends what godeltaprof has
+            // subtracted, which nothing in the profile tells from a total, and Pyroscope 2 subtracts nothing.
+            let hints = Hints::new([name].into_iter(), sent.get("__delta__") != "true");
             let options = Options { labels: conventions::map_labels(&sent), ..Options::default() };
             for pushed in &series.samples {
                 let bytes = self.expand(&what, &pushed.raw_profile)?;

@@ -7,12 +7,17 @@ use tepui_schemas::{Labels, Profile, Temporality, TimeBound, Timestamp};
 const DEFAULT_SAMPLE_RATE: u64 = 100;
 
 /// What folded stacks measure goes by the end of the application's name: that ending, our `type`, and the unit.
-const ENDINGS: [(&str, &str, &str); 14] = [
+const ENDINGS: [(&str, &str, &str); 19] = [
     ("cpu", "cpu", "samples"),
     ("itimer", "cpu", "samples"),
     ("wall", "wall", "samples"),
     ("alloc_space", "alloc", "bytes"),
     ("alloc_objects", "alloc_objects", "count"),
+    ("alloc_in_new_tlab_bytes", "alloc", "bytes"),
+    ("alloc_in_new_tlab_objects", "alloc_objects", "count"),
+    ("alloc_outside_tlab_bytes", "alloc", "bytes"),
+    ("alloc_outside_tlab_objects", "alloc_objects", "count"),
+    ("live", "inuse_objects", "count"),
     ("inuse_space", "inuse", "bytes"),
     ("inuse_objects", "inuse_objects", "count"),
     ("goroutines", "goroutine", "count"),
@@ -40,6 +45,7 @@ pub(super) struct Parameters {
     pub(super) sample_type: Option<&'static str>,
     unit: &'static str,
     is_gauge: bool,
+    is_outside_tlab: bool,
     period_nanos: Option<u64>,
     duration: Option<Duration>,
 }
@@ -87,6 +93,7 @@ impl Parameters {
             unit,
             is_gauge: get("aggregationType") == "average"
                 || matches!(sample_type, Some("inuse" | "inuse_objects" | "goroutine")),
+            is_outside_tlab: ending.is_some_and(|(_, (name, ..))| name.starts_with("alloc_outside_tlab")),
             period_nanos: 1_000_000_000_u64.checked_div(rate).filter(|&period| period > 0),
             duration: micros.filter(|&micros| micros > 0).map(|micros| Duration::from_micros(micros as u64)),
         })
@@ -99,6 +106,9 @@ impl Parameters {
             let key = &mut series.key;
             if matches!(self.syntax, Syntax::Folded | Syntax::Lines) {
                 key.unit = self.unit.into();
+                if self.is_outside_tlab {
+                    key.labels.set("tlab", "outside");
+                }
                 if self.is_gauge {
                     key.temporality = Temporality::Gauge;
                 }

@@ -44,6 +44,8 @@ fn folded_stacks_take_their_meaning_from_the_query() {
     let heap = plain("name=x.inuse_space{service_name=shop}", b"a;b 4096").unwrap().remove(0);
     assert_eq!(heap.labels.service(), "shop");
     assert_eq!(heap.series[0].key, SeriesKey { temporality: Temporality::Gauge, ..SeriesKey::new("inuse", "bytes") });
+    let large = plain("name=x.alloc_outside_tlab_bytes", b"a;b 4096").unwrap().remove(0).series.remove(0).key;
+    assert_eq!((&*large.sample_type, &*large.unit, large.labels.get("tlab")), ("alloc", "bytes", "outside"));
     assert_eq!(plain("name=x&format=lines", b"a;b\n\na;b\n").unwrap()[0].series[0].samples[0].value, 2.0);
     assert_eq!(plain("name=x", b"").unwrap(), []);
 }
@@ -83,7 +85,8 @@ fn the_sender_says_which_waits_a_profile_holds_and_whether_they_are_totals() {
         meaning(received(|receiver| receiver.pyroscope_push(&body, Encoding::Binary)))
     };
     assert_eq!(pushed("mutex", "false"), ("mutex".into(), Temporality::Delta));
-    assert_eq!(pushed("block", ""), ("block".into(), Temporality::Cumulative));
+    assert_eq!(pushed("block", ""), ("block".into(), Temporality::Delta));
+    assert_eq!(pushed("block", "true"), ("block".into(), Temporality::Cumulative));
 }
 
 #[test]

@@ -87,6 +87,41 @@ fn no_column_is_lost_and_a_location_without_lines_is_named_after_its_binary() {
 }
 
 #[test]
+fn repeated_numbers_need_not_be_packed_and_unknown_fields_are_passed_over() {
+    let unpacked = field(2, &[8, 1, 8, 1, 16, 2, 16, 20]).repeat(3);
+    let fixed = [0xa1, 6, 1, 2, 3, 4, 5, 6, 7, 8];
+    let (profiles, outcome) =
+        read([&handmade(&[("samples", "count"), ("cpu", "ns")], &[0, 0])[..], &unpacked, &fixed].concat());
+    assert_eq!((rows(&profiles), outcome.warnings), (vec!["cpu nanoseconds [] [shop];[shop] 60 x6".into()], vec![]));
+}
+
+#[test]
+fn other_profilers_columns_are_our_types() {
+    for (count, amount, unit, expected) in [
+        ("alloc_samples", "alloc_size", "bytes", "alloc"),
+        ("alloc_in_new_tlab_objects", "alloc_in_new_tlab_bytes", "bytes", "alloc"),
+        ("alloc_outside_tlab_objects", "alloc_outside_tlab_bytes", "bytes", "alloc"),
+        ("alloc_sample_objects", "alloc_sample_bytes", "bytes", "alloc"),
+        ("malloc_objects", "malloc_bytes", "bytes", "malloc"),
+        ("lock_count", "lock_time", "nanoseconds", "lock"),
+        ("lock-count", "lock-time", "nanoseconds", "lock"),
+        ("cpu_samples", "cpu", "nanoseconds", "cpu"),
+    ] {
+        let (profiles, _) = read(handmade(&[(count, "count"), (amount, unit)], &[2, 20]));
+        assert_eq!((profiles[0].series.len(), total(&profiles, expected, "")), (1, (20.0, 2)), "{amount}");
+        assert_eq!(temporality(&profiles, expected), Temporality::Delta);
+    }
+    assert_eq!(temporality(&read(handmade(&[("live", "count")], &[2])).0, "inuse_objects"), Temporality::Gauge);
+}
+
+#[test]
+fn the_goroutine_that_writes_the_profile_is_idle() {
+    let profiles = go("goroutine");
+    let idleness = |name| Vec::from_iter(under(&profiles, "goroutine", name).map(|(key, _)| key.idle));
+    assert_eq!(idleness("runtime/pprof.writeGoroutine"), [true]);
+}
+
+#[test]
 fn the_default_sample_type_comes_first_wherever_it_is() {
     let bytes = [handmade(&[("a", "count"), ("b", "count")], &[1, 2]), vec![14 << 3, 2]].concat();
     assert_eq!(rows(&read(bytes).0)[0], "a count [] [shop] 1");

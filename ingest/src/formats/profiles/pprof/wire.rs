@@ -183,6 +183,8 @@ impl<'a> Document<'a> {
 enum Field<'a> {
     Number(u64, u64),
     Bytes(u64, &'a [u8]),
+    /// `profile.proto` has none, but a writer may add fields of its own.
+    Fixed,
 }
 
 #[inline(always)]
@@ -206,12 +208,16 @@ fn each_number(mut packed: &[u8], mut take: impl FnMut(u64)) -> Option<()> {
     Some(())
 }
 
-/// `profile.proto` has no fields of a fixed width.
 fn next_field<'a>(rest: &mut &'a [u8]) -> Option<Field<'a>> {
-    let (key, number) = (next_number(rest)?, next_number(rest)?);
+    let key = next_number(rest)?;
     match key & 7 {
-        0 => Some(Field::Number(key >> 3, number)),
-        2 => Some(Field::Bytes(key >> 3, rest.split_off(..usize::try_from(number).ok()?)?)),
+        0 => Some(Field::Number(key >> 3, next_number(rest)?)),
+        1 => rest.split_off(..8).map(|_| Field::Fixed),
+        2 => {
+            let length = usize::try_from(next_number(rest)?).ok()?;
+            Some(Field::Bytes(key >> 3, rest.split_off(..length)?))
+        }
+        5 => rest.split_off(..4).map(|_| Field::Fixed),
         _ => None,
     }
 }

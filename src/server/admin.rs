@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::body::Body;
-use axum::extract::State as Shared;
+use axum::extract::{RawQuery, State as Shared};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tepui_aggregate::DeleteMode;
@@ -22,7 +22,8 @@ struct Request {
     dry_run: bool,
 }
 
-pub(super) async fn delete(state: Shared<Arc<State>>, body: Body) -> Result<Json<Value>, ApiError> {
+pub(super) async fn delete(state: Shared<Arc<State>>, query: RawQuery, body: Body) -> Result<Json<Value>, ApiError> {
+    super::body::no_parameters(query)?;
     let request: Request = super::body::json(body, r#"{"where": "service=shop"}"#).await?;
     let selector = Selector::parse(&request.selector).map_err(ApiError::bad_request)?;
     if selector.is_empty() {

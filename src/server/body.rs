@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use axum::body::Body;
+use axum::extract::RawQuery;
 use axum::http::StatusCode;
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
@@ -22,6 +23,14 @@ pub(super) async fn within(body: Body, limit: usize, timeout: Duration) -> Resul
 
 pub(super) async fn small(body: Body) -> Result<Bytes, ApiError> {
     within(body, SMALL_BYTES, SMALL_TIMEOUT).await
+}
+
+/// For a request whose body says it all. A parameter beside it may be meant as a filter, so none is passed over.
+pub(super) fn no_parameters(RawQuery(query): RawQuery) -> Result<(), ApiError> {
+    match url::form_urlencoded::parse(query.unwrap_or_default().as_bytes()).next() {
+        Some((name, _)) => Err(ApiError::bad_request(format!("{name:?} is not a parameter; this URL takes none"))),
+        None => Ok(()),
+    }
 }
 
 /// Whatever its content type, since `curl -d` sends the wrong one.

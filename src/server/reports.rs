@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use axum::extract::rejection::QueryRejection;
-use axum::extract::{Path, Query, Request};
+use axum::extract::{Path, Query, RawQuery, Request};
 use axum::http::header::{ACCEPT, CONTENT_SECURITY_POLICY, CONTENT_TYPE, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::{self, Next};
@@ -71,20 +71,30 @@ async fn prompt_browsers(request: Request, next: Next) -> Response {
 }
 
 #[derive(Deserialize)]
-struct Parameters {
+#[serde(deny_unknown_fields)]
+struct ListParameters {
     schedule: Option<String>,
     limit: Option<usize>,
+}
+
+/// Others are let by: a page has nothing to filter, and mail and chat programs add their own to links.
+#[derive(Deserialize)]
+struct PageParameters {
     format: Option<String>,
 }
 
-type Given = Result<Query<Parameters>, QueryRejection>;
+type Given<Parameters> = Result<Query<Parameters>, QueryRejection>;
 
-async fn list(reports: Extension<Arc<Reports>>, given: Given) -> Result<Json<Vec<Run>>, ApiError> {
+async fn list(reports: Extension<Arc<Reports>>, given: Given<ListParameters>) -> Result<Json<Vec<Run>>, ApiError> {
     let given = given.map_err(ApiError::bad_request)?;
     Ok(Json(reports.archive.runs(given.schedule.as_deref(), given.limit.unwrap_or(50).min(MOST_LISTED)).await?))
 }
 
-async fn page(reports: Extension<Arc<Reports>>, Path(id): Path<String>, given: Given) -> Result<Response, ApiError> {
+async fn page(
+    reports: Extension<Arc<Reports>>,
+    Path(id): Path<String>,
+    given: Given<PageParameters>,
+) -> Result<Response, ApiError> {
     let format = given.map_err(ApiError::bad_request)?.0.format;
     let page: Page = format.as_deref().unwrap_or("html").parse().map_err(ApiError::bad_request)?;
     let body = reports.archive.page(&id, page).await?;
@@ -93,7 +103,8 @@ async fn page(reports: Extension<Arc<Reports>>, Path(id): Path<String>, given: G
     Ok(([(CONTENT_TYPE, page.content_type()), (CONTENT_SECURITY_POLICY, PAGE_POLICY)], body).into_response())
 }
 
-async fn statuses(reports: Extension<Arc<Reports>>) -> Result<Json<Vec<ScheduleStatus>>, ApiError> {
+async fn statuses(reports: Extension<Arc<Reports>>, query: RawQuery) -> Result<Json<Vec<ScheduleStatus>>, ApiError> {
+    super::body::no_parameters(query)?;
     let mut statuses = Vec::new();
     for schedule in &reports.schedules {
         statuses.push(schedule.status(&reports.archive, Utc::now()).await?);

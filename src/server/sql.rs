@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::State as Shared;
+use axum::extract::{RawQuery, State as Shared};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
@@ -37,7 +37,8 @@ pub(super) struct Request {
 }
 
 impl Request {
-    pub(super) async fn read(body: Body) -> Result<Self, ApiError> {
+    pub(super) async fn read(query: RawQuery, body: Body) -> Result<Self, ApiError> {
+        body::no_parameters(query)?;
         body::json(body, r#"{"sql": "SELECT 1"}"#).await
     }
 
@@ -49,8 +50,8 @@ impl Request {
     }
 }
 
-pub(super) async fn query(state: Shared<Arc<State>>, body: Body) -> Result<Response, ApiError> {
-    let request = Request::read(body).await?;
+pub(super) async fn query(state: Shared<Arc<State>>, query: RawQuery, body: Body) -> Result<Response, ApiError> {
+    let request = Request::read(query, body).await?;
     state.timed(request.answer(part(&state.engine)?)).await
 }
 

@@ -3,6 +3,7 @@
 mod agents;
 mod flight;
 mod grafana;
+mod profilers;
 mod receiving;
 
 use std::process::Command;

@@ -133,6 +133,10 @@ impl Matcher {
         &self.key
     }
 
+    pub fn value(&self) -> &str {
+        &self.value
+    }
+
     pub fn is_negative(&self) -> bool {
         matches!(self.operator, Operator::NotEqual | Operator::NotMatches)
     }

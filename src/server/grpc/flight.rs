@@ -24,6 +24,7 @@ use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 use prost::Message;
 use serde_json::json;
+use tepui_ingest::receivers::unknown_field;
 use tepui_schemas::Table;
 use tonic::{Request, Response, Status, Streaming};
 
@@ -55,8 +56,18 @@ fn listing(batch: Result<RecordBatch, FlightError>) -> Reply<Data> {
     Ok(encode(batch.schema_ref().as_ref().clone(), stream::iter([batch])))
 }
 
+/// Refuses a request that sets a field that its `Command` does not have.
+fn check_fields<Command: ProstMessageExt + PartialEq>(_: &Command, request: &Asking) -> Result<(), Status> {
+    let sent = sql::Any::decode(&*request.get_ref().cmd).unwrap_or_default();
+    match unknown_field::<Command>(&sent.value).filter(|_| sent.is::<Command>()) {
+        Some(number) => Err(Status::invalid_argument(format!("field {number} is not known, and may be a filter"))),
+        None => Ok(()),
+    }
+}
+
 /// Sends the client back here for the rows, which bring their own schema.
-fn ticket(command: &impl ProstMessageExt, request: Asking) -> Reply<FlightInfo> {
+fn ticket(command: &(impl ProstMessageExt + PartialEq), request: Asking) -> Reply<FlightInfo> {
+    check_fields(command, &request)?;
     let endpoint = FlightEndpoint::new().with_ticket(Ticket::new(command.as_any().encode_to_vec()));
     Ok(Response::new(FlightInfo::new().with_endpoint(endpoint).with_descriptor(request.into_inner())))
 }
@@ -95,6 +106,7 @@ impl FlightSqlService for Flight {
     }
 
     async fn get_flight_info_statement(&self, query: sql::CommandStatementQuery, request: Asking) -> Reply<FlightInfo> {
+        check_fields(&query, &request)?;
         ticket(&sql::TicketStatementQuery { statement_handle: query.query.into() }, request)
     }
 
@@ -129,6 +141,7 @@ impl FlightSqlService for Flight {
         query: sql::CommandPreparedStatementQuery,
         request: Asking,
     ) -> Reply<FlightInfo> {
+        check_fields(&query, &request)?;
         ticket(&sql::TicketStatementQuery { statement_handle: query.prepared_statement_handle }, request)
     }
 

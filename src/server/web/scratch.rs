@@ -165,8 +165,13 @@ async fn add(scratches: Shared<Arc<Scratches>>, query: RawQuery, body: Body) -> 
     })))
 }
 
-async fn query(scratches: Shared<Arc<Scratches>>, id: Path<String>, body: Body) -> Result<Response, ApiError> {
-    let (request, limits) = (sql::Request::read(body).await?, scratches.query_limits);
+async fn query(
+    scratches: Shared<Arc<Scratches>>,
+    id: Path<String>,
+    query: RawQuery,
+    body: Body,
+) -> Result<Response, ApiError> {
+    let (request, limits) = (sql::Request::read(query, body).await?, scratches.query_limits);
     let engine = Engine::new(scratches.find(&id)?, EngineConfig { limits, app_frames: scratches.app_frames.clone() })?;
     let busy = |_| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "too many queries of dropped files are waiting");
     let _turn = timeout(limits.time, scratches.queries.acquire()).await.map_err(busy)?;

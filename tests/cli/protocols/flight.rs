@@ -52,3 +52,27 @@ fn the_grpc_listener_has_the_servers_certificate() {
     let answers = Ran::of(python("flight.py").args([&url, "bearer", READER, &authority]), b"SELECT 1").ok().json();
     assert_eq!(answers[0]["rows"], json!([[1]]), "{answers}");
 }
+
+#[test]
+fn a_listing_heeds_its_filters_and_refuses_one_that_is_not_known() {
+    let tepui = Guarded::start(&[]);
+    let filters = ["tables table_name_filter=sam%", "tables db_schema_filter=other", "tables catalog_filter=other"];
+    let answers = tepui.flight("bearer", READER, &filters);
+    assert_eq!(Vec::from_iter(answers[0].as_object().unwrap().keys()), ["samples"], "{answers}");
+    assert_eq!([&answers[1], &answers[2]], [&json!({}); 2]);
+
+    let field = |number: u8, bytes: &[u8]| [&[number << 3 | 2, bytes.len() as u8], bytes].concat();
+    let http = reqwest::blocking::Client::builder().no_proxy().http2_prior_knowledge().build().unwrap();
+    for name in ["GetTables", "GetDbSchemas", "GetCatalogs", "StatementQuery"] {
+        let kind = format!("type.googleapis.com/arrow.flight.protocol.sql.Command{name}");
+        // A failure comes in the headers, and success in the trailers.
+        let failure = |fields: &[u8]| {
+            let descriptor = [vec![8, 2], field(2, &[field(1, kind.as_bytes()), field(2, fields)].concat())].concat();
+            let call = http.post(format!("http://{}/arrow.flight.protocol.FlightService/GetFlightInfo", tepui.grpc));
+            let call = call.bearer_auth(READER).header("content-type", "application/grpc");
+            let response = call.body([vec![0, 0, 0, 0, descriptor.len() as u8], descriptor].concat()).send().unwrap();
+            response.headers().get("grpc-status").map(|code| code.to_str().unwrap().to_owned())
+        };
+        assert_eq!([failure(b""), failure(&field(15, b"a"))], [None, Some("3".into())], "{name}");
+    }
+}

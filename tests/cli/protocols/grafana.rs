@@ -63,3 +63,70 @@ fn grafana_gets_types_labels_series_and_a_flame_graph() {
     // Two rates in one release of one service cannot be told apart once samples are added.
     assert_eq!(tepui.grafana(READER, CPU, "{}", (0, 0))["flame"], "invalid_argument");
 }
+
+#[test]
+fn a_span_or_a_trace_gives_only_its_own_samples() {
+    let tepui = Guarded::start(&[]);
+    let trace = "trace_id=0af7651916cd43dd8448eb211c80319c";
+    tepui.upload(&[("name", &format!("shop{{{trace},span_id=00f067aa0ba902b7}}"))], "main;pay 1\n");
+    tepui.upload(&[("name", &format!("shop{{{trace},span_id=b7ad6b7169203331}}"))], "main;add 2\n");
+    tepui.upload(&[("name", "shop")], "main;other 4\n");
+    tepui.await_rows("SELECT count(*) FROM profiles", &json!([[3]]));
+    let totals = |selector| {
+        let answers = tepui.grafana(READER, "process_cpu:samples:count:cpu:nanoseconds", selector, (0, 0));
+        json!(["flame", "span", "spans", "traces"].map(|call| &answers[call]["flamegraph"]["total"]))
+    };
+    assert_eq!(totals("{}"), json!([7, 1, 1, 3]));
+    assert_eq!(totals(r#"{__unit__="count", __service_name__="shop"}"#), json!([7, 1, 1, 3]));
+    assert_eq!(totals(r#"{__unit__!="count"}"#), json!([null, null, null, null]));
+}
+
+#[test]
+fn a_filter_that_is_not_known_is_refused_in_every_call_and_encoding() {
+    let tepui = Guarded::start(&["--admin-token", "admin-token"]);
+    let status = |path: &str, content_type: &str, body: Vec<u8>| {
+        let request = tepui.server.post(path).bearer_auth("admin-token").header("content-type", content_type);
+        request.body(body).send().unwrap().status().as_u16()
+    };
+    let typed = [&[0x0a, CPU.len() as u8], CPU.as_bytes()].concat();
+    for (call, mut fields, bytes) in [
+        ("ProfileTypes", json!({}), Vec::new()),
+        ("LabelNames", json!({}), Vec::new()),
+        ("LabelValues", json!({"name": "a"}), b"\x0a\x01a".to_vec()),
+        ("Series", json!({}), Vec::new()),
+        (
+            "SelectSeries",
+            json!({"profileTypeID": CPU, "step": 1}),
+            [&typed[..], &[0x31], &1_f64.to_le_bytes()].concat(),
+        ),
+        ("SelectMergeStacktraces", json!({"profileTypeID": CPU, "async": {}, "maxNodes": null}), typed.clone()),
+        (
+            "SelectMergeSpanProfile",
+            json!({"profileTypeID": CPU, "spanSelector": ["a"]}),
+            [&typed[..], b"\x1a\x01a"].concat(),
+        ),
+    ] {
+        let path = format!("/querier.v1.QuerierService/{call}");
+        let binary = |path: &str, more: &[u8]| status(path, "application/proto", [&bytes, more].concat());
+        // The unknown one is field 15.
+        let statuses = [binary(&path, b""), binary(&path, b"\x7a\x01a"), binary(&format!("{path}?pod=a"), b"")];
+        assert_eq!(statuses, [200, 400, 400], "{call}");
+        for (selected, expected) in [(json!([]), 200), (json!(["a"]), 400)] {
+            fields["podSelector"] = selected;
+            assert_eq!(status(&path, "application/json", fields.to_string().into()), expected, "{call}");
+        }
+    }
+    assert_eq!(tepui.grafana(READER, CPU, r#"{__session_id__!="7"}"#, (0, 0))["flame"], "invalid_argument");
+
+    for (path, parameter, body) in [
+        ("/api/v1/sql", "where=service%3Dshop", json!({"sql": "SELECT 1"})),
+        ("/api/v1/delete", "dry_run=true", json!({"where": "service=shop"})),
+    ] {
+        let posted = |path: &str| status(path, "application/json", body.to_string().into());
+        assert_eq!([posted(path), posted(&format!("{path}?{parameter}"))], [200, 400], "{path}");
+    }
+    for path in ["/api/v1/reports", "/api/v1/schedules"] {
+        let got = |path: &str| tepui.server.get(path).bearer_auth(READER).send().unwrap().status().as_u16();
+        assert_eq!([got(path), got(&format!("{path}?service=shop"))], [200, 400], "{path}");
+    }
+}

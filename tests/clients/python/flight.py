@@ -1,6 +1,6 @@
 """Asks through ADBC and pandas, and prints each answer as JSON: flight.py URL bearer|basic TOKEN [AUTHORITY.pem]
 
-Each line of input is a query, or the word `tables`.
+Each line of input is a query, or the word `tables` with any of ADBC's filters as NAME=VALUE.
 """
 
 import json
@@ -11,10 +11,12 @@ from adbc_driver_flightsql import DatabaseOptions, dbapi
 
 
 def answer(connection: dbapi.Connection, query: str) -> object:
-    if query == "tables":
-        (catalog,) = connection.adbc_get_objects().read_all().to_pylist()
-        (schema,) = catalog["catalog_db_schemas"]
-        return {table["table_name"]: len(table["table_columns"]) for table in schema["db_schema_tables"]}
+    if query.split()[0] == "tables":
+        filters = dict(word.split("=") for word in query.split()[1:])
+        catalogs = connection.adbc_get_objects(**filters).read_all().to_pylist()
+        schemas = [schema for catalog in catalogs for schema in catalog["catalog_db_schemas"]]
+        tables = [table for schema in schemas for table in schema["db_schema_tables"]]
+        return {table["table_name"]: len(table["table_columns"]) for table in tables}
     with connection.cursor() as cursor:
         cursor.execute(query)
         table = cursor.fetch_arrow_table()

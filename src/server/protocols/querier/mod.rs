@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::extract::{Path, State as Shared};
+use axum::extract::{Path, RawQuery, State as Shared};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use axum::routing::post;
@@ -18,7 +18,7 @@ use tepui_ingest::receivers::{LabelPair, expand};
 use tepui_query::Engine;
 use tepui_schemas::{Key, Labels, Matcher, SeriesKey};
 
-use self::selection::{NAME_LABEL, Selection, TYPE_LABEL, Weighed, key_named};
+use self::selection::{NAME_LABEL, Selection, TYPE_LABEL, Weighed, key_named, type_part};
 use super::connect::{self, ConnectError};
 use crate::server::access::Access;
 use crate::server::error::{ApiError, part};
@@ -33,8 +33,12 @@ const MAX_LISTED: usize = 64;
 
 /// `window` is the length of time that samples are stored by.
 pub(super) fn routes(window: Duration) -> Routes {
-    let handler = move |state: Shared<Arc<State>>, Path(call): Path<String>, headers: HeaderMap, body: Body| async move {
-        answer(&state, window, &call, &headers, body).await.map_err(ConnectError::from)
+    let handler = move |state: Shared<Arc<State>>,
+                        Path(call): Path<String>,
+                        query: RawQuery,
+                        headers: HeaderMap,
+                        body: Body| async move {
+        answer(&state, window, &call, query, &headers, body).await.map_err(ConnectError::from)
     };
     Routes::new().route("/querier.v1.QuerierService/{call}", post(handler))
 }
@@ -43,23 +47,27 @@ async fn answer(
     state: &State,
     window: Duration,
     call: &str,
+    query: RawQuery,
     headers: &HeaderMap,
     body: Body,
 ) -> Result<Response, ApiError> {
     state.gate.admit(Access::Read, headers)?;
+    body::no_parameters(query)?;
     let encoding = connect::encoding(headers)?;
     let body = body::small(body).await?;
     let body = expand("the body", &body, body::SMALL_BYTES)?;
     let querier = Querier { engine: part(&state.engine)?, window };
     let answer = async {
         Ok(match call {
-            "ProfileTypes" => connect::reply(encoding, &querier.types(encoding.decode(&body)?).await?),
-            "LabelNames" => connect::reply(encoding, &querier.names(encoding.decode(&body)?).await?),
-            "LabelValues" => connect::reply(encoding, &querier.values(encoding.decode(&body)?).await?),
-            "Series" => connect::reply(encoding, &querier.sets(encoding.decode(&body)?).await?),
-            "SelectSeries" => connect::reply(encoding, &querier.timelines(encoding.decode(&body)?).await?),
-            "SelectMergeStacktraces" => connect::reply(encoding, &querier.flame(encoding.decode(&body)?, None).await?),
-            "SelectMergeSpanProfile" => connect::reply(encoding, &querier.span_flame(encoding.decode(&body)?).await?),
+            "ProfileTypes" => connect::reply(encoding, &querier.types(wire::decode(encoding, &body)?).await?),
+            "LabelNames" => connect::reply(encoding, &querier.names(wire::decode(encoding, &body)?).await?),
+            "LabelValues" => connect::reply(encoding, &querier.values(wire::decode(encoding, &body)?).await?),
+            "Series" => connect::reply(encoding, &querier.sets(wire::decode(encoding, &body)?).await?),
+            "SelectSeries" => connect::reply(encoding, &querier.timelines(wire::decode(encoding, &body)?).await?),
+            "SelectMergeStacktraces" => connect::reply(encoding, &querier.flame(wire::decode(encoding, &body)?).await?),
+            "SelectMergeSpanProfile" => {
+                connect::reply(encoding, &querier.span_flame(wire::decode(encoding, &body)?).await?)
+            }
             _ => return Err(unserved(call)),
         })
     };
@@ -87,11 +95,7 @@ fn label_names(labels: &Labels, key: &SeriesKey) -> Vec<String> {
 }
 
 fn label_value(name: &str, type_id: &str, labels: &Labels, key: &SeriesKey) -> Option<String> {
-    let value = match name {
-        TYPE_LABEL => Some(type_id),
-        NAME_LABEL => type_id.split(':').next(),
-        _ => key_named(name).value_in(labels, key),
-    };
+    let value = type_part(name, type_id).or_else(|| key_named(name).value_in(labels, key));
     value.filter(|value| !value.is_empty()).map(String::from)
 }
 
@@ -122,7 +126,7 @@ impl Querier<'_> {
             let (selection, describe) = (Selection::new(text, times, self.window)?, describe.clone());
             let selector = selection.selector.clone();
             let more = self.engine.describe_series(&selector, keys.clone(), move |labels, key| {
-                selection.views(key).iter().flat_map(|(id, _)| describe(id, labels, key)).collect()
+                selection.type_ids(key).iter().flat_map(|id| describe(id, labels, key)).collect()
             });
             found.extend(more.await?);
         }
@@ -200,12 +204,19 @@ impl Querier<'_> {
         Ok(wire::Timelines { series })
     }
 
-    async fn flame(&self, request: wire::FlameRequest, spans: Option<Matcher>) -> Result<wire::Flame, ApiError> {
+    async fn flame(&self, request: wire::FlameRequest) -> Result<wire::Flame, ApiError> {
         if request.format > 1 || !request.stack_trace_selector.is_empty() || !request.profile_id_selector.is_empty() {
             return Err(unserved("formats other than a flame graph, or selectors of stack traces or profile ids"));
         }
+        if !request.later.is_empty() {
+            return Err(unserved("asynchronous queries"));
+        }
         let mut selection = Selection::new(&request.label_selector, (request.start, request.end), self.window)?;
-        selection.selector = spans.into_iter().fold(selection.selector, |selector, spans| selector.with(spans));
+        for (label, ids) in [("span_id", &request.span_selector), ("trace_id", &request.trace_id_selector)] {
+            if !ids.is_empty() {
+                selection.selector = selection.selector.with(any_id(label, ids)?);
+            }
+        }
         let weighed = selection.weigh(self.engine, &request.profile_type, &[], |_| None).await?;
         let max_nodes = match usize::try_from(request.max_nodes) {
             Ok(0) => DEFAULT_NODES,
@@ -224,14 +235,30 @@ impl Querier<'_> {
     async fn span_flame(&self, request: wire::SpanFlameRequest) -> Result<wire::Flame, ApiError> {
         let wire::SpanFlameRequest { profile_type, label_selector, span_selector, start, end, max_nodes, format } =
             request;
-        if span_selector.is_empty() || span_selector.iter().any(String::is_empty) {
+        if span_selector.is_empty() {
             return Err(ApiError::bad_request("give the id of at least one span"));
         }
-        let spans = Matcher::one_of(Key::parse("span_id"), span_selector.iter().map(String::as_str));
-        let request =
-            wire::FlameRequest { profile_type, label_selector, start, end, max_nodes, format, ..Default::default() };
-        self.flame(request, Some(spans.map_err(ApiError::bad_request)?)).await
+        self.flame(wire::FlameRequest {
+            profile_type,
+            label_selector,
+            start,
+            end,
+            max_nodes,
+            format,
+            span_selector,
+            ..Default::default()
+        })
+        .await
     }
+}
+
+/// Ids are hex, which senders write in lower case.
+fn any_id(label: &str, ids: &[String]) -> Result<Matcher, ApiError> {
+    if ids.iter().any(String::is_empty) {
+        return Err(ApiError::bad_request(format!("a {label} to select is empty")));
+    }
+    let spellings: BTreeSet<_> = ids.iter().flat_map(|id| [id.clone(), id.to_ascii_lowercase()]).collect();
+    Matcher::one_of(Key::parse(label), spellings.iter().map(String::as_str)).map_err(ApiError::bad_request)
 }
 
 /// Each line's amount in each step, by the step's start. A bucket is shared among the steps that it overlaps, since

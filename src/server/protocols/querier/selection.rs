@@ -7,15 +7,28 @@ use tepui_ingest::receivers::conventions::stored_name;
 use tepui_query::{Engine, Slice};
 use tepui_schemas::{Key, Matcher, Selector, SeriesKey, Stack, Temporality, TimeRange, Timestamp};
 
-use super::types::{Amount, usual_id, views};
+use super::types::{Amount, amount, condition, views};
 use crate::server::error::ApiError;
 
 pub(super) const TYPE_LABEL: &str = "__profile_type__";
 pub(super) const NAME_LABEL: &str = "__name__";
 
+/// Pyroscope's labels for the parts of a profile type's id, in order.
+const TYPE_PARTS: [&str; 5] = [NAME_LABEL, "__type__", "__unit__", "__period_type__", "__period_unit__"];
+
+/// The value of a label that describes the profile type; `None` for any other label.
+pub(super) fn type_part<'a>(label: &str, type_id: &'a str) -> Option<&'a str> {
+    let part = TYPE_PARTS.iter().position(|name| *name == label).map(|at| type_id.split(':').nth(at).unwrap_or(""));
+    part.or((label == TYPE_LABEL).then_some(type_id))
+}
+
 /// A label that was moved to a column still answers to the name that it was sent with.
 pub(super) fn key_named(name: &str) -> Key {
-    Key::parse(stored_name(name))
+    Key::parse(our_name(name))
+}
+
+fn our_name(name: &str) -> &str {
+    if name == "__service_name__" { "service" } else { stored_name(name) }
 }
 
 #[derive(Clone)]
@@ -47,23 +60,28 @@ impl Selection {
         let (mut selector, mut on_types) = (sent.clone().without(|_| true).within(range), Vec::new());
         for matcher in sent.matchers() {
             let name = matcher.key().to_string();
-            if [TYPE_LABEL, NAME_LABEL].contains(&name.as_str()) {
+            if type_part(&name, "").is_some() {
                 on_types.push(matcher.clone());
+            } else if our_name(&name).starts_with("__") {
+                return Err(ApiError::bad_request(format!("the label {name} is not stored, so it cannot be selected")));
             } else {
-                let renamed = matcher.to_string().replacen(&name, stored_name(&name), 1);
+                let renamed = matcher.to_string().replacen(&name, our_name(&name), 1);
                 selector = selector.and(&Selector::parse(&renamed).map_err(ApiError::bad_request)?);
             }
         }
         Ok(Self { selector, on_types })
     }
 
-    /// The selected profile types that a series is part of.
-    pub(super) fn views(&self, key: &SeriesKey) -> Vec<(String, Amount)> {
-        let holds = |matcher: &Matcher, id: &str| match matcher.key() {
-            Key::Label(name) if name == NAME_LABEL => matcher.matches(id.split(':').next().unwrap_or(id)),
-            _ => matcher.matches(id),
-        };
-        views(key).into_iter().filter(|(id, _)| self.on_types.iter().all(|matcher| holds(matcher, id))).collect()
+    fn admits(&self, type_id: &str) -> bool {
+        let part = |matcher: &Matcher| type_part(&matcher.key().to_string(), type_id).unwrap_or("");
+        self.on_types.iter().all(|matcher| matcher.matches(part(matcher)))
+    }
+
+    /// The ids of the selected profile types that a series is part of: those that are listed, and any that is named.
+    pub(super) fn type_ids(&self, key: &SeriesKey) -> Vec<String> {
+        let named = self.on_types.iter().map(Matcher::value).filter(|id| amount(id, key).is_some());
+        let ids = views(key).into_iter().map(|(id, _)| id).chain(named.map(String::from));
+        ids.filter(|id| self.admits(id)).collect()
     }
 
     /// `bucket` gives the length of the time buckets, and is told whether they are of a gauge.
@@ -81,14 +99,15 @@ impl Selection {
         }
         // A period is a setting of a service, so each release of one is scaled apart.
         let owner_keys = ["service", "release"].map(Key::parse);
-        let (selection, wanted) = (self.clone(), usual_id(type_id).to_owned());
+        if !self.admits(type_id) {
+            return Ok(Vec::new());
+        }
+        let wanted = type_id.to_owned();
         let found = engine.describe_series(&self.selector, Vec::new(), move |labels, key| {
-            let views = selection.views(key).into_iter().filter(|(id, _)| *id == wanted);
             let measure = (key.sample_type.clone(), key.unit.clone());
             let owner = vec![labels.service().to_owned(), labels.get("release").to_owned()];
-            views
-                .map(|(_, amount)| (measure.clone(), owner.clone(), amount, key.temporality == Temporality::Gauge))
-                .collect()
+            let is_gauge = key.temporality == Temporality::Gauge;
+            Vec::from_iter(amount(&wanted, key).map(|amount| (measure, owner, amount, is_gauge)))
         });
         let mut measures: BTreeMap<_, (BTreeMap<Vec<String>, Amount>, bool)> = BTreeMap::new();
         for (measure, owner, amount, is_gauge) in found.await? {
@@ -103,7 +122,8 @@ impl Selection {
         }
         let mut weighed = Vec::new();
         for ((sample_type, unit), (amounts, is_gauge)) in measures {
-            let selector = self.selector.clone().with(Matcher::equal(Key::Type, &sample_type));
+            let part = Selector::parse(condition(type_id, &sample_type)).map_err(ApiError::internal)?;
+            let selector = self.selector.clone().and(&part).with(Matcher::equal(Key::Type, &sample_type));
             let (selector, length) = (selector.with(Matcher::equal(Key::Unit, &unit)), bucket(is_gauge));
             for Slice { mut values, time, stacks } in
                 engine.slices(&selector, [keys, &owner_keys].concat(), length).await?

@@ -44,9 +44,60 @@ pub(super) fn views(key: &SeriesKey) -> Vec<(String, Amount)> {
     }
 }
 
-/// Pyroscope has a second name for goroutines, which goes by how they were sent.
-pub(super) fn usual_id(id: &str) -> &str {
-    if id == "goroutines:goroutine:count:goroutine:count" { GOROUTINES } else { id }
+/// Pyroscope keeps each agent's own name for a column. Our `type`, those names for its amount, and for its count.
+const COLUMNS: [(&str, &[&str], &[&str]); 5] = [
+    ("cpu", &["cpu"], &["cpu_samples"]),
+    (
+        "alloc",
+        &["alloc_space", "alloc_size", "alloc_in_new_tlab_bytes", "alloc_outside_tlab_bytes", "alloc_sample_bytes"],
+        &[
+            "alloc_objects",
+            "alloc_samples",
+            "alloc_in_new_tlab_objects",
+            "alloc_outside_tlab_objects",
+            "alloc_sample_objects",
+        ],
+    ),
+    ("inuse", &["inuse_space"], &["inuse_objects", "live"]),
+    ("malloc", &["malloc_bytes"], &["malloc_objects"]),
+    ("lock", &["lock_time"], &["lock_count"]),
+];
+
+/// What a series gives to a profile type. The id may be one that [`views`] lists, or Pyroscope's for another agent.
+pub(super) fn amount(id: &str, key: &SeriesKey) -> Option<Amount> {
+    let listed = views(key);
+    if let Some((_, amount)) = listed.iter().find(|(listed, _)| listed == id) {
+        return Some(*amount);
+    }
+    let [name, column, unit, period_type, _] = id.split(':').collect::<Vec<_>>()[..] else { return None };
+    let ours = key.sample_type.as_str();
+    let is_named = |(sample_type, amounts, counts): &(&str, &[&str], &[&str])| {
+        *sample_type == ours.trim_end_matches("_objects") && (amounts.contains(&column) || counts.contains(&column))
+    };
+    let is_same = match (name, column) {
+        // Java's monitors and parks.
+        ("mutex" | "block", "delay" | "contentions") => {
+            ours == name || ours == "lock" || (ours, period_type) == ("park", "block")
+        }
+        ("process_cpu", "samples") => ours == "cpu",
+        _ => ours == column || COLUMNS.iter().any(is_named),
+    };
+    match listed.iter().find(|(listed, _)| listed.split(':').nth(2) == Some(unit)) {
+        _ if !is_same => None,
+        Some((_, amount)) => Some(*amount),
+        None => (unit == "count" && ["bytes", "nanoseconds"].contains(&key.unit.as_str())).then_some(Amount::Count),
+    }
+}
+
+/// A selector for the part of one of our types that an id means, where Pyroscope splits what we join.
+pub(super) fn condition(id: &str, sample_type: &str) -> &'static str {
+    match sample_type {
+        "lock" if id.starts_with("mutex:") => "state!=waiting",
+        "lock" if id.starts_with("block:") => "state=waiting",
+        "alloc" | "alloc_objects" if id.contains(":alloc_in_new_tlab_") => "tlab!=outside",
+        "alloc" | "alloc_objects" if id.contains(":alloc_outside_tlab_") => "tlab=outside",
+        _ => "",
+    }
 }
 
 #[cfg(test)]
@@ -62,6 +113,21 @@ mod tests {
         assert_eq!(views(&timed), [(time.into(), Amount::Value(7)), (count.into(), Amount::Value(1))]);
         let micros = SeriesKey::new("cpu", "microseconds");
         assert_eq!(views(&micros), [(time.into(), Amount::Value(1_000)), (count.into(), Amount::Count)]);
+    }
+
+    #[test]
+    fn pyroscopes_ids_for_other_agents_find_our_types() {
+        for (id, sample_type, unit, expected) in [
+            ("goroutines:goroutine:count:goroutine:count", "goroutine", "count", Some(Amount::Value(1))),
+            ("process_cpu:alloc_size:bytes::nanoseconds", "alloc", "bytes", Some(Amount::Value(1))),
+            ("lock:lock_count:count:cpu:nanoseconds", "lock", "nanoseconds", Some(Amount::Count)),
+            ("block:delay:nanoseconds:block:count", "park", "nanoseconds", Some(Amount::Value(1))),
+            ("block:delay:nanoseconds:contentions:count", "park", "nanoseconds", None),
+            ("process_cpu:alloc_size:bytes:cpu:nanoseconds", "cpu", "nanoseconds", None),
+            ("memory:alloc_space:bytes:space:bytes", "alloc_objects", "count", None),
+        ] {
+            assert_eq!(amount(id, &SeriesKey::new(sample_type, unit)), expected, "{id}");
+        }
     }
 
     #[test]

@@ -1,14 +1,17 @@
-//! The fields of the querier's messages that are used. Times are in milliseconds since 1970.
+//! The querier's messages. A request lists every field that is known, since any other refuses it. Times are in milliseconds since 1970.
 
 use prost::Message;
-use serde::de::IgnoredAny;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
-use tepui_ingest::receivers::{LabelPair, json};
+use serde_json::Value;
+use tepui_ingest::receivers::{Encoding, LabelPair, json, unknown_field};
+
+use crate::server::error::ApiError;
 
 macro_rules! messages {
     ($(struct $name:ident { $($(#[$attribute:meta])+ $field:ident: $kind:ty,)* })*) => {$(
         #[derive(Clone, PartialEq, Message, Deserialize, Serialize)]
-        #[serde(default, rename_all(serialize = "camelCase"))]
+        #[serde(default, deny_unknown_fields, rename_all(serialize = "camelCase"))]
         pub(super) struct $name { $($(#[$attribute])+ pub(super) $field: $kind,)* }
     )*};
 }
@@ -67,6 +70,8 @@ messages! {
         #[prost(int32, tag = "7")] #[serde(deserialize_with = "enumeration")] aggregation: i32,
         #[prost(bytes, tag = "8")] #[serde(alias = "stackTraceSelector", deserialize_with = "presence")] stack_trace_selector: Vec<u8>,
         #[prost(int64, tag = "9")] #[serde(deserialize_with = "json::integer")] limit: i64,
+        /// Asks for exemplars beside the points. There are none, and the points are the same.
+        #[prost(int32, tag = "10")] #[serde(alias = "exemplarType", deserialize_with = "enumeration")] exemplar_type: i32,
     }
     struct Timelines {
         #[prost(message, repeated, tag = "1")] series: Vec<Timeline>,
@@ -89,6 +94,9 @@ messages! {
         #[prost(int32, tag = "6")] #[serde(deserialize_with = "enumeration")] format: i32,
         #[prost(bytes, tag = "7")] #[serde(alias = "stackTraceSelector", deserialize_with = "presence")] stack_trace_selector: Vec<u8>,
         #[prost(string, repeated, tag = "8")] #[serde(alias = "profileIdSelector")] profile_id_selector: Vec<String>,
+        #[prost(bytes, tag = "9")] #[serde(rename = "async", deserialize_with = "presence")] later: Vec<u8>,
+        #[prost(string, repeated, tag = "10")] #[serde(alias = "traceIdSelector")] trace_id_selector: Vec<String>,
+        #[prost(string, repeated, tag = "11")] #[serde(alias = "spanSelector")] span_selector: Vec<String>,
     }
     struct SpanFlameRequest {
         #[prost(string, tag = "1")] #[serde(alias = "profileTypeID", alias = "profile_typeID")] profile_type: String,
@@ -114,9 +122,41 @@ messages! {
     }
 }
 
+/// Refuses a request that sets a field that is not known.
+pub(super) fn decode<Request>(encoding: Encoding, body: &[u8]) -> Result<Request, ApiError>
+where
+    Request: Message + Default + PartialEq + DeserializeOwned,
+{
+    let refuse =
+        |cause: &dyn std::fmt::Display| ApiError::bad_request(format!("the request cannot be served: {cause}"));
+    match encoding {
+        Encoding::Binary => match unknown_field::<Request>(body) {
+            Some(number) => Err(refuse(&format!("its field {number} is not known, and may be a filter"))),
+            None => Ok(encoding.decode(body)?),
+        },
+        Encoding::Json => {
+            let mut fields: serde_json::Map<_, _> = serde_json::from_slice(body).map_err(|cause| refuse(&cause))?;
+            fields.retain(|_, value| is_set(value));
+            serde_json::from_value(fields.into()).map_err(|cause| refuse(&cause))
+        }
+    }
+}
+
+/// Some clients write out the fields that protobuf would leave out.
+fn is_set(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::Bool(value) => *value,
+        Value::Number(number) => number.as_f64() != Some(0.0),
+        Value::String(text) => !text.is_empty() && text != "ASYNC_QUERY_TYPE_DISABLED",
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(fields) => fields.values().any(is_set),
+    }
+}
+
 /// A name that is served reads as 0, and any other as a number that is not.
 fn enumeration<'de, From: Deserializer<'de>>(from: From) -> Result<i32, From::Error> {
-    let value = serde_json::Value::deserialize(from)?;
+    let value = Value::deserialize(from)?;
     let is_served = |name: &str| ["_UNSPECIFIED", "_FLAMEGRAPH", "_SUM"].iter().any(|ending| name.ends_with(ending));
     let number = value.as_i64().and_then(|number| i32::try_from(number).ok());
     Ok(number.or_else(|| value.as_str().is_some_and(is_served).then_some(0)).unwrap_or(i32::MAX))
@@ -124,5 +164,5 @@ fn enumeration<'de, From: Deserializer<'de>>(from: From) -> Result<i32, From::Er
 
 /// For a message that is refused unless it is empty.
 fn presence<'de, From: Deserializer<'de>>(from: From) -> Result<Vec<u8>, From::Error> {
-    Ok(vec![0; std::collections::HashMap::<String, IgnoredAny>::deserialize(from)?.len()])
+    Ok(vec![0; usize::from(is_set(&Value::deserialize(from)?))])
 }

@@ -51,11 +51,17 @@ func answers(option connect.ClientOption) map[string]any {
 		"sets": ask(client.Series, &querier.SeriesRequest{
 			Matchers: matchers, LabelNames: []string{"pod"}, Start: start, End: end}),
 		"series": ask(client.SelectSeries, &querier.SelectSeriesRequest{
-			ProfileTypeID: id, LabelSelector: selector, Start: start, End: end, Step: 30, GroupBy: []string{"pod"}}),
+			ProfileTypeID: id, LabelSelector: selector, Start: start, End: end, Step: 30, GroupBy: []string{"pod"},
+			ExemplarType: types.ExemplarType_EXEMPLAR_TYPE_NONE}),
 		"flame": ask(client.SelectMergeStacktraces, &querier.SelectMergeStacktracesRequest{
 			ProfileTypeID: id, LabelSelector: selector, Start: start, End: end}),
 		"span": ask(client.SelectMergeSpanProfile, &querier.SelectMergeSpanProfileRequest{
 			ProfileTypeID: id, LabelSelector: selector, Start: start, End: end, SpanSelector: []string{"00f067aa0ba902b7"}}),
+		"spans": ask(client.SelectMergeStacktraces, &querier.SelectMergeStacktracesRequest{
+			ProfileTypeID: id, LabelSelector: selector, Start: start, End: end, SpanSelector: []string{"00f067aa0ba902b7"}}),
+		"traces": ask(client.SelectMergeStacktraces, &querier.SelectMergeStacktracesRequest{
+			ProfileTypeID: id, LabelSelector: selector, Start: start, End: end,
+			TraceIdSelector: []string{"0AF7651916CD43DD8448EB211C80319C"}}),
 		"diff": ask(client.Diff, &querier.DiffRequest{}),
 	}
 }

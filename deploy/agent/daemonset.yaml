@@ -47,7 +47,8 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [SYS_PTRACE, KILL, DAC_OVERRIDE]
+              # To look into other users' JVMs, signal them, read their files, and attach with their ids.
+              add: [SYS_PTRACE, KILL, DAC_OVERRIDE, SETUID, SETGID]
           resources:
             requests: {cpu: 10m, memory: 64Mi}
             limits: {memory: 512Mi}

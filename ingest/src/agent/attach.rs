@@ -1,101 +1,194 @@
 //! HotSpot's attach mechanism on Linux, which is what `jstack` uses, without starting a JVM for each dump.
 //!
-//! The JVM listens on `/tmp/.java_pidPID` once it has been sent SIGQUIT while `.attach_pidPID` exists.
+//! The JVM listens on `/tmp/.java_pidPID` once it has been sent SIGQUIT while `.attach_pidPID` exists. That file must
+//! be its own user's, and so must each connection. A signal that does not make it listen makes it print a dump, so no
+//! second one is sent until the first has worked.
 
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::fs;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
+use tokio::runtime::Handle;
+use tokio::task::spawn_blocking;
 
-use super::MAX_CAPTURE_BYTES;
+use super::hotspot::{self, Maps};
+use super::process::{Folder, Ids, Process};
+use super::{MAX_CAPTURE_BYTES, Spool};
 
 const LISTEN_POLL: Duration = Duration::from_millis(50);
+const LISTEN_POLLS: usize = 200;
+const UNANSWERED_NOTE: &str = "JVMs that were signalled and have not listened";
 
-#[allow(unsafe_code)]
-pub(super) fn send_signal(pid: i32, signal: i32) -> io::Result<()> {
-    // SAFETY: kill takes two integers and touches none of our memory.
-    if unsafe { libc::kill(pid, signal) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+/// The identities of the JVMs that were signalled and have not listened since. They are kept in the spool, so that
+/// a restart of the agent does not signal them again.
+struct Unanswered<'a> {
+    spool: &'a Spool,
+    /// Two targets may match one JVM.
+    _turn: MutexGuard<'static, ()>,
 }
 
-fn status_field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
-    status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?.split_whitespace().next_back()
+impl<'a> Unanswered<'a> {
+    fn lock(spool: &'a Spool) -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        Self { spool, _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) }
+    }
+
+    /// Returns whether that changed anything.
+    fn set(&self, identity: &str, is_unanswered: bool) -> io::Result<bool> {
+        let note = self.spool.load_note(UNANSWERED_NOTE);
+        let note = String::from_utf8_lossy(&note);
+        if note.lines().any(|line| line == identity) == is_unanswered {
+            return Ok(false);
+        }
+        let others = note.lines().filter(|line| *line != identity && Process::is_running(line));
+        let all: Vec<_> = others.chain(is_unanswered.then_some(identity)).collect();
+        self.spool.save_note(UNANSWERED_NOTE, all.join("\n").as_bytes()).map_err(io::Error::other)?;
+        Ok(true)
+    }
 }
 
-/// SIGQUIT kills a JVM that does not catch it: one that is still starting, or that runs with `-Xrs`.
-fn catches_quit(status: &str) -> bool {
-    let caught = status_field(status, "SigCgt").and_then(|mask| u64::from_str_radix(mask, 16).ok());
-    caught.is_some_and(|mask| mask & (1 << (libc::SIGQUIT - 1)) != 0)
+/// A JVM's own `/tmp`, and the ids to use there.
+struct Door {
+    folder: Folder,
+    own_pid: String,
+    ids: Ids,
 }
 
-/// Removes the file that asks the JVM to listen, even if the wait is abandoned.
-struct Trigger(PathBuf);
+impl Door {
+    fn of(process: &Process) -> io::Result<Self> {
+        let status = process.status()?;
+        let (own_pid, mut ids) = status.own_pid().zip(status.ids()).ok_or(ErrorKind::InvalidData)?;
+        if let Err(cause) = ids.act(|| Ok(())) {
+            let root = Ids { user: 0, group: 0 };
+            if root.act(|| Ok(())).is_err() || !Maps::of(process)?.admits_root() {
+                return Err(io::Error::other(format!(
+                    "it runs as user {} and group {}, and taking those needs CAP_SETUID and CAP_SETGID: {cause}",
+                    ids.user, ids.group
+                )));
+            }
+            ids = root;
+        }
+        Ok(Self { folder: Folder::open(process.path("root/tmp"))?, own_pid: own_pid.into(), ids })
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path(&format!("{name}{}", self.own_pid))
+    }
+
+    /// `None` if nothing listens.
+    fn connect(&self) -> io::Result<Option<UnixStream>> {
+        let (socket, runtime) = (self.path(".java_pid"), Handle::current());
+        // The standard library's connect would wait for as long as a frozen JVM's queue is full.
+        match self.ids.act(|| runtime.block_on(UnixStream::connect(socket))) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => Ok(None),
+            settled => settled.map(Some),
+        }
+    }
+}
+
+/// The file that asks a JVM to listen. It is removed when dropped.
+struct Trigger(Arc<Door>);
+
+impl Trigger {
+    /// One that is there already is taken over.
+    fn create(door: &Arc<Door>) -> io::Result<Self> {
+        let path = door.path(".attach_pid");
+        match fs::symlink_metadata(&path) {
+            Ok(found) if found.is_file() && found.uid() == door.ids.user => return Ok(Self(door.clone())),
+            Ok(_) => fs::remove_file(&path)?,
+            Err(_) => {}
+        }
+        // Never opening a file that exists keeps a link that the target planted from being followed.
+        let created = door.ids.act(|| File::create_new(&path));
+        created.map_err(|cause| io::Error::new(cause.kind(), format!("its /tmp cannot be written: {cause}")))?;
+        Ok(Self(door.clone()))
+    }
+}
 
 impl Drop for Trigger {
     fn drop(&mut self) {
-        // The JVM and its /tmp may be gone by now.
-        let _ = std::fs::remove_file(&self.0);
+        // The JVM and its /tmp may be gone by now. Only its owner is sure to be allowed to remove it.
+        let _ = self.0.ids.act(|| fs::remove_file(self.0.path(".attach_pid")));
     }
 }
 
-async fn connect(pid: i32) -> io::Result<UnixStream> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).await?;
-    // In a container the JVM has another id, and its own /tmp.
-    let own_pid = status_field(&status, "NSpid").map_or_else(|| pid.to_string(), String::from);
-    let temporary = PathBuf::from(format!("/proc/{pid}/root/tmp"));
-    let socket = temporary.join(format!(".java_pid{own_pid}"));
-    if let Ok(stream) = UnixStream::connect(&socket).await {
-        return Ok(stream);
-    }
-    if !catches_quit(&status) {
-        return Err(io::Error::other("it does not catch SIGQUIT, so it is still starting or runs with -Xrs"));
-    }
-    let trigger = Trigger(temporary.join(format!(".attach_pid{own_pid}")));
-    // Never opening a file that exists keeps a link that the target planted from being followed.
-    match fs::File::create_new(&trigger.0).await {
-        Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
-        _ => send_signal(pid, libc::SIGQUIT)?,
-    }
-    loop {
-        tokio::time::sleep(LISTEN_POLL).await;
-        match UnixStream::connect(&socket).await {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {}
-            settled => return settled,
-        }
-    }
+pub(super) struct Attachment {
+    process: Process,
+    spool: Spool,
+    /// Stays until the JVM listens, since one that is paused takes its signal late.
+    trigger: Mutex<Option<Trigger>>,
 }
 
-/// The text of `jstack`, or of `jstack -l`. It never returns for a JVM that is frozen, so give it a time limit.
-pub(super) async fn thread_dump(pid: i32, synchronizers: bool) -> io::Result<Vec<u8>> {
-    let mut stream = connect(pid).await?;
-    if stream.peer_cred()?.pid() != Some(pid) {
-        return Err(io::Error::other("its attach socket belongs to another process"));
+impl Attachment {
+    pub(super) fn new(process: Process, spool: Spool) -> Arc<Self> {
+        Arc::new(Self { process, spool, trigger: Mutex::default() })
     }
-    // The protocol's version, the command, and always three arguments.
-    stream.write_all(format!("1\0threaddump\0{}\0\0\0", if synchronizers { "-l" } else { "" }).as_bytes()).await?;
-    let mut reply = Vec::new();
-    stream.take(MAX_CAPTURE_BYTES as u64 + 1).read_to_end(&mut reply).await?;
-    match reply.strip_prefix(b"0\n") {
-        Some(_) if reply.len() > MAX_CAPTURE_BYTES => {
-            Err(io::Error::other(format!("its dump is over {MAX_CAPTURE_BYTES} bytes")))
+
+    /// Connects if the JVM listens, and otherwise asks it to, if that is safe and has not been done.
+    fn knock(&self) -> io::Result<Option<UnixStream>> {
+        let (door, identity) = (Arc::new(Door::of(&self.process)?), self.process.identity()?);
+        let mut trigger = self.trigger.try_lock().map_err(|_| io::Error::other("the last try has not ended"))?;
+        if let Some(stream) = door.connect()? {
+            *trigger = None;
+            Unanswered::lock(&self.spool).set(&identity, false)?;
+            return Ok(Some(stream));
         }
-        Some(dump) => Ok(dump.to_vec()),
-        None => {
-            Err(io::Error::other(format!("it refused: {:?}", String::from_utf8_lossy(&reply[..reply.len().min(200)]))))
+        if trigger.is_some() {
+            return Ok(None);
         }
+        hotspot::check(&self.process)?;
+        let unanswered = Unanswered::lock(&self.spool);
+        // Another target may have got it to listen meanwhile.
+        if let Some(stream) = door.connect()? {
+            return Ok(Some(stream));
+        }
+        *trigger = Some(Trigger::create(&door)?);
+        let sent = unanswered.set(&identity, true).and_then(|is_first| {
+            if is_first && let Err(cause) = self.process.send_quit() {
+                unanswered.set(&identity, false)?;
+                return Err(cause);
+            }
+            Ok(None)
+        });
+        sent.inspect_err(|_| *trigger = None)
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    async fn connect(self: &Arc<Self>) -> io::Result<UnixStream> {
+        for _ in 0..LISTEN_POLLS {
+            let attachment = self.clone();
+            if let Some(stream) = spawn_blocking(move || attachment.knock()).await?? {
+                return Ok(stream);
+            }
+            tokio::time::sleep(LISTEN_POLL).await;
+        }
+        Err(io::Error::other("it was asked to listen and does not, so it will not be signalled again"))
+    }
 
-    #[test]
-    fn status_gives_the_innermost_id_and_whether_quit_is_safe() {
-        assert_eq!(status_field("NStgid:\t9\nNSpid:\t4211\t7\n", "NSpid"), Some("7"));
-        assert!(catches_quit("SigCgt:\t2000000181005ccf\n"));
-        assert!(!catches_quit("SigCgt:\t2000000181001cc8\n") && !catches_quit(""));
+    /// The text of `jstack`, or of `jstack -l`. It never returns for a JVM that is frozen, so give it a time limit.
+    pub(super) async fn thread_dump(self: &Arc<Self>, synchronizers: bool) -> io::Result<Vec<u8>> {
+        let mut stream = self.connect().await?;
+        if stream.peer_cred()?.pid() != Some(self.process.pid) {
+            return Err(io::Error::other("its attach socket belongs to another process"));
+        }
+        // The protocol's version, the command, and always three arguments.
+        let request = format!("1\0threaddump\0{}\0\0\0", if synchronizers { "-l" } else { "" });
+        stream.write_all(request.as_bytes()).await?;
+        let mut reply = Vec::new();
+        stream.take(MAX_CAPTURE_BYTES as u64 + 1).read_to_end(&mut reply).await?;
+        match reply.strip_prefix(b"0\n") {
+            Some(_) if reply.len() > MAX_CAPTURE_BYTES => {
+                Err(io::Error::other(format!("its dump is over {MAX_CAPTURE_BYTES} bytes")))
+            }
+            Some(dump) => Ok(dump.to_vec()),
+            None => {
+                let start = String::from_utf8_lossy(&reply[..reply.len().min(200)]);
+                Err(io::Error::other(format!("it refused: {start:?}")))
+            }
+        }
     }
 }

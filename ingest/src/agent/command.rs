@@ -9,7 +9,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 use tokio::time::{Instant, timeout};
 
-use super::attach::send_signal;
+use super::process::send_signal;
 use super::{MAX_CAPTURE_BYTES, Spool, Target, next_round, parse};
 
 /// A command may sample for its whole interval, and then has this long to print.

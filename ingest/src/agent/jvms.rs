@@ -1,8 +1,8 @@
 //! Finds the local JVMs that match, and takes their thread dumps: on an interval, and in a burst on blocking.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::fs;
+use std::sync::Arc;
 use std::time::Duration;
 
 use regex::Regex;
@@ -10,71 +10,62 @@ use tepui_schemas::Timestamp;
 use tokio::task::{AbortHandle, JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Spool, Target, attach, next_round, parse};
+use super::attach::Attachment;
+use super::hotspot::Maps;
+use super::process::Process;
+use super::{Spool, Target, next_round, parse};
 use crate::Options;
 
 const MAX_JVMS: usize = 256;
 const SEARCH_INTERVAL: Duration = Duration::from_secs(10);
 const DUMP_TIMEOUT: Duration = Duration::from_secs(20);
-/// A JVM that cannot be attached to prints a dump on its own output at each try, so try rarely.
-const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+/// Between tries at a JVM that gives no dump.
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 const BURST_WAITERS: usize = 3;
 const BURST_DUMPS: usize = 5;
 const BURST_GAP: Duration = Duration::from_secs(1);
 const BETWEEN_BURSTS: Duration = Duration::from_secs(300);
 
-/// OpenJ9 has a `libjvm.so` too, but answers SIGQUIT by writing a javacore.
-fn is_hotspot(pid: i32) -> bool {
-    let Ok(maps) = File::open(format!("/proc/{pid}/maps")) else { return false };
-    let mut has_jvm = false;
-    for line in BufReader::new(maps).split(b'\n').map_while(Result::ok) {
-        let line = String::from_utf8_lossy(&line);
-        if line.contains("/libj9") {
-            return false;
-        }
-        has_jvm |= line.contains("/libjvm.so");
-    }
-    has_jvm
-}
-
-/// The ids of matching JVMs. Those in `known` were found to be HotSpot before.
-fn find(pattern: &Regex, known: &[i32]) -> Vec<i32> {
+/// The matching processes that have HotSpot mapped, by their identities. Those in `known` were found to before.
+fn find(pattern: &Regex, known: &[String]) -> BTreeMap<String, Process> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok());
-    let is_wanted = |&pid: &i32| {
-        let words = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-        let line = String::from_utf8_lossy(&words).replace('\0', " ");
-        pattern.is_match(&line)
-            && !line.contains("-XX:+DisableAttachMechanism")
-            && (known.contains(&pid) || is_hotspot(pid))
+    let wanted = |pid| {
+        let process = Process::open(pid).ok()?;
+        process.read("cmdline").ok().filter(|words| pattern.is_match(&words.replace('\0', " ")))?;
+        let identity = process.identity().ok()?;
+        (known.contains(&identity) || Maps::of(&process).ok()?.has_hotspot()).then_some((identity, process))
     };
-    pids.filter(is_wanted).collect()
+    pids.filter_map(wanted).take(MAX_JVMS + 1).collect()
 }
 
 pub(super) async fn run(target: Target, pattern: Regex, synchronizers: bool, spool: Spool) {
-    let (mut tasks, mut followed) = (JoinSet::new(), BTreeMap::<i32, AbortHandle>::new());
+    let (mut tasks, mut followed) = (JoinSet::new(), BTreeMap::<String, AbortHandle>::new());
     let mut has_searched = false;
     loop {
-        let (wanted, known) = (pattern.clone(), followed.keys().copied().collect::<Vec<_>>());
+        let (wanted, known) = (pattern.clone(), followed.keys().cloned().collect::<Vec<_>>());
         let found = spawn_blocking(move || find(&wanted, &known)).await.unwrap_or_default();
         if found.is_empty() && (!has_searched || !followed.is_empty()) {
             tracing::warn!(%pattern, "no HotSpot JVM that this user may attach to matches; still looking");
         }
         if found.len() > MAX_JVMS {
-            tracing::warn!(%pattern, found = found.len(), "only the first {MAX_JVMS} JVMs are followed");
+            tracing::warn!(%pattern, "only the first {MAX_JVMS} JVMs are followed");
         }
         followed
-            .extract_if(.., |pid, task| !found.contains(pid) || task.is_finished())
+            .extract_if(.., |identity, task| !found.contains_key(identity) || task.is_finished())
             .for_each(|(_, task)| task.abort());
         while tasks.try_join_next().is_some() {}
-        for pid in found.into_iter().take(MAX_JVMS) {
-            followed.entry(pid).or_insert_with(|| {
+        for (identity, process) in found.into_iter().take(MAX_JVMS) {
+            followed.entry(identity).or_insert_with(|| {
+                let (pid, attachment) = (process.pid, Attachment::new(process, spool.clone()));
                 tracing::info!(pid, %pattern, "following a JVM");
                 let mut options = target.options();
                 if options.labels.get("instance").is_empty() {
                     options.labels.set("instance", pid.to_string());
                 }
-                tasks.spawn(Jvm { pid, synchronizers, options, spool: spool.clone() }.follow(target.interval))
+                tasks.spawn(
+                    Jvm { pid, attachment, synchronizers, options, spool: spool.clone() }.follow(target.interval),
+                )
             });
         }
         has_searched = true;
@@ -84,6 +75,7 @@ pub(super) async fn run(target: Target, pattern: Regex, synchronizers: bool, spo
 
 struct Jvm {
     pid: i32,
+    attachment: Arc<Attachment>,
     synchronizers: bool,
     options: Options,
     spool: Spool,
@@ -123,13 +115,8 @@ impl Jvm {
 
     /// Returns how many threads were waiting for locks. Bursts are labelled, since they over-represent bad moments.
     async fn dump(&self, trigger: &str) -> Result<usize, String> {
-        // The id may have passed to another program since the last search, and that one must not be signalled.
-        let pid = self.pid;
-        if !spawn_blocking(move || is_hotspot(pid)).await.unwrap_or(false) {
-            return Err("it has ended".into());
-        }
-        let time = Timestamp::now();
-        let text = timeout(DUMP_TIMEOUT, attach::thread_dump(pid, self.synchronizers)).await;
+        let (pid, time) = (self.pid, Timestamp::now());
+        let text = timeout(DUMP_TIMEOUT, self.attachment.thread_dump(self.synchronizers)).await;
         let text = text
             .map_err(|_| format!("it did not answer within {DUMP_TIMEOUT:?}"))?
             .map_err(|error| error.to_string())?;

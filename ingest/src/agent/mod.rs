@@ -7,7 +7,9 @@ mod attach;
 mod command;
 mod deltas;
 mod files;
+mod hotspot;
 mod jvms;
+mod process;
 mod scrape;
 mod spool;
 

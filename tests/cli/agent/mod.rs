@@ -1,5 +1,7 @@
 //! `tepui agent`, against real programs that the tests start.
 
+mod signals;
+
 use std::fs::{self, File, OpenOptions};
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use chrono_tz::Tz;
-use tepui_ingest::Options;
-use tepui_query::{Answer, Engine, EngineConfig, Sql};
+use tepui_ingest::{Charset, Options};
+use tepui_query::{Answer, Engine, EngineConfig, Sql, literal};
 use tepui_report::rows::Rows;
-use tepui_schemas::{Labels, Selector};
+use tepui_schemas::{Key, Labels, Matcher, Selector};
 use tepui_store::{Store, WINDOW};
 use url::Url;
 
@@ -40,6 +40,12 @@ pub(crate) struct SourceArgs {
     /// The zone of times that files print without one, such as Europe/Paris [default: this host's]
     #[arg(long, value_name = "ZONE")]
     timezone: Option<Tz>,
+    /// The encoding of text files, such as latin1 or utf-16le [default: guessed]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<Charset>,
+    /// The type of samples in files: given to those that state none, and picked from the others [default: cpu]
+    #[arg(long = "type", value_name = "TYPE")]
+    sample_type: Option<String>,
     /// Print each query on standard error
     #[arg(long)]
     show_sql: bool,
@@ -87,7 +93,13 @@ impl SourceArgs {
                 }
                 let store = Store::in_memory();
                 for (paths, labels) in sets {
-                    let options = Options { labels: labels.clone(), timezone: self.timezone, ..Options::default() };
+                    let options = Options {
+                        labels: labels.clone(),
+                        sample_type: self.sample_type.clone(),
+                        timezone: self.timezone,
+                        encoding: self.encoding,
+                        ..Options::default()
+                    };
                     let (summary, _) = read_into(&store, paths, &options, WINDOW).await?;
                     anyhow::ensure!(summary.files > 0, "nothing could be read");
                     status = status.max(summary.status());
@@ -100,7 +112,28 @@ impl SourceArgs {
             _ => return Err(usage("give only one of: files to read, --store, --server")),
         };
         let selector = self.selector.clone().unwrap_or_default();
-        Ok(Source { backend, selector, status, show_sql: self.show_sql, noted: RefCell::default() })
+        let mut source = Source { backend, selector, status, show_sql: self.show_sql, noted: RefCell::default() };
+        self.pick_type(&mut source).await?;
+        Ok(source)
+    }
+
+    /// A recording states several types, and whoever names one with `--type` means that one.
+    async fn pick_type(&self, source: &mut Source) -> anyhow::Result<()> {
+        let Some(name) = self.sample_type.as_deref().filter(|_| !source.selector.mentions(&Key::Type)) else {
+            return Ok(());
+        };
+        if self.paths.is_empty() {
+            note(format!("note: --type is only for files; --where type={name} picks stored samples"));
+            return Ok(());
+        }
+        let picked = Matcher::equal(Key::Type, name);
+        let sql = format!("SELECT type FROM measure({})", literal(&Selector::default().with(picked.clone())));
+        if source.sql().query(&sql).await?.rows.is_empty() {
+            note(format!("note: --type changes nothing here: the files state their own types, and none is {name}"));
+        } else {
+            source.selector = source.selector.clone().with(picked);
+        }
+        Ok(())
     }
 }
 

@@ -22,6 +22,7 @@ mod testing;
 
 pub use discover::{Source, discover};
 pub use error::{Error, Fault, Place};
+pub use input::Charset;
 pub use options::{Limits, Options};
 pub use outcome::Outcome;
 pub use reader::{Emit, Reader};

@@ -3,6 +3,8 @@
 use chrono_tz::Tz;
 use tepui_schemas::{Labels, Timestamp};
 
+use crate::Charset;
+
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// These win over `key=value` folders in the path.
@@ -13,6 +15,8 @@ pub struct Options {
     pub time: Option<Timestamp>,
     /// The zone of times that are printed without one. By default, this host's.
     pub timezone: Option<Tz>,
+    /// The encoding of text that has no byte-order mark. By default it is guessed.
+    pub encoding: Option<Charset>,
     pub limits: Limits,
 }
 

@@ -7,7 +7,7 @@ use tepui_schemas::{Profile, Timestamp};
 use crate::caches::Caches;
 use crate::error::{Fault, Place, Result};
 use crate::identity::{Fingerprint, Origin, Stamper, When};
-use crate::{Emit, Limits, Options, Outcome};
+use crate::{Charset, Emit, Limits, Options, Outcome};
 
 /// Takes the profiles of one file.
 pub(crate) struct Sink<'a> {
@@ -84,6 +84,10 @@ impl<'a> Sink<'a> {
     /// The `type` that the user gave, for a format that does not state its own.
     pub(crate) fn sample_type(&self) -> Option<&'a str> {
         self.options.sample_type.as_deref()
+    }
+
+    pub(crate) fn encoding(&self) -> Option<Charset> {
+        self.options.encoding
     }
 
     /// The file's path, as in messages.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono_tz::Tz;
 use serde_json::{Value, json};
 use tepui_aggregate::Flushed;
-use tepui_ingest::Options;
+use tepui_ingest::{Charset, Options};
 use tepui_log::Record;
 use tepui_report::rows::{Rows, counted};
 use tepui_schemas::{Profile, TimeBound, Timestamp};
@@ -42,6 +42,9 @@ pub(crate) struct Args {
     /// The zone of times that files print without one, such as Europe/Paris [default: this host's]
     #[arg(long, value_name = "ZONE")]
     timezone: Option<Tz>,
+    /// The encoding of text files, such as latin1 or utf-16le [default: guessed]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<Charset>,
     /// With --store, the length of the windows that samples are merged into
     #[arg(long, value_name = "SPAN", default_value = "1m", value_parser = options::window)]
     window: Duration,
@@ -92,6 +95,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Status> {
         sample_type: args.sample_type.clone(),
         time: args.time.map(|time| time.resolve(Timestamp::now())),
         timezone: args.timezone,
+        encoding: args.encoding,
         ..Options::default()
     };
     let (summary, flushed) = match (&args.store, args.remote.open()?) {

@@ -30,6 +30,7 @@ fn parameters(query: &str) -> Result<(String, Options), String> {
             "type" => options.sample_type = Some(value.into()),
             "time" => options.time = Some(parse_time(&value)?),
             "timezone" => options.timezone = Some(value.parse().map_err(|_| format!("{value:?} is not a time zone"))?),
+            "encoding" => options.encoding = Some(value.parse()?),
             "name" => name = value.into(),
             other => return Err(format!("{other:?} is not a parameter; give other labels as label=K=V")),
         }

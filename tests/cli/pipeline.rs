@@ -114,6 +114,8 @@ fn an_upload_is_labelled_timed_and_answered_for() {
         ("servce=a", "m 1\n", "servce"),
         ("time=2999-01-01", "m;f 1\n", "future"),
         ("timezone=Mars", "m 1\n", "Mars"),
+        ("encoding=klingon", "m 1\n", "\"klingon\" is not an encoding"),
+        ("encoding=utf-16le", "m;f 1\n", "found no dump"),
     ] {
         let (status, reply) = upload(query, body);
         assert!(status == 400 && reply["error"].as_str().unwrap().contains(cause), "{status} {reply}");

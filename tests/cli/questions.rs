@@ -41,6 +41,25 @@ fn top_on_dumps_charges_application_frames_and_says_what_it_set_aside() {
 }
 
 #[test]
+fn type_and_encoding_apply_to_files_that_are_asked_directly() {
+    let scratch = Scratch::new();
+    let wide: Vec<_> = "main;générer 3\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let file = scratch.write("stacks.txt", wide);
+    assert!(run(&["top", &file]).stderr.contains("--encoding utf-16le"));
+    let options = ["--encoding", "utf-16le", "--type", "wall"];
+    assert_eq!(rows(&[&["top", &file][..], &options].concat())[0]["name"], "générer");
+    let types = rows(&[&["sql", "SELECT DISTINCT type FROM samples", &file][..], &options].concat());
+    assert_eq!(types, json!([{"type": "wall"}]));
+
+    // Of files that state their types, the option picks one.
+    let dumps = scratch.write("dumps.txt", three_dumps());
+    let perf = scratch.write("perf.txt", "app 7 1.0: 1000 cpu-clock:\n\t4005 spin (/app)\n\n");
+    assert_eq!(rows(&["top", &dumps, &perf])[0]["name"], "spin");
+    assert_eq!(rows(&["top", &dumps, &perf, "--type", "threads"])[0]["name"], "com.shop.Cart.total");
+    assert!(run(&["top", &dumps, "--type", "alloc"]).ok().stderr.contains("none is alloc"));
+}
+
+#[test]
 fn threads_are_followed_across_dumps_by_the_ids_of_top() {
     let scratch = Scratch::new();
     let dumps = scratch.write("dumps.txt", three_dumps());

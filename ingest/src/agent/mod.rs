@@ -26,7 +26,7 @@ use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep, sleep_until};
 
 pub use self::spool::{Spool, SpoolError};
-use crate::{Limits, Options, Reader};
+use crate::{Charset, Limits, Options, Reader};
 
 /// The most that one dump, scrape or command may produce.
 pub const MAX_CAPTURE_BYTES: usize = 256 << 20;
@@ -54,6 +54,8 @@ pub struct Target {
     pub labels: Labels,
     /// The `host`, where neither `labels` nor a file's path gives one.
     pub default_host: String,
+    /// Of the text in files and in a command's output. By default it is guessed.
+    pub encoding: Option<Charset>,
 }
 
 pub enum SendError {
@@ -127,7 +129,8 @@ impl Target {
         let mut labels = Labels::from_iter([("host", &self.default_host)]);
         labels.extend(self.labels.iter());
         let limits = Limits { document_bytes: MAX_CAPTURE_BYTES, expanded_bytes: 8 << 30, ..Limits::default() };
-        Options { labels, limits, ..Options::default() }
+        let encoding = self.encoding.filter(|_| !matches!(self.kind, Kind::Jvms { .. } | Kind::Scrape { .. }));
+        Options { labels, limits, encoding, ..Options::default() }
     }
 }
 

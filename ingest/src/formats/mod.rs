@@ -13,7 +13,7 @@ mod unread;
 use regex::Regex;
 
 use crate::error::{Fault, Result};
-use crate::input::{Bytes, Encoding, Line, Text, Utf8Reader};
+use crate::input::{Bytes, Line, Text, Utf8Stream};
 use crate::sink::Sink;
 
 /// A streamed file whose distinct stacks need more memory than this becomes several profiles.
@@ -25,12 +25,14 @@ pub(crate) struct Format {
     pub(crate) shape: Shape,
 }
 
+type ReadText = fn(&mut Text, &mut Sink) -> Result;
+
 /// How a format is known and read. Binary formats are tried first, then text, then embedded.
 pub(crate) enum Shape {
     /// The whole file, known from its first 64 KiB.
     Binary { recognises: fn(&[u8]) -> bool, read: fn(&mut Bytes, &mut Sink) -> Result },
     /// The whole file, known from its first 64 KiB once they are decoded.
-    Text { recognises: fn(&str) -> bool, read: fn(&mut Text, &mut Sink) -> Result },
+    Text { recognises: fn(&str) -> bool, read: ReadText },
     /// Lines that may be anywhere in a file, among noise and other formats.
     Embedded { reader: fn() -> Box<dyn LineReader> },
 }
@@ -64,27 +66,35 @@ pub(crate) fn read(bytes: &mut Bytes, sink: &mut Sink) -> Result {
             return read(bytes, sink);
         }
     }
-    match Encoding::of(head) {
-        Encoding::Binary => Err(Fault::Unrecognised),
-        Encoding::Narrow => read_text(bytes, sink),
-        Encoding::Wide(encoding) => {
-            let cut = bytes.cut();
-            read_text(&mut Bytes::new(&mut Utf8Reader::new(bytes, encoding), &mut Vec::new(), cut), sink)
-        }
-    }
+    with_text(bytes, sink, read_text)
 }
 
-fn read_text(bytes: &mut Bytes, sink: &mut Sink) -> Result {
-    let mut text = Text::new(bytes, sink.limits().line_bytes)?;
-    let whole = all().find_map(|format| match format.shape {
-        Shape::Text { recognises, read } if recognises(text.head()) => Some(read),
-        _ => None,
-    });
+fn with_text(bytes: &mut Bytes, sink: &mut Sink, read: impl FnOnce(&mut Text, &mut Sink) -> Result) -> Result {
+    let (cut, mut buffer) = (bytes.cut(), Vec::new());
+    let mut stream = Utf8Stream::new(bytes, sink.encoding())?;
+    let mut bytes = Bytes::new(&mut stream, &mut buffer, cut);
+    unread::refuse_decoded(bytes.head()?)?;
+    read(&mut Text::new(&mut bytes, sink.limits().line_bytes)?, sink)
+}
+
+fn read_text(text: &mut Text, sink: &mut Sink) -> Result {
+    let mut whole = reader_among(all(), text.head());
     let unknown = unread::if_nothing_is_found(text.head());
-    match whole {
-        Some(read) => read(&mut text, sink)?,
-        None if let Some(fault) = unread::in_text(text.head()) => return Err(fault),
-        None => scan(&mut text, all(), sink)?,
+    if whole.is_none() {
+        if let Some(fault) = unread::in_text(text.head()) {
+            return Err(fault);
+        }
+        if text.open_fields() {
+            whole = reader_among(dumps::FORMATS.iter(), text.head());
+        }
+    }
+    if let Some(read) = whole {
+        read(text, sink)?;
+    } else {
+        if dumps::runs_backwards(text.head()).map_or_else(|| text.times_fall(), Ok)? {
+            text.reverse(sink)?;
+        }
+        scan(text, all(), sink)?;
     }
     match text.too_long() {
         Some(fault) if sink.is_empty() => return Err(fault),
@@ -95,15 +105,20 @@ fn read_text(bytes: &mut Bytes, sink: &mut Sink) -> Result {
     Ok(())
 }
 
+/// The reader of the first text format that knows the head.
+fn reader_among<'a>(mut formats: impl Iterator<Item = &'a Format>, head: &str) -> Option<ReadText> {
+    formats.find_map(|format| match format.shape {
+        Shape::Text { recognises, read } if recognises(head) => Some(read),
+        _ => None,
+    })
+}
+
 /// Reads unpacked content as `format`, whatever it looks like.
 pub(crate) fn read_as(format: &Format, bytes: &mut Bytes, sink: &mut Sink) -> Result {
-    let line_bytes = sink.limits().line_bytes;
     match format.shape {
         Shape::Binary { read, .. } => read(bytes, sink),
-        Shape::Text { read, .. } => Text::new(bytes, line_bytes).and_then(|mut text| read(&mut text, sink)),
-        Shape::Embedded { .. } => {
-            Text::new(bytes, line_bytes).and_then(|mut text| scan(&mut text, [format].into_iter(), sink))
-        }
+        Shape::Text { read, .. } => with_text(bytes, sink, read),
+        Shape::Embedded { .. } => with_text(bytes, sink, |text, sink| scan(text, [format].into_iter(), sink)),
     }
 }
 

@@ -6,6 +6,18 @@ use crate::error::{Fault, Result};
 const CONVERT_TRACE: &str = "open it in speedscope and export it, or record with node --cpu-prof";
 const CONVERT_GPERFTOOLS: &str = "convert it: go tool pprof -proto PROGRAM FILE > profile.pb.gz";
 
+/// It lists the threads by name, and has a stack only for the one that crashed.
+const CRASH_LOG: Fault = Fault::Unsupported {
+    what: "a JVM crash log (hs_err)",
+    advice: "it has no stacks or locks of the other threads, so print those from the core dump: \
+             jhsdb jstack --exe JAVA --core CORE",
+};
+const CRASH_MARKS: &[&str] = &[
+    "error has been detected by the Java Runtime Environment",
+    "insufficient memory for the Java Runtime Environment",
+    "Java Threads: ( => current thread )",
+];
+
 /// The first bytes, what they mean, and the advice.
 const KNOWN: &[(&[u8], &str, &str)] = &[
     (b"PERFILE2", "a perf.data recording", "convert it on the host that made it: perf script -i perf.data > perf.txt"),
@@ -39,6 +51,24 @@ pub(super) fn refuse(head: &[u8]) -> Result {
     }
 }
 
+/// Refuses what no text format should be offered: binary data, and a JVM's crash log.
+pub(super) fn refuse_decoded(head: &[u8]) -> Result {
+    let sample = &head[..head.len().min(4096)];
+    // A log that was truncated under its writer starts with a run of zeros.
+    let written = &sample[sample.iter().take_while(|&&byte| byte == 0).count()..];
+    let count = |is_wanted: fn(&u8) -> bool| written.iter().copied().filter(is_wanted).count();
+    if count(|&byte| byte.is_ascii_control() && !byte.is_ascii_whitespace() && byte != 0x1b) > 8 + written.len() / 16 {
+        if count(|&byte| byte == 0).min(count(|byte| matches!(byte, b' '..=b'~'))) * 3 < written.len() {
+            return Err(Fault::Unrecognised);
+        }
+        let advice = "if it is UTF-16 with no byte-order mark, give --encoding utf-16le or --encoding utf-16be";
+        return Err(Fault::Unsupported { what: "text with zero bytes between its letters", advice });
+    }
+    // The same heading goes to the program's output, where a real dump may follow it.
+    let has_sections = || memchr::memmem::find(head, b"---------------  T H R E A D  ---").is_some();
+    if head.starts_with(b"#") && has_sections() { Err(CRASH_LOG) } else { Ok(()) }
+}
+
 /// The character that a text starts with, a mark in its head, what they mean, and the advice.
 const KNOWN_TEXT: &[(char, &str, &str, &str)] = &[
     ('{', "\"traceEvents\"", "a Chrome trace", CONVERT_TRACE),
@@ -59,6 +89,9 @@ pub(super) fn in_text(head: &str) -> Option<Fault> {
 
 /// The fault of a text with this head, should no dump be found further down.
 pub(super) fn if_nothing_is_found(head: &str) -> Fault {
+    if CRASH_MARKS.iter().any(|mark| head.contains(mark)) {
+        return CRASH_LOG;
+    }
     if !starts_with_any(head, &["heap profile: ", "--- mutex:", "--- contention"]) {
         return Fault::Unrecognised;
     }

@@ -109,6 +109,11 @@ pub(super) fn too_large_to_hold(limit: usize) -> Fault {
 
 impl Read for Bytes<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if self.unread.is_empty() && !self.ended && into.len() >= HEAD_BYTES {
+            let count = self.stream.read(into)?;
+            self.ended = count == 0;
+            return Ok(count);
+        }
         let count = self.fill_buf()?.read(into)?;
         self.consume(count);
         Ok(count)

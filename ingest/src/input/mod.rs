@@ -1,7 +1,9 @@
 //! From a stream of bytes to lines of text, in bounded memory.
 
 mod bytes;
-mod encoding;
+mod charset;
+mod fields;
+mod order;
 mod packing;
 mod prefix;
 #[cfg(test)]
@@ -9,6 +11,8 @@ mod tests;
 mod text;
 
 pub(crate) use bytes::Bytes;
-pub(crate) use encoding::{Encoding, Utf8Reader, decode};
+pub use charset::Charset;
+pub(crate) use charset::{Utf8Stream, decode};
+pub(crate) use order::line_number;
 pub(crate) use packing::{Archive, Expansion, Packing, Transport};
 pub(crate) use text::{Line, Text};

@@ -23,7 +23,7 @@ struct JsonRecord {
     stream: Option<String>,
 }
 
-/// Removes a container's JSON record and terminal colours, and the no-break spaces of text copied from a web page.
+/// Removes a container's JSON record, syslog's escapes, terminal colours, and the no-break spaces of a web page.
 pub(super) fn unwrap(line: Cow<'_, str>) -> Unwrapped<'_> {
     static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*[mK]"));
     let (mut text, mut continues) = (line, false);
@@ -33,6 +33,9 @@ pub(super) fn unwrap(line: Cow<'_, str>) -> Unwrapped<'_> {
         continues = record.stream.is_some() && record.log.len() >= 16 << 10 && !record.log.ends_with('\n');
         text = record.log.trim_end_matches(['\r', '\n']).to_owned().into();
     }
+    if text.contains("#01") {
+        text = without_syslog_escapes(text);
+    }
     if text.contains('\x1b') {
         text = COLOUR.replace_all(&text, "").into_owned().into();
     }
@@ -40,6 +43,19 @@ pub(super) fn unwrap(line: Cow<'_, str>) -> Unwrapped<'_> {
         text = text.replace('\u{a0}', " ").into();
     }
     Unwrapped { text, continues }
+}
+
+/// rsyslog writes a tab as `#011`, and the line ends inside one message as `#012`. A name can hold either, so a
+/// tab counts only as indentation, and line ends only where there are several.
+fn without_syslog_escapes(line: Cow<'_, str>) -> Cow<'_, str> {
+    if line.matches("#012").nth(1).is_some() || line.contains("#012#011") {
+        return line.replace("#015#012", "\n").replace("#012", "\n").replace("#011", "\t").into();
+    }
+    let is_indentation = line.split_once("#011").is_some_and(|(before, _)| {
+        let follows_prefix = prefix_length(before) > 0 || before.ends_with(": ") || before.ends_with("] ");
+        before.is_empty() || (follows_prefix && !before.contains('"'))
+    });
+    if is_indentation { line.replace("#011", "\t").into() } else { line }
 }
 
 /// The length of the line's prefixes. A GC log's own stamps (`…+0100: `, `[…+0100]`) are not among them.

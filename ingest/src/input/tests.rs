@@ -1,7 +1,7 @@
 use std::io::{self, Read, Write};
 use std::ops::ControlFlow;
 
-use crate::testing::{folded, read, read_with};
+use crate::testing::{error, folded, read, read_with};
 use crate::{Fault, Limits, Options, Reader, discover};
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -124,10 +124,34 @@ fn a_long_line_costs_only_itself() {
 }
 
 #[test]
-fn other_encodings_are_read() {
-    assert_eq!(folded(&read(b"main;Gr\xfc\xdfe;caf\xe9s 1\n").0[0]), ["main;Grüße;cafés 1"]);
-    let japanese = encoding_rs::SHIFT_JIS.encode("main;スレッド表 1\n").0;
-    assert_eq!(folded(&read(japanese).0[0]), ["main;スレッド表 1"]);
+fn the_encoding_is_guessed_wherever_the_first_sign_of_it_is() {
+    use encoding_rs::{GBK, SHIFT_JIS, UTF_8, WINDOWS_1251, WINDOWS_1252};
+    for (encoding, line) in [
+        (WINDOWS_1252, "main;générer 1"),
+        (WINDOWS_1252, "main;Grüße;cafés 1"),
+        (SHIFT_JIS, "main;スレッド表 1"),
+        (WINDOWS_1251, "main;обработка_заказа 1"),
+        (GBK, "main;处理订单的线程 1"),
+        (UTF_8, "main;générer;スレッド表 1"),
+    ] {
+        // The middle one puts the word across the end of a buffer.
+        for before in [0, 21_844, 100_000] {
+            let text = format!("{}{line}\n", "a;b 1\n".repeat(before));
+            let stacks = folded(&read(encoding.encode(&text).0).0[0]);
+            assert_eq!(stacks.last().unwrap(), line, "after {before} lines");
+        }
+    }
+}
+
+#[test]
+fn a_stated_encoding_overrules_the_guess() {
+    let stated = |name: &str| Options { encoding: Some(name.parse().unwrap()), ..Options::default() };
+    assert_eq!(folded(&read_with("a;é 1\n", &stated("latin-1")).0[0]), ["a;Ã© 1"]);
+
+    let wide: Vec<_> = "main;générer 1\n".repeat(3).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert!(error(&wide).contains("--encoding utf-16le"), "{}", error(&wide));
+    assert_eq!(folded(&read_with(gzip(&wide), &stated("UTF-16LE")).0[0]), ["main;générer 3"]);
+    assert!("klingon".parse::<crate::Charset>().unwrap_err().contains("klingon"));
 }
 
 #[test]

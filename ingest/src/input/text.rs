@@ -1,9 +1,8 @@
-//! Lines of a text file, whatever their encoding, their ends and their wrapping.
-
-use std::io::BufRead;
+//! Lines of a text file, whatever their ends, their wrapping and their order.
 
 use super::bytes::{Bytes, Piece, too_large_to_hold};
-use super::{decode, prefix};
+use super::fields::{self, Opened};
+use super::{decode, order, prefix};
 use crate::error::{Fault, Place, Result};
 use crate::sink::Sink;
 
@@ -25,6 +24,15 @@ impl Line<'_> {
     }
 }
 
+/// A line of the file, unwrapped. It can hold several.
+#[derive(Default)]
+struct Record {
+    number: u64,
+    text: String,
+    /// From a field of a structured log. It stands in for a prefix.
+    date: String,
+}
+
 pub(crate) struct Text<'a, 'stream> {
     bytes: &'a mut Bytes<'stream>,
     head: String,
@@ -33,35 +41,41 @@ pub(crate) struct Text<'a, 'stream> {
     is_wrapped: bool,
     /// The head has no wrapping, colours or no-break spaces, so lines can be given out as they are.
     is_clean: bool,
+    is_numbered: bool,
+    opens_fields: bool,
+    /// The records that are yet to be given out, if the newest came first.
+    reversed: Option<Vec<Record>>,
     line_limit: usize,
     number: u64,
     first_too_long: Option<u64>,
-    /// The present line. A container's record can hold several, of which `held[..taken]` have been given out.
-    held: String,
+    /// The present record, of which `text[..taken]` has been given out.
+    held: Record,
     taken: usize,
 }
 
 impl<'a, 'stream> Text<'a, 'stream> {
+    /// `bytes` are UTF-8.
     pub(crate) fn new(bytes: &'a mut Bytes<'stream>, line_limit: usize) -> Result<Self> {
-        if bytes.head()?.starts_with(BYTE_ORDER_MARK) {
-            bytes.consume(BYTE_ORDER_MARK.len());
-        }
         let head = bytes.head()?;
         let terminator = if !head.contains(&b'\n') && head.contains(&b'\r') { b'\r' } else { b'\n' };
-        let head = encoding_rs::UTF_8.decode_without_bom_handling(head).0;
+        let head = decode(head);
         let is_plain = memchr::memchr(0x1b, head.as_bytes()).is_none()
             && memchr::memmem::find(head.as_bytes(), "\u{a0}".as_bytes()).is_none();
-        let (head, is_wrapped) = unwrap_head(&head, terminator.into(), is_plain);
+        let is_numbered = order::is_numbered(head.split(char::from(terminator)));
+        let (head, is_wrapped) = unwrap_head(&head, terminator.into(), is_plain, is_numbered);
         Ok(Self {
             bytes,
             head,
             terminator,
             is_wrapped,
             is_clean: is_plain && !is_wrapped,
+            is_numbered,
+            opens_fields: false,
+            reversed: None,
             line_limit,
             number: 0,
             first_too_long: None,
-            held: String::new(),
+            held: Record::default(),
             taken: 0,
         })
     }
@@ -71,16 +85,52 @@ impl<'a, 'stream> Text<'a, 'stream> {
         &self.head
     }
 
+    /// From now on, a record of a structured log gives the text in its fields. Says whether the head has changed.
+    /// A document in JSON is not such a log, so this is only for text that no format takes as it is.
+    pub(crate) fn open_fields(&mut self) -> bool {
+        self.opens_fields = true;
+        let (mut head, mut has_changed) = (String::new(), false);
+        for line in self.head.lines() {
+            let opened = fields::open(line);
+            has_changed |= opened.is_some();
+            head.extend([opened.as_ref().map_or(line, |opened| &opened.text), "\n"]);
+        }
+        if has_changed {
+            (self.head, self.is_wrapped, self.is_clean) = (head, true, false);
+        }
+        has_changed
+    }
+
+    /// Whether the times on the first lines run backwards. Ask before any line is read.
+    pub(crate) fn times_fall(&mut self) -> Result<bool> {
+        Ok(order::times_fall(decode(self.bytes.head()?).split(char::from(self.terminator))))
+    }
+
+    /// From now on, records are given from the last to the first. This holds all of them in memory.
+    pub(crate) fn reverse(&mut self, sink: &mut Sink) -> Result {
+        let (mut records, mut bytes, limit) = (Vec::new(), 0, sink.limits().document_bytes);
+        while self.hold_next_record(sink)? {
+            bytes += size_of::<Record>() + self.held.text.len() + self.held.date.len();
+            if bytes > limit {
+                return Err(Fault::limit("the size in bytes of a log whose newest line is first", limit as u64));
+            }
+            records.push(std::mem::take(&mut self.held));
+        }
+        (self.reversed, self.is_wrapped, self.is_clean) = (Some(records), true, false);
+        Ok(())
+    }
+
     pub(crate) fn next_line(&mut self, sink: &mut Sink) -> Result<Option<Line<'_>>> {
-        if self.taken >= self.held.len() && !self.hold_next_record(sink)? {
+        if self.taken >= self.held.text.len() && !self.hold_next_record(sink)? {
             return Ok(None);
         }
-        let rest = &self.held[self.taken..];
+        let rest = &self.held.text[self.taken..];
         let line = rest.split_once('\n').map_or(rest, |(line, _)| line);
         self.taken += line.len() + 1;
         let line = line.trim_start_matches(['\0', '\u{feff}']);
         let (prefix, text) = line.split_at(prefix::prefix_length(line));
-        Ok(Some(Line { number: self.number, prefix, text: text.trim_end() }))
+        let prefix = if prefix.is_empty() { &self.held.date } else { prefix };
+        Ok(Some(Line { number: self.held.number, prefix, text: text.trim_end() }))
     }
 
     /// A line and its number. In a clean file it is neither copied nor checked, so any part that is
@@ -99,8 +149,8 @@ impl<'a, 'stream> Text<'a, 'stream> {
     pub(crate) fn read_all(&mut self, sink: &mut Sink) -> Result<String> {
         let limit = sink.limits().document_bytes;
         if !self.is_wrapped {
-            let all = self.bytes.read_all(limit)?;
-            return Ok(String::from_utf8(all).unwrap_or_else(|other| decode(other.as_bytes()).into_owned()));
+            let all = String::from_utf8(self.bytes.read_all(limit)?);
+            return all.map_err(|error| Fault::malformed(Place::Byte(error.utf8_error().valid_up_to() as u64), error));
         }
         let mut all = String::new();
         while let Some(line) = self.next_line(sink)? {
@@ -119,16 +169,35 @@ impl<'a, 'stream> Text<'a, 'stream> {
     }
 
     fn hold_next_record(&mut self, sink: &mut Sink) -> Result<bool> {
-        self.held.clear();
         self.taken = 0;
+        self.held.text.clear();
+        self.held.date.clear();
+        if let Some(records) = &mut self.reversed {
+            return Ok(records.pop().map(|record| self.held = record).is_some());
+        }
+        let (mut found, mut opened) = (false, None);
         while let Some(range) = self.next_range(sink)? {
-            let record = prefix::unwrap(decode(self.bytes.piece(range)));
-            self.held.push_str(&record.text);
-            if !record.continues || self.held.len() > self.line_limit {
-                return Ok(true);
+            let line = decode(self.bytes.piece(range));
+            let line = without_number(&line, self.is_numbered);
+            let record = prefix::unwrap(line.into());
+            // A JSON record's message can be a remark, with the dump in another field.
+            if self.opens_fields && line.starts_with('{') && !record.continues && !record.text.contains('\n') {
+                opened = fields::open_long_values(line);
+            }
+            self.held.text.push_str(&record.text);
+            found = true;
+            if !record.continues || self.held.text.len() > self.line_limit {
+                break;
             }
         }
-        Ok(!self.held.is_empty())
+        self.held.number = self.number;
+        if self.opens_fields && opened.is_none() && !self.held.text.contains('\n') {
+            opened = fields::open(&self.held.text);
+        }
+        if let Some(Opened { text, date }) = opened {
+            (self.held.text, self.held.date) = (text, date);
+        }
+        Ok(found)
     }
 
     fn next_range(&mut self, sink: &mut Sink) -> Result<Option<std::ops::Range<usize>>> {
@@ -144,14 +213,19 @@ impl<'a, 'stream> Text<'a, 'stream> {
     }
 }
 
+fn without_number(line: &str, is_numbered: bool) -> &str {
+    let number = if is_numbered { order::line_number(line) } else { None };
+    &line[number.map_or(0, |(_, length)| length)..]
+}
+
 /// The head with plain line ends and, if most of its first lines are wrapped, without the wrapping.
-fn unwrap_head(head: &str, terminator: char, is_plain: bool) -> (String, bool) {
-    fn bare(line: &str) -> String {
-        let text = prefix::unwrap(line.into()).text;
+fn unwrap_head(head: &str, terminator: char, is_plain: bool, is_numbered: bool) -> (String, bool) {
+    let bare = |line: &str| -> String {
+        let text = prefix::unwrap(without_number(line, is_numbered).into()).text;
         text[prefix::prefix_length(&text)..].into()
-    }
+    };
     let sample: Vec<_> = head.split(terminator).filter(|line| !line.trim().is_empty()).take(9).collect();
-    if sample.iter().filter(|line| bare(line).len() < line.len()).count() * 2 > sample.len() {
+    if is_numbered || sample.iter().filter(|line| bare(line).len() < line.len()).count() * 2 > sample.len() {
         return (head.split(terminator).map(|line| bare(line) + "\n").collect(), true);
     }
     if !is_plain {

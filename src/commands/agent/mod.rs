@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
+use tepui_ingest::Charset;
 use tepui_ingest::agent::{self, MAX_CAPTURE_BYTES, Network, SendError, Spool};
 use tepui_log::Record;
 
@@ -38,6 +39,9 @@ pub(crate) struct Args {
     /// How often to collect [default: 5s for --watch, 30s for the others]
     #[arg(long, value_name = "SPAN", value_parser = targets::interval)]
     interval: Option<Duration>,
+    /// The encoding of text files, such as latin1 or utf-16le [default: guessed]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<Charset>,
     /// Where data waits while the server is away
     #[arg(long, value_name = "FOLDER", default_value = "tepui-spool")]
     spool: PathBuf,

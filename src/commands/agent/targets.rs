@@ -81,7 +81,13 @@ impl Collect {
         let default_host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned();
         Ok(kinds
             .into_iter()
-            .map(|kind| Target { kind, interval, labels: labels.clone(), default_host: default_host.clone() })
+            .map(|kind| Target {
+                kind,
+                interval,
+                labels: labels.clone(),
+                default_host: default_host.clone(),
+                encoding: None,
+            })
             .collect())
     }
 }
@@ -100,6 +106,9 @@ pub(super) fn all(args: &Args, file: &ConfigFile) -> anyhow::Result<Vec<Target>>
     for table in file.sections::<Tables>()?.collect {
         let start = table.span().start;
         targets.extend(table.into_inner().targets(&labels, args.interval).map_err(|cause| file.fault(start, &cause))?);
+    }
+    for target in &mut targets {
+        target.encoding = args.encoding;
     }
     if targets.is_empty() {
         return Err(usage(

@@ -102,10 +102,14 @@ impl Upload {
             match key.as_ref() {
                 "id" => upload.id = Some(value.into()),
                 "name" => upload.name = value.into(),
+                "encoding" => upload.options.encoding = Some(value.parse()?),
+                "type" => upload.options.sample_type = Some(value.into()),
                 "timezone" => {
                     upload.options.timezone = Some(value.parse().map_err(|_| format!("{value:?} is not a time zone"))?);
                 }
-                other => return Err(format!("{other:?} is not a parameter; use id, name and timezone")),
+                other => {
+                    return Err(format!("{other:?} is not a parameter; use id, name, type, timezone and encoding"));
+                }
             }
         }
         Ok(upload)

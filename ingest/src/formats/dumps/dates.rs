@@ -39,7 +39,7 @@ impl RecentDate {
     }
 
     pub(super) fn before(&self, line: &Line) -> Option<When> {
-        self.0.filter(|(number, _)| line.number - number <= REACH).map(|(_, when)| when)
+        self.0.filter(|(number, _)| line.number.abs_diff(*number) <= REACH).map(|(_, when)| when)
     }
 }
 

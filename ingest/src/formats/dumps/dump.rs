@@ -62,6 +62,8 @@ impl Entry {
 #[derive(Default)]
 pub(super) struct Dump {
     pub(super) when: When,
+    /// The process, where the text names it because one file has the dumps of several.
+    pub(super) instance: Option<String>,
     pub(super) entries: Vec<Entry>,
     /// What the runtime says about locks outside the threads' own lines.
     pub(super) statements: Vec<Statement>,
@@ -124,7 +126,7 @@ impl Dump {
 
     /// Hands the dump over, if there is anything in it, and leaves an empty one.
     pub(super) fn emit(&mut self, format: &str, runtime: &Runtime, sink: &mut Sink) -> Result {
-        let Self { when, mut entries, statements, mut waits, source, .. } = std::mem::take(self);
+        let Self { when, instance, mut entries, statements, mut waits, source, .. } = std::mem::take(self);
         if entries.is_empty() && waits.is_empty() {
             return Ok(());
         }
@@ -139,6 +141,7 @@ impl Dump {
         self.bytes = 0;
 
         let mut profile = Profile { format: format.into(), lock_waits: waits, ..Profile::default() };
+        profile.labels.extend(instance.map(|instance| ("instance", instance)));
         let mut merger = SampleMerger::default();
         for Entry { mut thread, mut frames, wants, .. } in entries {
             if frames.len() > limits::STACK_DEPTH {

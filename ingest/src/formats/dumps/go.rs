@@ -10,19 +10,20 @@
 
 use tepui_schemas::{Frame, FrameKind, ThreadState};
 
-use super::dump::{Entry, Runtime, file_and_line, hex};
+use super::dump::{Dump, Entry, Runtime, file_and_line, hex};
 use super::listing::{Dialect, Listing, Step};
 use super::locks::Lock;
 use super::margin::Margin;
+use crate::error::Result;
 use crate::formats::{Format, Shape, ends_with_any, go_profilers, starts_with_any};
 use crate::sink::Sink;
 
-pub(super) const FORMAT: Format = Format {
-    name: Go::FORMAT,
-    shape: Shape::Embedded {
-        reader: || Margin::<Listing<Go>>::around(|text| text.ends_with("]:").then(|| text.find("goroutine "))?),
-    },
-};
+pub(super) const FORMAT: Format =
+    Format { name: Go::FORMAT, shape: Shape::Embedded { reader: || Margin::<Listing<Go>>::around(find_start) } };
+
+const DEADLOCK: &str = "fatal error: all goroutines are asleep - deadlock!";
+/// The kind of each goroutine's wait, when the runtime has found that none of them can go on.
+const ALL_ASLEEP: &str = "all_asleep";
 
 const STANDARD_LIBRARY: &[&str] = &[
     "runtime.",
@@ -48,6 +49,9 @@ struct Go {
     call: Option<Call>,
     /// With `GOTRACEBACK=crash`, each of the system's threads adds to the dump after a rule.
     after_rule: bool,
+    /// The banner just read states a deadlock. The dump before it is yet to be completed.
+    next_is_deadlocked: bool,
+    is_deadlocked: bool,
 }
 
 enum Call {
@@ -64,6 +68,7 @@ impl Dialect for Go {
             return Some(Step::Part);
         }
         if starts_with_any(text, &["panic: ", "fatal error: ", "SIGQUIT: quit", "SIGABRT: abort"]) {
+            self.next_is_deadlocked = text.starts_with(DEADLOCK);
             return Some(Step::Banner);
         }
         if let Some(entry) = header(text) {
@@ -92,6 +97,23 @@ impl Dialect for Go {
         }
         Some(Step::Part)
     }
+
+    fn complete(&mut self, dump: &mut Dump, _: &Sink) -> Result {
+        if !std::mem::replace(&mut self.is_deadlocked, std::mem::take(&mut self.next_is_deadlocked)) {
+            return Ok(());
+        }
+        // `GOTRACEBACK=system` adds the runtime's own goroutines.
+        let is_the_programs = |entry: &&mut Entry| entry.names().any(|name| !name.starts_with("runtime."));
+        for entry in dump.entries.iter_mut().filter(is_the_programs) {
+            entry.thread.id = entry.id.unwrap_or(0);
+            entry.wants = Some(Lock::unidentified(entry, entry.thread.detail.as_deref().unwrap_or(""), ALL_ASLEEP));
+        }
+        Ok(())
+    }
+}
+
+fn find_start(text: &str) -> Option<usize> {
+    if text.ends_with("]:") { text.find("goroutine ") } else { text.strip_suffix(DEADLOCK).map(str::len) }
 }
 
 // goroutine 8 gp=0xc000007a40 m=nil [chan receive, 3 minutes]:
@@ -145,7 +167,8 @@ pub(super) fn settle(entry: &mut Entry) {
     if let Some(locking) = locking.filter(|_| entry.thread.state != ThreadState::Runnable) {
         let class = if locking.contains("RWMutex") { "sync.RWMutex" } else { "sync.Mutex" };
         let lock = entry.waits_on.take().unwrap_or_else(|| Lock::unidentified(entry, class, "mutex"));
-        entry.wants = Some(Lock { class: class.into(), ..lock });
+        let kind = entry.wants.as_ref().map_or(lock.kind, |stated| stated.kind);
+        entry.wants = Some(Lock { class: class.into(), kind, ..lock });
         entry.thread.state = ThreadState::Blocked;
     }
     entry.thread.idle = entry.wants.is_none()

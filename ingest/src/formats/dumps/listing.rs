@@ -21,11 +21,16 @@ pub(super) enum Step {
 }
 
 pub(super) trait Dialect: Default {
-    const FORMAT: &str;
+    const FORMAT: &'static str;
     const RUNTIME: Runtime;
 
     /// `text` is trimmed and not empty. `thread` is the one whose lines may still follow. `None` for a foreign line.
     fn read(&mut self, text: &str, thread: Option<&mut Entry>, sink: &mut Sink) -> Option<Step>;
+
+    /// For a dialect that reads several formats.
+    fn format_of(_: &Dump) -> &'static str {
+        Self::FORMAT
+    }
 
     /// A last chance to change a dump that has ended.
     fn complete(&mut self, _: &mut Dump, _: &Sink) -> Result {
@@ -74,7 +79,7 @@ impl<D: Dialect> LineReader for Listing<D> {
     fn finish(&mut self, sink: &mut Sink) -> Result {
         self.in_thread = false;
         self.dialect.complete(&mut self.dump, sink)?;
-        self.dump.emit(D::FORMAT, &D::RUNTIME, sink)
+        self.dump.emit(D::format_of(&self.dump), &D::RUNTIME, sink)
     }
 }
 

@@ -68,7 +68,12 @@ pub(super) fn resolve<'a>(
     let directory = Directory::new(entries);
     for statement in statements {
         if let Some(waiter) = directory.find(&statement.waiter) {
-            entries[waiter].wants.get_or_insert_with(|| statement.lock.clone());
+            // A dump can show the lock that a thread is entering among those that it holds.
+            let entry = &mut entries[waiter];
+            let is_guess = |wanted: &Lock| entry.holds.first().is_some_and(|hold| hold.lock == *wanted);
+            if entry.wants.as_ref().is_none_or(|wanted| wanted.key != statement.lock.key && is_guess(wanted)) {
+                entry.wants = Some(statement.lock.clone());
+            }
         }
     }
     for entry in entries

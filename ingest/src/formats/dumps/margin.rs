@@ -5,7 +5,7 @@
 
 use crate::error::Result;
 use crate::formats::LineReader;
-use crate::input::Line;
+use crate::input::{Line, line_number};
 use crate::sink::Sink;
 
 const LONGEST_PREFIX: usize = 400;
@@ -55,6 +55,10 @@ fn like(example: &str, text: &str) -> Option<usize> {
     }
     fn is_word(byte: u8) -> bool {
         byte.is_ascii_alphanumeric() || !byte.is_ascii()
+    }
+    // A line's number is padded to the left, and `grep -n` follows it with either of two signs.
+    if line_number(example).is_some_and(|(_, length)| length == example.len()) {
+        return line_number(text).map(|(_, length)| length);
     }
     // Bare words have no shape to go by.
     if example.bytes().all(|byte| is_word(byte) || byte == b' ') {

@@ -1,6 +1,7 @@
 //! Thread dumps. Each runtime's reader fills a [`dump::Dump`], which resolves the locks and becomes a profile.
 
 mod dates;
+mod direction;
 mod dotnet;
 mod dump;
 mod go;
@@ -13,6 +14,8 @@ mod native;
 mod python;
 #[cfg(test)]
 mod tests;
+
+pub(super) use direction::runs_backwards;
 
 use super::Format;
 

@@ -108,7 +108,7 @@ pub(super) fn starts_a_table(text: &str) -> bool {
 impl LineReader for HistogramReader {
     fn take(&mut self, line: &Line, sink: &mut Sink) -> Result<bool> {
         let text = &*with_plain_spaces(line.text);
-        let is_stale = self.table.as_ref().is_some_and(|table| line.number - table.last_line > MAX_STRAY_LINES);
+        let is_stale = self.table.as_ref().is_some_and(|table| line.number.abs_diff(table.last_line) > MAX_STRAY_LINES);
         let starts = starts_a_table(text);
         let only_header_so_far = self.table.as_ref().is_some_and(|table| table.classes.is_empty());
         let introduces = text.ends_with("GC Heap bytes");

@@ -6,6 +6,9 @@
 //! "main" - Thread t@1                                                                      VisualVM, Actuator
 //! #1 "main" RUNNABLE 2026-01-05T00:05:00.1Z                                                Thread.dump_to_file
 //! Thread 812: (state = IN_NATIVE)                                                          jstack -F
+//! Thread 1 (main):                                                                         Hadoop
+//! "main" prio=5 tid=1 Blocked                                                              Android
+//! 96.0% (480ms out of 500ms) cpu usage by thread 'main'                                    Elasticsearch
 //! "main" id=1 idx=0x4 tid=812 prio=5 alive, in native, waiting, daemon                     JRockit
 //! "main" prio=5 id=0x80 tid=0xf7c active, daemon
 //! "main"  id: 0x0x00000180  prio: 8  WAITING, DAEMON, GCABLE
@@ -14,6 +17,7 @@
 
 use tepui_schemas::ThreadState;
 
+use super::runtime::IN_OBJECT_WAIT;
 use super::syntax;
 use crate::formats::dumps::dump::{Entry, decimal, number};
 use crate::formats::starts_with_any;
@@ -32,6 +36,10 @@ pub(super) enum Layout {
     Braces,
     /// A quoted name alone, which is a thread only if a state or a frame follows.
     NameOnly,
+    /// The same holds for this, since a native debugger's headers look alike.
+    Hadoop,
+    /// Several stacks may follow, each with the number of snapshots that share it.
+    HotThreads,
 }
 
 pub(super) struct Header {
@@ -43,7 +51,10 @@ pub(super) struct Header {
 
 pub(super) fn parse(text: &str) -> Option<Header> {
     if let Some(rest) = text.strip_prefix("Thread ") {
-        return debugger_header(rest);
+        return debugger_header(rest).or_else(|| hadoop_header(rest));
+    }
+    if text.starts_with(|c: char| c.is_ascii_digit()) {
+        return hot_header(text);
     }
     let (lead, rest) = text.split_at(if starts_with_any(text, &["#", "Thread-"]) { text.find(" \"")? + 1 } else { 0 });
     let (rest, owner) = match rest.rfind(" owned by \"") {
@@ -51,12 +62,13 @@ pub(super) fn parse(text: &str) -> Option<Header> {
         _ => (rest, None),
     };
     let (name, fields) = syntax::quoted(rest)?;
-    if !fields.is_empty() && !fields.starts_with([' ', '\t']) {
+    // A crash log lists threads too, with no stacks.
+    if (!fields.is_empty() && !fields.starts_with([' ', '\t'])) || fields.contains(" [_thread_") {
         return None;
     }
     let mut entry = Entry { owner, ..Entry::new(name, None) };
     let (fields, mut address) = (fields.trim(), None);
-    let layout = if !lead.is_empty() {
+    let mut layout = if !lead.is_empty() {
         entry.id = Some(number(lead.trim_start_matches("Thread-").trim_start_matches('#').trim_end())?);
         if lead.starts_with('#') { Layout::DumpToFile } else { fields.starts_with('<').then_some(Layout::Braces)? }
     } else if fields.contains("nid=")
@@ -75,6 +87,14 @@ pub(super) fn parse(text: &str) -> Option<Header> {
         Layout::JRockit | Layout::Braces => read_jrockit(fields, &mut entry),
         _ => address = read_fields(fields, layout, &mut entry),
     }
+    let is_unnumbered = layout == Layout::Tool && entry.id.is_none();
+    if is_unnumbered && fields.contains("prio=") {
+        // Android numbers its threads with `tid`. IntelliJ's debugger can leave it out.
+        entry.id = address;
+        read_android_state(fields, &mut entry.thread);
+        entry.thread.daemon.get_or_insert(false);
+        layout = if entry.id.is_some() { Layout::Tool } else { Layout::NameOnly };
+    }
     // Prose can start with a quoted word too.
     let is_thread = layout != Layout::Tool || entry.id.is_some() || entry.thread.state != ThreadState::Unknown;
     is_thread.then_some(Header { entry, layout, address })
@@ -92,6 +112,47 @@ fn debugger_header(rest: &str) -> Option<Header> {
     Some(Header { entry, layout: Layout::Tool, address: None })
 }
 
+fn hadoop_header(rest: &str) -> Option<Header> {
+    let (id, name) = rest.strip_suffix("):")?.split_once(" (")?;
+    let system_id = ["Thread ", "LWP ", "process "].iter().find_map(|start| name.strip_prefix(start));
+    if system_id.is_some_and(|id| id.starts_with(|c: char| c.is_ascii_digit())) {
+        return None;
+    }
+    Some(Header { entry: Entry::new(name, Some(id.parse().ok()?)), layout: Layout::Hadoop, address: None })
+}
+
+/// It says what share of a short time the thread spent in one state. That is its state if it is most of the time.
+fn hot_header(text: &str) -> Option<Header> {
+    let (usage, name) = text.strip_suffix('\'')?.split_once(" by thread '")?;
+    let kind = usage.rsplit(' ').nth(1)?;
+    let percent = decimal(usage.split_once('%')?.0);
+    let mut entry = Entry::new(name, None);
+    entry.thread.detail = Some(usage.into());
+    entry.thread.state = match kind {
+        _ if percent.is_none_or(|percent| percent < 50.0) => ThreadState::Unknown,
+        "cpu" => ThreadState::Runnable,
+        "wait" => ThreadState::Waiting,
+        "block" => ThreadState::Blocked,
+        _ => ThreadState::Unknown,
+    };
+    Some(Header { entry, layout: Layout::HotThreads, address: None })
+}
+
+/// The word after `tid`, which Dalvik wrote in capitals.
+fn read_android_state(fields: &str, thread: &mut tepui_schemas::Thread) {
+    let Some(word) = fields.split_whitespace().skip_while(|word| !word.starts_with("tid=")).nth(1) else { return };
+    thread.state = match word {
+        // A suspended thread was running when the runtime stopped it.
+        "Runnable" | "Native" | "NATIVE" | "Suspended" | "SUSPENDED" => ThreadState::Runnable,
+        "Blocked" | "MONITOR" => ThreadState::Blocked,
+        "TimedWaiting" | "Sleeping" | "TIMED_WAIT" => ThreadState::TimedWaiting,
+        "WAIT" | "VMWAIT" => ThreadState::Waiting,
+        _ if word.starts_with("Waiting") => ThreadState::Waiting,
+        _ => return,
+    };
+    thread.detail = Some(word.into());
+}
+
 /// Returns the `tid` address.
 fn read_fields(fields: &str, layout: Layout, entry: &mut Entry) -> Option<i64> {
     let (thread, mut address) = (&mut entry.thread, None);
@@ -103,8 +164,9 @@ fn read_fields(fields: &str, layout: Layout, entry: &mut Entry) -> Option<i64> {
     while let Some(word) = words.next() {
         match word.split_once('=').unwrap_or(("", word)) {
             ("Id" | "id" | "ID", id) => entry.id = number(id.trim_end_matches(',')),
-            ("tid", id) => address = number(id),
-            ("nid", id) => thread.native_id = number(id).or(thread.native_id),
+            // IntelliJ writes 0 for both, in every thread.
+            ("tid", id) => address = number(id).filter(|&id| id != 0),
+            ("nid", id) => thread.native_id = number(id).filter(|&id| id != 0).or(thread.native_id),
             ("cpu", time) => thread.cpu_seconds = seconds(time),
             ("elapsed", time) => thread.elapsed_seconds = seconds(time),
             ("lock", lock) => entry.waits_on = syntax::lock(lock),
@@ -130,7 +192,7 @@ fn read_fields(fields: &str, layout: Layout, entry: &mut Entry) -> Option<i64> {
 fn read_description(fields: &str, thread: &mut tepui_schemas::Thread) {
     let descriptions = [
         ("waiting for monitor entry", ThreadState::Blocked),
-        ("in Object.wait()", ThreadState::Waiting),
+        (IN_OBJECT_WAIT, ThreadState::Waiting),
         ("waiting on condition", ThreadState::Waiting),
         ("waiting on monitor", ThreadState::Waiting),
         ("sleeping", ThreadState::TimedWaiting),

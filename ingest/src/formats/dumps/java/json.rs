@@ -29,12 +29,15 @@ use crate::sink::Sink;
 pub(crate) const FORMAT: Format = Format { name: "hotspot-json", shape: Shape::Text { recognises, read } };
 
 /// The start of a dump, or of a list of threads. Spring Boot 1 gave the list alone.
-static LANDMARK: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#""threadDump"\s*:\s*\{[^{\[]*|"threads"\s*:\s*\[|(?m:^)\s*(\[)\s*\{\s*"threadName""#));
+static LANDMARK: LazyLock<Regex> = LazyLock::new(|| {
+    let list = r#"(\[)\s*\{\s*"(?:thread_?[nN]ame|blocked_?[cC]ount)""#;
+    pattern(&format!(r#""threadDump"\s*:\s*\{{[^{{\[]*|"threads"\s*:\s*\[|{list}"#))
+});
 
 fn recognises(head: &str) -> bool {
-    (head.contains("\"threadContainers\"") || (head.contains("\"threadName\"") && head.contains("\"stackTrace\"")))
-        && LANDMARK.is_match(head)
+    let layouts: [&[&str]; 3] =
+        [&["\"threadContainers\""], &["\"threadName\"", "\"stackTrace\""], &["\"thread_name\"", "\"stack_trace\""]];
+    layouts.iter().any(|keys| keys.iter().all(|key| head.contains(key))) && LANDMARK.is_match(head)
 }
 
 fn read(text: &mut Text, sink: &mut Sink) -> Result {
@@ -86,30 +89,35 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
     Ok(())
 }
 
-/// The fields of both layouts. jcmd's come first.
+/// The fields of both layouts. jcmd's come first. Actuator's follow the application's naming, which may be snake case.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct JsonThread {
     /// A string or a number.
-    #[serde(alias = "threadId")]
+    #[serde(alias = "threadId", alias = "thread_id")]
     tid: Value,
-    #[serde(alias = "threadName")]
+    #[serde(alias = "threadName", alias = "thread_name")]
     name: Option<String>,
-    #[serde(alias = "threadState")]
+    #[serde(alias = "threadState", alias = "thread_state")]
     state: Option<String>,
     #[serde(rename = "virtual")]
     is_virtual: bool,
     stack: Vec<String>,
-    #[serde(alias = "waitingOn", alias = "lockName")]
+    #[serde(alias = "waitingOn", alias = "lockName", alias = "lock_name")]
     blocked_on: Option<String>,
     park_blocker: Option<ParkBlocker>,
     monitors_owned: Vec<MonitorsOwned>,
 
     daemon: Option<bool>,
+    #[serde(alias = "stack_trace")]
     stack_trace: Vec<StackTraceElement>,
+    #[serde(alias = "lock_owner_id")]
     lock_owner_id: Option<i64>,
+    #[serde(alias = "lock_owner_name")]
     lock_owner_name: Option<String>,
+    #[serde(alias = "locked_monitors")]
     locked_monitors: Vec<LockInfo>,
+    #[serde(alias = "locked_synchronizers")]
     locked_synchronizers: Vec<LockInfo>,
 }
 
@@ -130,17 +138,24 @@ struct MonitorsOwned {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct StackTraceElement {
+    #[serde(alias = "class_name")]
     class_name: String,
+    #[serde(alias = "method_name")]
     method_name: String,
+    #[serde(alias = "file_name")]
     file_name: Option<String>,
+    #[serde(alias = "line_number")]
     line_number: Option<i64>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct LockInfo {
+    #[serde(alias = "class_name")]
     class_name: String,
+    #[serde(alias = "identity_hash_code")]
     identity_hash_code: i64,
+    #[serde(alias = "locked_stack_depth")]
     locked_stack_depth: Option<i64>,
 }
 

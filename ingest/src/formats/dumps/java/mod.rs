@@ -1,5 +1,7 @@
-//! Thread dumps of HotSpot, JRockit and OpenJ9.
+//! Thread dumps of HotSpot, JRockit, OpenJ9 and Android.
 
+mod banner;
+mod deadlock;
 mod header;
 pub(super) mod javacore;
 pub(super) mod json;
@@ -7,3 +9,4 @@ mod report;
 mod runtime;
 mod syntax;
 pub(super) mod text;
+mod thread;

@@ -3,13 +3,16 @@
 use tepui_schemas::ThreadState;
 
 use crate::formats::dumps::dump::{Entry, Runtime};
-use crate::formats::dumps::locks::{Hold, Lock};
+use crate::formats::dumps::locks::{Hold, Lock, Owner};
 use crate::formats::{ends_with_any, starts_with_any};
 
 pub(super) const JAVA: Runtime = Runtime { settle, is_lock_code };
 
 /// The kind of lock that a thread waits on while another runs a class's static initialiser. Its id is the class.
 pub(super) const CLASS_INIT: &str = "class_init";
+
+/// With the state `RUNNABLE`, these words of a header mean that the thread waits for a class to be initialised.
+pub(super) const IN_OBJECT_WAIT: &str = "in Object.wait()";
 
 const RUNTIME: &[&str] = &[
     "java.",
@@ -70,6 +73,7 @@ const AWAITING_WORK: &[&str] = &[
     "StandardServer.await",
     "T3Srvr.waitForDeath",
     "CoroutineScheduler$Worker.park",
+    "android.os.MessageQueue.nativePollOnce",
 ];
 
 /// Loops that are idle when they themselves sleep, and busy when they call something else.
@@ -119,6 +123,7 @@ fn settle(entry: &mut Entry) {
     }
     if entry.wants.is_none() {
         entry.wants = match &entry.waits_on {
+            _ if awaits_initialiser(entry) => Some(Lock::unidentified(entry, "unknown", CLASS_INIT)),
             Some(lock) if entry.thread.state == ThreadState::Blocked => Some(lock.clone()),
             Some(lock) if is_parked && (entry.owner.is_some() || is_lock_class(&lock.class) || is_taking_lock) => {
                 Some(Lock { kind: "synchronizer", ..lock.clone() })
@@ -137,6 +142,42 @@ fn settle(entry: &mut Entry) {
         }
     }
     entry.thread.idle = is_idle(entry);
+}
+
+fn awaits_initialiser(entry: &Entry) -> bool {
+    entry.thread.state == ThreadState::Runnable
+        && entry.thread.detail.as_deref() == Some(IN_OBJECT_WAIT)
+        && entry.wants.is_none()
+        && entry.names().next().is_some_and(|leaf| !leaf.starts_with("java.lang.Object.wait"))
+}
+
+/// Older JVMs do not say which class a thread waits for. In a whole dump, its initialiser is on some other thread's
+/// stack, so the owner is known if only one other thread is in an initialiser.
+pub(super) fn find_initialisers(entries: &mut [Entry]) {
+    fn classes(entry: &Entry) -> impl Iterator<Item = &str> {
+        entry.names().filter_map(|name| name.strip_suffix(".<clinit>"))
+    }
+    let waiters: Vec<_> = (0..entries.len()).filter(|&at| awaits_initialiser(&entries[at])).collect();
+    if waiters.is_empty() {
+        return;
+    }
+    let initialisers: Vec<_> = (0..entries.len()).filter(|&at| classes(&entries[at]).next().is_some()).collect();
+    // A thread that has claimed a class and waits for its superclass is an owner with no such frame.
+    let may_hide_an_owner = waiters.iter().any(|at| initialisers.binary_search(at).is_err());
+    let describe = |&at: &usize| {
+        let (entry, classes) = (&entries[at], classes(&entries[at]).collect::<Vec<_>>());
+        let lock = if let [class] = classes[..] { Some(Lock::new(class, class, CLASS_INIT)) } else { None };
+        (at, lock, Owner { id: entry.id, ..Owner::named(&entry.thread.name) })
+    };
+    let owners: Vec<_> = initialisers.iter().take(3).map(describe).collect();
+    for waiter in waiters {
+        let others: Vec<_> = owners.iter().filter(|(at, ..)| *at != waiter).collect();
+        if let [(_, lock, owner)] = others[..]
+            && !(may_hide_an_owner && initialisers.contains(&waiter))
+        {
+            (entries[waiter].wants, entries[waiter].owner) = (lock.clone(), Some(owner.clone()));
+        }
+    }
 }
 
 /// Conditions, latches, futures and semaphores park threads too, but nobody holds them.

@@ -20,6 +20,8 @@ pub(super) fn frame(text: &str) -> Frame {
     } else {
         let rest = rest.split_once("(Compiled Code").map_or(rest, |(location, _)| location);
         let location = rest.rsplit('(').next().and_then(|last| last.split(')').next()).unwrap_or("");
+        // IntelliJ's debugger gives a native method the line -1.
+        let location = location.trim_end_matches(":-1");
         let (file, line) = file_and_line(location.rsplit('/').next().unwrap_or(location));
         if file.contains('.') { (file, line) } else { ("", 0) }
     };
@@ -61,15 +63,22 @@ pub(super) fn lock(text: &str) -> Option<Lock> {
     hex(id).map(|_| Lock::new(id, names::java_class(class), kind))
 }
 
-// "credit" Id=13        "credit" t@13        credit id=13        #13
+// "credit" Id=13        "credit" t@13        credit id=13        #13        credit, id=13, cpu=7 nsecs
 pub(super) fn owner(text: &str) -> Owner {
-    let numbered = ["#", " Id=", " id=", " t@"].iter().find_map(|mark| {
+    let numbered = ["#", " Id=", ", id=", " id=", " t@"].iter().find_map(|mark| {
         let (name, id) = text.rsplit_once(mark)?;
-        Some((name, id.split([' ', ')']).next()?.parse().ok()?)).filter(|_| *mark != "#" || name.is_empty())
+        Some((name, id.split([' ', ')', ',']).next()?.parse().ok()?)).filter(|_| *mark != "#" || name.is_empty())
     });
     let name = numbered.map_or(text, |(name, _)| name);
     let name = quoted(name).map_or(name, |(name, _)| name);
     Owner { name: (!name.is_empty()).then(|| name.into()), id: numbered.map(|(_, id)| id) }
+}
+
+// 13 (credit)        13
+pub(super) fn numbered_owner(text: &str) -> Option<Owner> {
+    let (id, rest) = text.split_once(' ').unwrap_or((text, ""));
+    let name = rest.strip_prefix('(').and_then(|name| name.strip_suffix(')'));
+    Some(Owner { name: name.map(Into::into), id: Some(id.parse().ok().filter(|&id| id >= 0)?) })
 }
 
 /// What is between the first quote and the last, since a name can hold quotes, and what follows.

@@ -1,4 +1,4 @@
-//! HotSpot and JRockit dumps as text, wherever they stand in a file.
+//! Java thread dumps as text, from the JVM or from a tool, wherever they stand in a file.
 //!
 //! ```text
 //! 2026-01-05 00:05:00
@@ -12,31 +12,25 @@
 //!
 //! Blank lines and indentation carry no meaning here, because pasting changes both.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-use tepui_schemas::ThreadState;
-
+use super::banner::{self, Banner, Kind};
 use super::header::{self, Header, Layout};
 use super::report::Report;
-use super::runtime::{CLASS_INIT, JAVA};
-use super::syntax;
+use super::runtime::{JAVA, find_initialisers};
+use super::thread::OpenThread;
 use crate::error::{Place, Result};
 use crate::formats::dumps::dates::{self, RecentDate};
-use crate::formats::dumps::dump::{Dump, Entry, number};
-use crate::formats::dumps::locks::{Hold, Lock};
+use crate::formats::dumps::dump::{Dump, Entry};
 use crate::formats::dumps::margin::Margin;
-use crate::formats::{Format, LineReader, Shape, pattern, starts_with_any};
+use crate::formats::{Format, LineReader, Shape, starts_with_any};
 use crate::identity::When;
 use crate::input::Line;
-use crate::names;
 use crate::sink::Sink;
 
 pub(crate) const FORMAT: Format =
-    Format { name: "hotspot", shape: Shape::Embedded { reader: || Margin::<JavaReader>::around(find_start) } };
+    Format { name: "hotspot", shape: Shape::Embedded { reader: || Margin::<JavaReader>::around(banner::find_start) } };
 
-const HOTSPOT_BANNER: &str = "Full thread dump";
-const JROCKIT_BANNER: &str = "===== FULL THREAD DUMP";
+/// A JVM has one thread of each of these names.
+const ONLY_ONE: &[&str] = &["main", "Reference Handler", "Finalizer", "AWT-EventQueue-0"];
 
 /// Lines of a dump that tell us nothing.
 const FILLER: &[&str] = &[
@@ -57,16 +51,6 @@ const FILLER: &[&str] = &[
     "Oracle JRockit",
 ];
 
-fn find_start(text: &str) -> Option<usize> {
-    static START: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(&format!(
-            r#"{HOTSPOT_BANNER}|{JROCKIT_BANNER}|".*" (?:#\d+ |daemon |prio=\d|os_prio=\d|[Ii]d=\d|- Thread t@)|#\d+ ".*"(?: [A-Z_]+ [0-9]| virtual|$)"#
-        ))
-    });
-    // Tagged lines are a javacore's.
-    START.find(text).map(|found| found.start()).filter(|&start| !super::javacore::is_tag(text[..start].trim()))
-}
-
 #[derive(Default)]
 struct JavaReader {
     dump: Dump,
@@ -82,24 +66,14 @@ struct JavaReader {
 #[derive(Default)]
 struct Progress {
     banner: Option<u64>,
-    is_jrockit: bool,
+    kind: Option<Kind>,
     /// The JVM printed this dump itself, so it has a last line.
     has_an_end: bool,
     ended: bool,
     has_thread_numbers: bool,
+    /// It has one of the threads that every JVM has, so it is not a few threads that were picked out.
+    has_standard_thread: bool,
     report: Report,
-}
-
-struct OpenThread {
-    entry: Entry,
-    layout: Layout,
-    line: u64,
-    /// The locks that follow are `java.util.concurrent` locks, which belong to no frame.
-    in_synchronizers: bool,
-    /// A blank line has come after its frames.
-    may_be_over: bool,
-    /// The carrier's frames, while those of the virtual thread on top of it are read.
-    carrier: Option<Entry>,
 }
 
 impl LineReader for JavaReader {
@@ -116,7 +90,7 @@ impl LineReader for JavaReader {
         }
         let taken = self.open.as_mut().is_some_and(|open| open.take(text, sink))
             || self.take_banner(text, line, sink)?
-            || self.take_report(text, sink)
+            || self.take_report(text, line, sink)?
             || self.take_header(text, line, sink)?
             || self.take_filler(text);
         if taken {
@@ -132,42 +106,58 @@ impl LineReader for JavaReader {
 
     fn finish(&mut self, sink: &mut Sink) -> Result {
         self.close_thread(sink);
-        let mut progress = std::mem::take(&mut self.progress);
+        let progress = std::mem::take(&mut self.progress);
         if let Some(banner) = progress.banner.filter(|_| progress.has_an_end && !progress.ended) {
             sink.warn(format_args!("the dump at line {banner} is cut short; read the threads before the cut"));
         }
-        self.dump.statements = progress.report.take_statements();
-        self.dump.emit(if progress.is_jrockit { "jrockit" } else { FORMAT.name }, &JAVA, sink)
+        if progress.banner.is_some() {
+            find_initialisers(&mut self.dump.entries);
+        }
+        progress.report.add_to(&mut self.dump);
+        let format = match progress.kind {
+            Some(Kind::JRockit) => "jrockit",
+            Some(Kind::HotThreads) => "hot-threads",
+            _ => FORMAT.name,
+        };
+        self.dump.emit(format, &JAVA, sink)
     }
 }
 
 impl JavaReader {
     fn take_banner(&mut self, text: &str, line: &Line, sink: &mut Sink) -> Result<bool> {
-        let is_jrockit = text.starts_with(JROCKIT_BANNER);
-        // jhsdb prints no last line.
-        let is_debugger = text.starts_with("Attaching to process ID");
-        if !is_jrockit && !is_debugger && !starts_with_any(text, &[HOTSPOT_BANNER, "Full Java thread dump"]) {
-            return Ok(false);
-        }
+        let Some(Banner { kind, instance }) = banner::parse(text) else { return Ok(false) };
         self.finish(sink)?;
-        self.dump = Dump::at(self.date.take(line));
+        let before = self.date.take(line);
+        self.dump = Dump::at(dates::iso(text).filter(|_| kind == Kind::Android).unwrap_or(before));
+        self.dump.instance = instance.map(Into::into);
         self.progress = Progress {
             banner: Some(line.number),
-            is_jrockit,
-            has_an_end: is_jrockit,
-            ended: is_debugger,
+            kind: Some(kind),
+            has_an_end: kind == Kind::JRockit,
+            // jhsdb prints no last line.
+            ended: kind == Kind::Debugger,
             ..Progress::default()
         };
         Ok(true)
     }
 
-    fn take_report(&mut self, text: &str, sink: &mut Sink) -> bool {
-        let is_in_dump = self.progress.banner.is_some() || self.open.is_some() || !self.dump.entries.is_empty();
-        let taken = is_in_dump && self.progress.report.take(text);
+    fn take_report(&mut self, text: &str, line: &Line, sink: &mut Sink) -> Result<bool> {
+        let is_in_dump = self.progress.banner.is_some()
+            || self.open.is_some()
+            || !self.dump.entries.is_empty()
+            || self.progress.report.has_begun();
+        // A report that was pasted without its dump is a dump of its own.
+        if Report::is_heading(text) && (!is_in_dump || self.progress.report.has_ended()) {
+            self.finish(sink)?;
+            self.dump = Dump::at(self.date.take(line));
+        } else if !is_in_dump {
+            return Ok(false);
+        }
+        let taken = self.progress.report.take(text, sink);
         if taken {
             self.close_thread(sink);
         }
-        taken
+        Ok(taken)
     }
 
     fn take_header(&mut self, text: &str, line: &Line, sink: &mut Sink) -> Result<bool> {
@@ -180,7 +170,7 @@ impl JavaReader {
             let native = entry.thread.native_id.filter(|_| !self.progress.has_thread_numbers);
             entry.id = entry.id.or(native).or(address);
         }
-        if self.dump.has(&entry) {
+        if self.dump.has(&entry) || self.starts_again(&entry) {
             if self.progress.banner.is_some() && !self.progress.ended {
                 // A tool's own list of deadlocked threads, after all the threads.
                 return Ok(false);
@@ -188,21 +178,27 @@ impl JavaReader {
             self.finish(sink)?;
             self.progress.has_thread_numbers = layout == Layout::HotSpot && entry.id != entry.thread.native_id;
         }
-        if self.progress.banner.is_none() && self.dump.entries.is_empty() {
+        if self.progress.banner.is_none() && self.dump.entries.is_empty() && !self.progress.report.has_begun() {
             self.dump = Dump::at(self.date.take(line));
         }
-        self.progress.is_jrockit |= matches!(layout, Layout::JRockit | Layout::Braces);
+        match layout {
+            Layout::JRockit | Layout::Braces => self.progress.kind = Some(Kind::JRockit),
+            Layout::HotThreads => self.progress.kind = Some(Kind::HotThreads),
+            _ => {}
+        }
+        self.progress.has_standard_thread |= ONLY_ONE.contains(&entry.thread.name.as_str());
         self.progress.has_an_end |= layout == Layout::HotSpot && entry.thread.native_id.is_some();
         self.progress.ended |= entry.thread.name == "VM Thread";
-        self.open = Some(OpenThread {
-            entry,
-            layout,
-            line: line.number,
-            in_synchronizers: false,
-            may_be_over: false,
-            carrier: None,
-        });
+        self.open = Some(OpenThread::new(entry, layout, line.number));
         Ok(true)
+    }
+
+    /// Where a tool prints neither a banner nor ids, the next dump starts when the first thread comes again.
+    fn starts_again(&self, entry: &Entry) -> bool {
+        entry.id.is_none()
+            && self.progress.banner.is_none()
+            && self.progress.has_standard_thread
+            && self.dump.entries.first().is_some_and(|first| first.thread.name == entry.thread.name)
     }
 
     fn parse_header(&mut self, text: &str, line: &Line) -> Option<Header> {
@@ -215,8 +211,8 @@ impl JavaReader {
             return None;
         }
         let (first, name) =
-            self.broken_name.as_mut().filter(|(first, name)| line.number - first < 8 && name.len() < 4096)?;
-        if line.number > *first {
+            self.broken_name.as_mut().filter(|(first, name)| line.number.abs_diff(*first) < 8 && name.len() < 4096)?;
+        if line.number != *first {
             name.extend(["\n", text]);
         }
         header::parse(name).filter(|header| header.layout == Layout::HotSpot).inspect(|_| self.broken_name = None)
@@ -227,9 +223,10 @@ impl JavaReader {
         if progress.banner.is_none() && self.open.is_none() {
             return false;
         }
+        let is_jrockit = progress.kind == Some(Kind::JRockit);
         let is_rule = text.len() > 8 && text.bytes().all(|byte| byte == b'=');
-        if starts_with_any(text, &["JNI global ref", "<EndOfDump>", "===== END OF THREAD DUMP"])
-            || (is_rule && progress.is_jrockit)
+        if starts_with_any(text, &["JNI global ref", "<EndOfDump>", "===== END OF THREAD DUMP", "----- end "])
+            || (is_rule && is_jrockit)
         {
             progress.ended = true;
             progress.report.leave();
@@ -239,13 +236,19 @@ impl JavaReader {
             return true;
         }
         let is_before_threads = self.open.is_none() && self.dump.entries.is_empty();
-        if is_before_threads && let Some(when) = dates::ctime(text) {
+        let date = || dates::ctime(text).or_else(|| dates::iso(text.strip_prefix("Hot threads at ")?));
+        if is_before_threads && let Some(when) = date() {
             self.dump.when = when;
+            return true;
+        }
+        // Android describes the process and its heap first.
+        let is_android_summary = progress.kind == Some(Kind::Android) && !progress.ended;
+        if is_before_threads && (is_android_summary || text.ends_with(" active threads")) {
             return true;
         }
         starts_with_any(text, FILLER)
             || (text == "Heap" && progress.ended)
-            || (text == "}" && (is_before_threads || progress.is_jrockit))
+            || (text == "}" && (is_before_threads || is_jrockit))
             || (is_before_threads
                 && starts_with_any(
                     text,
@@ -262,116 +265,11 @@ impl JavaReader {
     }
 
     fn close_thread(&mut self, sink: &mut Sink) {
-        let Some(OpenThread { mut entry, layout, line, carrier, .. }) = self.open.take() else { return };
-        if let Some(carrier) = carrier {
-            let above = entry.frames.len();
-            entry.frames.extend(carrier.frames);
-            entry.holds.extend(
-                carrier.holds.into_iter().map(|hold| Hold { depth: hold.depth.map(|depth| depth + above), ..hold }),
-            );
-        }
-        if layout == Layout::NameOnly && entry.frames.is_empty() && entry.thread.state == ThreadState::Unknown {
-            sink.skip(Place::Line(line));
-        } else {
-            self.dump.push(entry);
+        let Some(open) = self.open.take() else { return };
+        let line = open.line;
+        match open.close() {
+            Some(entry) => self.dump.push(entry),
+            None => sink.skip(Place::Line(line)),
         }
     }
 }
-
-impl OpenThread {
-    fn take(&mut self, text: &str, sink: &mut Sink) -> bool {
-        if let Some(frame) = self.frame_in(text) {
-            self.entry.frames.push(sink.caches.frame(frame, syntax::frame));
-            self.may_be_over = false;
-            return true;
-        }
-        if let Some(rest) = text.strip_prefix("java.lang.Thread.State:") {
-            let (word, detail) = rest.trim().split_once(" (").unwrap_or((rest.trim(), ""));
-            let thread = &mut self.entry.thread;
-            thread.state = syntax::state(word).unwrap_or(thread.state);
-            thread.detail = (!detail.is_empty()).then(|| detail.trim_end_matches(')').into());
-        } else if starts_with_any(
-            text,
-            &["Locked ownable synchronizers", "Locked synchronizers", "Number of locked synchronizers"],
-        ) {
-            self.in_synchronizers = true;
-        } else if text.starts_with("Mounted virtual thread") && self.carrier.is_none() {
-            let (frames, holds) = (std::mem::take(&mut self.entry.frames), std::mem::take(&mut self.entry.holds));
-            self.carrier = Some(Entry { frames, holds, ..Entry::default() });
-            self.entry.thread.state = ThreadState::Runnable;
-            self.entry.thread.detail = Some(text.replacen("Mounted", "carrying", 1));
-        } else if let Some(owner) = text.strip_prefix("owned by ") {
-            self.entry.owner = Some(syntax::owner(owner));
-        } else if let Some(id) = starts_with_any(text, &["thread: 0x", "pt_thr: "]).then(|| text.split_once("pt_thr: "))
-        {
-            self.entry.thread.native_id = id.and_then(|(_, id)| number(id));
-        } else if text.starts_with(['-', '^']) {
-            return self.take_lock(text.trim_start_matches(['-', '^', ' ', '\t']));
-        } else {
-            return text == "...";
-        }
-        true
-    }
-
-    fn frame_in<'a>(&self, text: &'a str) -> Option<&'a str> {
-        let is_call = |text: &&str| text.contains('(') && text.contains(')');
-        let is_bare_call = |text: &&str| {
-            text.ends_with([')', ']'])
-                && text.split_once('(').is_some_and(|(name, _)| name.contains('.') && !name.contains(' '))
-        };
-        let after_at =
-            text.strip_prefix("at").filter(|rest| rest.starts_with(char::is_whitespace)).map(str::trim_start);
-        after_at.filter(is_call).or_else(|| text.strip_prefix("- ").filter(|rest| rest.contains(" @bci="))).or_else(
-            || {
-                Some(text)
-                    .filter(|_| matches!(self.layout, Layout::Braces | Layout::DumpToFile | Layout::Tool))
-                    .filter(is_bare_call)
-            },
-        )
-    }
-
-    /// `text` is without its dashes.
-    fn take_lock(&mut self, text: &str) -> bool {
-        let entry = &mut self.entry;
-        let after = |starts: &[&str]| starts.iter().find_map(|start| text.strip_prefix(start));
-        if let Some(class) = after(&["waiting on the Class initialization monitor for "]) {
-            let class = names::java(class);
-            entry.wants = Some(Lock::new(&class, &class, CLASS_INIT));
-        } else if let Some(lock) = after(&["Blocked trying to get lock:"]).and_then(syntax::lock) {
-            entry.thread.state = ThreadState::Blocked;
-            entry.wants = Some(lock);
-        } else if let Some(lock) = after(&["waiting to lock", "blocked on"]).and_then(syntax::lock) {
-            // VisualVM says this of a parked thread too, and then the kind of lock is yet to be settled.
-            let is_parked = entry.names().next().is_some_and(|leaf| leaf.ends_with(".park"));
-            *(if is_parked { &mut entry.waits_on } else { &mut entry.wants }) = Some(lock);
-        } else if let Some(lock) = after(WAITS).and_then(syntax::lock) {
-            entry.waits_on = Some(lock);
-        } else if let Some(lock) = after(&["locked", "Locked", "Holding lock:"])
-            .or(self.in_synchronizers.then_some(text))
-            .and_then(syntax::lock)
-        {
-            if self.in_synchronizers {
-                entry.holds.push(Hold { lock, depth: None });
-            } else {
-                entry.hold_in_last_frame(lock);
-            }
-            return true;
-        } else {
-            return text.eq_ignore_ascii_case("end of trace") || text.eq_ignore_ascii_case("end of stack trace");
-        }
-        if let Some((_, owner)) = text.split_once(" owned by ").or_else(|| text.split_once(", owner ")) {
-            entry.owner = Some(syntax::owner(owner));
-        }
-        true
-    }
-}
-
-/// Whether any of these is contention depends on the thread's state and on what the object is.
-const WAITS: &[&str] = &[
-    "waiting on",
-    "waiting to re-lock in wait()",
-    "parking to wait for",
-    "Parking to wait for:",
-    "Waiting for notification on:",
-    "Lock released while waiting:",
-];

@@ -2,6 +2,7 @@
 
 mod java;
 mod others;
+mod pasted;
 mod resaved;
 
 use std::path::{Path, PathBuf};

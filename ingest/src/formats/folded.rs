@@ -10,8 +10,9 @@
 //! This is the hot path. A stack that was seen before costs one hash of its line and no work for each frame.
 
 use foldhash::HashMap;
-use tepui_schemas::{Footprint, Frame, FrameKind, Profile, Sample, Series, SeriesKey, Stack, limits};
+use tepui_schemas::{Footprint, Frame, Profile, Sample, Series, SeriesKey, Stack, limits};
 
+use super::profiles::{located, symbols};
 use super::{Format, PROFILE_BYTES, Shape};
 use crate::caches::Caches;
 use crate::error::{Fault, Place, Result};
@@ -28,6 +29,9 @@ const UNMEASURED_BYTES: usize = 20 << 20;
 const BYTES_PER_FRAME: usize = 112;
 /// How far past `; ` to look for the `]` that would put it inside a name.
 const LOOK_AHEAD: usize = 64;
+/// Every real profile has some stack that was seen fewer times than this. Without one, the weights are sums of
+/// nanoseconds, cycles or bytes, and say nothing of how many samples there were.
+const RAREST_COUNT: f64 = 100_000.0;
 
 /// The lines that the format and the number of weights are judged from. The last may be cut, so it counts only
 /// if it looks whole.
@@ -57,6 +61,7 @@ fn recognises(head: &str) -> bool {
 
 fn read(text: &mut Text, sink: &mut Sink) -> Result {
     let has_two_weights = has_two_weights(text.head());
+    let measure = measure(text.head(), sink.sample_type());
     let mut part = Part::default();
     let mut splitter = Splitter::default();
     let mut first_too_deep = None;
@@ -81,10 +86,10 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
             sink.skip(Place::Line(number));
         }
         if part.footprint.bytes() > PROFILE_BYTES {
-            std::mem::take(&mut part).emit(has_two_weights, sink)?;
+            std::mem::take(&mut part).emit(&measure, has_two_weights, sink)?;
         }
     }
-    part.emit(has_two_weights, sink)?;
+    part.emit(&measure, has_two_weights, sink)?;
     let Some(number) = first_too_deep else { return Ok(()) };
     let fault = Fault::limit(format!("the number of frames in line {number}"), limits::STACK_DEPTH as u64);
     if sink.is_empty() {
@@ -92,6 +97,17 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
     }
     sink.warn(format_args!("{fault}; deeper stacks were skipped"));
     Ok(())
+}
+
+/// Only Austin says what its weights are, in comments such as `# mode: wall`.
+fn measure(head: &str, stated_type: Option<&str>) -> SeriesKey {
+    let comment = |name| head.lines().take(8).find_map(|line| Some(line.strip_prefix(name)?.trim()));
+    let (sample_type, unit) = match comment("# austin:").and_then(|_| comment("# mode:")) {
+        Some(clock @ ("wall" | "cpu")) => (clock, "microseconds"),
+        Some("memory") => ("alloc", "bytes"),
+        _ => ("cpu", "samples"),
+    };
+    SeriesKey::new(stated_type.unwrap_or(sample_type), unit)
 }
 
 /// A frame's name can end in a number, so nearly every line must agree.
@@ -164,17 +180,9 @@ fn frame_names(stack: &str) -> impl Iterator<Item = (&str, usize)> {
     names.filter(|(name, _)| !name.is_empty())
 }
 
-// vfs_read_[k]    io/netty/Loop.run_[j]
 fn frame(text: &str) -> Frame {
-    let text = text.trim();
-    let (name, kind) = match text.rsplit_once("_[") {
-        Some((name, "k]")) => (name, FrameKind::Kernel),
-        Some((name, "j]" | "1]")) => (name, FrameKind::Jit),
-        Some((name, "i]")) => (name, FrameKind::Inlined),
-        Some((name, "0]")) => (name, FrameKind::Interpreted),
-        _ => (text, FrameKind::Unmarked),
-    };
-    Frame::new(&names::any(name), "", 0, kind)
+    let (name, kind) = symbols::without_kind(text.trim());
+    located::frame(name, kind).unwrap_or_else(|| Frame::new(&names::any(name), "", 0, kind))
 }
 
 /// The lines that make one profile. Where it ends depends on the file alone, never on what is cached.
@@ -204,17 +212,23 @@ impl Part {
         }
     }
 
-    fn emit(self, has_two_weights: bool, sink: &mut Sink) -> Result {
+    fn emit(self, measure: &SeriesKey, has_two_weights: bool, sink: &mut Sink) -> Result {
         if self.stacks.is_empty() {
             return Ok(());
         }
         let sides: &[&str] = if has_two_weights { &["base", "head"] } else { &[""] };
+        let mut weights = self.stacks.iter().flat_map(|(_, sums)| sums);
+        let are_counts = measure.unit == "samples" && weights.any(|&sum| sum > 0.0 && sum < RAREST_COUNT);
         let series = sides.iter().enumerate().map(|(column, side)| {
-            let mut key = SeriesKey::new(sink.sample_type().unwrap_or("cpu"), "samples");
+            let mut key = measure.clone();
             key.labels.set("side", *side);
             let samples = self.stacks.iter().filter(|(_, sums)| sums[column] > 0.0).map(|(stack, sums)| {
                 let value = sums[column];
-                Sample { stack: stack.clone(), value, count: (value.fract() == 0.0).then_some(value as i64) }
+                Sample {
+                    stack: stack.clone(),
+                    value,
+                    count: (are_counts && value.fract() == 0.0).then_some(value as i64),
+                }
             });
             Series { key, offset_micros: 0, samples: samples.collect() }
         });
@@ -264,6 +278,26 @@ mod tests {
         let lines = (0..50).map(|number| format!("main;f{number}{} 1\n", "n".repeat(500_000)));
         let (profiles, _) = read(["a;b 1\n".repeat(20), lines.collect()].concat());
         assert_eq!((profiles.len(), profiles.iter().map(|profile| profile.rows()).sum()), (2, 51));
+    }
+
+    #[test]
+    fn a_function_is_one_name_on_all_its_lines() {
+        let (profiles, _) =
+            read("<module> (busy.py:16);score (busy.py:5) 38\n<module> (busy.py:16);score (busy.py:7) 2\n");
+        assert_eq!(folded(&profiles[0]), ["<module>;score 38", "<module>;score 2"]);
+        assert_eq!(format!("{:?}", profiles[0].series[0].samples[1].stack), "[<module>(busy.py:16), score(busy.py:7)]");
+    }
+
+    #[test]
+    fn amounts_of_time_are_not_counts_of_samples() {
+        let first = |text| {
+            let series = read(text).0.remove(0).series.remove(0);
+            (series.key.sample_type, series.key.unit, series.samples[0].count)
+        };
+        let austin = "# austin: 3.3.0\n# interval: 100\n# mode: wall\n\nP1;T1;a.py:main:3 105\n";
+        assert_eq!(first(austin), ("wall".into(), "microseconds".into(), None));
+        assert_eq!(first("a;b 700000000\na;c 10000000\n").2, None);
+        assert_eq!(first("a;b 700000000\na;c 3\n").2, Some(700_000_000));
     }
 
     #[test]

@@ -1,14 +1,16 @@
 //! Sampled profiles.
 
+mod asprof;
 mod bpftrace;
 mod cpuprofile;
 mod dotnet_trace;
-mod dtrace;
 pub(crate) mod jfr;
 mod json;
+pub(super) mod located;
 mod perf;
 pub(crate) mod pprof;
 mod speedscope;
+mod stack_list;
 pub(crate) mod symbols;
 mod tally;
 #[cfg(test)]
@@ -24,7 +26,8 @@ pub(super) const FORMATS: &[Format] = &[
     cpuprofile::FORMAT,
     perf::FORMAT,
     bpftrace::FORMAT,
-    dtrace::FORMAT,
+    stack_list::DTRACE,
+    stack_list::ASYNC_PROFILER,
 ];
 
 /// The only frame of a sample that was taken without a stack, so that its weight still shows.

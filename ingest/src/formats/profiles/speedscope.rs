@@ -12,7 +12,7 @@ use tepui_schemas::{Frame, FrameKind, SampleMerger, SeriesHandle, SeriesKey, Sta
 use super::json::{self, Number, Object};
 use super::tally::empty_profile;
 use super::tree::{FrameBudget, Node, PrefixTree};
-use super::{dotnet_trace, symbols};
+use super::{dotnet_trace, located, symbols};
 use crate::error::{Fault, Place, Result};
 use crate::formats::{Format, Shape};
 use crate::identity::{Fingerprint, When};
@@ -100,13 +100,14 @@ struct SharedFrame {
 impl SharedFrame {
     fn frame(self) -> Frame {
         let name = self.name.unwrap_or_default();
+        let (file, line) = (self.file.unwrap_or_default(), json::line_number(self.line.map(|line| line.0)));
+        // A file that was converted from folded stacks has the place in the name.
+        if let Some(frame) = located::frame(&name, FrameKind::Unmarked) {
+            let file = if file.is_empty() { frame.file() } else { &file };
+            return Frame::new(frame.name(), file, if line == 0 { frame.line() } else { line }, frame.kind());
+        }
         let name = symbols::demangled(&name).map_or_else(|| names::any(&name), Into::into);
-        Frame::new(
-            &name,
-            &self.file.unwrap_or_default(),
-            json::line_number(self.line.map(|line| line.0)),
-            FrameKind::Unmarked,
-        )
+        Frame::new(&name, &file, line, FrameKind::Unmarked)
     }
 }
 
@@ -260,6 +261,14 @@ mod tests {
             read(format!(r#"{{{FRAMES}, "profiles": [{{"unit": "seconds", "samples": [[0], [0], [0,"#));
         assert_eq!(rows(&profiles), ["cpu samples [] main 2 x2"]);
         assert_eq!(outcome.warnings, ["input: line 1: the JSON is cut short; read what came before"]);
+    }
+
+    #[test]
+    fn a_place_in_a_name_is_no_part_of_it() {
+        let frames = r#"[{"name": "score (busy.py:6)"}, {"name": "add - cart.rb:2", "file": "/app/cart.rb"}]"#;
+        let (profiles, _) =
+            read(format!(r#"{{"shared": {{"frames": {frames}}}, "profiles": [{{"samples": [[0, 1]]}}]}}"#));
+        assert_eq!(format!("{:?}", profiles[0].series[0].samples[0].stack), "[score(busy.py:6), add(/app/cart.rb:2)]");
     }
 
     #[test]

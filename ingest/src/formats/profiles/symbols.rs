@@ -68,7 +68,7 @@ fn managed_method(symbol: &str) -> Option<String> {
 }
 
 // LazyCompile:*fib /app/main.js:12    JS:~ /app/main.js:1:1
-fn v8_frame(symbol: &str) -> Option<Frame> {
+pub(super) fn v8_frame(symbol: &str) -> Option<Frame> {
     let (tag, rest) = symbol.split_once(':')?;
     if !matches!(tag, "JS" | "LazyCompile" | "Function" | "InterpretedFunction") || rest.starts_with(':') {
         return None;
@@ -82,6 +82,17 @@ fn v8_frame(symbol: &str) -> Option<Frame> {
         (file, line) = (before, number);
     }
     Some(script_frame(name, file, line, kind))
+}
+
+// vfs_read_[k]    io/netty/Loop.run_[j]
+pub(crate) fn without_kind(text: &str) -> (&str, FrameKind) {
+    match text.rsplit_once("_[") {
+        Some((name, "k]")) => (name, FrameKind::Kernel),
+        Some((name, "j]" | "1]")) => (name, FrameKind::Jit),
+        Some((name, "i]")) => (name, FrameKind::Inlined),
+        Some((name, "0]")) => (name, FrameKind::Interpreted),
+        _ => (text, FrameKind::Unmarked),
+    }
 }
 
 // read+0x1a    read+26

@@ -23,6 +23,10 @@ pub(super) struct StackText {
 }
 
 impl StackText {
+    pub(super) fn is_empty(&self) -> bool {
+        self.depth == 0
+    }
+
     pub(super) fn clear(&mut self) {
         self.text.clear();
         self.depth = 0;

@@ -27,7 +27,7 @@ pub use merger::{OTHER, SampleMerger, SeriesHandle};
 pub use order::natural_order;
 pub use profile::{InvalidProfile, Part, Profile, ProfileId, Reject, Thread};
 pub use selector::{Key, Matcher, Operator, Selector, SelectorError, TimeBound};
-pub use series::{Sample, Series, SeriesKey};
+pub use series::{Sample, Series, SeriesKey, WALL_SAMPLER};
 pub use stack::{Footprint, Frame, Stack, stack_id};
 pub use tables::{Table, columns};
 pub use time::{TimeRange, Timestamp};

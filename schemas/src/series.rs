@@ -2,6 +2,9 @@
 
 use crate::{Labels, Stack, Temporality, ThreadState};
 
+/// The label of `cpu` samples that are the running part of a `wall` profile, and not a CPU profiler's own.
+pub const WALL_SAMPLER: (&str, &str) = ("sampler", "wall");
+
 /// What a set of samples measures, and where in the process.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SeriesKey {

@@ -13,6 +13,7 @@ mod options;
 mod pipeline;
 mod protocols;
 mod questions;
+mod recordings;
 mod released;
 mod reports;
 mod shell;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use tepui_schemas::{Key, Labels, Matcher, Selector, Table};
+use tepui_schemas::{Key, Labels, Matcher, Selector, Table, WALL_SAMPLER};
 
 use super::Grouping;
 use super::tally::{self, Job, is_filter};
@@ -37,6 +37,8 @@ struct Candidate {
     /// False while only the series' first and last times are known, and both are outside the range.
     has_rows: bool,
     profiles: usize,
+    /// All of it is a part of some `wall` profile.
+    is_from_wall: bool,
 }
 
 type Candidates = BTreeMap<TypeAndUnit, Candidate>;
@@ -51,9 +53,11 @@ async fn candidates(
     let mut found = Candidates::new();
     visit_series(context, selector, &blocks, |series| {
         let (key, period_nanos) = (&series.key, series.key.period_nanos);
-        let fresh = Candidate { period_nanos, has_rows: false, profiles: 0 };
+        let fresh = Candidate { period_nanos, has_rows: false, profiles: 0, is_from_wall: true };
         let candidate = found.entry((key.sample_type.clone(), key.unit.clone())).or_insert(fresh);
         candidate.period_nanos = candidate.period_nanos.filter(|_| candidate.period_nanos == period_nanos);
+        candidate.is_from_wall &=
+            [&key.labels, &series.labels].iter().any(|it| it.get(WALL_SAMPLER.0) == WALL_SAMPLER.1);
         candidate.has_rows |= range.contains(series.range.from) || range.contains(series.range.to.plus_micros(-1));
     })
     .await?;
@@ -79,14 +83,16 @@ async fn count_profiles(context: &QueryContext, selector: &Selector, found: &mut
 
 fn is_clear(found: &Candidates) -> bool {
     let cpu: Vec<&Candidate> = found.iter().filter(|((name, _), _)| name == "cpu").map(|(_, each)| each).collect();
-    found.len() <= 1 || matches!(cpu[..], [only] if only.has_rows)
+    found.len() <= 1 || matches!(cpu[..], [only] if only.has_rows && !only.is_from_wall)
 }
 
 fn best<'a>(among: impl Iterator<Item = &'a TypeAndUnit>, sides: &[Candidates]) -> Option<&'a TypeAndUnit> {
     among.min_by_key(|&kind| {
         let profiles: usize = sides.iter().filter_map(|side| side.get(kind)).map(|each| each.profiles).sum();
         let rank = PREFERRED.iter().position(|name| *name == kind.0).unwrap_or(PREFERRED.len());
-        (kind.0 != "cpu", Reverse(profiles), rank, kind)
+        // Whoever recorded wall-clock time asks about all of it.
+        let is_from_wall = sides.iter().filter_map(|side| side.get(kind)).all(|each| each.is_from_wall);
+        (kind.0 != "cpu" || is_from_wall, Reverse(profiles), rank, kind)
     })
 }
 

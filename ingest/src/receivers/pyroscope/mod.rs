@@ -128,7 +128,7 @@ impl Receiver<'_> {
                     return Err(Refusal::malformed("the recording is empty"));
                 }
                 self.collect("the recording", options, adjust, |sink| {
-                    as_input(&bytes, |input| jfr::read_in_contexts(input, &contexts, sink))
+                    as_input(&bytes, |input| jfr::read_in_contexts(input, &contexts, parameters.period_nanos, sink))
                 })
             }
             Syntax::Pprof => self.read_as("pprof", "the profile", &bytes, options, adjust),

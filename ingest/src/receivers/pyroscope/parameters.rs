@@ -46,7 +46,7 @@ pub(super) struct Parameters {
     unit: &'static str,
     is_gauge: bool,
     is_outside_tlab: bool,
-    period_nanos: Option<u64>,
+    pub(super) period_nanos: Option<u64>,
     duration: Option<Duration>,
 }
 
@@ -116,7 +116,11 @@ impl Parameters {
                     series.samples.iter_mut().for_each(|sample| sample.count = None);
                 }
             }
-            if key.unit == "samples" && ["cpu", "wall"].contains(&key.sample_type.as_str()) {
+            // The JFR reader knows which of its samples have a period.
+            if self.syntax != Syntax::Jfr
+                && key.unit == "samples"
+                && ["cpu", "wall"].contains(&key.sample_type.as_str())
+            {
                 key.period_nanos = key.period_nanos.or(self.period_nanos);
             }
         }

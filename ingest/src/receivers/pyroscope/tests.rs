@@ -27,6 +27,14 @@ fn gzipped(bytes: &[u8]) -> Vec<u8> {
 }
 
 #[test]
+fn the_sample_rate_does_not_make_the_jdks_samples_a_time() {
+    let recording = include_bytes!("../../../fixtures/profiles/jdk25-cpu-time.jfr.gz");
+    let profiles = plain("name=shop&format=jfr&sampleRate=100", recording).unwrap();
+    let cpu = profiles[0].series.iter().find(|series| series.key.sample_type == "cpu").unwrap();
+    assert_eq!((cpu.key.unit.as_str(), cpu.key.period_nanos), ("samples", None));
+}
+
+#[test]
 fn folded_stacks_take_their_meaning_from_the_query() {
     let profile = plain("name=my.shop.wall{zone=a,b, pod=p}&from=1700000000&until=1700000010&sampleRate=50", b"a;b 3")
         .unwrap()

@@ -49,6 +49,8 @@ const FILLER: &[&str] = &[
     "No Java stack trace available",
     "BEA JRockit",
     "Oracle JRockit",
+    // Flight Recorder's sampler, which has no name and no frames in JDK 17.
+    "os_prio=",
 ];
 
 #[derive(Default)]

@@ -6,8 +6,9 @@
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use tepui_schemas::Timestamp;
 
-use super::cursor::{Cursor, Damage, Result, Text};
+use super::cursor::{Cursor, Damage, Result, STRING_CHARS, Text};
 use super::metadata::{Field, Layout, TypeIndex, Types};
 
 pub(super) const MAGIC: &[u8] = b"FLR\0";
@@ -44,6 +45,10 @@ impl Header {
             unfinished: bytes[64] != 0,
             compressed: bytes[67] & 1 != 0,
         })
+    }
+
+    pub(super) fn start(&self) -> Timestamp {
+        Timestamp::from_micros(self.start_nanos / 1_000)
     }
 
     pub(super) fn nanos(&self, ticks: i64) -> f64 {
@@ -123,6 +128,11 @@ impl<'a> Chunk<'a> {
         HEADER_BYTES + self.start.remaining()
     }
 
+    /// Other recorders declare only the few types that they write.
+    pub(super) fn is_from_jdk(&self) -> bool {
+        self.types.named("jdk.GCPhasePause").is_some()
+    }
+
     pub(super) fn has_event(&self, name: &str) -> bool {
         self.types.named(name).is_some_and(|index| self.occurs[index.0])
     }
@@ -184,6 +194,11 @@ impl<'c> Object<'c> {
         let value = self.get(name).filter(|value| !value.field.pooled && !value.field.array)?;
         matches!(self.chunk.types[value.field.of].layout, Layout::Byte | Layout::Integer(_)).then_some(value.raw)
     }
+
+    pub(super) fn float(&self, name: &str) -> Option<f64> {
+        let mut cursor = self.get(name).filter(|value| !value.field.array)?.cursor(Layout::Float(4))?;
+        Some(f32::from_be_bytes(cursor.take(4).ok()?.try_into().ok()?).into())
+    }
 }
 
 /// Equal keys mean equal values, within one chunk.
@@ -236,17 +251,17 @@ impl<'c> Value<'c> {
 
     /// A string, or the string inside a wrapper such as a symbol or a thread state.
     pub(super) fn text(self) -> Option<String> {
-        self.string().or_else(|| {
+        self.string_up_to(STRING_CHARS).or_else(|| {
             let wrapper = self.object()?;
-            wrapper.get(&wrapper.fields.first()?.name)?.string()
+            wrapper.get(&wrapper.fields.first()?.name)?.string_up_to(STRING_CHARS)
         })
     }
 
-    fn string(self) -> Option<String> {
-        let mut text = self.cursor(Layout::String).filter(|_| !self.field.array)?.string().ok()?;
+    pub(super) fn string_up_to(self, length: usize) -> Option<String> {
+        let mut text = self.cursor(Layout::String).filter(|_| !self.field.array)?.string_up_to(length).ok()?;
         if let Text::Pooled(key) = text {
             let position = self.chunk.constants.get(&(self.chunk.string_type?, key))?;
-            text = self.chunk.start.at(*position).string().ok()?;
+            text = self.chunk.start.at(*position).string_up_to(length).ok()?;
         }
         match text {
             Text::Inline(text) => Some(text),

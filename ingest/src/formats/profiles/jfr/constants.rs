@@ -50,7 +50,7 @@ macro_rules! remembered {
 impl Constants {
     pub(super) fn new(chunk: &Chunk) -> Self {
         Self {
-            native_means_c: chunk.types.named("jdk.GCPhasePause").is_none(),
+            native_means_c: !chunk.is_from_jdk(),
             empty: "".into(),
             texts: HashMap::default(),
             threads: HashMap::default(),

@@ -10,8 +10,8 @@ pub(super) struct Damage {
 
 pub(super) type Result<T> = std::result::Result<T, Damage>;
 
-/// Longer strings are cut. Only names are ever read, and this keeps them within a label's limit.
-const STRING_CHARS: usize = 1_000;
+/// Longer names are cut, which keeps them within a label's limit.
+pub(super) const STRING_CHARS: usize = 1_000;
 
 pub(super) enum Text {
     Inline(String),
@@ -104,7 +104,7 @@ impl<'a> Cursor<'a> {
         self.string_up_to(0).map(drop)
     }
 
-    fn string_up_to(&mut self, keep: usize) -> Result<Text> {
+    pub(super) fn string_up_to(&mut self, keep: usize) -> Result<Text> {
         let text = match self.byte()? {
             0 | 1 => String::new(),
             2 => return Ok(Text::Pooled(self.long()?)),

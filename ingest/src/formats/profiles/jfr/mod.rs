@@ -1,21 +1,24 @@
 //! Java Flight Recorder files, from the JDK and from async-profiler.
 //!
-//! A recording is a run of chunks, each with its own types, constants and clock. Each chunk becomes one profile and
-//! only one is in memory at a time. Two dumps of one recording share their finished chunks, so those count once.
+//! A recording is a run of chunks, each with its own types, constants and clock. Each chunk becomes one profile,
+//! and one more for each thread dump in it. Only one chunk is in memory at a time. Two dumps of one recording share their finished chunks, so those count once.
 //!
 //! Only the fields that a profile needs are decoded. Environment variables, system properties and command lines
 //! are stepped over.
 
+mod allocations;
 mod chunk;
 mod collections;
 mod constants;
 mod contexts;
+mod cpu_time;
 mod cursor;
 mod metadata;
 mod samples;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod thread_dumps;
 
 use std::io::Read;
 use std::rc::Rc;
@@ -23,14 +26,17 @@ use std::time::Duration;
 
 use tepui_schemas::{Profile, Timestamp};
 
+use self::allocations::Allocations;
 use self::chunk::{Chunk, HEADER_BYTES, Header, MAGIC};
 use self::collections::Collections;
 use self::constants::Constants;
 pub(crate) use self::contexts::Contexts;
+use self::cpu_time::{Prices, apply_price};
 use self::cursor::Damage;
 use self::metadata::Types;
-use self::samples::{Event, Samples};
+use self::samples::{Event, Samples, Weights};
 use self::settings::Settings;
+use self::thread_dumps::ThreadDump;
 use crate::error::{Fault, Place, Result};
 use crate::formats::{Format, Shape};
 use crate::identity::{Fingerprint, When};
@@ -41,13 +47,23 @@ pub(super) const FORMAT: Format =
     Format { name: "jfr", shape: Shape::Binary { recognises: |head| head.starts_with(MAGIC), read } };
 
 const LARGEST_GAP_NANOS: u64 = 100_000_000;
+/// A chunk shorter than this may fall between two readings of the CPU load.
+const SHORT_CHUNK_NANOS: i64 = 3_000_000_000;
+/// How many such chunks may wait for a later one to say what their samples are worth.
+const UNPRICED_CHUNKS: usize = 8;
 
 fn read(input: &mut Bytes, sink: &mut Sink) -> Result {
-    read_in_contexts(input, &Contexts::default(), sink)
+    read_in_contexts(input, &Contexts::default(), None, sink)
 }
 
-pub(crate) fn read_in_contexts(input: &mut Bytes, contexts: &Contexts, sink: &mut Sink) -> Result {
-    let mut recording = Recording::default();
+/// `default_interval` is async-profiler's, in nanoseconds, for a file that does not state it.
+pub(crate) fn read_in_contexts(
+    input: &mut Bytes,
+    contexts: &Contexts,
+    default_interval: Option<u64>,
+    sink: &mut Sink,
+) -> Result {
+    let mut recording = Recording { default_interval, ..Recording::default() };
     let mut bytes = Vec::new();
     let mut first_fault = None;
     loop {
@@ -68,10 +84,11 @@ pub(crate) fn read_in_contexts(input: &mut Bytes, contexts: &Contexts, sink: &mu
                 first_fault = first_fault.or(Some(fault));
                 break;
             }
-            Err(fault) => return Err(fault),
+            Err(fault) => return recording.release(sink).and(Err(fault)),
         };
         first_fault = first_fault.or(Some(fault));
     }
+    recording.release(sink)?;
     match first_fault {
         Some(fault) if sink.is_empty() => return Err(fault),
         Some(fault) => sink.warn(format_args!("{fault}; the other chunks were read")),
@@ -89,8 +106,21 @@ struct Recording {
     end_nanos: i64,
     types: Option<Rc<Types>>,
     settings: Settings,
+    default_interval: Option<u64>,
     collections: Collections,
+    allocations: Allocations,
+    /// The latest CPU time of one execution sample, in nanoseconds.
+    price: Option<f64>,
+    waiting: Vec<ReadChunk>,
     has_rows: bool,
+}
+
+/// A chunk that has been read and not yet handed over.
+struct ReadChunk {
+    profile: Profile,
+    start: Timestamp,
+    source: Fingerprint,
+    dumps: Vec<ThreadDump>,
 }
 
 impl Recording {
@@ -125,7 +155,8 @@ impl Recording {
         self.types = Some(chunk.types.clone());
         // `cat` can join the recordings of different processes. Within one, each chunk starts as the last ends.
         if header.start_nanos.abs_diff(self.end_nanos) > LARGEST_GAP_NANOS {
-            (self.settings, self.collections) = Default::default();
+            self.release(sink)?;
+            (self.settings, self.collections, self.allocations, self.price) = Default::default();
         }
         self.end_nanos = header.start_nanos.saturating_add(header.duration_nanos);
         let is_whole = bytes.len() as i64 == header.size;
@@ -139,22 +170,49 @@ impl Recording {
         }
 
         let mut constants = Constants::new(chunk);
-        let mut damaged = Vec::from_iter(self.settings.update(chunk, &mut constants));
+        let mut damaged = Vec::from_iter(self.settings.update(chunk, &mut constants, self.default_interval));
         let mut profile = Profile { format: FORMAT.name.into(), ..Profile::default() };
         profile.duration = u64::try_from(header.duration_nanos).ok().filter(|&n| n > 0).map(Duration::from_nanos);
         damaged.extend(self.collections.read(chunk, &mut constants, &mut profile.gc_events));
         for collection in &mut profile.gc_events {
             collection.source = sink.name().into();
         }
-        let mut samples = Samples::new(chunk, &self.settings, contexts, constants);
+        let prices = Prices::of(chunk, self.settings.jdk_period());
+        let allocations = self.allocations.weigh(chunk, &mut constants).into_iter();
+        let weights = Weights { prices: prices.as_ref(), allocations };
+        let mut samples = Samples::new(chunk, &self.settings, contexts, constants, weights);
         damaged.extend(chunk.visit(|name| Event::named(name, chunk), |event, fields| samples.add(event, fields)));
         samples.finish(&mut profile, sink)?;
+        let mut dumps = Vec::new();
+        damaged.extend(thread_dumps::find(chunk, &mut dumps));
 
         for (events, damage) in damaged {
             (0..events).for_each(|_| sink.skip(self.place(damage)));
         }
-        self.has_rows |= profile.rows() > 0;
-        sink.emit(profile, When::Absolute(Timestamp::from_micros(header.start_nanos / 1_000)), Fingerprint::of(bytes))
+        self.has_rows |= profile.rows() > 0 || !dumps.is_empty();
+
+        // One recording has one unit, so a chunk with no reading of the CPU load borrows from its neighbour.
+        if let Some(prices) = &prices {
+            self.waiting.iter_mut().for_each(|earlier| apply_price(&mut earlier.profile, prices.at(0)));
+            self.price = Some(prices.at(i64::MAX));
+        } else if let Some(price) = self.price.filter(|_| chunk.is_from_jdk()) {
+            apply_price(&mut profile, price);
+        }
+        self.waiting.push(ReadChunk { profile, start: header.start(), source: Fingerprint::of(bytes), dumps });
+        let may_wait = chunk.is_from_jdk() && header.duration_nanos < SHORT_CHUNK_NANOS;
+        if self.price.is_none() && may_wait && self.waiting.len() <= UNPRICED_CHUNKS {
+            Ok(())
+        } else {
+            self.release(sink)
+        }
+    }
+
+    fn release(&mut self, sink: &mut Sink) -> Result {
+        for ReadChunk { profile, start, source, dumps } in std::mem::take(&mut self.waiting) {
+            sink.emit(profile, When::Absolute(start), source)?;
+            dumps.into_iter().try_for_each(|dump| dump.emit(sink))?;
+        }
+        Ok(())
     }
 
     fn place(&self, damage: Damage) -> Place {

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use tepui_schemas::{Profile, SampleMerger, SeriesHandle, SeriesKey, Temporality, ThreadState};
+use tepui_schemas::{Profile, SampleMerger, SeriesHandle, SeriesKey, Temporality, ThreadState, WALL_SAMPLER};
 
 use super::chunk::{Chunk, Header, Object, Value, ValueKey};
 use super::constants::Constants;
 use super::contexts::{ContextId, Contexts};
+use super::cpu_time::Prices;
 use super::settings::Settings;
 use crate::error::Result;
 use crate::formats::profiles::minute_offset;
@@ -17,6 +18,8 @@ use crate::sink::Sink;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Event {
     Execution,
+    /// A wall-clock sample of a running thread, once more as a CPU sample.
+    Running,
     /// With its `type`.
     CpuTime(&'static str),
     /// With its `type`.
@@ -81,8 +84,16 @@ struct SeriesId {
     offset_micros: i64,
 }
 
+/// The weights that events cannot state by themselves.
+pub(super) struct Weights<'a> {
+    pub(super) prices: Option<&'a Prices>,
+    /// One for each `jdk.ObjectAllocationSample`, in the order of the file.
+    pub(super) allocations: std::vec::IntoIter<f64>,
+}
+
 pub(super) struct Samples<'a> {
     header: Header,
+    weights: Weights<'a>,
     settings: &'a Settings,
     contexts: &'a Contexts,
     constants: Constants,
@@ -92,8 +103,15 @@ pub(super) struct Samples<'a> {
 }
 
 impl<'a> Samples<'a> {
-    pub(super) fn new(chunk: &Chunk, settings: &'a Settings, contexts: &'a Contexts, constants: Constants) -> Self {
+    pub(super) fn new(
+        chunk: &Chunk,
+        settings: &'a Settings,
+        contexts: &'a Contexts,
+        constants: Constants,
+        weights: Weights<'a>,
+    ) -> Self {
         Self {
+            weights,
             header: chunk.header,
             settings,
             contexts,
@@ -104,14 +122,28 @@ impl<'a> Samples<'a> {
     }
 
     pub(super) fn add(&mut self, event: Event, fields: &Object) {
+        self.add_as(event, fields);
+        if self.settings.samples_only_wall()
+            && matches!(event, Event::Execution | Event::Counted("wall"))
+            && &*self.constants.text(fields.get("state")) == "STATE_RUNNABLE"
+        {
+            self.add_as(Event::Running, fields);
+        }
+    }
+
+    fn add_as(&mut self, event: Event, fields: &Object) {
         let amount = |name| fields.integer(name).map(|amount| amount.max(0));
         let duration = amount("duration").unwrap_or(0);
+        // A wait is recorded when it ends, and may have begun long before the chunk did.
+        let end = self.header.offset_in_chunk(fields.integer("startTime").unwrap_or(0).saturating_add(duration));
+        let price = self.weights.prices.filter(|_| event == Event::Execution).map(|prices| prices.at(end));
         let (value, count) = match event {
-            Event::Execution | Event::Counted(_) => {
+            Event::Execution | Event::Running | Event::Counted(_) => {
                 let count = amount("samples").or_else(|| amount("weight")).unwrap_or(1);
-                (count as f64, count)
+                (count as f64 * price.unwrap_or(1.0), count)
             }
             Event::CpuTime(_) => (self.header.nanos(amount("samplingPeriod").unwrap_or(0)), 1),
+            Event::Allocation("weight") => (self.weights.allocations.next().unwrap_or(0.0), 1),
             Event::Allocation(field) => {
                 (amount(field).filter(|&bytes| bytes > 0).or_else(|| amount("allocationSize")).unwrap_or(0) as f64, 1)
             }
@@ -119,8 +151,6 @@ impl<'a> Samples<'a> {
             Event::Malloc => (amount("size").unwrap_or(0) as f64, 1),
             Event::Wait(_) => (self.header.nanos(duration), 1),
         };
-        // A wait is recorded when it ends, and may have begun long before the chunk did.
-        let end = self.header.offset_in_chunk(fields.integer("startTime").unwrap_or(0).saturating_add(duration));
         let offset_micros = match event {
             Event::LiveObject => self.header.duration_nanos.max(0) / 1_000,
             _ => minute_offset(self.header.start_nanos / 1_000, end),
@@ -137,9 +167,13 @@ impl<'a> Samples<'a> {
         let merger = self.mergers.entry(group).or_default();
         let series = *self.series.entry(id).or_insert_with(|| {
             let mut key = series_key(event, &self.constants.text(state), has_deadline, self.settings);
+            if price.is_some() {
+                key.unit = "nanoseconds".into();
+            }
             key.thread = self.constants.thread(thread).to_string();
             key.labels = context.map(|context| self.contexts.labels(context)).unwrap_or_default();
             key.labels.extend(event.class_label().map(|(label, _)| (label, self.constants.class(class).to_string())));
+            key.labels.extend((event == Event::Running).then_some(WALL_SAMPLER));
             merger.series(key, offset_micros)
         });
         merger.add(series, &self.constants.stack(fields.get("stackTrace")), value, Some(count));
@@ -163,7 +197,7 @@ fn series_key(event: Event, state: &str, has_deadline: bool, settings: &Settings
         Event::Execution => (settings.execution_sample(state), "samples"),
         Event::CpuTime(sample_type) | Event::Wait(sample_type) => ((sample_type, None), "nanoseconds"),
         Event::Counted("wall") => (("wall", settings.wall_period()), "samples"),
-        Event::Counted("native") => (("native", settings.native_period), "samples"),
+        Event::Running => (("cpu", settings.wall_period()), "samples"),
         Event::Counted(sample_type) => ((sample_type, None), "samples"),
         Event::Allocation(_) => (("alloc", None), "bytes"),
         Event::LiveObject => (("inuse", None), "bytes"),

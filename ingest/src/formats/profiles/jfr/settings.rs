@@ -4,29 +4,37 @@ use super::chunk::Chunk;
 use super::constants::Constants;
 use super::cursor::Damage;
 
+const JDK_DEFAULT_PERIOD_NANOS: u64 = 20_000_000;
+
 /// The latest value of each setting that matters. A change in the middle of a chunk holds for all of it.
 #[derive(Default)]
 pub(super) struct Settings {
-    /// The JDK's periods, for Java and for native code.
-    execution_period: Option<u64>,
-    pub(super) native_period: Option<u64>,
+    /// The JDK's period, which is not the time that a sample stands for.
+    jdk_period: Option<u64>,
     /// The rest are async-profiler's. An interval of 0 means a default that the file does not state.
     event: String,
     interval: Option<u64>,
     wall_interval: Option<u64>,
     major_version: u32,
+    /// What the sender of the file says that the default is.
+    default_interval: Option<u64>,
 }
 
 impl Settings {
-    pub(super) fn update(&mut self, chunk: &Chunk, constants: &mut Constants) -> Option<(u64, Damage)> {
+    pub(super) fn update(
+        &mut self,
+        chunk: &Chunk,
+        constants: &mut Constants,
+        default_interval: Option<u64>,
+    ) -> Option<(u64, Damage)> {
+        self.default_interval = default_interval.filter(|_| !chunk.is_from_jdk());
         let is_setting = |name: &str| (name == "jdk.ActiveSetting").then_some(());
         chunk.visit(is_setting, |(), setting| {
             let of = setting.integer("id").and_then(|id| chunk.types.with_id(id));
             let name = constants.text(setting.get("name"));
             let mut value = || constants.text(setting.get("value"));
             match (of.map_or("", |of| &chunk.types[of].name), &*name) {
-                ("jdk.ExecutionSample", "period") => self.execution_period = nanos(&value()),
-                ("jdk.NativeMethodSample", "period") => self.native_period = nanos(&value()),
+                ("jdk.ExecutionSample", "period") => self.jdk_period = nanos(&value()),
                 ("jdk.ExecutionSample", "interval") => self.interval = value().parse().ok(),
                 ("jdk.ExecutionSample", "wall") => self.wall_interval = value().parse().ok(),
                 ("jdk.ActiveRecording", "event") => self.event = value().to_string(),
@@ -49,16 +57,27 @@ impl Settings {
         match self.event.as_str() {
             "wall" => ("wall", self.wall_period()),
             _ if is_from_wall_sampler && self.wall_interval.is_some() => ("wall", self.wall_period()),
-            "" | "cpu" | "cpu-clock" | "itimer" | "ctimer" => {
-                ("cpu", self.interval.or(self.execution_period).filter(|&period| period > 0))
-            }
+            "" | "cpu" | "cpu-clock" | "itimer" | "ctimer" => ("cpu", self.or_default(self.interval)),
             "cycles" => ("cpu", None),
             other => (other, None),
         }
     }
 
     pub(super) fn wall_period(&self) -> Option<u64> {
-        self.wall_interval.or(self.interval).filter(|&period| period > 0)
+        self.or_default(self.wall_interval.or(self.interval))
+    }
+
+    fn or_default(&self, interval: Option<u64>) -> Option<u64> {
+        interval.filter(|&interval| interval > 0).or(self.default_interval)
+    }
+
+    /// No CPU sampler ran beside the wall-clock one.
+    pub(super) fn samples_only_wall(&self) -> bool {
+        self.event == "wall"
+    }
+
+    pub(super) fn jdk_period(&self) -> u64 {
+        self.jdk_period.unwrap_or(JDK_DEFAULT_PERIOD_NANOS)
     }
 }
 

@@ -6,6 +6,9 @@ use crate::formats::profiles::testing::{fixture, rows, survives_damage, total, u
 use crate::testing::{error, read};
 
 const THREE_CHUNKS: &str = "jdk17-three-chunks.jfr.gz";
+/// Recordings of `Warm.java`, with the CPU seconds that it printed. The second has a virtual thread, and ran on one
+/// of its host's two processors while told that it had seven.
+const WARM: [(&str, f64); 2] = [("jdk17-warm.jfr.gz", 7.51), ("jdk25-warm.jfr.gz", 6.87)];
 
 fn profiles(name: &str) -> Vec<Profile> {
     let (profiles, outcome) = read(fixture(name));
@@ -13,12 +16,22 @@ fn profiles(name: &str) -> Vec<Profile> {
     profiles
 }
 
+fn chunks(mut bytes: &[u8]) -> Vec<&[u8]> {
+    let size = |chunk: &[u8]| Some(u64::from_be_bytes(chunk.get(8..16)?.try_into().unwrap()) as usize);
+    std::iter::from_fn(|| bytes.split_off(..size(bytes)?)).collect()
+}
+
+/// A recording that is read whole, and the same read a chunk at a time.
+fn whole_and_by_chunk(name: &str) -> [Vec<Profile>; 2] {
+    [profiles(name), chunks(&fixture(name)).into_iter().flat_map(|chunk| read(chunk).0).collect()]
+}
+
 fn set_header_field(bytes: &mut [u8], position: usize, value: i64) {
     bytes[position..position + 8].copy_from_slice(&value.to_be_bytes());
 }
 
 #[test]
-fn each_chunk_is_a_profile_with_the_period_that_was_recorded() {
+fn each_chunk_is_a_profile_and_without_the_cpu_load_samples_are_not_time() {
     let profiles = profiles(THREE_CHUNKS);
     assert_eq!(profiles.len(), 3);
     assert!(profiles[0].time.to_string().starts_with("2026-12-25T10:06:55"));
@@ -26,7 +39,7 @@ fn each_chunk_is_a_profile_with_the_period_that_was_recorded() {
     assert_eq!(total(&profiles, "cpu", ""), (48.0, 48));
     assert!(total(&profiles, "cpu", "Workload.spin").1 >= 35);
     let (key, sample) = under(&profiles, "cpu", "Workload.spin").next().unwrap();
-    assert_eq!((key.unit.as_str(), key.period_nanos, key.thread.as_str()), ("samples", Some(20_000_000), "main"));
+    assert_eq!((key.unit.as_str(), key.period_nanos, key.thread.as_str()), ("samples", None, "main"));
     assert_eq!(format!("{:?}", sample.stack.frames()[0]), "Workload.main(:51)[interpreted]");
 }
 
@@ -60,6 +73,75 @@ fn allocation_adds_up_to_the_bytes_allocated_whichever_events_were_recorded() {
         assert!((190e6..210e6).contains(&bytes), "{name}: {bytes}");
         assert!(under(&profiles, "alloc", "Workload.allocate").any(|(key, _)| key.labels.get("class") == "long[]"));
     }
+}
+
+#[test]
+fn what_a_thread_allocated_before_the_recording_is_left_out() {
+    // Each function allocated 100 MB. The recorder's throttle missed the last 30 MB of some, as `jfr print` shows.
+    for ((name, _), sampled) in WARM.into_iter().zip([[69e6, 100e6, 66e6], [97e6, 100e6, 67e6]]) {
+        for profiles in whole_and_by_chunk(name) {
+            for (function, expected) in ["Warm.early", "Warm.late", "Warm.newborn"].into_iter().zip(sampled) {
+                let (bytes, _) = total(&profiles, "alloc", function);
+                assert!((bytes - expected).abs() < 1e6, "{name}: {function}: {bytes}");
+            }
+            assert!(total(&profiles, "alloc", "").0 < 320e6, "{name}: {:?}", total(&profiles, "alloc", ""));
+        }
+    }
+}
+
+#[test]
+fn sixteen_busy_threads_have_the_cpu_time_of_their_process() {
+    for ((name, seconds), samples) in WARM.into_iter().zip([140, 130]) {
+        let profiles = profiles(name);
+        let (nanos, count) = total(&profiles, "cpu", "");
+        assert!((nanos / 1e9 / seconds - 1.0).abs() < 0.1, "{name}: {nanos}");
+        assert_eq!(count, samples);
+        assert!(under(&profiles, "cpu", "").all(|(key, _)| key.unit == "nanoseconds" && key.period_nanos.is_none()));
+    }
+}
+
+#[test]
+fn a_chunk_too_short_for_a_reading_of_the_load_takes_its_neighbours_unit() {
+    let bytes = fixture(WARM[0].0);
+    let units = |bytes: &[u8]| Vec::from_iter(under(&read(bytes).0, "cpu", "").map(|(key, _)| key.unit.clone()));
+    for position in [0, 2] {
+        // The readings are hidden by giving their type another name.
+        let mut chunks = Vec::from_iter(chunks(&bytes).into_iter().map(<[u8]>::to_vec));
+        let chunk = &mut chunks[position];
+        while let Some(name) = memchr::memmem::find(chunk, b"jdk.CPULoad") {
+            chunk[name] = b'x';
+        }
+        let [start, length] = [32, 40].map(|at| i64::from_be_bytes(chunk[at..at + 8].try_into().unwrap()));
+        set_header_field(chunk, 32, if position == 0 { start + length - 1_000 } else { start });
+        set_header_field(chunk, 40, 1_000);
+        assert_eq!(units(chunk)[0], "samples");
+        assert!(units(&chunks.concat()).iter().all(|unit| unit == "nanoseconds"));
+    }
+}
+
+#[test]
+fn thread_dumps_are_dated_by_their_events_and_keep_their_ids_in_any_copy() {
+    let [whole, by_chunk] = whole_and_by_chunk(WARM[0].0);
+    let ids = |profiles: &[Profile]| Vec::from_iter(profiles.iter().map(|profile| profile.id));
+    assert_eq!(ids(&whole), ids(&by_chunk));
+    let dumps = Vec::from_iter(whole.iter().filter(|profile| profile.format == "hotspot"));
+    assert_eq!(dumps.len(), 6);
+    assert!(dumps.is_sorted_by(|a, b| a.time < b.time) && dumps.iter().all(|dump| !dump.time_floats));
+    assert!(dumps[0].time.to_string().starts_with("2026-12-29T06:07:33."));
+    let main = dumps[0].threads.iter().find(|thread| thread.name == "main").unwrap();
+    assert_eq!(main.stack.names().next(), Some("Warm.main"));
+    assert!(dumps.iter().all(|dump| dump.lock_waits.is_empty()), "only the recorder waited, for itself");
+}
+
+#[test]
+fn the_running_part_of_a_wall_profile_is_also_its_cpu_profile() {
+    let profiles = profiles("async-profiler-wall.jfr.gz");
+    let running = under(&profiles, "wall", "").filter(|(key, _)| key.state == ThreadState::Runnable);
+    assert_eq!(total(&profiles, "cpu", "").0, running.map(|(_, sample)| sample.value).sum::<f64>());
+    // A second, at 20 ms.
+    assert!((40..=52).contains(&total(&profiles, "cpu", "Workload.spin").1));
+    assert_eq!(total(&profiles, "cpu", "Workload.spin"), total(&profiles, "wall", "Workload.spin"));
+    assert!(under(&profiles, "cpu", "").all(|(key, _)| key.period_nanos == Some(20_000_000)));
 }
 
 #[test]

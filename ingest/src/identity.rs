@@ -89,7 +89,7 @@ impl<'a> Stamper<'a> {
             options,
             labels,
             time_in_name: time_in(file),
-            modified: origin.modified,
+            modified: origin.modified.or(options.started.map(|_| now)),
             now,
             first_own_time: None,
             stamped: 0,
@@ -110,7 +110,7 @@ impl<'a> Stamper<'a> {
         let mut id = source;
         id.add(self.repeat_of(source).to_le_bytes());
         id.add(self.options.sample_type.as_deref().unwrap_or(""));
-        let stated = self.options.time.map(When::Absolute).or(self.time_in_name);
+        let stated = self.stated(when);
         add_time(&mut id, stated.unwrap_or_default());
         for (name, value) in profile.labels.iter() {
             id.add(name);
@@ -120,6 +120,12 @@ impl<'a> Stamper<'a> {
             id.add(uuid::Uuid::new_v4());
         }
         profile.id = ProfileId(id.0);
+    }
+
+    /// What is said of the time from outside the file.
+    fn stated(&self, when: When) -> Option<When> {
+        let started = self.options.started.filter(|_| when == When::Absent);
+        self.options.time.or(started).map(When::Absolute).or(self.time_in_name)
     }
 
     fn repeat_of(&mut self, source: Fingerprint) -> u64 {
@@ -145,7 +151,7 @@ impl<'a> Stamper<'a> {
         // A microsecond apart, so that undated dumps keep their order.
         let position = if when == When::Absent { self.undated } else { 0 };
         self.undated += i64::from(when == When::Absent);
-        let stated = self.options.time.map(When::Absolute).or(self.time_in_name).unwrap_or_default();
+        let stated = self.stated(when).unwrap_or_default();
         match self.instant(stated) {
             Some(start) => {
                 let floats = is_local(stated) || position > 0 || when != When::Absent;

@@ -13,6 +13,9 @@ pub struct Options {
     pub sample_type: Option<String>,
     /// The time of each file's first profile. Later ones keep their distance from it.
     pub time: Option<Timestamp>,
+    /// When the command that printed the input was started. It dates the profiles that state no time, each of
+    /// which is new. Those that state one keep it, so they have the same id whenever they are printed.
+    pub started: Option<Timestamp>,
     /// The zone of times that are printed without one. By default, this host's.
     pub timezone: Option<Tz>,
     /// The encoding of text that has no byte-order mark. By default it is guessed.

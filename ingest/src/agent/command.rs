@@ -4,16 +4,23 @@ use std::io;
 use std::process::Stdio;
 use std::time::Duration;
 
-use tepui_schemas::Timestamp;
+use tepui_schemas::{Profile, Timestamp};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 use tokio::time::{Instant, timeout};
 
 use super::process::send_signal;
-use super::{MAX_CAPTURE_BYTES, Spool, Target, next_round, parse};
+use super::repeats::Printed;
+use super::{MAX_CAPTURE_BYTES, Spool, Target, next_round, read_capture};
+use crate::Options;
 
 /// A command may sample for its whole interval, and then has this long to print.
 const EXTRA_TIME: Duration = Duration::from_secs(30);
+/// Time zones differ by multiples of this.
+const ZONE_STEP_MICROS: i64 = 15 * 60_000_000;
+const WIDEST_ZONE_GAP_MICROS: i64 = 26 * 3_600_000_000;
+/// Clocks are printed in whole seconds.
+const CLOCK_SLACK_MICROS: i64 = 2_000_000;
 const QUOTED_ERROR_BYTES: usize = 500;
 
 /// Ends a command that is abandoned, with everything that it started.
@@ -64,19 +71,93 @@ async fn capture(words: &[String]) -> io::Result<Vec<u8>> {
     if status.success() { Ok(output) } else { Err(io::Error::other(format!("it ended with {status}: {errors:?}"))) }
 }
 
+/// Corrects local times that were printed in another zone than this host's, as in a container. The sign of that is
+/// a latest time that some zone puts within the command's run, or that is in the future.
+fn correct_zone(profiles: &mut [Profile], started: Timestamp, ended: Timestamp) {
+    let floating = profiles.iter().filter(|profile| profile.time_floats);
+    let Some(latest) = floating.map(|profile| profile.time_range().to.micros()).max() else { return };
+    let shift = (ended.micros() + CLOCK_SLACK_MICROS - latest).div_euclid(ZONE_STEP_MICROS) * ZONE_STEP_MICROS;
+    let is_in_run = latest + shift >= started.micros() - CLOCK_SLACK_MICROS;
+    if shift < 0 || (is_in_run && shift <= WIDEST_ZONE_GAP_MICROS) {
+        for profile in profiles.iter_mut().filter(|profile| profile.time_floats) {
+            profile.time = profile.time.plus_micros(shift);
+        }
+    }
+}
+
+/// The profiles in what a command has just printed.
+async fn read(name: &str, output: Vec<u8>, started: Timestamp, options: Options) -> Result<Vec<Profile>, String> {
+    let mut profiles = read_capture(name.into(), output, Options { started: Some(started), ..options }).await?;
+    correct_zone(&mut profiles, started, Timestamp::now());
+    Ok(profiles)
+}
+
 pub(super) async fn run(target: Target, words: Vec<String>, spool: Spool) {
     let (name, limit) = (words.join(" "), target.interval + EXTRA_TIME);
+    let mut printed = Printed::default();
     loop {
         let (started, time) = (Instant::now(), Timestamp::now());
         let round = async {
             let output = timeout(limit, capture(&words)).await.map_err(|_| format!("it was killed after {limit:?}"))?;
-            let profiles =
-                parse(name.clone(), output.map_err(|error| error.to_string())?, time, target.options()).await?;
-            spool.put(profiles).await.map_err(|error| error.to_string())
+            let profiles = read(&name, output.map_err(|error| error.to_string())?, time, target.options()).await?;
+            let (new, now_printed) = printed.new_in(profiles);
+            if !new.is_empty() {
+                spool.put(new).await.map_err(|error| error.to_string())?;
+            }
+            Ok::<_, String>(now_printed)
         };
-        if let Err(cause) = round.await {
-            tracing::warn!(command = %name, %cause, "nothing was collected this time");
+        match round.await {
+            Ok(now_printed) => printed = now_printed,
+            Err(cause) => tracing::warn!(command = %name, %cause, "nothing was collected this time"),
         }
         next_round(started, target.interval).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use chrono::{DateTime, Utc};
+    use chrono_tz::Tz;
+
+    use super::*;
+
+    async fn printed(output: impl Into<Vec<u8>>, started: Timestamp) -> Vec<Profile> {
+        read("command", output.into(), started, Options { timezone: Some(Tz::UTC), ..Options::default() })
+            .await
+            .unwrap()
+    }
+
+    fn dump(time: Timestamp) -> String {
+        let clock = DateTime::<Utc>::from_timestamp_micros(time.micros()).unwrap().format("%F %T");
+        format!("{clock}\nFull thread dump OpenJDK:\n\n\"main\" #1 prio=5 runnable\n\tat a.B.c(B.java:1)\n")
+    }
+
+    #[tokio::test]
+    async fn output_with_a_time_of_its_own_keeps_it_and_its_id() {
+        let recording = include_bytes!("../../fixtures/profiles/jdk17-three-chunks.jfr.gz");
+        let log = "[1.000s][info][gc] GC(0) Pause Young (Normal) (G1 Evacuation Pause) 24M->4M(256M) 1.000ms\n";
+        let (now, long_ago) = (Timestamp::now(), Timestamp::from_seconds(1_700_000_000));
+        for output in [recording.to_vec(), dump(long_ago).into(), log.into()] {
+            let (first, again) = (printed(output.clone(), now).await, printed(output, now.plus_micros(1)).await);
+            assert_eq!(first[0].id, again[0].id);
+        }
+        assert!(printed(recording, now).await[0].time.to_string().starts_with("2026-12-25T10:06:55"));
+        assert_eq!(printed(dump(long_ago), now).await[0].time, long_ago);
+    }
+
+    #[tokio::test]
+    async fn output_with_no_time_is_new_and_starts_with_the_command() {
+        let started = Timestamp::from_seconds(1_700_000_000);
+        let (first, again) = (printed("a;b 1", started).await, printed("a;b 1", started.plus_micros(1)).await);
+        assert_eq!(first[0].time, started);
+        assert_ne!(first[0].id, again[0].id);
+    }
+
+    #[tokio::test]
+    async fn a_fresh_dump_from_another_zone_is_dated_now() {
+        let now = Timestamp::from_seconds(Timestamp::now().micros() / 1_000_000);
+        for minutes in [-480, 0, 345] {
+            assert_eq!(printed(dump(now.plus_micros(minutes * 60_000_000)), now).await[0].time, now);
+        }
     }
 }

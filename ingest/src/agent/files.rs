@@ -64,7 +64,7 @@ fn subject(target: &Target) -> String {
 }
 
 /// Takes out the events in `sent`, and returns the marks of what is left; none if nothing is.
-fn keep_new(profile: &mut Profile, sent: &HashSet<i64>) -> Vec<i64> {
+pub(super) fn keep_new(profile: &mut Profile, sent: &HashSet<i64>) -> Vec<i64> {
     let rows = profile.rows();
     profile.gc_events.retain(|event| !sent.contains(&event.event_id));
     profile.counters.retain(|reading| !sent.contains(&reading.event_id));

@@ -10,6 +10,7 @@ mod files;
 mod hotspot;
 mod jvms;
 mod process;
+mod repeats;
 mod scrape;
 mod spool;
 
@@ -136,14 +137,17 @@ impl Target {
 
 /// Reads a capture that was taken at `time`.
 async fn parse(name: String, bytes: Vec<u8>, time: Timestamp, options: Options) -> Result<Vec<Profile>, String> {
+    read_capture(name, bytes, Options { time: Some(time), ..options }).await
+}
+
+async fn read_capture(name: String, bytes: Vec<u8>, options: Options) -> Result<Vec<Profile>, String> {
     let read = move || {
         let mut profiles = Vec::new();
         let mut keep = |profile| {
             profiles.push(profile);
             ControlFlow::Continue(())
         };
-        let outcome =
-            Reader::new().read_stream("capture", &*bytes, &Options { time: Some(time), ..options }, &mut keep);
+        let outcome = Reader::new().read_stream("capture", &*bytes, &options, &mut keep);
         let outcome = outcome.map_err(|error| error.fault.to_string())?;
         outcome.warnings.iter().for_each(|warning| tracing::warn!(target = %name, %warning));
         Ok(profiles)

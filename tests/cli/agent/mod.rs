@@ -1,5 +1,6 @@
 //! `tepui agent`, against real programs that the tests start.
 
+mod commands;
 mod signals;
 
 use std::fs::{self, File, OpenOptions};

@@ -26,7 +26,9 @@ pub(super) struct Opened {
 /// The record's values of several lines, whatever their keys. If it has none, its message.
 pub(super) fn open(record: &str) -> Option<Opened> {
     static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(&format!(r#"(?:^| )(?:msg|message)=(?:{QUOTED}|([^" ]*))|"(?:msg|message|log)" ?: ?{QUOTED}"#))
+        pattern(&format!(
+            r#"(?:^| )(?:msg|message)=(?:{QUOTED}|([^" ]*))|"(?:msg|message|log|line|body)" ?: ?{QUOTED}"#
+        ))
     });
     let message = || {
         let fields = &record[prefix_length(record)..];
@@ -39,7 +41,13 @@ pub(super) fn open(record: &str) -> Option<Opened> {
         };
         Some(Opened { text, date: date_in(record) })
     };
-    open_long_values(record).or_else(message)
+    // A plain logger may escape a message too. A variable's value in a dump is indented, or in a numbered frame.
+    let escaped = || {
+        let has_frames = record.contains('\\') && record.matches("\\n\\t").nth(1).is_some();
+        (has_frames && !record.starts_with([' ', '#']))
+            .then(|| Opened { text: unescape(record), date: date_in(record) })
+    };
+    open_long_values(record).or_else(message).or_else(escaped)
 }
 
 /// The record's values of three lines or more, one after another.

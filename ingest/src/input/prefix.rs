@@ -51,9 +51,10 @@ fn without_syslog_escapes(line: Cow<'_, str>) -> Cow<'_, str> {
     if line.matches("#012").nth(1).is_some() || line.contains("#012#011") {
         return line.replace("#015#012", "\n").replace("#012", "\n").replace("#011", "\t").into();
     }
-    let is_indentation = line.split_once("#011").is_some_and(|(before, _)| {
-        let follows_prefix = prefix_length(before) > 0 || before.ends_with(": ") || before.ends_with("] ");
-        before.is_empty() || (follows_prefix && !before.contains('"'))
+    let is_indentation = line.split_once("#011").is_some_and(|(before, after)| {
+        let may_follow_prefix = prefix_length(before) > 0 || before.ends_with([' ', '#']);
+        let is_in_name = before.contains(['"', ';']) || after.starts_with([';', ')', ']', '\'']);
+        before.is_empty() || (may_follow_prefix && !is_in_name)
     });
     if is_indentation { line.replace("#011", "\t").into() } else { line }
 }

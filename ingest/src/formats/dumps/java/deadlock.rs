@@ -24,6 +24,11 @@ pub(super) fn join(cycles: Vec<Cycle>, dump: &mut Dump) {
     }
     let mut threads = Threads::of(dump, &cycles);
     for Cycle { statements, stacks } in cycles {
+        if statements.is_empty() {
+            let missing = stacks.into_iter().filter(|stack| !threads.by_name.contains_key(&stack.thread.name));
+            missing.for_each(|stack| dump.push(stack));
+            continue;
+        }
         let mut stacks = stacks.into_iter().peekable();
         let mut waiters = Vec::new();
         for statement in &statements {
@@ -51,28 +56,35 @@ struct Threads {
     by_wait: HashMap<(String, u64), Vec<usize>>,
     /// Nameless threads that are not running, by the class of their innermost frame.
     nameless: HashMap<String, Vec<usize>>,
+    /// Nameless threads, by the name that the report gives to the owner of a lock that they hold.
+    owners: HashMap<String, usize>,
     /// How many of the report's threads wait for an object of each class.
     wanted: HashMap<String, usize>,
 }
 
 impl Threads {
     fn of(dump: &Dump, cycles: &[Cycle]) -> Self {
-        let (by_name, by_wait, nameless, wanted) = Default::default();
-        let mut threads = Self { by_name, by_wait, nameless, wanted };
+        let (by_name, by_wait, nameless, owners, wanted) = Default::default();
+        let mut threads = Self { by_name, by_wait, nameless, owners, wanted };
+        let mut held = HashMap::default();
         for (position, entry) in dump.entries.iter().enumerate() {
             let name = &entry.thread.name;
             threads.by_name.entry(name.clone()).or_default().push(position);
             if let Some(lock) = entry.wants.as_ref().or(entry.waits_on.as_ref()) {
                 threads.by_wait.entry((name.clone(), lock.key)).or_default().push(position);
             }
-            let is_nameless = name.starts_with("Thread ") && entry.thread.detail.as_deref() == Some("BLOCKED");
-            if let Some((class, _)) = entry.names().next().filter(|_| is_nameless).and_then(|top| top.rsplit_once('.'))
-            {
+            if !entry.id.is_some_and(|id| name.strip_prefix("Thread ") == Some(&id.to_string())) {
+                continue;
+            }
+            held.extend(entry.holds.iter().map(|hold| (hold.lock.key, position)));
+            let leaf = entry.names().next().filter(|_| entry.thread.state != ThreadState::Runnable);
+            if let Some((class, _)) = leaf.and_then(|leaf| leaf.rsplit_once('.')) {
                 threads.nameless.entry(class.into()).or_default().push(position);
             }
         }
         for statement in cycles.iter().flat_map(|cycle| &cycle.statements) {
             *threads.wanted.entry(statement.lock.class.clone()).or_default() += 1;
+            threads.owners.extend(statement.owner.name.clone().zip(held.get(&statement.lock.key).copied()));
         }
         threads
     }
@@ -87,13 +99,15 @@ impl Threads {
             return (namesakes.len() == 1).then(|| namesakes[0]);
         }
         // A thread that waits to enter a synchronized method is in a method of the lock's class.
-        let position = match self.nameless.get(&lock.class).map(Vec::as_slice) {
-            Some(&[only]) if self.wanted.get(&lock.class) == Some(&1) => only,
-            _ => {
-                dump.push(stack.unwrap_or_default());
-                dump.entries.len() - 1
-            }
+        let in_method = match self.nameless.get(&lock.class).map(Vec::as_slice) {
+            Some(&[only]) if self.wanted.get(&lock.class) == Some(&1) => Some(only),
+            _ => None,
         };
+        let is_unclaimed = |&position: &usize| dump.entries[position].wants.is_none();
+        let position = self.owners.remove(name).or(in_method.filter(is_unclaimed)).unwrap_or_else(|| {
+            dump.push(stack.unwrap_or_default());
+            dump.entries.len() - 1
+        });
         let entry = &mut dump.entries[position];
         entry.thread.name.clone_from(name);
         entry.thread.state = if lock.kind == "monitor" { ThreadState::Blocked } else { ThreadState::Waiting };

@@ -29,6 +29,8 @@ use crate::formats::{pattern, starts_with_any};
 use crate::names;
 use crate::sink::Sink;
 
+const STACKS_HEADING: &str = "Java stack information";
+
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Section {
     #[default]
@@ -57,6 +59,21 @@ impl Report {
     /// Whether a deadlock's description starts with this line.
     pub(super) fn is_heading(text: &str) -> bool {
         starts_with_any(text, &["Found one Java-level deadlock", "FOUND A JAVA LEVEL DEADLOCK"])
+    }
+
+    /// Whether only a report has such a line, so that it shows one whose heading was not pasted.
+    pub(super) fn is_inside(text: &str) -> bool {
+        starts_with_any(
+            text,
+            &[STACKS_HEADING, "waiting to lock monitor 0x", "waiting to lock Monitor@", "waiting for ownable "],
+        )
+    }
+
+    /// Starts a deadlock with no heading. `before` is the line before, which may name the first waiter.
+    pub(super) fn resume(&mut self, before: &str) {
+        self.cycles.push(Cycle::default());
+        self.section = Section::Deadlock;
+        self.waiter = syntax::quoted(before).map(|(name, _)| Owner::named(name)).unwrap_or_default();
     }
 
     pub(super) fn has_begun(&self) -> bool {
@@ -104,7 +121,7 @@ impl Report {
             if self.section == Section::Stacks {
                 self.open = Some(OpenThread::new(Entry::new(name, None), Layout::HotSpot, 0));
             }
-        } else if text.starts_with("Java stack information") {
+        } else if text.starts_with(STACKS_HEADING) {
             self.section = Section::Stacks;
         } else if starts_with_any(text, &["Found ", "No deadlocks found"]) {
             self.has_ended = text.contains("deadlock");

@@ -95,6 +95,7 @@ fn is_lock_code(name: &str) -> bool {
         "java.lang.Object.",
         "java.lang.VirtualThread.",
         "java.lang.System$",
+        "java.lang.Thread.parkFor",
         "jdk.internal.misc.",
         "jdk.internal.vm.",
         "sun.misc.Unsafe.",

@@ -152,6 +152,9 @@ impl JavaReader {
         if Report::is_heading(text) && (!is_in_dump || self.progress.report.has_ended()) {
             self.finish(sink)?;
             self.dump = Dump::at(self.date.take(line));
+        } else if !self.progress.report.has_begun() && Report::is_inside(text) {
+            let before = self.broken_name.take().map(|(_, text)| text);
+            self.progress.report.resume(&before.unwrap_or_default());
         } else if !is_in_dump {
             return Ok(false);
         }
@@ -243,8 +246,9 @@ impl JavaReader {
             self.dump.when = when;
             return true;
         }
-        // Android describes the process and its heap first.
-        let is_android_summary = progress.kind == Some(Kind::Android) && !progress.ended;
+        // Android describes the process and its heap first. The stacks of a native process are not read.
+        let is_android_summary =
+            progress.kind == Some(Kind::Android) && !progress.ended && !text.starts_with(['"', '#']);
         if is_before_threads && (is_android_summary || text.ends_with(" active threads")) {
             return true;
         }

@@ -65,6 +65,8 @@ fn a_deadlock_report_alone_is_a_dump() {
     let summary = &text[..text.find("Java stack").unwrap()];
     assert_eq!(edges(summary), expected);
     assert_eq!(edges(&summary.replace(",\n  which", ", which")), expected);
+    assert_eq!(edges(&text[text.find("\"left").unwrap()..]), expected);
+    assert_eq!(edges(&text[text.find("Java stack").unwrap()..]), ["left -> ? NonfairSync", "right -> ? NonfairSync"]);
 }
 
 #[test]
@@ -82,6 +84,22 @@ fn a_stated_cycle_stands_when_its_threads_share_a_name_or_have_none() {
 }
 
 #[test]
+fn a_nameless_thread_is_known_by_the_lock_that_it_holds() {
+    let report = fixture("pasted-deadlock-section-only.txt");
+    let parked = |id, held| {
+        format!(
+            "Thread {id}: (state = BLOCKED)\n - sun.misc.Unsafe.park(boolean, long) @bci=0 (Interpreted frame)\n \
+             - java.util.concurrent.locks.ReentrantLock.lock() @bci=4, line=285 (Interpreted frame)\n\n\
+             Locked ownable synchronizers:\n    - <0x00000000fe0b{held}>, (a java/util/concurrent/locks/ReentrantLock$NonfairSync)\n"
+        )
+    };
+    let text = [&report[..report.find("Java stack").unwrap()], &parked(7, "9df0"), &parked(8, "9e20")].concat();
+    assert_eq!(edges(&text), ["left -> right NonfairSync", "right -> left NonfairSync"]);
+    let threads: Vec<_> = dump(&text).threads.into_iter().map(|thread| (thread.id, thread.name)).collect();
+    assert_eq!(threads, [(7, "left".into()), (8, "right".into())]);
+}
+
+#[test]
 fn android_gives_each_process_its_own_dump() {
     let text = fixture("pasted-android-anr.txt");
     let (profiles, _) = read(text.clone() + &text.replace("pid 5120", "pid 77"));
@@ -90,6 +108,10 @@ fn android_gives_each_process_its_own_dump() {
     let main = thread(&profiles[0], "main");
     assert_eq!((main.id, main.native_id, main.cpu_seconds), (1, Some(5120), Some(0.041)));
     assert!(thread(&profiles[0], "sync-3").idle);
+
+    let native = "----- pid 9 at 2026-03-02 10:00:00 -----\n\"vold\" sysTid=9\n  #00 pc 000a2218  /libc.so (read+8)\n";
+    let (profiles, outcome) = read(text.clone() + native);
+    assert_eq!((profiles.len(), outcome.skipped_lines), (1, 2));
 
     let dalvik = "\"a\" prio=5 tid=1 MONITOR\nat a.B.c(B.java:1)\n- waiting to lock <0x41> (a a.B) held by tid=9 (b)\n\
                   \"b\" prio=5 tid=9 MONITOR\nat a.B.d(B.java:2)\n- waiting to lock an unknown object held by thread 1\n";

@@ -106,6 +106,20 @@ fn a_dump_shows_that_it_runs_backwards_when_the_times_do_not() {
 }
 
 #[test]
+fn escapes_are_read_behind_a_prefix_that_is_not_known() {
+    for text in ["jdk17-jstack.txt", "go-panic.txt"].map(fixture) {
+        for resaved in [
+            each_line(&text, |_, line| format!("<14>1 web-1 app 812 - - {}\n", line.replace('\t', "#011"))),
+            each_line(&text, |_, line| format!("{}\n", json!({"line": line}))),
+            format!("[app] stacks: {}\n", json!(text)).into(),
+            format!("[app] stacks: {}\n", text.replace('\n', "\\n").replace('\t', "\\t")).into(),
+        ] {
+            assert!(contents(&resaved) == contents(text.as_bytes()), "{}", String::from_utf8_lossy(&resaved[..99]));
+        }
+    }
+}
+
+#[test]
 fn a_dump_can_be_cut_anywhere() {
     for name in names() {
         let text = fixture(&name);

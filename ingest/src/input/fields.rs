@@ -31,6 +31,10 @@ pub(super) fn open(record: &str) -> Option<Opened> {
         ))
     });
     let message = || {
+        // Most lines of most logs end here.
+        if !["msg=", "message=", "{\""].iter().any(|mark| record.contains(mark)) {
+            return None;
+        }
         let fields = &record[prefix_length(record)..];
         let key = fields.bytes().take_while(|byte| byte.is_ascii_alphabetic() || b"_@.".contains(byte)).count();
         let is_structured = fields.starts_with("{\"") || (key > 0 && fields[key..].starts_with('='));

@@ -82,13 +82,19 @@ def time_row(work: str, peer: str, seconds: Sequence[float]) -> Row:
     return Row(work, span(ours), f"{peer}: {span(theirs)}", f"{ours / theirs:.2f} times the time")
 
 
+def children(pid: int) -> list[int]:
+    """A server's query worker is one."""
+    return [int(child) for task in Path(f"/proc/{pid}/task").glob("*/children") for child in task.read_text().split()]
+
+
 def cpu_seconds(pid: int) -> float:
-    """Of the process, and of the children that it has waited for."""
+    """Of the process and its children, living or waited for."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children(pid)))
 
 
 def memory_mib(pid: int, field: str) -> float:
-    """`field` is VmRSS for now, or VmHWM for the peak."""
+    """`field` is VmRSS for now, or VmHWM for the peak. The children's figures are added."""
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:")) / 1024
+    own = next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:")) / 1024
+    return own + sum(memory_mib(child, field) for child in children(pid))

@@ -9,8 +9,8 @@ use crate::commands::{
     upkeep,
 };
 use crate::config::ConfigFile;
-use crate::demo;
 use crate::exit::Status;
+use crate::{demo, server};
 
 const AFTER_HELP: &str = "\
 Try:  tepui demo      tepui top dump.txt      tepui locks dump.txt      tepui flame app.folded -o flame.svg
@@ -68,6 +68,9 @@ pub(crate) enum Command {
     Calibrate(calibrate::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
+    /// Started by `serve`, to run its queries
+    #[command(hide = true)]
+    QueryWorker,
 }
 
 impl Command {
@@ -92,6 +95,7 @@ impl Command {
             Self::Export(args) => upkeep::export(args).await,
             Self::Calibrate(args) => calibrate::run(args).await,
             Self::Completions(args) => completions::run(&args),
+            Self::QueryWorker => server::run_worker().await.map(|()| Status::Done),
         }
     }
 }

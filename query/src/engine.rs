@@ -22,6 +22,7 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
 use futures::TryStreamExt;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tepui_schemas::Selector;
 use tepui_store::Store;
@@ -34,12 +35,12 @@ use crate::context::{Node, QueryContext};
 use crate::error::compute;
 use crate::{Answer, AppFrames, QueryError, Sql, functions, guard, scan};
 
-/// One call of any of these can allocate gigabytes that the memory pool never hears of.
+/// One short call of any of these can allocate gigabytes, which would cost a server its query worker.
 const UNBOUNDED_FUNCTIONS: [&str; 7] =
     ["repeat", "lpad", "rpad", "array_repeat", "array_resize", "range", "generate_series"];
 const WAITING_PER_SLOT: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
     /// Shared by all the queries that run at once.
     pub memory_bytes: usize,
@@ -52,6 +53,17 @@ pub struct Limits {
 impl Limits {
     /// For a person's own question on their own machine.
     pub const NONE: Self = Self { memory_bytes: usize::MAX, time: Duration::MAX, rows: usize::MAX, concurrency: 1024 };
+
+    pub fn too_slow(&self) -> QueryError {
+        QueryError::OverLimit(format!("the query is over the limit of {:?}; narrow its selector", self.time))
+    }
+
+    pub fn too_large(&self) -> QueryError {
+        QueryError::OverLimit(format!(
+            "the query is over the limit on memory, {} MiB; narrow its selector, or build smaller lists and strings",
+            self.memory_bytes >> 20
+        ))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -104,6 +116,11 @@ impl Engine {
     /// An engine whose tables and functions see only what `selector` picks.
     pub fn within(&self, selector: &Selector) -> Self {
         Self { scope: self.scope.clone().and(selector), ..self.clone() }
+    }
+
+    /// An engine that answers from `store` alone, within the limits that it shares with this one.
+    pub fn over(&self, store: Store) -> Self {
+        Self { node: Node { store, ..self.node.clone() }, cluster: None, ..self.clone() }
     }
 
     /// Shares large scans with `peers`.
@@ -243,9 +260,7 @@ impl Engine {
         let task = SpawnedTask::spawn(work);
         match tokio::time::timeout(time, task).await {
             Ok(finished) => finished.map_err(|cause| QueryError::Failed(cause.to_string()))?,
-            Err(_) => {
-                Err(QueryError::OverLimit(format!("the query is over the limit of {time:?}; narrow its selector")))
-            }
+            Err(_) => Err(self.limits.too_slow()),
         }
     }
 }

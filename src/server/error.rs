@@ -107,6 +107,17 @@ impl From<QueryError> for ApiError {
     }
 }
 
+impl From<ApiError> for QueryError {
+    fn from(ApiError { status, text }: ApiError) -> Self {
+        match status {
+            StatusCode::BAD_REQUEST => Self::Invalid(text),
+            StatusCode::UNPROCESSABLE_ENTITY | StatusCode::PAYLOAD_TOO_LARGE => Self::OverLimit(text),
+            StatusCode::SERVICE_UNAVAILABLE | StatusCode::REQUEST_TIMEOUT => Self::Unavailable(text),
+            _ => Self::Failed(text),
+        }
+    }
+}
+
 impl From<tepui_ingest::Error> for ApiError {
     fn from(error: tepui_ingest::Error) -> Self {
         if error.is_limit() { Self::too_large(error) } else { Self::bad_request(error) }

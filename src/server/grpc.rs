@@ -6,15 +6,17 @@ mod otlp;
 use std::sync::Arc;
 
 use arrow_flight::flight_service_server::FlightServiceServer;
+use axum::Router;
 use axum::body::Body;
-use axum::extract::{Request, State as Shared};
+use axum::extract::{Path, Request, State as Shared};
 use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::post;
+use tepui_query::Engine;
 use tonic::Status;
 
 use super::access::Access;
-use super::error::ApiError;
+use super::error::{ApiError, part};
 use super::listener::Listener;
 use super::routes::Routes;
 use super::{State, Tasks};
@@ -28,8 +30,7 @@ pub(super) async fn start(args: &Args, state: &Arc<State>, listeners: &mut Tasks
         routes = routes.route(otlp::PATH, post(otlp::export));
     }
     if args.has(Role::Query) {
-        let service = FlightServiceServer::new(flight::Flight(state.clone()));
-        let queries = Routes::new().route_service(flight::PATH, service);
+        let queries = Routes::new().route(flight::PATH, post(flight_call));
         routes = routes.merge(queries.route_layer(middleware::from_fn_with_state(state.clone(), readers_only)));
     }
     let router = routes
@@ -41,6 +42,23 @@ pub(super) async fn start(args: &Args, state: &Arc<State>, listeners: &mut Tasks
     tracing::info!("serving gRPC on {}", listener.url());
     listeners.spawn(listener.serve(router, state.draining.clone()));
     Ok(())
+}
+
+/// Only these two calls run a query. The others may stream their requests, so they cannot be held whole.
+async fn flight_call(state: Shared<Arc<State>>, Path(call): Path<String>, request: Request) -> Response {
+    let answer = async {
+        let workers = part(&state.workers)?;
+        match call.as_str() {
+            "DoGet" | "DoAction" => state.timed(workers.ask(request)).await,
+            _ => workers.relay(request).await,
+        }
+    };
+    answer.await.unwrap_or_else(|refusal| Status::from(refusal).into_http())
+}
+
+/// The worker's side of [`flight_call`].
+pub(super) fn flight_answers(engine: &Engine) -> Router<Engine> {
+    Router::new().route_service(flight::PATH, FlightServiceServer::new(flight::Flight(engine.clone())))
 }
 
 async fn readers_only(state: Shared<Arc<State>>, request: Request, next: Next) -> Response {

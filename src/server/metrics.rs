@@ -16,10 +16,10 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tepui_aggregate::{AggregatorStats, CompactorStats, Metric};
-use tepui_query::Engine;
 
 use super::State;
 use super::error::ApiError;
+use super::workers::Workers;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct IntakeMetrics {
@@ -110,9 +110,12 @@ impl Metrics {
         });
     }
 
-    pub(super) fn watch_engine(&mut self, engine: Engine) {
+    pub(super) fn watch_workers(&mut self, workers: Arc<Workers>) {
         self.watch(move || {
-            vec![("scanned_blocks", "Blocks that queries scanned here", Value::Counter(engine.blocks_scanned()))]
+            vec![
+                ("scanned_blocks", "Blocks that queries scanned here", Value::Counter(workers.blocks_scanned())),
+                ("query_worker_kills", "Query workers ended for their memory", Value::Counter(workers.memory_kills())),
+            ]
         });
     }
 
@@ -171,6 +174,9 @@ impl Collector for Watched {
 }
 
 pub(super) async fn serve(state: Shared<Arc<State>>) -> Result<impl IntoResponse, ApiError> {
+    if let Some(workers) = &state.workers {
+        workers.count_blocks().await;
+    }
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &state.metrics.registry).map_err(ApiError::internal)?;
     Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))

@@ -16,6 +16,7 @@ mod reports;
 mod routes;
 mod sql;
 mod web;
+mod workers;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -24,7 +25,7 @@ use std::time::Duration;
 use anyhow::Context;
 use tepui_aggregate::{Aggregator, AggregatorConfig, Compactor};
 use tepui_log::{Log, open_embedded};
-use tepui_query::{AppFrames, Engine, EngineConfig, Limits};
+use tepui_query::Limits;
 use tepui_store::Store;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -33,9 +34,12 @@ use self::access::Gate;
 use self::intake::Intake;
 use self::listener::Listener;
 use self::metrics::Metrics;
+pub(crate) use self::workers::run as run_worker;
+use self::workers::{Settings, Workers};
 use crate::commands::serve::{Args, Role};
 use crate::config::ConfigFile;
 use crate::exit::usage;
+use crate::process::LogSettings;
 
 /// How long requests under way may take to finish once the server is told to stop.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(15);
@@ -50,8 +54,7 @@ struct State {
     log: Option<Arc<dyn Log>>,
     store: Option<Store>,
     intake: Option<Intake>,
-    engine: Option<Engine>,
-    app_frames: AppFrames,
+    workers: Option<Arc<Workers>>,
     /// Cancelled when the server stops taking requests.
     draining: CancellationToken,
 }
@@ -91,22 +94,14 @@ impl Server {
             });
         }
         let answers = args.has(Role::Query) || args.has(Role::Report);
-        let engine = store.clone().filter(|_| answers).map(|store| open_engine(store, args, file)).transpose()?;
-        if let Some(engine) = engine.clone() {
-            metrics.watch_engine(engine);
+        let query_workers = if answers { Some(Workers::start(worker_settings(args, file)?).await?) } else { None };
+        if let Some(query_workers) = query_workers.clone() {
+            metrics.watch_workers(query_workers);
         }
         let intake =
             log.clone().filter(|_| args.has(Role::Ingest)).map(|log| Intake::new(log, &args.limits, metrics.intake()));
-        let state = Arc::new(State {
-            gate,
-            metrics,
-            log,
-            store,
-            intake,
-            engine,
-            app_frames: file.app_frames.clone(),
-            draining: draining.clone(),
-        });
+        let state =
+            Arc::new(State { gate, metrics, log, store, intake, workers: query_workers, draining: draining.clone() });
 
         let reports = reports::start(args, file, &state, &mut workers).await?;
         grpc::start(args, &state, &mut listeners).await?;
@@ -184,13 +179,19 @@ fn aggregator_config(args: &Args) -> AggregatorConfig {
     }
 }
 
-fn open_engine(store: Store, args: &Args, file: &ConfigFile) -> anyhow::Result<Engine> {
+fn worker_settings(args: &Args, file: &ConfigFile) -> anyhow::Result<Settings> {
     let limits = Limits {
         memory_bytes: usize::try_from(args.limits.query_memory).unwrap_or(usize::MAX),
         time: args.limits.query_timeout,
         rows: args.limits.query_rows,
         concurrency: args.limits.query_concurrency,
     };
-    let config = EngineConfig { limits, app_frames: file.app_frames.clone() };
-    peers::join(Engine::new(store, config)?, args)
+    Ok(Settings {
+        store: args.store.clone(),
+        window: args.window,
+        limits,
+        app_frames: file.app_frames.clone(),
+        peers: peers::configured(args)?,
+        log: LogSettings::in_use(),
+    })
 }

@@ -2,19 +2,25 @@
 
 use std::sync::Arc;
 
+use axum::Router;
+use axum::extract::{Request, State as Shared};
+use axum::routing::post;
 use tepui_query::{Engine, Peers};
 
 use super::State;
 use super::access::Access;
+use super::error::part;
 use super::routes::{Routes, needing};
 use crate::client::Token;
 use crate::commands::serve::Args;
 use crate::exit::usage;
 
-pub(super) fn join(engine: Engine, args: &Args) -> anyhow::Result<Engine> {
-    let urls = args.cluster.query_peers.clone();
+const PATH: &str = "/worker.WorkerService/{method}";
+
+pub(super) fn configured(args: &Args) -> anyhow::Result<Option<Peers>> {
+    let urls: Vec<String> = args.cluster.query_peers.iter().map(ToString::to_string).collect();
     if urls.is_empty() {
-        return Ok(engine);
+        return Ok(None);
     }
     let Token(token) = args
         .access
@@ -22,13 +28,19 @@ pub(super) fn join(engine: Engine, args: &Args) -> anyhow::Result<Engine> {
         .first()
         .cloned()
         .ok_or_else(|| usage("--query-peers needs --admin-token, the same on each node"))?;
-    engine
-        .with_peers(&Peers { urls, token, bytes_per_peer: args.cluster.bytes_per_peer })
-        .map_err(|error| usage(error.to_string()))
+    Ok(Some(Peers { urls, token, bytes_per_peer: args.cluster.bytes_per_peer }))
 }
 
-pub(super) fn routes(state: &Arc<State>) -> Routes {
-    state.engine.as_ref().and_then(Engine::peer_routes).map_or_else(Routes::new, |worker| {
-        needing(Access::Admin, state, Routes::new().route_service("/worker.WorkerService/{method}", worker))
-    })
+/// If the worker ends during a peer's share of a query, that peer does the work alone.
+pub(super) fn routes(args: &Args, state: &Arc<State>) -> Routes {
+    if args.cluster.query_peers.is_empty() {
+        return Routes::new();
+    }
+    let relay = async |state: Shared<Arc<State>>, request: Request| part(&state.workers)?.relay(request).await;
+    needing(Access::Admin, state, Routes::new().route(PATH, post(relay)))
+}
+
+/// The worker's side of [`routes`].
+pub(super) fn answers(engine: &Engine) -> Router<Engine> {
+    engine.peer_routes().map_or_else(Router::new, |service| Router::new().route_service(PATH, service))
 }

@@ -13,6 +13,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::routing::post;
 use tepui_ingest::receivers::{Receiver, Refusal};
 
+pub(super) use self::querier::answers as querier_answers;
 use super::State;
 use super::access::Access;
 use super::error::{ApiError, part};
@@ -28,7 +29,7 @@ pub(super) fn routes(args: &Args) -> Routes {
             .route("/v1development/profiles", post(otlp::export));
     }
     if args.has(Role::Query) {
-        routes = routes.merge(querier::routes(args.window));
+        routes = routes.merge(querier::routes());
     }
     routes
 }

@@ -40,12 +40,12 @@ pub(super) async fn start(
     state: &Arc<State>,
     tasks: &mut Tasks,
 ) -> anyhow::Result<Routes> {
-    let Some((store, engine)) = state.store.clone().zip(state.engine.clone()) else { return Ok(Routes::new()) };
-    let (archive, engine) = (Archive(Arc::new(StoreShelf(store))), Arc::new(engine));
+    let Some((store, workers)) = state.store.clone().zip(state.workers.clone()) else { return Ok(Routes::new()) };
+    let archive = Archive(Arc::new(StoreShelf(store)));
     let runs_them = args.has(Role::Report);
     let schedules = schedules(file, runs_them).await?;
     for schedule in schedules.iter().filter(|_| runs_them) {
-        let scheduler = Scheduler::new(schedule.clone(), engine.clone(), archive.clone(), Arc::new(Utc::now));
+        let scheduler = Scheduler::new(schedule.clone(), workers.clone(), archive.clone(), Arc::new(Utc::now));
         let draining = state.draining.clone();
         tasks.spawn(async move {
             scheduler.run(draining).await;

@@ -48,9 +48,10 @@ pub(super) fn all(args: &Args, state: &Arc<State>, reports: Routes) -> Router {
         routes = routes.merge(needing(Access::Ingest, state, uploads));
     }
     if args.has(Role::Query) {
-        let queries = needing(Access::Read, state, Routes::new().route("/api/v1/sql", post(sql::query)));
+        let queries = needing(Access::Read, state, Routes::new().route(sql::PATH, post(sql::query)));
         let compression = CompressionLayer::new().quality(CompressionLevel::Fastest);
-        routes = routes.merge(queries.merge(web::routes(args, state)).layer(compression)).merge(peers::routes(state));
+        routes =
+            routes.merge(queries.merge(web::routes(args, state)).layer(compression)).merge(peers::routes(args, state));
     }
     if args.has(Role::Compact) {
         routes =

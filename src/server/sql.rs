@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::{RawQuery, State as Shared};
+use axum::extract::{Request, State as Shared};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
@@ -14,6 +14,8 @@ use tepui_schemas::Selector;
 use super::error::{ApiError, part};
 use super::{State, body};
 use crate::output::rows;
+
+pub(super) const PATH: &str = "/api/v1/sql";
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -28,7 +30,7 @@ enum Shape {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Request {
+struct Query {
     sql: String,
     #[serde(default, rename = "where")]
     selector: String,
@@ -36,23 +38,17 @@ pub(super) struct Request {
     format: Shape,
 }
 
-impl Request {
-    pub(super) async fn read(query: RawQuery, body: Body) -> Result<Self, ApiError> {
-        body::no_parameters(query)?;
-        body::json(body, r#"{"sql": "SELECT 1"}"#).await
-    }
-
-    pub(super) async fn answer(self, engine: &Engine) -> Result<Response, ApiError> {
-        let scope = Selector::parse(&self.selector).map_err(ApiError::bad_request)?;
-        let answer = engine.within(&scope).query(&self.sql).await?;
-        let rendered = tokio::task::spawn_blocking(move || render(answer, self.format)).await;
-        rendered.map_err(ApiError::internal)?.map_err(ApiError::internal)
-    }
+pub(super) async fn query(state: Shared<Arc<State>>, request: Request) -> Result<Response, ApiError> {
+    state.timed(part(&state.workers)?.ask(request)).await
 }
 
-pub(super) async fn query(state: Shared<Arc<State>>, query: RawQuery, body: Body) -> Result<Response, ApiError> {
-    let request = Request::read(query, body).await?;
-    state.timed(request.answer(part(&state.engine)?)).await
+/// The worker's side of [`query`].
+pub(super) async fn answer(engine: Shared<Engine>, body: Body) -> Result<Response, ApiError> {
+    let query: Query = body::json(body, r#"{"sql": "SELECT 1"}"#).await?;
+    let scope = Selector::parse(&query.selector).map_err(ApiError::bad_request)?;
+    let answer = engine.within(&scope).query(&query.sql).await?;
+    let rendered = tokio::task::spawn_blocking(move || render(answer, query.format)).await;
+    rendered.map_err(ApiError::internal)?.map_err(ApiError::internal)
 }
 
 fn render(answer: Answer, shape: Shape) -> std::io::Result<Response> {

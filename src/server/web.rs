@@ -1,6 +1,7 @@
 //! The web UI, from the bundle that is embedded in the binary. The bundle holds no data, so it needs no token.
 
 mod scratch;
+mod scratch_files;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use rust_embed::Embed;
 
+pub(super) use self::scratch_files::answers as scratch_answers;
 use super::State;
 use super::access::Access;
 use super::routes::{Routes, needing};
@@ -28,7 +30,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 struct Bundle;
 
 pub(super) fn routes(args: &Args, state: &Arc<State>) -> Routes {
-    let scratch = scratch::routes(&args.limits, state.app_frames.clone());
+    let scratch = scratch::routes(&args.limits, state.workers.clone());
     Bundle::iter().fold(needing(Access::Read, state, scratch), |routes, name| {
         let path = if name == "index.html" { "/".into() } else { format!("/{name}") };
         routes.route(&path, get(move |headers: HeaderMap| async move { file(&name, &headers) }))

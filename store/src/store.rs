@@ -31,6 +31,11 @@ impl Store {
         Self::new(Objects::at(location, false, &[])?).loaded().await
     }
 
+    /// As [`Store::open`], but nothing is read until it is needed, so this works while the store is away.
+    pub async fn open_lazily(location: &str) -> Result<Self, StoreError> {
+        Ok(Self::new(Objects::at(location, false, &[])?))
+    }
+
     /// As [`Store::open`], for a writer: a folder that is missing is made, and a bucket must prove
     /// that it honours put-if-absent.
     pub async fn create(location: &str) -> Result<Self, StoreError> {

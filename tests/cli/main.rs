@@ -12,6 +12,7 @@ mod openapi;
 mod options;
 mod pipeline;
 mod protocols;
+mod query_workers;
 mod questions;
 mod recordings;
 mod released;

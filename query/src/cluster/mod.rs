@@ -16,6 +16,7 @@ use datafusion_distributed::{
     DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExt, DistributedLeafExec, ScaleUpLeafNodeEvent,
     ScaleUpLeafNodeEventResponse, SessionStateBuilderExt, Worker, WorkerQueryContext, WorkerResolver,
 };
+use serde::{Deserialize, Serialize};
 use tonic::codegen::http::HeaderMap;
 use tonic::codegen::http::header::{AUTHORIZATION, HeaderValue};
 use url::Url;
@@ -29,10 +30,10 @@ use crate::scan::ScanExec;
 /// Nodes of different versions do not share plans, so a rolling upgrade is safe.
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Peers {
     /// Every query node, this one included.
-    pub urls: Vec<Url>,
+    pub urls: Vec<String>,
     /// Sent to each of them as a bearer token.
     pub token: String,
     /// A scan gets one node for each this many bytes of Parquet.
@@ -59,7 +60,9 @@ impl Cluster {
         let mut bearer = bearer.map_err(|_| QueryError::Invalid("the peers' token is not printable ASCII".into()))?;
         bearer.set_sensitive(true);
         let headers = HeaderMap::from_iter([(AUTHORIZATION, bearer)]);
-        Ok(Self { channels: Channels::new(&peers.urls, headers)?, bytes_per_peer: peers.bytes_per_peer.max(1) })
+        let urls: Result<Vec<Url>, _> = peers.urls.iter().map(|url| url.parse()).collect();
+        let urls = urls.map_err(|cause| QueryError::Invalid(format!("cannot use a query node's address: {cause}")))?;
+        Ok(Self { channels: Channels::new(&urls, headers)?, bytes_per_peer: peers.bytes_per_peer.max(1) })
     }
 
     fn connect(&self, builder: SessionStateBuilder, node: &Node) -> SessionStateBuilder {

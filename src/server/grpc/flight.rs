@@ -1,8 +1,6 @@
 //! Arrow Flight SQL. A ticket and a prepared statement are the query's own text, so the server keeps nothing
 //! between calls and any query node can answer any of them.
 
-use std::sync::Arc;
-
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use arrow::error::ArrowError;
@@ -25,12 +23,12 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use prost::Message;
 use serde_json::json;
 use tepui_ingest::receivers::unknown_field;
+use tepui_query::Engine;
 use tepui_schemas::Table;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::server::State;
 use crate::server::access::offered_token;
-use crate::server::error::{ApiError, part};
+use crate::server::error::ApiError;
 
 pub(super) const PATH: &str = "/arrow.flight.protocol.FlightService/{call}";
 /// The key in a schema's metadata of the answer's notes, as a JSON array.
@@ -44,7 +42,7 @@ type Reply<Message> = Result<Response<Message>, Status>;
 type Data = BoxStream<'static, Result<FlightData, Status>>;
 type Asking = Request<FlightDescriptor>;
 
-pub(super) struct Flight(pub(super) Arc<State>);
+pub(super) struct Flight(pub(super) Engine);
 
 fn encode(schema: Schema, batches: impl Stream<Item = RecordBatch> + Send + 'static) -> Response<Data> {
     let encoder = FlightDataEncoderBuilder::new().with_schema(schema.into()).build(batches.map(Ok));
@@ -79,7 +77,7 @@ fn read_only() -> Status {
 impl Flight {
     async fn rows(&self, handle: &[u8]) -> Reply<Data> {
         let sql = str::from_utf8(handle).map_err(|_| Status::invalid_argument("the ticket is not one of ours"))?;
-        let mut answer = self.0.timed(part(&self.0.engine)?.batches(sql)).await.map_err(ApiError::from)?;
+        let mut answer = self.0.batches(sql).await.map_err(ApiError::from)?;
         let mut schema = answer.schema.as_ref().clone();
         schema.metadata.insert(NOTES.into(), json!(answer.notes).to_string());
         answer.batches.reverse();
@@ -119,7 +117,7 @@ impl FlightSqlService for Flight {
         statement: ActionCreatePreparedStatementRequest,
         _: Request<Action>,
     ) -> Result<ActionCreatePreparedStatementResult, Status> {
-        let schema = part(&self.0.engine)?.schema(&statement.query).await.map_err(ApiError::from)?;
+        let schema = self.0.schema(&statement.query).await.map_err(ApiError::from)?;
         let encoded: Result<IpcMessage, ArrowError> = SchemaAsIpc::new(&schema, &IpcWriteOptions::default()).try_into();
         Ok(ActionCreatePreparedStatementResult {
             prepared_statement_handle: statement.query.into(),

@@ -15,16 +15,17 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 use tepui_aggregate::DirectWriter;
 use tepui_ingest::{Options, Outcome, Reader};
-use tepui_query::{AppFrames, Engine, EngineConfig, Limits};
 use tepui_schemas::{Profile, Timestamp};
 use tepui_store::{Store, WINDOW};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::timeout;
 
+use super::scratch_files::Scratch;
 use crate::commands::serve::LimitArgs;
-use crate::server::error::ApiError;
+use crate::server::body;
+use crate::server::error::{ApiError, part};
 use crate::server::routes::Routes;
-use crate::server::{body, sql};
+use crate::server::workers::{SCRATCH_PATH, Workers};
 
 const MAX_SCRATCHES: usize = 16;
 /// Of Parquet, in one scratch store.
@@ -36,29 +37,24 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(300);
 
 struct Scratches {
     /// Most recently used last.
-    stores: Mutex<VecDeque<(String, Store)>>,
+    stores: Mutex<VecDeque<(String, Scratch)>>,
     uploads: Arc<Semaphore>,
     queries: Semaphore,
     max_body: usize,
     read_limits: tepui_ingest::Limits,
-    query_limits: Limits,
-    app_frames: AppFrames,
+    query_timeout: Duration,
+    workers: Option<Arc<Workers>>,
 }
 
-pub(super) fn routes(limits: &LimitArgs, app_frames: AppFrames) -> Routes {
+pub(super) fn routes(limits: &LimitArgs, workers: Option<Arc<Workers>>) -> Routes {
     let scratches = Scratches {
         stores: Mutex::default(),
         uploads: Arc::new(Semaphore::new(UPLOADS_AT_ONCE)),
         queries: Semaphore::new(QUERIES_AT_ONCE),
         max_body: limits.max_body as usize,
         read_limits: tepui_ingest::Limits { expanded_bytes: limits.max_expanded, ..Default::default() },
-        query_limits: Limits {
-            memory_bytes: limits.query_memory as usize / (2 * QUERIES_AT_ONCE),
-            time: limits.query_timeout,
-            rows: limits.query_rows,
-            concurrency: 1,
-        },
-        app_frames,
+        query_timeout: limits.query_timeout,
+        workers,
     };
     Router::new()
         .route("/api/v1/scratch", post(add))
@@ -67,17 +63,17 @@ pub(super) fn routes(limits: &LimitArgs, app_frames: AppFrames) -> Routes {
 }
 
 impl Scratches {
-    fn stores(&self) -> MutexGuard<'_, VecDeque<(String, Store)>> {
+    fn stores(&self) -> MutexGuard<'_, VecDeque<(String, Scratch)>> {
         self.stores.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn find(&self, id: &str) -> Result<Store, ApiError> {
+    fn find(&self, id: &str) -> Result<Scratch, ApiError> {
         let found = self.stores().iter().find(|(known, _)| known == id).map(|(_, store)| store.clone());
         let cause = "these files are no longer in the server's memory; drop them again";
         found.inspect(|store| self.keep(id, store)).ok_or_else(|| ApiError::new(StatusCode::GONE, cause))
     }
 
-    fn keep(&self, id: &str, store: &Store) {
+    fn keep(&self, id: &str, store: &Scratch) {
         let mut stores = self.stores();
         stores.retain(|(known, _)| known != id);
         if stores.len() == MAX_SCRATCHES {
@@ -148,9 +144,9 @@ async fn write(store: &Store, mut profiles: mpsc::Receiver<Profile>) -> Result<D
 async fn add(scratches: Shared<Arc<Scratches>>, query: RawQuery, body: Body) -> Result<Json<Value>, ApiError> {
     let mut upload = Upload::parse(&query.0.unwrap_or_default()).map_err(ApiError::bad_request)?;
     upload.options.limits = scratches.read_limits;
-    let (id, store) = match upload.id.take() {
+    let (id, scratch) = match upload.id.take() {
         Some(id) => scratches.find(&id).map(|store| (id, store))?,
-        None => (format!("{:032x}", rand::random::<u128>()), Store::in_memory()),
+        None => (format!("{:032x}", rand::random::<u128>()), Scratch::new()),
     };
     let turn = scratches.uploads.clone().try_acquire_owned();
     let turn = turn.map_err(|_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too many uploads are under way"))?;
@@ -158,10 +154,10 @@ async fn add(scratches: Shared<Arc<Scratches>>, query: RawQuery, body: Body) -> 
 
     let (sender, profiles) = mpsc::channel(QUEUED_PROFILES);
     let reading = tokio::task::spawn_blocking(move || (upload.read(&bytes, &sender), turn));
-    let writer = write(&store, profiles).await?;
+    let writer = write(&scratch.store, profiles).await?;
     let outcome = reading.await.map_err(ApiError::internal)?.0?;
     writer.finish().await?;
-    scratches.keep(&id, &store);
+    scratches.keep(&id, &scratch);
     let Outcome { profiles, formats, skipped_lines, first_skipped, warnings, unknown, .. } = outcome;
     Ok(Json(json!({
         "id": id, "profiles": profiles, "formats": formats, "skipped_lines": skipped_lines,
@@ -175,9 +171,10 @@ async fn query(
     query: RawQuery,
     body: Body,
 ) -> Result<Response, ApiError> {
-    let (request, limits) = (sql::Request::read(query, body).await?, scratches.query_limits);
-    let engine = Engine::new(scratches.find(&id)?, EngineConfig { limits, app_frames: scratches.app_frames.clone() })?;
+    body::no_parameters(query)?;
+    let (request, scratch) = (body::small(body).await?, scratches.find(&id)?);
     let busy = |_| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "too many queries of dropped files are waiting");
-    let _turn = timeout(limits.time, scratches.queries.acquire()).await.map_err(busy)?;
-    request.answer(&engine).await
+    let _turn = timeout(scratches.query_timeout, scratches.queries.acquire()).await.map_err(busy)?;
+    let query = scratch.query(&id, request).await.map_err(ApiError::internal)?;
+    part(&scratches.workers)?.post(SCRATCH_PATH, query).await
 }

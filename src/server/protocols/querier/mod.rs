@@ -9,8 +9,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
 use axum::body::Body;
-use axum::extract::{Path, RawQuery, State as Shared};
+use axum::extract::{Path, Request, State as Shared};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use axum::routing::post;
@@ -25,53 +26,52 @@ use crate::server::error::{ApiError, part};
 use crate::server::routes::Routes;
 use crate::server::{State, body};
 
+const PATH: &str = "/querier.v1.QuerierService/{call}";
 const DEFAULT_NODES: usize = 16_384;
 const MAX_NODES: usize = 1 << 20;
 const MAX_POINTS: usize = 1 << 20;
 /// Of a request's selectors, and of the labels that it lists or groups by.
 const MAX_LISTED: usize = 64;
 
-/// `window` is the length of time that samples are stored by.
-pub(super) fn routes(window: Duration) -> Routes {
-    let handler = move |state: Shared<Arc<State>>,
-                        Path(call): Path<String>,
-                        query: RawQuery,
-                        headers: HeaderMap,
-                        body: Body| async move {
-        answer(&state, window, &call, query, &headers, body).await.map_err(ConnectError::from)
+pub(super) fn routes() -> Routes {
+    let handler = async |state: Shared<Arc<State>>, request: Request| {
+        state.gate.admit(Access::Read, request.headers())?;
+        Ok::<_, ConnectError>(state.timed(part(&state.workers)?.ask(request)).await?)
     };
-    Routes::new().route("/querier.v1.QuerierService/{call}", post(handler))
+    Routes::new().route(PATH, post(handler))
+}
+
+/// The worker's side of [`routes`]. `window` is the length of time that samples are stored by.
+pub(in crate::server) fn answers(window: Duration) -> Router<Engine> {
+    let handler = async move |engine: Shared<Engine>, Path(call): Path<String>, headers: HeaderMap, body: Body| {
+        answer(&engine, window, &call, &headers, body).await.map_err(ConnectError::from)
+    };
+    Router::new().route(PATH, post(handler))
 }
 
 async fn answer(
-    state: &State,
+    engine: &Engine,
     window: Duration,
     call: &str,
-    query: RawQuery,
     headers: &HeaderMap,
     body: Body,
 ) -> Result<Response, ApiError> {
-    state.gate.admit(Access::Read, headers)?;
-    body::no_parameters(query)?;
     let encoding = connect::encoding(headers)?;
     let body = body::small(body).await?;
     let body = expand("the body", &body, body::SMALL_BYTES)?;
-    let querier = Querier { engine: part(&state.engine)?, window };
-    let answer = async {
-        Ok(match call {
-            "ProfileTypes" => connect::reply(encoding, &querier.types(wire::decode(encoding, &body)?).await?),
-            "LabelNames" => connect::reply(encoding, &querier.names(wire::decode(encoding, &body)?).await?),
-            "LabelValues" => connect::reply(encoding, &querier.values(wire::decode(encoding, &body)?).await?),
-            "Series" => connect::reply(encoding, &querier.sets(wire::decode(encoding, &body)?).await?),
-            "SelectSeries" => connect::reply(encoding, &querier.timelines(wire::decode(encoding, &body)?).await?),
-            "SelectMergeStacktraces" => connect::reply(encoding, &querier.flame(wire::decode(encoding, &body)?).await?),
-            "SelectMergeSpanProfile" => {
-                connect::reply(encoding, &querier.span_flame(wire::decode(encoding, &body)?).await?)
-            }
-            _ => return Err(unserved(call)),
-        })
-    };
-    state.timed(answer).await
+    let querier = Querier { engine, window };
+    Ok(match call {
+        "ProfileTypes" => connect::reply(encoding, &querier.types(wire::decode(encoding, &body)?).await?),
+        "LabelNames" => connect::reply(encoding, &querier.names(wire::decode(encoding, &body)?).await?),
+        "LabelValues" => connect::reply(encoding, &querier.values(wire::decode(encoding, &body)?).await?),
+        "Series" => connect::reply(encoding, &querier.sets(wire::decode(encoding, &body)?).await?),
+        "SelectSeries" => connect::reply(encoding, &querier.timelines(wire::decode(encoding, &body)?).await?),
+        "SelectMergeStacktraces" => connect::reply(encoding, &querier.flame(wire::decode(encoding, &body)?).await?),
+        "SelectMergeSpanProfile" => {
+            connect::reply(encoding, &querier.span_flame(wire::decode(encoding, &body)?).await?)
+        }
+        _ => return Err(unserved(call)),
+    })
 }
 
 fn unserved(what: &str) -> ApiError {

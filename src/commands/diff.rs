@@ -73,6 +73,12 @@ pub(crate) fn sql(base: &Selector, head: &Selector, by: &str, limit: u32) -> Str
     format!("SELECT * FROM diff({}, {}, {}) ORDER BY {order} LIMIT {limit}", literal(base), literal(head), literal(by))
 }
 
+async fn has_both_sides(source: &Source, base: &Selector, head: &Selector) -> anyhow::Result<bool> {
+    let sides = format!("diff({}, {}, 'type')", literal(base), literal(head));
+    let sql = format!("SELECT bool_or(base_total <> 0) AND bool_or(head_total <> 0) FROM {sides}");
+    Ok(source.sql().query(&sql).await?.rows == [[true]])
+}
+
 /// With each change judged against the noise, where both sides measure the same thing.
 async fn tree(source: &Source, base: &Selector, head: &Selector) -> anyhow::Result<Rows> {
     let measure = async |side| source.sql().query(&format!("SELECT type, unit FROM measure({})", literal(side))).await;
@@ -86,7 +92,7 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
     let (source, sides, [base_name, head_name]) = open(&args, file).await?;
     let [base, head] = sides.map(|side| source.selector.clone().and(&side));
     let mut changes = source.query(&sql(&base, &head, &args.by, args.limit)).await?;
-    if sample_type(&source, &base).await?.is_none() || sample_type(&source, &head).await?.is_none() {
+    if !has_both_sides(&source, &base, &head).await? {
         note("note: nothing is compared, as one side has no samples");
         changes.rows.clear();
     } else if let Some(picture) = picture {

@@ -9,6 +9,9 @@ use crate::exit::Status;
 use crate::output::{OutputArgs, note};
 use crate::source::{Source, SourceArgs};
 
+/// Dumps, and the Go profiles that hold the waits of the profiler itself.
+const TYPES_WITH_IDLE: [&str; 4] = ["threads", "goroutine", "block", "mutex"];
+
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
 enum Sort {
     #[default]
@@ -46,11 +49,12 @@ pub(crate) async fn sample_type(source: &Source, selector: &Selector) -> anyhow:
 pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status> {
     let source = args.source.open(file).await?;
     let mut selector = source.selector.clone();
-    let is_dumps = sample_type(&source, &selector).await?.as_deref() == Some("threads");
+    let sample_type = sample_type(&source, &selector).await?.unwrap_or_default();
+    let is_dumps = sample_type == "threads";
     if is_dumps && args.by.is_none() {
         note("note: each thread is charged to its innermost application frame; --by function shows the leaves");
     }
-    if is_dumps && !args.keep_idle && !selector.mentions(&Key::Idle) {
+    if TYPES_WITH_IDLE.contains(&sample_type.as_str()) && !args.keep_idle && !selector.mentions(&Key::Idle) {
         note("note: idle threads are set aside; --keep-idle keeps them");
         selector = selector.with(Matcher::equal(Key::Idle, "false"));
     }

@@ -160,3 +160,16 @@ fn exit_statuses_tell_an_empty_answer_from_an_error_and_from_misuse() {
         assert_eq!(run(misuse).status, 2, "{misuse:?}");
     }
 }
+
+#[test]
+fn a_short_range_is_answered_from_its_window_whatever_the_windows_length() {
+    let scratch = Scratch::new();
+    let store = scratch.path("store");
+    for (name, stack) in [("20260105T120700Z.folded", "m;f 2\n"), ("20260105T120800Z.folded", "m;f 3\n")] {
+        run(&["ingest", &scratch.write(name, stack), "--store", &store, "--window", "10m"]).ok();
+    }
+    run(&["compact", "--store", &store]).ok();
+    let range = "from=2026-01-05T12:06:30Z,to=2026-01-05T12:09:00Z";
+    assert_eq!(rows(&["top", "--store", &store, "--where", range])[0]["self"], 5);
+    assert_eq!(rows(&["diff", "--store", &store, "--base", range, "--head", ""]), json!([]));
+}

@@ -113,8 +113,8 @@ impl Rewrite {
 
     /// Uploads the new blocks, and returns the proposal that swaps them for the old.
     pub(super) async fn write(self, store: &Store) -> Result<Proposal, StoreError> {
-        let first_stored = self.inputs.iter().map(|block| block.first_stored).min();
-        let writes = self.outputs.into_values().map(|builder| store.write_block(builder.first_stored(first_stored)));
+        let inputs = self.inputs.iter().map(Arc::as_ref);
+        let writes = self.outputs.into_values().map(|builder| store.write_block(builder.copied_from(inputs.clone())));
         let written: Vec<_> = stream::iter(writes.collect::<Vec<_>>()).buffered(CONCURRENT_WRITES).collect().await;
         let mut proposal =
             Proposal { remove: self.inputs.iter().map(|block| block.id).collect(), ..Proposal::default() };

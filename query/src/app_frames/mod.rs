@@ -1,37 +1,21 @@
 //! Tells a service's own code from runtime and library code.
+//!
+//! Most frames are told by name or file. Native functions often have neither a package nor a file, so their place on
+//! the stack decides: what Java, a script or a runtime calls in C is the runtime's, as `deflate` is in
+//! `Cart.save;Deflater.deflateBytes;deflate`, while the same bare name under a C `main` is the program's.
+
+mod known;
+mod origin;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use tepui_schemas::{Frame, FrameKind, Stack};
+use tepui_schemas::{Frame, Stack};
 
-#[rustfmt::skip]
-const LIBRARY_PREFIXES: &[&str] = &[
-    // JVM runtimes and languages
-    "java.", "javax.", "jakarta.", "jdk.", "sun.", "com.sun.", "jrockit.", "com.ibm.", "openj9.", "scala.", "kotlin.",
-    "kotlinx.", "groovy.", "org.codehaus.", "clojure.",
-    // JVM servers, frameworks and drivers
-    "akka.", "ch.qos.", "com.bea.", "com.fasterxml.", "com.google.", "com.microsoft.sqlserver.", "com.mongodb.",
-    "com.mysql.", "com.oracle.", "com.zaxxer.", "io.grpc.", "io.lettuce.", "io.micrometer.", "io.netty.",
-    "io.opentelemetry.", "io.quarkus.", "io.reactivex.", "io.undertow.", "io.vertx.", "net.bytebuddy.", "net.sf.cglib.",
-    "okhttp3.", "okio.", "oracle.", "org.apache.", "org.eclipse.", "org.glassfish.", "org.hibernate.", "org.jboss.",
-    "org.junit.", "org.postgresql.", "org.slf4j.", "org.springframework.", "org.xnio.", "reactor.", "redis.clients.",
-    "software.amazon.", "weblogic.",
-    // .NET
-    "System.", "Microsoft.", "Interop", "Newtonsoft.",
-    // Go
-    "bufio.", "bytes.", "compress/", "context.", "crypto/", "database/sql", "encoding/", "fmt.", "golang.org/",
-    "google.golang.org/", "internal/", "io.(", "io.Copy", "io.Read", "math.", "math/", "net.(", "net/", "os.", "os/",
-    "reflect.", "regexp.", "runtime.", "runtime/", "sort.", "strconv.", "strings.", "sync.", "sync/", "syscall.",
-    "testing.", "time.",
-    // C, C++ and Rust, and frames with no name
-    "__", "_dl_", "_int_", "_start", "pthread_", "start_thread", "futex_", "epoll_", "std::", "core::", "alloc::",
-    "<std::", "<core::", "<alloc::", "tokio::", "[", "0x",
-];
-
-/// For languages whose function names carry no package.
-const LIBRARY_PATHS: &[&str] =
-    &["/lib/python", "site-packages/", "dist-packages/", "node_modules/", "node:", "<frozen "];
+use self::origin::{Language, is_known_library, language};
 
 /// Name prefixes that change the built-in judgement. The longest one that fits decides.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,42 +31,76 @@ pub struct Prefixes {
 pub struct AppFrames(pub BTreeMap<String, Prefixes>);
 
 impl AppFrames {
-    pub(crate) fn is_app(&self, service: &str, frame: &Frame) -> bool {
-        let name = frame.name();
-        let rules = ["*", service].into_iter().filter_map(|service| self.0.get(service)).flat_map(|prefixes| {
-            let library = prefixes.library.iter().map(|prefix| (prefix, false));
-            library.chain(prefixes.app.iter().map(|prefix| (prefix, true)))
-        });
-        let longest = rules.filter(|(prefix, _)| name.starts_with(*prefix)).max_by_key(|(prefix, _)| prefix.len());
-        longest.map_or_else(|| !is_known_library(frame), |(_, is_app)| is_app)
+    pub(crate) fn of(&self, service: &str) -> OwnCode {
+        let mut rules = Vec::new();
+        for prefixes in ["*", service].into_iter().filter_map(|service| self.0.get(service)) {
+            rules.extend(prefixes.library.iter().map(|prefix| (prefix.clone(), false)));
+            rules.extend(prefixes.app.iter().map(|prefix| (prefix.clone(), true)));
+        }
+        OwnCode { rules, known: HashMap::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Ownership {
+    Own,
+    Library,
+    /// Native code that is the service's, unless a runtime called it.
+    OwnOutsideRuntime,
+}
+
+/// Picks one service's own frames out of stacks. It remembers each frame, so keep it for many stacks.
+#[derive(Debug)]
+pub(crate) struct OwnCode {
+    /// Each configured prefix, and whether it is the service's.
+    rules: Vec<(String, bool)>,
+    known: HashMap<Frame, (Ownership, Language)>,
+}
+
+impl OwnCode {
+    fn judge(&self, frame: &Frame) -> (Ownership, Language) {
+        let fitting = self.rules.iter().filter(|(prefix, _)| frame.name().starts_with(prefix));
+        let language = language(frame);
+        let ownership = match fitting.max_by_key(|(prefix, _)| prefix.len()) {
+            Some((_, true)) => Ownership::Own,
+            Some((_, false)) => Ownership::Library,
+            None if is_known_library(frame) => Ownership::Library,
+            None if language == Language::Native => Ownership::OwnOutsideRuntime,
+            None => Ownership::Own,
+        };
+        (ownership, language)
+    }
+
+    /// For a name that is on no stack, such as a class in a histogram.
+    pub(crate) fn has_name(&self, name: &str) -> bool {
+        !matches!(self.judge(&Frame::named(name)).0, Ownership::Library)
+    }
+
+    /// Root first.
+    pub(crate) fn frames<'a>(&mut self, stack: &'a Stack) -> Vec<&'a Frame> {
+        let (mut own, mut is_under_runtime): (Vec<&Frame>, bool) = (Vec::new(), false);
+        for frame in stack.frames() {
+            let (ownership, language) = self.known.get(frame).copied().unwrap_or_else(|| {
+                let judged = self.judge(frame);
+                self.known.insert(frame.clone(), judged);
+                judged
+            });
+            if language == Language::Runtime && !is_under_runtime {
+                // A `main` that calls a runtime directly is the runtime's launcher.
+                own.pop_if(|caller| caller.name() == "main" && caller.file().is_empty());
+            }
+            match ownership {
+                Ownership::Own => own.push(frame),
+                Ownership::OwnOutsideRuntime if !is_under_runtime => own.push(frame),
+                Ownership::OwnOutsideRuntime | Ownership::Library => {}
+            }
+            is_under_runtime |= matches!(language, Language::Managed | Language::Runtime);
+        }
+        own
     }
 
     /// The frame nearest the leaf that is the service's own.
-    pub(crate) fn app_frame<'a>(&self, service: &str, stack: &'a Stack) -> Option<&'a Frame> {
-        stack.frames().iter().rfind(|frame| self.is_app(service, frame))
-    }
-}
-
-fn is_known_library(frame: &Frame) -> bool {
-    frame.kind() == FrameKind::Kernel
-        || LIBRARY_PREFIXES.iter().any(|prefix| frame.name().starts_with(prefix))
-        || LIBRARY_PATHS.iter().any(|path| frame.file().contains(path) || frame.name().contains(path))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_service_can_claim_or_disown_a_prefix() {
-        let stack = Stack::from_names(["com.shop.Cart.add", "com.shop.util.Retry.run", "org.apache.kafka.Log.append"]);
-        let rules = AppFrames(BTreeMap::from([
-            ("*".into(), Prefixes { library: vec!["com.shop.util.".into()], ..Prefixes::default() }),
-            ("broker".into(), Prefixes { app: vec!["org.apache.kafka.".into()], ..Prefixes::default() }),
-        ]));
-        let app = |rules: &AppFrames, service| rules.app_frame(service, &stack).unwrap().name().to_owned();
-        assert_eq!(app(&AppFrames::default(), "shop"), "com.shop.util.Retry.run");
-        assert_eq!(app(&rules, "shop"), "com.shop.Cart.add");
-        assert_eq!(app(&rules, "broker"), "org.apache.kafka.Log.append");
+    pub(crate) fn innermost<'a>(&mut self, stack: &'a Stack) -> Option<&'a Frame> {
+        self.frames(stack).pop()
     }
 }

@@ -60,14 +60,13 @@ impl By {
             }),
             Self::Key(_) => per_sample(weights, |naming, group, _| vec![naming.number(&group.values[0])]),
             Self::App => {
-                let mut known: HashMap<(&str, &Frame), Option<u32>> = HashMap::default();
+                let mut services = HashMap::default();
+                let mut numbers: HashMap<&Frame, u32> = HashMap::default();
                 per_sample(weights, |naming, group, stack| {
                     let service = group.values[0].as_str();
-                    let own = stack.frames().iter().filter_map(|frame| {
-                        let judge = || app_frames.is_app(service, frame).then(|| naming.number(frame.name()));
-                        *known.entry((service, frame)).or_insert_with(judge)
-                    });
-                    let own: Vec<u32> = own.collect();
+                    let frames = services.entry(service).or_insert_with(|| app_frames.of(service)).frames(stack);
+                    let number = |frame| *numbers.entry(frame).or_insert_with(|| naming.number(frame.name()));
+                    let own: Vec<u32> = frames.into_iter().map(number).collect();
                     if own.is_empty() {
                         stack.names().next_back().map(|leaf| naming.number(leaf)).into_iter().collect()
                     } else {

@@ -41,7 +41,7 @@ pub(super) fn all() -> Vec<Function> {
         .text("unit", |row| Some(&row.unit));
     vec![
         Function::new("flame(selector)", flame_columns, |context, arguments| async move {
-            rows(&context, [&arguments.selector(0)?]).await
+            rows(&context, [&context.widen_to_window(arguments.selector(0)?).await?]).await
         }),
         Function::new("diff_flame(base, head)", diff_columns, diff_flame),
     ]

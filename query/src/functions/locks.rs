@@ -90,7 +90,7 @@ async fn contention(context: Arc<QueryContext>, arguments: Arguments) -> Result<
         // Go's profiles hold the waits of the profiler itself.
         let selector =
             if selector.mentions(&Key::Idle) { selector } else { selector.with(Matcher::equal(Key::Idle, "false")) };
-        add_profiled(&context, &selector, seen_from, &mut contention).await?;
+        add_profiled(&context, &context.widen_to_window(selector).await?, seen_from, &mut contention).await?;
     }
     Ok(contention.finish())
 }

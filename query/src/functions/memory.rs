@@ -7,7 +7,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use tepui_schemas::{Frame, Selector};
+use tepui_schemas::Selector;
 
 use super::{Arguments, Columns, Function};
 use crate::QueryError;
@@ -119,10 +119,7 @@ async fn assessments(
         context.note(format!("the label {LIMIT_LABEL} was not used: {error}"));
     }
     let app_frames = context.app_frames.clone();
-    compute(move || {
-        assess(evidence, container, |labels, class| app_frames.is_app(labels.service(), &Frame::named(class)))
-    })
-    .await
+    compute(move || assess(evidence, container, |labels, class| app_frames.of(labels.service()).has_name(class))).await
 }
 
 /// Sizes are bytes, or text such as `'2GiB'`.

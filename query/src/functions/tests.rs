@@ -219,3 +219,23 @@ proptest! {
         prop_assert_eq!(got, json!(want.into_iter().map(|(name, (own, total))| (name, own, total)).collect::<Vec<_>>()));
     }
 }
+
+#[tokio::test]
+async fn a_range_inside_one_window_is_answered_from_that_window_and_no_other_range_is() {
+    let reading = typed(profile("host=b", 0, &["held 9"]), "inuse", "bytes", Temporality::Gauge);
+    let engine = engine([profile("", 0, &["f 3"]), profile("", 2, &["g 5"]), reading]).await;
+    let range = |from: &str, to: &str| format!("from=2026-01-05T12:{from}Z,to=2026-01-05T12:{to}Z");
+    let (inside, later) = (range("00:25", "00:45"), range("00:45", "01:00"));
+    for selector in [&inside, &later] {
+        let answer = engine.query(&format!("SELECT name, self FROM top('{selector}')")).await.unwrap();
+        assert_eq!(json!(answer.rows), json!([["f", 3]]));
+        assert!(answer.notes.concat().contains("whole window, from 2026-01-05T12:00:00Z to 2026-01-05T12:01:00Z"));
+    }
+    assert_eq!(rows(&engine, &format!("SELECT max(total) FROM flame('{inside}')")).await, json!([[3]]));
+    for empty in [range("00:45", "01:05"), range("01:10", "01:20"), format!("{inside},type=inuse")] {
+        assert_eq!(rows(&engine, &format!("SELECT name FROM top('{empty}')")).await, json!([]), "{empty}");
+    }
+    assert_eq!(rows(&engine, &format!("SELECT name FROM diff('{inside}', '{later}')")).await, json!([]));
+    let scoped = engine.within(&inside.parse().unwrap());
+    assert_eq!(rows(&scoped, "SELECT count(*) FROM samples").await, json!([[0]]));
+}

@@ -19,7 +19,7 @@ struct Found<Finding> {
 
 impl<Finding> Found<Finding> {
     fn new(labels: &Labels, app_frames: &AppFrames, thread: Finding, stack: fn(&Finding) -> &Stack) -> Self {
-        let frame = app_frames.app_frame(labels.service(), stack(&thread)).or(stack(&thread).frames().last());
+        let frame = app_frames.of(labels.service()).innermost(stack(&thread)).or(stack(&thread).frames().last());
         Self { labels: labels.clone(), site: frame.map(|frame| frame.name().into()), thread }
     }
 }

@@ -109,7 +109,8 @@ async fn rows<const SIDES: usize>(
 }
 
 async fn top(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<Row<1>>, QueryError> {
-    let mut rows = rows(&context, [&arguments.selector(0)?], By::parse(arguments.text(1)?)).await?;
+    let selector = context.widen_to_window(arguments.selector(0)?).await?;
+    let mut rows = rows(&context, [&selector], By::parse(arguments.text(1)?)).await?;
     rows.sort_by(|a, b| b.own[0].total_cmp(&a.own[0]).then(b.total[0].total_cmp(&a.total[0])));
     Ok(rows)
 }
@@ -123,6 +124,7 @@ async fn diff(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<Ro
 }
 
 async fn measure(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<Measure>, QueryError> {
-    let [measure] = context.measures([&arguments.selector(0)?], &Grouping::default()).await?;
+    let selector = context.widen_to_window(arguments.selector(0)?).await?;
+    let [measure] = context.measures([&selector], &Grouping::default()).await?;
     Ok(measure.into_iter().collect())
 }

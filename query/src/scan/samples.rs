@@ -12,6 +12,7 @@ use tepui_schemas::{Frame, Key, Stack, stack_id};
 use tepui_store::{BlockMeta, SampleFile, SampleRow, Store, StoredSeries};
 
 use super::exec::{Batches, Scan};
+use crate::app_frames::OwnCode;
 use crate::{AppFrames, QueryError};
 
 /// Bounds a batch that spells out its stacks.
@@ -57,7 +58,7 @@ struct Widener {
     app_frames: Arc<AppFrames>,
     stack_ids: HashMap<u32, Arc<str>>,
     /// By service, then by stack.
-    app_names: HashMap<String, HashMap<u32, Option<Frame>>>,
+    app_names: HashMap<String, (OwnCode, HashMap<u32, Option<Frame>>)>,
 }
 
 impl Widener {
@@ -86,8 +87,9 @@ impl Widener {
                 let mut frames = Vec::with_capacity(rows.len());
                 for run in rows.chunk_by(|a, b| a.series == b.series) {
                     let service = series_of(&run[0]).labels.service();
-                    let known = self.app_names.entry(service.into()).or_default();
-                    let find = |row| self.app_frames.app_frame(service, stack_of(row)).cloned();
+                    let fresh = || (self.app_frames.of(service), HashMap::default());
+                    let (own_code, known) = self.app_names.entry(service.into()).or_insert_with(fresh);
+                    let mut find = |row| own_code.innermost(stack_of(row)).cloned();
                     frames.extend(run.iter().map(|row| known.entry(row.stack).or_insert_with(|| find(row)).clone()));
                 }
                 Arc::new(frames.iter().map(|frame| frame.as_ref().map(Frame::name)).collect::<StringArray>())

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use tepui_schemas::{Key, Labels, Matcher, Selector, Table, WALL_SAMPLER};
+use tepui_schemas::{Key, Labels, Matcher, Selector, Table, Temporality, WALL_SAMPLER};
 
 use super::Grouping;
 use super::tally::{self, Job, is_filter};
@@ -21,6 +21,8 @@ pub(crate) struct Measure {
     pub(crate) unit: String,
     /// The sampling period, if all the series state the same one.
     pub(crate) period_nanos: Option<u64>,
+    /// Some series is of deltas, whose samples carry the time of their window and not their own.
+    pub(crate) has_windows: bool,
 }
 
 impl Measure {
@@ -36,6 +38,7 @@ struct Candidate {
     period_nanos: Option<u64>,
     /// False while only the series' first and last times are known, and both are outside the range.
     has_rows: bool,
+    has_windows: bool,
     profiles: usize,
     /// All of it is a part of some `wall` profile.
     is_from_wall: bool,
@@ -53,11 +56,12 @@ async fn candidates(
     let mut found = Candidates::new();
     visit_series(context, selector, &blocks, |series| {
         let (key, period_nanos) = (&series.key, series.key.period_nanos);
-        let fresh = Candidate { period_nanos, has_rows: false, profiles: 0, is_from_wall: true };
+        let fresh = Candidate { period_nanos, has_rows: false, has_windows: false, profiles: 0, is_from_wall: true };
         let candidate = found.entry((key.sample_type.clone(), key.unit.clone())).or_insert(fresh);
         candidate.period_nanos = candidate.period_nanos.filter(|_| candidate.period_nanos == period_nanos);
         candidate.is_from_wall &=
             [&key.labels, &series.labels].iter().any(|it| it.get(WALL_SAMPLER.0) == WALL_SAMPLER.1);
+        candidate.has_windows |= key.temporality == Temporality::Delta;
         candidate.has_rows |= range.contains(series.range.from) || range.contains(series.range.to.plus_micros(-1));
     })
     .await?;
@@ -138,6 +142,7 @@ pub(super) async fn choose<const SIDES: usize>(
     }
     Ok(std::array::from_fn(|side| {
         let ((sample_type, unit), candidate) = sides[side].get_key_value(chosen(&sides[side])?)?;
-        Some(Measure { sample_type: sample_type.clone(), unit: unit.clone(), period_nanos: candidate.period_nanos })
+        let Candidate { period_nanos, has_windows, .. } = *candidate;
+        Some(Measure { sample_type: sample_type.clone(), unit: unit.clone(), period_nanos, has_windows })
     }))
 }

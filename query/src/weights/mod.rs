@@ -7,6 +7,7 @@ mod measure;
 mod readings;
 mod remote;
 mod tally;
+mod window;
 
 use std::time::Duration;
 

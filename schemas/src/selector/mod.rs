@@ -201,6 +201,11 @@ impl Selector {
         self
     }
 
+    /// The same selector with no `from` or `to`.
+    pub fn without_times(self) -> Self {
+        Self { matchers: self.matchers, ..Self::default() }
+    }
+
     /// Whether it has no conditions.
     pub fn is_empty(&self) -> bool {
         self.matchers.is_empty() && self.from.is_empty() && self.to.is_empty()

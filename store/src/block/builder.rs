@@ -24,6 +24,7 @@ pub struct BlockBuilder {
     services: BTreeMap<String, ServiceSpan>,
     labels: LabelSummary,
     first_stored: Option<Timestamp>,
+    window: Option<Duration>,
     is_rollup: bool,
 }
 
@@ -33,8 +34,9 @@ impl BlockBuilder {
     }
 
     /// For rows that come from other blocks.
-    pub fn first_stored(self, first_stored: Option<Timestamp>) -> Self {
-        Self { first_stored, ..self }
+    pub fn copied_from<'a>(self, blocks: impl Iterator<Item = &'a BlockMeta> + Clone) -> Self {
+        let first_stored = blocks.clone().map(|block| block.first_stored).min();
+        Self { first_stored, window: blocks.map(BlockMeta::window).max(), ..self }
     }
 
     /// Deltas go to the start of their `window`. Gauges and cumulative readings keep their own
@@ -42,6 +44,7 @@ impl BlockBuilder {
     ///
     /// Each call takes about 100 KB for its columns, however few its rows, so add many profiles at once.
     pub fn add_profiles(&mut self, profiles: &[&Profile], window: Duration) -> Result<(), StoreError> {
+        self.window = self.window.max(Some(window));
         for profile in profiles {
             for series in &profile.series {
                 let time = profile.time.plus_micros(series.offset_micros);
@@ -119,7 +122,8 @@ impl BlockBuilder {
         let (id, services, labels) = (BlockId::new(), self.services, self.labels);
         let folder = [if self.is_rollup { "rollups/" } else { "" }, &folder_for(&services)].concat();
         let first_stored = self.first_stored.unwrap_or(id.time());
-        Ok((BlockMeta { id, folder, first_stored, files, services, labels }, encoded))
+        let window_millis = self.window.filter(|window| *window != WINDOW).map(|window| window.as_millis() as u64);
+        Ok((BlockMeta { id, folder, first_stored, files, services, labels, window_millis }, encoded))
     }
 }
 

@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use tepui_schemas::{Key, Matcher, Selector, Table, TimeRange, Timestamp};
 use twox_hash::XxHash3_64;
 use uuid::Uuid;
+
+use super::WINDOW;
 
 const MAX_SUMMARY_NAMES: usize = 32;
 const MAX_SUMMARY_VALUES: usize = 32;
@@ -117,9 +120,16 @@ pub struct BlockMeta {
     pub files: BTreeMap<Table, FileMeta>,
     pub services: BTreeMap<String, ServiceSpan>,
     pub(crate) labels: LabelSummary,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) window_millis: Option<u64>,
 }
 
 impl BlockMeta {
+    /// The longest window that its samples were merged into. A block that does not say has the default.
+    pub fn window(&self) -> Duration {
+        self.window_millis.map_or(WINDOW, Duration::from_millis)
+    }
+
     /// Where `table`'s file is, from the root of the store.
     pub fn path(&self, table: Table) -> String {
         file_path(table, &self.folder, self.id)

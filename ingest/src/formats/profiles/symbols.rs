@@ -36,12 +36,18 @@ pub(crate) fn frame(symbol: &str, module: &str, kind: FrameKind) -> Frame {
     let module = module.rsplit(['/', '\\']).next().unwrap_or(module).trim_end_matches(" (deleted)");
     let module = module.trim_matches(['[', ']']);
     match kind {
-        _ if name != UNKNOWN || module.is_empty() => Frame::new(&name, "", 0, kind),
+        _ if name != UNKNOWN || module.is_empty() => Frame::new(&name, shared_object(module), 0, kind),
         // These files are named after a process.
         FrameKind::Jit => Frame::new("[jit]", "", 0, kind),
         FrameKind::Kernel => Frame::new("[kernel]", "", 0, kind),
         _ => Frame::new(&format!("[{module}]"), "", 0, kind),
     }
+}
+
+/// `module` if it is a shared object, and otherwise nothing. It is kept as the frame's file, by which the system's
+/// libraries are told from the program. A JIT's file is named after its process, so it would keep equal stacks apart.
+pub(super) fn shared_object(module: &str) -> &str {
+    if (module.ends_with(".so") || module.contains(".so.")) && !module.starts_with("jitted-") { module } else { "" }
 }
 
 /// A JavaScript function. One with no name is called after its file, or all of them would be one.
@@ -239,6 +245,7 @@ mod tests {
             shown("LazyCompile:~ /app/a.js:1", "", FrameKind::Jit),
             "(anonymous a.js)(/app/a.js:1)[interpreted]"
         );
+        assert_eq!(frame("_int_free+0x4", "/lib/libc.so.6", FrameKind::Unmarked).file(), "libc.so.6");
         assert_eq!(shown("[unknown]", "/lib/libc.so.6", FrameKind::Unmarked), "[libc.so.6]");
         assert_eq!(shown("[unknown]", "/tmp/perf-812.map", FrameKind::Jit), "[jit][jit]");
         assert_eq!(shown("0x7f00", "[unknown]", FrameKind::Unmarked), "[unknown]");

@@ -30,7 +30,8 @@ pub(super) fn function() -> Function {
 
 async fn neighbours(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<Row>, QueryError> {
     let function = arguments.text(1)?.ok_or_else(|| arguments.misuse("the function cannot be NULL"))?.to_owned();
-    let weights = context.weights([&arguments.selector(0)?], &Grouping::default()).await?;
+    let selector = context.widen_to_window(arguments.selector(0)?).await?;
+    let weights = context.weights([&selector], &Grouping::default()).await?;
     compute(move || rows(&weights, &function)).await
 }
 

@@ -91,7 +91,7 @@ async fn step(context: &QueryContext, arguments: &Arguments, selector: &Selector
 }
 
 async fn timeline(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<Bucket<Slice>>, QueryError> {
-    let selector = arguments.selector(0)?;
+    let selector = context.widen_to_window(arguments.selector(0)?).await?;
     let keys: Vec<Key> = arguments.text(1)?.map(Key::parse).into_iter().collect();
     if keys.contains(&Key::Stack) {
         return Err(arguments.misuse("it cannot break down by stack; see function_timeline"));
@@ -112,7 +112,7 @@ async fn function_timeline(
     context: Arc<QueryContext>,
     arguments: Arguments,
 ) -> Result<Vec<Bucket<Presence>>, QueryError> {
-    let selector = arguments.selector(0)?;
+    let selector = context.widen_to_window(arguments.selector(0)?).await?;
     let function = arguments.text(1)?.ok_or_else(|| arguments.misuse("the function cannot be NULL"))?.to_owned();
     let step = step(&context, &arguments, &selector).await?;
     let weights = context.weights([&selector], &Grouping { step: Some(step), ..Grouping::default() }).await?;

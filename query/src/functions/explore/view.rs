@@ -65,7 +65,7 @@ pub(super) fn all() -> Vec<Function> {
     });
     vec![
         Function::new("flame_view(selector [, options])", single, |context, arguments| async move {
-            rows(&context, [&arguments.selector(0)?], &arguments).await
+            rows(&context, [&context.widen_to_window(arguments.selector(0)?).await?], &arguments).await
         }),
         Function::new("diff_flame_view(base, head [, options])", paired, |context, arguments| async move {
             rows(&context, [&arguments.selector(0)?, &arguments.selector(1)?], &arguments).await

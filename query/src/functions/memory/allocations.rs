@@ -69,10 +69,11 @@ async fn allocations(context: Arc<QueryContext>, arguments: Arguments) -> Result
         for group in &weights.sides[0].groups {
             let (service, total) = (&group.values[0], group.total());
             let rate = typical_allocation(processes.iter().filter(|process| process.labels.service() == service));
+            let mut own_code = app_frames.of(service);
             let mut by_names: BTreeMap<Vec<&str>, (f64, Option<&str>)> = BTreeMap::new();
             for weight in &group.weights {
                 let stack = &weights.stacks[weight.stack as usize];
-                let app_frame = app_frames.app_frame(service, stack).map(|frame| frame.name());
+                let app_frame = own_code.innermost(stack).map(|frame| frame.name());
                 by_names.entry(stack.names().collect()).or_insert((0.0, app_frame)).0 += weight.value;
             }
             rows.extend(by_names.into_iter().filter(|(_, (bytes, _))| *bytes > 0.0).map(

@@ -6,10 +6,11 @@ use std::time::Duration;
 use arrow::array::{Array, Float64Array, TimestampMicrosecondArray};
 use foldhash::HashMap;
 use tepui_schemas::columns::{LabelColumns, column};
-use tepui_schemas::{Frame, Key, Matcher, Selector, Stack, Table, Temporality, TimeRange};
+use tepui_schemas::{Key, Matcher, Selector, Stack, Table, Temporality, TimeRange};
 
 use super::releases::each_series;
 use crate::QueryError;
+use crate::app_frames::OwnCode;
 use crate::context::QueryContext;
 use crate::error::compute;
 use crate::functions::dump_rows;
@@ -101,8 +102,7 @@ pub(super) async fn load(context: &QueryContext, mut selectors: [Selector; 2]) -
         .reserve(cells * BYTES_PER_CELL + stacks.iter().map(|it| it.frames().len() * BYTES_PER_FRAME).sum::<usize>())?;
     let app_frames = context.app_frames.clone();
     let service = censuses[1].services.first().cloned().unwrap_or_default();
-    let comparison =
-        compute(move || assemble(&stacks, sides, measure, |frame| !app_frames.is_app(&service, frame))).await?;
+    let comparison = compute(move || assemble(&stacks, sides, measure, app_frames.of(&service))).await?;
     Ok(Loaded { comparison, measure: measures.into_iter().flatten().last(), amounts_compare, notes })
 }
 
@@ -246,7 +246,8 @@ fn reconcile(measures: &[Option<Measure>; 2], sides: &mut [Side; 2]) -> (regress
             cell.value *= factor;
         }
     }
-    let amounts_compare = nanos.is_some() || base == head;
+    let amounts_compare = nanos.is_some()
+        || (&base.sample_type, &base.unit, base.period_nanos) == (&head.sample_type, &head.unit, head.period_nanos);
     sides.iter_mut().filter(|_| !amounts_compare).for_each(|side| side.span = None);
     let is_cpu = ["cpu", "cpu-time"].contains(&head.sample_type.as_str());
     let cpu_nanos_per_value = nanos.map(|_| 1.0).or(nanos_per_value(head)).filter(|_| is_cpu);
@@ -254,18 +255,14 @@ fn reconcile(measures: &[Option<Measure>; 2], sides: &mut [Side; 2]) -> (regress
 }
 
 /// Numbers the functions, and merges stacks that differ only in line numbers.
-fn assemble(
-    stacks: &[Stack],
-    mut sides: [Side; 2],
-    measure: regression::Measure,
-    is_library: impl Fn(&Frame) -> bool,
-) -> Comparison {
+fn assemble(stacks: &[Stack], mut sides: [Side; 2], measure: regression::Measure, mut own_code: OwnCode) -> Comparison {
     let named = NamedStacks::of_functions(stacks);
-    let mut known = vec![None; named.names.len()];
-    for (frame, &function) in
-        stacks.iter().zip(&named.stacks).flat_map(|(stack, numbers)| stack.frames().iter().zip(numbers))
-    {
-        known[function as usize].get_or_insert_with(|| is_library(frame));
+    let mut is_library = vec![true; named.names.len()];
+    for (stack, numbers) in stacks.iter().zip(&named.stacks) {
+        let mut own = own_code.frames(stack).into_iter().peekable();
+        for (frame, &function) in stack.frames().iter().zip(numbers) {
+            is_library[function as usize] &= own.next_if_eq(&frame).is_none();
+        }
     }
     let mut distinct = named.stacks.clone();
     distinct.sort_unstable();
@@ -284,6 +281,5 @@ fn assemble(
         });
     }
     let [base, head] = sides;
-    let is_library = known.into_iter().map(|known| known.unwrap_or(false)).collect();
     Comparison { names: named.names, is_library, stacks: distinct, base, head, measure }
 }

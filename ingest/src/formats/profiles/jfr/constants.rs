@@ -129,7 +129,8 @@ impl Constants {
             };
             self.budget.check().ok()?;
             let name = self.function(method, is_java);
-            self.budget.frame(Frame::new(&name, "", line, kind))
+            let library = self.class(method.object().and_then(|method| method.get("type")).filter(|_| !is_java));
+            self.budget.frame(Frame::new(&name, symbols::shared_object(&library), line, kind))
         }))
     }
 

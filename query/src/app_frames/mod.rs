@@ -17,6 +17,8 @@ use tepui_schemas::{Frame, Stack};
 
 use self::origin::{Language, is_known_library, language};
 
+const THREAD_ENTRIES: [&str; 4] = ["_start", "__libc_start_main", "start_thread", "thread_native_entry"];
+
 /// Name prefixes that change the built-in judgement. The longest one that fits decides.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -88,6 +90,10 @@ impl OwnCode {
             if language == Language::Runtime && !is_under_runtime {
                 // A `main` that calls a runtime directly is the runtime's launcher.
                 own.pop_if(|caller| caller.name() == "main" && caller.file().is_empty());
+            }
+            if THREAD_ENTRIES.contains(&frame.name()) {
+                // No code calls these, so what stands above one is the name of the process or thread.
+                own.clear();
             }
             match ownership {
                 Ownership::Own => own.push(frame),

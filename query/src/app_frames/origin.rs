@@ -22,7 +22,7 @@ pub(super) enum Language {
 
 /// The frame's file, which version 1 stores kept in the name of a folded frame: `run (threading.py:975)`.
 fn file_of(frame: &Frame) -> &str {
-    let in_name = || Some(frame.name().strip_suffix(')')?.rsplit_once(" (")?.1.split(':').next()?);
+    let in_name = || frame.name().strip_suffix(')')?.rsplit_once(" (")?.1.split(':').next();
     if frame.file().is_empty() { in_name().unwrap_or("") } else { frame.file() }
 }
 
@@ -61,6 +61,7 @@ pub(super) fn is_known_library(frame: &Frame) -> bool {
     let is_script = ends_with_any(file, &SCRIPT_ENDINGS);
     frame.kind() == FrameKind::Kernel
         || (!is_script && (starts_with_any(name, LIBRARY_PREFIXES) || name.ends_with("@plt")))
+        || is_stand_in(name)
         || LIBRARY_PATHS.iter().any(|path| file.contains(path) || name.contains(path))
         || is_python_library(file)
         || match language(frame) {
@@ -71,6 +72,12 @@ pub(super) fn is_known_library(frame: &Frame) -> bool {
             },
             Language::Managed | Language::Other => false,
         }
+}
+
+/// A binary in place of a function with no symbol, or the process or thread that Austin puts at a stack's root.
+fn is_stand_in(name: &str) -> bool {
+    let is_number = |rest: &str| !rest.is_empty() && rest.bytes().all(|byte| byte.is_ascii_digit() || byte == b':');
+    shared_object(name).is_some() || name.strip_prefix(['P', 'T']).is_some_and(|rest| rest.len() > 2 && is_number(rest))
 }
 
 fn is_python_library(file: &str) -> bool {

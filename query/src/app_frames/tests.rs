@@ -45,6 +45,7 @@ fn a_runtimes_native_code_is_not_the_programs() {
     assert_eq!(own("Busy.spin;os::javaTimeNanos;clock_gettime"), ["Busy.spin"]);
     assert_eq!(own("com.shop.Cart.add;_new_array_Java;CollectedHeap::array_allocate"), ["com.shop.Cart.add"]);
     assert!(own("start_thread;thread_native_entry;Thread::call_run;WorkerThread::run;trim_queue").is_empty());
+    assert!(own("java;start_thread;java_start;GCTaskThread::run;/tmp/libsnappyjava.so").is_empty());
     assert!(own("main;Py_BytesMain;run_mod;_PyEval_EvalFrameDefault;long_add").is_empty());
     assert_eq!(own("main;Game::tick;PyObject_Call;long_add"), ["main", "Game::tick"]);
 }

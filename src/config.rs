@@ -11,7 +11,7 @@ use std::{env, fs};
 use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use tepui_query::AppFrames;
+use tepui_analysis::app_frames::AppFrames;
 use toml::{Spanned, Table, Value};
 
 use crate::cli::Cli;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use tepui_aggregate::{DirectWriter, Flushed};
 use tepui_ingest::{Error, Options, Outcome, Reader, discover};
-use tepui_report::rows::counted;
+use tepui_render::rows::counted;
 use tepui_schemas::Profile;
 use tepui_store::Store;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use tepui_query::Answer;
-use tepui_report::rows::{Format, Rows, visible};
+use tepui_render::rows::{Format, Rows, visible};
 
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 pub(crate) struct OutputArgs {

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use chrono_tz::Tz;
 use tepui_ingest::{Charset, Options};
 use tepui_query::{Answer, Engine, EngineConfig, Sql, literal};
-use tepui_report::rows::Rows;
+use tepui_render::rows::Rows;
+use tepui_schemas::rows::Row;
 use tepui_schemas::{Key, Labels, Matcher, Selector};
 use tepui_store::{Store, WINDOW};
 use url::Url;
@@ -169,6 +170,13 @@ impl Source {
         let answer = self.ask(selector, sql).await?;
         self.print_notes(&answer.notes);
         Ok(output::rows(answer))
+    }
+
+    /// As [`Source::query`], for a query whose rows are `Wanted`.
+    pub(crate) async fn rows<Wanted: Row>(&self, sql: &str) -> anyhow::Result<Vec<Wanted>> {
+        let answer = self.ask(&Selector::default(), sql).await?.typed()?;
+        self.print_notes(&answer.notes);
+        Ok(answer.rows)
     }
 
     /// Leaves the notes to the caller.

@@ -8,11 +8,9 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tepui_schemas::rows::{Cell, Row};
 
 use crate::QueryError;
-
-/// Whole numbers up to here are exact in a double.
-const MAX_EXACT_INTEGER: f64 = (1u64 << 53) as f64;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Answer {
@@ -37,9 +35,28 @@ pub trait Sql: Send + Sync {
     async fn query(&self, sql: &str) -> Result<Answer, QueryError>;
 }
 
-/// `text` as an SQL string literal.
-pub fn literal(text: impl std::fmt::Display) -> String {
-    format!("'{}'", text.to_string().replace('\'', "''"))
+/// An answer whose rows are structs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Typed<Wanted> {
+    pub rows: Vec<Wanted>,
+    pub notes: Vec<String>,
+}
+
+impl Answer {
+    /// Fails if a column of `Wanted` is missing, as when a server is older than its client.
+    pub fn typed<Wanted: Row>(self) -> Result<Typed<Wanted>, QueryError> {
+        let Self { columns, rows, notes } = self;
+        let unknown = |cause| QueryError::Failed(format!("the answer's rows are not of {}: {cause}", Wanted::NAME));
+        let rows = rows.into_iter().map(|values| Wanted::read(&columns, values).map_err(unknown));
+        Ok(Typed { rows: rows.collect::<Result<_, _>>()?, notes })
+    }
+}
+
+impl dyn Sql + '_ {
+    /// Runs a query whose rows are `Wanted`.
+    pub async fn rows<Wanted: Row>(&self, sql: &str) -> Result<Typed<Wanted>, QueryError> {
+        self.query(sql).await?.typed()
+    }
 }
 
 pub(crate) fn json_rows(batch: &RecordBatch) -> Result<Vec<Vec<Value>>, ArrowError> {
@@ -65,7 +82,7 @@ fn json_values(array: &dyn Array) -> Result<Vec<Value>, ArrowError> {
         DataType::UInt64 => all(array.as_primitive::<UInt64Type>()),
         kind if kind.is_integer() => all(cast(array, &DataType::Int64)?.as_primitive::<Int64Type>()),
         kind if kind.is_numeric() => {
-            all(cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().iter().map(|each| each.map(number)))
+            all(cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().iter().map(|each| each.to_json()))
         }
         DataType::Dictionary(_, values) => json_values(&cast(array, values)?)?,
         DataType::List(_) => each(&|row| json_values(&array.as_list::<i32>().value(row)).map(Value::Array))?,
@@ -89,9 +106,4 @@ fn json_values(array: &dyn Array) -> Result<Vec<Value>, ArrowError> {
             each(&|row| formatter.value(row).try_to_string().map(Value::String))?
         }
     })
-}
-
-/// A whole number is written without a fraction. NaN and the infinities become null.
-fn number(value: f64) -> Value {
-    if value.fract() == 0.0 && value.abs() <= MAX_EXACT_INTEGER { (value as i64).into() } else { value.into() }
 }

@@ -1,8 +1,4 @@
-//! Pictures, exports, reports and their delivery.
+//! Composing, scheduling and delivering reports.
 
-pub mod export;
-pub mod flame;
-pub mod locks;
 pub mod memory;
-pub mod rows;
 pub mod scheduled;

@@ -3,6 +3,9 @@
 //! A reader turns bytes into a [`Profile`]. A profile travels the log as a [`record`], is stored
 //! in the [`Table`]s, and is found again with a [`Selector`].
 
+// Lets this crate use its own `row!`.
+extern crate self as tepui_schemas;
+
 pub mod failpoint;
 mod labels;
 pub mod limits;
@@ -10,6 +13,7 @@ mod merger;
 mod order;
 mod profile;
 pub mod record;
+pub mod rows;
 mod selector;
 mod series;
 mod stack;

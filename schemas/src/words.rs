@@ -1,14 +1,19 @@
 //! Closed sets of words. Records, blocks and SQL all hold the word itself, never a number.
 
+/// Declares an enum whose variants are words. It orders them as they are written, and is a [`Cell`](crate::rows::Cell).
+/// The crate that uses it must depend on `serde`.
+#[macro_export]
 macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)+ }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
         pub enum $name {
-            $($(#[$variant_doc])* $variant,)+
+            $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)+
         }
 
         impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
             pub fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$variant => $word,)+
@@ -28,11 +33,34 @@ macro_rules! words {
                 f.write_str(self.as_str())
             }
         }
+
+        impl $crate::rows::Cell for $name {
+            fn data_type() -> $crate::rows::DataType {
+                $crate::rows::DataType::Utf8
+            }
+
+            fn typescript() -> String {
+                [$(concat!('"', $word, '"')),+].join(" | ")
+            }
+
+            fn array<'a>(cells: impl Iterator<Item = Option<&'a Self>>) -> $crate::rows::ArrayRef {
+                $crate::rows::text_cells(cells.map(|cell| Some(cell?.as_str())))
+            }
+
+            fn to_json(&self) -> $crate::rows::JsonValue {
+                self.as_str().into()
+            }
+
+            fn from_json(value: $crate::rows::JsonValue) -> Option<Self> {
+                Self::parse(value.as_str()?)
+            }
+        }
     };
 }
 
 words! {
     /// What a thread was doing.
+    #[derive(Default)]
     ThreadState {
         Runnable = "runnable",
         /// Entering a monitor.
@@ -46,6 +74,7 @@ words! {
 
 words! {
     /// How the values of successive profiles of one process relate.
+    #[derive(Default)]
     Temporality {
         /// Each profile covers its own stretch of time, so values add up.
         #[default]
@@ -59,6 +88,7 @@ words! {
 
 words! {
     /// The kind of code in a frame, where the source marks it.
+    #[derive(Default)]
     FrameKind {
         #[default]
         Unmarked = "",

@@ -2,8 +2,8 @@
 
 use indicatif::ProgressBar;
 use serde_json::json;
-use tepui_query::regression::calibration::{Shape, calibrate};
-use tepui_report::rows::Rows;
+use tepui_analysis::regression::calibration::{Shape, calibrate};
+use tepui_render::rows::Rows;
 
 use crate::exit::Status;
 use crate::output::OutputArgs;

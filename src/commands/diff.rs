@@ -1,7 +1,7 @@
 //! `tepui diff`
 
 use tepui_query::literal;
-use tepui_report::rows::Rows;
+use tepui_render::rows::Rows;
 use tepui_schemas::{Key, Labels, Matcher, Selector};
 
 use super::flame::PictureArgs;

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use tepui_query::literal;
-use tepui_report::export::{self, FileKind};
-use tepui_report::flame::{Options, Tree};
-use tepui_report::rows::Rows;
+use tepui_render::export::{self, FileKind};
+use tepui_render::flame::{Options, Tree};
+use tepui_render::rows::Rows;
 use tepui_schemas::Selector;
 
 use super::top::sample_type;

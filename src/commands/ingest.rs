@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tepui_aggregate::Flushed;
 use tepui_ingest::{Charset, Options};
 use tepui_log::Record;
-use tepui_report::rows::{Rows, counted};
+use tepui_render::rows::{Rows, counted};
 use tepui_schemas::{Profile, TimeBound, Timestamp};
 use tepui_store::Store;
 

@@ -42,7 +42,7 @@ pub(crate) async fn describe(source: &Source, selector: &Selector) -> anyhow::Re
     let whole_dumps = selector.clone().without(|key| !matches!(key, Key::Label(_)));
     let count = "SELECT service, count(DISTINCT dump_id) AS dumps FROM threads GROUP BY service ORDER BY service";
     let examined = source.query_within(&whole_dumps, count).await?;
-    Ok(tepui_report::locks::text(&chains, &contention, &examined))
+    Ok(tepui_render::locks::text(&chains, &contention, &examined))
 }
 
 pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status> {

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use tepui_query::units::parse_size;
+use tepui_analysis::memory::units::parse_size;
+use tepui_render::rows::Row;
 use tepui_report::memory::{Section, Sizes, verdicts_sql};
-use tepui_report::rows::Row;
 
 use crate::config::ConfigFile;
 use crate::exit::{Status, usage};

@@ -24,7 +24,7 @@ pub(crate) fn web_address(text: &str) -> Result<Url, String> {
 
 /// `512MiB`, `2GB`
 pub(crate) fn size(text: &str) -> Result<u64, String> {
-    tepui_query::units::parse_size(text).map(|bytes| bytes as u64).map_err(|error| error.to_string())
+    tepui_analysis::memory::units::parse_size(text).map(|bytes| bytes as u64).map_err(|error| error.to_string())
 }
 
 /// `90s`, `15m`, `30d`

@@ -1,8 +1,8 @@
 //! `tepui regressions`
 
 use chrono::Utc;
-use tepui_query::regression::Options;
-use tepui_report::rows::{Rows, counted, visible};
+use tepui_analysis::regression::Options;
+use tepui_render::rows::{Rows, counted, visible};
 use tepui_report::scheduled::{Kind, Pair, Request, arguments, describe_findings, pairs};
 use tepui_schemas::Selector;
 

@@ -1,7 +1,7 @@
 //! `tepui top`
 
 use tepui_query::literal;
-use tepui_report::rows::Rows;
+use tepui_render::rows::Rows;
 use tepui_schemas::{Key, Matcher, Selector};
 
 use crate::config::ConfigFile;

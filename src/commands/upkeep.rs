@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 use tepui_aggregate::{Compactor, DeleteMode};
-use tepui_report::rows::Rows;
+use tepui_render::rows::Rows;
 use tepui_schemas::{Selector, Timestamp};
 use tepui_store::Store;
 

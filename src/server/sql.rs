@@ -8,7 +8,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use tepui_query::{Answer, Engine, Sql};
-use tepui_report::rows::Format;
+use tepui_render::rows::Format;
 use tepui_schemas::Selector;
 
 use super::error::{ApiError, part};

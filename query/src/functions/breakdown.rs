@@ -4,8 +4,8 @@ use foldhash::HashMap;
 use tepui_schemas::{Frame, Key, Stack};
 
 use crate::AppFrames;
-use crate::stacks::{NamedStacks, Naming};
 use crate::weights::{Group, Grouping, Side, Weights};
+use tepui_analysis::stacks::{NamedStacks, Naming};
 
 #[derive(Clone, Debug)]
 pub(super) enum By {

@@ -10,8 +10,8 @@ use super::{Arguments, Columns, Function};
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::error::compute;
-use crate::stacks::{TreeNode, tree};
 use crate::weights::Grouping;
+use tepui_analysis::stacks::{TreeNode, tree};
 
 struct Row<const SIDES: usize> {
     number: usize,

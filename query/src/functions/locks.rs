@@ -9,8 +9,8 @@ use super::dump_rows::{PickedThreads, lock_waits};
 use super::{Arguments, Columns, Function};
 use crate::QueryError;
 use crate::context::QueryContext;
-use crate::locks::{ChainRow, Contention, ContentionRow, ProfiledWaits, SeenFrom, chains};
 use crate::weights::Grouping;
+use tepui_analysis::locks::{ChainRow, Contention, ContentionRow, ProfiledWaits, SeenFrom, chains};
 
 /// The samples that record lock waits, and whose stack each has. A thread that parks on a condition is only idle.
 const PROFILED: [(&str, &str, SeenFrom); 5] = [

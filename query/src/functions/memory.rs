@@ -13,8 +13,8 @@ use super::{Arguments, Columns, Function};
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::error::compute;
-use crate::memory::units::parse_size;
-use crate::memory::{Assessment, Container, Growth, LIMIT_LABEL, PlottedFloor, assess};
+use tepui_analysis::memory::units::parse_size;
+use tepui_analysis::memory::{Assessment, Container, Growth, LIMIT_LABEL, PlottedFloor, assess};
 
 /// Rows of `memory_classes` for one process.
 const CLASSES: usize = 20;

@@ -77,6 +77,29 @@ impl Function {
         Self { usage, schema, run: Box::new(run) }
     }
 
+    /// `usage` is what a person would write, such as `top(selector [, by])`. It gives the function its name and the
+    /// number of its arguments. The columns are the fields of `Given`.
+    fn typed<Given: tepui_schemas::rows::Row, Rows>(
+        usage: &'static str,
+        rows: fn(Arc<QueryContext>, Arguments) -> Rows,
+    ) -> Self
+    where
+        Rows: Future<Output = Result<Vec<Given>, QueryError>> + Send + 'static,
+    {
+        let run = move |context: Arc<QueryContext>, arguments| -> BoxFuture<'static, _> {
+            Box::pin(async move {
+                let mut batches = Vec::new();
+                for chunk in rows(context.clone(), arguments).await?.chunks(BATCH_ROWS) {
+                    let batch = Given::batch(chunk)?;
+                    context.reserve(batch.get_array_memory_size())?;
+                    batches.push(batch);
+                }
+                Ok(batches)
+            })
+        };
+        Self { usage, schema: Given::schema(), run: Box::new(run) }
+    }
+
     fn name(&self) -> &'static str {
         self.usage.split('(').next().unwrap_or(self.usage)
     }

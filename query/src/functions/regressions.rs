@@ -12,9 +12,9 @@ use super::{Arguments, Columns, Function};
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::error::compute;
-use crate::regression::{Comparison, Context, Finding, Judgement, Options, Verdict, judge};
-use crate::stacks::{NamedStacks, TreeNode, tree};
 use crate::weights::{Grouping, Measure};
+use tepui_analysis::regression::{Comparison, Context, Finding, Judgement, Options, Verdict, judge};
+use tepui_analysis::stacks::{NamedStacks, TreeNode, tree};
 
 struct FindingRow {
     finding: Finding,

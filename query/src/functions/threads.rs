@@ -7,8 +7,8 @@ use tepui_schemas::{Labels, Stack};
 
 use super::{Arguments, Columns, Function, dump_rows};
 use crate::context::QueryContext;
-use crate::locks::{HotThread, StuckThread, ThreadFindings, ThreadHistory};
 use crate::{AppFrames, QueryError};
+use tepui_analysis::locks::{HotThread, StuckThread, ThreadFindings, ThreadHistory};
 
 struct Found<Finding> {
     labels: Labels,

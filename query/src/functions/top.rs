@@ -9,8 +9,8 @@ use super::{Arguments, Columns, Function};
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::error::compute;
-use crate::stacks::totals;
 use crate::weights::{Grouping, Measure, Side};
+use tepui_analysis::stacks::totals;
 
 struct Row<const SIDES: usize> {
     name: String,

@@ -12,8 +12,8 @@ use tepui_schemas::{Frame, Key, Stack, stack_id};
 use tepui_store::{BlockMeta, SampleFile, SampleRow, Store, StoredSeries};
 
 use super::exec::{Batches, Scan};
-use crate::app_frames::OwnCode;
 use crate::{AppFrames, QueryError};
+use tepui_analysis::app_frames::OwnCode;
 
 /// Bounds a batch that spells out its stacks.
 const MAX_BATCH_NAME_BYTES: usize = 8 << 20;

@@ -1,11 +1,11 @@
 //! What the memory section says, and in what order: the verdict first, then the evidence for it.
 
-use tepui_query::units::{bytes, span};
+use tepui_analysis::memory::units::{bytes, span};
 
 use super::blocks::Block;
 use super::plot::Plot;
 use super::{BIRTH_NOT_SURVIVAL, Section};
-use crate::rows::{Row, counted};
+use tepui_render::rows::{Row, counted};
 
 /// Rows of the overview. The rest are the least urgent.
 const LISTED: usize = 50;
@@ -93,7 +93,7 @@ impl Section {
         let named =
             |(rank, class): &(usize, Row)| *rank < CLASSES || class.text("class") == process.text("growing_class");
         let row = |(_, class): (usize, Row)| {
-            let instances = shown(class, "instances_gained", crate::rows::number);
+            let instances = shown(class, "instances_gained", tepui_render::rows::number);
             [text(class, "class"), instances, shown(class, "bytes_gained", bytes), shown(class, "bytes", bytes)]
         };
         if process.text("growing_class").is_some() {
@@ -142,7 +142,7 @@ impl Section {
             [
                 text(row, "service"),
                 text(row, "release"),
-                shown(row, "processes", crate::rows::number),
+                shown(row, "processes", tepui_render::rows::number),
                 shown(row, "alloc_bytes_per_s", rate),
                 shown(row, "alloc_change", |change| format!("{:+.0}% from {}", change * 100.0, text(row, "previous"))),
                 shown(row, "floor_bytes", bytes),
@@ -167,7 +167,10 @@ fn figures(process: Row) -> Option<String> {
     let figure = |column: &str, say: &dyn Fn(f64) -> String| process.number(column).map(say);
     let generations = ["gen0_collections", "gen1_collections", "gen2_collections"];
     let by_generation = process.number(generations[2]).map(|_| {
-        format!("by generation {}", generations.map(|column| shown(process, column, crate::rows::number)).join(" / "))
+        format!(
+            "by generation {}",
+            generations.map(|column| shown(process, column, tepui_render::rows::number)).join(" / ")
+        )
     });
     let figures = [
         figure("alloc_bytes_per_s", &|value| format!("allocates {}", rate(value))),

@@ -13,7 +13,7 @@ use tepui_query::{QueryError, Sql, literal};
 
 use self::blocks::Block;
 use self::plot::{SVG_HEIGHT, SVG_WIDTH};
-use crate::rows::{Row, Rows};
+use tepui_render::rows::{Row, Rows};
 
 /// Processes that get a plot and their evidence: the most urgent.
 const DETAILED: usize = 5;

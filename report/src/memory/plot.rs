@@ -3,9 +3,9 @@
 
 use std::fmt::Write;
 
-use tepui_query::units::{bytes, span};
+use tepui_analysis::memory::units::{bytes, span};
 
-use crate::rows::{Row, markup};
+use tepui_render::rows::{Row, markup};
 
 /// A limit further above the floors than this would flatten them, so it is left out.
 const LIMIT_IN_VIEW: f64 = 3.0;

@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
 use croner::Cron;
 use serde::Deserialize;
-use tepui_query::regression::Options;
+use tepui_analysis::regression::Options;
 use tepui_query::{QueryError, Sql};
 use tepui_schemas::Selector;
 use toml::Spanned;

@@ -201,7 +201,7 @@ impl Report {
     pub fn headline(&self) -> String {
         let count = |kind: Kind| {
             let count = self.findings.iter().filter(|finding| finding.kind == kind).count();
-            (count > 0).then(|| crate::rows::counted(count, kind.noun()))
+            (count > 0).then(|| tepui_render::rows::counted(count, kind.noun()))
         };
         let found: Vec<String> = Kind::ALL.into_iter().filter_map(count).collect();
         if found.is_empty() {

@@ -8,8 +8,8 @@ use minijinja::{Environment, Value, context};
 use serde_json::json;
 
 use super::model::{Finding, Kind, Report, Section, Table};
-use crate::flame;
-use crate::rows::{markdown, markup, visible};
+use tepui_render::flame;
+use tepui_render::rows::{markdown, markup, visible};
 
 /// With more services than this, those with no finding start folded.
 const MOST_OPEN: usize = 6;

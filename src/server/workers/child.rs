@@ -13,7 +13,8 @@ use hyper::server::conn::http2::Builder;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use serde::{Deserialize, Serialize};
-use tepui_query::{AppFrames, Engine, EngineConfig, Limits, Peers};
+use tepui_analysis::app_frames::AppFrames;
+use tepui_query::{Engine, EngineConfig, Limits, Peers};
 use tepui_store::Store;
 use tokio::runtime::{self, Handle};
 

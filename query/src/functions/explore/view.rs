@@ -12,8 +12,8 @@ use crate::error::compute;
 use crate::functions::breakdown::{Breakdown, By};
 use crate::functions::top::unit_of;
 use crate::functions::{Arguments, Columns, Function};
-use crate::stacks::{TreeNode, tree};
 use crate::weights::Grouping;
+use tepui_analysis::stacks::{TreeNode, tree};
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]

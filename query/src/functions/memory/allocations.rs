@@ -10,8 +10,8 @@ use crate::QueryError;
 use crate::context::QueryContext;
 use crate::error::compute;
 use crate::functions::{Arguments, Columns, Function};
-use crate::memory::{Container, Release, by_release, typical_allocation};
 use crate::weights::Grouping;
+use tepui_analysis::memory::{Container, Release, by_release, typical_allocation};
 
 struct Allocation {
     service: String,

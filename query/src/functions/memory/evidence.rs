@@ -10,7 +10,7 @@ use tepui_schemas::{GcEvent, Labels, Selector, Table, Timestamp};
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::error::compute;
-use crate::memory::{Collection, Evidence, Histogram, Reading};
+use tepui_analysis::memory::{Collection, Evidence, Histogram, Reading};
 
 type ByLabels = BTreeMap<Labels, Evidence>;
 type Decode = fn(&RecordBatch, &mut ByLabels) -> Result<(), ArrowError>;

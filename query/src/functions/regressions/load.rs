@@ -10,13 +10,13 @@ use tepui_schemas::{Key, Matcher, Selector, Stack, Table, Temporality, TimeRange
 
 use super::releases::each_series;
 use crate::QueryError;
-use crate::app_frames::OwnCode;
 use crate::context::QueryContext;
 use crate::error::compute;
 use crate::functions::dump_rows;
-use crate::regression::{self, AMPLE_UNITS, Cell, Comparison, Side, Unit};
-use crate::stacks::NamedStacks;
 use crate::weights::{Grouping, Measure};
+use tepui_analysis::app_frames::OwnCode;
+use tepui_analysis::regression::{self, AMPLE_UNITS, Cell, Comparison, Side, Unit};
+use tepui_analysis::stacks::NamedStacks;
 
 /// With few hosts, the shorter side is read in about this many steps,
 const STEPS: u64 = 24;

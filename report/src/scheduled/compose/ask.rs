@@ -6,8 +6,8 @@ use chrono::{DateTime, NaiveDateTime, Utc};
 use serde_json::Value;
 use tepui_query::{Answer, QueryError, Sql};
 
-use crate::rows::{Row, Rows, number};
 use crate::scheduled::model::{Heading, Section, Table, TableRow};
+use tepui_render::rows::{Row, Rows, number};
 
 /// A section shows this many rows. Its SQL gives the rest.
 pub(super) const MOST_ROWS: usize = 25;

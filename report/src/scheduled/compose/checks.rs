@@ -10,8 +10,8 @@ use tepui_schemas::{Selector, Timestamp};
 use super::ask::{MOST_ROWS, cell, headings, minute};
 use super::plan::Plan;
 use super::{Check, Draft};
-use crate::rows::{Rows, counted};
 use crate::scheduled::model::{Finding, Heading, Kind, Section, TableRow};
+use tepui_render::rows::{Rows, counted};
 
 /// A service silent for longer than this has been retired.
 const RETIRED_AFTER: Duration = Duration::from_secs(7 * 86_400);

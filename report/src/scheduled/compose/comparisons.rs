@@ -2,15 +2,15 @@
 
 use std::fmt::Write;
 
-use tepui_query::regression::Options;
+use tepui_analysis::regression::Options;
 use tepui_query::{QueryError, literal};
 use tepui_schemas::{Key, Matcher, Selector};
 
 use super::ask::{MOST_ROWS, headings, texts};
 use super::{Draft, Pair};
-use crate::flame;
-use crate::rows::{self, Row, Rows, counted, number, visible};
 use crate::scheduled::model::{Finding, Kind, Section, TableRow};
+use tepui_render::flame;
+use tepui_render::rows::{self, Row, Rows, counted, number, visible};
 
 /// The first of these that a service has decides whether it had enough data.
 const MAIN_TYPES: [&str; 3] = ["cpu", "wall", "threads"];

@@ -6,8 +6,8 @@ use tepui_query::{QueryError, literal, wait_types};
 
 use super::ask::{cell, headings, minute, time};
 use super::{Draft, Pair};
-use crate::rows::{Row, Rows, counted};
 use crate::scheduled::model::{Finding, Kind, Section};
+use tepui_render::rows::{Row, Rows, counted};
 
 impl Draft<'_> {
     pub(super) async fn locks(&mut self, pair: &Pair) {
@@ -40,7 +40,7 @@ impl Draft<'_> {
             literal(latest)
         );
         let stuck = section.ask(self.sql, query).await?;
-        section.drawing = Some(crate::locks::text(&stuck, &Rows::default(), &Rows::default()).trim_end().into());
+        section.drawing = Some(tepui_render::locks::text(&stuck, &Rows::default(), &Rows::default()).trim_end().into());
 
         let mut cycles: BTreeMap<(Option<&str>, Option<i64>), Vec<Row>> = BTreeMap::new();
         rows.iter().for_each(|row| cycles.entry((row.text("dump_id"), row.integer("chain"))).or_default().push(row));

@@ -5,8 +5,8 @@ use tepui_schemas::Selector;
 
 use super::Draft;
 use crate::memory::{self, Sizes};
-use crate::rows::counted;
 use crate::scheduled::model::{Finding, Kind, Section};
+use tepui_render::rows::counted;
 
 impl Draft<'_> {
     pub(super) async fn memory(&mut self, selector: &Selector) {

@@ -12,7 +12,7 @@ mod plan;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use tepui_query::regression::Options;
+use tepui_analysis::regression::Options;
 use tepui_query::{QueryError, Sql};
 use tepui_schemas::Selector;
 

@@ -9,7 +9,7 @@ use lettre::{AsyncSmtpTransport, AsyncTransport, Tokio1Executor};
 use reqwest::Url;
 
 use super::{Failure, Message};
-use crate::rows::{markup, visible};
+use tepui_render::rows::{markup, visible};
 
 /// Base64 adds a third, and many servers stop at 10 MB.
 const LARGEST_ATTACHMENT: usize = 7_000_000;

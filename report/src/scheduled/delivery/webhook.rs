@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Failure, Message};
-use crate::rows::visible;
+use tepui_render::rows::visible;
 
 /// Slack refuses a header over 150 characters and a section over 3,000.
 const SLACK_HEADER: usize = 149;

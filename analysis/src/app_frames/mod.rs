@@ -1,0 +1,112 @@
+//! Tells a service's own code from runtime and library code.
+//!
+//! Most frames are told by name or file. Native functions often have neither a package nor a file, so their place on
+//! the stack decides: what Java, a script or a runtime calls in C is the runtime's, as `deflate` is in
+//! `Cart.save;Deflater.deflateBytes;deflate`, while the same bare name under a C `main` is the program's.
+
+mod known;
+mod origin;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use tepui_schemas::{Frame, Stack};
+
+use self::origin::{Language, is_known_library, language};
+
+const THREAD_ENTRIES: [&str; 4] = ["_start", "__libc_start_main", "start_thread", "thread_native_entry"];
+
+/// Name prefixes that change the built-in judgement. The longest one that fits decides.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Prefixes {
+    pub app: Vec<String>,
+    pub library: Vec<String>,
+}
+
+/// [`Prefixes`] by service. Those under `*` hold for every service.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct AppFrames(pub BTreeMap<String, Prefixes>);
+
+impl AppFrames {
+    pub fn of(&self, service: &str) -> OwnCode {
+        let mut rules = Vec::new();
+        for prefixes in ["*", service].into_iter().filter_map(|service| self.0.get(service)) {
+            rules.extend(prefixes.library.iter().map(|prefix| (prefix.clone(), false)));
+            rules.extend(prefixes.app.iter().map(|prefix| (prefix.clone(), true)));
+        }
+        OwnCode { rules, known: HashMap::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Ownership {
+    Own,
+    Library,
+    /// Native code that is the service's, unless a runtime called it.
+    OwnOutsideRuntime,
+}
+
+/// Picks one service's own frames out of stacks. It remembers each frame, so keep it for many stacks.
+#[derive(Debug)]
+pub struct OwnCode {
+    /// Each configured prefix, and whether it is the service's.
+    rules: Vec<(String, bool)>,
+    known: HashMap<Frame, (Ownership, Language)>,
+}
+
+impl OwnCode {
+    fn judge(&self, frame: &Frame) -> (Ownership, Language) {
+        let fitting = self.rules.iter().filter(|(prefix, _)| frame.name().starts_with(prefix));
+        let language = language(frame);
+        let ownership = match fitting.max_by_key(|(prefix, _)| prefix.len()) {
+            Some((_, true)) => Ownership::Own,
+            Some((_, false)) => Ownership::Library,
+            None if is_known_library(frame) => Ownership::Library,
+            None if language == Language::Native => Ownership::OwnOutsideRuntime,
+            None => Ownership::Own,
+        };
+        (ownership, language)
+    }
+
+    /// For a name that is on no stack, such as a class in a histogram.
+    pub fn has_name(&self, name: &str) -> bool {
+        !matches!(self.judge(&Frame::named(name)).0, Ownership::Library)
+    }
+
+    /// Root first.
+    pub fn frames<'a>(&mut self, stack: &'a Stack) -> Vec<&'a Frame> {
+        let (mut own, mut is_under_runtime): (Vec<&Frame>, bool) = (Vec::new(), false);
+        for frame in stack.frames() {
+            let (ownership, language) = self.known.get(frame).copied().unwrap_or_else(|| {
+                let judged = self.judge(frame);
+                self.known.insert(frame.clone(), judged);
+                judged
+            });
+            if language == Language::Runtime && !is_under_runtime {
+                // A `main` that calls a runtime directly is the runtime's launcher.
+                own.pop_if(|caller| caller.name() == "main" && caller.file().is_empty());
+            }
+            if THREAD_ENTRIES.contains(&frame.name()) {
+                // No code calls these, so what stands above one is the name of the process or thread.
+                own.clear();
+            }
+            match ownership {
+                Ownership::Own => own.push(frame),
+                Ownership::OwnOutsideRuntime if !is_under_runtime => own.push(frame),
+                Ownership::OwnOutsideRuntime | Ownership::Library => {}
+            }
+            is_under_runtime |= matches!(language, Language::Managed | Language::Runtime);
+        }
+        own
+    }
+
+    /// The frame nearest the leaf that is the service's own.
+    pub fn innermost<'a>(&mut self, stack: &'a Stack) -> Option<&'a Frame> {
+        self.frames(stack).pop()
+    }
+}

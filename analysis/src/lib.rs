@@ -1,0 +1,10 @@
+//! Every judgement that Tepui makes, as pure functions with typed results. Nothing here does I/O or knows SQL's engine,
+//! so this crate builds and tests in seconds.
+
+pub mod app_frames;
+pub mod locks;
+mod median;
+pub mod memory;
+pub mod numbers;
+pub mod regression;
+pub mod stacks;

@@ -1,0 +1,236 @@
+//! Turns a JVM's collections into runs: finds its restarts, its floors by scope and its allocation rate.
+
+use std::collections::BTreeMap;
+
+use tepui_schemas::{GcEvent, Timestamp};
+
+use super::run::{Floors, MAX_CANDIDATES, Run};
+use super::trend::Floor;
+
+/// Causes that mean somebody asked for the collection. `System` is JDK 6's word.
+const INDUCED: [&str; 7] =
+    ["System", "Heap Inspection", "Heap Dump", "Diagnostic Command", "JvmtiEnv", "WhiteBox", "Explicit"];
+
+/// Records are stamped when they start or when they end, so uptime can step back this far in one run.
+const REORDERING_SECONDS: f64 = 120.0;
+
+#[derive(Clone, Debug)]
+pub struct Collection {
+    pub time: Timestamp,
+    pub event: GcEvent,
+}
+
+impl Collection {
+    fn is(&self, scope: &str) -> bool {
+        self.event.scope == scope
+    }
+
+    fn started(&self) -> Option<Timestamp> {
+        Some(self.time.plus_micros((self.event.uptime? * -1e6) as i64))
+    }
+}
+
+pub(super) fn runs(mut collections: Vec<Collection>) -> Vec<Run> {
+    collections.sort_by(|a, b| (&a.event.source, a.time).cmp(&(&b.event.source, b.time)));
+    let mut stretches: Vec<&[Collection]> = collections.chunk_by(|a, b| !breaks(a, b)).collect();
+    stretches.sort_by(|a, b| {
+        let uptime = |stretch: &[Collection]| stretch[0].event.uptime.unwrap_or(0.0);
+        uptime(a).total_cmp(&uptime(b)).then(a[0].time.cmp(&b[0].time))
+    });
+    let mut lives: Vec<Vec<&Collection>> = Vec::new();
+    for stretch in stretches {
+        let gaps = lives
+            .iter_mut()
+            .rev()
+            .take(MAX_CANDIDATES)
+            .filter_map(|life| Some((gap(life.last()?, &stretch[0])?, life)));
+        match gaps.min_by(|(a, _), (b, _)| a.total_cmp(b)) {
+            Some((_, life)) => life.extend(stretch),
+            None => lives.push(stretch.iter().collect()),
+        }
+    }
+    lives.iter().map(|life| run(life)).collect()
+}
+
+/// Whether two neighbours in time may belong to different runs.
+fn breaks(earlier: &Collection, later: &Collection) -> bool {
+    let (a, b) = (&earlier.event, &later.event);
+    let restarted = match (a.uptime.zip(b.uptime), a.gc_id.zip(b.gc_id)) {
+        (Some((before, after)), _) => {
+            let passed = earlier.time.seconds_until(later.time);
+            before - after > REORDERING_SECONDS.min(before / 2.0) || (passed - (after - before)).abs() > 5.0
+        }
+        (None, Some((before, after))) => after < before / 2 && after < 2,
+        (None, None) => false,
+    };
+    restarted || a.source != b.source
+}
+
+/// If `next` can continue the run that ends with `last`, how badly they fit.
+///
+/// A rotated log of uptimes is dated by its mtime, which a copy resets. So dates need not agree: it is enough that
+/// uptime goes on, and that `next`'s process did not start after `last`.
+fn gap(last: &Collection, next: &Collection) -> Option<f64> {
+    let (a, b) = (&last.event, &next.event);
+    let same_collector = a.collector == b.collector || a.collector == "unknown" || b.collector == "unknown";
+    let numbered_on = a.gc_id.zip(b.gc_id).is_none_or(|(before, after)| after >= before.saturating_sub(1));
+    if !same_collector || !numbered_on {
+        return None;
+    }
+    let (Some(before), Some(after)) = (a.uptime, b.uptime) else {
+        return (last.time <= next.time).then(|| last.time.seconds_until(next.time));
+    };
+    let shift = last.started()?.seconds_until(next.started()?);
+    // A process that had ended before this one began is not its sequel, whatever its uptime.
+    let overlaps = next.started()? < last.time.plus_micros(-1_000) && last.started()? <= next.time;
+    (after >= before - 1.0 && overlaps).then_some(shift.abs() + (after - before) * 1e-3)
+}
+
+fn run(life: &[&Collection]) -> Run {
+    let (first, last) = (life[0], life[life.len() - 1]);
+    let clock = |collection: &Collection| match first.event.uptime.zip(collection.event.uptime) {
+        Some((start, now)) => now - start,
+        None => first.time.seconds_until(collection.time),
+    };
+    let mut timed: Vec<(f64, &Collection)> = life.iter().map(|&collection| (clock(collection), collection)).collect();
+    timed.sort_by(|(a, _), (b, _)| a.total_cmp(b));
+    // A young collection that turns into a full one is reported after it, with the same figures.
+    timed.dedup_by(|(_, young), (_, full)| {
+        let (a, b) = (&young.event, &full.event);
+        full.is("full") && young.is("young") && a.gc_id.is_some() && a.gc_id < b.gc_id && a.after_bytes == b.after_bytes
+    });
+
+    let events = || timed.iter().map(|(_, collection)| &collection.event);
+    let collector =
+        events().map(|event| event.collector.as_str()).rfind(|name| *name != "unknown").unwrap_or("unknown");
+    let seconds = timed.last().map_or(0.0, |(seconds, _)| *seconds);
+    let pauses = || events().filter_map(|event| event.pause_seconds);
+    let capacities = || events().filter_map(|event| event.capacity_bytes);
+    let is_collection = |event: &&GcEvent| matches!(event.scope.as_str(), "young" | "mixed" | "full" | "cycle");
+    // A log with no stamps has only the order of its events, a microsecond apart.
+    let has_clock = seconds > timed.len() as f64 * 1e-5;
+    Run {
+        source: last.event.source.clone(),
+        collector: collector.into(),
+        first: last.time.plus_micros((seconds * -1e6) as i64),
+        last: last.time,
+        seconds: if has_clock { seconds } else { 0.0 },
+        thorough: thorough_floors(&timed, collector),
+        partial: Floors { scope: "young", floors: floors_of(&timed, "young", |event| event.after_bytes) },
+        alloc_bytes_per_s: allocation_rate(&timed).filter(|_| has_clock),
+        collections: Some(events().filter(is_collection).count() as i64),
+        induced: Some(induced(events().filter(is_collection))),
+        gc_time_share: (has_clock && pauses().next().is_some()).then(|| (pauses().sum::<f64>() / seconds).min(1.0)),
+        max_pause_seconds: pauses().reduce(f64::max),
+        limit_bytes: events().filter_map(|event| event.limit_bytes).next_back().map(|bytes| bytes as f64),
+        committed_bytes: capacities().next_back().map(|bytes| bytes as f64),
+        peak_committed_bytes: capacities().max().map(|bytes| bytes as f64),
+        ..Run::default()
+    }
+}
+
+type Timed<'a> = [(f64, &'a Collection)];
+
+fn floor(&(seconds, collection): &(f64, &Collection)) -> Option<Floor> {
+    Some(Floor { seconds, bytes: collection.event.after_bytes? as f64 })
+}
+
+fn floors_of(timed: &Timed, scope: &str, bytes: fn(&GcEvent) -> Option<i64>) -> Vec<Floor> {
+    let of_scope = timed.iter().filter(|(_, collection)| collection.is(scope));
+    of_scope
+        .filter_map(|&(seconds, collection)| Some(Floor { seconds, bytes: bytes(&collection.event)? as f64 }))
+        .collect()
+}
+
+fn thorough_floors(timed: &Timed, collector: &str) -> Vec<Floors> {
+    let after = |scope| floors_of(timed, scope, |event| event.after_bytes);
+    let cycles = match (collector, floors_of(timed, "cycle", |event| event.live_bytes)) {
+        ("cms", _) => after_sweeps(timed),
+        (_, live) if !live.is_empty() => live,
+        _ => after("cycle"),
+    };
+    let mixed = if collector == "shenandoah" { after_old_markings(timed) } else { ends_of_mixed_cycles(timed) };
+    let mut scopes = vec![("full", after("full")), ("cycle", cycles), ("mixed", mixed)];
+    if collector == "g1" {
+        // Empty regions are released at the remark since JDK 11, and at the cleanup before that.
+        let frees = |(_, collection): &(f64, &Collection)| {
+            collection.is("remark") && collection.event.after_bytes < collection.event.before_bytes
+        };
+        let scope = if timed.iter().any(frees) { "remark" } else { "cleanup" };
+        scopes.push((scope, after(scope)));
+    }
+    scopes
+        .into_iter()
+        .filter(|(_, floors)| !floors.is_empty())
+        .map(|(scope, floors)| Floors { scope, floors })
+        .collect()
+}
+
+/// A CMS sweep prints no figure. The next young collection shows what it left.
+fn after_sweeps(timed: &Timed) -> Vec<Floor> {
+    let steps: Vec<_> =
+        timed.iter().filter(|(_, step)| step.is("cycle") || step.is("young") || step.is("full")).collect();
+    steps
+        .windows(2)
+        .filter(|pair| pair[0].1.is("cycle") && pair[1].1.is("young"))
+        .filter_map(|pair| floor(pair[1]))
+        .collect()
+}
+
+/// Generational Shenandoah empties old regions in the young cycles that follow an old marking, and does not say which.
+fn after_old_markings(timed: &Timed) -> Vec<Floor> {
+    let lowest = |between: &Timed| {
+        floors_of(between, "young", |event| event.after_bytes).into_iter().min_by(|a, b| a.bytes.total_cmp(&b.bytes))
+    };
+    timed.split(|(_, collection)| collection.is("remark")).skip(1).filter_map(lowest).collect()
+}
+
+/// The last of each series of mixed collections. A series that the log ends in may not be over.
+fn ends_of_mixed_cycles(timed: &Timed) -> Vec<Floor> {
+    timed
+        .windows(2)
+        .filter(|pair| pair[0].1.is("mixed") && !pair[1].1.is("mixed"))
+        .filter_map(|pair| floor(&pair[0]))
+        .collect()
+}
+
+/// What the heap gained between collections, over the time between them. Stretches in which the collector also
+/// moved or freed memory unseen are left out of both.
+fn allocation_rate(timed: &Timed) -> Option<f64> {
+    let (mut bytes, mut seconds) = (0.0, 0.0);
+    let mut previous: Option<(f64, &GcEvent)> = None;
+    for &(now, Collection { event, .. }) in timed {
+        // A CMS sweep, and a G1 cycle from a recording, run beside the young collections.
+        if event.scope == "cycle" && matches!(event.collector.as_str(), "cms" | "g1") {
+            previous = previous.filter(|_| event.collector == "g1");
+            continue;
+        }
+        let (Some(before), Some(_)) = (event.before_bytes, event.after_bytes) else { continue };
+        if let Some((then, earlier)) = previous.replace((now, event)) {
+            let gained = before as f64 - earlier.after_bytes.unwrap_or(0) as f64;
+            let between = now - then - event.duration_seconds.unwrap_or(0.0);
+            let evacuating = event.collector == "shenandoah" && matches!(earlier.scope.as_str(), "cleanup" | "phase");
+            // A rotated file may be missing.
+            let numbers = earlier.gc_id.zip(event.gc_id);
+            let lost_events = numbers.map_or(earlier.source != event.source, |(a, b)| b.saturating_sub(a) > 3);
+            if gained >= 0.0 && between >= 0.0 && !evacuating && !lost_events {
+                bytes += gained + event.allocated_bytes.unwrap_or(0) as f64;
+                seconds += if event.allocated_bytes.is_some() { now - then } else { between };
+            }
+        }
+    }
+    (seconds > 0.0).then(|| bytes / seconds)
+}
+
+fn induced<'a>(collections: impl Iterator<Item = &'a GcEvent>) -> (i64, String) {
+    let mut by_cause: BTreeMap<&str, i64> = BTreeMap::new();
+    // Parallel runs a young collection first, under the same cause.
+    let causes = collections.filter(|event| event.scope != "young" || event.collector == "g1");
+    for cause in causes.filter_map(|event| event.cause.as_deref()) {
+        if INDUCED.iter().any(|sign| cause.starts_with(sign)) {
+            *by_cause.entry(cause).or_default() += 1;
+        }
+    }
+    let commonest = by_cause.iter().max_by_key(|(_, count)| **count).map_or("", |(cause, _)| cause);
+    (by_cause.values().sum(), commonest.into())
+}

@@ -1,0 +1,118 @@
+//! Tells a leak from churn. Everything here is a pure function of the evidence.
+//!
+//! A peak says nothing: only a floor that keeps rising, after collections of equal scope, shows retention.
+//! [`jvm`] and [`clr`] turn each runtime's evidence into runs, [`judge`] gives a run its verdict from the
+//! [`trend`] of its floors, and [`assess`] adds what an operator needs to act on it.
+
+mod assess;
+mod classes;
+mod clr;
+mod judge;
+mod jvm;
+mod releases;
+mod run;
+#[cfg(test)]
+mod tests;
+mod trend;
+pub mod units;
+
+use std::collections::BTreeMap;
+
+use tepui_schemas::Labels;
+
+pub use self::assess::{Assessment, Container, PlottedFloor};
+pub use self::classes::{Growth, Histogram};
+pub use self::clr::Reading;
+pub use self::jvm::Collection;
+pub use self::releases::{Release, by_release, typical_allocation};
+use self::run::Run;
+
+/// A label that gives a process's container limit, so that a whole fleet can be judged against its own limits.
+pub const LIMIT_LABEL: &str = "memory_limit";
+
+/// What is known under one set of labels, in any order.
+#[derive(Default)]
+pub struct Evidence {
+    pub collections: Vec<Collection>,
+    pub readings: Vec<Reading>,
+    /// By snapshot id.
+    pub histograms: BTreeMap<String, Histogram>,
+}
+
+/// One assessment for each process, most urgent first.
+pub fn assess(
+    evidence: BTreeMap<Labels, Evidence>,
+    container: Container,
+    is_application: impl Fn(&Labels, &str) -> bool,
+) -> Vec<Assessment> {
+    let (mut histograms, mut processes) = (Vec::new(), Vec::new());
+    for (labels, evidence) in evidence {
+        let runs = [jvm::runs(evidence.collections), clr::runs(evidence.readings)].concat();
+        processes.extend(run::into_processes(runs).into_iter().map(|runs| (labels.clone(), runs)));
+        if !evidence.histograms.is_empty() {
+            histograms.push((labels, evidence.histograms.into_values().collect::<Vec<_>>()));
+        }
+    }
+    for (labels, own) in &histograms {
+        if !processes.iter().any(|(process, _)| describes(labels, process)) {
+            let (first, last) = (own.iter().map(|one| one.time).min(), own.iter().map(|one| one.time).max());
+            let run = Run { first: first.unwrap_or_default(), last: last.unwrap_or_default(), ..Run::default() };
+            processes.push((labels.clone(), vec![run]));
+        }
+    }
+    let assess = |(labels, runs): (Labels, Vec<Run>)| {
+        let matching = histograms.iter().filter(|(theirs, _)| describes(theirs, &labels)).flat_map(|(_, all)| all);
+        let own = beside(matching.collect(), runs.last().map_or("", |run| &run.source));
+        let grown = classes::growth(&own, |class| is_application(&labels, class));
+        let limit_bytes = container.limit_bytes.or_else(|| units::parse_size(labels.get(LIMIT_LABEL)).ok());
+        Assessment::new(&labels, runs, grown, Container { limit_bytes, ..container })
+    };
+    let mut assessments: Vec<Assessment> = processes.into_iter().filter_map(assess).collect();
+    name_processes(&mut assessments);
+    assessments.sort_by_key(|assessment| (assessment.page.is_none(), assessment.judgement.verdict));
+    assessments
+}
+
+/// Whether a histogram can be of this process: the four standard labels agree, and no other label conflicts.
+fn describes(histogram: &Labels, process: &Labels) -> bool {
+    Labels::COLUMNS.iter().all(|name| histogram.get(name) == process.get(name))
+        && histogram.others().all(|(name, value)| ["", value].contains(&process.get(name)))
+}
+
+/// Where unlabelled files of several processes are read together, a log's own histograms are in its folder.
+fn beside<'a>(histograms: Vec<&'a Histogram>, log: &str) -> Vec<&'a Histogram> {
+    fn folder(path: &str) -> &str {
+        path.rsplit_once(['/', '\\']).map_or("", |(folder, _)| folder)
+    }
+    let near: Vec<_> =
+        histograms.iter().copied().filter(|histogram| folder(&histogram.source) == folder(log)).collect();
+    if near.len() >= 2 { near } else { histograms }
+}
+
+/// `service/host/instance`, with as much more as it takes to tell processes apart.
+fn name_processes(assessments: &mut [Assessment]) {
+    let details: [fn(usize, &Assessment) -> String; 4] = [
+        |_, one| one.labels.get("release").into(),
+        |_, one| one.labels.others().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(","),
+        |_, one| one.run.source.clone(),
+        |index, _| format!("#{}", index + 1),
+    ];
+    for one in assessments.iter_mut() {
+        let parts = ["service", "host", "instance"].map(|name| one.labels.get(name));
+        one.process = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/");
+    }
+    for detail in details {
+        let mut namesakes: BTreeMap<String, Vec<usize>> = BTreeMap::new();
+        for (index, one) in assessments.iter().enumerate() {
+            namesakes.entry(one.process.clone()).or_default().push(index);
+        }
+        for indexes in namesakes.values() {
+            let told: Vec<String> =
+                indexes.iter().enumerate().map(|(nth, &index)| detail(nth, &assessments[index])).collect();
+            if told.iter().any(|one| *one != told[0]) {
+                let additions = indexes.iter().zip(told).filter(|(_, detail)| !detail.is_empty());
+                additions.for_each(|(&index, detail)| assessments[index].process += &format!(" {detail}"));
+            }
+        }
+    }
+}

@@ -1,0 +1,273 @@
+//! Says what shape a series of floors has. No slope alone can: harmless warm-up can be steeper than a leak.
+//!
+//! Slopes are Theil-Sen estimates, so a few odd floors do not move them. A series keeps rising when its late part
+//! rises by more than its own scatter, and reaches above everything in its early part.
+
+use crate::median::median;
+
+const MIB: f64 = 1_048_576.0;
+
+/// A longer series is cut into this many spans, and the lowest floor of each is kept.
+const SPANS: f64 = 96.0;
+/// Standard errors that a slope must stand clear of zero.
+const CLEAR: f64 = 3.0;
+/// The least rise that counts, as a share of the floor, with many floors and with few.
+const MATERIAL: f64 = 0.02;
+const MATERIAL_WITH_FEW: f64 = 0.05;
+const FEW: usize = 8;
+/// A warm-up adds at least this share of the level that it reaches, over at least this share of the run.
+const WARMUP_RISE: f64 = 0.15;
+const WARMUP_LENGTH: f64 = 0.05;
+
+/// The heap in use after a collection.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Floor {
+    /// Since the first evidence of its run.
+    pub seconds: f64,
+    pub bytes: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Line {
+    /// Bytes a second.
+    pub slope: f64,
+    /// The standard error of the slope.
+    pub error: f64,
+    /// The stretch that it was fitted to.
+    pub from: f64,
+    pub to: f64,
+    /// Its height at `to`.
+    pub end_bytes: f64,
+    floors: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Shape {
+    Rising,
+    /// Still rising, but ever more slowly.
+    Slowing,
+    Levelled,
+    Flat,
+    /// The floors scatter so widely that a large rise could hide among them.
+    Scattered,
+}
+
+/// The lowest floor in each span. Back-to-back collections then count once, and fits stay cheap.
+pub(super) fn lowest_by_span(floors: &[Floor]) -> Vec<Floor> {
+    let (Some(first), Some(last)) = (floors.first(), floors.last()) else { return Vec::new() };
+    let width = (last.seconds - first.seconds) / SPANS;
+    let mut kept: Vec<Floor> = Vec::new();
+    let mut span_start = f64::NEG_INFINITY;
+    for &floor in floors {
+        match kept.last_mut() {
+            Some(lowest) if floor.seconds - span_start <= width => {
+                *lowest = if floor.bytes <= lowest.bytes { floor } else { *lowest };
+            }
+            _ => {
+                span_start = floor.seconds;
+                kept.push(floor);
+            }
+        }
+    }
+    kept
+}
+
+impl Line {
+    /// `step` is the precision to which the floors were printed.
+    fn fit(floors: &[Floor], step: f64) -> Option<Self> {
+        let (first, last) = (floors.first()?, floors.last()?);
+        let pairs = floors.iter().enumerate().flat_map(|(index, a)| floors[index + 1..].iter().map(move |b| (a, b)));
+        // Close pairs of rounded floors mostly have a slope of exactly 0, which would drag the median there.
+        let apart = pairs.filter(|(a, b)| b.seconds - a.seconds > (last.seconds - first.seconds) / 5.0);
+        let slope = median(apart.map(|(a, b)| (b.bytes - a.bytes) / (b.seconds - a.seconds)))?;
+        let at_end = |floor: &Floor| floor.bytes + slope * (last.seconds - floor.seconds);
+        let end_bytes = median(floors.iter().map(at_end))?;
+        let misses = || floors.iter().map(|floor| (at_end(floor) - end_bytes).abs());
+        let count = floors.len() as f64;
+        // The line passes through two of a few floors, so their median miss says nothing.
+        let scatter = match floors.len() {
+            ..FEW => (misses().map(|miss| miss * miss).sum::<f64>() / (count - 2.0).max(1.0)).sqrt(),
+            _ => 1.4826 * median(misses())?,
+        };
+        let middle = floors.iter().map(|floor| floor.seconds).sum::<f64>() / count;
+        let spread = floors.iter().map(|floor| (floor.seconds - middle).powi(2)).sum::<f64>().sqrt();
+        // Widened as Student's t is, since a few floors can line up by chance.
+        let scatter = scatter * (1.0 + 2.0 / (count - 2.0).max(1.0));
+        let error = scatter.max(step / 12_f64.sqrt()) / spread;
+        Some(Self { slope, error, from: first.seconds, to: last.seconds, end_bytes, floors: floors.len() })
+    }
+
+    pub fn at(&self, seconds: f64) -> f64 {
+        self.end_bytes + self.slope * (seconds - self.to)
+    }
+
+    /// Two standard errors either side of the slope.
+    pub fn bounds(&self) -> (f64, f64) {
+        (self.slope - 2.0 * self.error, self.slope + 2.0 * self.error)
+    }
+
+    fn rise(&self) -> f64 {
+        self.slope * (self.to - self.from)
+    }
+
+    fn rises(&self, step: f64) -> bool {
+        let share = if self.floors < FEW { MATERIAL_WITH_FEW } else { MATERIAL };
+        self.slope > CLEAR * self.error && self.rise() > (share * self.end_bytes).max(1.5 * step).max(MIB / 2.0)
+    }
+
+    /// Whether this slope is surely below `share` of the other's.
+    fn is_below(&self, share: f64, other: &Self) -> bool {
+        self.bounds().1 < share * other.slope
+    }
+
+    fn agrees_with(&self, other: &Self) -> bool {
+        (self.slope - other.slope).abs() <= (CLEAR * self.error).max(0.1 * self.slope.abs())
+    }
+}
+
+/// The floors in the last `share` of the series' time, and at least `least` of them.
+fn last_part(floors: &[Floor], share: f64, least: usize) -> &[Floor] {
+    let (Some(first), Some(last)) = (floors.first(), floors.last()) else { return floors };
+    let start = floors.partition_point(|floor| floor.seconds < last.seconds - share * (last.seconds - first.seconds));
+    &floors[start.min(floors.len().saturating_sub(least))..]
+}
+
+/// The shape of `floors`, which have been through [`lowest_by_span`], and the line that gives their present rate.
+pub(super) fn shape(floors: &[Floor]) -> Option<(Shape, Line)> {
+    let step = if floors.iter().all(|floor| floor.bytes % MIB == 0.0) { MIB } else { 1024.0 };
+    let (half, quarter) = (last_part(floors, 0.5, 3), last_part(floors, 0.25, 3));
+    let (whole, late, latest) = (Line::fit(floors, step)?, Line::fit(half, step)?, Line::fit(quarter, step)?);
+    let last_step = Line::fit(last_part(floors, 0.0, 2), step);
+
+    // With a handful of floors, the late part still holds the end of a warm-up, and only the last step shows it.
+    let stopped = latest.is_below(0.4, &late)
+        || (quarter.len() == 3
+            && last_step.is_some_and(|last| {
+                last.to - last.from > (whole.to - whole.from) / 6.0 && last.slope.abs() < 0.15 * late.slope
+            }));
+    let goes_on = late.rises(step)
+        || (latest.rises(step) && quarter.len() >= 6)
+        || (whole.rises(step) && late.slope > 0.5 * whole.slope);
+    if goes_on && !stopped && tops_its_past(floors) {
+        let early = Line::fit(&floors[..=floors.len() - half.len()], step);
+        let slowing = early.is_some_and(|early| late.is_below(0.5, &early)) && latest.is_below(0.8, &late);
+        // The longest stretch that the shorter ones agree with.
+        let recent = if quarter.len() >= 6 && !latest.agrees_with(&late) && latest.rises(step) { latest } else { late };
+        let line = if recent.agrees_with(&whole) { whole } else { recent };
+        return Some((if slowing { Shape::Slowing } else { Shape::Rising }, line));
+    }
+    let plateau = match last_step {
+        Some(last) if stopped && !latest.is_below(0.4, &late) => last,
+        _ if stopped && late.rises(step) => latest,
+        _ => late,
+    };
+    if warmed_up(floors, &plateau, step) {
+        return Some((Shape::Levelled, plateau));
+    }
+    let could_hide = whole.bounds().1 * whole.to;
+    let is_scattered = could_hide > (0.5 * whole.end_bytes).max(4.0 * step) && whole.slope < CLEAR * whole.error;
+    Some((if is_scattered { Shape::Scattered } else { Shape::Flat }, whole))
+}
+
+/// A floor that follows the day's traffic rises every morning, but not above yesterday's.
+fn tops_its_past(floors: &[Floor]) -> bool {
+    let early = &floors[..(floors.len() - last_part(floors, 0.5, 2).len()).max(1)];
+    let mut heights: Vec<f64> = early.iter().map(|floor| floor.bytes).collect();
+    heights.sort_by(f64::total_cmp);
+    let now = median(last_part(floors, 0.1, 1).iter().map(|floor| floor.bytes));
+    now.is_some_and(|now| now > heights[heights.len() * 9 / 10] * (1.0 + MATERIAL))
+}
+
+/// Whether the floors started well below their plateau, took a while to reach it, and never fell back.
+fn warmed_up(floors: &[Floor], plateau: &Line, step: f64) -> bool {
+    let level = plateau.at((plateau.from + plateau.to) / 2.0);
+    let rise = level - floors[0].bytes;
+    let is_low = |floor: &&Floor| floor.bytes < level - rise / 4.0;
+    let climb = floors.iter().take_while(is_low).count();
+    let falls_back = floors[climb..].iter().filter(is_low).count() * 10 > floors.len();
+    // The climb ended somewhere before the first high floor. One low floor alone may be just the start-up.
+    let climbed_until = match (&floors[..climb], floors.get(climb)) {
+        ([_, .., last], Some(high)) => (last.seconds + high.seconds) / 2.0,
+        (low, _) => low.last().map_or(0.0, |last| last.seconds),
+    };
+    let is_flat = plateau.rise().abs() < rise / 2.0;
+    rise > (WARMUP_RISE * level).max(3.0 * step).max(MIB)
+        && climbed_until >= WARMUP_LENGTH * plateau.to
+        && is_flat
+        && !falls_back
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+
+    /// `count` floors over 1,000 seconds, in MiB, each up to `noise` too high.
+    fn series(count: usize, noise: f64, seed: u64, mib: impl Fn(f64) -> f64) -> Vec<Floor> {
+        let mut random = StdRng::seed_from_u64(seed);
+        let floor = |index: usize| {
+            let seconds = 1000.0 * (index + 1) as f64 / count as f64;
+            Floor { seconds, bytes: (mib(seconds) + noise * random.random::<f64>()).round() * MIB }
+        };
+        lowest_by_span(&(0..count).map(floor).collect::<Vec<_>>())
+    }
+
+    fn shapes(count: usize, noise: f64, mib: impl Fn(f64) -> f64) -> Vec<Shape> {
+        (0..40).map(|seed| shape(&series(count, noise, seed, &mib)).unwrap().0).collect()
+    }
+
+    #[test]
+    fn a_leak_is_found_with_its_rate_from_three_floors_or_thousands() {
+        for count in [3, 4, 10, 50, 5000] {
+            for seed in 0..20 {
+                let (found, line) = shape(&series(count, 4.0, seed, |t| 100.0 + 0.2 * t)).unwrap();
+                assert_eq!(found, Shape::Rising, "{count} floors, seed {seed}");
+                assert!((line.slope / MIB / 0.2 - 1.0).abs() < 0.1, "{count} floors, seed {seed}: {line:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_steep_warm_up_is_not_a_leak() {
+        for (count, until) in [(4, 500.0), (6, 500.0), (40, 200.0), (40, 700.0), (500, 400.0)] {
+            let found = shapes(count, 3.0, |t| 20.0 + t.min(until));
+            assert!(found.iter().all(|&found| found == Shape::Levelled), "{count} floors until {until}: {found:?}");
+        }
+    }
+
+    #[test]
+    fn a_slow_leak_after_a_warm_up_has_its_own_rate() {
+        let (found, line) = shape(&series(60, 2.0, 1, |t| t.min(200.0) + 0.1 * t)).unwrap();
+        assert_eq!(found, Shape::Rising);
+        assert!((line.slope / MIB / 0.1 - 1.0).abs() < 0.1);
+    }
+
+    #[test]
+    fn a_leak_that_starts_late_is_found() {
+        assert_eq!(shape(&series(60, 2.0, 1, |t| 100.0 + (t - 780.0).max(0.0))).unwrap().0, Shape::Rising);
+    }
+
+    #[test]
+    fn a_cache_that_fills_ever_more_slowly_is_not_called_a_leak() {
+        let found = shapes(60, 1.0, |t| 400.0 * (1.0 - (-t / 300.0).exp()));
+        assert!(!found.contains(&Shape::Rising), "{found:?}");
+    }
+
+    #[test]
+    fn noise_and_daily_traffic_are_not_leaks() {
+        for count in [8, 20, 300] {
+            assert!(!shapes(count, 10.0, |_| 100.0).contains(&Shape::Rising), "{count} floors");
+        }
+        for phase in 0..12 {
+            let found = shapes(80, 2.0, |t| 200.0 + 50.0 * (t / 80.0 + f64::from(phase) / 2.0).sin());
+            assert!(!found.contains(&Shape::Rising), "phase {phase}");
+        }
+    }
+
+    #[test]
+    fn floors_at_one_instant_have_no_shape() {
+        assert_eq!(shape(&lowest_by_span(&[Floor { seconds: 1.0, bytes: MIB }; 3])), None);
+    }
+}

@@ -1,0 +1,9 @@
+//! Kernels over stacks of integers: totals by name, and the call tree.
+
+mod named;
+mod totals;
+mod tree;
+
+pub use named::{NamedStacks, Naming};
+pub use totals::totals;
+pub use tree::{TreeNode, tree};

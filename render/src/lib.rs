@@ -1,0 +1,6 @@
+//! Turns typed results into text, tables, pictures and exports. Nothing here judges, or runs a query.
+
+pub mod export;
+pub mod flame;
+pub mod locks;
+pub mod rows;

@@ -1,0 +1,140 @@
+//! The rows of an answer, and the four formats that they are printed in. JSON and CSV carry exact values for
+//! programs; the table and Markdown round for people.
+
+mod cells;
+mod escape;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::io::{self, Write};
+use std::str::FromStr;
+
+use foldhash::HashMap;
+use serde_json::{Map, Value};
+
+pub use escape::{markdown, markup, visible};
+pub use tepui_analysis::numbers::{counted, number, percent, signed_percent};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    #[default]
+    Table,
+    Json,
+    Csv,
+    Markdown,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not a format; use table, json, csv or markdown")]
+pub struct UnknownFormat(String);
+
+impl FromStr for Format {
+    type Err = UnknownFormat;
+
+    fn from_str(word: &str) -> Result<Self, UnknownFormat> {
+        match word.to_ascii_lowercase().as_str() {
+            "table" => Ok(Self::Table),
+            "json" => Ok(Self::Json),
+            "csv" => Ok(Self::Csv),
+            "markdown" | "md" => Ok(Self::Markdown),
+            _ => Err(UnknownFormat(word.to_owned())),
+        }
+    }
+}
+
+/// An answer. A row that is shorter than `columns` ends in nulls.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Rows {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<Value>>,
+}
+
+impl Rows {
+    /// From a JSON answer. Columns come in the order in which they are first seen, and a missing key is null.
+    pub fn from_objects(objects: impl IntoIterator<Item = Map<String, Value>>) -> Self {
+        let mut answer = Self::default();
+        let mut places: HashMap<String, usize> = HashMap::default();
+        for object in objects {
+            let mut row = Vec::with_capacity(object.len());
+            for (name, value) in object {
+                let place = *places.entry(name).or_insert_with_key(|name| {
+                    answer.columns.push(name.clone());
+                    answer.columns.len() - 1
+                });
+                row.resize(row.len().max(place + 1), Value::Null);
+                row[place] = value;
+            }
+            answer.rows.push(row);
+        }
+        answer
+    }
+
+    /// Typed rows, to print.
+    pub fn of<Given: tepui_schemas::rows::Row>(rows: &[Given]) -> Self {
+        let columns = Given::columns().into_iter().map(|column| column.name.into()).collect();
+        Self { columns, rows: rows.iter().map(Given::values).collect() }
+    }
+
+    pub fn has_column(&self, name: &str) -> bool {
+        self.columns.iter().any(|column| column == name)
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Row<'_>> + Clone {
+        self.rows.iter().map(|values| Row { columns: &self.columns, values })
+    }
+
+    /// Makes many small writes, so give it a buffered writer.
+    pub fn write(&self, format: Format, out: &mut dyn Write) -> io::Result<()> {
+        match format {
+            Format::Table => write::table(self, out),
+            Format::Json => write::json(self, out),
+            Format::Csv => write::csv(self, out),
+            Format::Markdown => write::markdown(self, out),
+        }
+    }
+}
+
+/// One row, read by column name. A missing column reads as null.
+#[derive(Clone, Copy, Debug)]
+pub struct Row<'a> {
+    columns: &'a [String],
+    values: &'a [Value],
+}
+
+impl<'a> Row<'a> {
+    pub fn get(self, column: &str) -> &'a Value {
+        self.columns.iter().position(|name| name == column).map_or(&Value::Null, |place| self.at(place))
+    }
+
+    pub fn text(self, column: &str) -> Option<&'a str> {
+        self.get(column).as_str()
+    }
+
+    pub fn number(self, column: &str) -> Option<f64> {
+        self.get(column).as_f64()
+    }
+
+    pub fn integer(self, column: &str) -> Option<i64> {
+        self.get(column).as_i64()
+    }
+
+    pub fn is_true(self, column: &str) -> bool {
+        self.get(column).as_bool() == Some(true)
+    }
+
+    fn at(self, place: usize) -> &'a Value {
+        self.values.get(place).unwrap_or(&Value::Null)
+    }
+
+    fn cells(self) -> impl Iterator<Item = &'a Value> {
+        (0..self.columns.len()).map(move |place| self.at(place))
+    }
+}
+
+impl Rows {
+    /// For tests.
+    pub fn from_json(array: Value) -> Self {
+        Self::from_objects(serde_json::from_value::<Vec<Map<String, Value>>>(array).unwrap_or_default())
+    }
+}

@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    agent, calibrate, completions, diff, flame, ingest, locks, memory, regressions, report, serve, sql, threads, top,
-    upkeep,
+    agent, calibrate, completions, diagnose, diff, flame, ingest, locks, memory, regressions, report, serve, sql,
+    threads, top, upkeep,
 };
 use crate::config::ConfigFile;
 use crate::exit::Status;
 use crate::{demo, server};
 
 const AFTER_HELP: &str = "\
-Try:  tepui demo      tepui top dump.txt      tepui locks dump.txt      tepui flame app.folded -o flame.svg
+Try:  tepui demo      tepui diagnose dump.txt      tepui top dumps/      tepui flame app.folded -o flame.svg
 
 Every option --foo-bar also comes from the variable TEPUI_FOO_BAR, or from the key foo-bar in the --config file.";
 
@@ -32,6 +32,8 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Send a sample fleet through the whole pipeline, and show what it finds
     Demo(demo::Args),
+    /// Say what needs attention, what to do, and what could not be judged
+    Diagnose(diagnose::Args),
     /// List the widest plateaus
     Top(top::Args),
     /// Draw a flame graph, or export a profile
@@ -77,6 +79,7 @@ impl Command {
     pub(crate) async fn run(self, file: ConfigFile) -> anyhow::Result<Status> {
         match self {
             Self::Demo(args) => demo::run(args, &file).await,
+            Self::Diagnose(args) => diagnose::run(args, &file).await,
             Self::Top(args) => top::run(args, &file).await,
             Self::Flame(args) => flame::run(args, &file).await,
             Self::Diff(args) => diff::run(args, &file).await,

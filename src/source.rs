@@ -128,7 +128,7 @@ impl SourceArgs {
             return Ok(());
         }
         let picked = Matcher::equal(Key::Type, name);
-        let sql = format!("SELECT type FROM measure({})", literal(&Selector::default().with(picked.clone())));
+        let sql = format!("SELECT type FROM measure({})", literal(Selector::default().with(picked.clone())));
         if source.sql().query(&sql).await?.rows.is_empty() {
             note(format!("note: --type changes nothing here: the files state their own types, and none is {name}"));
         } else {

@@ -2,6 +2,7 @@
 //! so this crate builds and tests in seconds.
 
 pub mod app_frames;
+pub mod findings;
 pub mod locks;
 mod median;
 pub mod memory;

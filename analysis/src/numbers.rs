@@ -1,4 +1,9 @@
-//! Numbers for people. Rounding never turns something into nothing.
+//! Numbers, times and lists as they read in a sentence. Rounding never turns something into nothing.
+
+use tepui_schemas::Timestamp;
+
+/// A longer list names this many, and counts the rest.
+const MOST_LISTED: usize = 4;
 
 /// `1,234,567`, `1,234.57` or `0.00123`.
 pub fn number(value: f64) -> String {
@@ -9,6 +14,33 @@ pub fn number(value: f64) -> String {
 pub fn percent(share: f64) -> String {
     let value = share * 100.0;
     if value.abs() >= 0.01 { format!("{}%", grouped(&format!("{value:.2}"))) } else { with_decimals(value, 2) + "%" }
+}
+
+/// As [`percent`], but a share as small as 0.005% keeps two figures.
+pub fn small_percent(share: f64) -> String {
+    if share.abs() < 0.001 { format!("{}%", number(share * 100.0)) } else { percent(share) }
+}
+
+/// `+1.60` or `-3`.
+pub fn signed(value: f64) -> String {
+    format!("{}{}", if value > 0.0 { "+" } else { "" }, number(value))
+}
+
+/// `2026-01-05 10:30 UTC`.
+pub fn minute(time: Timestamp) -> String {
+    time.to_datetime().map_or_else(|| time.to_string(), |time| time.format("%Y-%m-%d %H:%M UTC").to_string())
+}
+
+/// `a, b and c`, or `a, b, c, d and 8 more`.
+pub fn listed(items: &[impl AsRef<str>], word: &str) -> String {
+    let mut shown: Vec<String> = items.iter().map(|item| item.as_ref().to_owned()).collect();
+    if items.len() > MOST_LISTED + 1 {
+        shown.splice(MOST_LISTED.., [format!("{} more", number((items.len() - MOST_LISTED) as f64))]);
+    }
+    match &shown[..] {
+        [first @ .., last] if !first.is_empty() => format!("{} {word} {last}", first.join(", ")),
+        _ => shown.concat(),
+    }
 }
 
 /// A change in share as `+1.20%`.

@@ -82,7 +82,7 @@ fn json_values(array: &dyn Array) -> Result<Vec<Value>, ArrowError> {
         DataType::UInt64 => all(array.as_primitive::<UInt64Type>()),
         kind if kind.is_integer() => all(cast(array, &DataType::Int64)?.as_primitive::<Int64Type>()),
         kind if kind.is_numeric() => {
-            all(cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().iter().map(|each| each.to_json()))
+            cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().iter().map(|each| each.to_json()).collect()
         }
         DataType::Dictionary(_, values) => json_values(&cast(array, values)?)?,
         DataType::List(_) => each(&|row| json_values(&array.as_list::<i32>().value(row)).map(Value::Array))?,

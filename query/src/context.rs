@@ -65,6 +65,20 @@ impl QueryContext {
         Ok(Self { node, cluster, snapshot, now: Timestamp::now(), app_frames, scope, held, notes: Mutex::default() })
     }
 
+    /// The same snapshot and time, for a part of the work whose memory and notes end with it.
+    pub(crate) fn part(&self) -> Self {
+        Self {
+            node: self.node.clone(),
+            cluster: self.cluster.clone(),
+            snapshot: self.snapshot.clone(),
+            now: self.now,
+            app_frames: self.app_frames.clone(),
+            scope: self.scope.clone(),
+            held: self.held.new_empty(),
+            notes: Mutex::default(),
+        }
+    }
+
     /// Counts `bytes` against the memory limit until the query ends.
     pub(crate) fn reserve(&self, bytes: usize) -> Result<(), QueryError> {
         Ok(self.held.try_grow(bytes)?)

@@ -1,6 +1,8 @@
 //! Turns typed results into text, tables, pictures and exports. Nothing here judges, or runs a query.
 
 pub mod export;
+pub mod findings;
 pub mod flame;
 pub mod locks;
+pub mod regressions;
 pub mod rows;

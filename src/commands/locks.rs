@@ -1,8 +1,10 @@
 //! `tepui locks`
 
+use tepui_analysis::findings::{EvidenceKind, Kind, Options};
 use tepui_query::literal;
-use tepui_schemas::{Key, Selector};
+use tepui_schemas::Selector;
 
+use super::gate;
 use crate::config::ConfigFile;
 use crate::exit::Status;
 use crate::output::{self, OutputArgs, note};
@@ -37,12 +39,12 @@ fn sql(view: View, selector: &Selector) -> String {
 }
 
 pub(crate) async fn describe(source: &Source, selector: &Selector) -> anyhow::Result<String> {
-    let chains = source.query(&sql(View::Chains, selector)).await?;
-    let contention = source.query(&sql(View::Contention, selector)).await?;
-    let whole_dumps = selector.clone().without(|key| !matches!(key, Key::Label(_)));
-    let count = "SELECT service, count(DISTINCT dump_id) AS dumps FROM threads GROUP BY service ORDER BY service";
-    let examined = source.query_within(&whole_dumps, count).await?;
-    Ok(tepui_render::locks::text(&chains, &contention, &examined))
+    let options = Options { kinds: EvidenceKind::Dumps.kinds().collect(), ..Options::default() };
+    let diagnosis = gate::diagnosis(source, selector, &options).await?;
+    if let Some(failure) = diagnosis.findings.iter().find(|finding| finding.kind == Kind::Error) {
+        anyhow::bail!("{}", failure.text);
+    }
+    Ok(tepui_render::locks::text(&diagnosis, &source.rows(&sql(View::Contention, selector)).await?))
 }
 
 pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status> {

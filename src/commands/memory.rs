@@ -3,39 +3,23 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use tepui_analysis::findings::{EvidenceKind, FailOn, Kind, Options};
+use tepui_analysis::memory::Container;
 use tepui_analysis::memory::units::parse_size;
-use tepui_render::rows::Row;
 use tepui_report::memory::{Section, Sizes, verdicts_sql};
 
+use super::gate;
 use crate::config::ConfigFile;
 use crate::exit::{Status, usage};
-use crate::output::{self, OutputArgs, note, write_file};
+use crate::output::{self, OutputArgs, write_file};
 use crate::source::SourceArgs;
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-#[value(rename_all = "snake_case")]
-enum FailOn {
-    /// A floor that keeps rising
-    Leak,
-    /// A heap or a container that is near its limit, with no leak
-    MemoryLimit,
-    /// Either, when it cannot wait
-    Page,
-    // `report` reads the same variable and the same key of the configuration file.
-    #[value(hide = true, name = "regression", aliases = ["deadlock", "check", "error", "silent", "outlier_host"])]
-    ForReport,
-}
-
-impl FailOn {
-    fn holds_for(self, process: Row) -> bool {
-        let is_leak = process.text("verdict") == Some("leak");
-        match self {
-            Self::Leak => is_leak,
-            Self::MemoryLimit => !is_leak && process.text("urgency").is_some(),
-            Self::Page => process.text("urgency") == Some("page"),
-            Self::ForReport => false,
-        }
-    }
+/// Shows the words that this command heeds, and takes every other kind too, since all commands share the setting.
+fn fail_on_words() -> impl TypedValueParser<Value = FailOn> {
+    let word = |kind: &Kind| PossibleValue::new(kind.as_str()).hide(kind.evidence() != Some(EvidenceKind::Memory));
+    PossibleValuesParser::new(Kind::ALL.iter().map(word).chain([PossibleValue::new("page")]))
+        .try_map(|word| word.parse::<FailOn>())
 }
 
 #[derive(Debug, clap::Args)]
@@ -51,8 +35,8 @@ pub(crate) struct Args {
     /// Also write the plots as .svg, or everything as .html, .md or .json
     #[arg(short, long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// Exit with 3 on such a finding
-    #[arg(long, value_name = "FINDING", value_delimiter = ',')]
+    /// Exit with 3 on such a finding, and with 4 if it cannot be judged. `page` is any that cannot wait
+    #[arg(long, value_name = "FINDING", value_delimiter = ',', value_parser = fail_on_words())]
     fail_on: Vec<FailOn>,
     #[command(flatten)]
     output: OutputArgs,
@@ -71,18 +55,13 @@ fn renderer(path: &Path) -> anyhow::Result<Render> {
 }
 
 pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status> {
-    if !args.fail_on.is_empty() && args.fail_on.iter().all(|kind| matches!(kind, FailOn::ForReport)) {
-        return Err(usage("this command finds only leak, memory_limit and page; `tepui report` finds the rest"));
-    }
+    let kinds: Vec<Kind> = EvidenceKind::Memory.kinds().collect();
+    let fail_on = gate::within(&args.fail_on, &kinds)?;
     let render = args.out.as_deref().map(renderer).transpose()?;
     let source = args.source.open(file).await?;
     let selector = source.selector.to_string();
     let sizes = Sizes { container_limit: args.container_limit, footprint: args.footprint };
     let verdicts = source.query(&verdicts_sql(&selector, &sizes)).await?;
-    let fails = verdicts.iter().any(|process| args.fail_on.iter().any(|finding| finding.holds_for(process)));
-    if !fails && !args.fail_on.is_empty() && verdicts.iter().all(|row| row.text("verdict") == Some("inconclusive")) {
-        note("warning: no process could be judged; `tepui report --fail-on leak` exits with 4 for that");
-    }
 
     if !args.output.is_for_people() {
         args.output.print(&verdicts)?;
@@ -98,5 +77,11 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
             write_file(path, |out| out.write_all(text.as_bytes()))?;
         }
     }
-    Ok(source.status.max(if fails { Status::Finding } else { Status::Done }))
+    if fail_on.is_empty() {
+        return Ok(source.status);
+    }
+    let container = Container { limit_bytes: args.container_limit, footprint_bytes: args.footprint };
+    let diagnosis =
+        gate::diagnosis(&source, &source.selector, &Options { kinds, container, ..Options::default() }).await?;
+    Ok(gate::status(&diagnosis.findings, &fail_on).max(source.status))
 }

@@ -3,8 +3,10 @@
 pub(crate) mod agent;
 pub(crate) mod calibrate;
 pub(crate) mod completions;
+pub(crate) mod diagnose;
 pub(crate) mod diff;
 pub(crate) mod flame;
+pub(crate) mod gate;
 pub(crate) mod ingest;
 pub(crate) mod locks;
 pub(crate) mod memory;

@@ -1,15 +1,16 @@
 //! `tepui regressions`
 
-use chrono::Utc;
-use tepui_analysis::regression::Options;
+use tepui_analysis::findings::regressions::Compared;
+use tepui_analysis::findings::{EvidenceKind, FailOn, Options};
+use tepui_analysis::regression::{self, Overall, Pair};
 use tepui_render::rows::{Rows, counted, visible};
-use tepui_report::scheduled::{Kind, Pair, Request, arguments, describe_findings, pairs};
 use tepui_schemas::Selector;
 
+use super::gate;
 use crate::config::ConfigFile;
 use crate::exit::{Status, usage};
 use crate::output::{self, OutputArgs, note};
-use crate::source::{Source, SourceArgs};
+use crate::source::SourceArgs;
 
 /// What to compare and how. `tepui report` takes the same.
 #[derive(Debug, clap::Args)]
@@ -33,19 +34,18 @@ pub(crate) struct ComparisonArgs {
 }
 
 impl ComparisonArgs {
-    /// `request`, with whatever these options state.
-    pub(crate) fn apply(&self, request: Request) -> anyhow::Result<Request> {
-        let options = Options {
-            traffic: self.traffic.or(request.options.traffic),
-            min_change: self.min_change.unwrap_or(request.options.min_change),
-            false_discovery_rate: self.fdr.unwrap_or(request.options.false_discovery_rate),
+    /// `options`, with whatever these state.
+    pub(crate) fn apply(&self, options: Options) -> anyhow::Result<Options> {
+        let comparison = regression::Options {
+            traffic: self.traffic.or(options.comparison.traffic),
+            min_change: self.min_change.unwrap_or(options.comparison.min_change),
+            false_discovery_rate: self.fdr.unwrap_or(options.comparison.false_discovery_rate),
         };
-        let options = options.to_string().parse().map_err(|cause: String| usage(cause))?;
-        Ok(Request {
-            base: self.base.clone().or(request.base),
-            head: self.head.clone().or(request.head),
-            options,
-            ..request
+        Ok(Options {
+            base: self.base.clone().or(options.base),
+            head: self.head.clone().or(options.head),
+            comparison: comparison.to_string().parse().map_err(|cause: String| usage(cause))?,
+            ..options
         })
     }
 }
@@ -56,81 +56,59 @@ pub(crate) struct Args {
     source: SourceArgs,
     #[command(flatten)]
     comparison: ComparisonArgs,
-    /// Exit with 3 on a finding of these kinds: regression, outlier_host
+    /// Exit with 3 on a finding of these kinds, and with 4 if one cannot be judged: regression, outlier_host
     #[arg(long, value_name = "KINDS", value_delimiter = ',')]
-    fail_on: Vec<Kind>,
+    fail_on: Vec<FailOn>,
     #[command(flatten)]
     output: OutputArgs,
 }
 
 pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status> {
-    let fail_on: Vec<_> =
-        args.fail_on.iter().filter(|kind| matches!(kind, Kind::Regression | Kind::OutlierHost)).collect();
-    if fail_on.is_empty() && !args.fail_on.is_empty() {
-        return Err(usage("this command finds only regression and outlier_host; `tepui report` finds the rest"));
-    }
-    let request = args.comparison.apply(Request::default())?;
+    let kinds: Vec<_> = EvidenceKind::Profiles.kinds().collect();
+    let fail_on = gate::within(&args.fail_on, &kinds)?;
+    let options = args.comparison.apply(Options { kinds, one_type: true, ..Options::default() })?;
     let source = args.source.open(file).await?;
-    let request = Request { selector: source.selector.clone(), ..request };
-    let pairs = pairs(&*source.sql(), &request, Utc::now()).await?;
-    if pairs.is_empty() {
+    let diagnosis = gate::diagnosis(&source, &source.selector, &options).await?;
+    if diagnosis.services.iter().all(|service| service.pair.is_none()) {
         note("Too little data: the head has no samples.");
     }
-    let (mut all, mut decided) = (Rows::default(), Vec::new());
-    for pair in &pairs {
-        let Some((mut rows, is_decided)) = compare(&source, pair, &request.options, args.output).await? else {
-            continue;
-        };
-        decided.push(is_decided);
-        rows.columns.push("service".into());
-        rows.rows.iter_mut().for_each(|row| row.push(pair.service.clone().into()));
-        all.columns = rows.columns;
-        all.rows.append(&mut rows.rows);
+    let (mut all, mut is_any_decided) = (Rows::default(), false);
+    for service in &diagnosis.services {
+        let Some(pair) = &service.pair else { continue };
+        if pair.base.is_none() {
+            note(format!("{}: there is no earlier release to compare with; give --base and --head", pair.service));
+        }
+        for compared in &service.comparisons {
+            is_any_decided |= compared.summary.verdict != Overall::TooLittleData;
+            print_comparison(pair, compared, args.output)?;
+            source.print_notes(&compared.summary.notes);
+            let rows = Rows::of(&compared.rows);
+            all.columns = [rows.columns, vec!["service".into()]].concat();
+            all.rows.extend(rows.rows.into_iter().map(|row| [row, vec![pair.service.clone().into()]].concat()));
+        }
     }
     if !args.output.is_for_people() {
         args.output.print(&all)?;
     }
-    let status = if all.iter().any(|row| fail_on.iter().any(|kind| row.text("verdict") == Some(kind.as_str()))) {
-        Status::Finding
-    } else if !decided.contains(&true) || (!fail_on.is_empty() && decided.contains(&false)) {
-        Status::TooLittleData
-    } else {
-        Status::Done
-    };
-    Ok(status.max(source.status))
+    let least = if is_any_decided { Status::Done } else { Status::TooLittleData };
+    Ok(gate::status(&diagnosis.findings, &fail_on).max(least).max(source.status))
 }
 
-/// One service's findings, and whether it had enough data. `None` if it has nothing to be compared with.
-async fn compare(
-    source: &Source,
-    pair: &Pair,
-    options: &Options,
-    output: OutputArgs,
-) -> anyhow::Result<Option<(Rows, bool)>> {
-    let Some(base) = &pair.base else {
-        note(format!("{}: there is no earlier release to compare with; give --base and --head", pair.service));
-        return Ok(None);
+fn print_comparison(pair: &Pair, Compared { summary, rows, .. }: &Compared, output: OutputArgs) -> std::io::Result<()> {
+    let verdict = match summary.verdict {
+        Overall::Clear => "no regressions".into(),
+        Overall::TooLittleData => "too little data to judge".into(),
+        Overall::Regression => counted(summary.regressions, "regression"),
     };
-    let arguments = arguments(base, &pair.head, options);
-    let everything = Selector::default();
-    let answer = source.ask(&everything, &format!("SELECT * FROM regressions({arguments})")).await?;
-    let (notes, rows) = (answer.notes.clone(), output::rows(answer));
-    let regressions = rows.iter().filter(|row| row.text("verdict") == Some("regression")).count();
-    let is_decided = regressions > 0 || {
-        let summary = source.ask(&everything, &format!("SELECT verdict FROM regression_summary({arguments})")).await?;
-        output::rows(summary).iter().any(|row| row.text("verdict") == Some("clear"))
-    };
-    let verdict = match regressions {
-        0 if is_decided => "no regressions".into(),
-        0 => "too little data to judge".into(),
-        count => counted(count, "regression"),
-    };
-    let heading = format!("{}, {}: {verdict}", pair.service, pair.subject);
+    let heading = format!(
+        "{}, {}: {verdict}{}",
+        pair.service,
+        pair.subject,
+        if pair.is_rolled_back { ", since rolled back" } else { "" }
+    );
     if output.is_for_people() {
-        output::print(&format!("{}\n\n{}", visible(&heading), describe_findings(&rows)))?;
-    } else {
-        note(heading);
+        return output::print(&format!("{}\n\n{}", visible(&heading), tepui_render::regressions::text(rows)));
     }
-    source.print_notes(&notes);
-    Ok(Some((rows, is_decided)))
+    note(heading);
+    Ok(())
 }

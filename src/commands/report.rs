@@ -1,15 +1,14 @@
 //! `tepui report`
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use chrono::Utc;
 use tepui_query::{Engine, EngineConfig};
-use tepui_report::scheduled::{Check, DEFAULT_SILENCE, Gate, Kind, Page, Request, Schedule, compose, parse_schedules};
+use tepui_report::{Check, Page, Request, Schedule, compose, parse_schedules};
 use tepui_store::Store;
 
-use super::options;
-use super::regressions::ComparisonArgs;
+use super::diagnose::{JudgingArgs, default_options};
+use super::{gate, options};
 use crate::config::ConfigFile;
 use crate::exit::{Status, usage};
 use crate::output::{self, note};
@@ -23,23 +22,13 @@ pub(crate) struct Args {
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
-    comparison: ComparisonArgs,
+    judging: JudgingArgs,
     /// Write the report to a .html, .md or .json file; may be repeated [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     out: Vec<PathBuf>,
     /// On standard output: markdown, json or html
     #[arg(long, default_value = "markdown", value_parser = page)]
     format: Page,
-    /// Exit with 3 on a finding of these kinds: regression, deadlock, leak, memory_limit, check, error, silent,
-    /// outlier_host
-    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
-    fail_on: Vec<Kind>,
-    /// Look back this far. A service with one release is compared with the same span before
-    #[arg(long, value_name = "SPAN", value_parser = options::span)]
-    last: Option<Duration>,
-    /// When a service counts as silent [default: 15m, and never for files]
-    #[arg(long, value_name = "SPAN", value_parser = options::span)]
-    silent_after: Option<Duration>,
     /// A query whose rows are what is wrong; may be repeated
     #[arg(long, value_name = "NAME=SQL", value_parser = options::pair, value_delimiter = '\0')]
     check: Vec<(String, String)>,
@@ -70,15 +59,11 @@ async fn request(args: &Args, file: &ConfigFile) -> anyhow::Result<Request> {
             let schedule = schedules(file, false).await?.into_iter().find(|schedule| schedule.name == *name);
             schedule.ok_or_else(|| usage(format!("the --config file has no schedule named {name:?}")))?.request
         }
-        None => {
-            let silent_after = args.source.paths.is_empty().then_some(DEFAULT_SILENCE);
-            Request { title: "Tepui report".into(), silent_after, ..Request::default() }
-        }
+        None => Request { title: "Tepui report".into(), options: default_options(&args.source), ..Request::default() },
     };
-    request.window = args.last.or(request.window);
-    request.silent_after = args.silent_after.or(request.silent_after).filter(|span| !span.is_zero());
+    request.options = args.judging.apply(request.options)?;
     request.checks.extend(args.check.iter().cloned().map(|(name, sql)| Check { name, sql }));
-    args.comparison.apply(request)
+    Ok(request)
 }
 
 pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status> {
@@ -95,19 +80,9 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
         output::print(&args.format.render(&report)?)?;
     } else {
         note(report.headline());
-        report.findings.iter().for_each(|finding| note(format!("- {}: {}", finding.label(), finding.text)));
+        for finding in &report.findings {
+            note(format!("- {}: {}", finding.label(), finding.text));
+        }
     }
-    let status = match report.gate(&args.fail_on) {
-        Gate::Pass => Status::Done,
-        Gate::Fail => Status::Finding,
-        Gate::Incomplete => {
-            note("error: a query failed, so the report is incomplete");
-            Status::Error
-        }
-        Gate::TooLittleData => {
-            note("There was too little data to judge.");
-            Status::TooLittleData
-        }
-    };
-    Ok(status.max(source.status))
+    Ok(gate::status(&report.rows, &args.judging.fail_on).max(source.status))
 }

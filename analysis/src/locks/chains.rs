@@ -1,183 +1,102 @@
-//! Splits one dump's lock waits into chains. A thread waits for at most one other, so the waits form
-//! trees that hang from a head or from a cycle, and a few passes with no recursion find them all.
+//! One dump's waits cut into chains, which is how SQL shows them.
 
-use std::collections::VecDeque;
+use tepui_schemas::{LockWait, Timestamp, row, words};
 
-use foldhash::HashMap;
-use tepui_schemas::LockWait;
+use super::DumpName;
+use super::graph::{Vertex, graph};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ChainKind {
-    /// The threads on a cycle, and no others.
-    Deadlock,
-    /// Its head waits for no thread that the dump shows.
-    Open,
-    /// Its head waits for a thread in another chain.
-    Closed,
-}
-
-impl ChainKind {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Deadlock => "deadlock",
-            Self::Open => "open",
-            Self::Closed => "closed",
-        }
+words! {
+    ChainKind {
+        /// The threads on a cycle, and no others.
+        Deadlock = "deadlock",
+        /// Its head waits for no thread that the dump shows.
+        Open = "open",
+        /// Its head waits for a thread in another chain.
+        Closed = "closed",
     }
 }
 
-/// A row of `lock_chains`. The lock and both sites describe what this thread waits for, so a head that
-/// is not waiting has none. A lock with no `waits_for` and no `waits_for_id` has no visible owner.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ChainRow {
-    /// From 1: deadlocks, then open chains, then closed ones.
-    pub chain: i64,
-    pub kind: ChainKind,
-    /// Each thread waits for the one before it. On a cycle, 0 waits for the last.
-    pub position: i64,
-    pub thread: Option<String>,
-    pub thread_id: Option<i64>,
-    pub waits_for: Option<String>,
-    pub waits_for_id: Option<i64>,
-    pub lock_class: Option<String>,
-    pub lock_id: Option<String>,
-    pub waiter_site: Option<String>,
-    pub holder_site: Option<String>,
-    /// On a cycle or behind one.
-    pub deadlocked: bool,
+row! {
+    /// A row of `lock_chains`. The lock and both sites describe what this thread waits for, so a head that
+    /// is not waiting has none. A lock with no `waits_for` and no `waits_for_id` has no visible owner.
+    pub struct ChainRow {
+        pub dump_id: String,
+        /// From 1: deadlocks, then open chains, then closed ones.
+        pub chain: i64,
+        pub kind: ChainKind,
+        /// Each thread waits for the one before it. On a cycle, 0 waits for the last.
+        pub position: i64,
+        pub thread: Option<String>,
+        pub thread_id: Option<i64>,
+        pub waits_for: Option<String>,
+        pub lock_class: Option<String>,
+        /// On a cycle or behind one.
+        pub deadlocked: bool,
+        pub waits_for_id: Option<i64>,
+        pub lock_id: Option<String>,
+        pub waiter_site: Option<String>,
+        pub holder_site: Option<String>,
+        pub time: Timestamp,
+        pub service: String,
+        pub release: String,
+        pub host: String,
+        pub instance: String,
+    }
 }
 
 /// One row for each thread that waits or is waited for. The order of `waits` does not affect the result.
-pub fn chains(waits: &[LockWait]) -> Vec<ChainRow> {
-    let mut nodes = link(waits);
-    let waiters_first = peel(&mut nodes);
-    for &index in waiters_first.iter().rev() {
-        nodes[index].deadlocked = nodes[index].holder.is_some_and(|holder| nodes[holder].deadlocked);
-    }
-
-    let mut placed = vec![false; nodes.len()];
-    let mut rows = Vec::with_capacity(nodes.len());
+pub fn chains(dump: &DumpName, waits: &[LockWait]) -> Vec<ChainRow> {
+    let threads = graph(waits);
+    let mut placed = vec![false; threads.len()];
+    let mut rows = Vec::with_capacity(threads.len());
     let mut chain = 0;
-    for kind in [ChainKind::Deadlock, ChainKind::Open, ChainKind::Closed] {
-        for start in 0..nodes.len() {
-            if placed[start] || starts(&nodes, start) != Some(kind) {
+    for &kind in ChainKind::ALL {
+        for start in 0..threads.len() {
+            if placed[start] || starts(&threads, start) != Some(kind) {
                 continue;
             }
             chain += 1;
             let (mut next, mut position) = (Some(start), 0);
             while let Some(index) = next.filter(|&index| !placed[index]) {
                 placed[index] = true;
-                rows.push(nodes[index].row(chain, kind, position));
-                (next, position) = (nodes[index].follower, position + 1);
+                rows.push(chain_row(dump, &threads[index], (chain, kind, position)));
+                (next, position) = (threads[index].follower, position + 1);
             }
         }
     }
     rows
 }
 
-#[derive(Default)]
-struct Node<'a> {
-    name: Option<&'a str>,
-    id: Option<i64>,
-    wait: Option<&'a LockWait>,
-    holder: Option<usize>,
-    /// The waiter that continues this thread's chain: the next on its cycle, or else the one with most behind it.
-    follower: Option<usize>,
-    on_cycle: bool,
-    deadlocked: bool,
-}
-
-impl Node<'_> {
-    fn row(&self, chain: i64, kind: ChainKind, position: i64) -> ChainRow {
-        ChainRow {
-            chain,
-            kind,
-            position,
-            thread: self.name.map(str::to_owned),
-            thread_id: self.id,
-            waits_for: self.wait.and_then(|wait| wait.holder.clone()),
-            waits_for_id: self.wait.and_then(|wait| wait.holder_id),
-            lock_class: self.wait.map(|wait| wait.lock_class.clone()),
-            lock_id: self.wait.map(|wait| wait.lock_id.clone()),
-            waiter_site: self.wait.and_then(|wait| wait.waiter_site.clone()),
-            holder_site: self.wait.and_then(|wait| wait.holder_site.clone()),
-            deadlocked: self.deadlocked,
-        }
+fn chain_row(dump: &DumpName, thread: &Vertex, (chain, kind, position): (i64, ChainKind, i64)) -> ChainRow {
+    let wait = thread.wait;
+    ChainRow {
+        dump_id: dump.id.clone(),
+        chain,
+        kind,
+        position,
+        thread: thread.name.map(str::to_owned),
+        thread_id: thread.id,
+        waits_for: wait.and_then(|wait| wait.holder.clone()),
+        lock_class: wait.map(|wait| wait.lock_class.clone()),
+        deadlocked: thread.deadlocked,
+        waits_for_id: wait.and_then(|wait| wait.holder_id),
+        lock_id: wait.map(|wait| wait.lock_id.clone()),
+        waiter_site: wait.and_then(|wait| wait.waiter_site.clone()),
+        holder_site: wait.and_then(|wait| wait.holder_site.clone()),
+        time: dump.time,
+        service: dump.labels.service().into(),
+        release: dump.labels.get("release").into(),
+        host: dump.labels.get("host").into(),
+        instance: dump.labels.get("instance").into(),
     }
-}
-
-/// Threads are told apart by id. Names repeat, so a name never links a holder to a waiter: that could invent a cycle.
-fn link(waits: &[LockWait]) -> Vec<Node<'_>> {
-    let mut sorted: Vec<&LockWait> = waits.iter().collect();
-    sorted.sort_by_key(|wait| {
-        let holder = (wait.holder_id.is_none(), wait.holder_id, &wait.holder, &wait.holder_site);
-        (wait.waiter_id, holder, &wait.waiter, &wait.lock_id, &wait.lock_class, &wait.waiter_site)
-    });
-    sorted.dedup_by(|later, first| later.waiter_id.is_some() && later.waiter_id == first.waiter_id);
-
-    let mut nodes: Vec<Node> = sorted
-        .iter()
-        .map(|wait| Node { name: wait.waiter.as_deref(), id: wait.waiter_id, wait: Some(wait), ..Node::default() })
-        .collect();
-    let mut known: HashMap<(Option<i64>, Option<&str>), usize> = nodes
-        .iter()
-        .enumerate()
-        .filter(|(_, node)| node.id.is_some())
-        .map(|(at, node)| ((node.id, None), at))
-        .collect();
-    for (waiter, wait) in sorted.iter().enumerate() {
-        let (id, name) = (wait.holder_id, wait.holder.as_deref());
-        if id.is_none() && name.is_none() {
-            continue;
-        }
-        let holder = *known.entry((id, name.filter(|_| id.is_none()))).or_insert_with(|| {
-            nodes.push(Node { id, ..Node::default() });
-            nodes.len() - 1
-        });
-        nodes[holder].name = nodes[holder].name.or(name);
-        nodes[waiter].holder = Some(holder);
-    }
-    nodes
-}
-
-/// Removes threads that nobody waits for until only cycles remain, choosing followers on the way.
-/// Returns the removed threads, each before its holder.
-fn peel(nodes: &mut [Node]) -> Vec<usize> {
-    let mut waiters = vec![0_usize; nodes.len()];
-    for holder in nodes.iter().filter_map(|node| node.holder) {
-        waiters[holder] += 1;
-    }
-    let mut length = vec![1_usize; nodes.len()];
-    let mut ready: VecDeque<usize> = (0..nodes.len()).filter(|&index| waiters[index] == 0).collect();
-    let mut order = Vec::with_capacity(nodes.len());
-    while let Some(index) = ready.pop_front() {
-        order.push(index);
-        let Some(holder) = nodes[index].holder else { continue };
-        if length[index] + 1 > length[holder] {
-            length[holder] = length[index] + 1;
-            nodes[holder].follower = Some(index);
-        }
-        waiters[holder] -= 1;
-        if waiters[holder] == 0 {
-            ready.push_back(holder);
-        }
-    }
-    for index in (0..nodes.len()).filter(|&index| waiters[index] > 0) {
-        nodes[index].on_cycle = true;
-        nodes[index].deadlocked = true;
-        if let Some(holder) = nodes[index].holder {
-            nodes[holder].follower = Some(index);
-        }
-    }
-    order
 }
 
 /// The kind of chain that can begin at this thread, or `None` if it continues its holder's.
-fn starts(nodes: &[Node], index: usize) -> Option<ChainKind> {
-    match nodes[index].holder {
-        _ if nodes[index].on_cycle => Some(ChainKind::Deadlock),
+fn starts(threads: &[Vertex], index: usize) -> Option<ChainKind> {
+    match threads[index].holder {
+        _ if threads[index].on_cycle => Some(ChainKind::Deadlock),
         None => Some(ChainKind::Open),
-        Some(holder) if nodes[holder].follower == Some(index) => None,
+        Some(holder) if threads[holder].follower == Some(index) => None,
         Some(_) => Some(ChainKind::Closed),
     }
 }
@@ -188,6 +107,10 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    fn dump() -> DumpName {
+        DumpName::default()
+    }
 
     /// Every thread has the same name, so only ids can tell them apart.
     fn wait(waiter: impl Into<Option<i64>>, holder: impl Into<Option<i64>>) -> LockWait {
@@ -206,7 +129,7 @@ mod tests {
             });
             format!("{}:{}", chain[0].kind.as_str(), threads.collect::<String>())
         };
-        chains(waits).chunk_by(|a, b| a.chain == b.chain).map(describe).collect()
+        chains(&dump(), waits).chunk_by(|a, b| a.chain == b.chain).map(describe).collect()
     }
 
     #[test]
@@ -222,7 +145,7 @@ mod tests {
 
     #[test]
     fn a_lock_with_no_owner_is_still_shown() {
-        let rows = chains(&[wait(1, None)]);
+        let rows = chains(&dump(), &[wait(1, None)]);
         assert_eq!((rows.len(), rows[0].lock_class.as_deref(), rows[0].waits_for_id), (1, Some("Ledger"), None));
     }
 
@@ -240,7 +163,7 @@ mod tests {
     #[test]
     fn a_very_long_chain_needs_no_stack() {
         let waits: Vec<_> = (1..50_000).map(|id| wait(id, id - 1)).collect();
-        let rows = chains(&waits);
+        let rows = chains(&dump(), &waits);
         assert_eq!(rows.last().map(|row| (row.chain, row.position)), Some((1, 49_999)));
     }
 
@@ -250,9 +173,9 @@ mod tests {
         #[test]
         fn chains_agree_with_following_each_wait(holders in prop::collection::btree_map(0..14_i64, 0..14_i64, 0..14)) {
             let mut waits: Vec<_> = holders.iter().map(|(&waiter, &holder)| wait(waiter, holder)).collect();
-            let rows = chains(&waits);
+            let rows = chains(&dump(), &waits);
             waits.reverse();
-            prop_assert_eq!(&rows, &chains(&waits));
+            prop_assert_eq!(&rows, &chains(&dump(), &waits));
 
             let threads: std::collections::BTreeSet<_> = holders.iter().flat_map(|(&a, &b)| [a, b]).collect();
             let mut listed: Vec<_> = rows.iter().filter_map(|row| row.thread_id).collect();

@@ -4,25 +4,16 @@
 use std::cmp::Reverse;
 
 use foldhash::{HashMap, HashSet};
-use tepui_schemas::LockWait;
+use tepui_schemas::{LockWait, row, words};
 
-/// The kind of evidence. Kinds count different things, so they never share a row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum SeenFrom {
-    Dump,
-    /// A profile of the threads that waited, such as JFR's monitor events or Go's block profile.
-    Waiter,
-    /// A profile of the threads that made others wait, such as Go's mutex profile.
-    Holder,
-}
-
-impl SeenFrom {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Dump => "dump",
-            Self::Waiter => "waiter",
-            Self::Holder => "holder",
-        }
+words! {
+    /// The kind of evidence. Kinds count different things, so they never share a row.
+    SeenFrom {
+        Dump = "dump",
+        /// A profile of the threads that waited, such as JFR's monitor events or Go's block profile.
+        Waiter = "waiter",
+        /// A profile of the threads that made others wait, such as Go's mutex profile.
+        Holder = "holder",
     }
 }
 
@@ -38,21 +29,22 @@ pub struct ProfiledWaits<'a> {
     pub wait_seconds: Option<f64>,
 }
 
-/// A row of `contention`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ContentionRow {
-    pub lock_class: String,
-    pub holder_site: Option<String>,
-    /// The commonest.
-    pub waiter_site: Option<String>,
-    pub waits: i64,
-    /// The most threads waiting for one lock in one dump. Profiles do not say.
-    pub max_waiters: Option<i64>,
-    pub dumps: i64,
-    pub hosts: i64,
-    pub seen_from: SeenFrom,
-    /// Dumps do not say.
-    pub wait_seconds: Option<f64>,
+row! {
+    /// A row of `contention`.
+    pub struct ContentionRow {
+        pub lock_class: String,
+        pub holder_site: Option<String>,
+        /// The commonest.
+        pub waiter_site: Option<String>,
+        pub waits: i64,
+        /// The most threads waiting for one lock in one dump. Profiles do not say.
+        pub max_waiters: Option<i64>,
+        pub dumps: i64,
+        pub hosts: i64,
+        pub seen_from: SeenFrom,
+        /// Dumps do not say.
+        pub wait_seconds: Option<f64>,
+    }
 }
 
 /// Takes waits in any order.

@@ -1,9 +1,21 @@
-//! Lock chains, contention and threads followed across dumps. Everything here is a pure function of its input.
+//! Who waits for whom: wait trees and chains in one dump, contention over many, and threads followed across dumps.
 
 mod chains;
 mod contention;
+mod graph;
 mod history;
+mod trees;
 
-pub use chains::{ChainRow, chains};
+pub use chains::{ChainKind, ChainRow, chains};
 pub use contention::{Contention, ContentionRow, ProfiledWaits, SeenFrom};
 pub use history::{HotThread, StuckThread, ThreadFindings, ThreadHistory};
+use tepui_schemas::{Labels, Timestamp};
+pub use trees::{TreeRoot, TreeRow, TreeThread, WaitTree, wait_trees};
+
+/// Which dump it is, and of which process.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DumpName {
+    pub id: String,
+    pub time: Timestamp,
+    pub labels: Labels,
+}

@@ -23,6 +23,7 @@ use tepui_schemas::Labels;
 pub use self::assess::{Assessment, Container, PlottedFloor};
 pub use self::classes::{Growth, Histogram};
 pub use self::clr::Reading;
+pub use self::judge::Verdict;
 pub use self::jvm::Collection;
 pub use self::releases::{Release, by_release, typical_allocation};
 use self::run::Run;

@@ -18,6 +18,8 @@ mod judge;
 mod noise;
 mod outcome;
 mod outliers;
+mod plan;
+mod rows;
 mod scale;
 mod service;
 mod shifts;
@@ -28,6 +30,8 @@ mod tests;
 pub use input::{Cell, Comparison, Measure, Options, Side, Unit};
 pub use judge::{Judgement, judge};
 pub use outcome::{Cause, Context, Evidence, Finding, Verdict, WHOLE_SERVICE};
+pub use plan::{Pair, Plan, arguments, last_of, of_service};
+pub use rows::{Overall, RegressionFlameRow, RegressionRow, ReleaseRow, SummaryRow};
 pub use table::AMPLE_UNITS;
 
 /// Indexes of the two sides in every `[T; 2]` here.

@@ -1,55 +1,33 @@
 //! What [`judge`](super::judge) answers.
 
+use tepui_schemas::words;
+
 /// The name of a finding that no function explains.
 pub const WHOLE_SERVICE: &str = "(whole service)";
 
-/// In the order that findings are listed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verdict {
-    Regression,
-    OutlierHost,
-    Improvement,
-    CostShift,
-}
-
-impl Verdict {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Regression => "regression",
-            Self::OutlierHost => "outlier_host",
-            Self::Improvement => "improvement",
-            Self::CostShift => "cost_shift",
-        }
+words! {
+    /// In the order that findings are listed.
+    Verdict {
+        Regression = "regression",
+        OutlierHost = "outlier_host",
+        Improvement = "improvement",
+        CostShift = "cost_shift",
     }
 }
 
-/// Where a change lies, as seen from the function that is blamed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
-    OwnCode,
-    Callees,
-    New,
-    Gone,
-    /// The cost came from, or went to, the related function.
-    Moved,
-    /// An entry point changed in proportion with all that it calls.
-    Traffic,
-    Host,
-    Service,
-}
-
-impl Cause {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::OwnCode => "own_code",
-            Self::Callees => "callees",
-            Self::New => "new",
-            Self::Gone => "gone",
-            Self::Moved => "moved",
-            Self::Traffic => "traffic",
-            Self::Host => "host",
-            Self::Service => "service",
-        }
+words! {
+    /// Where a change lies, as seen from the function that is blamed.
+    Cause {
+        OwnCode = "own_code",
+        Callees = "callees",
+        New = "new",
+        Gone = "gone",
+        /// The cost came from, or went to, the related function.
+        Moved = "moved",
+        /// An entry point changed in proportion with all that it calls.
+        Traffic = "traffic",
+        Host = "host",
+        Service = "service",
     }
 }
 
@@ -94,26 +72,15 @@ impl Finding {
     }
 }
 
-/// What counts as one independent observation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Evidence {
-    Hosts,
-    Processes,
-    Windows,
-    Dumps,
-    /// Too few of any of these to learn what noise looks like.
-    None,
-}
-
-impl Evidence {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Hosts => "hosts",
-            Self::Processes => "processes",
-            Self::Windows => "windows",
-            Self::Dumps => "dumps",
-            Self::None => "none",
-        }
+words! {
+    /// What counts as one independent observation.
+    Evidence {
+        Hosts = "hosts",
+        Processes = "processes",
+        Windows = "windows",
+        Dumps = "dumps",
+        /// Too few of any of these to learn what noise looks like.
+        None = "none",
     }
 }
 

@@ -6,8 +6,9 @@ use arrow::array::{
 };
 use arrow::error::ArrowError;
 use foldhash::{HashMap, HashSet};
+use tepui_analysis::locks::DumpName;
 use tepui_schemas::columns::{LabelColumns, column};
-use tepui_schemas::{Frame, Key, Labels, LockWait, Selector, Stack, Table, Thread, ThreadState, Timestamp};
+use tepui_schemas::{Frame, Key, LockWait, Selector, Stack, Table, Thread, ThreadState, Timestamp};
 
 use crate::QueryError;
 use crate::context::QueryContext;
@@ -16,10 +17,32 @@ const BYTES_PER_ROW: usize = 512;
 
 #[derive(Debug)]
 pub(super) struct Dump<Row> {
-    pub(super) id: String,
-    pub(super) time: Timestamp,
-    pub(super) labels: Labels,
+    pub(super) name: DumpName,
     pub(super) rows: Vec<Row>,
+}
+
+/// Hands over each run of rows that are of one dump. A dump may come in several runs.
+async fn each_run<Row>(
+    context: &QueryContext,
+    table: Table,
+    selector: &Selector,
+    mut decode: impl FnMut(&RecordBatch) -> Result<Vec<Row>, ArrowError>,
+    mut take: impl FnMut(&DumpName, Vec<Row>) -> Result<(), QueryError>,
+) -> Result<(), QueryError> {
+    let split = |batch: RecordBatch| {
+        let (labels, ids) = (LabelColumns::of(&batch)?, column::<StringArray>(&batch, "dump_id")?);
+        let times = column::<TimestampMicrosecondArray>(&batch, "time")?;
+        let (mut rows, mut start) = (decode(&batch)?.into_iter(), 0);
+        while start < batch.num_rows() {
+            let length = (start..batch.num_rows()).take_while(|&row| ids.value(row) == ids.value(start)).count();
+            let time = Timestamp::from_micros(times.value(start));
+            let name = DumpName { id: ids.value(start).into(), time, labels: labels.labels(start) };
+            take(&name, rows.by_ref().take(length).collect())?;
+            start += length;
+        }
+        Ok(())
+    };
+    context.each_batch(table, selector, split).await
 }
 
 /// Oldest first. A dump that was stored in parts comes back whole.
@@ -27,26 +50,21 @@ async fn dumps<Row>(
     context: &QueryContext,
     table: Table,
     selector: &Selector,
-    mut decode: impl FnMut(&RecordBatch) -> Result<Vec<Row>, ArrowError>,
+    decode: impl FnMut(&RecordBatch) -> Result<Vec<Row>, ArrowError>,
 ) -> Result<Vec<Dump<Row>>, QueryError> {
     let mut dumps: Vec<Dump<Row>> = Vec::new();
     let mut positions: HashMap<String, usize> = HashMap::default();
-    let take = |batch: RecordBatch| {
-        context.reserve(batch.num_rows() * BYTES_PER_ROW)?;
-        let (labels, ids) = (LabelColumns::of(&batch)?, column::<StringArray>(&batch, "dump_id")?);
-        let times = column::<TimestampMicrosecondArray>(&batch, "time")?;
-        for (at, row) in decode(&batch)?.into_iter().enumerate() {
-            let position = *positions.entry(ids.value(at).into()).or_insert_with_key(|id| {
-                let time = Timestamp::from_micros(times.value(at));
-                dumps.push(Dump { id: id.clone(), time, labels: labels.labels(at), rows: Vec::new() });
-                dumps.len() - 1
-            });
-            dumps[position].rows.push(row);
+    each_run(context, table, selector, decode, |name, rows| {
+        context.reserve(rows.len() * BYTES_PER_ROW)?;
+        let position = *positions.entry(name.id.clone()).or_insert(dumps.len());
+        if position == dumps.len() {
+            dumps.push(Dump { name: name.clone(), rows: Vec::new() });
         }
+        dumps[position].rows.extend(rows);
         Ok(())
-    };
-    context.each_batch(table, selector, take).await?;
-    dumps.sort_by(|a, b| (a.time, &a.labels).cmp(&(b.time, &b.labels)));
+    })
+    .await?;
+    dumps.sort_by(|a, b| (a.name.time, &a.name.labels).cmp(&(b.name.time, &b.name.labels)));
     Ok(dumps)
 }
 
@@ -81,11 +99,12 @@ pub(super) async fn lock_waits(context: &QueryContext, selector: &Selector) -> R
     .await
 }
 
-/// Only the threads that the selector picks, with the fields that analyses use.
-pub(super) async fn threads(context: &QueryContext, selector: &Selector) -> Result<Vec<Dump<Thread>>, QueryError> {
+/// Reads the fields that analyses use. Equal stacks are shared.
+fn thread_decoder() -> impl FnMut(&RecordBatch) -> Result<Vec<Thread>, ArrowError> {
     let mut frames: HashMap<String, Frame> = HashMap::default();
     let mut stacks: HashSet<Stack> = HashSet::default();
-    let mut found = dumps(context, Table::Threads, selector, |batch| {
+    move |batch| {
+        let (details, daemons) = (column::<StringArray>(batch, "detail")?, column::<BooleanArray>(batch, "daemon")?);
         let (names, states) = (column::<StringArray>(batch, "name")?, column::<StringArray>(batch, "state")?);
         let (ids, native_ids) = (column::<Int64Array>(batch, "thread_id")?, column(batch, "native_id")?);
         let (idle, lists) = (column::<BooleanArray>(batch, "idle")?, column::<ListArray>(batch, "stack")?);
@@ -106,6 +125,8 @@ pub(super) async fn threads(context: &QueryContext, selector: &Selector) -> Resu
                 native_id: integer(native_ids, row),
                 name: names.value(row).into(),
                 state: ThreadState::parse(states.value(row)).unwrap_or_default(),
+                detail: text(details, row),
+                daemon: daemons.is_valid(row).then(|| daemons.value(row)),
                 idle: idle.value(row),
                 cpu_seconds: cpu.is_valid(row).then(|| cpu.value(row)),
                 elapsed_seconds: elapsed.is_valid(row).then(|| elapsed.value(row)),
@@ -114,8 +135,21 @@ pub(super) async fn threads(context: &QueryContext, selector: &Selector) -> Resu
             }
         };
         Ok((0..batch.num_rows()).map(thread).collect())
-    })
-    .await?;
+    }
+}
+
+/// Streams every thread of the dumps with the selector's labels and times.
+pub(super) async fn each_thread(
+    context: &QueryContext,
+    selector: &Selector,
+    take: impl FnMut(&DumpName, Vec<Thread>) -> Result<(), QueryError>,
+) -> Result<(), QueryError> {
+    each_run(context, Table::Threads, selector, thread_decoder(), take).await
+}
+
+/// Only the threads that the selector picks.
+pub(super) async fn threads(context: &QueryContext, selector: &Selector) -> Result<Vec<Dump<Thread>>, QueryError> {
+    let mut found = dumps(context, Table::Threads, selector, thread_decoder()).await?;
     found.iter_mut().for_each(|dump| dump.rows.retain(|thread| picks(selector, thread)));
     Ok(found)
 }
@@ -135,7 +169,7 @@ impl PickedThreads {
         if ![Key::Thread, Key::State, Key::Idle, Key::Stack].iter().any(|key| selector.mentions(key)) {
             return Ok(Self(None));
         }
-        let ids = |dump: Dump<Thread>| (dump.id, dump.rows.iter().map(|thread| thread.id).collect());
+        let ids = |dump: Dump<Thread>| (dump.name.id, dump.rows.iter().map(|thread| thread.id).collect());
         Ok(Self(Some(threads(context, selector).await?.into_iter().map(ids).collect())))
     }
 

@@ -1,16 +1,18 @@
-//! `contention` and `lock_chains`: who holds the lock that others wait for.
+//! `contention`, `lock_chains` and `lock_trees`: who holds the lock that others wait for.
 
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use tepui_schemas::{Key, Labels, Matcher, Selector, Stack, Timestamp};
+use tepui_schemas::{Key, Matcher, Selector, Stack};
 
 use super::dump_rows::{PickedThreads, lock_waits};
-use super::{Arguments, Columns, Function};
+use super::{Arguments, Function};
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::weights::Grouping;
-use tepui_analysis::locks::{ChainRow, Contention, ContentionRow, ProfiledWaits, SeenFrom, chains};
+use tepui_analysis::locks::{
+    ChainRow, Contention, ContentionRow, ProfiledWaits, SeenFrom, TreeRow, chains, wait_trees,
+};
 
 /// The samples that record lock waits, and whose stack each has. A thread that parks on a condition is only idle.
 const PROFILED: [(&str, &str, SeenFrom); 5] = [
@@ -36,41 +38,11 @@ const LOCK_INTERNALS: [&str; 7] = [
     "System.Threading.",
 ];
 
-struct Link {
-    dump: Arc<(String, Timestamp, Labels)>,
-    row: ChainRow,
-}
-
 pub(super) fn all() -> Vec<Function> {
-    let contention_columns = Columns::<ContentionRow>::new()
-        .text("lock_class", |row| Some(&row.lock_class))
-        .text("holder_site", |row| row.holder_site.as_deref())
-        .text("waiter_site", |row| row.waiter_site.as_deref())
-        .integer("waits", |row| Some(row.waits))
-        .integer("max_waiters", |row| row.max_waiters)
-        .integer("dumps", |row| Some(row.dumps))
-        .integer("hosts", |row| Some(row.hosts))
-        .text("seen_from", |row| Some(row.seen_from.as_str()))
-        .double("wait_seconds", |row| row.wait_seconds);
-    let chain_columns = Columns::<Link>::new()
-        .text("dump_id", |link| Some(&link.dump.0))
-        .integer("chain", |link| Some(link.row.chain))
-        .text("kind", |link| Some(link.row.kind.as_str()))
-        .integer("position", |link| Some(link.row.position))
-        .text("thread", |link| link.row.thread.as_deref())
-        .integer("thread_id", |link| link.row.thread_id)
-        .text("waits_for", |link| link.row.waits_for.as_deref())
-        .text("lock_class", |link| link.row.lock_class.as_deref())
-        .boolean("deadlocked", |link| Some(link.row.deadlocked))
-        .integer("waits_for_id", |link| link.row.waits_for_id)
-        .text("lock_id", |link| link.row.lock_id.as_deref())
-        .text("waiter_site", |link| link.row.waiter_site.as_deref())
-        .text("holder_site", |link| link.row.holder_site.as_deref())
-        .time("time", |link| Some(link.dump.1))
-        .process(|link| &link.dump.2);
     vec![
-        Function::new("contention(selector)", contention_columns, contention),
-        Function::new("lock_chains(selector)", chain_columns, lock_chains),
+        Function::typed("contention(selector)", contention),
+        Function::typed("lock_chains(selector)", lock_chains),
+        Function::typed("lock_trees(selector)", lock_trees),
     ]
 }
 
@@ -80,8 +52,8 @@ async fn contention(context: Arc<QueryContext>, arguments: Arguments) -> Result<
     if selector.accepts(&Key::Type, "threads") {
         let picked = PickedThreads::new(&context, &selector).await?;
         for dump in lock_waits(&context, &selector).await? {
-            for wait in dump.rows.iter().filter(|wait| picked.has(&dump.id, wait.waiter_id)) {
-                contention.add_wait(dump.labels.get("host"), &dump.id, wait);
+            for wait in dump.rows.iter().filter(|wait| picked.has(&dump.name.id, wait.waiter_id)) {
+                contention.add_wait(dump.name.labels.get("host"), &dump.name.id, wait);
             }
         }
     }
@@ -136,18 +108,28 @@ async fn add_profiled(
 }
 
 /// Chains are found in the whole dump. A selector that names threads then keeps each chain that has one of them.
-async fn lock_chains(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<Link>, QueryError> {
+async fn lock_chains(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<ChainRow>, QueryError> {
     let selector = arguments.selector(0)?;
     let picked = PickedThreads::new(&context, &selector).await?;
-    let mut links = Vec::new();
+    let mut all = Vec::new();
     for dump in lock_waits(&context, &selector).await? {
-        let rows = chains(&dump.rows);
+        let rows = chains(&dump.name, &dump.rows);
         let kept: HashSet<i64> =
-            rows.iter().filter(|row| picked.has(&dump.id, row.thread_id)).map(|row| row.chain).collect();
-        let dump = Arc::new((dump.id, dump.time, dump.labels));
-        links.extend(
-            rows.into_iter().filter(|row| kept.contains(&row.chain)).map(|row| Link { dump: dump.clone(), row }),
-        );
+            rows.iter().filter(|row| picked.has(&dump.name.id, row.thread_id)).map(|row| row.chain).collect();
+        all.extend(rows.into_iter().filter(|row| kept.contains(&row.chain)));
     }
-    Ok(links)
+    Ok(all)
+}
+
+/// As [`lock_chains`], with each tree whole in one row.
+async fn lock_trees(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<TreeRow>, QueryError> {
+    let selector = arguments.selector(0)?;
+    let picked = PickedThreads::new(&context, &selector).await?;
+    let mut all = Vec::new();
+    for dump in lock_waits(&context, &selector).await? {
+        let mut trees = wait_trees(&dump.rows);
+        trees.retain(|tree| tree.threads.iter().any(|thread| picked.has(&dump.name.id, thread.id)));
+        all.extend(trees.into_iter().map(|tree| tree.into_row(&dump.name)));
+    }
+    Ok(all)
 }

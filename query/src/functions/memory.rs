@@ -104,7 +104,7 @@ fn verdict_columns() -> Columns<Verdict> {
         .double("largest_heap_bytes", |row| row.of.largest_heap_bytes())
 }
 
-async fn assessments(
+pub(super) async fn assessments(
     context: &QueryContext,
     selector: &Selector,
     container: Container,

@@ -6,6 +6,7 @@ mod breakdown;
 mod columns;
 mod dump_rows;
 mod explore;
+mod findings;
 mod flame;
 mod locks;
 mod memory;
@@ -112,7 +113,8 @@ impl fmt::Debug for Function {
 }
 
 fn all() -> impl Iterator<Item = Function> {
-    let families = [top::all, flame::all, locks::all, threads::all, explore::all, regressions::all, memory::all];
+    let families =
+        [top::all, flame::all, locks::all, threads::all, explore::all, regressions::all, memory::all, findings::all];
     families.into_iter().flat_map(|family: fn() -> Vec<Function>| family())
 }
 

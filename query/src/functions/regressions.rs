@@ -8,148 +8,116 @@ mod tests;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Arguments, Columns, Function};
+use tepui_analysis::regression::{
+    Comparison, Judgement, Options, RegressionFlameRow, RegressionRow, SummaryRow, judge,
+};
+use tepui_analysis::stacks::{NamedStacks, TreeNode, tree};
+use tepui_schemas::Selector;
+
+pub(super) use self::releases::releases;
+use super::{Arguments, Function};
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::error::compute;
-use crate::weights::{Grouping, Measure};
-use tepui_analysis::regression::{Comparison, Context, Finding, Judgement, Options, Verdict, judge};
-use tepui_analysis::stacks::{NamedStacks, TreeNode, tree};
-
-struct FindingRow {
-    finding: Finding,
-    explanation: String,
-    evidence: &'static str,
-}
-
-struct Summary {
-    context: Context,
-    findings: usize,
-    regressions: usize,
-    measure: Option<Measure>,
-}
-
-struct FlameRow {
-    number: usize,
-    node: TreeNode<2>,
-    name: Arc<str>,
-    unit: Arc<str>,
-    within_noise: Option<bool>,
-}
+use crate::weights::Grouping;
 
 pub(super) fn all() -> Vec<Function> {
-    let finding_columns = Columns::<FindingRow>::new()
-        .text("name", |row| Some(&row.finding.name))
-        .text("verdict", |row| Some(row.finding.verdict.as_str()))
-        .double("base_share", |row| Some(row.finding.base_share))
-        .double("head_share", |row| Some(row.finding.head_share))
-        .double("change", |row| Some(row.finding.change))
-        .double("change_low", |row| Some(row.finding.change_low))
-        .double("change_high", |row| Some(row.finding.change_high))
-        .double("q_value", |row| Some(row.finding.q_value))
-        .names("path", |row| row.finding.path.iter().map(String::as_str).collect())
-        .double("cores", |row| row.finding.cores)
-        .text("cause", |row| Some(row.finding.cause.as_str()))
-        .text("related", |row| row.finding.related.as_deref())
-        .text("explanation", |row| Some(&row.explanation))
-        .text("evidence", |row| Some(row.evidence));
-    let summary_columns = Columns::<Summary>::new()
-        .text("verdict", |row| Some(row.verdict()))
-        .integer("regressions", |row| Some(row.regressions as i64))
-        .integer("findings", |row| Some(row.findings as i64))
-        .text("type", |row| Some(&row.measure.as_ref()?.sample_type))
-        .text("unit", |row| Some(&row.measure.as_ref()?.unit))
-        .text("evidence", |row| Some(row.context.evidence.as_str()))
-        .integer("base_units", |row| Some(row.context.units[0] as i64))
-        .integer("head_units", |row| Some(row.context.units[1] as i64))
-        .integer("base_hosts", |row| Some(row.context.hosts[0] as i64))
-        .integer("head_hosts", |row| Some(row.context.hosts[1] as i64))
-        .double("base_observations", |row| Some(row.context.observations[0].round()))
-        .double("head_observations", |row| Some(row.context.observations[1].round()))
-        .double("smallest_change", |row| row.context.smallest_change)
-        .double("smallest_relative_change", |row| row.context.smallest_relative_change)
-        .double("load_ratio", |row| row.context.load_ratio)
-        .names("notes", |row| row.context.notes.iter().map(String::as_str).collect());
-    let flame_columns = Columns::<FlameRow>::new()
-        .integer("node", |row| Some(row.number as i64))
-        .integer("parent", |row| row.node.parent.map(|parent| parent as i64))
-        .integer("depth", |row| Some(row.node.depth as i64))
-        .text("name", |row| Some(&row.name))
-        .double("base_self", |row| Some(row.node.own[0]))
-        .double("head_self", |row| Some(row.node.own[1]))
-        .double("base_total", |row| Some(row.node.total[0]))
-        .double("head_total", |row| Some(row.node.total[1]))
-        .text("unit", |row| Some(&row.unit))
-        .boolean("within_noise", |row| row.within_noise);
     vec![
-        Function::new("regressions(base, head [, options])", finding_columns, findings),
-        Function::new("regression_summary(base, head [, options])", summary_columns, summary),
-        Function::new("regression_flame(base, head [, options])", flame_columns, flame),
-        releases::function(),
+        Function::typed("regressions(base, head [, options])", |context, arguments| async move {
+            Ok(Judged::of_call(&context, &arguments).await?.noted_in(&context).rows())
+        }),
+        Function::typed("regression_summary(base, head [, options])", |context, arguments| async move {
+            Ok(vec![Judged::of_call(&context, &arguments).await?.summary()])
+        }),
+        Function::typed("regression_flame(base, head [, options])", |context, arguments| async move {
+            Judged::of_call(&context, &arguments).await?.noted_in(&context).flame(&context).await
+        }),
+        Function::typed("releases(selector)", |context, arguments| async move {
+            releases(&context, &arguments.selector(0)?).await
+        }),
     ]
 }
 
-impl Summary {
-    fn verdict(&self) -> &'static str {
-        match (self.regressions, self.context.too_little_data) {
-            (1.., _) => "regression",
-            (0, true) => "too_little_data",
-            (0, false) => "clear",
+/// One comparison, judged once. Its summary, its rows and its picture all come from here.
+pub(super) struct Judged {
+    sides: [Selector; 2],
+    judgement: Judgement,
+    loaded: load::Loaded,
+}
+
+impl Judged {
+    pub(super) async fn new(
+        context: &QueryContext,
+        sides: [Selector; 2],
+        options: Options,
+    ) -> Result<Self, QueryError> {
+        let loaded = load::load(context, sides.clone()).await?;
+        if options.traffic.is_some() && !loaded.amounts_compare {
+            let cause = "the sides differ in unit or period, so traffic cannot relate their totals";
+            return Err(QueryError::Invalid(cause.into()));
         }
+        compute(move || {
+            let mut judgement = judge(&loaded.comparison, &options);
+            judgement.context.notes.extend(loaded.notes.iter().cloned());
+            judgement.context.too_little_data |= loaded.hides_changes;
+            Self { sides, judgement, loaded }
+        })
+        .await
     }
-}
 
-async fn judged(context: &QueryContext, arguments: &Arguments) -> Result<(Judgement, load::Loaded), QueryError> {
-    let options: Options = arguments.text(2)?.unwrap_or_default().parse().map_err(|cause| arguments.misuse(cause))?;
-    let loaded = load::load(context, [arguments.selector(0)?, arguments.selector(1)?]).await?;
-    if options.traffic.is_some() && !loaded.amounts_compare {
-        return Err(arguments.misuse("the sides differ in unit or period, so traffic cannot relate their totals"));
+    async fn of_call(context: &QueryContext, arguments: &Arguments) -> Result<Self, QueryError> {
+        let options = arguments.text(2)?.unwrap_or_default().parse().map_err(|cause| arguments.misuse(cause))?;
+        Self::new(context, [arguments.selector(0)?, arguments.selector(1)?], options).await
     }
-    compute(move || {
-        let mut judgement = judge(&loaded.comparison, &options);
-        judgement.context.notes.extend(loaded.notes.iter().cloned());
-        (judgement, loaded)
-    })
-    .await
-}
 
-async fn findings(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<FindingRow>, QueryError> {
-    let (judgement, _) = judged(&context, &arguments).await?;
-    judgement.context.notes.iter().for_each(|note| context.note(note));
-    let evidence = judgement.context.evidence.as_str();
-    let row = |finding: Finding| FindingRow { explanation: finding.explanation(), finding, evidence };
-    Ok(judgement.findings.into_iter().map(row).collect())
-}
+    fn noted_in(self, context: &QueryContext) -> Self {
+        for note in &self.judgement.context.notes {
+            context.note(note);
+        }
+        self
+    }
 
-async fn summary(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<Summary>, QueryError> {
-    let (Judgement { findings, context, .. }, loaded) = judged(&context, &arguments).await?;
-    let regressions = findings.iter().filter(|finding| finding.verdict == Verdict::Regression).count();
-    Ok(vec![Summary { context, findings: findings.len(), regressions, measure: loaded.measure }])
-}
+    pub(super) fn rows(&self) -> Vec<RegressionRow> {
+        let Judgement { findings, context, .. } = &self.judgement;
+        findings.iter().map(|finding| RegressionRow::of(finding, context.evidence)).collect()
+    }
 
-/// `diff_flame`, with each node tested.
-async fn flame(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<FlameRow>, QueryError> {
-    let (judgement, loaded) = judged(&context, &arguments).await?;
-    judgement.context.notes.iter().for_each(|note| context.note(note));
-    let weights = context.weights([&arguments.selector(0)?, &arguments.selector(1)?], &Grouping::default()).await?;
-    let rows: Vec<FlameRow> = compute(move || {
-        let named = NamedStacks::of_functions(&weights.stacks);
-        let dense = weights.sides.each_ref().map(|side| super::breakdown::dense(side, named.stacks.len()));
-        let nodes = tree(&named, dense.each_ref().map(Vec::as_slice));
-        let numbers: Vec<u32> = (0..loaded.comparison.stacks.len() as u32).collect();
-        let ranges = stacks_through(&nodes, &named.names, &loaded.comparison);
-        let grey = judgement.within_noise(ranges.into_iter().map(|range| &numbers[range]));
-        let names: Vec<Arc<str>> = named.names.into_iter().map(Arc::from).collect();
-        let unit = super::top::unit_of(&weights.sides);
-        let row = |(number, node): (usize, TreeNode<2>)| {
-            let name = node.name.map_or_else(|| "all".into(), |name| names[name as usize].clone());
-            FlameRow { number, node, name, unit: unit.clone(), within_noise: grey.as_ref().map(|grey| grey[number]) }
-        };
-        nodes.into_iter().enumerate().map(row).collect()
-    })
-    .await?;
-    context.reserve(size_of_val(rows.as_slice()))?;
-    Ok(rows)
+    pub(super) fn summary(&self) -> SummaryRow {
+        let measure = self.loaded.measure.as_ref().map(|measure| (measure.sample_type.clone(), measure.unit.clone()));
+        SummaryRow::of(&self.judgement.findings, &self.judgement.context, measure)
+    }
+
+    /// `diff_flame`, with each node tested.
+    pub(super) async fn flame(self, context: &QueryContext) -> Result<Vec<RegressionFlameRow>, QueryError> {
+        let Self { sides, judgement, loaded } = self;
+        let weights = context.weights(sides.each_ref(), &Grouping::default()).await?;
+        let rows: Vec<RegressionFlameRow> = compute(move || {
+            let named = NamedStacks::of_functions(&weights.stacks);
+            let dense = weights.sides.each_ref().map(|side| super::breakdown::dense(side, named.stacks.len()));
+            let nodes = tree(&named, dense.each_ref().map(Vec::as_slice));
+            let numbers: Vec<u32> = (0..loaded.comparison.stacks.len() as u32).collect();
+            let ranges = stacks_through(&nodes, &named.names, &loaded.comparison);
+            let grey = judgement.within_noise(ranges.into_iter().map(|range| &numbers[range]));
+            let names: Vec<Arc<str>> = named.names.into_iter().map(Arc::from).collect();
+            let unit = super::top::unit_of(&weights.sides);
+            let row = |(number, node): (usize, TreeNode<2>)| RegressionFlameRow {
+                node: number,
+                parent: node.parent,
+                depth: node.depth,
+                name: node.name.map_or_else(|| "all".into(), |name| names[name as usize].clone()),
+                base_self: node.own[0],
+                head_self: node.own[1],
+                base_total: node.total[0],
+                head_total: node.total[1],
+                unit: unit.clone(),
+                within_noise: grey.as_ref().map(|grey| grey[number]),
+            };
+            nodes.into_iter().enumerate().map(row).collect()
+        })
+        .await?;
+        context.reserve(size_of_val(rows.as_slice()))?;
+        Ok(rows)
+    }
 }
 
 /// For each node, the comparison's stacks that pass through it. Those are sorted, so they lie together.

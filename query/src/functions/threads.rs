@@ -61,7 +61,7 @@ async fn findings(context: &QueryContext, arguments: &Arguments) -> Result<Vec<(
     let dumps = dump_rows::threads(context, &selector).await?;
     let mut histories: BTreeMap<Labels, ThreadHistory> = BTreeMap::new();
     for dump in &dumps {
-        histories.entry(dump.labels.clone()).or_default().add_dump(dump.time, &dump.rows);
+        histories.entry(dump.name.labels.clone()).or_default().add_dump(dump.name.time, &dump.rows);
     }
     if histories.len() == dumps.len() {
         context.note("following threads takes two or more dumps of one process, and no process here has them");

@@ -1,10 +1,13 @@
 //! Gives table functions the rows of a flat table that a selector picks.
 
+use std::sync::Arc;
+
 use arrow::array::{AsArray, BooleanArray, ListArray, RecordBatch, StringArray, TimestampMicrosecondArray};
 use arrow::compute::filter_record_batch;
 use arrow::error::ArrowError;
 use tepui_schemas::columns::{LabelColumns, column};
 use tepui_schemas::{Key, Selector, Table, TimeRange, Timestamp};
+use tepui_store::BlockMeta;
 
 use super::events;
 use crate::QueryError;
@@ -31,11 +34,23 @@ impl QueryContext {
         &self,
         table: Table,
         selector: &Selector,
+        take: impl FnMut(RecordBatch) -> Result<(), QueryError>,
+    ) -> Result<(), QueryError> {
+        let blocks = self.snapshot.blocks_for(table, selector, selector.time_range(self.now));
+        self.each_batch_in(&blocks, table, selector, take).await
+    }
+
+    /// As [`QueryContext::each_batch`], from only these blocks.
+    pub(crate) async fn each_batch_in(
+        &self,
+        blocks: &[Arc<BlockMeta>],
+        table: Table,
+        selector: &Selector,
         mut take: impl FnMut(RecordBatch) -> Result<(), QueryError>,
     ) -> Result<(), QueryError> {
         let range = selector.time_range(self.now);
-        for block in self.snapshot.blocks_for(table, selector, range) {
-            for batch in self.node.store.read_rows(&block, table, table.sql_schema()).await? {
+        for block in blocks {
+            for batch in self.node.store.read_rows(block, table, table.sql_schema()).await? {
                 let picked = pick(&batch?, selector, range)?;
                 if picked.num_rows() > 0 {
                     take(picked)?;

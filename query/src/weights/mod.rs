@@ -125,7 +125,8 @@ impl QueryContext {
             if side.groups.is_empty() && selector.is_empty() {
                 self.note("there are no stack samples here; for a GC log, a histogram or counters, ask `memory`");
             } else if side.groups.is_empty() {
-                self.note(format!("no samples match {{{selector}}}"));
+                let suggestion = self.suggestion(selector).await?.map(|text| format!(". {text}")).unwrap_or_default();
+                self.note(format!("no samples match {{{selector}}}{suggestion}"));
             }
             side.measure = measure;
         }

@@ -76,11 +76,11 @@ pub(crate) fn html(tree: &Tree, options: &Options) -> String {
 }
 
 /// An element for an HTML page, which may hold many. Add [`script`] once, after the last.
-pub(crate) fn inline(tree: &Tree, options: &Options) -> String {
+pub fn inline(tree: &Tree, options: &Options) -> String {
     draw::element(tree, options, "")
 }
 
 /// The `<script>` element that brings every [`inline`] picture before it to life.
-pub(crate) fn script() -> String {
+pub fn script() -> String {
     format!("<script>{SCRIPT}</script>\n")
 }

@@ -1,70 +1,92 @@
-use serde_json::{Value, json};
+use tepui_analysis::app_frames::AppFrames;
+use tepui_analysis::findings::dumps::{DumpEvidence, judge};
+use tepui_analysis::findings::{ServiceDiagnosis, worst_first};
+use tepui_analysis::locks::{DumpName, SeenFrom};
+use tepui_schemas::{LockWait, Selector, Thread, ThreadState, Timestamp};
 
 use super::*;
 
-/// A row of `lock_chains`. `wait` is the holder's id, if it is visible, and the lock's class.
-fn row(dump: usize, kind: &str, position: usize, id: usize, wait: Option<(Option<usize>, &str)>) -> Value {
-    let (holder, class) = (wait.and_then(|wait| wait.0), wait.map(|wait| wait.1));
-    json!({
-        "dump_id": dump.to_string(), "time": format!("03:0{dump}"), "service": "shop", "host": format!("h{}", dump % 2),
-        "chain": if kind == "deadlock" { 0 } else { id }, "kind": kind, "position": position,
-        "thread": format!("t{id}"), "thread_id": id, "waits_for_id": holder, "deadlocked": id < 10,
-        "lock_class": class, "lock_id": class, "waiter_site": class.map(|class| format!("want{class}")),
-        "holder_site": class.filter(|_| holder.is_some()).map(|class| format!("take{class}")),
-    })
+/// The waiter's id, the holder's if it is visible, and the lock's class.
+type Wait = (i64, Option<i64>, String);
+
+fn dump(number: i64, waits: &[Wait]) -> DumpEvidence {
+    let wait = |(waiter, holder, class): &Wait| LockWait {
+        waiter: Some(format!("t{waiter}")),
+        waiter_id: Some(*waiter),
+        waiter_site: Some(format!("want{class}")),
+        holder: holder.map(|id| format!("t{id}")),
+        holder_id: *holder,
+        holder_site: holder.map(|_| format!("take{class}")),
+        lock_id: class.clone(),
+        lock_class: class.clone(),
+        lock_kind: "synchronizer".into(),
+    };
+    let labels = [("service", "shop"), ("host", &format!("h{}", number % 2))].into_iter().collect();
+    let name = DumpName { id: number.to_string(), time: Timestamp::from_seconds(60 * number), labels };
+    let mut dump = DumpEvidence::new(name, &waits.iter().map(wait).collect::<Vec<_>>());
+    for id in 10..13 {
+        dump.add_thread(Thread { id, state: ThreadState::Runnable, ..Thread::default() });
+    }
+    dump
 }
 
-fn printed(chains: Vec<Value>, contention: Value, dumps: usize) -> String {
-    let examined = Rows::from_json(json!([{"service": "shop", "dumps": dumps}]));
-    text(&Rows::from_json(chains.into()), &Rows::from_json(contention), &examined)
+fn site(holder_site: &str, waits: i64) -> ContentionRow {
+    ContentionRow {
+        lock_class: "Ledger".into(),
+        holder_site: Some(holder_site.into()),
+        waiter_site: Some("wantLedger".into()),
+        waits,
+        max_waiters: None,
+        dumps: 0,
+        hosts: 0,
+        seen_from: SeenFrom::Dump,
+        wait_seconds: None,
+    }
+}
+
+fn printed(dumps: &[DumpEvidence], contention: &[ContentionRow]) -> String {
+    let (mut findings, locks) = judge("shop", &Selector::default(), dumps, &mut AppFrames::default().of("shop"));
+    worst_first(&mut findings);
+    let service = ServiceDiagnosis { name: "shop".into(), locks: Some(locks), ..ServiceDiagnosis::default() };
+    text(&Diagnosis { findings, services: vec![service], ..Diagnosis::default() }, contention)
 }
 
 #[test]
 fn a_deadlock_is_drawn_with_who_is_behind_it() {
-    let chains = vec![
-        row(0, "deadlock", 0, 1, Some((Some(2), "B"))),
-        row(0, "deadlock", 1, 3, Some((Some(1), "A"))),
-        row(0, "deadlock", 2, 2, Some((Some(3), "C"))),
-        row(0, "closed", 0, 4, Some((Some(1), "A"))),
-        row(0, "closed", 0, 5, Some((Some(1), "A"))),
-        row(0, "closed", 1, 6, Some((Some(5), "D\u{1b}"))),
-    ];
-    insta::assert_snapshot!(printed(chains, json!([]), 1));
+    let waits = [(1, 2, "B"), (3, 1, "A"), (2, 3, "C"), (4, 1, "A"), (5, 1, "A"), (6, 5, "D\u{1b}")];
+    let waits = waits.map(|(waiter, holder, class)| (waiter, Some(holder), class.to_owned()));
+    insta::assert_snapshot!(printed(&[dump(0, &waits)], &[]));
 }
 
 #[test]
 fn a_convoy_is_shown_once_whichever_thread_leads_it() {
-    let mut chains = Vec::new();
-    for dump in 0..8 {
-        let head = 10 + dump % 3;
-        chains.push(row(dump, "open", 0, head, None));
-        chains.extend((20..24 + dump).map(|id| row(dump, "closed", 0, id, Some((Some(head), "Ledger")))));
-    }
-    let contention = json!([
-        {"lock_class": "Ledger", "holder_site": "takeLedger", "waiter_site": "wantLedger", "waits": 60,
-         "max_waiters": 11, "dumps": 8, "hosts": 2, "seen_from": "dump"},
-        {"lock_class": "Ledger", "waiter_site": "wantLedger", "waits": 900, "wait_seconds": 12.5, "seen_from": "waiter"},
-    ]);
-    insta::assert_snapshot!(printed(chains, contention, 10));
+    let convoy = |number: i64| {
+        let waiters = if number < 8 { 20..24 + number } else { 0..0 };
+        dump(number, &waiters.map(|id| (id, Some(10 + number % 3), "Ledger".into())).collect::<Vec<_>>())
+    };
+    let contention = [
+        ContentionRow { max_waiters: Some(11), dumps: 8, hosts: 2, ..site("takeLedger", 60) },
+        ContentionRow { holder_site: None, wait_seconds: Some(12.5), seen_from: SeenFrom::Waiter, ..site("", 900) },
+    ];
+    insta::assert_snapshot!(printed(&(0..10).map(convoy).collect::<Vec<_>>(), &contention));
 }
 
 #[test]
-fn only_dumps_with_no_waits_are_all_clear() {
-    assert_eq!(printed(vec![], json!([]), 3), "No thread waits for a lock in 3 dumps.\n");
-    assert!(printed(vec![], json!([]), 0).contains("cannot be seen"));
-    let ownerless = printed([11, 12].map(|id| row(0, "open", 0, id, Some((None, "Cache")))).into(), json!([]), 1);
-    assert!(ownerless.starts_with("No deadlock is visible."), "{ownerless}");
+fn only_dumps_that_could_show_a_deadlock_deny_one() {
+    assert_eq!(printed(&[dump(0, &[])], &[]), "Clear in shop: No deadlock in 1 dump of 3 threads.\n");
+    assert!(text(&Diagnosis::default(), &[]).contains("cannot be seen"));
+    let ownerless = printed(&[dump(0, &[21, 22].map(|id| (id, None, "Cache".into())))], &[]);
+    assert!(ownerless.contains("a deadlock cannot be ruled out"), "{ownerless}");
     assert!(ownerless.contains("No visible owner holds Cache\n  └─ 2 threads wait in wantCache"), "{ownerless}");
 }
 
 #[test]
 fn the_text_is_bounded_and_says_what_it_left_out() {
-    let mut chains = vec![row(0, "open", 0, 100, None)];
-    chains.extend((101..=5100).map(|id| row(0, "open", id - 100, id, Some((Some(id - 1), "Link")))));
-    chains.extend((0..50).map(|at| row(0, "deadlock", at, 6000 + at, Some((Some(6000 + (at + 49) % 50), "Ring")))));
-    chains.extend((7000..7040).map(|id| row(0, "open", 0, id, Some((None, &format!("Lock{id}"))))));
-    let contention = (0..100).map(|site| json!({"holder_site": "x".repeat(site * 100), "waits": 1})).collect();
-    let text = printed(chains, contention, 1);
+    let mut waits: Vec<Wait> = (101..=5100).map(|id| (id, Some(id - 1), "Link".into())).collect();
+    waits.extend((0..50).map(|at| (6000 + at, Some(6000 + (at + 49) % 50), "Ring".into())));
+    waits.extend((7000..7040).map(|id| (id, None, format!("Lock{id}"))));
+    let contention: Vec<_> = (0..100).map(|length| site(&"x".repeat(length * 100), 1)).collect();
+    let text = printed(&[dump(0, &waits)], &contention);
     assert!(text.lines().count() < 100 && text.len() < 6000, "{text}");
     for left_out in ["4,993 more threads", "42 more threads", "36 smaller queues", "92 more sites, with 92.00%"] {
         assert!(text.contains(left_out), "{left_out} is not in {text}");

@@ -7,7 +7,6 @@ mod plot;
 #[cfg(test)]
 mod tests;
 
-use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tepui_query::{QueryError, Sql, literal};
 
@@ -41,19 +40,6 @@ impl Sizes {
 /// The query for the verdicts.
 pub fn verdicts_sql(selector: &str, sizes: &Sizes) -> String {
     format!("SELECT * FROM memory({})", sizes.arguments(selector))
-}
-
-/// Something that a person should act on.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Finding {
-    /// `leak`, or `memory_limit` for a process that is near its limit without leaking.
-    pub kind: &'static str,
-    /// `page` or `ticket`.
-    pub urgency: &'static str,
-    pub service: String,
-    /// The process.
-    pub name: String,
-    pub text: String,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -114,20 +100,6 @@ impl Section {
 
     fn detailed(&self) -> impl Iterator<Item = Row<'_>> {
         self.processes.iter().take(DETAILED)
-    }
-
-    pub fn findings(&self) -> Vec<Finding> {
-        let finding = |row: Row| {
-            let text = |column| row.text(column).unwrap_or_default().to_owned();
-            Some(Finding {
-                kind: if row.text("verdict") == Some("leak") { "leak" } else { "memory_limit" },
-                urgency: if row.text("urgency")? == "page" { "page" } else { "ticket" },
-                service: text("service"),
-                name: text("process"),
-                text: text("reason"),
-            })
-        };
-        self.processes.iter().filter_map(finding).collect()
     }
 
     fn joined(&self, show: fn(&Block) -> String) -> String {

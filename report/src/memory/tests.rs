@@ -19,12 +19,6 @@ fn section() -> Section {
 }
 
 #[test]
-fn a_leak_is_a_ticket_a_full_heap_is_a_page_and_churn_is_neither() {
-    let findings: Vec<_> = section().findings().iter().map(|finding| (finding.kind, finding.urgency)).collect();
-    assert_eq!(findings, [("leak", "ticket"), ("memory_limit", "page")]);
-}
-
-#[test]
 fn the_text_has_the_floors_used_their_plot_and_the_warning_about_birth() {
     let text = section().text();
     assert!(text.contains("Floors used (full, 3): 30.0 MiB at 10 s, 40.0 MiB at 20 s, 50.0 MiB at 30 s."), "{text}");

@@ -137,6 +137,11 @@ impl Matcher {
         &self.value
     }
 
+    /// Its value, if the operator is `=`.
+    pub fn equals(&self) -> Option<&str> {
+        (self.operator == Operator::Equal).then_some(&self.value)
+    }
+
     pub fn is_negative(&self) -> bool {
         matches!(self.operator, Operator::NotEqual | Operator::NotMatches)
     }
@@ -206,9 +211,19 @@ impl Selector {
         Self { matchers: self.matchers, ..Self::default() }
     }
 
+    /// The same selector with each relative time counted back from `now`.
+    pub fn pinned(self, now: Timestamp) -> Self {
+        let range = self.time_range(now);
+        self.without_times().within(range)
+    }
+
+    pub fn has_times(&self) -> bool {
+        !self.from.is_empty() || !self.to.is_empty()
+    }
+
     /// Whether it has no conditions.
     pub fn is_empty(&self) -> bool {
-        self.matchers.is_empty() && self.from.is_empty() && self.to.is_empty()
+        self.matchers.is_empty() && !self.has_times()
     }
 
     pub fn matchers(&self) -> &[Matcher] {
@@ -251,6 +266,13 @@ impl fmt::Display for Selector {
         let from = self.from.iter().map(|bound| format!("from=\"{bound}\""));
         let to = self.to.iter().map(|bound| format!("to=\"{bound}\""));
         f.write_str(&matchers.chain(from).chain(to).collect::<Vec<_>>().join(","))
+    }
+}
+
+/// Selectors are equal when they are written alike.
+impl PartialEq for Selector {
+    fn eq(&self, other: &Self) -> bool {
+        self.to_string() == other.to_string()
     }
 }
 

@@ -41,7 +41,8 @@ fn spellings() -> Vec<Regex> {
 pub(crate) fn frame(text: &str, kind: FrameKind) -> Option<Frame> {
     static SPELLINGS: LazyLock<Vec<Regex>> = LazyLock::new(spellings);
     let has_line = text.rsplit_once(':').is_some_and(|(_, end)| end.starts_with(|c: char| c.is_ascii_digit()));
-    if !has_line && !text.contains(" - ") && !(text.ends_with(')') && text.contains(['.', '<'])) {
+    let has_file = text.contains(" - ") || (text.ends_with(')') && text.contains(['.', '<']));
+    if !has_line && !has_file {
         return None;
     }
     if let Some(frame) = symbols::v8_frame(text) {

@@ -32,6 +32,8 @@ pub(super) struct Loaded {
     pub(super) measure: Option<Measure>,
     /// Whether a value means the same on both sides.
     pub(super) amounts_compare: bool,
+    /// The sides overlap, or one mixes services. Finding nothing then proves nothing.
+    pub(super) hides_changes: bool,
     pub(super) notes: Vec<String>,
 }
 
@@ -83,6 +85,7 @@ pub(super) async fn load(context: &QueryContext, mut selectors: [Selector; 2]) -
         notes.push(format!("One side mixes {many} services, which hides changes; select one service."));
     }
 
+    let hides_changes = censuses[0].is_shared || censuses.iter().any(|census| census.services.len() > 1);
     let has_few = censuses.iter().map(|census| census.processes.len()).sum::<usize>() < AMPLE_UNITS;
     let (stacks, mut sides) = match (has_few, is_dumps) {
         (true, true) => by_dump(context, &selectors).await?,
@@ -103,7 +106,7 @@ pub(super) async fn load(context: &QueryContext, mut selectors: [Selector; 2]) -
     let app_frames = context.app_frames.clone();
     let service = censuses[1].services.first().cloned().unwrap_or_default();
     let comparison = compute(move || assemble(&stacks, sides, measure, app_frames.of(&service))).await?;
-    Ok(Loaded { comparison, measure: measures.into_iter().flatten().last(), amounts_compare, notes })
+    Ok(Loaded { comparison, measure: measures.into_iter().flatten().last(), amounts_compare, hides_changes, notes })
 }
 
 async fn take_census(context: &QueryContext, selector: &Selector, other: &Selector) -> Result<Census, QueryError> {
@@ -164,7 +167,7 @@ async fn by_dump(context: &QueryContext, selectors: &[Selector; 2]) -> Result<(V
                 });
                 Cell { stack, value: 1.0, count: Some(1.0) }
             });
-            let (host, instance) = (dump.labels.get("host").into(), dump.labels.get("instance").into());
+            let (host, instance) = (dump.name.labels.get("host").into(), dump.name.labels.get("instance").into());
             side.units.push(Unit { host, instance, time: Some(order), seconds: None, cells: cells.collect() });
         }
     }

@@ -1,16 +1,15 @@
 //! `releases`: each service's releases in the order they were first seen. It reads no samples.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use arrow::array::TimestampMicrosecondArray;
+use tepui_analysis::regression::ReleaseRow;
 use tepui_schemas::columns::{LabelColumns, column};
 use tepui_schemas::{Key, Matcher, Selector, Table, TimeRange, Timestamp, natural_order};
 use tepui_store::{StoredSeries, WINDOW};
 
 use crate::QueryError;
 use crate::context::QueryContext;
-use crate::functions::{Arguments, Columns, Function};
 use crate::series::visit_series;
 
 struct Release {
@@ -20,18 +19,6 @@ struct Release {
     seen: TimeRange,
     hosts: BTreeSet<String>,
     types: BTreeSet<String>,
-}
-
-pub(super) fn function() -> Function {
-    let columns = Columns::<Release>::new()
-        .text("service", |row| Some(&row.service))
-        .text("release", |row| Some(&row.name))
-        .text("previous", |row| row.previous.as_deref())
-        .time("first_seen", |row| Some(row.seen.from))
-        .time("last_seen", |row| Some(row.seen.to.plus_micros(-1).max(row.seen.from)))
-        .integer("hosts", |row| Some(row.hosts.len() as i64))
-        .names("types", |row| row.types.iter().map(String::as_str).collect());
-    Function::new("releases(selector)", columns, releases)
 }
 
 /// Visits each stored series that the selector picks, with the part of its time that is in range.
@@ -45,10 +32,12 @@ pub(super) async fn each_series(
     visit_series(context, selector, &blocks, |series| visit(series, series.range.intersect(range))).await
 }
 
-async fn releases(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<Release>, QueryError> {
-    let selector = arguments.selector(0)?;
+pub(in crate::functions) async fn releases(
+    context: &QueryContext,
+    selector: &Selector,
+) -> Result<Vec<ReleaseRow>, QueryError> {
     let mut found: BTreeMap<(String, String), Release> = BTreeMap::new();
-    each_series(&context, &selector, |series, seen| {
+    each_series(context, selector, |series, seen| {
         let key = (series.labels.get("service").into(), series.labels.get("release").into());
         let release = found.entry(key).or_insert_with_key(|(service, name)| {
             let (service, name, (hosts, types)) = (service.clone(), name.clone(), Default::default());
@@ -68,7 +57,7 @@ async fn releases(context: Arc<QueryContext>, arguments: Arguments) -> Result<Ve
     let is_tie =
         |a: &Release, b: &Release| a.service == b.service && a.seen.from.floor(WINDOW) == b.seen.from.floor(WINDOW);
     for tied in all.chunk_by_mut(is_tie).filter(|tied| tied.len() > 1) {
-        sharpen(&context, &selector, tied).await?;
+        sharpen(context, selector, tied).await?;
     }
     all.sort_by(order);
     for service in all.chunk_by_mut(|a, b| a.service == b.service) {
@@ -77,7 +66,16 @@ async fn releases(context: Arc<QueryContext>, arguments: Arguments) -> Result<Ve
             release.previous = previous.replace(release.name.clone());
         }
     }
-    Ok(all)
+    let row = |release: Release| ReleaseRow {
+        service: release.service,
+        release: release.name,
+        previous: release.previous,
+        first_seen: release.seen.from,
+        last_seen: release.seen.to.plus_micros(-1).max(release.seen.from),
+        hosts: release.hosts.len(),
+        types: release.types.into_iter().collect(),
+    };
+    Ok(all.into_iter().map(row).collect())
 }
 
 /// Samples know only their window, so releases that began in the same one take the times of their first profiles.

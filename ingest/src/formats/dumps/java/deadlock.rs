@@ -73,7 +73,7 @@ impl Threads {
             if let Some(lock) = entry.wants.as_ref().or(entry.waits_on.as_ref()) {
                 threads.by_wait.entry((name.clone(), lock.key)).or_default().push(position);
             }
-            if !entry.id.is_some_and(|id| name.strip_prefix("Thread ") == Some(&id.to_string())) {
+            if entry.id.is_none_or(|id| name.strip_prefix("Thread ") != Some(&id.to_string())) {
                 continue;
             }
             held.extend(entry.holds.iter().map(|hold| (hold.lock.key, position)));

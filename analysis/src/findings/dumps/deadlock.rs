@@ -1,0 +1,195 @@
+//! `deadlock`: threads that wait for each other for good.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tepui_schemas::rows::literal;
+
+use super::Dumps;
+use super::process::{Episode, Process, Sighting, sightings};
+use super::suspects::{Doubt, Suspect, blindness, uncleared};
+use crate::app_frames::OwnCode;
+use crate::findings::row::Place;
+use crate::findings::{Finding, Kind, Urgency};
+use crate::locks::TreeRoot;
+use crate::numbers::{counted, listed};
+
+/// A cycle's lock classes, and the functions in which its threads wait.
+type Signature<'a> = (BTreeSet<&'a str>, BTreeSet<String>);
+
+pub(super) fn findings(dumps: &Dumps, own_code: &mut OwnCode) -> Vec<Finding> {
+    let mut cycles: BTreeMap<Signature, Vec<Sighting>> = BTreeMap::new();
+    for sighting in sightings(&dumps.processes).filter(|sighting| sighting.tree.root.is_deadlock()) {
+        let mut signature = Signature::default();
+        for member in sighting.tree.at_root() {
+            signature.0.extend(member.lock_class.as_deref().filter(|class| !["", "unknown"].contains(class)));
+            signature.1.extend(sighting.dump.site(member, member.waiter_site.as_deref(), own_code));
+        }
+        cycles.entry(signature).or_default().push(sighting);
+    }
+    let mut findings: Vec<Finding> = cycles
+        .iter()
+        .filter_map(|(signature, seen)| Some(found(dumps, signature, &Episode::of(seen)?, own_code)))
+        .collect();
+
+    let has_none = findings.is_empty();
+    let running = dumps.processes.iter().filter(|process| !process.has_ended);
+    let is_deadlocked = |process: &Process| {
+        process.dumps.last().is_some_and(|dump| dump.trees.iter().any(|tree| tree.root.is_deadlock()))
+    };
+    let (undecided, cleared) = doubts(dumps, running.filter(|process| !is_deadlocked(process)), own_code);
+    if has_none && undecided.is_empty() {
+        findings.push(clear(dumps, &cleared));
+    }
+    findings.extend(undecided);
+    findings
+}
+
+fn found(dumps: &Dumps, (classes, sites): &Signature, episode: &Episode, own_code: &OwnCode) -> Finding {
+    let Sighting { dump, tree, .. } = episode.worst;
+    let (classes, sites): (Vec<&str>, Vec<&str>) =
+        (classes.iter().copied().collect(), sites.iter().map(String::as_str).collect());
+    let phrase = |word: &str, items: &[&str]| {
+        if items.is_empty() { String::new() } else { format!(" {word} {}", listed(items, "and")) }
+    };
+    let verb = match (episode.ongoing, tree.roots) {
+        (true, 1) => "is",
+        (true, _) => "are",
+        (false, 1) => "was",
+        (false, _) => "were",
+    };
+    let behind = match tree.waiting() - tree.roots {
+        0 => String::new(),
+        count => format!(", with {count} more stuck behind them"),
+    };
+    let is_stated = tree.root == TreeRoot::Stated;
+    let text = format!(
+        "{} {verb} deadlocked{}{}{}{behind}.",
+        counted(tree.roots, if dump.is_go() { "goroutine" } else { "thread" }),
+        phrase("in", &sites),
+        phrase(if is_stated { "at" } else { "over" }, &classes),
+        episode.place.in_words(),
+    );
+    let is_initialising = tree.at_root().iter().any(|member| member.lock_kind.as_deref() == Some("class_init"));
+    let fix = match (is_stated, is_initialising) {
+        (true, _) => "Find the goroutine that should have sent, received or unlocked.",
+        (_, true) => "Make these classes' static initialisers stop using each other.",
+        _ => "Make these functions take the locks in the same order.",
+    };
+    let restart = if episode.ongoing && !is_stated { "Restart the process, since it cannot recover. " } else { "" };
+    let name = if classes.is_empty() { "a lock".into() } else { classes.join(" and ") };
+    let finding = Finding::found(Kind::Deadlock, Urgency::Page, dumps.service, &name, text)
+        .advising(format!("{restart}{fix}"))
+        .shown_by(chains_sql(dumps, &dump.name.id))
+        .during(episode.first, episode.last)
+        .closed_unless(episode.ongoing)
+        .on(&episode.place);
+    let site = sites.iter().find(|site| own_code.has_name(site)).or(sites.first()).map(|site| (*site).to_owned());
+    Finding { site, scope: sites.join(" "), size: Some(tree.waiting() as f64), ..finding }
+}
+
+pub(super) fn chains_sql(dumps: &Dumps, dump_id: &str) -> String {
+    let (selector, dump_id) = (literal(dumps.selector), literal(dump_id));
+    format!("SELECT * FROM lock_chains({selector}) WHERE dump_id = {dump_id} ORDER BY chain, position")
+}
+
+/// A row for each reason to doubt, and the processes about which there is none.
+fn doubts<'a>(
+    dumps: &Dumps,
+    processes: impl Iterator<Item = &'a Process<'a>>,
+    own_code: &mut OwnCode,
+) -> (Vec<Finding>, Vec<&'a Process<'a>>) {
+    let mut doubted: BTreeMap<Doubt, Vec<(&Process, Vec<Suspect>)>> = BTreeMap::new();
+    let mut cleared = Vec::new();
+    for process in processes {
+        let mut by_doubt: BTreeMap<Doubt, Vec<Suspect>> = BTreeMap::new();
+        by_doubt.extend(blindness(process).map(|doubt| (doubt, Vec::new())));
+        if by_doubt.is_empty() {
+            for suspect in uncleared(process, own_code) {
+                by_doubt.entry(suspect.doubt).or_default().push(suspect);
+            }
+        }
+        if by_doubt.is_empty() {
+            cleared.push(process);
+        }
+        for (doubt, suspects) in by_doubt {
+            doubted.entry(doubt).or_default().push((process, suspects));
+        }
+    }
+    (doubted.iter().filter_map(|(doubt, processes)| undecided(dumps, *doubt, processes)).collect(), cleared)
+}
+
+fn undecided(dumps: &Dumps, doubt: Doubt, processes: &[(&Process, Vec<Suspect>)]) -> Option<Finding> {
+    let place: Place = processes.iter().map(|(process, _)| process.labels).collect();
+    let (process, suspects) = processes.iter().max_by_key(|(_, suspects)| suspects.len())?;
+    let dump = process.dumps.last()?;
+    let mut sites: BTreeMap<&str, usize> = BTreeMap::new();
+    for site in suspects.iter().filter_map(|suspect| suspect.site.as_deref()) {
+        *sites.entry(site).or_default() += 1;
+    }
+    let site = sites.into_iter().rev().max_by_key(|(_, count)| *count).map(|(site, _)| site);
+    let class = suspects.iter().find_map(|it| it.lock_class.filter(|class| !["", "unknown"].contains(class)));
+    let (lock, at) = (class.unwrap_or("a lock"), site.map(|site| format!(" in {site}")).unwrap_or_default());
+    let noun = if dump.is_go() { "goroutine" } else { "thread" };
+    let waiting = format!("{} {}", counted(suspects.len(), noun), if suspects.len() == 1 { "waits" } else { "wait" });
+
+    let again = "Take another dump in a few seconds. If the same threads are still there, treat it as a deadlock.";
+    let (what, advice) = match doubt {
+        Doubt::NoLocks | Doubt::VirtualThreads => {
+            let (what, advice) = doubt.of_blind_dump(dump);
+            (what.to_owned(), advice.to_owned())
+        }
+        Doubt::NoOwner if dump.is_go() => {
+            (format!("{waiting}{at} for {lock}, whose owner Go does not show"), again.into())
+        }
+        Doubt::NoOwner => (
+            format!("{waiting}{at} for {lock}, which has no visible owner"),
+            format!("{again} `jstack -l` shows more owners, but never those of a read lock."),
+        ),
+        Doubt::UnnamedWaiters => (
+            format!("The dump does not show what the holder of {lock} is waiting for"),
+            "Capture a whole dump with every thread's stack. For .NET, put `clrstack -all` and `syncblk` in one file."
+                .into(),
+        ),
+        Doubt::Initialiser => {
+            (format!("{waiting}{at} for a class that an unnamed thread is initialising"), again.into())
+        }
+        Doubt::HolderWaits => {
+            let is_join = suspects.iter().filter_map(|it| it.thread).any(super::evidence::is_joining);
+            let what = if is_join { "in Thread.join for a thread" } else { "with no timeout for something" };
+            (
+                format!("The holder of {lock}{at} waits {what} that the dump does not name, while others wait for it"),
+                again.into(),
+            )
+        }
+        Doubt::Joins => (format!("{waiting}{at} in Thread.join, and the dump does not say for whom"), again.into()),
+        Doubt::Channels => (format!("{waiting}{at} for other goroutines, and Go does not say for which"), again.into()),
+    };
+    let text = format!("{what}{}, so a deadlock cannot be ruled out.", place.in_words());
+    let finding = Finding::undecided(Kind::Deadlock, dumps.service, text, advice)
+        .shown_by(format!("SELECT name, state, stack FROM threads WHERE dump_id = {}", literal(&dump.name.id)))
+        .during(process.dumps[0].name.time, dump.name.time)
+        .on(&place);
+    Some(Finding { name: class.map(String::from), site: site.map(String::from), ..finding })
+}
+
+fn clear(dumps: &Dumps, processes: &[&Process]) -> Finding {
+    let (in_dumps, finding) = describe_clear(dumps, Kind::Deadlock, processes);
+    Finding { text: format!("No deadlock in {in_dumps}."), ..finding }
+}
+
+/// How much was examined, as `3 dumps of 2 processes`, and a clear finding about it that still needs its text.
+pub(super) fn describe_clear(dumps: &Dumps, kind: Kind, processes: &[&Process]) -> (String, Finding) {
+    let times = processes.iter().flat_map(|process| &process.dumps).map(|dump| dump.name.time);
+    let mut examined = counted(times.clone().count(), "dump");
+    match processes {
+        [only] if only.dumps.len() == 1 => {
+            examined += &format!(" of {}", counted(only.dumps[0].thread_count, "thread"))
+        }
+        [_] => {}
+        several => examined += &format!(" of {} processes", several.len()),
+    }
+    let finding = Finding::clear(kind, dumps.service, String::new())
+        .shown_by(format!("SELECT * FROM contention({})", literal(dumps.selector)))
+        .on(&processes.iter().map(|process| process.labels).collect());
+    (examined, Finding { first_time: times.clone().min(), last_time: times.max(), ..finding })
+}

@@ -1,0 +1,132 @@
+//! The little that findings need of one dump. Its threads pass through once, and only the interesting ones are kept.
+
+use foldhash::{HashMap, HashSet};
+use tepui_schemas::{LockWait, Thread, ThreadState};
+
+use crate::app_frames::OwnCode;
+use crate::locks::{DumpName, TreeThread, WaitTree, wait_trees};
+
+/// Formats that do not show every thread's waits for locks.
+const FORMATS_WITHOUT_LOCKS: [&str; 4] = ["py-spy", "faulthandler", "gdb", "hot-threads"];
+const GO_FORMAT: &str = "goroutines";
+/// The JDK starts these only once the program has used a virtual thread.
+const VIRTUAL_THREAD_HELPERS: [&str; 2] = ["VirtualThread-unparker", "VirtualThread-unblocker"];
+const CARRIER_FRAME: &str = "jdk.internal.vm.Continuation.run";
+/// Every JVM has this thread from start to end, so its native id tells one JVM from another.
+const LIFELONG_THREAD: &str = "Reference Handler";
+
+/// How much of a process's waiting a dump can show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Sight {
+    NoLocks,
+    /// The JVM has virtual threads, and the dump leaves them out.
+    PlatformThreads,
+    Whole,
+}
+
+#[derive(Debug)]
+pub struct DumpEvidence {
+    pub name: DumpName,
+    /// Empty until it is known.
+    pub format: String,
+    pub(super) trees: Vec<WaitTree>,
+    /// By id: those in a tree, and those that may wait for another thread in a way that no lock shows.
+    pub(super) threads: HashMap<i64, Thread>,
+    pub(super) thread_count: usize,
+    pub(super) process_mark: Option<i64>,
+    in_trees: HashSet<i64>,
+    /// JDK 21's `Thread.dump_to_file` gives no thread a state, and `jstack -F` only those that run.
+    stateless_threads: usize,
+    has_virtual_threads: bool,
+    /// `Thread.dump_to_file`, the one form that lists virtual threads, gives no thread a native id or a daemon flag.
+    has_platform_details: bool,
+}
+
+impl DumpEvidence {
+    pub fn new(name: DumpName, waits: &[LockWait]) -> Self {
+        let trees = wait_trees(waits);
+        Self {
+            name,
+            format: String::new(),
+            in_trees: trees.iter().flat_map(|tree| &tree.threads).filter_map(|thread| thread.id).collect(),
+            trees,
+            threads: HashMap::default(),
+            thread_count: 0,
+            process_mark: None,
+            stateless_threads: 0,
+            has_virtual_threads: false,
+            has_platform_details: false,
+        }
+    }
+
+    /// Call once [`DumpEvidence::format`] is set. Returns whether the thread is kept, and so takes memory.
+    pub fn add_thread(&mut self, thread: Thread) -> bool {
+        self.thread_count += 1;
+        self.stateless_threads += usize::from(thread.state == ThreadState::Unknown);
+        self.has_platform_details |= thread.native_id.is_some() || thread.daemon.is_some();
+        self.has_virtual_threads |= VIRTUAL_THREAD_HELPERS.contains(&thread.name.as_str())
+            || thread.stack.names().any(|name| name == CARRIER_FRAME);
+        if thread.name == LIFELONG_THREAD {
+            self.process_mark = thread.native_id;
+        }
+        let is_kept = self.in_trees.contains(&thread.id)
+            || is_joining(&thread)
+            || awaits_initialiser(&thread)
+            || self.is_blocked_goroutine(&thread);
+        if is_kept {
+            self.threads.insert(thread.id, thread);
+        }
+        is_kept
+    }
+
+    /// Forgets the trees that have none of the threads that `is_picked`.
+    pub fn keep_trees_with(&mut self, is_picked: impl Fn(Option<i64>) -> bool) {
+        self.trees.retain(|tree| tree.threads.iter().any(|thread| is_picked(thread.id)));
+    }
+
+    pub(super) fn sight(&self) -> Sight {
+        if 2 * self.stateless_threads > self.thread_count || FORMATS_WITHOUT_LOCKS.contains(&self.format.as_str()) {
+            Sight::NoLocks
+        } else if self.has_virtual_threads && self.has_platform_details {
+            Sight::PlatformThreads
+        } else {
+            Sight::Whole
+        }
+    }
+
+    pub(super) fn is_go(&self) -> bool {
+        self.format == GO_FORMAT
+    }
+
+    pub(super) fn is_in_a_tree(&self, thread: &Thread) -> bool {
+        self.in_trees.contains(&thread.id)
+    }
+
+    /// On a channel or in package `sync`, where only another goroutine can wake it. A `select` may have a timer.
+    pub(super) fn is_blocked_goroutine(&self, thread: &Thread) -> bool {
+        let reason = thread.detail.as_deref().unwrap_or("");
+        self.is_go() && !thread.idle && ["chan ", "sync.", "semacquire"].iter().any(|start| reason.starts_with(start))
+    }
+
+    pub(super) fn thread(&self, member: &TreeThread) -> Option<&Thread> {
+        self.threads.get(&member.id?)
+    }
+
+    /// The thread's innermost function of the service's own code, or else `fallback`.
+    pub(super) fn site(&self, member: &TreeThread, fallback: Option<&str>, own_code: &mut OwnCode) -> Option<String> {
+        let own = self.thread(member).and_then(|thread| own_code.innermost(&thread.stack));
+        own.map(|frame| frame.name()).or(fallback).map(String::from)
+    }
+}
+
+/// With no timeout. No dump says which thread it waits for.
+pub(super) fn is_joining(thread: &Thread) -> bool {
+    thread.state == ThreadState::Waiting && thread.stack.names().any(|name| name == "java.lang.Thread.join")
+}
+
+/// An older JVM prints such a thread as `in Object.wait()`, yet runnable.
+pub(super) fn awaits_initialiser(thread: &Thread) -> bool {
+    thread.state == ThreadState::Runnable
+        && thread.detail.as_deref() == Some("in Object.wait()")
+        && thread.stack.names().next_back().is_some_and(|leaf| !leaf.starts_with("java.lang.Object.wait"))
+}

@@ -1,0 +1,169 @@
+use tepui_schemas::ThreadState::{Blocked, Runnable, TimedWaiting, Unknown, Waiting};
+use tepui_schemas::{LockWait, Stack, Thread, ThreadState, Timestamp};
+
+use super::*;
+use crate::app_frames::AppFrames;
+use crate::findings::{Kind, Status, Urgency, worst_first};
+use crate::locks::DumpName;
+
+const PARKED: &str = "shop.Cache.put;java.util.concurrent.locks.LockSupport.park";
+
+fn thread(id: i64, state: ThreadState, stack: &str) -> Thread {
+    let stack = Stack::from_names(stack.split(';'));
+    Thread { id, native_id: Some(id), name: format!("t{id}"), state, stack, ..Thread::default() }
+}
+
+fn wait(waiter: i64, holder: Option<i64>, class: &str, kind: &str) -> LockWait {
+    let (lock_id, lock_class, lock_kind) = (class.into(), class.into(), kind.into());
+    LockWait { waiter_id: Some(waiter), holder_id: holder, lock_id, lock_class, lock_kind, ..LockWait::default() }
+}
+
+fn dump(host: &str, minute: i64, threads: Vec<Thread>, waits: &[LockWait]) -> DumpEvidence {
+    let labels = [("service", "shop"), ("host", host)].into_iter().collect();
+    let name = DumpName { id: format!("{host}{minute}"), time: Timestamp::from_seconds(60 * minute), labels };
+    let mut dump = DumpEvidence::new(name, waits);
+    dump.format = "hotspot".into();
+    for thread in threads {
+        dump.add_thread(thread);
+    }
+    dump
+}
+
+fn healthy(host: &str, minute: i64) -> DumpEvidence {
+    dump(host, minute, vec![thread(1, Runnable, "shop.Cart.add")], &[])
+}
+
+fn deadlocked(host: &str, minute: i64, class: &str) -> DumpEvidence {
+    let threads =
+        vec![thread(1, Blocked, "shop.Cart.add;java.util.Hashtable.get"), thread(2, Blocked, "shop.Stock.take")];
+    dump(host, minute, threads, &[wait(1, Some(2), class, "monitor"), wait(2, Some(1), "shop.Stock", "monitor")])
+}
+
+fn convoy(host: &str, minute: i64) -> DumpEvidence {
+    let waiters = (2..9).map(|id| thread(id, Blocked, "shop.Cart.add"));
+    let holder = thread(1, Runnable, "shop.Audit.write;java.io.FileOutputStream.write");
+    let waits: Vec<_> = (2..9).map(|id| wait(id, Some(1), "shop.Ledger", "monitor")).collect();
+    dump(host, minute, waiters.chain([holder]).collect(), &waits)
+}
+
+fn judged(dumps: &[DumpEvidence]) -> Vec<Finding> {
+    let (mut findings, _) = judge("shop", &Selector::default(), dumps, &mut AppFrames::default().of("shop"));
+    worst_first(&mut findings);
+    findings
+}
+
+#[track_caller]
+fn deadlock_status(dumps: &[DumpEvidence]) -> Status {
+    let statuses: Vec<Status> =
+        judged(dumps).iter().filter(|it| it.kind == Kind::Deadlock).map(|it| it.status).collect();
+    assert_eq!(statuses.len(), 1, "{:#?}", judged(dumps));
+    statuses[0]
+}
+
+#[test]
+fn one_deadlock_on_several_hosts_is_one_row_that_names_the_users_functions() {
+    let findings = judged(&[deadlocked("a", 1, "shop.Cart"), deadlocked("b", 2, "shop.Cart"), healthy("c", 2)]);
+    let found = &findings[0];
+    assert_eq!(
+        found.text,
+        "2 threads are deadlocked in shop.Cart.add and shop.Stock.take over shop.Cart and shop.Stock on a and b."
+    );
+    assert_eq!(
+        (found.urgency, found.site.as_deref(), &found.host),
+        (Some(Urgency::Page), Some("shop.Cart.add"), &None)
+    );
+    assert_eq!(findings.iter().filter(|it| it.kind == Kind::Deadlock).count(), 1);
+}
+
+#[test]
+fn a_long_deadlock_hides_no_second_one() {
+    let mut dumps: Vec<_> = (0..6000).map(|minute| deadlocked("a", minute, "shop.Cart")).collect();
+    dumps.push(deadlocked("b", 0, "shop.Basket"));
+    assert_eq!(judged(&dumps).iter().filter(|it| it.is_found()).count(), 2);
+}
+
+#[test]
+fn what_has_ended_stays_found_and_never_hides_what_goes_on() {
+    let findings = judged(&[deadlocked("a", 0, "shop.Cart"), healthy("a", 1200), convoy("b", 1197)]);
+    let rows: Vec<_> = findings.iter().map(|it| (it.kind, it.status, it.ongoing, it.urgency)).collect();
+    assert_eq!(
+        rows,
+        [(Kind::Contention, Status::Found, true, Some(Urgency::Ticket)), (Kind::Deadlock, Status::Found, false, None)]
+    );
+    assert_eq!(findings[0].text, "7 threads wait on b for shop.Ledger, which shop.Audit.write holds.");
+}
+
+#[test]
+fn a_dump_that_shows_no_locks_neither_clears_nor_closes() {
+    let blind = || dump("a", 10, vec![thread(1, Unknown, "shop.Cart.add")], &[]);
+    assert!(judged(&[blind()]).iter().all(|it| it.status == Status::Undecided && it.advice.is_some()));
+    assert!(judged(&[deadlocked("a", 0, "shop.Cart"), blind()])[0].ongoing);
+    assert_eq!(deadlock_status(&[healthy("b", 10), blind()]), Status::Undecided);
+}
+
+#[test]
+fn virtual_threads_are_judged_only_from_a_dump_that_lists_them() {
+    let helper = Thread { name: "VirtualThread-unblocker".into(), ..thread(2, Runnable, "java.lang.Thread.run") };
+    let listed = Thread { native_id: None, ..helper.clone() };
+    assert_eq!(deadlock_status(&[dump("a", 0, vec![helper], &[])]), Status::Undecided);
+    assert_eq!(deadlock_status(&[dump("a", 0, vec![listed], &[])]), Status::Clear);
+}
+
+#[test]
+fn a_lock_with_no_owner_is_undecided_until_its_waiters_move_on() {
+    let waiting = |minute, id, state| {
+        dump("a", minute, vec![thread(id, state, PARKED)], &[wait(id, None, "Sync", "synchronizer")])
+    };
+    assert_eq!(deadlock_status(&[waiting(0, 1, Waiting)]), Status::Undecided);
+    assert_eq!(deadlock_status(&[healthy("a", 0), waiting(1, 1, Waiting)]), Status::Undecided);
+    assert_eq!(
+        deadlock_status(&[waiting(0, 2, Waiting), waiting(1, 1, Waiting), waiting(2, 1, Waiting)]),
+        Status::Undecided
+    );
+    assert_eq!(deadlock_status(&[waiting(0, 1, Waiting), healthy("a", 1)]), Status::Clear);
+    assert_eq!(deadlock_status(&[waiting(0, 1, Waiting), waiting(1, 2, Waiting)]), Status::Clear);
+    assert_eq!(deadlock_status(&[waiting(0, 1, TimedWaiting)]), Status::Clear);
+}
+
+#[test]
+fn a_waiter_that_used_cpu_between_dumps_has_moved() {
+    let waiting = |minute, cpu| {
+        let waiter = Thread { cpu_seconds: Some(cpu), ..thread(1, Waiting, PARKED) };
+        dump("a", minute, vec![waiter], &[wait(1, None, "Sync", "synchronizer")])
+    };
+    assert_eq!(deadlock_status(&[waiting(0, 1.0), waiting(1, 1.5)]), Status::Clear);
+    assert_eq!(deadlock_status(&[waiting(0, 1.0), waiting(1, 1.0)]), Status::Undecided);
+}
+
+#[test]
+fn a_monitor_that_is_changing_hands_hides_no_deadlock() {
+    let entering =
+        |minute| dump("a", minute, vec![thread(1, Blocked, "shop.Cart.add")], &[wait(1, None, "Cart", "monitor")]);
+    assert_eq!(deadlock_status(&[entering(0)]), Status::Clear);
+    assert_eq!(deadlock_status(&[entering(0), entering(1)]), Status::Undecided);
+}
+
+#[test]
+fn a_cycle_through_a_join_or_an_initialiser_is_never_clear() {
+    let joining = |id| thread(id, Waiting, "shop.Main.stop;java.lang.Thread.join;java.lang.Object.wait");
+    let behind = thread(2, Blocked, "shop.Hook.run");
+    assert_eq!(deadlock_status(&[dump("a", 0, vec![joining(1)], &[])]), Status::Clear);
+    assert_eq!(deadlock_status(&[dump("a", 0, vec![joining(1), joining(2)], &[])]), Status::Undecided);
+    let held = dump("a", 0, vec![joining(1), behind], &[wait(2, Some(1), "shop.Ledger", "monitor")]);
+    assert!(judged(&[held])[0].text.starts_with("The holder of shop.Ledger in shop.Main.stop waits in Thread.join"));
+    let initialising = Thread { detail: Some("in Object.wait()".into()), ..thread(1, Runnable, "shop.Cart.<clinit>") };
+    assert_eq!(deadlock_status(&[dump("a", 0, vec![initialising], &[])]), Status::Undecided);
+}
+
+#[test]
+fn another_jvm_under_the_same_labels_clears_nothing() {
+    let of_jvm = |mark, mut dump: DumpEvidence| {
+        dump.name.labels = [("service", "shop")].into_iter().collect();
+        dump.add_thread(Thread {
+            name: "Reference Handler".into(),
+            ..thread(mark, Runnable, "java.lang.ref.Reference.run")
+        });
+        dump
+    };
+    assert!(judged(&[of_jvm(70, deadlocked("", 0, "shop.Cart")), of_jvm(80, healthy("", 1))])[0].ongoing);
+}

@@ -1,0 +1,73 @@
+//! The kinds of finding, and the evidence that each is judged from.
+
+use std::str::FromStr;
+
+use tepui_schemas::words;
+
+words! {
+    /// Among findings of one urgency, these are listed in this order.
+    Kind {
+        Deadlock = "deadlock",
+        Regression = "regression",
+        Leak = "leak",
+        /// A process is near its limit without leaking.
+        MemoryLimit = "memory_limit",
+        Contention = "contention",
+        /// A user's SQL check returned rows.
+        Check = "check",
+        /// An analysis or a query failed, so findings may be missing.
+        Error = "error",
+        Silent = "silent",
+        OutlierHost = "outlier_host",
+    }
+}
+
+/// What an analysis reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum EvidenceKind {
+    Dumps,
+    Memory,
+    Profiles,
+    /// Whether data arrives at all.
+    Presence,
+}
+
+impl EvidenceKind {
+    pub fn kinds(self) -> impl Iterator<Item = Kind> {
+        Kind::ALL.iter().copied().filter(move |kind| kind.evidence() == Some(self))
+    }
+}
+
+impl Kind {
+    /// What one finding of this kind is called in a sentence, and what it is judged from.
+    fn describe(self) -> (&'static str, Option<EvidenceKind>) {
+        match self {
+            Self::Deadlock => ("deadlock", Some(EvidenceKind::Dumps)),
+            Self::Regression => ("regression", Some(EvidenceKind::Profiles)),
+            Self::Leak => ("leak", Some(EvidenceKind::Memory)),
+            Self::MemoryLimit => ("memory warning", Some(EvidenceKind::Memory)),
+            Self::Contention => ("lock queue", Some(EvidenceKind::Dumps)),
+            Self::Check => ("failed check", None),
+            Self::Error => ("query error", None),
+            Self::Silent => ("silent service", Some(EvidenceKind::Presence)),
+            Self::OutlierHost => ("outlier host", Some(EvidenceKind::Profiles)),
+        }
+    }
+
+    pub fn noun(self) -> &'static str {
+        self.describe().0
+    }
+
+    pub fn evidence(self) -> Option<EvidenceKind> {
+        self.describe().1
+    }
+}
+
+impl FromStr for Kind {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        let known: Vec<&str> = Self::ALL.iter().map(|kind| kind.as_str()).collect();
+        Self::parse(word).ok_or_else(|| format!("{word:?} is not a kind of finding; use {}", known.join(", ")))
+    }
+}

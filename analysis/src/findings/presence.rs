@@ -1,0 +1,92 @@
+//! `silent`: services that have stopped sending, and selectors that match nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use tepui_schemas::{Key, Selector, Timestamp};
+
+use super::{Finding, Kind, Status, Urgency};
+use crate::memory::units::span;
+use crate::numbers::{listed, minute};
+
+/// A service silent for longer than this has been retired.
+const RETIRED_AFTER: Duration = Duration::from_secs(7 * 86_400);
+/// By Jaro-Winkler. One slip in a short word scores about 0.9, and unrelated names stay under 0.7.
+const LEAST_LIKENESS: f64 = 0.8;
+
+/// `last_seen` is by service. `end` is that of the range; with none, the data may be old as a whole, so the services are
+/// held against the newest of them.
+pub fn silence(last_seen: &BTreeMap<String, Timestamp>, end: Option<Timestamp>, limit: Duration) -> Vec<Finding> {
+    let Some(end) = end.or(last_seen.values().copied().max()) else { return Vec::new() };
+    let mut findings = Vec::new();
+    for (service, &last) in last_seen {
+        let seconds = last.seconds_until(end);
+        let finding = if seconds <= limit.as_secs_f64() {
+            Finding::clear(Kind::Silent, service, format!("The last samples are from {}.", minute(last)))
+        } else if seconds <= RETIRED_AFTER.as_secs_f64() {
+            let text = format!("No samples for {}, since {}.", span(seconds), minute(last));
+            Finding::found(Kind::Silent, Urgency::Ticket, service, service, text)
+                .advising("Check that the service runs, and that its agent can reach the server.")
+        } else {
+            continue;
+        };
+        findings.push(finding.during(last, end));
+    }
+    findings
+}
+
+/// The row that stands for a whole question when there is nothing to judge.
+pub fn no_data(selector: &Selector, suggestion: Option<String>) -> Finding {
+    let text =
+        if selector.is_empty() { "There is no data.".into() } else { format!("Nothing matches {{{selector}}}.") };
+    let advice = suggestion.unwrap_or_else(|| "Check the selector and its times, and that data arrives.".into());
+    Finding::undecided(Kind::Silent, "", text, advice)
+}
+
+pub fn is_no_data(finding: &Finding) -> bool {
+    (finding.kind, finding.status) == (Kind::Silent, Status::Undecided)
+}
+
+/// What the user may have meant, given the values that each key of a selector could have had.
+pub fn suggest(selector: &Selector, known: &BTreeMap<String, BTreeSet<String>>) -> Option<String> {
+    for matcher in selector.matchers().iter().filter(|matcher| !matcher.matches("")) {
+        let key = matcher.key().to_string();
+        match (known.get(&key), matcher.equals()) {
+            (None, _) if matches!(matcher.key(), Key::Label(_)) => {
+                if let Some(nearest) = nearest(&key, known.keys()) {
+                    return Some(format!("Nothing has the label {key}. Did you mean {nearest}?"));
+                }
+            }
+            (Some(values), Some(value)) if !values.contains(value) => {
+                let some: Vec<&str> = values.iter().map(String::as_str).collect();
+                return Some(match nearest(value, values) {
+                    Some(nearest) => format!("Did you mean {key}={nearest}?"),
+                    None => format!("{key} can be {}.", listed(&some, "or")),
+                });
+            }
+            _ => {}
+        }
+    }
+    None
+}
+
+fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a String>) -> Option<&'a String> {
+    let likeness = |word: &'a String| (strsim::jaro_winkler(&typed.to_lowercase(), &word.to_lowercase()), word);
+    let best = known.into_iter().map(likeness).max_by(|a, b| a.0.total_cmp(&b.0));
+    best.filter(|(likeness, _)| *likeness >= LEAST_LIKENESS).map(|(_, word)| word)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mistyped_label_or_value_gets_a_suggestion() {
+        let known = BTreeMap::from([("service".to_owned(), ["cart", "checkout"].map(String::from).into())]);
+        let suggest = |selector: &str| suggest(&selector.parse().unwrap(), &known);
+        assert_eq!(suggest("service=chekout").unwrap(), "Did you mean service=checkout?");
+        assert_eq!(suggest("servcie=cart").unwrap(), "Nothing has the label servcie. Did you mean service?");
+        assert_eq!(suggest("service=billing").unwrap(), "service can be cart or checkout.");
+        assert_eq!((suggest("service=cart,zone=a"), suggest("service!=x")), (None, None));
+    }
+}

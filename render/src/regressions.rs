@@ -1,0 +1,44 @@
+//! The rows of `regressions`, in words.
+
+use std::fmt::Write;
+
+use tepui_analysis::numbers::{signed, small_percent};
+use tepui_analysis::regression::RegressionRow;
+
+use crate::rows::visible;
+
+const CALLERS_SHOWN: usize = 3;
+
+/// A change in share, as `+2.10%`.
+pub fn change(share: f64) -> String {
+    format!("{}{}", if share > 0.0 { "+" } else { "" }, small_percent(share))
+}
+
+pub fn interval(row: &RegressionRow) -> String {
+    format!("{} to {}", change(row.change_low), change(row.change_high))
+}
+
+pub fn q_value(row: &RegressionRow) -> String {
+    if row.q_value < 1e-6 { "<1e-6".into() } else { format!("{:.0e}", row.q_value) }
+}
+
+pub fn verdict(row: &RegressionRow) -> String {
+    row.verdict.as_str().replace('_', " ")
+}
+
+/// For a terminal: a paragraph each, since a call path fits in no table.
+pub fn text(rows: &[RegressionRow]) -> String {
+    let mut text = String::new();
+    for row in rows {
+        let cores = row.cores.map(|cores| format!(", {} cores", signed(cores))).unwrap_or_default();
+        let (size, shares) = (change(row.change), [row.base_share, row.head_share].map(small_percent).join(" → "));
+        let _ = writeln!(text, "{}  {}", verdict(row).to_uppercase(), visible(&row.name));
+        let _ = writeln!(text, "  {size} of the total ({}){cores}; share {shares}; q {}", interval(row), q_value(row));
+        let _ = writeln!(text, "  {}", visible(&row.explanation));
+        for caller in row.path.iter().rev().skip(1).take(CALLERS_SHOWN) {
+            let _ = writeln!(text, "    called from {}", visible(caller));
+        }
+        text.push('\n');
+    }
+    text
+}

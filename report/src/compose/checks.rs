@@ -1,0 +1,120 @@
+//! The sections about the fleet as a whole: services that have gone silent, and users' own checks.
+
+use chrono::{DateTime, Utc};
+use serde_json::Value;
+use tepui_analysis::findings::checks::{self, CheckRow};
+use tepui_analysis::findings::{Diagnosis, Finding, Kind};
+use tepui_analysis::numbers::{counted, minute};
+use tepui_query::{QueryError, literal};
+use tepui_render::rows::Rows;
+use tepui_schemas::{Selector, Timestamp};
+
+use super::ask::{MOST_ROWS, answer, cell, headings};
+use super::{Check, Draft};
+use crate::model::{Heading, Section, Table, TableRow};
+
+/// A check that returns more has failed all the same, and its section says that there were more.
+const MOST_CHECK_ROWS: usize = 1000;
+const COLUMNS_IN_A_FINDING: usize = 6;
+/// 2262-01-01, near the last instant that an SQL literal can name, stands for "no end".
+const FAR_FUTURE: Timestamp = Timestamp::from_seconds(9_214_646_400);
+
+impl Draft<'_> {
+    pub(super) fn silence(&self) -> Option<Section> {
+        let limit = humantime::format_duration(self.request.options.silent_after?);
+        let judged = self.rows(Kind::Silent, None).find(|finding| !finding.service.is_empty())?;
+        let silent: Vec<Finding> = self.rows(Kind::Silent, None).filter(|it| it.is_found()).cloned().collect();
+        let mut section = Section {
+            summary: match silent.len() {
+                0 => "None.".into(),
+                count => format!(
+                    "{} sent no samples in the {limit} before {}.",
+                    counted(count, "service"),
+                    minute(judged.last_time?)
+                ),
+            },
+            sql: vec![judged.evidence.clone()],
+            is_alarming: !silent.is_empty(),
+            ..Section::titled("Silent services")
+        };
+        section.show(&silent, headings(&["Service", "Last seen"], 2), |finding| {
+            [finding.service.clone(), finding.first_time.map(minute).unwrap_or_default()].into()
+        });
+        Some(section)
+    }
+
+    pub(super) async fn checks(&mut self, overview: &Diagnosis) -> Vec<Section> {
+        let mut sections = Vec::new();
+        for check in &self.request.checks {
+            let mut section = Section::titled(format!("Check: {}", check.name));
+            let outcome = self.check(&mut section, check, overview).await;
+            sections.push(self.finish("", section, outcome));
+        }
+        sections
+    }
+
+    async fn check(&mut self, section: &mut Section, check: &Check, overview: &Diagnosis) -> Result<(), QueryError> {
+        let query = format!("SELECT * FROM (\n{}\n) LIMIT {MOST_CHECK_ROWS}", check.query(&overview.head, self.time));
+        section.sql.push(query.clone());
+        let answer = answer(self.sql, &query).await?;
+        let describe = |values: &Vec<Value>| {
+            let fields = answer.columns.iter().zip(values).map(|(name, value)| format!("{name} = {}", cell(value)));
+            CheckRow {
+                key: values.first().and_then(Value::as_str).unwrap_or_default().into(),
+                description: fields.take(COLUMNS_IN_A_FINDING).collect::<Vec<_>>().join(", "),
+            }
+        };
+        let rows: Vec<CheckRow> = answer.rows.iter().map(describe).collect();
+        let has_data = !overview.services.is_empty();
+        self.findings.extend(checks::judge(&check.name, &rows, has_data).into_iter().map(|it| it.shown_by(&query)));
+
+        let Some(first) = answer.rows.first() else {
+            section.summary =
+                if has_data { "Passed: it returned no rows." } else { "There is no data to check." }.into();
+            return Ok(());
+        };
+        let more = if rows.len() == MOST_CHECK_ROWS { " or more" } else { "" };
+        (section.summary, section.is_alarming) =
+            (format!("Failed: it returned {}{more}.", counted(rows.len(), "row")), true);
+        let heading = |(name, value): (&String, &Value)| Heading { text: name.clone(), is_number: value.is_number() };
+        let shown =
+            Rows { columns: answer.columns.clone(), rows: answer.rows.iter().take(MOST_ROWS).cloned().collect() };
+        let line = |values: &Vec<Value>| TableRow { cells: values.iter().map(cell).collect(), ..TableRow::default() };
+        let table = Table {
+            headings: answer.columns.iter().zip(first).map(heading).collect(),
+            rows: shown.rows.iter().map(line).collect(),
+        };
+        section.show_table(&shown, table, rows.len());
+        Ok(())
+    }
+}
+
+impl Check {
+    /// The query with `$where`, `$from` and `$to` filled in, in one pass so that no value is read as a placeholder.
+    pub(crate) fn query(&self, selector: &Selector, time: DateTime<Utc>) -> String {
+        let range = selector.time_range(time.into());
+        let instant =
+            |time: Timestamp| format!("TIMESTAMP {}", literal(time.clamp(Timestamp::from_seconds(0), FAR_FUTURE)));
+        let values = [("where", literal(selector)), ("from", instant(range.from)), ("to", instant(range.to))];
+        let mut query = String::new();
+        let mut is_quoted = false;
+        let mut rest = self.sql.trim().trim_end_matches(';');
+        while let Some(character) = rest.chars().next() {
+            rest = &rest[character.len_utf8()..];
+            if !is_quoted && character == '-' && rest.starts_with('-') {
+                rest = &rest[rest.find('\n').unwrap_or(rest.len())..];
+                continue;
+            }
+            is_quoted ^= character == '\'';
+            let word = &rest[..rest.find(|it: char| !it.is_ascii_alphanumeric() && it != '_').unwrap_or(rest.len())];
+            match values.iter().find(|(name, _)| character == '$' && !is_quoted && *name == word) {
+                Some((name, value)) => {
+                    query.push_str(value);
+                    rest = &rest[name.len()..];
+                }
+                None => query.push(character),
+            }
+        }
+        query
+    }
+}

@@ -1,0 +1,339 @@
+//! Reads the `[[schedule]]` tables of the configuration file. Whatever is wrong is refused with its line.
+
+use std::ops::Range;
+use std::str::FromStr;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use chrono_tz::Tz;
+use croner::Cron;
+use serde::Deserialize;
+use tepui_analysis::findings::Options;
+use tepui_analysis::regression;
+use tepui_query::{QueryError, Sql};
+use tepui_schemas::Selector;
+use toml::Spanned;
+
+use super::compose::{Check, Request};
+use super::delivery::{Mail, Target, Webhook, WebhookFormat};
+
+const HOUR: Duration = Duration::from_secs(3600);
+pub const DEFAULT_SILENCE: Duration = Duration::from_secs(15 * 60);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {cause}")]
+pub struct ConfigError {
+    line: usize,
+    cause: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Schedule {
+    pub name: String,
+    pub trigger: Trigger,
+    pub request: Request,
+    pub notify: Notify,
+    pub targets: Vec<Target>,
+    /// Where readers reach this server, for links in messages.
+    pub public_url: Option<String>,
+    /// How many of its reports are kept.
+    pub keep: usize,
+    /// Where each of the request's checks stands in the file.
+    check_lines: Vec<usize>,
+}
+
+impl Schedule {
+    /// Refuses a check that `sql` finds invalid. An empty store is enough for that.
+    pub async fn try_checks(&self, sql: &dyn Sql) -> Result<(), ConfigError> {
+        for (check, &line) in self.request.checks.iter().zip(&self.check_lines) {
+            if let Err(QueryError::Invalid(cause)) = sql.query(&check.query(&self.request.selector, Utc::now())).await {
+                return Err(ConfigError { line, cause: format!("the check {:?} cannot run: {cause}", check.name) });
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Trigger {
+    Cron { cron: Box<Cron>, zone: Tz },
+    Release(ReleaseTrigger),
+}
+
+/// A release is judged once its data spans `min_age` and would show a change of `sensitivity`, or spans `max_wait`.
+#[derive(Clone, Copy, Debug)]
+pub struct ReleaseTrigger {
+    pub poll: Duration,
+    pub min_age: Duration,
+    pub min_hosts: usize,
+    pub sensitivity: f64,
+    pub max_wait: Duration,
+}
+
+/// Which reports are sent. All are kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Notify {
+    #[default]
+    Always,
+    Findings,
+    New,
+}
+
+impl Trigger {
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Cron { cron, zone } => format!("{} ({zone})", cron.as_str()),
+            Self::Release(_) => "when a new release has enough data".into(),
+        }
+    }
+
+    pub fn next_after(&self, time: DateTime<Utc>) -> Option<DateTime<Utc>> {
+        let Self::Cron { cron, zone } = self else { return None };
+        Some(cron.find_next_occurrence(&whole_second(time).with_timezone(zone), false).ok()?.to_utc())
+    }
+
+    /// The first and the last run that fall in `(after, now]`.
+    pub(super) fn due(&self, after: DateTime<Utc>, now: DateTime<Utc>) -> Option<(DateTime<Utc>, DateTime<Utc>)> {
+        let Self::Cron { cron, zone } = self else { return None };
+        let first = self.next_after(after).filter(|first| after < *first && *first <= now)?;
+        let last = cron.find_previous_occurrence(&whole_second(now).with_timezone(zone), true).ok();
+        Some((first, last.map_or(first, |last| last.to_utc().clamp(first, now))))
+    }
+}
+
+fn whole_second(time: DateTime<Utc>) -> DateTime<Utc> {
+    chrono::SubsecRound::trunc_subsecs(time, 0)
+}
+
+type Text = Spanned<String>;
+
+#[derive(Deserialize)]
+struct File {
+    #[serde(default)]
+    schedule: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    name: Text,
+    cron: Option<Text>,
+    timezone: Option<Text>,
+    on: Option<Text>,
+    #[serde(rename = "where")]
+    selector: Option<Text>,
+    base: Option<Text>,
+    head: Option<Text>,
+    window: Option<Text>,
+    silent_after: Option<Text>,
+    min_change: Option<Spanned<f64>>,
+    poll: Option<Text>,
+    min_age: Option<Text>,
+    min_hosts: Option<Spanned<usize>>,
+    sensitivity: Option<Spanned<f64>>,
+    max_wait: Option<Text>,
+    #[serde(default)]
+    notify: Notify,
+    public_url: Option<Text>,
+    keep: Option<std::num::NonZeroUsize>,
+    #[serde(default)]
+    check: Vec<CheckEntry>,
+    #[serde(default)]
+    webhook: Vec<Spanned<WebhookEntry>>,
+    #[serde(default)]
+    email: Vec<EmailEntry>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CheckEntry {
+    name: String,
+    sql: Text,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WebhookEntry {
+    url: Option<Text>,
+    url_env: Option<Text>,
+    token_env: Option<Text>,
+    #[serde(default)]
+    format: WebhookFormat,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct EmailEntry {
+    to: Spanned<Vec<Text>>,
+    from: Text,
+    smtp: Text,
+    user: Option<Text>,
+    password_env: Option<Text>,
+}
+
+/// `environment` looks up the variables that hold secrets.
+pub fn parse_schedules(toml: &str, environment: &dyn Fn(&str) -> Option<String>) -> Result<Vec<Schedule>, ConfigError> {
+    let reader = Reader { toml, environment };
+    let file: File =
+        toml::from_str(toml).map_err(|error| reader.error(error.span().unwrap_or(0..0), error.message()))?;
+    let mut schedules: Vec<Schedule> = Vec::new();
+    for entry in &file.schedule {
+        if schedules.iter().any(|schedule| schedule.name == *entry.name.get_ref()) {
+            return Err(reader.error(entry.name.span(), "two schedules have this name"));
+        }
+        schedules.push(reader.schedule(entry)?);
+    }
+    Ok(schedules)
+}
+
+struct Reader<'a> {
+    toml: &'a str,
+    environment: &'a dyn Fn(&str) -> Option<String>,
+}
+
+impl Reader<'_> {
+    fn error(&self, span: Range<usize>, cause: impl ToString) -> ConfigError {
+        let line = 1 + self.toml.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
+        ConfigError { line, cause: cause.to_string() }
+    }
+
+    fn parse<T: FromStr<Err: ToString>>(&self, text: &Text, what: &str) -> Result<T, ConfigError> {
+        let cause = |error: T::Err| format!("{:?} is not {what}: {}", text.get_ref(), error.to_string());
+        text.get_ref().parse().map_err(|error| self.error(text.span(), cause(error)))
+    }
+
+    fn selector(&self, text: &Option<Text>) -> Result<Option<Selector>, ConfigError> {
+        text.as_ref()
+            .map(|text| Selector::parse(text.get_ref()).map_err(|error| self.error(text.span(), error)))
+            .transpose()
+    }
+
+    fn span(&self, text: &Option<Text>, default: Duration) -> Result<Duration, ConfigError> {
+        text.as_ref()
+            .map_or(Ok(default), |text| Ok(self.parse::<humantime::Duration>(text, "a length of time")?.into()))
+    }
+
+    fn share(&self, number: &Option<Spanned<f64>>, default: f64) -> Result<f64, ConfigError> {
+        match number {
+            Some(number) if !(0.0..=1.0).contains(number.get_ref()) => {
+                Err(self.error(number.span(), "a share lies between 0 and 1"))
+            }
+            _ => Ok(number.as_ref().map_or(default, |number| *number.get_ref())),
+        }
+    }
+
+    fn secret(&self, variable: &Text) -> Result<String, ConfigError> {
+        let value = (self.environment)(variable.get_ref()).filter(|value| !value.is_empty());
+        value.ok_or_else(|| self.error(variable.span(), format!("the variable {} is not set", variable.get_ref())))
+    }
+
+    fn schedule(&self, entry: &Entry) -> Result<Schedule, ConfigError> {
+        let name = entry.name.get_ref();
+        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        if !is_plain || !(1..=64).contains(&name.len()) {
+            return Err(self.error(entry.name.span(), "a name has 1 to 64 letters, digits, - and _"));
+        }
+        let trigger = self.trigger(entry)?;
+        let is_cron = matches!(trigger, Trigger::Cron { .. });
+        let check = |check: &CheckEntry| match check.sql.get_ref().trim() {
+            "" => Err(self.error(check.sql.span(), "a check needs a query")),
+            sql => Ok(Check { name: check.name.clone(), sql: sql.into() }),
+        };
+        let window = self.span(&entry.window, 24 * HOUR)?;
+        if let Some(text) = entry.window.as_ref().filter(|_| window.is_zero()) {
+            return Err(self.error(text.span(), "the window cannot be empty"));
+        }
+        let request = Request {
+            title: name.clone(),
+            selector: self.selector(&entry.selector)?.unwrap_or_default(),
+            options: Options {
+                base: self.selector(&entry.base)?,
+                head: self.selector(&entry.head)?,
+                last: Some(window),
+                silent_after: Some(self.span(&entry.silent_after, DEFAULT_SILENCE)?)
+                    .filter(|span| is_cron && !span.is_zero()),
+                comparison: regression::Options {
+                    min_change: self.share(&entry.min_change, 0.0)?,
+                    ..Default::default()
+                },
+                ..Options::default()
+            },
+            checks: entry.check.iter().map(check).collect::<Result<_, _>>()?,
+        };
+        let public_url = entry.public_url.as_ref().map(|text| self.parse::<reqwest::Url>(text, "a URL")).transpose()?;
+        let webhooks = entry.webhook.iter().map(|webhook| self.webhook(webhook));
+        Ok(Schedule {
+            name: name.clone(),
+            trigger,
+            request,
+            notify: entry.notify,
+            targets: webhooks.chain(entry.email.iter().map(|email| self.mail(email))).collect::<Result<_, _>>()?,
+            public_url: public_url.map(|url| url.as_str().trim_end_matches('/').into()),
+            keep: entry.keep.map_or(200, usize::from),
+            check_lines: entry.check.iter().map(|check| self.error(check.sql.span(), "").line).collect(),
+        })
+    }
+
+    fn trigger(&self, entry: &Entry) -> Result<Trigger, ConfigError> {
+        fn span<Value>(setting: &Option<Spanned<Value>>) -> Option<Range<usize>> {
+            setting.as_ref().map(Spanned::span)
+        }
+        let refuse = |misplaced: &[Option<Range<usize>>], cause| {
+            misplaced.iter().flatten().next().map_or(Ok(()), |span| Err(self.error(span.clone(), cause)))
+        };
+        match (&entry.cron, &entry.on) {
+            (Some(text), None) => {
+                let [poll, min_age, max_wait] = [&entry.poll, &entry.min_age, &entry.max_wait].map(span);
+                let misplaced = [poll, min_age, max_wait, span(&entry.min_hosts), span(&entry.sensitivity)];
+                refuse(&misplaced, "this goes with on = \"release\", not with cron")?;
+                let zone = entry.timezone.as_ref().map_or(Ok(Tz::UTC), |zone| self.parse(zone, "a time zone"))?;
+                let trigger = Trigger::Cron { cron: Box::new(self.parse(text, "a cron pattern")?), zone };
+                trigger
+                    .next_after(Utc::now())
+                    .ok_or_else(|| self.error(text.span(), "this pattern never comes true"))?;
+                Ok(trigger)
+            }
+            (None, Some(on)) if on.get_ref() == "release" => {
+                let misplaced = [&entry.timezone, &entry.base, &entry.head, &entry.silent_after].map(span);
+                refuse(&misplaced, "this goes with cron, not with on = \"release\"")?;
+                Ok(Trigger::Release(ReleaseTrigger {
+                    poll: self.span(&entry.poll, HOUR / 60)?,
+                    min_age: self.span(&entry.min_age, HOUR / 6)?,
+                    min_hosts: entry.min_hosts.as_ref().map_or(1, |hosts| *hosts.get_ref()),
+                    sensitivity: self.share(&entry.sensitivity, 0.005)?,
+                    max_wait: self.span(&entry.max_wait, 24 * HOUR)?,
+                }))
+            }
+            (None, Some(on)) => Err(self.error(on.span(), "the only event is \"release\"")),
+            _ => Err(self.error(entry.name.span(), "a schedule needs either cron = \"...\" or on = \"release\"")),
+        }
+    }
+
+    fn webhook(&self, entry: &Spanned<WebhookEntry>) -> Result<Target, ConfigError> {
+        let WebhookEntry { url, url_env, token_env, format } = entry.get_ref();
+        let (url, span) = match (url, url_env) {
+            (Some(url), None) => (url.get_ref().clone(), url.span()),
+            (None, Some(variable)) => (self.secret(variable)?, variable.span()),
+            _ => return Err(self.error(entry.span(), "a webhook needs either url or url_env")),
+        };
+        let token = token_env.as_ref().map(|variable| self.secret(variable)).transpose()?;
+        Webhook::new(&url, *format, token).map(Target::Webhook).map_err(|cause| self.error(span, cause))
+    }
+
+    fn mail(&self, entry: &EmailEntry) -> Result<Target, ConfigError> {
+        let to = entry.to.get_ref().iter().map(|to| self.parse(to, "an address")).collect::<Result<Vec<_>, _>>()?;
+        if to.is_empty() {
+            return Err(self.error(entry.to.span(), "an e-mail needs a recipient"));
+        }
+        let login = match (&entry.user, &entry.password_env) {
+            (Some(user), Some(variable)) => Some((user.get_ref().clone(), self.secret(variable)?)),
+            (None, None) => None,
+            (Some(one), None) | (None, Some(one)) => {
+                return Err(self.error(one.span(), "user and password_env go together"));
+            }
+        };
+        let mail = Mail::new(entry.smtp.get_ref(), login, self.parse(&entry.from, "an address")?, to);
+        mail.map(|mail| Target::Mail(Box::new(mail))).map_err(|cause| self.error(entry.smtp.span(), cause))
+    }
+}

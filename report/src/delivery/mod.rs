@@ -1,0 +1,79 @@
+//! Sends one report to one target, once. Retrying is the scheduler's job.
+
+mod mail;
+mod webhook;
+
+use std::time::Duration;
+
+pub(super) use mail::Mail;
+pub(super) use webhook::{Webhook, WebhookFormat};
+
+use super::archive::Run;
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+/// A message names this many findings, and counts the rest.
+const MOST_FINDINGS: usize = 20;
+
+#[derive(Clone, Debug)]
+pub enum Target {
+    Webhook(Webhook),
+    Mail(Box<Mail>),
+}
+
+pub(super) struct Message<'a> {
+    pub run: &'a Run,
+    pub link: Option<String>,
+    pub html: &'a [u8],
+}
+
+/// Its text holds no secret, so it can be stored and shown.
+#[derive(Debug)]
+pub(super) struct Failure {
+    pub cause: String,
+    /// The receiver refused the message itself, so trying again is useless.
+    pub is_final: bool,
+    pub retry_after: Option<Duration>,
+}
+
+impl Target {
+    /// Holds no secret: a webhook's path often is one.
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Webhook(webhook) => webhook.describe(),
+            Self::Mail(mail) => mail.describe(),
+        }
+    }
+
+    pub(super) async fn send(&self, message: &Message<'_>) -> Result<(), Failure> {
+        let sending = async {
+            match self {
+                Self::Webhook(webhook) => webhook.send(message).await,
+                Self::Mail(mail) => mail.send(message).await,
+            }
+        };
+        let late = |_| Failure::passing(format!("no answer in {} seconds", TIMEOUT.as_secs()));
+        tokio::time::timeout(TIMEOUT, sending).await.map_err(late)?
+    }
+}
+
+impl Failure {
+    fn passing(cause: String) -> Self {
+        Self { cause, is_final: false, retry_after: None }
+    }
+}
+
+impl Message<'_> {
+    /// A label and a text for each finding, the ongoing and new ones first, and then how many were left out.
+    fn lines(&self) -> Vec<(String, String)> {
+        let mut findings: Vec<_> = self.run.findings.iter().collect();
+        findings.sort_by_key(|finding| (!finding.ongoing, !finding.is_new));
+        let shown = findings.iter().take(MOST_FINDINGS).map(|it| match it.advice.as_ref().filter(|_| it.ongoing) {
+            Some(advice) => (it.label(), format!("{} {advice}", it.text)),
+            None => (it.label(), it.text.clone()),
+        });
+        let rest = findings.len().saturating_sub(MOST_FINDINGS);
+        shown
+            .chain((rest > 0).then(|| ("More".into(), format!("{rest} further findings are in the report."))))
+            .collect()
+    }
+}

@@ -5,6 +5,7 @@
 mod access;
 mod agent;
 mod cluster;
+mod diagnose;
 mod docs;
 mod faults;
 mod memory;

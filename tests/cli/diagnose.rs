@@ -1,0 +1,95 @@
+//! One set of findings, wherever it is asked for.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::{Scratch, fixture, rows, run};
+
+fn dump(name: &str) -> String {
+    fixture(&format!("tests/cli/fixtures/dumps/{name}"))
+}
+
+fn pasted(name: &str) -> String {
+    fixture(&format!("ingest/fixtures/dumps/pasted-{name}"))
+}
+
+fn of_kind(findings: &Value, kind: &str) -> Vec<Value> {
+    findings.as_array().unwrap().iter().filter(|finding| finding["kind"] == kind).cloned().collect()
+}
+
+#[test]
+fn evidence_that_cannot_show_a_deadlock_is_clear_in_no_command() {
+    let blind = [
+        (dump("dump-to-file-jdk21.json"), "does not show which threads wait"),
+        (dump("virtual-threads-thread-print.txt"), "uses virtual threads"),
+        (dump("read-to-write-upgrade.txt"), "has no visible owner"),
+        (dump("exit-hook-join.txt"), "waits in Thread.join"),
+        (fixture("ingest/fixtures/dumps/py-spy.txt"), "Python's dumps"),
+    ];
+    for (file, reason) in blind {
+        let diagnosed = run(&["diagnose", &file, "--fail-on", "deadlock", "--format", "json"]);
+        let deadlocks = of_kind(&diagnosed.json(), "deadlock");
+        assert_eq!((diagnosed.status, deadlocks.len(), &deadlocks[0]["status"]), (4, 1, &json!("undecided")), "{file}");
+        let text = deadlocks[0]["text"].as_str().unwrap();
+        assert!(text.contains(reason) && deadlocks[0]["advice"].is_string(), "{text}");
+
+        let report = run(&["report", &file, "--fail-on", "deadlock", "--format", "json"]);
+        assert_eq!((report.status, &report.json()["verdict"]), (4, &json!("too_little_data")), "{file}");
+        assert!(run(&["locks", &file]).ok().stdout.contains(text), "{file}");
+    }
+}
+
+#[test]
+fn deadlocks_that_only_the_runtime_or_an_initialiser_shows_are_found() {
+    for (file, site) in
+        [("go-all-asleep.txt", "main.enqueue"), ("clinit-jdk8.txt", "org.acme.gallery.AlbumCache.<clinit>")]
+    {
+        let ran = run(&["diagnose", &pasted(file), "--fail-on", "page", "--format", "json"]);
+        let first = &ran.json()[0];
+        assert_eq!((ran.status, &first["kind"], &first["site"]), (3, &json!("deadlock"), &json!(site)), "{first}");
+    }
+}
+
+#[test]
+fn each_of_two_cycles_is_a_finding_whose_evidence_shows_it() {
+    let file = dump("two-cycles-many-waiters.txt.gz");
+    let findings = rows(&["diagnose", &file]);
+    assert_eq!(findings, rows(&["sql", "SELECT * FROM findings('')", &file]));
+    let deadlocks = of_kind(&findings, "deadlock");
+    assert_eq!(deadlocks.len(), 2, "{findings}");
+    for deadlock in deadlocks {
+        let chains = rows(&["sql", deadlock["evidence"].as_str().unwrap(), &file]);
+        assert!(chains.as_array().unwrap().iter().any(|row| row["waiter_site"] == deadlock["site"]), "{deadlock}");
+    }
+}
+
+#[test]
+fn the_worst_is_read_first_and_an_old_finding_hides_no_live_one() {
+    let scratch = Scratch::new();
+    let deadlock = fs::read_to_string(pasted("go-all-asleep.txt")).unwrap();
+    scratch.write("service=old/host=a/20260105T010000Z.txt", deadlock);
+    scratch
+        .write("service=old/host=a/20260105T210000Z.txt", "goroutine 1 [running]:\nmain.work()\n\tmain.go:3 +0x1d\n");
+    scratch.write(
+        "service=live/host=b/gc.log.gz",
+        fs::read(fixture("ingest/fixtures/memory/known/g1-17-leak.log.gz")).unwrap(),
+    );
+    let text = run(&["diagnose", &scratch.path("")]).ok().stdout;
+    let headings: Vec<&str> =
+        text.lines().filter_map(|line| Some(line.split_once(", ")?.0)).filter(|it| !it.starts_with(' ')).collect();
+    assert_eq!(headings, ["PAGE  Leak in live", "ENDED  Deadlock in old"], "{text}");
+}
+
+#[test]
+fn a_gate_with_nothing_to_judge_does_not_pass() {
+    let scratch = Scratch::new();
+    let profile = scratch.write("service=checkout/a.folded", "m;f 1\n");
+    assert_eq!(run(&["diagnose", &profile]).status, 0);
+    for command in ["diagnose", "report", "memory"] {
+        assert_eq!(run(&[command, &profile, "--fail-on", "leak"]).status, 4, "{command}");
+    }
+    let mistyped = run(&["diagnose", &profile, "--where", "service=chekout"]);
+    assert!(mistyped.status == 4 && mistyped.stdout.contains("Did you mean service=checkout?"), "{mistyped:?}");
+    assert_eq!(run(&["diagnose", &profile, "--fail-on", "deadlok"]).status, 2);
+}

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use tepui_schemas::{Footprint, Part, Profile, ProfileId, Reject, Sample, Stack};
-use tepui_store::{BlockBuilder, OffsetRange, Proposal, RecordKey, Refusal, Store, StoreError};
+use tepui_store::{BlockBuilder, LastRecord, OffsetRange, Proposal, RecordKey, Refusal, Store, StoreError};
 
 /// Each rebuild means that another writer committed one of our records or upkeep overtook us, so few are ever needed.
 const MAX_REBUILDS: u32 = 16;
@@ -46,6 +46,7 @@ pub(crate) struct Batch {
     pub(crate) rejects: Vec<Reject>,
     pub(crate) offsets: Vec<OffsetRange>,
     pub(crate) lost: Vec<OffsetRange>,
+    pub(crate) last_records: Vec<LastRecord>,
 }
 
 impl Batch {
@@ -97,7 +98,8 @@ impl Batch {
         let found = store.find_records(&basis, &keys).await?;
 
         let mut flushed = Flushed { stored: 0, duplicates: self.duplicates };
-        let mut proposal = Proposal { offsets: self.offsets.clone(), lost: self.lost.clone(), ..Proposal::default() };
+        let (offsets, lost, last_records) = (self.offsets.clone(), self.lost.clone(), self.last_records.clone());
+        let mut proposal = Proposal { offsets, lost, last_records, ..Proposal::default() };
         let mut fresh = Vec::new();
         for ((profile, key), is_stored) in self.profiles.iter().zip(keys).zip(found) {
             let counter = if is_stored { &mut flushed.duplicates } else { &mut flushed.stored };

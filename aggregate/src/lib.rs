@@ -5,10 +5,12 @@ mod backoff;
 mod batch;
 mod direct;
 mod metric;
+mod stall;
 mod upkeep;
 
 pub use aggregator::{Aggregator, AggregatorConfig, AggregatorError, AggregatorStats};
 pub use batch::Flushed;
 pub use direct::DirectWriter;
 pub use metric::Metric;
+pub use stall::{Stall, StallDetector};
 pub use upkeep::{Compactor, CompactorConfig, CompactorStats, DeleteMode, Deleted, delete};

@@ -40,3 +40,17 @@ tests:
           - { labels: '{alertname="TepuiRecordsLost"}', value: 1 }
           - { labels: '{alertname="TepuiRefusing"}', value: 1 }
           - { labels: '{alertname="TepuiNoAggregator"}', value: 1 }
+  - name: a partition that is cut back is a loss, and says why
+    interval: 1m
+    input_series:
+      - { series: tepui_assigned_partitions, values: 8x100 }
+      - { series: tepui_live_blocks, values: 40x100 }
+      - { series: tepui_lost_offsets_total, values: 0x80 1x20 }
+      - { series: tepui_log_resets_total, values: 0x80 1x20 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 75m, exp_samples: [] }
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 85m
+        exp_samples:
+          - { labels: '{alertname="TepuiRecordsLost"}', value: 1 }
+          - { labels: '{alertname="TepuiLogReset"}', value: 1 }

@@ -20,7 +20,14 @@ groups:
           or (tepui_lost_offsets_total > 0 unless tepui_lost_offsets_total offset 1h)
         labels: { severity: page }
         annotations:
-          summary: "The log dropped records before they were stored; tepui verify lists the offsets"
+          summary: "The log dropped records before they were stored, or may have; tepui verify lists the offsets"
+      - alert: TepuiLogReset
+        expr: >-
+          increase(tepui_log_resets_total[1h]) > 0
+          or (tepui_log_resets_total > 0 unless tepui_log_resets_total offset 1h)
+        labels: { severity: ticket }
+        annotations:
+          summary: "A partition was cut back, or the topic was recreated; check the topic's replicas and leader election"
       - alert: TepuiPartitionPaused
         expr: tepui_paused_partitions > 0
         for: 5m
@@ -33,7 +40,7 @@ groups:
         annotations:
           summary: "The store has damaged blocks; run tepui verify"
       - alert: TepuiStalled
-        expr: tepui_lag_records > 0 and rate(tepui_commits_total[5m]) == 0
+        expr: (tepui_lag_records > 0 and rate(tepui_commits_total[5m]) == 0) or tepui_stalled_seconds > 0
         for: 5m
         labels: { severity: page }
         annotations:

@@ -28,6 +28,8 @@ pub enum LogError {
     Unavailable(String),
     #[error("the log is behind: {0}")]
     Behind(String),
+    #[error("the log is unavailable: the disk of {} is full", .0.display())]
+    Full(PathBuf),
     #[error("the log refuses a record: {0}")]
     Refused(String),
     #[error("the log's settings are wrong: {0}")]
@@ -40,11 +42,24 @@ impl LogError {
     /// Whether the same call may succeed later. A failed append may have landed; repeating it is
     /// safe, because records are counted once by their id.
     pub fn is_retryable(&self) -> bool {
-        matches!(self, Self::Unavailable(_) | Self::Behind(_))
+        matches!(self, Self::Unavailable(_) | Self::Behind(_) | Self::Full(_))
+    }
+
+    /// The kind of failure, in words that name no path or server, for callers who have no token.
+    pub fn summary(&self) -> &'static str {
+        match self {
+            Self::Full(_) => "the log's disk is full",
+            Self::Behind(_) => "too much in the log awaits the aggregator",
+            Self::Config(_) => "the log's settings are wrong",
+            Self::Unavailable(_) | Self::Refused(_) | Self::Locked(_) => "requests to the log fail",
+        }
     }
 
     fn io(path: &std::path::Path, cause: &io::Error) -> Self {
-        Self::Unavailable(format!("{}: {cause}", path.display()))
+        match cause.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::Full(path.into()),
+            _ => Self::Unavailable(format!("{}: {cause}", path.display())),
+        }
     }
 }
 
@@ -78,9 +93,21 @@ impl Record {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LogId(String);
 
+impl From<&str> for LogId {
+    fn from(id: &str) -> Self {
+        Self(id.into())
+    }
+}
+
 impl LogId {
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// Whether `other` is the id of another Kafka topic of the same name: one that this one replaced.
+    pub fn is_namesake_of(&self, other: &str) -> bool {
+        let topic = |id: &str| Some(id.strip_prefix("kafka:")?.rsplit_once(':')?.0.to_owned());
+        self.0 != other && topic(&self.0).is_some_and(|ours| Some(ours) == topic(other))
     }
 }
 
@@ -93,6 +120,9 @@ impl fmt::Display for LogId {
 /// For each partition, the next offset to read.
 pub type Positions = BTreeMap<i32, i64>;
 
+/// For each partition, the [`Entry::fingerprint`] of the record before its position.
+pub type Fingerprints = BTreeMap<i32, u64>;
+
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub partition: i32,
@@ -101,6 +131,8 @@ pub struct Entry {
     pub bytes: Bytes,
     /// Set when the log itself found the record damaged. `bytes` is then what is left of it.
     pub damage: Option<String>,
+    /// Tells this record from any other that may later have its offset. Only Kafka gives one.
+    pub fingerprint: Option<u64>,
 }
 
 #[derive(Clone, Debug)]
@@ -120,7 +152,7 @@ pub trait Log: Send + Sync {
     /// Returns once every record is durable. After an error, any of them may or may not be.
     async fn append(&self, records: Vec<Record>) -> Result<()>;
 
-    /// Whether an append is expected to succeed. Creates a missing topic.
+    /// Whether an append is expected to succeed. Creates a missing topic, and tries a write to a local disk.
     async fn ready(&self) -> Result<()>;
 
     /// Joins the readers that share out the partitions.
@@ -135,6 +167,12 @@ pub trait Reader: Send {
 
     /// Reads exactly these partitions from these offsets. One that is left out is paused.
     async fn seek(&mut self, positions: Positions) -> Result<()>;
+
+    /// As [`Reader::seek`], but first checks that the record before each position is still the one that was read
+    /// there. If not, the partition was cut back and has grown again, which comes as [`Event::OutOfRange`].
+    async fn seek_after(&mut self, positions: Positions, _last_read: Fingerprints) -> Result<()> {
+        self.seek(positions).await
+    }
 
     /// For each assigned partition, the offset after its last record.
     async fn ends(&mut self) -> Result<Positions>;

@@ -23,7 +23,7 @@ pub enum QueryError {
 impl From<StoreError> for QueryError {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::Access { .. } => Self::Unavailable(error.to_string()),
+            StoreError::Access { .. } | StoreError::Full { .. } => Self::Unavailable(error.to_string()),
             _ if error.is_conflict() => Self::Unavailable(error.to_string()),
             _ => Self::Failed(error.to_string()),
         }

@@ -66,6 +66,10 @@ pub(crate) async fn verify(args: VerifyArgs) -> anyhow::Result<Status> {
     note(format!("checked {files} files in {blocks} blocks at commit {version}: {damaged} damaged"));
     for lost in store.snapshot().await?.lost() {
         let (from, to, source) = (lost.from, lost.to, &lost.source);
+        if from == to {
+            note(format!("warning: the log {} replaced a topic that may have held unread records", source.log));
+            continue;
+        }
         let what =
             if to < from { "was cut back, and read again, from offset" } else { "dropped unread records from offset" };
         note(format!("warning: partition {} of the log {} {what} {from} to {to}", source.partition, source.log));

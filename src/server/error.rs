@@ -144,7 +144,9 @@ impl From<LogError> for ApiError {
         let status = match error {
             LogError::Behind(_) => StatusCode::TOO_MANY_REQUESTS,
             LogError::Refused(_) => StatusCode::PAYLOAD_TOO_LARGE,
-            LogError::Unavailable(_) | LogError::Config(_) | LogError::Locked(_) => StatusCode::SERVICE_UNAVAILABLE,
+            LogError::Unavailable(_) | LogError::Full(_) | LogError::Config(_) | LogError::Locked(_) => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
         };
         Self::new(status, error)
     }

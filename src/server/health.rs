@@ -1,43 +1,89 @@
-//! `/healthz` says that the process is alive; `/readyz` that its log and store answer.
+//! `/healthz` says that the process is alive; `/readyz` that it can do its roles' work.
+//!
+//! Anyone may ask. So the answer gives the kind of failure and the server's log the details, and the checks, which
+//! write to disk, run at most once a second however many ask.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::extract::State as Shared;
 use axum::http::StatusCode;
+use tepui_aggregate::{AggregatorStats, CompactorStats};
+use tepui_log::LogError;
+use tepui_store::StoreError;
+use tokio::sync::Mutex;
 
 use super::State;
 use super::error::ApiError;
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
+const ANSWER_LIFETIME: Duration = Duration::from_secs(1);
+
+/// The error is the reason to give.
+type Verdict = Result<(), String>;
+
+/// The background work of this process's roles, and the last answer.
+#[derive(Default)]
+pub(super) struct Readiness {
+    pub(super) aggregator: Option<Arc<AggregatorStats>>,
+    pub(super) compactor: Option<Arc<CompactorStats>>,
+    last: Mutex<Option<(Instant, Verdict)>>,
+}
 
 pub(super) async fn alive() -> &'static str {
     "ok\n"
 }
 
-/// Anyone may ask, so the cause goes to the server's log and only the part's name to the caller.
 async fn check<Ok, Error: std::fmt::Display>(
     name: &str,
     check: impl Future<Output = Result<Ok, Error>>,
-) -> Result<(), ApiError> {
-    let cause = match tokio::time::timeout(CHECK_TIMEOUT, check).await {
+    summary: fn(&Error) -> &'static str,
+) -> Verdict {
+    let (reason, cause) = match tokio::time::timeout(CHECK_TIMEOUT, check).await {
         Ok(Ok(_)) => return Ok(()),
-        Ok(Err(error)) => error.to_string(),
-        Err(elapsed) => elapsed.to_string(),
+        Ok(Err(error)) => (summary(&error), error.to_string()),
+        Err(elapsed) => ("it does not answer in time", elapsed.to_string()),
     };
     tracing::warn!(%cause, "the {name} is not ready");
-    Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, format!("the {name} is not ready")))
+    Err(format!("the {name} is not ready: {reason}"))
+}
+
+async fn check_all(state: &State) -> Verdict {
+    let Readiness { aggregator, compactor, .. } = &state.readiness;
+    if let Some(log) = &state.log {
+        check("log", log.ready(), LogError::summary).await?;
+    }
+    if let Some(store) = &state.store {
+        let usable = async {
+            store.snapshot().await?;
+            // Queries alone need no room.
+            if aggregator.is_some() || compactor.is_some() { store.check_space().await } else { Ok(()) }
+        };
+        check("store", usable, StoreError::summary).await?;
+    }
+    if let Some(stall) = aggregator.as_ref().and_then(|stats| stats.flushes.stall()) {
+        return Err(format!("commits keep failing: {}", stall.reason));
+    }
+    if let Some(stall) = compactor.as_ref().and_then(|stats| stats.passes.stall()) {
+        return Err(format!("upkeep keeps failing: {}", stall.reason));
+    }
+    Ok(())
 }
 
 pub(super) async fn ready(state: Shared<Arc<State>>) -> Result<&'static str, ApiError> {
+    let unavailable = |reason: String| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, reason);
     if state.draining.is_cancelled() {
-        return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping"));
+        return Err(unavailable("the server is stopping".into()));
     }
-    if let Some(log) = &state.log {
-        check("log", log.ready()).await?;
-    }
-    if let Some(store) = &state.store {
-        check("store", store.snapshot()).await?;
-    }
-    Ok("ok\n")
+    // In a task, so that a caller who hangs up does not leave a probe's file behind.
+    let verdict = tokio::spawn(async move {
+        let mut last = state.readiness.last.lock().await;
+        if let Some((_, verdict)) = last.as_ref().filter(|(time, _)| time.elapsed() < ANSWER_LIFETIME) {
+            return verdict.clone();
+        }
+        let verdict = check_all(&state).await;
+        *last = Some((Instant::now(), verdict.clone()));
+        verdict
+    });
+    verdict.await.map_err(ApiError::internal)?.map(|()| "ok\n").map_err(unavailable)
 }

@@ -67,7 +67,7 @@ pub(super) async fn file(
     if has_lost_its_lines(&headers, &upload.bytes) {
         return Err(ApiError::bad_request("the body has no line ends; with curl, use --data-binary and not -d"));
     }
-    let outcome = intake.accept(upload, move |bytes, parser| parser.add_file(&name, bytes, options)).await?;
+    let outcome = intake.accept(upload, move |bytes, parser| parser.add_file(&name, bytes, options.clone())).await?;
     if outcome.profiles == 0 {
         let causes: Vec<String> = outcome
             .warnings

@@ -93,6 +93,7 @@ impl Metrics {
                     &stats.commit_conflicts,
                 ),
                 counter("lost_offsets", "Offsets that the log dropped before they were stored", &stats.lost_offsets),
+                counter("log_resets", "Partitions cut back, and topics replaced unseen", &stats.log_resets),
                 counter("aggregator_failures", "Failures of the log or the store, each retried", &stats.failures),
                 gauge("lag_records", "Records in this aggregator's partitions that are not stored yet", &stats.lag),
                 gauge("assigned_partitions", "Partitions that this aggregator reads", &stats.assigned_partitions),
@@ -100,6 +101,11 @@ impl Metrics {
                     "paused_partitions",
                     "Partitions waiting at a record from a newer version",
                     &stats.paused_partitions,
+                ),
+                (
+                    "stalled_seconds",
+                    "How long every commit has failed; 0 while they succeed",
+                    Value::Gauge(stats.flushes.stall().map_or(0.0, |stall| stall.since.elapsed().as_secs_f64())),
                 ),
                 (
                     "freshness_seconds",

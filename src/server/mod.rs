@@ -15,6 +15,7 @@ mod protocols;
 mod reports;
 mod routes;
 mod sql;
+mod upload_memory;
 mod web;
 mod workers;
 
@@ -31,6 +32,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use self::access::Gate;
+use self::health::Readiness;
 use self::intake::Intake;
 use self::listener::Listener;
 use self::metrics::Metrics;
@@ -51,6 +53,7 @@ type Tasks = JoinSet<anyhow::Result<()>>;
 struct State {
     gate: Gate,
     metrics: Metrics,
+    readiness: Readiness,
     log: Option<Arc<dyn Log>>,
     store: Option<Store>,
     intake: Option<Intake>,
@@ -77,16 +80,19 @@ impl Server {
         let log = open_log(args)?;
         let (draining, drained) = (CancellationToken::new(), CancellationToken::new());
         let (mut listeners, mut workers, mut metrics) = (Tasks::new(), Tasks::new(), Metrics::new());
+        let mut readiness = Readiness::default();
 
         if let Some((log, store)) = log.clone().zip(store.clone()).filter(|_| args.has(Role::Aggregate)) {
             let aggregator = Aggregator::new(log, store, aggregator_config(args));
             metrics.watch_aggregator(aggregator.stats());
+            readiness.aggregator = Some(aggregator.stats());
             let drained = drained.clone();
             workers.spawn(async move { Ok(aggregator.run(drained).await?) });
         }
         if let Some(store) = store.clone().filter(|_| args.has(Role::Compact)) {
             let compactor = Compactor::new(store, args.upkeep.config());
             metrics.watch_compactor(compactor.stats());
+            readiness.compactor = Some(compactor.stats());
             let draining = draining.clone();
             workers.spawn(async move {
                 compactor.run(draining).await;
@@ -98,10 +104,20 @@ impl Server {
         if let Some(query_workers) = query_workers.clone() {
             metrics.watch_workers(query_workers);
         }
-        let intake =
-            log.clone().filter(|_| args.has(Role::Ingest)).map(|log| Intake::new(log, &args.limits, metrics.intake()));
-        let state =
-            Arc::new(State { gate, metrics, log, store, intake, workers: query_workers, draining: draining.clone() });
+        let intake = log
+            .clone()
+            .filter(|_| args.has(Role::Ingest))
+            .map(|log| Intake::new(log, readiness.aggregator.clone(), &args.limits, metrics.intake()));
+        let state = Arc::new(State {
+            gate,
+            metrics,
+            readiness,
+            log,
+            store,
+            intake,
+            workers: query_workers,
+            draining: draining.clone(),
+        });
 
         let reports = reports::start(args, file, &state, &mut workers).await?;
         grpc::start(args, &state, &mut listeners).await?;

@@ -40,12 +40,12 @@ impl State {
         &self,
         headers: &HeaderMap,
         body: Body,
-        read: impl FnOnce(&[u8], &mut Receiver) -> Result<(), Refusal> + Send + 'static,
+        read: impl Fn(&[u8], &mut Receiver) -> Result<(), Refusal> + Send + Sync + 'static,
     ) -> Result<(), ApiError> {
         self.gate.admit(Access::Ingest, headers)?;
         let intake = part(&self.intake)?;
         let upload = intake.receive(body).await?;
-        intake.accept(upload, |bytes, parser| parser.add_request(|receiver| read(bytes, receiver))).await
+        intake.accept(upload, move |bytes, parser| parser.add_request(|receiver| read(bytes, receiver))).await
     }
 
     /// Counts `query` in the metrics of queries.

@@ -7,6 +7,8 @@ pub enum StoreError {
     /// The store could not be reached, or refused. Trying again may help.
     #[error("cannot {action} {path} in the store: {cause}")]
     Access { action: &'static str, path: String, cause: String },
+    #[error("cannot write {path} in the store: the disk is full")]
+    Full { path: String },
     #[error("{path} in the store is damaged: {cause}")]
     Damaged { path: String, cause: String },
     /// The snapshot is older than the grace period. Take a new one.
@@ -37,6 +39,19 @@ impl StoreError {
     /// Nothing is wrong but the order of events: start again from a new snapshot.
     pub fn is_conflict(&self) -> bool {
         matches!(self, Self::Refused(_) | Self::Contended { .. } | Self::Removed { .. })
+    }
+
+    /// The kind of failure, in words that name no path or server, for callers who have no token.
+    pub fn summary(&self) -> &'static str {
+        match self {
+            Self::Full { .. } => "the store's disk is full",
+            Self::Open { .. } | Self::Access { .. } | Self::Unsettled { .. } => "requests to the store fail",
+            Self::Damaged { .. } => "a file in the store is damaged",
+            Self::NoPutIfAbsent => "the store ignores put-if-absent",
+            Self::TooNew { .. } => "the store needs a newer build",
+            Self::Removed { .. } | Self::Refused(_) | Self::Contended { .. } => "commits conflict with other writers",
+            Self::Encode(_) | Self::Task(_) => "a block cannot be built",
+        }
     }
 
     pub(crate) fn damaged(path: &str, cause: impl ToString) -> Self {

@@ -2,24 +2,26 @@
 //!
 //! The grace period spares running queries and writes from failing. No stored data depends on it,
 //! or on any clock: a sweep first commits a fence that refuses the blocks it is about to delete.
+//! The fence only ever rises, and writers name their blocks above it whatever their clocks say.
 
 use std::time::Duration;
 
 use foldhash::HashSet;
 use tepui_schemas::{Table, Timestamp, failpoint};
+use uuid::Uuid;
 
 use crate::objects::PROBES;
-use crate::{BlockId, Proposal, Snapshot, Store, StoreError};
+use crate::{BlockId, Proposal, Snapshot, Store, StoreError, has_waited};
 
 /// A draft belongs to a put that may still be running, whatever the grace period.
 const DRAFT_LIFETIME: Duration = Duration::from_secs(3_600);
 
 impl Store {
-    /// Deletes the files of blocks that were removed by `cutoff`. Returns how many files.
-    pub async fn purge_removed(&self, cutoff: Timestamp) -> Result<u64, StoreError> {
+    /// Deletes the files of blocks that were removed at least `grace` ago. Returns how many files.
+    pub async fn purge_removed(&self, grace: Duration, now: Timestamp) -> Result<u64, StoreError> {
         let snapshot = self.snapshot().await?;
         snapshot.check_writer()?;
-        let due = || snapshot.removals.iter().take_while(|removal| removal.time <= cutoff);
+        let due = || snapshot.removals.iter().take_while(|removal| has_waited(removal.time, grace, now));
         let Some(last) = due().last() else { return Ok(0) };
         let paths: Vec<String> = due().flat_map(|removal| &removal.blocks).flat_map(|block| block.paths()).collect();
         let files = paths.len() as u64;
@@ -29,20 +31,22 @@ impl Store {
         Ok(files)
     }
 
-    /// Deletes the files of blocks that were made by `cutoff` and never committed, and stale drafts.
+    /// Deletes the files of blocks that were written at least `grace` ago and never committed, and stale drafts.
     /// Lists the whole store, and leaves alone any file that is not named as ours are. Returns how many files.
-    pub async fn sweep_orphans(&self, cutoff: Timestamp) -> Result<u64, StoreError> {
+    pub async fn sweep_orphans(&self, grace: Duration, now: Timestamp) -> Result<u64, StoreError> {
         let (mut orphans, mut drafts) = (Vec::new(), Vec::new());
-        let stale = cutoff.min(Timestamp::now().minus(DRAFT_LIFETIME));
         let tables = [Table::Samples, Table::Series, Table::Stacks, Table::Frames].into_iter().chain(Table::FLAT);
         for folder in tables.map(Table::name).chain(["commits", "checkpoints", "retired", "objects", PROBES]) {
             for file in self.objects.list(folder).await? {
                 let name = file.location.filename().and_then(|name| name.split_once('.'));
-                match name.and_then(|(stem, kind)| Some((BlockId::parse(stem)?, kind))) {
-                    Some((block, "parquet")) if folder != "objects" && block.time() <= cutoff => {
-                        orphans.push((block, file.location.to_string()));
+                let is_older_than = |age| has_waited(file.last_modified.into(), age, now);
+                match name {
+                    Some((stem, "parquet")) if folder != "objects" && is_older_than(grace) => {
+                        orphans.extend(BlockId::parse(stem).map(|block| (block, file.location.to_string())));
                     }
-                    Some((_, "draft")) if Timestamp::from(file.last_modified) <= stale => {
+                    Some((stem, "draft"))
+                        if Uuid::try_parse(stem).is_ok() && is_older_than(grace.max(DRAFT_LIFETIME)) =>
+                    {
                         drafts.push(file.location.to_string());
                     }
                     _ => {}

@@ -3,6 +3,7 @@
 //! A writer fills a [`BlockBuilder`], uploads it with [`Store::write_block`] and proposes it with
 //! [`Store::commit`]. A reader pins a [`Snapshot`] and reads only the files that it lists.
 
+mod age;
 mod block;
 mod commit;
 mod dedup;
@@ -18,8 +19,9 @@ mod store;
 mod tests;
 mod verify;
 
+pub use age::has_waited;
 pub use block::{BlockBuilder, BlockId, BlockMeta, FileMeta, SampleFile, SampleRow, ServiceSpan, StoredSeries, WINDOW};
-pub use commit::{LogPartition, OffsetRange, Proposal, Refusal, Snapshot};
+pub use commit::{LastRecord, LogPartition, OffsetRange, Proposal, Refusal, Snapshot};
 pub use dedup::RecordKey;
 pub use error::StoreError;
 pub use rollup::{Detail, Rollup, Step};

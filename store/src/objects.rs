@@ -13,7 +13,7 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
-use tepui_schemas::failpoint;
+use tepui_schemas::{Timestamp, failpoint};
 use tokio::sync::OnceCell;
 use uuid::Uuid;
 
@@ -41,6 +41,10 @@ pub(crate) struct Objects {
 
 fn access(action: &'static str, path: &str, cause: impl ToString) -> StoreError {
     StoreError::Access { action, path: path.into(), cause: cause.to_string() }
+}
+
+fn probe_path() -> String {
+    format!("{PROBES}/{}.draft", Uuid::new_v4().simple())
 }
 
 fn parse(path: &str) -> Result<Path, StoreError> {
@@ -82,6 +86,10 @@ impl Objects {
         Ok(Self { root, ..Self::over(Arc::new(PrefixStore::new(builder.build()?, Path::parse(prefix)?))) })
     }
 
+    pub(crate) fn is_folder(&self) -> bool {
+        self.folder.is_some()
+    }
+
     pub(crate) fn root(&self) -> Option<&str> {
         self.root.as_deref()
     }
@@ -92,15 +100,28 @@ impl Objects {
             if self.folder.is_some() {
                 return Ok(());
             }
-            let path = format!("{PROBES}/{}.draft", Uuid::new_v4().simple());
+            let path = probe_path();
             self.put_unhindered(&path, Bytes::from_static(b"first"), Put::Replace).await?;
             let overwrote = self.put_unhindered(&path, Bytes::from_static(b"second"), Put::IfAbsent).await?;
-            if let Err(error) = self.delete(&path).await {
-                tracing::warn!(%error, "left a probe behind; upkeep needs the right to delete");
-            }
+            self.delete_probe(&path).await;
             if overwrote { Err(StoreError::NoPutIfAbsent) } else { Ok(()) }
         };
         self.honours_put_if_absent.get_or_try_init(probe).await.copied()
+    }
+
+    /// Writes a file and deletes it. Returns the time that the store gave it.
+    pub(crate) async fn write_probe(&self, bytes: Bytes) -> Result<Timestamp, StoreError> {
+        let path = probe_path();
+        self.put_unhindered(&path, bytes, Put::Replace).await?;
+        let written = self.store.head(&parse(&path)?).await;
+        self.delete_probe(&path).await;
+        Ok(written.map_err(|cause| access("read", &path, cause))?.last_modified.into())
+    }
+
+    async fn delete_probe(&self, path: &str) {
+        if let Err(error) = self.delete(path).await {
+            tracing::warn!(%error, "left a probe behind; upkeep needs the right to delete");
+        }
     }
 
     pub(crate) async fn get(&self, path: &str) -> Result<Option<Bytes>, StoreError> {
@@ -132,7 +153,10 @@ impl Objects {
         if let Some(folder) = &self.folder {
             let file = folder.join(location.as_ref());
             let written = tokio::task::spawn_blocking(move || write_file(&file, &bytes, put)).await?;
-            return written.map_err(|cause| access("write", path, cause));
+            return written.map_err(|cause| match cause.kind() {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => StoreError::Full { path: path.into() },
+                _ => access("write", path, cause),
+            });
         }
         let mode = if put == Put::IfAbsent { PutMode::Create } else { PutMode::Overwrite };
         match self.store.put_opts(&location, bytes.into(), mode.into()).await {

@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::future::join_all;
 use object_store::ObjectStore;
 use object_store::memory::InMemory;
-use tepui_schemas::failpoint;
+use tepui_schemas::{Timestamp, failpoint};
 
 use crate::commit::CommitLog;
 use crate::objects::{Objects, Put};
 use crate::read::BlockCache;
 use crate::{BlockBuilder, BlockMeta, Snapshot, StoreError};
+
+/// About what the smallest flush takes.
+const SPACE_PROBE_BYTES: usize = 64 << 10;
 
 /// Cheap to clone. Clones share one cache and one view of the commit log.
 #[derive(Clone, Debug)]
@@ -68,9 +72,23 @@ impl Store {
         self.log.refresh().await
     }
 
+    /// The time by the clock that dates the store's files, which is a server's unless the folder is local.
+    pub async fn time(&self) -> Result<Timestamp, StoreError> {
+        self.objects.write_probe(Bytes::new()).await
+    }
+
+    /// Fails if the store is a folder that takes no small file. A bucket has no disk to fill, and is not asked.
+    pub async fn check_space(&self) -> Result<(), StoreError> {
+        if self.objects.is_folder() {
+            self.objects.write_probe(vec![0; SPACE_PROBE_BYTES].into()).await?;
+        }
+        Ok(())
+    }
+
     /// Uploads the block's files. No reader sees them until a commit adds the block.
     pub async fn write_block(&self, builder: BlockBuilder) -> Result<BlockMeta, StoreError> {
-        let (meta, files) = tokio::task::spawn_blocking(|| builder.finish()).await??;
+        let fence = self.log.known_fence().await;
+        let (meta, files) = tokio::task::spawn_blocking(move || builder.finish(fence)).await??;
         let puts = files.into_iter().map(|(table, bytes)| {
             let path = meta.path(table);
             async move {

@@ -69,8 +69,9 @@ async fn a_store_that_needs_a_newer_writer_is_read_but_loses_no_file() {
     fs::write(last, format!("{newer}\n{{\"xxh3\":\"{}\"}}\n", block::checksum(newer.as_bytes()))).unwrap();
 
     let store = Store::open(location).await.unwrap();
-    let cutoff = Timestamp::MAX;
-    for refused in [store.purge_removed(cutoff).await, store.sweep_orphans(cutoff).await, store.retire_commits().await]
+    let (grace, now) = (std::time::Duration::ZERO, Timestamp::now());
+    for refused in
+        [store.purge_removed(grace, now).await, store.sweep_orphans(grace, now).await, store.retire_commits().await]
     {
         assert!(matches!(refused, Err(StoreError::TooNew { role: "writer", .. })), "{refused:?}");
     }

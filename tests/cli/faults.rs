@@ -8,6 +8,7 @@ mod broker;
 mod drain;
 mod kinds;
 mod load;
+mod losses;
 mod node;
 mod rig;
 

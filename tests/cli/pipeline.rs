@@ -1,5 +1,8 @@
 //! From an upload, through the log and the aggregator, to SQL.
 
+mod crowding;
+mod readiness;
+
 use std::fs;
 
 use serde_json::{Value, json};

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use tepui_log::{Entry, Positions};
+use tepui_log::{Entry, Fingerprints, Positions};
 use tepui_schemas::record::{Decoder, RecordError};
 use tepui_schemas::{Labels, Reject, Timestamp};
-use tepui_store::{LogPartition, OffsetRange, Snapshot};
+use tepui_store::{LastRecord, LogPartition, OffsetRange, Snapshot};
 
 use crate::batch::Batch;
 
@@ -18,6 +18,8 @@ pub(super) struct Buffer {
     pub stored: Positions,
     /// What the store will have once `batch` is committed.
     read: Positions,
+    /// Of the record before each of `read`.
+    pub last_read: Fingerprints,
     pub paused: BTreeSet<i32>,
     pub batch: Batch,
     reject_bytes: usize,
@@ -28,9 +30,13 @@ pub(super) struct Buffer {
 
 impl Buffer {
     pub(super) fn at(snapshot: &Snapshot, log: &str, partitions: &[i32]) -> Self {
-        let next = |&partition: &i32| (partition, snapshot.next_offset(&LogPartition { log: log.into(), partition }));
-        let stored: Positions = partitions.iter().map(next).collect();
-        Self { log: log.into(), read: stored.clone(), stored, ..Self::default() }
+        let (mut stored, mut last_read) = (Positions::new(), Fingerprints::new());
+        for &partition in partitions {
+            let source = LogPartition { log: log.into(), partition };
+            stored.insert(partition, snapshot.next_offset(&source));
+            last_read.extend(snapshot.last_fingerprint(&source).map(|fingerprint| (partition, fingerprint)));
+        }
+        Self { log: log.into(), read: stored.clone(), stored, last_read, ..Self::default() }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -73,7 +79,8 @@ impl Buffer {
                 return;
             }
             Err(error) => self.reject(entry, Labels::default(), error.to_string(), now),
-            Ok(profile) => match profile.validate(now) {
+            // If this clock is behind, it must not turn what was acknowledged into rejects from the future.
+            Ok(profile) => match profile.validate(now.max(appended)) {
                 Ok(()) => self.batch.push(profile),
                 Err(error) => {
                     let labels = Some(profile.labels).filter(|labels| labels.validate().is_ok());
@@ -82,6 +89,7 @@ impl Buffer {
             },
         }
         self.read.insert(partition, offset + 1);
+        self.last_read.extend(entry.fingerprint.map(|fingerprint| (partition, fingerprint)));
         self.records += 1;
         self.oldest = Some(self.oldest.map_or(appended, |oldest| oldest.min(appended)));
     }
@@ -97,6 +105,7 @@ impl Buffer {
     pub(super) fn jump(&mut self, partition: i32, from: i64, to: i64) {
         self.batch.lost.push(self.range(partition, from, to));
         self.read.insert(partition, to);
+        self.last_read.remove(&partition);
     }
 
     /// Makes the batch claim the offsets that were read.
@@ -105,15 +114,37 @@ impl Buffer {
         let ranges = ranges.map(|((&partition, &from), &to)| self.range(partition, from, to));
         let has_loss = |range: &OffsetRange| self.batch.lost.iter().any(|lost| lost.source == range.source);
         self.batch.offsets = ranges.filter(|range| range.from != range.to || has_loss(range)).collect();
+        let last_record = |OffsetRange { source, .. }: &OffsetRange| {
+            Some(LastRecord { source: source.clone(), fingerprint: *self.last_read.get(&source.partition)? })
+        };
+        self.batch.last_records = self.batch.offsets.iter().filter_map(last_record).collect();
     }
 
     /// Empties the buffer once its batch is committed.
     pub(super) fn advance(&mut self) {
-        let Self { log, read, paused, decoder, .. } = std::mem::take(self);
-        *self = Self { log, stored: read.clone(), read, paused, decoder, ..Self::default() };
+        let Self { log, read, last_read, paused, decoder, .. } = std::mem::take(self);
+        *self = Self { log, stored: read.clone(), read, last_read, paused, decoder, ..Self::default() };
     }
 
     fn range(&self, partition: i32, from: i64, to: i64) -> OffsetRange {
         OffsetRange { source: LogPartition { log: self.log.clone(), partition }, from, to }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tepui_log::Record;
+    use tepui_schemas::Profile;
+
+    use super::*;
+
+    #[test]
+    fn a_clock_that_is_behind_rejects_nothing() {
+        let (time, labels) = (Timestamp::from_seconds(1_767_571_200), [("service", "shop")].into_iter().collect());
+        let bytes = Record::encode(&Profile { time, labels, ..Profile::default() }).unwrap().remove(0).bytes;
+        let entry = Entry { partition: 0, offset: 0, appended: time, bytes, damage: None, fingerprint: None };
+        let mut buffer = Buffer::at(&Snapshot::default(), "log", &[0]);
+        buffer.absorb(&mut [entry].into(), usize::MAX, Timestamp::from_seconds(0));
+        assert_eq!((buffer.records, buffer.batch.rejects.len()), (1, 0));
     }
 }

@@ -4,6 +4,7 @@
 //! load the newest commit, and read again from its offsets. A crash does the same.
 
 mod buffer;
+mod log_ends;
 mod session;
 mod stats;
 
@@ -73,7 +74,10 @@ impl Aggregator {
         let mut backoff = Backoff::default();
         loop {
             match self.read(&shutdown, &mut backoff).await {
-                Err(AggregatorError::Log(error)) if error.is_retryable() => self.stats.note_failure(&error),
+                Err(AggregatorError::Log(error)) if error.is_retryable() => {
+                    self.stats.note_failure(&error);
+                    self.stats.flushes.note_failure(error.summary());
+                }
                 settled => return settled,
             }
             if shutdown.run_until_cancelled(backoff.wait()).await.is_none() {

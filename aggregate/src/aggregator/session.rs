@@ -9,6 +9,7 @@ use tepui_store::StoreError;
 use tokio_util::sync::CancellationToken;
 
 use super::buffer::Buffer;
+use super::log_ends::LogEnds;
 use super::{Aggregator, AggregatorError};
 use crate::backoff::Backoff;
 use crate::batch::Layout;
@@ -32,12 +33,24 @@ pub(super) struct Session<'a> {
     flush_at: Instant,
     ends: Positions,
     measure_at: Instant,
+    log_ends: LogEnds,
 }
 
 impl<'a> Session<'a> {
     pub(super) fn new(of: &'a Aggregator, reader: &'a mut dyn Reader, backoff: &'a mut Backoff) -> Self {
         let (now, buffer, ends) = (Instant::now(), Buffer::default(), Positions::new());
-        Self { of, reader, backoff, assignment: None, buffer, reload_at: None, flush_at: now, ends, measure_at: now }
+        Self {
+            of,
+            reader,
+            backoff,
+            assignment: None,
+            buffer,
+            reload_at: None,
+            flush_at: now,
+            ends,
+            measure_at: now,
+            log_ends: LogEnds::default(),
+        }
     }
 
     pub(super) async fn run(mut self, shutdown: &CancellationToken) -> Result {
@@ -76,6 +89,7 @@ impl<'a> Session<'a> {
         } else {
             self.of.stats.note_failure(&error);
         }
+        self.of.stats.flushes.note_failure(error.summary());
         self.reload_at = Some(Instant::now() + self.backoff.next());
         self.buffer.batch = Default::default();
         Ok(self.reader.seek(Positions::new()).await?)
@@ -85,16 +99,15 @@ impl<'a> Session<'a> {
         match self.reader.poll(POLL_WAIT).await? {
             Event::Assigned { log, partitions } => self.reassign(log, partitions).await?,
             Event::Entries(entries) => self.absorb(entries.into()).await?,
-            Event::OutOfRange { partition, wanted, resumed } => self.buffer.jump(partition, wanted, resumed),
+            Event::OutOfRange { partition, wanted, resumed } => {
+                self.buffer.jump(partition, wanted, resumed);
+                self.log_ends.note_jump(partition);
+            }
         }
         let now = Instant::now();
         if now >= self.measure_at {
             self.measure_at = now + LAG_INTERVAL;
-            // A log that is down says so when it is polled.
-            if let Ok(ends) = self.reader.ends().await {
-                self.ends = ends;
-                self.publish();
-            }
+            self.measure(now).await;
         }
         match self.reload_at {
             Some(due) if now >= due => self.reload().await,
@@ -103,11 +116,29 @@ impl<'a> Session<'a> {
         }
     }
 
+    async fn measure(&mut self, now: Instant) {
+        // A log that is down says so when it is polled.
+        let ends = self.reader.ends().await.ok();
+        if let Some((log, _)) = &self.assignment {
+            self.log_ends.note_measurement(log, ends.as_ref().unwrap_or(&Positions::new()), now);
+        }
+        if let Some(ends) = ends {
+            // Another aggregator may have stored what this one kept failing to.
+            if self.has_stored(&ends) {
+                self.of.stats.flushes.note_success();
+            }
+            self.ends = ends;
+            self.publish();
+        }
+    }
+
     async fn reassign(&mut self, log: LogId, partitions: Vec<i32>) -> Result {
         tracing::info!(%log, ?partitions, "assigned");
         self.of.stats.assigned_partitions.set(partitions.len() as u64);
+        self.log_ends.note_assignment(&log, Instant::now());
         self.assignment = Some((log, partitions));
         self.ends.clear();
+        self.measure_at = Instant::now();
         // If the topic was deleted, the buffer is the only copy. If another aggregator has moved
         // on meanwhile, the offsets fence this commit.
         if self.reload_at.replace(Instant::now()).is_none() {
@@ -118,13 +149,23 @@ impl<'a> Session<'a> {
 
     async fn reload(&mut self) -> Result {
         if let Some((log, partitions)) = &self.assignment {
-            self.buffer = Buffer::at(&*self.of.store.snapshot().await?, log.as_str(), partitions);
-            self.reader.seek(self.buffer.positions()).await?;
+            let mut snapshot = self.of.store.snapshot().await?;
+            if let Some(proposal) = self.log_ends.replacement(&snapshot, log, !partitions.is_empty()) {
+                snapshot = self.of.store.commit(&snapshot, &proposal).await?;
+                self.log_ends.note_replacement_committed();
+                self.of.stats.note_losses(&proposal.lost);
+            }
+            self.buffer = Buffer::at(&snapshot, log.as_str(), partitions);
+            self.seek().await?;
             self.of.stats.note_waiting(None);
             self.acknowledge().await;
         }
         self.reload_at = None;
         Ok(())
+    }
+
+    async fn seek(&mut self) -> Result {
+        Ok(self.reader.seek_after(self.buffer.positions(), self.buffer.last_read.clone()).await?)
     }
 
     async fn absorb(&mut self, mut entries: VecDeque<Entry>) -> Result {
@@ -142,7 +183,7 @@ impl<'a> Session<'a> {
             }
         }
         if self.buffer.paused.len() != paused {
-            self.reader.seek(self.buffer.positions()).await?;
+            self.seek().await?;
             self.publish();
         }
         Ok(())
@@ -167,15 +208,7 @@ impl<'a> Session<'a> {
         self.buffer.seal();
         let batch = &self.buffer.batch;
         let flushed = batch.flush(store, Layout { window: config.window, max_blocks: MAX_BLOCKS }).await?;
-        for lost in &batch.lost {
-            let (partition, from, to) = (lost.source.partition, lost.from, lost.to);
-            if from < to {
-                tracing::error!(partition, from, to, "records were lost: the log dropped them before they were stored");
-                stats.lost_offsets.add(to.abs_diff(from));
-            } else {
-                tracing::error!(partition, from, to, "the log was cut back below what is stored; reading it again");
-            }
-        }
+        stats.note_losses(&batch.lost);
         stats.profiles.add(flushed.stored);
         stats.duplicates.add(flushed.duplicates);
         stats.rejects.add(batch.rejects.len() as u64);

@@ -3,6 +3,7 @@
 //! A job takes effect in a commit that is refused if its inputs have gone, so any number of compactors may
 //! run beside writers and deletes. A second compactor only wastes work.
 
+mod clock;
 mod delete;
 mod plan;
 mod rewrite;
@@ -13,20 +14,23 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use futures::{StreamExt, stream};
-use tepui_schemas::Timestamp;
+use tepui_schemas::{TimeRange, Timestamp};
 use tepui_store::{BlockId, Proposal, Snapshot, Store, StoreError};
 use tokio_util::sync::CancellationToken;
 
+use self::clock::SteadyClock;
 pub use self::delete::{DeleteMode, Deleted, delete};
 use self::plan::{Job, Planner};
 use self::rewrite::Rewrite;
 use self::roll_up::roll_up;
-use crate::Metric;
+use crate::{Metric, StallDetector};
 
 /// Merging takes a round for each tier and each step of rollup. The bound ends a pass that keeps meeting conflicts.
 const MAX_ROUNDS: u32 = 32;
 const CONCURRENT_JOBS: usize = 4;
 const PURGE_INTERVAL: Duration = Duration::from_secs(60);
+/// S3 and some file systems round a file's time down.
+const FILE_TIME_PRECISION: Duration = Duration::from_secs(2);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3_600);
 
 #[derive(Clone, Debug)]
@@ -64,7 +68,7 @@ impl Default for CompactorConfig {
     }
 }
 
-/// Counters, but for the three gauges at the end.
+/// Counters, but for `damaged_blocks`, `live_blocks` and `live_bytes`.
 #[derive(Debug, Default)]
 pub struct CompactorStats {
     /// Blocks that merges and splits replaced.
@@ -83,6 +87,8 @@ pub struct CompactorStats {
     pub damaged_blocks: Metric,
     pub live_blocks: Metric,
     pub live_bytes: Metric,
+    /// Passes that could not use the store.
+    pub passes: StallDetector,
 }
 
 pub struct Compactor {
@@ -90,11 +96,13 @@ pub struct Compactor {
     config: CompactorConfig,
     stats: Arc<CompactorStats>,
     damaged: HashSet<BlockId>,
+    retention_clock: SteadyClock,
 }
 
 impl Compactor {
     pub fn new(store: Store, config: CompactorConfig) -> Self {
-        Self { store: store.uncached(), config, stats: Arc::default(), damaged: HashSet::default() }
+        let (stats, damaged, retention_clock) = Default::default();
+        Self { store: store.uncached(), config, stats, damaged, retention_clock }
     }
 
     pub fn stats(&self) -> Arc<CompactorStats> {
@@ -123,6 +131,13 @@ impl Compactor {
                 tokio::time::sleep(self.config.interval).await;
                 // Each goes ahead if another fails: on a full disk, deleting is what lets merging resume.
                 let mut outcomes = vec![self.tend(Timestamp::now()).await];
+                match &outcomes[0] {
+                    // Upkeep works around these.
+                    Ok(()) | Err(StoreError::Damaged { .. } | StoreError::Encode(_)) => {
+                        self.stats.passes.note_success()
+                    }
+                    Err(error) => self.stats.passes.note_failure(error.summary()),
+                }
                 if is_due(&mut purge_at, PURGE_INTERVAL.min(self.config.grace)) {
                     outcomes.push(self.purge().await);
                 }
@@ -139,12 +154,12 @@ impl Compactor {
     }
 
     async fn purge(&self) -> Result<(), StoreError> {
-        self.stats.files_deleted.add(self.store.purge_removed(Timestamp::now().minus(self.config.grace)).await?);
+        self.stats.files_deleted.add(self.store.purge_removed(self.config.grace, Timestamp::now()).await?);
         Ok(())
     }
 
     async fn sweep(&self) -> Result<(), StoreError> {
-        self.stats.files_deleted.add(self.store.sweep_orphans(Timestamp::now().minus(self.config.grace)).await?);
+        self.stats.files_deleted.add(self.store.sweep_orphans(self.config.grace, Timestamp::now()).await?);
         self.stats.files_deleted.add(self.store.retire_commits().await?);
         Ok(())
     }
@@ -153,9 +168,9 @@ impl Compactor {
     async fn rounds(&mut self, now: Timestamp, thorough: bool) -> Result<Option<StoreError>, StoreError> {
         let mut damage = None;
         // Age needs no merging to be judged, and size is judged on what merging leaves.
-        self.expire(&CompactorConfig { max_bytes: None, ..self.config.clone() }, now).await?;
+        self.expire_by_age(now).await?;
         let merged = self.merge(now, thorough, &mut damage).await;
-        self.expire(&self.config, now).await?;
+        self.expire(None, self.config.max_bytes).await?;
         let snapshot = self.store.snapshot().await?;
         self.damaged.retain(|&block| snapshot.is_live(block));
         self.stats.damaged_blocks.set(self.damaged.len() as u64);
@@ -172,7 +187,9 @@ impl Compactor {
     ) -> Result<(), StoreError> {
         for _ in 0..MAX_ROUNDS {
             let snapshot = self.store.snapshot().await?;
-            let jobs = Planner { config: &self.config, now, thorough, damaged: &self.damaged }.jobs(&snapshot);
+            let arrivals = thorough.then(|| TimeRange { from: now.plus_micros(1), to: Timestamp::now() });
+            let jobs =
+                Planner { config: &self.config, now, thorough, arrivals, damaged: &self.damaged }.jobs(&snapshot);
             if jobs.is_empty() {
                 break;
             }
@@ -233,9 +250,20 @@ impl Compactor {
         rewrite.write(&self.store).await
     }
 
-    async fn expire(&self, limits: &CompactorConfig, now: Timestamp) -> Result<(), StoreError> {
+    /// A block goes only if it is too old by this process's steady clock and by the store's clock too.
+    async fn expire_by_age(&mut self, now: Timestamp) -> Result<(), StoreError> {
+        let Some(max_age) = self.config.max_age else { return Ok(()) };
+        let now = self.retention_clock.read(now, Instant::now());
+        if plan::expired(&*self.store.snapshot().await?, Some(now.minus(max_age)), None).is_empty() {
+            return Ok(());
+        }
+        let agreed = now.min(self.store.time().await?.plus(FILE_TIME_PRECISION));
+        self.expire(Some(agreed.minus(max_age)), None).await
+    }
+
+    async fn expire(&self, cutoff: Option<Timestamp>, max_bytes: Option<u64>) -> Result<(), StoreError> {
         let snapshot = self.store.snapshot().await?;
-        let proposal = Proposal { remove: plan::expired(&snapshot, limits, now), ..Proposal::default() };
+        let proposal = Proposal { remove: plan::expired(&snapshot, cutoff, max_bytes), ..Proposal::default() };
         if proposal.remove.is_empty() {
             return Ok(());
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 use tepui_schemas::{Table, TimeRange, Timestamp};
-use tepui_store::{BlockId, BlockMeta, Rollup, Snapshot, Step};
+use tepui_store::{BlockId, BlockMeta, Rollup, Snapshot, Step, has_waited};
 
 use super::CompactorConfig;
 
@@ -85,6 +85,8 @@ pub(super) struct Planner<'a> {
     pub now: Timestamp,
     /// Treat every date as quiet.
     pub thorough: bool,
+    /// Blocks first stored in this range are left as they are, or a thorough pass would chase a live writer.
+    pub arrivals: Option<TimeRange>,
     /// Blocks to leave as they are.
     pub damaged: &'a HashSet<BlockId>,
 }
@@ -93,8 +95,7 @@ impl Planner<'_> {
     /// Jobs with no block in common. Running them may make more.
     pub(super) fn jobs(&self, snapshot: &Snapshot) -> Vec<Job> {
         let mut folders: BTreeMap<&str, (Blocks, Vec<_>)> = BTreeMap::new();
-        // A thorough pass would otherwise chase a live writer for ever.
-        let is_new = |block: &BlockMeta| self.thorough && block.first_stored > self.now;
+        let is_new = |block: &BlockMeta| self.arrivals.is_some_and(|range| range.contains(block.first_stored));
         for block in snapshot.blocks().filter(|block| !self.damaged.contains(&block.id) && !is_new(block)) {
             folders.entry(&block.folder).or_default().0.push(block.clone());
         }
@@ -122,18 +123,19 @@ impl Planner<'_> {
         shared.into_iter().chain(merges).chain(sums).collect()
     }
 
-    fn has_passed(&self, time: Timestamp, wait: Duration) -> bool {
-        self.thorough || time.plus(wait) <= self.now
+    fn has_waited(&self, since: Timestamp, wait: Duration) -> bool {
+        self.thorough || has_waited(since, wait, self.now)
     }
 
     /// The block is not new, and the hour or day in which it ends is over.
     fn is_settled(&self, block: &BlockMeta, step: Step) -> bool {
         let end = block.range().to.plus_micros(-1).floor(step.length()).plus(step.length());
-        self.has_passed(end.max(block.id.time()), self.config.settle_after)
+        let wait = self.config.settle_after;
+        (self.thorough || end.plus(wait) <= self.now) && self.has_waited(block.id.time(), wait)
     }
 
     fn for_shared(&self, blocks: Blocks) -> Vec<Job> {
-        let is_due = blocks.iter().any(|block| self.has_passed(block.first_stored, self.config.split_after))
+        let is_due = blocks.iter().any(|block| self.has_waited(block.first_stored, self.config.split_after))
             || blocks.iter().map(|block| cost(block)).sum::<u64>() >= self.config.memory_bytes;
         if is_due { self.pack(blocks).into_iter().map(Job::Split).collect() } else { self.merge_tiers(&blocks) }
     }
@@ -212,18 +214,17 @@ impl Planner<'_> {
     }
 }
 
-/// The blocks that retention removes: all that end by the age limit, then the oldest until the rest fit.
-pub(super) fn expired(snapshot: &Snapshot, config: &CompactorConfig, now: Timestamp) -> Vec<BlockId> {
-    if config.max_age.is_none() && config.max_bytes.is_none() {
+/// The blocks that retention removes: all that end by `cutoff`, then the oldest until the rest fit.
+pub(super) fn expired(snapshot: &Snapshot, cutoff: Option<Timestamp>, max_bytes: Option<u64>) -> Vec<BlockId> {
+    if cutoff.is_none() && max_bytes.is_none() {
         return Vec::new();
     }
     let mut blocks: Vec<_> = snapshot.blocks().map(|block| (block.range().to, block.id, block.bytes())).collect();
     blocks.sort_unstable();
-    let cutoff = config.max_age.map_or(Timestamp::MIN, |age| now.minus(age));
     let (mut total, mut rollups): (u64, Vec<_>) = (snapshot.bytes(), snapshot.rollups().collect());
     let mut expired = Vec::new();
     for (end, id, bytes) in blocks {
-        if end > cutoff && config.max_bytes.is_none_or(|limit| total <= limit) {
+        if Some(end) > cutoff && max_bytes.is_none_or(|limit| total <= limit) {
             break;
         }
         let with_it = rollups.extract_if(.., |rollup| rollup.covers.contains(&id));

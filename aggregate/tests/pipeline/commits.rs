@@ -72,8 +72,8 @@ async fn a_block_that_was_swept_cannot_be_committed() {
     write(&store, [profile(0, "shop")]).await;
     objects.put(&"samples/notes.parquet".into(), "not ours".into()).await.unwrap();
     let late = upload(&store, 1).await;
-    assert_eq!(store.sweep_orphans(Timestamp::now().minus(MINUTE)).await.unwrap(), 0);
-    assert_eq!(store.sweep_orphans(Timestamp::now()).await.unwrap(), 6);
+    assert_eq!(store.sweep_orphans(MINUTE, Timestamp::now()).await.unwrap(), 0);
+    assert_eq!(store.sweep_orphans(Duration::ZERO, Timestamp::now()).await.unwrap(), 6);
     let outcome = store.commit(&Snapshot::default(), &late).await;
     assert!(matches!(outcome, Err(StoreError::Refused(Refusal::Swept(_)))), "{outcome:?}");
     assert_eq!(store.verify().await.unwrap().damage, []);

@@ -1,6 +1,7 @@
 //! The aggregator and upkeep, held to a naive model on real logs and stores.
 
 mod aggregator;
+mod clocks;
 mod commits;
 mod flaky;
 mod model;

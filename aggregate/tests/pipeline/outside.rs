@@ -41,7 +41,7 @@ async fn writers_race_and_upkeep_runs_on_a_real_s3_server() {
     let reopened = open().await;
     model.assert_stored_in(&reopened).await;
     assert_eq!(reopened.verify().await.unwrap().damage, []);
-    assert_eq!(reopened.sweep_orphans(Timestamp::now()).await.unwrap(), 0, "every file left is live");
+    assert_eq!(reopened.sweep_orphans(Duration::ZERO, Timestamp::now()).await.unwrap(), 0, "every file left is live");
 }
 
 #[tokio::test]

@@ -80,6 +80,7 @@ impl Drop for Joined {
 enum Request {
     Append(Vec<Bytes>),
     Trim(i64),
+    CheckSpace,
 }
 
 type Reply = oneshot::Sender<Result<()>>;
@@ -118,8 +119,8 @@ impl Log for Embedded {
     }
 
     async fn ready(&self) -> Result<()> {
-        self.0.extent.has_changed().map_err(|_| writer_stopped())?;
-        check_room(self.0.extent.borrow().bytes(), self.0.limit)
+        check_room(self.0.extent.borrow().bytes(), self.0.limit)?;
+        self.0.request(Request::CheckSpace).await
     }
 
     async fn reader(&self) -> Result<Box<dyn Reader>> {
@@ -149,6 +150,7 @@ impl Writer {
                         behind => answer([reply], &behind),
                     },
                     Request::Trim(offset) => answer([reply], &self.change(|segments| segments.trim(offset))),
+                    Request::CheckSpace => answer([reply], &self.change(|segments| segments.check_space())),
                 }
             }
             answer(waiting, &self.change(|segments| segments.append(&payloads)));

@@ -69,6 +69,7 @@ fn entries(framing: Framing, bytes: &Bytes, offsets: Range<i64>, path: &Path) ->
         appended,
         bytes: bytes.slice(range),
         damage: (!intact).then(|| format!("the record fails its checksum in {}", path.display())),
+        fingerprint: None,
     };
     let (mut entries, mut position, mut wanted) = (Vec::new(), 0, offsets.start);
     loop {

@@ -11,6 +11,9 @@ use tepui_schemas::{Timestamp, failpoint};
 use super::frame::{Framing, HEADER_BYTES};
 use crate::{LogError, LogId, Result};
 
+/// The room that the disk must have for the log to count as ready.
+const SPACE_PROBE_BYTES: usize = 64 << 10;
+
 /// What is durable, and so may be read.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Extent {
@@ -115,6 +118,19 @@ impl Segments {
         self.extent.segments.insert(first, length + (frames.len() + HEADER_BYTES) as u64);
         self.extent.next_offset = next_offset;
         Ok(())
+    }
+
+    /// Writes a file and deletes it, so that a full disk shows, and so does its end, while no append arrives.
+    pub(super) fn check_space(&self) -> io::Result<()> {
+        self.drop_failed_write()?;
+        let path = self.folder.join("probe");
+        let mut file = File::create(&path)?;
+        let written = if failpoint::fires("log.full") {
+            Err(io::ErrorKind::StorageFull.into())
+        } else {
+            file.write_all(&vec![0; SPACE_PROBE_BYTES]).and_then(|()| file.sync_data())
+        };
+        written.and(fs::remove_file(&path))
     }
 
     /// A full disk leaves part of a frame behind.

@@ -48,7 +48,7 @@ pub struct KafkaConfig {
     /// `host:port`, separated by commas.
     pub brokers: String,
     pub topic: String,
-    /// For a topic that has to be created. It gets the broker's default replication.
+    /// For a topic that has to be created.
     pub partitions: i32,
     /// Passed to librdkafka. The aggregators' `group.id` is `tepui-TOPIC` unless set here.
     pub options: Vec<(String, String)>,
@@ -114,10 +114,33 @@ impl KafkaConfig {
     }
 }
 
+/// The replicas and settings of a new topic on a cluster of `brokers`. No default of the cluster may lose an
+/// acknowledged record: Amazon MSK, for one, lets a replica that is behind become the leader.
+pub(super) fn safe_topic(brokers: usize) -> (i32, [(&'static str, &'static str); 3]) {
+    let (replicas, in_sync) = match brokers {
+        0 | 1 => (1, "1"),
+        2 => (2, "2"),
+        _ => (3, "2"),
+    };
+    (
+        replicas,
+        [("min.insync.replicas", in_sync), ("unclean.leader.election.enable", "false"), ("cleanup.policy", "delete")],
+    )
+}
+
 /// `KafkaError` would print the option's value, which may be a password under a misspelt name.
 pub(super) fn creation_error(error: KafkaError) -> LogError {
     LogError::Config(match error {
         KafkaError::ClientConfig(_, reason, name, _) => format!("Kafka option {name}: {reason}"),
         other => other.to_string(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_new_topic_has_up_to_three_replicas_with_two_in_sync() {
+        let shapes = [1, 2, 3, 9].map(super::safe_topic).map(|(replicas, [(_, in_sync), ..])| (replicas, in_sync));
+        assert_eq!(shapes, [(1, "1"), (2, "2"), (3, "2"), (3, "2")]);
+    }
 }

@@ -18,11 +18,13 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
 
 pub use self::config::KafkaConfig;
-use self::config::creation_error;
+use self::config::{creation_error, safe_topic};
 use crate::{Log, LogError, LogId, Reader, Record, Result, blocking, lock};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_SENDS: u32 = 3;
+/// One append's share of the producer's queue, so that a large upload leaves room for small ones.
+const BYTES_IN_FLIGHT: usize = 4 << 20;
 
 /// Checks the settings and starts to connect. A broker that is down shows in [`Log::ready`].
 pub fn open_kafka(config: KafkaConfig) -> Result<Arc<dyn Log>> {
@@ -112,14 +114,20 @@ impl Topic {
     fn create(&self) -> Result<()> {
         let admin: AdminClient<_> =
             self.config.admin().create_with_context(self.trouble.clone()).map_err(creation_error)?;
-        let topic = NewTopic::new(&self.config.topic, self.config.partitions, TopicReplication::Fixed(-1));
+        let cluster = admin.inner().fetch_metadata(Some(&self.config.topic), REQUEST_TIMEOUT);
+        let (replicas, settings) = safe_topic(cluster.map_err(|cause| self.unavailable(cause))?.brokers().len());
+        let mut topic = NewTopic::new(&self.config.topic, self.config.partitions, TopicReplication::Fixed(replicas));
+        topic.config.extend(settings);
         let options = AdminOptions::new().request_timeout(Some(2 * REQUEST_TIMEOUT));
         let outcomes = futures::executor::block_on(admin.create_topics([&topic], &options));
         for outcome in outcomes.map_err(|cause| self.unavailable(cause))? {
             match outcome {
-                Ok(topic) => tracing::info!(topic, partitions = self.config.partitions, "created the topic"),
+                Ok(topic) => tracing::info!(topic, partitions = self.config.partitions, replicas, "created the topic"),
                 Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => {}
-                Err((_, code)) => return Err(self.unavailable(format!("could not create it: {code}"))),
+                Err((_, code)) => {
+                    let cause = format!("could not create it with {replicas} replicas and {settings:?}: {code}");
+                    return Err(self.unavailable(cause));
+                }
             }
         }
         Ok(())
@@ -145,20 +153,26 @@ impl Topic {
     async fn send<'a>(&self, records: &[&'a Record]) -> Result<Vec<&'a Record>> {
         let producer = self.producer()?;
         let (mut in_flight, mut offsets) = (VecDeque::new(), Vec::new());
+        let mut queued_bytes = 0;
         for record in records {
             let message = || FutureRecord::to(&self.config.topic).key(&record.key.0).payload(&*record.bytes);
-            // An upload larger than the producer's queue waits for its own earlier records.
+            // Past its share, or at a full queue, an append waits for its own earlier records.
             let delivery = loop {
-                match producer.send_result(message()).map_err(|(error, _)| self.append_error(error)) {
-                    Err(behind @ LogError::Behind(_)) => {
-                        offsets.push(self.offset_of(in_flight.pop_front().ok_or(behind)?).await?);
+                if queued_bytes < BYTES_IN_FLIGHT {
+                    match producer.send_result(message()).map_err(|(error, _)| self.append_error(error)) {
+                        Err(LogError::Behind(_)) if !in_flight.is_empty() => {}
+                        sent => break sent?,
                     }
-                    sent => break sent?,
+                }
+                if let Some((earlier, bytes)) = in_flight.pop_front() {
+                    offsets.push(self.offset_of(earlier).await?);
+                    queued_bytes -= bytes;
                 }
             };
-            in_flight.push_back(delivery);
+            in_flight.push_back((delivery, record.bytes.len()));
+            queued_bytes += record.bytes.len();
         }
-        for delivery in in_flight {
+        for (delivery, _) in in_flight {
             offsets.push(self.offset_of(delivery).await?);
         }
         Ok(records.iter().zip(offsets).filter(|(_, offset)| *offset < 0).map(|(record, _)| *record).collect())

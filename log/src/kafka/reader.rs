@@ -2,7 +2,12 @@
 //!
 //! Two consumers share the work. The member belongs to the group and never fetches. The fetcher is
 //! outside the group and reads only what it is told to, so no rebalance can move its position.
+//!
+//! A partition that loses its tail hands the same offsets out again, and a position alone would then skip the new
+//! records. So every seek starts one record early, and compares that record with the one that was read there. This
+//! shows what leader epochs would, and also a broker restored from a backup, whose epochs repeat.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -15,10 +20,11 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 use tepui_schemas::Timestamp;
+use twox_hash::XxHash3_64;
 
 use super::config::creation_error;
 use super::{REQUEST_TIMEOUT, Topic, Trouble};
-use crate::{Entry, Event, LogId, Positions, Reader, Result, blocking, lock};
+use crate::{Entry, Event, Fingerprints, LogId, Positions, Reader, Result, blocking, lock};
 
 const POLL_BYTES: usize = 4 << 20;
 const POLL_ENTRIES: usize = 4_096;
@@ -74,7 +80,12 @@ struct Session {
     identified: Instant,
     partitions: Vec<i32>,
     positions: Positions,
-    /// The fetcher has stopped at an offset that the broker does not have.
+    last_read: Fingerprints,
+    /// Partitions whose record before the position has yet to be compared since the last seek.
+    unchecked: BTreeSet<i32>,
+    /// Partitions in which that record turned out to be another.
+    diverged: BTreeSet<i32>,
+    /// The fetcher has stopped at an offset that the broker does not have, or at a partition that diverged.
     out_of_range: bool,
 }
 
@@ -83,13 +94,32 @@ fn consumer(topic: &Topic) -> Result<BaseConsumer<Context>> {
     topic.config.consumer().create_with_context(context).map_err(creation_error)
 }
 
+/// The time tells a record from the same upload sent again.
+fn fingerprint(message: &impl Message) -> u64 {
+    let time = message.timestamp().to_millis().unwrap_or(0).cast_unsigned();
+    XxHash3_64::oneshot(message.payload().unwrap_or_default()) ^ time
+}
+
 impl Session {
     fn join(topic: Arc<Topic>) -> Result<Self> {
         let log = topic.identify(REQUEST_TIMEOUT)?;
         let (member, fetcher) = (consumer(&topic)?, consumer(&topic)?);
         member.subscribe(&[&topic.config.topic]).map_err(|cause| topic.unavailable(cause))?;
-        let (partitions, positions) = Default::default();
-        Ok(Self { topic, member, fetcher, log, identified: Instant::now(), partitions, positions, out_of_range: false })
+        let (partitions, positions, last_read, unchecked, diverged) = Default::default();
+        let (identified, out_of_range) = (Instant::now(), false);
+        Ok(Self {
+            topic,
+            member,
+            fetcher,
+            log,
+            identified,
+            partitions,
+            positions,
+            last_read,
+            unchecked,
+            diverged,
+            out_of_range,
+        })
     }
 
     fn poll(&mut self, wait: Duration) -> Result<Event> {
@@ -139,7 +169,7 @@ impl Session {
     }
 
     fn announce(&mut self) -> Result<Event> {
-        self.seek(Positions::new())?;
+        self.seek(Positions::new(), Fingerprints::new())?;
         Ok(Event::Assigned { log: self.log.clone(), partitions: self.partitions.clone() })
     }
 
@@ -156,13 +186,22 @@ impl Session {
         let (starts, ends) = (self.edge(Offset::Beginning)?, self.edge(Offset::End)?);
         let moved = self.positions.iter().find_map(|(&partition, &wanted)| {
             let (&resumed, &end) = starts.get(&partition).zip(ends.get(&partition))?;
-            (wanted < resumed || wanted > end).then_some((partition, wanted, resumed))
+            (wanted < resumed || wanted > end || self.diverged.contains(&partition))
+                .then_some((partition, wanted, resumed))
         });
         let Some((partition, wanted, resumed)) = moved else {
-            self.seek(self.positions.clone())?;
+            // A record that retention has taken cannot be compared.
+            let mut last_read = self.last_read.clone();
+            last_read.retain(|partition, _| starts.get(partition) < self.positions.get(partition));
+            self.seek(self.positions.clone(), last_read)?;
             return Ok(Event::Entries(Vec::new()));
         };
         self.positions.insert(partition, resumed);
+        self.last_read.remove(&partition);
+        self.diverged.remove(&partition);
+        if resumed == wanted {
+            return Ok(Event::Entries(Vec::new()));
+        }
         Ok(Event::OutOfRange { partition, wanted, resumed })
     }
 
@@ -179,15 +218,24 @@ impl Session {
                 None => {}
                 Some(Ok(message)) => {
                     let (partition, offset) = (message.partition(), message.offset());
-                    let Some(next) = self.positions.get_mut(&partition).filter(|next| **next <= offset) else {
+                    let Some(next) = self.positions.get_mut(&partition) else { continue };
+                    let fingerprint = fingerprint(&message);
+                    let is_last_read = self.unchecked.remove(&partition) && offset + 1 == *next;
+                    if is_last_read && self.last_read.get(&partition) != Some(&fingerprint) {
+                        self.diverged.insert(partition);
+                        self.out_of_range = true;
+                    }
+                    if offset < *next {
                         continue;
-                    };
+                    }
                     *next = offset + 1;
+                    self.last_read.insert(partition, fingerprint);
                     let appended = message.timestamp().to_millis().map(|millis| millis.saturating_mul(1_000));
                     let appended = appended.map_or_else(Timestamp::now, Timestamp::from_micros);
                     let payload = Bytes::copy_from_slice(message.payload().unwrap_or_default());
                     bytes += payload.len();
-                    entries.push(Entry { partition, offset, appended, bytes: payload, damage: None });
+                    let fingerprint = Some(fingerprint);
+                    entries.push(Entry { partition, offset, appended, bytes: payload, damage: None, fingerprint });
                 }
                 Some(Err(error)) => {
                     use RDKafkaErrorCode::{AutoOffsetReset, OffsetOutOfRange};
@@ -201,11 +249,22 @@ impl Session {
         Ok(entries)
     }
 
-    fn seek(&mut self, positions: Positions) -> Result<()> {
-        let list = self.list(positions.iter().map(|(&partition, &offset)| (partition, Offset::Offset(offset))))?;
+    fn seek(&mut self, positions: Positions, mut last_read: Fingerprints) -> Result<()> {
+        last_read.retain(|partition, _| positions.get(partition).is_some_and(|&offset| offset > 0));
+        let start = |partition, offset: i64| Offset::Offset(offset - i64::from(last_read.contains_key(&partition)));
+        let list = self.list(positions.iter().map(|(&partition, &offset)| (partition, start(partition, offset))))?;
         self.fetcher.assign(&list).map_err(|cause| self.topic.unavailable(cause))?;
-        (self.positions, self.out_of_range) = (positions, false);
+        (self.unchecked, self.diverged) = (last_read.keys().copied().collect(), BTreeSet::new());
+        (self.positions, self.last_read, self.out_of_range) = (positions, last_read, false);
         Ok(())
+    }
+
+    fn ends(&mut self) -> Result<Positions> {
+        let ends = self.edge(Offset::End)?;
+        // A partition that lost just the record to compare gives the fetcher no error, and nothing to read.
+        let is_short = |partition| ends.get(partition).is_some_and(|end| Some(end) < self.positions.get(partition));
+        self.out_of_range |= self.unchecked.iter().any(is_short);
+        Ok(ends)
     }
 
     /// The first or the next offset of each assigned partition.
@@ -265,11 +324,15 @@ impl Reader for KafkaReader {
     }
 
     async fn seek(&mut self, positions: Positions) -> Result<()> {
-        self.call(|session| session.seek(positions)).await
+        self.seek_after(positions, Fingerprints::new()).await
+    }
+
+    async fn seek_after(&mut self, positions: Positions, last_read: Fingerprints) -> Result<()> {
+        self.call(|session| session.seek(positions, last_read)).await
     }
 
     async fn ends(&mut self) -> Result<Positions> {
-        self.call(|session| session.edge(Offset::End)).await
+        self.call(Session::ends).await
     }
 
     async fn committed(&mut self, positions: Positions) -> Result<()> {

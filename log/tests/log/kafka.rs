@@ -91,6 +91,31 @@ async fn records_lost_to_retention_are_reported() {
 }
 
 #[tokio::test]
+async fn a_seek_compares_the_record_before_it_unless_retention_took_that() {
+    let config = new_topic(1);
+    let log = open_kafka(config.clone()).unwrap();
+    log.append(records("a", &["0", "1", "2"])).await.unwrap();
+    let (mut reader, _) = reader_at(&*log, 0).await;
+    let entries = read(&mut *reader, 3).await;
+    let of = |offset: usize| [(0, entries[offset].fingerprint.unwrap())].into();
+
+    reader.seek_after([(0, 2)].into(), of(1)).await.unwrap();
+    assert_eq!(texts(&read(&mut *reader, 1).await), ["2"]);
+    for (position, last_read) in [(2, of(0)), (4, of(2))] {
+        reader.seek_after([(0, position)].into(), last_read).await.unwrap();
+        reader.ends().await.unwrap();
+        assert!(
+            matches!(event(&mut *reader).await, Event::OutOfRange { wanted, resumed: 0, .. } if wanted == position)
+        );
+        assert_eq!(texts(&read(&mut *reader, 3).await), ["0", "1", "2"]);
+    }
+
+    admin(&config).delete_records(&partition_zero(&config, Offset::Offset(2)), &AdminOptions::new()).await.unwrap();
+    reader.seek_after([(0, 2)].into(), of(1)).await.unwrap();
+    assert_eq!(texts(&read(&mut *reader, 1).await), ["2"]);
+}
+
+#[tokio::test]
 async fn lag_monitors_see_what_is_stored_and_not_what_is_read() {
     let config = new_topic(1);
     let log = open_kafka(config.clone()).unwrap();

@@ -33,7 +33,7 @@ pub(super) async fn upload(
     let query: Vec<_> = url::form_urlencoded::parse(query.unwrap_or_default().as_bytes()).into_owned().collect();
     let boundary = headers.get(CONTENT_TYPE).and_then(|value| multer::parse_boundary(value.to_str().ok()?).ok());
     let read = move |body: &[u8], receiver: &mut Receiver| {
-        let Some(boundary) = boundary else {
+        let Some(boundary) = boundary.clone() else {
             return receiver.pyroscope_upload(&query, Upload { profile: body, ..Upload::default() });
         };
         let body = Bytes::from(receiver.expand("the body", body)?.into_owned());

@@ -25,6 +25,7 @@ use crate::commands::serve::LimitArgs;
 use crate::server::body;
 use crate::server::error::{ApiError, part};
 use crate::server::routes::Routes;
+use crate::server::upload_memory::UploadMemory;
 use crate::server::workers::{SCRATCH_PATH, Workers};
 
 const MAX_SCRATCHES: usize = 16;
@@ -33,14 +34,14 @@ const MAX_STORED_BYTES: u64 = 32 << 20;
 const UPLOADS_AT_ONCE: usize = 2;
 const QUERIES_AT_ONCE: usize = 2;
 const QUEUED_PROFILES: usize = 16;
-const BODY_TIMEOUT: Duration = Duration::from_secs(300);
 
 struct Scratches {
     /// Most recently used last.
     stores: Mutex<VecDeque<(String, Scratch)>>,
-    uploads: Arc<Semaphore>,
+    /// Turns at reading: for large files, and for small ones.
+    uploads: [Arc<Semaphore>; 2],
     queries: Semaphore,
-    max_body: usize,
+    memory: UploadMemory,
     read_limits: tepui_ingest::Limits,
     query_timeout: Duration,
     workers: Option<Arc<Workers>>,
@@ -49,9 +50,9 @@ struct Scratches {
 pub(super) fn routes(limits: &LimitArgs, workers: Option<Arc<Workers>>) -> Routes {
     let scratches = Scratches {
         stores: Mutex::default(),
-        uploads: Arc::new(Semaphore::new(UPLOADS_AT_ONCE)),
+        uploads: [(); 2].map(|()| Arc::new(Semaphore::new(UPLOADS_AT_ONCE))),
         queries: Semaphore::new(QUERIES_AT_ONCE),
-        max_body: limits.max_body as usize,
+        memory: UploadMemory::new(limits.max_body, UPLOADS_AT_ONCE),
         read_limits: tepui_ingest::Limits { expanded_bytes: limits.max_expanded, ..Default::default() },
         query_timeout: limits.query_timeout,
         workers,
@@ -148,12 +149,12 @@ async fn add(scratches: Shared<Arc<Scratches>>, query: RawQuery, body: Body) -> 
         Some(id) => scratches.find(&id).map(|store| (id, store))?,
         None => (format!("{:032x}", rand::random::<u128>()), Scratch::new()),
     };
-    let turn = scratches.uploads.clone().try_acquire_owned();
-    let turn = turn.map_err(|_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too many uploads are under way"))?;
-    let bytes = body::within(body, scratches.max_body, BODY_TIMEOUT).await?;
+    let body = scratches.memory.receive(body).await?;
+    let turn =
+        scratches.uploads[usize::from(body.is_small())].clone().acquire_owned().await.map_err(ApiError::internal)?;
 
     let (sender, profiles) = mpsc::channel(QUEUED_PROFILES);
-    let reading = tokio::task::spawn_blocking(move || (upload.read(&bytes, &sender), turn));
+    let reading = tokio::task::spawn_blocking(move || (upload.read(&body.bytes, &sender), turn, body));
     let writer = write(&scratch.store, profiles).await?;
     let outcome = reading.await.map_err(ApiError::internal)?.0?;
     writer.finish().await?;

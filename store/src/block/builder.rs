@@ -108,7 +108,7 @@ impl BlockBuilder {
         }
     }
 
-    pub(crate) fn finish(self) -> Result<(BlockMeta, Vec<(Table, Bytes)>), StoreError> {
+    pub(crate) fn finish(self, fence: Option<BlockId>) -> Result<(BlockMeta, Vec<(Table, Bytes)>), StoreError> {
         let mut files = BTreeMap::new();
         let mut encoded = Vec::new();
         for (table, batches) in self.samples.finish().map_err(StoreError::encode)?.into_iter().chain(self.flat) {
@@ -119,9 +119,9 @@ impl BlockBuilder {
                 .insert(table, FileMeta { rows, bytes: bytes.len() as u64, decoded_bytes, checksum: checksum(&bytes) });
             encoded.push((table, bytes));
         }
-        let (id, services, labels) = (BlockId::new(), self.services, self.labels);
+        let (id, services, labels) = (BlockId::after(fence), self.services, self.labels);
         let folder = [if self.is_rollup { "rollups/" } else { "" }, &folder_for(&services)].concat();
-        let first_stored = self.first_stored.unwrap_or(id.time());
+        let first_stored = self.first_stored.unwrap_or_else(Timestamp::now);
         let window_millis = self.window.filter(|window| *window != WINDOW).map(|window| window.as_millis() as u64);
         Ok((BlockMeta { id, folder, first_stored, files, services, labels, window_millis }, encoded))
     }

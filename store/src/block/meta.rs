@@ -16,23 +16,30 @@ const MAX_SUMMARY_NAMES: usize = 32;
 const MAX_SUMMARY_VALUES: usize = 32;
 const MAX_SUMMARY_VALUE_BYTES: usize = 128;
 const MAX_FOLDER_BYTES: usize = 200;
+const YEAR_10000: Timestamp = Timestamp::from_seconds(253_402_300_800);
 const SHARED: &str = "shared";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-/// Sorts by the time at which the block was made.
+/// A UUIDv7, so it sorts by its writer's clock, but never below the last orphan sweep's fence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct BlockId(Uuid);
 
 impl BlockId {
-    pub(crate) fn new() -> Self {
-        Self(Uuid::now_v7())
+    /// An id that `fence` lets through. The fence is ahead of this clock if either was ever wrong.
+    pub(crate) fn after(fence: Option<Self>) -> Self {
+        let by_clock = Self(Uuid::now_v7());
+        let Some(fence) = fence.filter(|fence| by_clock <= *fence) else { return by_clock };
+        let millis = fence.time().micros().unsigned_abs() / 1_000 + 1;
+        Self(uuid::Builder::from_unix_timestamp_millis(millis, &rand::random()).into_uuid())
     }
 
+    /// Only an id that a writer could have made. A fence at any other would leave no ids above it.
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        Uuid::try_parse(text).ok().map(Self)
+        let id = Uuid::try_parse(text).ok().filter(|id| id.get_version() == Some(uuid::Version::SortRand));
+        id.map(Self).filter(|id| id.time() < YEAR_10000)
     }
 
-    /// When the block was made, to the millisecond.
+    /// When the block was made, to the millisecond, or a later time if the fence was ahead.
     pub fn time(self) -> Timestamp {
         let Some((seconds, nanos)) = self.0.get_timestamp().map(|time| time.to_unix()) else { return Timestamp::MAX };
         Timestamp::from_seconds(seconds.cast_signed()).plus_micros((nanos / 1_000).into())

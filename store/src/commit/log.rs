@@ -8,8 +8,8 @@ use tokio::sync::Mutex;
 
 use super::sealed::unseal;
 use super::{Commit, Snapshot};
-use crate::StoreError;
 use crate::objects::{Objects, Put};
+use crate::{BlockId, StoreError};
 
 const COMMITS_PER_CHECKPOINT: u64 = 50;
 /// Each further load means that clean-up overtook the last.
@@ -40,6 +40,11 @@ pub(super) enum Append {
 impl CommitLog {
     pub(crate) fn new(objects: Arc<Objects>) -> Self {
         Self { objects, newest: Mutex::default() }
+    }
+
+    /// The orphan sweep's fence, as of the last commit that was read.
+    pub(crate) async fn known_fence(&self) -> Option<BlockId> {
+        self.newest.lock().await.as_ref()?.swept_through
     }
 
     pub(crate) async fn refresh(&self) -> Result<Arc<Snapshot>, StoreError> {

@@ -34,6 +34,14 @@ pub struct OffsetRange {
     pub to: i64,
 }
 
+/// What the log gave to know the last record of an [`OffsetRange`] by, should its offset be used again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LastRecord {
+    #[serde(flatten)]
+    pub source: LogPartition,
+    pub fingerprint: u64,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Commit {
     /// Lets a writer recognise its own commit after a put that seemed to fail.
@@ -46,6 +54,8 @@ struct Commit {
     remove: Vec<BlockId>,
     offsets: Vec<OffsetRange>,
     lost: Vec<OffsetRange>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    last_records: Vec<LastRecord>,
     rollups: Vec<Rollup>,
     purged_through: Option<u64>,
     swept_through: Option<BlockId>,

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::log::Append;
 use super::sealed::seal;
-use super::{Commit, FORMAT_VERSION, LogPartition, OffsetRange, Snapshot};
+use super::{Commit, FORMAT_VERSION, LastRecord, LogPartition, OffsetRange, Snapshot};
 use crate::{BlockId, BlockMeta, RecordKey, Rollup, Store, StoreError};
 
 const MAX_LOST_RACES: u32 = 64;
@@ -23,8 +23,11 @@ pub struct Proposal {
     /// What this commit consumes: at most one range for each partition.
     pub offsets: Vec<OffsetRange>,
     /// The parts of `offsets` that the log no longer had. A range that runs backwards says that the
-    /// log was cut back, and is the only way for a partition's offset to fall.
+    /// log was cut back, and is the only way for a partition's offset to fall. An empty range says that
+    /// this log replaced another, and that nobody knows what the other still held.
     pub lost: Vec<OffsetRange>,
+    /// For the partitions in `offsets`.
+    pub last_records: Vec<LastRecord>,
     /// The records that are new in `add`, as of the snapshot given to [`Store::commit`].
     pub records: Vec<RecordKey>,
     /// The files removed by this commit number and earlier ones have been deleted.
@@ -47,7 +50,7 @@ pub enum Refusal {
     NotLive(BlockId),
     #[error("profile {0} was committed meanwhile")]
     Duplicate(ProfileId),
-    #[error("block {0} waited longer than the grace period, or this host's clock is that far behind")]
+    #[error("block {0} is older than an orphan sweep, which may have deleted its files")]
     Swept(BlockId),
 }
 
@@ -73,6 +76,7 @@ impl Store {
             remove: proposal.remove.clone(),
             offsets: proposal.offsets.clone(),
             lost: proposal.lost.clone(),
+            last_records: proposal.last_records.clone(),
             rollups: proposal.rollups.clone(),
             purged_through: proposal.purged_through,
             swept_through: proposal.swept_through,

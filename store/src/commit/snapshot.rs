@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use tepui_schemas::{Selector, Table, TimeRange, Timestamp};
 
-use super::{Commit, LogPartition, OffsetRange};
+use super::{Commit, LastRecord, LogPartition, OffsetRange};
 use crate::block::file_path;
 use crate::{BlockId, BlockMeta, Rollup};
 
@@ -23,6 +23,9 @@ pub struct Snapshot {
     blocks: BTreeMap<BlockId, Arc<BlockMeta>>,
     /// The next offset to store, by log and partition.
     offsets: BTreeMap<String, BTreeMap<i32, i64>>,
+    /// Of the record before each of `offsets`, where the commit that set the offset gave one.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    fingerprints: BTreeMap<String, BTreeMap<i32, u64>>,
     lost: Vec<OffsetRange>,
     rollups: BTreeMap<BlockId, Arc<Rollup>>,
     /// Removed blocks whose files may still exist, oldest first.
@@ -98,6 +101,16 @@ impl Snapshot {
         self.offsets.get(&source.log).and_then(|partitions| partitions.get(&source.partition)).copied().unwrap_or(0)
     }
 
+    /// Of the record before [`Snapshot::next_offset`].
+    pub fn last_fingerprint(&self, source: &LogPartition) -> Option<u64> {
+        self.fingerprints.get(&source.log)?.get(&source.partition).copied()
+    }
+
+    /// Every log that a commit has named.
+    pub fn logs(&self) -> impl Iterator<Item = &str> {
+        self.offsets.keys().map(String::as_str)
+    }
+
     /// Offsets that the log dropped before they were stored.
     pub fn lost(&self) -> &[OffsetRange] {
         &self.lost
@@ -113,7 +126,13 @@ impl Snapshot {
         self.rollups.extend(commit.rollups.into_iter().map(|rollup| (rollup.block.id, Arc::new(rollup))));
         self.blocks.extend(commit.add.into_iter().map(|block| (block.id, Arc::new(block))));
         for OffsetRange { source, to, .. } in commit.offsets {
+            if let Some(fingerprints) = self.fingerprints.get_mut(&source.log) {
+                fingerprints.remove(&source.partition);
+            }
             self.offsets.entry(source.log).or_default().insert(source.partition, to);
+        }
+        for LastRecord { source, fingerprint } in commit.last_records {
+            self.fingerprints.entry(source.log).or_default().insert(source.partition, fingerprint);
         }
         self.lost.extend(commit.lost);
         self.lost.drain(..self.lost.len().saturating_sub(MAX_LOSSES));

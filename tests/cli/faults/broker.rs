@@ -1,5 +1,6 @@
 //! A Kafka broker of the test's own, which it may kill.
 
+use std::fs;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -7,7 +8,7 @@ use std::time::Duration;
 
 use futures::executor::block_on;
 use rdkafka::ClientConfig;
-use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions};
+use rdkafka::admin::{AdminClient, AdminOptions, ConfigSource, NewPartitions, ResourceSpecifier};
 use rdkafka::client::DefaultClientContext;
 
 use super::node::{read, signal};
@@ -87,6 +88,32 @@ impl Broker {
             |partition| admin.inner().fetch_watermarks(TOPIC, partition, TIMEOUT).is_ok_and(|(_, end)| end > 0);
         eventually(|| (before..before + 2).find(|&partition| is_used(partition)).ok_or("the new partitions are empty"));
         before as u64 + 2
+    }
+
+    /// The settings that the topic has of its own, as `name=value`, in order.
+    pub(super) fn topic_settings(&self) -> Vec<String> {
+        let admin = self.admin();
+        let described = block_on(admin.describe_configs([&ResourceSpecifier::Topic(TOPIC)], &options()));
+        let entries = described.unwrap().remove(0).unwrap().entries.into_iter();
+        let own = entries.filter(|entry| entry.source == ConfigSource::DynamicTopic);
+        let mut settings: Vec<_> = own.map(|entry| format!("{}={}", entry.name, entry.value.unwrap())).collect();
+        settings.sort();
+        settings
+    }
+
+    /// Each partition's first segment, and its length.
+    pub(super) fn segments(&self) -> Vec<(PathBuf, u64)> {
+        let segment = |partition| self.folder.join(format!("data/{TOPIC}-{partition}/{:020}.log", 0));
+        (0..self.partitions()).map(segment).map(|path| (path.clone(), fs::metadata(path).unwrap().len())).collect()
+    }
+
+    /// As when the power fails before the broker has synced: it comes back with only this much of each segment.
+    pub(super) fn cut_back(&self, segments: &[(PathBuf, u64)]) {
+        self.kill();
+        for (path, length) in segments {
+            fs::File::options().write(true).open(path).unwrap().set_len(*length).unwrap();
+        }
+        self.start();
     }
 
     pub(super) fn delete_topic(&self) {

@@ -174,7 +174,7 @@ impl Rig {
         let run = |arguments: &[&str]| self.run(arguments, &Variables::new()).ok();
         run(&["compact", "--grace", "0s"]);
         let verified = run(&["verify"]).stderr;
-        assert!(!verified.contains("dropped offsets"), "{verified}");
+        assert!(!verified.contains("dropped unread") && !verified.contains("cut back"), "{verified}");
         assert_eq!(totals_of(&run(&["sql", TOTALS, "--format", "json"]).json()), acknowledged);
         assert_eq!(run(&["sql", REJECTS, "--format", "json"]).json(), json!([{ "rejects": self.poison_records }]));
         self.load.summary()

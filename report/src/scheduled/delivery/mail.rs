@@ -28,7 +28,8 @@ impl fmt::Debug for Mail {
 }
 
 impl Mail {
-    /// `url` is `smtps://HOST`, `smtp://HOST?tls=required` for STARTTLS, or `smtp://HOST` for no encryption.
+    /// `url` is `smtps://HOST`, `smtp://HOST?tls=required` for STARTTLS, or `smtp://HOST` for no encryption. We greet
+    /// with this host's name, or with the URL's path if it has one.
     pub(crate) fn new(
         url: &str,
         login: Option<(String, String)>,

@@ -94,6 +94,7 @@ async fn mail_passes_a_login_and_a_busy_server_with_the_page_attached() {
         (&mail["to"], &mail["subject"]),
         (&json!(["a@example.com", "b@example.com"]), &json!("[daily] 1 regression in shop"))
     );
+    assert_eq!(mail["greeting"].as_str().unwrap(), mail["host"]);
     assert!(mail["plain"].as_str().unwrap().contains(SLOW) && !mail["html"].as_str().unwrap().contains("<script>"));
     let page = world.archive().page("20260105T080000Z-daily", Page::Html).await.unwrap().unwrap();
     assert_eq!(mail["attachment"].as_str().unwrap().replace("\r\n", "\n").as_bytes(), page);

@@ -5,6 +5,7 @@ import email
 import email.policy
 import json
 import logging
+import socket
 from typing import Any
 
 from aiosmtpd.smtp import SMTP, AuthResult, Envelope
@@ -23,6 +24,7 @@ class Handler:
         parts = {kind: mail.get_body((kind,)).get_content() for kind in ("plain", "html")}
         attachment = next(mail.iter_attachments()).get_payload(decode=True).decode()
         fields = {"to": envelope.rcpt_tos, "subject": mail["subject"], "attachment": attachment, **parts}
+        fields |= {"greeting": session.host_name, "host": socket.gethostname()}
         print(json.dumps(fields), flush=True)
         return "250 OK"
 

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use foldhash::{HashMap, HashSet};
 use tepui_schemas::{Footprint, Part, Profile, ProfileId, Reject, Sample, Stack};
 use tepui_store::{BlockBuilder, LastRecord, OffsetRange, Proposal, RecordKey, Refusal, Store, StoreError};
 
 /// Each rebuild means that another writer committed one of our records or upkeep overtook us, so few are ever needed.
-const MAX_REBUILDS: u32 = 16;
+const REBUILDS: ConstantBuilder = ConstantBuilder::new().with_delay(Duration::ZERO).with_max_times(16);
 const BYTES_PER_PROFILE: usize = 8192;
 const BYTES_PER_FLAT_ROW: usize = 512;
 
@@ -82,14 +83,8 @@ impl Batch {
     /// Writes and commits what the store does not have yet. After an error the batch is as it was,
     /// and it is safe to flush it again.
     pub(crate) async fn flush(&self, store: &Store, layout: Layout) -> Result<Flushed, StoreError> {
-        let mut rebuilds = 0;
-        loop {
-            match self.try_flush(store, layout).await {
-                Err(fenced @ StoreError::Refused(Refusal::Offsets { .. })) => return Err(fenced),
-                Err(error) if error.is_conflict() && rebuilds < MAX_REBUILDS => rebuilds += 1,
-                settled => return settled,
-            }
-        }
+        let is_fenced = |error: &StoreError| matches!(error, StoreError::Refused(Refusal::Offsets { .. }));
+        (|| self.try_flush(store, layout)).retry(REBUILDS).when(|error| error.is_conflict() && !is_fenced(error)).await
     }
 
     async fn try_flush(&self, store: &Store, layout: Layout) -> Result<Flushed, StoreError> {

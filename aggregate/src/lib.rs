@@ -1,7 +1,6 @@
 //! Consumes the log into blocks, and keeps the store compact.
 
 mod aggregator;
-mod backoff;
 mod batch;
 mod direct;
 mod metric;

@@ -14,11 +14,15 @@ use super::error::ApiError;
 pub(super) const SMALL_BYTES: usize = 1 << 20;
 const SMALL_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(super) async fn small(body: Body) -> Result<Bytes, ApiError> {
-    tokio::time::timeout(SMALL_TIMEOUT, axum::body::to_bytes(body, SMALL_BYTES))
+pub(super) async fn within(body: Body, limit: usize, timeout: Duration) -> Result<Bytes, ApiError> {
+    tokio::time::timeout(timeout, axum::body::to_bytes(body, limit))
         .await
         .map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time"))?
-        .map_err(|_| ApiError::too_large(format!("the body is over the limit of {SMALL_BYTES} bytes")))
+        .map_err(|_| ApiError::too_large(format!("the body is over the limit of {limit} bytes")))
+}
+
+pub(super) async fn small(body: Body) -> Result<Bytes, ApiError> {
+    within(body, SMALL_BYTES, SMALL_TIMEOUT).await
 }
 
 /// For a request whose body says it all. A parameter beside it may be meant as a filter, so none is passed over.

@@ -71,7 +71,7 @@ impl Listener {
                 () = draining.cancelled() => break,
                 Some(_) = connections.join_next() => {}
                 accepted = self.socket.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                    Ok((stream, _)) => drop(connections.spawn(greet(stream, self.tls.clone(), router.clone(), draining.clone()))),
+                    Ok((stream, _)) => drop(connections.spawn(open_connection(stream, self.tls.clone(), router.clone(), draining.clone()))),
                     Err(error) => {
                         tracing::warn!(%error, "could not accept a connection");
                         tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
@@ -85,21 +85,21 @@ impl Listener {
     }
 }
 
-async fn greet(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router, draining: CancellationToken) {
+async fn open_connection(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router, draining: CancellationToken) {
     let spoke = draining.run_until_cancelled(timeout(HEADER_TIMEOUT, stream.readable())).await;
     if !matches!(spoke, Some(Ok(Ok(())))) || stream.set_nodelay(true).is_err() {
         return;
     }
     match tls {
-        None => converse(stream, router, draining).await,
+        None => serve_http(stream, router, draining).await,
         Some(tls) => match timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
-            Ok(Ok(stream)) => converse(stream, router, draining).await,
+            Ok(Ok(stream)) => serve_http(stream, router, draining).await,
             failed => tracing::debug!(error = ?failed.map(|handshake| handshake.err()), "no TLS handshake"),
         },
     }
 }
 
-async fn converse(
+async fn serve_http(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     router: Router,
     draining: CancellationToken,

@@ -13,7 +13,7 @@ use axum::routing::get;
 use axum::{Extension, Json};
 use chrono::Utc;
 use serde::Deserialize;
-use tepui_report::scheduled::{Archive, Page, Run, Schedule, ScheduleStatus, Scheduler, Shelf, ShelfError};
+use tepui_report::scheduled::{Archive, Page, Run, Schedule, ScheduleStatus, Scheduler, Storage, StorageError};
 use tepui_store::{Store, StoreError};
 
 use super::access::Access;
@@ -41,7 +41,7 @@ pub(super) async fn start(
     tasks: &mut Tasks,
 ) -> anyhow::Result<Routes> {
     let Some((store, workers)) = state.store.clone().zip(state.workers.clone()) else { return Ok(Routes::new()) };
-    let archive = Archive(Arc::new(StoreShelf(store)));
+    let archive = Archive(Arc::new(StoreObjects(store)));
     let runs_them = args.has(Role::Report);
     let schedules = schedules(file, runs_them).await?;
     for schedule in schedules.iter().filter(|_| runs_them) {
@@ -112,37 +112,37 @@ async fn statuses(reports: Extension<Arc<Reports>>, query: RawQuery) -> Result<J
     Ok(Json(statuses))
 }
 
-impl From<ShelfError> for ApiError {
-    fn from(error: ShelfError) -> Self {
+impl From<StorageError> for ApiError {
+    fn from(error: StorageError) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
     }
 }
 
-struct StoreShelf(Store);
+struct StoreObjects(Store);
 
-fn failed(error: StoreError) -> ShelfError {
-    ShelfError(error.to_string())
+fn failed(error: StoreError) -> StorageError {
+    StorageError(error.to_string())
 }
 
 #[async_trait]
-impl Shelf for StoreShelf {
-    async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, ShelfError> {
+impl Storage for StoreObjects {
+    async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, StorageError> {
         Ok(self.0.get_object(name).await.map_err(failed)?.map(Vec::from))
     }
 
-    async fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), ShelfError> {
+    async fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), StorageError> {
         self.0.put_object(name, bytes.into()).await.map_err(failed)
     }
 
-    async fn put_if_absent(&self, name: &str, bytes: Vec<u8>) -> Result<bool, ShelfError> {
+    async fn put_if_absent(&self, name: &str, bytes: Vec<u8>) -> Result<bool, StorageError> {
         self.0.put_object_if_absent(name, bytes.into()).await.map_err(failed)
     }
 
-    async fn delete(&self, name: &str) -> Result<(), ShelfError> {
+    async fn delete(&self, name: &str) -> Result<(), StorageError> {
         self.0.delete_object(name).await.map_err(failed)
     }
 
-    async fn list(&self, folder: &str) -> Result<Vec<String>, ShelfError> {
+    async fn list(&self, folder: &str) -> Result<Vec<String>, StorageError> {
         self.0.list_objects(folder).await.map_err(failed)
     }
 }

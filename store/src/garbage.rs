@@ -55,14 +55,14 @@ impl Store {
         }
         let snapshot = self.snapshot().await?;
         snapshot.check_writer()?;
-        spare_known(&mut orphans, &snapshot);
+        keep_only_unknown(&mut orphans, &snapshot);
         // Blocks with no commit at all are more likely a half-restored backup than a crash.
         orphans.retain(|_| snapshot.version() > 0);
         if !orphans.is_empty() {
             self.log.check_whole().await?;
             let fence =
                 Proposal { swept_through: orphans.iter().map(|(block, _)| *block).max(), ..Proposal::default() };
-            spare_known(&mut orphans, &*self.commit(&snapshot, &fence).await?);
+            keep_only_unknown(&mut orphans, &*self.commit(&snapshot, &fence).await?);
             failpoint::crash("crash.upkeep.fenced");
         }
         let paths: Vec<String> = orphans.into_iter().map(|(_, path)| path).chain(drafts).collect();
@@ -78,7 +78,7 @@ impl Store {
     }
 }
 
-fn spare_known(files: &mut Vec<(BlockId, String)>, snapshot: &Snapshot) {
+fn keep_only_unknown(files: &mut Vec<(BlockId, String)>, snapshot: &Snapshot) {
     let in_grace = snapshot.removals.iter().flat_map(|removal| &removal.blocks);
     let in_grace: HashSet<BlockId> = in_grace.map(|block| block.id).collect();
     files.retain(|(block, _)| !snapshot.is_live(*block) && !in_grace.contains(block));

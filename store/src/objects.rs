@@ -6,6 +6,7 @@ use std::path::{Path as FilePath, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::BlockingRetryable;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::aws::AmazonS3Builder;
@@ -101,8 +102,8 @@ impl Objects {
                 return Ok(());
             }
             let path = probe_path();
-            self.put_unhindered(&path, Bytes::from_static(b"first"), Put::Replace).await?;
-            let overwrote = self.put_unhindered(&path, Bytes::from_static(b"second"), Put::IfAbsent).await?;
+            self.put_without_failpoints(&path, Bytes::from_static(b"first"), Put::Replace).await?;
+            let overwrote = self.put_without_failpoints(&path, Bytes::from_static(b"second"), Put::IfAbsent).await?;
             self.delete_probe(&path).await;
             if overwrote { Err(StoreError::NoPutIfAbsent) } else { Ok(()) }
         };
@@ -112,7 +113,7 @@ impl Objects {
     /// Writes a file and deletes it. Returns the time that the store gave it.
     pub(crate) async fn write_probe(&self, bytes: Bytes) -> Result<Timestamp, StoreError> {
         let path = probe_path();
-        self.put_unhindered(&path, bytes, Put::Replace).await?;
+        self.put_without_failpoints(&path, bytes, Put::Replace).await?;
         let written = self.store.head(&parse(&path)?).await;
         self.delete_probe(&path).await;
         Ok(written.map_err(|cause| access("read", &path, cause))?.last_modified.into())
@@ -144,11 +145,11 @@ impl Objects {
         if put == Put::IfAbsent && failpoint::fires("store.put.false_exists") {
             return Ok(false);
         }
-        let outcome = self.put_unhindered(path, bytes, put).await;
+        let outcome = self.put_without_failpoints(path, bytes, put).await;
         if failpoint::fires("store.put.false_error") { Err(access("write", path, "injected fault")) } else { outcome }
     }
 
-    async fn put_unhindered(&self, path: &str, bytes: Bytes, put: Put) -> Result<bool, StoreError> {
+    async fn put_without_failpoints(&self, path: &str, bytes: Bytes, put: Put) -> Result<bool, StoreError> {
         let location = parse(path)?;
         if let Some(folder) = &self.folder {
             let file = folder.join(location.as_ref());
@@ -204,7 +205,7 @@ fn write_file(file: &FilePath, bytes: &[u8], put: Put) -> io::Result<bool> {
     let draft = folder.join(format!("{}.draft", Uuid::new_v4().simple()));
     let create = || create_folder(folder).and_then(|()| File::create_new(&draft));
     // Deleting the last file of a folder deletes the folder, perhaps just as we make it.
-    let named = create().or_else(|_| create()).or_else(|_| create()).and_then(|mut open| {
+    let named = create.retry([Duration::ZERO; 2].into_iter()).call().and_then(|mut open| {
         open.write_all(bytes)?;
         if failpoint::fires("store.full") {
             return Err(io::ErrorKind::StorageFull.into());

@@ -55,7 +55,7 @@ impl Buffer {
     }
 
     /// Decodes entries until there are none, or the buffer has `max_bytes`. Takes at least one.
-    pub(super) fn absorb(&mut self, entries: &mut VecDeque<Entry>, max_bytes: usize, now: Timestamp) {
+    pub(super) fn decode_entries(&mut self, entries: &mut VecDeque<Entry>, max_bytes: usize, now: Timestamp) {
         while let Some(entry) = entries.pop_front() {
             if !self.paused.contains(&entry.partition) && self.read.contains_key(&entry.partition) {
                 self.push(&entry, now);
@@ -109,7 +109,7 @@ impl Buffer {
     }
 
     /// Makes the batch claim the offsets that were read.
-    pub(super) fn seal(&mut self) {
+    pub(super) fn claim_offsets(&mut self) {
         let ranges = self.stored.iter().zip(self.read.values());
         let ranges = ranges.map(|((&partition, &from), &to)| self.range(partition, from, to));
         let has_loss = |range: &OffsetRange| self.batch.lost.iter().any(|lost| lost.source == range.source);
@@ -144,7 +144,7 @@ mod tests {
         let bytes = Record::encode(&Profile { time, labels, ..Profile::default() }).unwrap().remove(0).bytes;
         let entry = Entry { partition: 0, offset: 0, appended: time, bytes, damage: None, fingerprint: None };
         let mut buffer = Buffer::at(&Snapshot::default(), "log", &[0]);
-        buffer.absorb(&mut [entry].into(), usize::MAX, Timestamp::from_seconds(0));
+        buffer.decode_entries(&mut [entry].into(), usize::MAX, Timestamp::from_seconds(0));
         assert_eq!((buffer.records, buffer.batch.rejects.len()), (1, 0));
     }
 }

@@ -11,13 +11,22 @@ mod stats;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
+use futures::FutureExt;
 use tepui_log::{Log, LogError};
 use tepui_store::{Store, StoreError, WINDOW};
 use tokio_util::sync::CancellationToken;
 
 use self::session::Session;
 pub use self::stats::AggregatorStats;
-use crate::backoff::Backoff;
+
+const LONGEST_DELAY: Duration = Duration::from_millis(2_500);
+/// Between tries at a log or a store that fails. They never end, since the records are safe in the log meanwhile.
+const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(25))
+    .with_max_delay(LONGEST_DELAY)
+    .without_max_times()
+    .with_jitter();
 
 #[derive(Clone, Debug)]
 pub struct AggregatorConfig {
@@ -52,6 +61,15 @@ pub enum AggregatorError {
     Store(#[from] StoreError),
 }
 
+impl AggregatorError {
+    fn summary(&self) -> &'static str {
+        match self {
+            Self::Log(error) => error.summary(),
+            Self::Store(error) => error.summary(),
+        }
+    }
+}
+
 pub struct Aggregator {
     log: Arc<dyn Log>,
     store: Store,
@@ -71,29 +89,32 @@ impl Aggregator {
     /// Runs until `shutdown`, then drains. It outlasts a log or store that is down, and fails only
     /// where waiting cannot help: wrong settings, or a store that needs a newer build.
     pub async fn run(self, shutdown: CancellationToken) -> Result<(), AggregatorError> {
-        let mut backoff = Backoff::default();
-        loop {
-            match self.read(&shutdown, &mut backoff).await {
-                Err(AggregatorError::Log(error)) if error.is_retryable() => {
-                    self.stats.note_failure(&error);
-                    self.stats.flushes.note_failure(error.summary());
-                }
-                settled => return settled,
-            }
-            if shutdown.run_until_cancelled(backoff.wait()).await.is_none() {
-                return Ok(());
-            }
-        }
+        let is_retryable =
+            |error: &AggregatorError| matches!(error, AggregatorError::Log(error) if error.is_retryable());
+        let outcome = (|| self.read(&shutdown))
+            .retry(RETRIES)
+            .sleep({
+                let shutdown = shutdown.clone();
+                move |delay| tokio::time::timeout(delay, shutdown.clone().cancelled_owned()).map(drop)
+            })
+            .when(|error| is_retryable(error) && !shutdown.is_cancelled())
+            .notify(|error, _| {
+                self.stats.note_failure(error);
+                self.stats.flushes.note_failure(error.summary());
+            })
+            .await;
+        // What could not be drained is stored after the next start.
+        outcome.or_else(|error| if is_retryable(&error) { Ok(()) } else { Err(error) })
     }
 
-    async fn read(&self, shutdown: &CancellationToken, backoff: &mut Backoff) -> Result<(), AggregatorError> {
+    async fn read(&self, shutdown: &CancellationToken) -> Result<(), AggregatorError> {
         let mut reader = self.log.reader().await?;
         let out_of_time = async {
             shutdown.cancelled().await;
             tokio::time::sleep(self.config.drain_timeout).await;
         };
         let outcome = tokio::select! {
-            outcome = Session::new(self, &mut *reader, backoff).run(shutdown) => outcome,
+            outcome = Session::new(self, &mut *reader).run(shutdown) => outcome,
             () = out_of_time => {
                 tracing::warn!("stopping before the log is drained; the rest is stored after the next start");
                 Ok(())

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBackoff};
 use tepui_log::{Entry, Event, LogId, Positions, Reader};
 use tepui_schemas::{Timestamp, failpoint};
 use tepui_store::StoreError;
@@ -10,8 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::buffer::Buffer;
 use super::log_ends::LogEnds;
-use super::{Aggregator, AggregatorError};
-use crate::backoff::Backoff;
+use super::{Aggregator, AggregatorError, LONGEST_DELAY, RETRIES};
 use crate::batch::Layout;
 
 const POLL_WAIT: Duration = Duration::from_millis(50);
@@ -24,7 +24,8 @@ type Result<T = ()> = std::result::Result<T, AggregatorError>;
 pub(super) struct Session<'a> {
     of: &'a Aggregator,
     reader: &'a mut dyn Reader,
-    backoff: &'a mut Backoff,
+    /// Before each reload since the last commit.
+    delays: ExponentialBackoff,
     assignment: Option<(LogId, Vec<i32>)>,
     buffer: Buffer,
     /// When to start again from the store's offsets. Until then the reader is paused, but it is
@@ -37,12 +38,12 @@ pub(super) struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn new(of: &'a Aggregator, reader: &'a mut dyn Reader, backoff: &'a mut Backoff) -> Self {
+    pub(super) fn new(of: &'a Aggregator, reader: &'a mut dyn Reader) -> Self {
         let (now, buffer, ends) = (Instant::now(), Buffer::default(), Positions::new());
         Self {
             of,
             reader,
-            backoff,
+            delays: RETRIES.build(),
             assignment: None,
             buffer,
             reload_at: None,
@@ -90,7 +91,7 @@ impl<'a> Session<'a> {
             self.of.stats.note_failure(&error);
         }
         self.of.stats.flushes.note_failure(error.summary());
-        self.reload_at = Some(Instant::now() + self.backoff.next());
+        self.reload_at = Some(Instant::now() + self.delays.next().unwrap_or(LONGEST_DELAY));
         self.buffer.batch = Default::default();
         Ok(self.reader.seek(Positions::new()).await?)
     }
@@ -98,7 +99,7 @@ impl<'a> Session<'a> {
     async fn try_step(&mut self) -> Result {
         match self.reader.poll(POLL_WAIT).await? {
             Event::Assigned { log, partitions } => self.reassign(log, partitions).await?,
-            Event::Entries(entries) => self.absorb(entries.into()).await?,
+            Event::Entries(entries) => self.decode_entries(entries.into()).await?,
             Event::OutOfRange { partition, wanted, resumed } => {
                 self.buffer.jump(partition, wanted, resumed);
                 self.log_ends.note_jump(partition);
@@ -168,12 +169,12 @@ impl<'a> Session<'a> {
         Ok(self.reader.seek_after(self.buffer.positions(), self.buffer.last_read.clone()).await?)
     }
 
-    async fn absorb(&mut self, mut entries: VecDeque<Entry>) -> Result {
+    async fn decode_entries(&mut self, mut entries: VecDeque<Entry>) -> Result {
         let (paused, max_bytes) = (self.buffer.paused.len(), self.of.config.flush_bytes);
         while !entries.is_empty() {
             let mut buffer = std::mem::take(&mut self.buffer);
             let decoded = tokio::task::spawn_blocking(move || {
-                buffer.absorb(&mut entries, max_bytes, Timestamp::now());
+                buffer.decode_entries(&mut entries, max_bytes, Timestamp::now());
                 (buffer, entries)
             });
             (self.buffer, entries) = decoded.await.map_err(StoreError::from)?;
@@ -205,7 +206,7 @@ impl<'a> Session<'a> {
         }
         let Aggregator { store, config, stats, .. } = self.of;
         self.flush_at = Instant::now() + config.flush_interval;
-        self.buffer.seal();
+        self.buffer.claim_offsets();
         let batch = &self.buffer.batch;
         let flushed = batch.flush(store, Layout { window: config.window, max_blocks: MAX_BLOCKS }).await?;
         stats.note_losses(&batch.lost);
@@ -215,7 +216,7 @@ impl<'a> Session<'a> {
         stats.records.add(self.buffer.records);
         stats.note_commit();
         self.buffer.advance();
-        *self.backoff = Backoff::default();
+        self.delays = RETRIES.build();
         Ok(true)
     }
 

@@ -107,8 +107,8 @@ impl Deletion {
             && self.selector.matchers().iter().all(holds)
     }
 
-    pub(super) fn in_samples(&self, file: &SampleFile) -> DoomedSamples {
-        DoomedSamples {
+    pub(super) fn in_samples(&self, file: &SampleFile) -> MatchedSamples {
+        MatchedSamples {
             range: self.range,
             series: file
                 .series
@@ -121,13 +121,13 @@ impl Deletion {
 }
 
 /// A deletion, resolved to one block's numbers.
-pub(super) struct DoomedSamples {
+pub(super) struct MatchedSamples {
     range: TimeRange,
     series: Vec<bool>,
     stacks: Vec<bool>,
 }
 
-impl DoomedSamples {
+impl MatchedSamples {
     pub(super) fn has_series(&self, series: usize, time: Timestamp) -> bool {
         self.series[series] && self.range.contains(time)
     }

@@ -119,18 +119,18 @@ impl Compactor {
     }
 
     /// Does the merges, rollups and retention that are due at `now`.
-    pub async fn tend(&mut self, now: Timestamp) -> Result<(), StoreError> {
+    pub async fn do_due_work(&mut self, now: Timestamp) -> Result<(), StoreError> {
         self.rounds(now, false).await?.map_or(Ok(()), Err)
     }
 
-    /// Tends the store until `shutdown`. A job that is cut short leaves only orphans.
+    /// Looks after the store until `shutdown`. A job that is cut short leaves only orphans.
     pub async fn run(mut self, shutdown: CancellationToken) {
         let work = async {
             let (mut purge_at, mut sweep_at) = (Instant::now(), Instant::now());
             loop {
                 tokio::time::sleep(self.config.interval).await;
                 // Each goes ahead if another fails: on a full disk, deleting is what lets merging resume.
-                let mut outcomes = vec![self.tend(Timestamp::now()).await];
+                let mut outcomes = vec![self.do_due_work(Timestamp::now()).await];
                 match &outcomes[0] {
                     // Upkeep works around these.
                     Ok(()) | Err(StoreError::Damaged { .. } | StoreError::Encode(_)) => {
@@ -193,10 +193,10 @@ impl Compactor {
             if jobs.is_empty() {
                 break;
             }
-            for wave in plan::waves(jobs, self.config.memory_bytes) {
-                for (job, error) in self.perform_wave(&snapshot, &wave).await? {
+            for group in plan::job_groups(jobs, self.config.memory_bytes) {
+                for (job, error) in self.perform_group(&snapshot, &group).await? {
                     let Some(block) = damaged_input(job, &error) else {
-                        self.excuse_conflict(error)?;
+                        self.ignore_conflict(error)?;
                         continue;
                     };
                     tracing::error!(%error, "upkeep will leave this block alone; run `tepui verify`");
@@ -209,15 +209,15 @@ impl Compactor {
     }
 
     /// Commits the jobs that succeed, and returns the others.
-    async fn perform_wave<'a>(
+    async fn perform_group<'a>(
         &self,
         basis: &Snapshot,
-        wave: &'a [Job],
+        group: &'a [Job],
     ) -> Result<Vec<(&'a Job, StoreError)>, StoreError> {
-        let jobs: Vec<_> = wave.iter().map(|job| self.perform(job)).collect();
+        let jobs: Vec<_> = group.iter().map(|job| self.perform(job)).collect();
         let outcomes: Vec<_> = stream::iter(jobs).buffered(CONCURRENT_JOBS).collect().await;
         let (mut all, mut failed) = (Proposal::default(), Vec::new());
-        for (job, outcome) in wave.iter().zip(outcomes) {
+        for (job, outcome) in group.iter().zip(outcomes) {
             match outcome {
                 Ok(Proposal { add, remove, rollups, .. }) => {
                     all.add.extend(add);
@@ -227,9 +227,9 @@ impl Compactor {
                 Err(error) => failed.push((job, error)),
             }
         }
-        if failed.len() < wave.len() {
+        if failed.len() < group.len() {
             if let Err(error) = self.store.commit_or_discard(basis, &all).await {
-                return self.excuse_conflict(error).map(|()| failed);
+                return self.ignore_conflict(error).map(|()| failed);
             }
             self.stats.blocks_merged.add(all.remove.len() as u64);
             self.stats.blocks_written.add(all.add.len() as u64);
@@ -268,14 +268,14 @@ impl Compactor {
             return Ok(());
         }
         if let Err(error) = self.store.commit(&snapshot, &proposal).await {
-            return self.excuse_conflict(error);
+            return self.ignore_conflict(error);
         }
         tracing::info!(blocks = proposal.remove.len(), "retention removed blocks");
         self.stats.blocks_expired.add(proposal.remove.len() as u64);
         Ok(())
     }
 
-    fn excuse_conflict(&self, error: StoreError) -> Result<(), StoreError> {
+    fn ignore_conflict(&self, error: StoreError) -> Result<(), StoreError> {
         if !error.is_conflict() {
             return Err(error);
         }

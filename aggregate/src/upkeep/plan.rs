@@ -17,7 +17,7 @@ use super::CompactorConfig;
 const FAN_IN: usize = 8;
 /// Keeps a backlog moving in steps that a failure cannot set far back.
 const BLOCKS_PER_JOB: u64 = 64;
-const JOBS_PER_WAVE: u64 = 64;
+const JOBS_PER_GROUP: u64 = 64;
 const SMALLEST_TIER_BYTES: u64 = 64 << 10;
 /// Rows are held as read, as gathered and as laid out for writing.
 const COPIES_IN_MEMORY: u64 = 3;
@@ -30,12 +30,12 @@ pub(super) enum Job {
     Merge(Blocks),
     /// Into a block for each service and date.
     Split(Blocks),
-    RollUp(Step, Vec<Source>),
+    RollUp(Step, Vec<RollupInput>),
 }
 
 /// A block to sum, which is either raw or a finer rollup.
 #[derive(Debug)]
-pub(super) struct Source {
+pub(super) struct RollupInput {
     pub block: Arc<BlockMeta>,
     pub covers: Vec<BlockId>,
     pub range: TimeRange,
@@ -51,8 +51,8 @@ impl Job {
 }
 
 /// Jobs that may run at once and share a commit, so that many small services take few commits.
-pub(super) fn waves(jobs: Vec<Job>, memory_bytes: u64) -> Vec<Vec<Job>> {
-    pack(jobs, memory_bytes, |job| job.inputs().into_iter().map(cost).sum::<u64>().max(memory_bytes / JOBS_PER_WAVE))
+pub(super) fn job_groups(jobs: Vec<Job>, memory_bytes: u64) -> Vec<Vec<Job>> {
+    pack(jobs, memory_bytes, |job| job.inputs().into_iter().map(cost).sum::<u64>().max(memory_bytes / JOBS_PER_GROUP))
 }
 
 /// Runs that each cost at most `budget`, or are one item.
@@ -179,11 +179,11 @@ impl Planner<'_> {
             blocks.iter().filter(move |block| sample_rows(block) > 0 && !covered.contains(&block.id))
         };
         let raw =
-            |block: &Arc<BlockMeta>| Source { block: block.clone(), covers: vec![block.id], range: block.range() };
+            |block: &Arc<BlockMeta>| RollupInput { block: block.clone(), covers: vec![block.id], range: block.range() };
         let is_worthwhile = |rows: u64| rows >= self.config.min_rollup_rows;
         let hour_of = |time: Timestamp| time.floor(Step::Hour.length());
 
-        let mut hours: BTreeMap<Timestamp, Vec<Source>> = BTreeMap::new();
+        let mut hours: BTreeMap<Timestamp, Vec<RollupInput>> = BTreeMap::new();
         for block in uncovered(Step::Hour).filter(|block| self.is_settled(block, Step::Hour)) {
             hours.entry(hour_of(block.range().from)).or_default().push(raw(block));
         }
@@ -202,7 +202,7 @@ impl Planner<'_> {
         for hourly in rollups.iter().filter(|rollup| rollup.step == Step::Hour && rollup.has_samples()) {
             if !self.damaged.contains(&hourly.block.id) && hourly.covers.iter().all(|id| day.contains_key(id)) {
                 day.retain(|id, _| !hourly.covers.contains(id));
-                sources.push(Source {
+                sources.push(RollupInput {
                     block: hourly.block.clone(),
                     covers: hourly.covers.clone(),
                     range: hourly.range,

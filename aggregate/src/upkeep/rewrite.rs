@@ -63,13 +63,13 @@ impl Rewrite {
     }
 
     fn add_samples(&mut self, file: &SampleFile) -> Result<(), StoreError> {
-        let doomed = self.deletion.as_ref().map(|deletion| deletion.in_samples(file));
+        let matched = self.deletion.as_ref().map(|deletion| deletion.in_samples(file));
         let mut has_rows = vec![false; file.series.len()];
         for rows in file.rows(vec![true; file.series.len()], TimeRange::ALL)? {
             let mut rows = rows?;
             let before = rows.len();
             rows.iter().for_each(|row| has_rows[row.series as usize] = true);
-            rows.retain(|row| !doomed.as_ref().is_some_and(|doomed| doomed.has(row)));
+            rows.retain(|row| !matched.as_ref().is_some_and(|matched| matched.has(row)));
             self.leave_out(Table::Samples, before - rows.len());
             for window in rows.chunk_by(|a, b| (a.series, a.time) == (b.series, b.time)) {
                 self.add_window(file, window[0].series as usize, window[0].time, window);
@@ -77,7 +77,7 @@ impl Rewrite {
         }
         // A series with no samples still says that its type was recorded.
         for (number, series) in file.series.iter().enumerate().filter(|(number, _)| !has_rows[*number]) {
-            if !doomed.as_ref().is_some_and(|doomed| doomed.has_series(number, series.range.from)) {
+            if !matched.as_ref().is_some_and(|matched| matched.has_series(number, series.range.from)) {
                 self.add_window(file, number, series.range.from, &[]);
             }
         }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use tepui_schemas::{Labels, SeriesKey, Stack, Temporality, TimeRange, Timestamp};
 use tepui_store::{BlockBuilder, Proposal, Rollup, SampleFile, Step, Store, StoreError};
 
-use super::plan::{Source, sample_rows};
+use super::plan::{RollupInput, sample_rows};
 
 /// In the sums, and again while they are written.
 const BYTES_PER_ROW: u64 = 200;
@@ -91,7 +91,7 @@ fn by_number<Entry>(numbered: impl IntoIterator<Item = (Entry, u32)>) -> Vec<Ent
 pub(super) async fn roll_up(
     store: &Store,
     step: Step,
-    sources: &[Source],
+    sources: &[RollupInput],
     memory_bytes: u64,
 ) -> Result<Proposal, StoreError> {
     let (mut sums, mut covers, mut rows_read) = (Sums::default(), Vec::new(), 0);

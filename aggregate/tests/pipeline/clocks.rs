@@ -41,7 +41,7 @@ async fn a_fence_in_the_future_stops_no_commit_and_still_fences() {
     assert_eq!(store.sweep_orphans(MINUTE, Timestamp::now().plus(2 * MINUTE)).await.unwrap(), 6);
     assert!(matches!(commit(&store, &late).await, Err(StoreError::Refused(Refusal::Swept(_)))));
 
-    Compactor::new(store.clone(), eager()).tend(Timestamp::now().plus(60 * MINUTE)).await.unwrap();
+    Compactor::new(store.clone(), eager()).do_due_work(Timestamp::now().plus(60 * MINUTE)).await.unwrap();
     assert_eq!(store.snapshot().await.unwrap().blocks().count(), 1);
     Model::of((0..3).map(|id| profile(id, "shop"))).assert_stored_in(&store).await;
 }
@@ -52,7 +52,7 @@ async fn blocks_that_were_stored_in_the_future_are_compacted() {
         let store = Store::in_memory();
         commit(&store, &upload(&store, 0, Some(Timestamp::now().plus(YEAR))).await).await.unwrap();
         let mut compactor = Compactor::new(store.clone(), eager());
-        if is_thorough { compactor.compact().await } else { compactor.tend(Timestamp::now()).await }.unwrap();
+        if is_thorough { compactor.compact().await } else { compactor.do_due_work(Timestamp::now()).await }.unwrap();
         assert_eq!(
             store.snapshot().await.unwrap().blocks().map(|block| block.is_shared()).collect::<Vec<_>>(),
             [false; 2]
@@ -88,7 +88,7 @@ async fn retention_does_not_follow_a_clock_that_is_ahead() {
         write(&store, [Profile { time: Timestamp::now().minus(age), ..profile(0, "shop") }]).await;
         let mut compactor = Compactor::new(store, config.clone());
         for now in readings {
-            compactor.tend(now).await.unwrap();
+            compactor.do_due_work(now).await.unwrap();
         }
         compactor.stats().live_blocks.get()
     };

@@ -100,7 +100,8 @@ async fn answers_match_the_model_before_during_and_after_upkeep() {
             let config = CompactorConfig { memory_bytes, grace: HOUR, ..eager() };
             let mut rivals = [(); 2].map(|()| Compactor::new(store.clone(), config.clone()));
             let [one, other] = &mut rivals;
-            let upkeep = async { tokio::try_join!(one.compact(), other.tend(Timestamp::now().plus(HOUR))).unwrap() };
+            let upkeep =
+                async { tokio::try_join!(one.compact(), other.do_due_work(Timestamp::now().plus(HOUR))).unwrap() };
             if round % 2 == 1 {
                 let selector = some_selector(&mut dice, &["host=h3", "stack=c,release=2", "zone=b", "type=inuse"]);
                 model.delete(&selector);
@@ -170,12 +171,12 @@ async fn frequent_flushes_leave_few_blocks_and_shared_ones_move_into_the_layout(
     let pair = |id: u32| [profile(2 * id, "cart"), profile(2 * id + 1, "shop")];
     for id in 0..64 {
         flush(&store, &pair(id)).await;
-        compactor.tend(Timestamp::now()).await.unwrap();
+        compactor.do_due_work(Timestamp::now()).await.unwrap();
         assert!(compactor.stats().live_blocks.get() < 16);
     }
     assert!(compactor.stats().blocks_written.get() <= 9);
 
-    compactor.tend(Timestamp::now().plus(6 * MINUTE)).await.unwrap();
+    compactor.do_due_work(Timestamp::now().plus(6 * MINUTE)).await.unwrap();
     let snapshot = store.snapshot().await.unwrap();
     let mut folders: Vec<_> = snapshot.blocks().map(|block| block.folder.as_str()).collect();
     folders.sort_unstable();
@@ -193,7 +194,11 @@ async fn many_small_services_are_compacted_in_few_commits() {
     flush(&store, &fleet(100).collect::<Vec<_>>()).await;
     compact(&store, CompactorConfig::default()).await;
     let snapshot = store.snapshot().await.unwrap();
-    assert_eq!((snapshot.blocks().count(), snapshot.version()), (100, 5), "two flushes, a split, two waves of merges");
+    assert_eq!(
+        (snapshot.blocks().count(), snapshot.version()),
+        (100, 5),
+        "two flushes, a split, two job_groups of merges"
+    );
     Model::of(fleet(0).chain(fleet(100))).assert_stored_in(&store).await;
 }
 
@@ -233,15 +238,16 @@ async fn retention_is_off_until_set_and_takes_the_oldest_first() {
     let store = Store::in_memory();
     let days = |days: std::ops::Range<u32>| days.map(|day| profile(day * 1_440, "shop"));
     write(&store, days(0..5)).await;
-    let tend = async |config| Compactor::new(store.clone(), config).tend(START.plus(4 * DAY)).await.unwrap();
-    tend(CompactorConfig::default()).await;
+    let do_due_work =
+        async |config| Compactor::new(store.clone(), config).do_due_work(START.plus(4 * DAY)).await.unwrap();
+    do_due_work(CompactorConfig::default()).await;
     Model::of(days(0..5)).assert_stored_in(&store).await;
 
-    tend(CompactorConfig { max_age: Some(3 * DAY), ..CompactorConfig::default() }).await;
+    do_due_work(CompactorConfig { max_age: Some(3 * DAY), ..CompactorConfig::default() }).await;
     Model::of(days(1..5)).assert_stored_in(&store).await;
 
     let max_bytes = Some(store.snapshot().await.unwrap().bytes() * 6 / 10);
-    tend(CompactorConfig { max_bytes, ..CompactorConfig::default() }).await;
+    do_due_work(CompactorConfig { max_bytes, ..CompactorConfig::default() }).await;
     Model::of(days(3..5)).assert_stored_in(&store).await;
 }
 

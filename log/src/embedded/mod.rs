@@ -49,13 +49,13 @@ pub fn open_embedded_with(folder: impl AsRef<Path>, config: EmbeddedConfig) -> R
     let limit = config.max_untrimmed_bytes;
     let writer = Writer { folder: folder.into(), segments, published, limit };
     let thread = std::thread::Builder::new().name("log-writer".into()).spawn(move || writer.run(&inbox));
-    let _writer = Joined(Some(thread.map_err(|cause| LogError::io(folder, &cause))?));
-    Ok(Arc::new(Embedded(Arc::new(Shared { id, folder: folder.into(), framing, limit, extent, requests, _writer }))))
+    let _writer = WriterThread(Some(thread.map_err(|cause| LogError::io(folder, &cause))?));
+    Ok(Arc::new(Embedded(Arc::new(LogHandle { id, folder: folder.into(), framing, limit, extent, requests, _writer }))))
 }
 
-struct Embedded(Arc<Shared>);
+struct Embedded(Arc<LogHandle>);
 
-struct Shared {
+struct LogHandle {
     id: LogId,
     folder: PathBuf,
     framing: Framing,
@@ -63,13 +63,13 @@ struct Shared {
     extent: watch::Receiver<Extent>,
     // Dropped before `_writer`, which ends the thread that it then waits for.
     requests: mpsc::SyncSender<(Request, Reply)>,
-    _writer: Joined,
+    _writer: WriterThread,
 }
 
 /// Waits for the writer when dropped, so that the folder's lock is free by then.
-struct Joined(Option<JoinHandle<()>>);
+struct WriterThread(Option<JoinHandle<()>>);
 
-impl Drop for Joined {
+impl Drop for WriterThread {
     fn drop(&mut self) {
         if self.0.take().is_some_and(|thread| thread.join().is_err()) {
             tracing::error!("the log's writer panicked");
@@ -85,7 +85,7 @@ enum Request {
 
 type Reply = oneshot::Sender<Result<()>>;
 
-impl Shared {
+impl LogHandle {
     async fn request(&self, request: Request) -> Result<()> {
         let (reply, answer) = oneshot::channel();
         match self.requests.try_send((request, reply)) {

@@ -13,13 +13,13 @@ use tepui_schemas::Timestamp;
 
 use super::frame::Framing;
 use super::segments::segment_path;
-use super::{Request, Shared, writer_stopped};
+use super::{LogHandle, Request, writer_stopped};
 use crate::{Entry, Event, LogError, Positions, Reader, Result, blocking};
 
 const PARTITION: i32 = 0;
 
 pub(super) struct EmbeddedReader {
-    log: Arc<Shared>,
+    log: Arc<LogHandle>,
     announced: bool,
     /// `None` while paused.
     next_offset: Option<i64>,
@@ -28,7 +28,7 @@ pub(super) struct EmbeddedReader {
 }
 
 impl EmbeddedReader {
-    pub(super) fn new(log: Arc<Shared>) -> Self {
+    pub(super) fn new(log: Arc<LogHandle>) -> Self {
         Self { log, announced: false, next_offset: None, bookmark: None }
     }
 

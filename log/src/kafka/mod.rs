@@ -11,9 +11,11 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use backon::{BlockingRetryable, ConstantBuilder};
 use rdkafka::ClientContext;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::RDKafkaErrorCode::{LeaderNotAvailable, UnknownTopicOrPartition};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
 
@@ -22,6 +24,8 @@ use self::config::{creation_error, safe_topic};
 use crate::{Log, LogError, LogId, Reader, Record, Result, blocking, lock};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+const WHILE_TOPIC_APPEARS: ConstantBuilder =
+    ConstantBuilder::new().with_delay(Duration::from_millis(100)).with_max_times(50);
 const MAX_SENDS: u32 = 3;
 /// One append's share of the producer's queue, so that a large upload leaves room for small ones.
 const BYTES_IN_FLIGHT: usize = 4 << 20;
@@ -29,16 +33,16 @@ const BYTES_IN_FLIGHT: usize = 4 << 20;
 /// Checks the settings and starts to connect. A broker that is down shows in [`Log::ready`].
 pub fn open_kafka(config: KafkaConfig) -> Result<Arc<dyn Log>> {
     config.validate()?;
-    let trouble = Trouble::default();
-    let producer = Mutex::new(config.producer().create_with_context(trouble.clone()).map_err(creation_error)?);
-    Ok(Arc::new(Kafka(Arc::new(Topic { config, trouble, producer, exists: AtomicBool::new(false) }))))
+    let last_error = LastError::default();
+    let producer = Mutex::new(config.producer().create_with_context(last_error.clone()).map_err(creation_error)?);
+    Ok(Arc::new(Kafka(Arc::new(Topic { config, last_error, producer, exists: AtomicBool::new(false) }))))
 }
 
 /// Remembers why the last connection failed. A call itself only learns that it timed out.
 #[derive(Clone, Default)]
-struct Trouble(Arc<Mutex<Option<(Instant, String)>>>);
+struct LastError(Arc<Mutex<Option<(Instant, String)>>>);
 
-impl Trouble {
+impl LastError {
     /// librdkafka repeats an unchanged error only twice a minute.
     const RELEVANT_FOR: Duration = Duration::from_secs(60);
 
@@ -47,7 +51,7 @@ impl Trouble {
     }
 }
 
-impl ClientContext for Trouble {
+impl ClientContext for LastError {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!(facility, "librdkafka: {message}");
     }
@@ -64,8 +68,8 @@ struct Kafka(Arc<Topic>);
 
 struct Topic {
     config: KafkaConfig,
-    trouble: Trouble,
-    producer: Mutex<FutureProducer<Trouble>>,
+    last_error: LastError,
+    producer: Mutex<FutureProducer<LastError>>,
     /// The topic was there when last asked for, and no append has failed since.
     exists: AtomicBool,
 }
@@ -73,16 +77,16 @@ struct Topic {
 impl Topic {
     fn unavailable(&self, cause: impl std::fmt::Display) -> LogError {
         let KafkaConfig { brokers, topic, .. } = &self.config;
-        let reason = self.trouble.recent().map(|reason| format!("; {reason}")).unwrap_or_default();
+        let reason = self.last_error.recent().map(|reason| format!("; {reason}")).unwrap_or_default();
         LogError::Unavailable(format!("Kafka at {brokers}, topic {topic}: {cause}{reason}"))
     }
 
     /// An idempotent producer refuses all work after a fatal error, so it is then replaced.
-    fn producer(&self) -> Result<FutureProducer<Trouble>> {
+    fn producer(&self) -> Result<FutureProducer<LastError>> {
         let mut producer = lock(&self.producer);
         if let Some((_, reason)) = producer.client().fatal_error() {
             tracing::warn!("replacing the Kafka producer: {reason}");
-            *producer = self.config.producer().create_with_context(self.trouble.clone()).map_err(creation_error)?;
+            *producer = self.config.producer().create_with_context(self.last_error.clone()).map_err(creation_error)?;
         }
         Ok(producer.clone())
     }
@@ -91,29 +95,30 @@ impl Topic {
     fn identify(&self, timeout: Duration) -> Result<LogId> {
         let name = CString::new(self.config.topic.as_str()).map_err(|cause| LogError::Config(cause.to_string()))?;
         let producer = self.producer()?;
-        for attempt in 0..50 {
-            match topic_id::topic_id(producer.client(), &name, timeout) {
-                Ok(0) => {
-                    return Err(LogError::Config("the broker gives no topic ids; Kafka 2.8 or later is needed".into()));
-                }
-                Ok(id) => {
-                    self.exists.store(true, Ordering::Relaxed);
-                    return Ok(LogId(format!("kafka:{}:{id:032x}", self.config.topic)));
-                }
-                Err(RDKafkaErrorCode::UnknownTopicOrPartition) if attempt == 0 => self.create()?,
-                // Brokers hear of a new topic a moment after the controller.
-                Err(RDKafkaErrorCode::UnknownTopicOrPartition | RDKafkaErrorCode::LeaderNotAvailable) => {
-                    std::thread::sleep(Duration::from_millis(100));
-                }
-                Err(code) => return Err(self.unavailable(code)),
-            }
+        let ask = || topic_id::topic_id(producer.client(), &name, timeout);
+        let mut answer = ask();
+        if answer == Err(UnknownTopicOrPartition) {
+            self.create()?;
         }
-        Err(self.unavailable("the topic was created but has not appeared"))
+        // Brokers hear of a new topic a moment after the controller.
+        let is_appearing = |code: &RDKafkaErrorCode| matches!(code, UnknownTopicOrPartition | LeaderNotAvailable);
+        if answer.as_ref().is_err_and(is_appearing) {
+            answer = ask.retry(WHILE_TOPIC_APPEARS).when(is_appearing).call();
+        }
+        match answer {
+            Ok(0) => Err(LogError::Config("the broker gives no topic ids; Kafka 2.8 or later is needed".into())),
+            Ok(id) => {
+                self.exists.store(true, Ordering::Relaxed);
+                Ok(LogId(format!("kafka:{}:{id:032x}", self.config.topic)))
+            }
+            Err(code) if is_appearing(&code) => Err(self.unavailable("the topic was created but has not appeared")),
+            Err(code) => Err(self.unavailable(code)),
+        }
     }
 
     fn create(&self) -> Result<()> {
         let admin: AdminClient<_> =
-            self.config.admin().create_with_context(self.trouble.clone()).map_err(creation_error)?;
+            self.config.admin().create_with_context(self.last_error.clone()).map_err(creation_error)?;
         let cluster = admin.inner().fetch_metadata(Some(&self.config.topic), REQUEST_TIMEOUT);
         let (replicas, settings) = safe_topic(cluster.map_err(|cause| self.unavailable(cause))?.brokers().len());
         let mut topic = NewTopic::new(&self.config.topic, self.config.partitions, TopicReplication::Fixed(replicas));

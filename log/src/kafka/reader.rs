@@ -23,7 +23,7 @@ use tepui_schemas::Timestamp;
 use twox_hash::XxHash3_64;
 
 use super::config::creation_error;
-use super::{REQUEST_TIMEOUT, Topic, Trouble};
+use super::{LastError, REQUEST_TIMEOUT, Topic};
 use crate::{Entry, Event, Fingerprints, LogId, Positions, Reader, Result, blocking, lock};
 
 const POLL_BYTES: usize = 4 << 20;
@@ -34,7 +34,7 @@ const IDENTITY_INTERVAL: Duration = Duration::from_secs(2);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
 struct Context {
-    trouble: Trouble,
+    last_error: LastError,
     /// The latest assignment, until it is announced.
     assignment: Mutex<Option<Vec<i32>>>,
     /// Events that ended in a callback. A poll returns nothing for those, as it does for an empty queue.
@@ -44,11 +44,11 @@ struct Context {
 impl ClientContext for Context {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         self.served.fetch_add(1, Ordering::Relaxed);
-        self.trouble.log(level, facility, message);
+        self.last_error.log(level, facility, message);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        self.trouble.error(error, reason);
+        self.last_error.error(error, reason);
     }
 }
 
@@ -72,7 +72,7 @@ impl ConsumerContext for Context {
     }
 }
 
-struct Session {
+struct Consumers {
     topic: Arc<Topic>,
     member: BaseConsumer<Context>,
     fetcher: BaseConsumer<Context>,
@@ -90,7 +90,8 @@ struct Session {
 }
 
 fn consumer(topic: &Topic) -> Result<BaseConsumer<Context>> {
-    let context = Context { trouble: topic.trouble.clone(), assignment: Mutex::default(), served: AtomicU64::new(0) };
+    let context =
+        Context { last_error: topic.last_error.clone(), assignment: Mutex::default(), served: AtomicU64::new(0) };
     topic.config.consumer().create_with_context(context).map_err(creation_error)
 }
 
@@ -100,7 +101,7 @@ fn fingerprint(message: &impl Message) -> u64 {
     XxHash3_64::oneshot(message.payload().unwrap_or_default()) ^ time
 }
 
-impl Session {
+impl Consumers {
     fn join(topic: Arc<Topic>) -> Result<Self> {
         let log = topic.identify(REQUEST_TIMEOUT)?;
         let (member, fetcher) = (consumer(&topic)?, consumer(&topic)?);
@@ -300,27 +301,27 @@ impl Session {
     }
 }
 
-pub(super) struct KafkaReader(Arc<Mutex<Session>>);
+pub(super) struct KafkaReader(Arc<Mutex<Consumers>>);
 
 impl KafkaReader {
     /// Blocks.
     pub(super) fn join(topic: Arc<Topic>) -> Result<Self> {
-        Ok(Self(Arc::new(Mutex::new(Session::join(topic)?))))
+        Ok(Self(Arc::new(Mutex::new(Consumers::join(topic)?))))
     }
 
     async fn call<T: Send + 'static>(
         &self,
-        call: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
+        call: impl FnOnce(&mut Consumers) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let session = Arc::clone(&self.0);
-        blocking(move || call(&mut lock(&session))).await
+        let consumers = Arc::clone(&self.0);
+        blocking(move || call(&mut lock(&consumers))).await
     }
 }
 
 #[async_trait]
 impl Reader for KafkaReader {
     async fn poll(&mut self, wait: Duration) -> Result<Event> {
-        self.call(move |session| session.poll(wait)).await
+        self.call(move |consumers| consumers.poll(wait)).await
     }
 
     async fn seek(&mut self, positions: Positions) -> Result<()> {
@@ -328,15 +329,15 @@ impl Reader for KafkaReader {
     }
 
     async fn seek_after(&mut self, positions: Positions, last_read: Fingerprints) -> Result<()> {
-        self.call(|session| session.seek(positions, last_read)).await
+        self.call(|consumers| consumers.seek(positions, last_read)).await
     }
 
     async fn ends(&mut self) -> Result<Positions> {
-        self.call(Session::ends).await
+        self.call(Consumers::ends).await
     }
 
     async fn committed(&mut self, positions: Positions) -> Result<()> {
-        self.call(move |session| session.copy_offsets(&positions)).await
+        self.call(move |consumers| consumers.copy_offsets(&positions)).await
     }
 
     async fn close(self: Box<Self>) {

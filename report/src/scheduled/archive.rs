@@ -22,18 +22,18 @@ const ID_TIME: &str = "%Y%m%dT%H%M%SZ";
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct ShelfError(pub String);
+pub struct StorageError(pub String);
 
 /// Small named objects that all servers share. A name is a relative path.
 #[async_trait]
-pub trait Shelf: Send + Sync {
-    async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, ShelfError>;
-    async fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), ShelfError>;
+pub trait Storage: Send + Sync {
+    async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, StorageError>;
+    async fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), StorageError>;
     /// Whether the object now holds these bytes.
-    async fn put_if_absent(&self, name: &str, bytes: Vec<u8>) -> Result<bool, ShelfError>;
-    async fn delete(&self, name: &str) -> Result<(), ShelfError>;
+    async fn put_if_absent(&self, name: &str, bytes: Vec<u8>) -> Result<bool, StorageError>;
+    async fn delete(&self, name: &str) -> Result<(), StorageError>;
     /// The whole names of the objects under `folder`, sorted.
-    async fn list(&self, folder: &str) -> Result<Vec<String>, ShelfError>;
+    async fn list(&self, folder: &str) -> Result<Vec<String>, StorageError>;
 }
 
 /// One run of a schedule, as it is listed and announced.
@@ -76,27 +76,29 @@ fn schedule_of(id: &str) -> Option<&str> {
 }
 
 #[derive(Clone)]
-pub struct Archive(pub Arc<dyn Shelf>);
+pub struct Archive(pub Arc<dyn Storage>);
 
 impl Archive {
-    pub(super) async fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, ShelfError> {
+    pub(super) async fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, StorageError> {
         let Some(bytes) = self.0.get(name).await? else { return Ok(None) };
-        serde_json::from_slice(&bytes).map(Some).map_err(|error| ShelfError(format!("{name} cannot be read: {error}")))
+        serde_json::from_slice(&bytes)
+            .map(Some)
+            .map_err(|error| StorageError(format!("{name} cannot be read: {error}")))
     }
 
-    pub(super) async fn write(&self, name: &str, value: &(impl Serialize + Sync)) -> Result<(), ShelfError> {
+    pub(super) async fn write(&self, name: &str, value: &(impl Serialize + Sync)) -> Result<(), StorageError> {
         self.0.put(name, encode(value)?).await
     }
 
     /// Newest first.
-    async fn ids(&self, schedule: Option<&str>) -> Result<Vec<String>, ShelfError> {
+    async fn ids(&self, schedule: Option<&str>) -> Result<Vec<String>, StorageError> {
         let names = self.0.list(RUNS).await?;
         let ids = names.iter().rev().filter_map(|name| name.rsplit('/').next()?.strip_suffix(".json"));
         Ok(ids.filter(|id| schedule.is_none() || schedule_of(id) == schedule).map(String::from).collect())
     }
 
     /// Newest first.
-    pub async fn runs(&self, schedule: Option<&str>, limit: usize) -> Result<Vec<Run>, ShelfError> {
+    pub async fn runs(&self, schedule: Option<&str>, limit: usize) -> Result<Vec<Run>, StorageError> {
         let mut runs = Vec::new();
         for id in self.ids(schedule).await?.iter().take(limit) {
             runs.extend(self.run(id).await?);
@@ -104,26 +106,26 @@ impl Archive {
         Ok(runs)
     }
 
-    pub(super) async fn run(&self, id: &str) -> Result<Option<Run>, ShelfError> {
+    pub(super) async fn run(&self, id: &str) -> Result<Option<Run>, StorageError> {
         self.read(&format!("{RUNS}/{id}.json")).await
     }
 
-    pub(super) async fn save_run(&self, run: &Run) -> Result<(), ShelfError> {
+    pub(super) async fn save_run(&self, run: &Run) -> Result<(), StorageError> {
         self.write(&format!("{RUNS}/{}.json", run.id), run).await
     }
 
     /// `id` may be anything that a client sent.
-    pub async fn page(&self, id: &str, page: Page) -> Result<Option<Vec<u8>>, ShelfError> {
+    pub async fn page(&self, id: &str, page: Page) -> Result<Option<Vec<u8>>, StorageError> {
         let is_plain = id.len() < 128 && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
         if is_plain && schedule_of(id).is_some() { self.0.get(&page_name(id, page)).await } else { Ok(None) }
     }
 
-    pub(super) async fn save_page(&self, id: &str, page: Page, text: String) -> Result<(), ShelfError> {
+    pub(super) async fn save_page(&self, id: &str, page: Page, text: String) -> Result<(), StorageError> {
         self.0.put(&page_name(id, page), text.into_bytes()).await
     }
 
     /// Deletes a schedule's reports but the newest `keep` and those in `unsent`.
-    pub(super) async fn prune(&self, schedule: &str, keep: usize, unsent: &[&str]) -> Result<(), ShelfError> {
+    pub(super) async fn prune(&self, schedule: &str, keep: usize, unsent: &[&str]) -> Result<(), StorageError> {
         for id in self.ids(Some(schedule)).await?.iter().skip(keep).filter(|id| !unsent.contains(&id.as_str())) {
             for page in Page::ALL {
                 self.0.delete(&page_name(id, page)).await?;
@@ -134,8 +136,8 @@ impl Archive {
     }
 }
 
-pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>, ShelfError> {
-    serde_json::to_vec(value).map_err(|error| ShelfError(error.to_string()))
+pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>, StorageError> {
+    serde_json::to_vec(value).map_err(|error| StorageError(error.to_string()))
 }
 
 fn page_name(id: &str, page: Page) -> String {

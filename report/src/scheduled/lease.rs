@@ -8,7 +8,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::archive::{Archive, ShelfError, encode};
+use super::archive::{Archive, StorageError, encode};
 
 pub(super) const TERM: Duration = Duration::from_secs(60);
 
@@ -32,7 +32,7 @@ impl<'a> Lease<'a> {
         schedule: &str,
         holder: &'a str,
         now: DateTime<Utc>,
-    ) -> Result<Option<Self>, ShelfError> {
+    ) -> Result<Option<Self>, StorageError> {
         let folder = format!("reports/leases/{schedule}");
         let earlier = archive.0.list(&folder).await?;
         let mut number = 0_u64;
@@ -54,19 +54,19 @@ impl<'a> Lease<'a> {
         Ok(Some(lease))
     }
 
-    async fn is_highest(&self) -> Result<bool, ShelfError> {
+    async fn is_highest(&self) -> Result<bool, StorageError> {
         Ok(self.archive.0.list(&self.folder).await?.last() == Some(&self.name))
     }
 
     /// Fails if another server has taken over.
-    pub(super) async fn renew(&self, now: DateTime<Utc>) -> Result<(), ShelfError> {
+    pub(super) async fn renew(&self, now: DateTime<Utc>) -> Result<(), StorageError> {
         if !self.is_highest().await? {
-            return Err(ShelfError("another server has taken over this schedule".into()));
+            return Err(StorageError("another server has taken over this schedule".into()));
         }
         self.archive.write(&self.name, &Record { holder: self.holder.into(), until: now + TERM }).await
     }
 
-    pub(super) async fn release(self) -> Result<(), ShelfError> {
+    pub(super) async fn release(self) -> Result<(), StorageError> {
         self.archive.write(&self.name, &Record { holder: self.holder.into(), until: DateTime::UNIX_EPOCH }).await
     }
 }

@@ -15,7 +15,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-pub use archive::{Archive, Run, Shelf, ShelfError};
+pub use archive::{Archive, Run, Storage, StorageError};
 pub use compose::{Check, Pair, Request, arguments, compose, describe_findings, pairs};
 pub use config::{ConfigError, DEFAULT_SILENCE, Schedule, parse_schedules};
 pub use delivery::Target;

@@ -12,7 +12,7 @@ use serde::Serialize;
 use tepui_query::{QueryError, Sql};
 use tokio_util::sync::CancellationToken;
 
-use super::archive::{Archive, Delivery, Run, ShelfError, Status, run_id};
+use super::archive::{Archive, Delivery, Run, Status, StorageError, run_id};
 use super::compose::{self, Request, compose};
 use super::config::{Notify, ReleaseTrigger, Schedule, Trigger};
 use super::delivery::{Failure, Message};
@@ -34,7 +34,7 @@ pub type Clock = Arc<dyn Fn() -> DateTime<Utc> + Send + Sync>;
 #[derive(Debug, thiserror::Error)]
 pub(super) enum RunError {
     #[error(transparent)]
-    Shelf(#[from] ShelfError),
+    Storage(#[from] StorageError),
     #[error(transparent)]
     Query(#[from] QueryError),
     #[error(transparent)]
@@ -61,7 +61,7 @@ fn state_name(schedule: &Schedule) -> String {
 }
 
 impl Schedule {
-    pub async fn status(&self, archive: &Archive, now: DateTime<Utc>) -> Result<ScheduleStatus, ShelfError> {
+    pub async fn status(&self, archive: &Archive, now: DateTime<Utc>) -> Result<ScheduleStatus, StorageError> {
         let state: State = archive.read(&state_name(self)).await?.unwrap_or_default();
         Ok(ScheduleStatus {
             name: self.name.clone(),
@@ -131,11 +131,11 @@ impl Scheduler {
         outcome
     }
 
-    async fn load(&self) -> Result<State, ShelfError> {
+    async fn load(&self) -> Result<State, StorageError> {
         Ok(self.archive.read(&state_name(&self.schedule)).await?.unwrap_or_default())
     }
 
-    async fn save(&self, lease: &Lease<'_>, state: &State) -> Result<(), ShelfError> {
+    async fn save(&self, lease: &Lease<'_>, state: &State) -> Result<(), StorageError> {
         lease.renew((self.clock)()).await?;
         self.archive.write(&state_name(&self.schedule), state).await
     }
@@ -194,10 +194,10 @@ impl Scheduler {
         trigger: &ReleaseTrigger,
         now: DateTime<Utc>,
     ) -> Result<(), RunError> {
-        for ripe in compose::ripe_releases(&*self.sql, &self.schedule.request, trigger, &state.judged, now).await? {
-            state.judged.insert(ripe.service, ripe.release);
+        for due in compose::due_releases(&*self.sql, &self.schedule.request, trigger, &state.judged, now).await? {
+            state.judged.insert(due.service, due.release);
             let id = run_id(now, &self.schedule.name, Some(state.runs + 1));
-            self.publish(lease, state, &ripe.request, now, id).await?;
+            self.publish(lease, state, &due.request, now, id).await?;
         }
         state.last_poll = Some(now);
         Ok(())

@@ -33,8 +33,6 @@ pub(super) enum Append {
     Taken,
     /// Clean-up has passed the number. The commit may have counted before that, or may be ignored.
     Retired,
-    /// The number is still free, though the put may yet land.
-    Failed(String),
 }
 
 impl CommitLog {
@@ -86,25 +84,22 @@ impl CommitLog {
     }
 
     /// A put that reports failure may have landed, and "already exists" may be untrue or may be our
-    /// own retry, so after anything but success the number is read back.
-    pub(super) async fn append(&self, version: u64, sealed: &Bytes) -> Append {
+    /// own retry, so after anything but success the number is read back. The error is the cause of a put
+    /// that is still in doubt: the number seems free, though the put may yet land.
+    pub(super) async fn append(&self, version: u64, sealed: &Bytes) -> Result<Append, String> {
         let path = commit_path(version);
         let put = self.objects.put(&path, sealed.clone(), Put::IfAbsent).await;
         failpoint::crash("crash.commit.after");
         let mut is_ours = matches!(put, Ok(true));
         if !is_ours {
             let cause = put.map_or_else(|error| error.to_string(), |_| "the store wrongly said that it exists".into());
-            match self.objects.get(&path).await {
-                Ok(Some(stored)) => is_ours = stored == sealed,
-                Ok(None) => return Append::Failed(cause),
-                Err(error) => return Append::Failed(error.to_string()),
-            }
+            is_ours = self.objects.get(&path).await.map_err(|error| error.to_string())?.ok_or(cause)? == sealed;
         }
         match self.is_retired(version).await {
-            Ok(false) if is_ours => Append::Written,
-            Ok(false) => Append::Taken,
-            Ok(true) => Append::Retired,
-            Err(error) => Append::Failed(error.to_string()),
+            Ok(false) if is_ours => Ok(Append::Written),
+            Ok(false) => Ok(Append::Taken),
+            Ok(true) => Ok(Append::Retired),
+            Err(error) => Err(error.to_string()),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use tepui_schemas::{ProfileId, Timestamp, failpoint};
 use uuid::Uuid;
 
@@ -12,7 +13,13 @@ use super::{Commit, FORMAT_VERSION, LastRecord, LogPartition, OffsetRange, Snaps
 use crate::{BlockId, BlockMeta, RecordKey, Rollup, Store, StoreError};
 
 const MAX_LOST_RACES: u32 = 64;
-const MAX_FAILED_PUTS: u32 = 5;
+const AFTER_LOST_RACE: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(1))
+    .with_max_delay(Duration::from_millis(100))
+    .with_max_times(MAX_LOST_RACES as usize - 1)
+    .with_jitter();
+const AFTER_FAILED_PUT: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(10)).with_max_times(4).with_jitter();
 
 /// Changes that take effect together or not at all.
 #[derive(Debug, Default)]
@@ -84,27 +91,23 @@ impl Store {
         let sealed = seal(&commit)?;
         self.objects.check_put_if_absent().await?;
         failpoint::crash("crash.commit.before");
-        for lost_races in 0..MAX_LOST_RACES {
+        let take_next_number = || async {
             let current = self.snapshot().await?;
             self.check(basis, &current, proposal).await?;
             let version = current.version() + 1;
             // A put in doubt is repeated under the same number only, so the commit cannot land twice.
-            for failures in 1.. {
-                match self.log.append(version, &sealed).await {
-                    Append::Written => return Ok(self.log.advance(&current, commit).await),
-                    Append::Taken => break,
-                    Append::Retired => {
-                        return Err(StoreError::Unsettled { version, cause: "this writer fell too far behind".into() });
-                    }
-                    Append::Failed(cause) if failures == MAX_FAILED_PUTS => {
-                        return Err(StoreError::Unsettled { version, cause });
-                    }
-                    Append::Failed(_) => back_off(failures + 2).await,
+            match (|| self.log.append(version, &sealed)).retry(AFTER_FAILED_PUT).await {
+                Ok(Append::Written) => Ok(current),
+                Ok(Append::Taken) => Err(StoreError::Contended { attempts: MAX_LOST_RACES }),
+                Ok(Append::Retired) => {
+                    Err(StoreError::Unsettled { version, cause: "this writer fell too far behind".into() })
                 }
+                Err(cause) => Err(StoreError::Unsettled { version, cause }),
             }
-            back_off(lost_races).await;
-        }
-        Err(StoreError::Contended { attempts: MAX_LOST_RACES })
+        };
+        let before =
+            take_next_number.retry(AFTER_LOST_RACE).when(|error| matches!(error, StoreError::Contended { .. })).await?;
+        Ok(self.log.advance(&before, commit).await)
     }
 
     /// As [`Store::commit`], but deletes the new blocks if they are certain not to have been committed.
@@ -146,8 +149,4 @@ impl Store {
             None => Ok(()),
         }
     }
-}
-
-async fn back_off(attempt: u32) {
-    tokio::time::sleep(Duration::from_millis(rand::random_range(0..=4 << attempt.min(6)))).await;
 }

@@ -17,7 +17,7 @@ use tepui_query::{QueryError, Sql};
 use tepui_schemas::Selector;
 
 pub use self::comparisons::{arguments, describe_findings};
-pub(super) use self::plan::ripe_releases;
+pub(super) use self::plan::due_releases;
 pub use self::plan::{Pair, pairs};
 use super::model::{Finding, Kind, Report, Section, Service};
 

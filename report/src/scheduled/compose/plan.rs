@@ -13,7 +13,7 @@ use crate::scheduled::config::ReleaseTrigger;
 
 /// How long before its window a report looks for earlier releases.
 const MEMORY: Duration = Duration::from_secs(30 * 86_400);
-const MOST_RIPE_AT_ONCE: usize = 20;
+const MOST_DUE_AT_ONCE: usize = 20;
 
 /// One release of one service.
 #[derive(Clone, Debug)]
@@ -207,23 +207,23 @@ fn last_of(release: &Release, window: Option<Duration>) -> TimeRange {
 }
 
 /// A release that is ready for its report.
-pub(crate) struct Ripe {
+pub(crate) struct DueRelease {
     pub service: String,
     pub release: String,
     pub request: Request,
 }
 
 /// For each service, the release after the last one `judged`, once it has enough data or a successor.
-/// Ripeness never depends on what was found, so looking again and again raises no false alarms.
-pub(crate) async fn ripe_releases(
+/// Being due never depends on what was found, so looking again and again raises no false alarms.
+pub(crate) async fn due_releases(
     sql: &dyn Sql,
     request: &Request,
     trigger: &ReleaseTrigger,
     judged: &BTreeMap<String, String>,
     time: DateTime<Utc>,
-) -> Result<Vec<Ripe>, QueryError> {
+) -> Result<Vec<DueRelease>, QueryError> {
     let selector = pinned(&request.selector, time.into());
-    let mut ripe = Vec::new();
+    let mut due = Vec::new();
     for (service, mut history) in releases(sql, &selector).await?.1 {
         history.retain(|release| !release.name.is_empty());
         let done = judged.get(&service).and_then(|name| history.iter().position(|release| release.name == *name));
@@ -236,17 +236,17 @@ pub(crate) async fn ripe_releases(
             Selector::default().with(label("release", &release.name)).within(last_of(release, request.window))
         };
         let age = (release.last_seen - release.first_seen).to_std().unwrap_or_default();
-        let mut is_ripe = !later.is_empty() || age >= trigger.max_wait;
-        if !is_ripe && age >= trigger.min_age && release.hosts >= trigger.min_hosts {
+        let mut is_due = !later.is_empty() || age >= trigger.max_wait;
+        if !is_due && age >= trigger.min_age && release.hosts >= trigger.min_hosts {
             let [base, head] = [previous, release].map(|it| literal(selector.clone().and(&side(it))));
             let summary =
                 ask(sql, &format!("SELECT evidence, smallest_change FROM regression_summary({base}, {head})")).await?;
-            is_ripe = summary.iter().any(|row| {
+            is_due = summary.iter().any(|row| {
                 row.text("evidence") != Some("none")
                     && row.number("smallest_change").is_some_and(|it| it <= trigger.sensitivity)
             });
         }
-        if is_ripe && ripe.len() < MOST_RIPE_AT_ONCE {
+        if is_due && due.len() < MOST_DUE_AT_ONCE {
             let request = Request {
                 title: format!("{}: {service} {}", request.title, release.name),
                 selector: selector.within(last_of(release, request.window).span(last_of(previous, request.window))),
@@ -255,8 +255,8 @@ pub(crate) async fn ripe_releases(
                 window: None,
                 ..request.clone()
             };
-            ripe.push(Ripe { service, release: release.name.clone(), request });
+            due.push(DueRelease { service, release: release.name.clone(), request });
         }
     }
-    Ok(ripe)
+    Ok(due)
 }

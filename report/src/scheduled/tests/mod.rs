@@ -102,33 +102,33 @@ impl World {
     }
 }
 
-fn shelved<T>(outcome: Result<T, tepui_store::StoreError>) -> Result<T, ShelfError> {
-    outcome.map_err(|error| ShelfError(error.to_string()))
+fn as_storage<T>(outcome: Result<T, tepui_store::StoreError>) -> Result<T, StorageError> {
+    outcome.map_err(|error| StorageError(error.to_string()))
 }
 
 #[async_trait]
-impl Shelf for Store {
-    async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, ShelfError> {
+impl Storage for Store {
+    async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, StorageError> {
         // Lets another server in, as a store across a network would.
         tokio::task::yield_now().await;
-        Ok(shelved(self.get_object(name).await)?.map(Vec::from))
+        Ok(as_storage(self.get_object(name).await)?.map(Vec::from))
     }
 
-    async fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), ShelfError> {
-        shelved(self.put_object(name, bytes.into()).await)
+    async fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), StorageError> {
+        as_storage(self.put_object(name, bytes.into()).await)
     }
 
-    async fn put_if_absent(&self, name: &str, bytes: Vec<u8>) -> Result<bool, ShelfError> {
+    async fn put_if_absent(&self, name: &str, bytes: Vec<u8>) -> Result<bool, StorageError> {
         tokio::task::yield_now().await;
-        shelved(self.put_object_if_absent(name, bytes.into()).await)
+        as_storage(self.put_object_if_absent(name, bytes.into()).await)
     }
 
-    async fn delete(&self, name: &str) -> Result<(), ShelfError> {
-        shelved(self.delete_object(name).await)
+    async fn delete(&self, name: &str) -> Result<(), StorageError> {
+        as_storage(self.delete_object(name).await)
     }
 
-    async fn list(&self, folder: &str) -> Result<Vec<String>, ShelfError> {
-        shelved(self.list_objects(folder).await)
+    async fn list(&self, folder: &str) -> Result<Vec<String>, StorageError> {
+        as_storage(self.list_objects(folder).await)
     }
 }
 

@@ -4,6 +4,7 @@
 //! [`Store::commit`]. A reader pins a [`Snapshot`] and reads only the files that it lists.
 
 mod age;
+mod aws_profile;
 mod block;
 mod commit;
 mod dedup;

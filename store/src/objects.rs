@@ -18,7 +18,9 @@ use tepui_schemas::{Timestamp, failpoint};
 use tokio::sync::OnceCell;
 use uuid::Uuid;
 
-use crate::StoreError;
+use crate::{StoreError, aws_profile};
+
+type OpenError = Box<dyn std::error::Error + Send + Sync>;
 
 pub(crate) const PROBES: &str = "probes";
 const S3_RETRIES: usize = 5;
@@ -58,16 +60,16 @@ impl Objects {
     }
 
     /// `location` is a folder or `s3://bucket/prefix`.
-    pub(crate) fn at(location: &str, create: bool, s3_options: &[(&str, &str)]) -> Result<Self, StoreError> {
+    pub(crate) async fn at(location: &str, create: bool, s3_options: &[(&str, &str)]) -> Result<Self, StoreError> {
         let opened = match location.split_once("://") {
             None => Self::in_folder(FilePath::new(location), create),
-            Some(("s3", rest)) => Self::in_bucket(rest, s3_options),
+            Some(("s3", rest)) => Self::in_bucket(rest, s3_options).await,
             Some((scheme, _)) => Err(format!("{scheme}:// is not supported; give a folder or s3://").into()),
         };
         opened.map_err(|cause| StoreError::Open { location: location.into(), cause: cause.to_string() })
     }
 
-    fn in_folder(folder: &FilePath, create: bool) -> Result<Self, Box<dyn std::error::Error>> {
+    fn in_folder(folder: &FilePath, create: bool) -> Result<Self, OpenError> {
         if create {
             create_folder(&std::path::absolute(folder)?)?;
         }
@@ -76,13 +78,14 @@ impl Objects {
         Ok(Self { root: Some(folder.display().to_string()), folder: Some(folder), ..Self::over(Arc::new(files)) })
     }
 
-    fn in_bucket(bucket_and_prefix: &str, options: &[(&str, &str)]) -> Result<Self, Box<dyn std::error::Error>> {
+    async fn in_bucket(bucket_and_prefix: &str, options: &[(&str, &str)]) -> Result<Self, OpenError> {
         let (bucket, prefix) = bucket_and_prefix.split_once('/').unwrap_or((bucket_and_prefix, ""));
         let retry = RetryConfig { max_retries: S3_RETRIES, retry_timeout: S3_RETRY_TIMEOUT, ..RetryConfig::default() };
         let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
         for (name, value) in options {
             builder = builder.with_config(name.parse()?, *value);
         }
+        let builder = aws_profile::apply(builder).await?;
         let root = Some(format!("s3://{}", bucket_and_prefix.trim_end_matches('/')));
         Ok(Self { root, ..Self::over(Arc::new(PrefixStore::new(builder.build()?, Path::parse(prefix)?))) })
     }

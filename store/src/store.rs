@@ -30,14 +30,14 @@ impl Store {
         Self { log: Arc::new(CommitLog::new(objects.clone())), objects, cache: Arc::default() }
     }
 
-    /// Opens a folder that exists, or `s3://bucket/prefix` with the usual `AWS_*` variables.
+    /// Opens a folder that exists, or `s3://bucket/prefix` with the usual `AWS_*` variables or profile.
     pub async fn open(location: &str) -> Result<Self, StoreError> {
-        Self::new(Objects::at(location, false, &[])?).loaded().await
+        Self::new(Objects::at(location, false, &[]).await?).loaded().await
     }
 
     /// As [`Store::open`], but nothing is read until it is needed, so this works while the store is away.
     pub async fn open_lazily(location: &str) -> Result<Self, StoreError> {
-        Ok(Self::new(Objects::at(location, false, &[])?))
+        Ok(Self::new(Objects::at(location, false, &[]).await?))
     }
 
     /// As [`Store::open`], for a writer: a folder that is missing is made, and a bucket must prove
@@ -48,7 +48,7 @@ impl Store {
 
     /// As [`Store::create`], with S3 settings such as `aws_endpoint` that win over the variables.
     pub async fn create_with(location: &str, s3_options: &[(&str, &str)]) -> Result<Self, StoreError> {
-        let store = Self::new(Objects::at(location, true, s3_options)?).loaded().await?;
+        let store = Self::new(Objects::at(location, true, s3_options).await?).loaded().await?;
         store.objects.check_put_if_absent().await?;
         Ok(store)
     }

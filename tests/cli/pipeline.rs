@@ -1,5 +1,6 @@
 //! From an upload, through the log and the aggregator, to SQL.
 
+mod aws_profile;
 mod crowding;
 mod readiness;
 

@@ -41,7 +41,7 @@ pub(super) async fn start(
     tasks: &mut Tasks,
 ) -> anyhow::Result<Routes> {
     let Some((store, workers)) = state.store.clone().zip(state.workers.clone()) else { return Ok(Routes::new()) };
-    let archive = Archive(Arc::new(InStore(store)));
+    let archive = Archive(Arc::new(StoreObjects(store)));
     let runs_them = args.has(Role::Report);
     let schedules = schedules(file, runs_them).await?;
     for schedule in schedules.iter().filter(|_| runs_them) {
@@ -118,14 +118,14 @@ impl From<StorageError> for ApiError {
     }
 }
 
-struct InStore(Store);
+struct StoreObjects(Store);
 
 fn failed(error: StoreError) -> StorageError {
     StorageError(error.to_string())
 }
 
 #[async_trait]
-impl Storage for InStore {
+impl Storage for StoreObjects {
     async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, StorageError> {
         Ok(self.0.get_object(name).await.map_err(failed)?.map(Vec::from))
     }

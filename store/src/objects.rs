@@ -6,6 +6,7 @@ use std::path::{Path as FilePath, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::BlockingRetryable;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::aws::AmazonS3Builder;
@@ -13,11 +14,13 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
-use tepui_schemas::failpoint;
+use tepui_schemas::{Timestamp, failpoint};
 use tokio::sync::OnceCell;
 use uuid::Uuid;
 
-use crate::StoreError;
+use crate::{StoreError, aws_profile};
+
+type OpenError = Box<dyn std::error::Error + Send + Sync>;
 
 pub(crate) const PROBES: &str = "probes";
 const S3_RETRIES: usize = 5;
@@ -43,6 +46,10 @@ fn access(action: &'static str, path: &str, cause: impl ToString) -> StoreError 
     StoreError::Access { action, path: path.into(), cause: cause.to_string() }
 }
 
+fn probe_path() -> String {
+    format!("{PROBES}/{}.draft", Uuid::new_v4().simple())
+}
+
 fn parse(path: &str) -> Result<Path, StoreError> {
     Path::parse(path).map_err(|cause| access("name", path, cause))
 }
@@ -53,16 +60,16 @@ impl Objects {
     }
 
     /// `location` is a folder or `s3://bucket/prefix`.
-    pub(crate) fn at(location: &str, create: bool, s3_options: &[(&str, &str)]) -> Result<Self, StoreError> {
+    pub(crate) async fn at(location: &str, create: bool, s3_options: &[(&str, &str)]) -> Result<Self, StoreError> {
         let opened = match location.split_once("://") {
             None => Self::in_folder(FilePath::new(location), create),
-            Some(("s3", rest)) => Self::in_bucket(rest, s3_options),
+            Some(("s3", rest)) => Self::in_bucket(rest, s3_options).await,
             Some((scheme, _)) => Err(format!("{scheme}:// is not supported; give a folder or s3://").into()),
         };
         opened.map_err(|cause| StoreError::Open { location: location.into(), cause: cause.to_string() })
     }
 
-    fn in_folder(folder: &FilePath, create: bool) -> Result<Self, Box<dyn std::error::Error>> {
+    fn in_folder(folder: &FilePath, create: bool) -> Result<Self, OpenError> {
         if create {
             create_folder(&std::path::absolute(folder)?)?;
         }
@@ -71,15 +78,20 @@ impl Objects {
         Ok(Self { root: Some(folder.display().to_string()), folder: Some(folder), ..Self::over(Arc::new(files)) })
     }
 
-    fn in_bucket(bucket_and_prefix: &str, options: &[(&str, &str)]) -> Result<Self, Box<dyn std::error::Error>> {
+    async fn in_bucket(bucket_and_prefix: &str, options: &[(&str, &str)]) -> Result<Self, OpenError> {
         let (bucket, prefix) = bucket_and_prefix.split_once('/').unwrap_or((bucket_and_prefix, ""));
         let retry = RetryConfig { max_retries: S3_RETRIES, retry_timeout: S3_RETRY_TIMEOUT, ..RetryConfig::default() };
         let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
         for (name, value) in options {
             builder = builder.with_config(name.parse()?, *value);
         }
+        let builder = aws_profile::apply(builder).await?;
         let root = Some(format!("s3://{}", bucket_and_prefix.trim_end_matches('/')));
         Ok(Self { root, ..Self::over(Arc::new(PrefixStore::new(builder.build()?, Path::parse(prefix)?))) })
+    }
+
+    pub(crate) fn is_folder(&self) -> bool {
+        self.folder.is_some()
     }
 
     pub(crate) fn root(&self) -> Option<&str> {
@@ -92,15 +104,28 @@ impl Objects {
             if self.folder.is_some() {
                 return Ok(());
             }
-            let path = format!("{PROBES}/{}.draft", Uuid::new_v4().simple());
-            self.put_unhindered(&path, Bytes::from_static(b"first"), Put::Replace).await?;
-            let overwrote = self.put_unhindered(&path, Bytes::from_static(b"second"), Put::IfAbsent).await?;
-            if let Err(error) = self.delete(&path).await {
-                tracing::warn!(%error, "left a probe behind; upkeep needs the right to delete");
-            }
+            let path = probe_path();
+            self.put_without_failpoints(&path, Bytes::from_static(b"first"), Put::Replace).await?;
+            let overwrote = self.put_without_failpoints(&path, Bytes::from_static(b"second"), Put::IfAbsent).await?;
+            self.delete_probe(&path).await;
             if overwrote { Err(StoreError::NoPutIfAbsent) } else { Ok(()) }
         };
         self.honours_put_if_absent.get_or_try_init(probe).await.copied()
+    }
+
+    /// Writes a file and deletes it. Returns the time that the store gave it.
+    pub(crate) async fn write_probe(&self, bytes: Bytes) -> Result<Timestamp, StoreError> {
+        let path = probe_path();
+        self.put_without_failpoints(&path, bytes, Put::Replace).await?;
+        let written = self.store.head(&parse(&path)?).await;
+        self.delete_probe(&path).await;
+        Ok(written.map_err(|cause| access("read", &path, cause))?.last_modified.into())
+    }
+
+    async fn delete_probe(&self, path: &str) {
+        if let Err(error) = self.delete(path).await {
+            tracing::warn!(%error, "left a probe behind; upkeep needs the right to delete");
+        }
     }
 
     pub(crate) async fn get(&self, path: &str) -> Result<Option<Bytes>, StoreError> {
@@ -123,16 +148,19 @@ impl Objects {
         if put == Put::IfAbsent && failpoint::fires("store.put.false_exists") {
             return Ok(false);
         }
-        let outcome = self.put_unhindered(path, bytes, put).await;
+        let outcome = self.put_without_failpoints(path, bytes, put).await;
         if failpoint::fires("store.put.false_error") { Err(access("write", path, "injected fault")) } else { outcome }
     }
 
-    async fn put_unhindered(&self, path: &str, bytes: Bytes, put: Put) -> Result<bool, StoreError> {
+    async fn put_without_failpoints(&self, path: &str, bytes: Bytes, put: Put) -> Result<bool, StoreError> {
         let location = parse(path)?;
         if let Some(folder) = &self.folder {
             let file = folder.join(location.as_ref());
             let written = tokio::task::spawn_blocking(move || write_file(&file, &bytes, put)).await?;
-            return written.map_err(|cause| access("write", path, cause));
+            return written.map_err(|cause| match cause.kind() {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => StoreError::Full { path: path.into() },
+                _ => access("write", path, cause),
+            });
         }
         let mode = if put == Put::IfAbsent { PutMode::Create } else { PutMode::Overwrite };
         match self.store.put_opts(&location, bytes.into(), mode.into()).await {
@@ -180,7 +208,7 @@ fn write_file(file: &FilePath, bytes: &[u8], put: Put) -> io::Result<bool> {
     let draft = folder.join(format!("{}.draft", Uuid::new_v4().simple()));
     let create = || create_folder(folder).and_then(|()| File::create_new(&draft));
     // Deleting the last file of a folder deletes the folder, perhaps just as we make it.
-    let named = create().or_else(|_| create()).or_else(|_| create()).and_then(|mut open| {
+    let named = create.retry([Duration::ZERO; 2].into_iter()).call().and_then(|mut open| {
         open.write_all(bytes)?;
         if failpoint::fires("store.full") {
             return Err(io::ErrorKind::StorageFull.into());

@@ -1,5 +1,9 @@
 //! From an upload, through the log and the aggregator, to SQL.
 
+mod aws_profile;
+mod crowding;
+mod readiness;
+
 use std::fs;
 
 use serde_json::{Value, json};

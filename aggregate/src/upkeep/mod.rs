@@ -3,6 +3,7 @@
 //! A job takes effect in a commit that is refused if its inputs have gone, so any number of compactors may
 //! run beside writers and deletes. A second compactor only wastes work.
 
+mod clock;
 mod delete;
 mod plan;
 mod rewrite;
@@ -13,20 +14,23 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use futures::{StreamExt, stream};
-use tepui_schemas::Timestamp;
+use tepui_schemas::{TimeRange, Timestamp};
 use tepui_store::{BlockId, Proposal, Snapshot, Store, StoreError};
 use tokio_util::sync::CancellationToken;
 
+use self::clock::SteadyClock;
 pub use self::delete::{DeleteMode, Deleted, delete};
 use self::plan::{Job, Planner};
 use self::rewrite::Rewrite;
 use self::roll_up::roll_up;
-use crate::Metric;
+use crate::{Metric, StallDetector};
 
 /// Merging takes a round for each tier and each step of rollup. The bound ends a pass that keeps meeting conflicts.
 const MAX_ROUNDS: u32 = 32;
 const CONCURRENT_JOBS: usize = 4;
 const PURGE_INTERVAL: Duration = Duration::from_secs(60);
+/// S3 and some file systems round a file's time down.
+const FILE_TIME_PRECISION: Duration = Duration::from_secs(2);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3_600);
 
 #[derive(Clone, Debug)]
@@ -64,7 +68,7 @@ impl Default for CompactorConfig {
     }
 }
 
-/// Counters, but for the three gauges at the end.
+/// Counters, but for `damaged_blocks`, `live_blocks` and `live_bytes`.
 #[derive(Debug, Default)]
 pub struct CompactorStats {
     /// Blocks that merges and splits replaced.
@@ -83,6 +87,8 @@ pub struct CompactorStats {
     pub damaged_blocks: Metric,
     pub live_blocks: Metric,
     pub live_bytes: Metric,
+    /// Passes that could not use the store.
+    pub passes: StallDetector,
 }
 
 pub struct Compactor {
@@ -90,11 +96,13 @@ pub struct Compactor {
     config: CompactorConfig,
     stats: Arc<CompactorStats>,
     damaged: HashSet<BlockId>,
+    retention_clock: SteadyClock,
 }
 
 impl Compactor {
     pub fn new(store: Store, config: CompactorConfig) -> Self {
-        Self { store: store.uncached(), config, stats: Arc::default(), damaged: HashSet::default() }
+        let (stats, damaged, retention_clock) = Default::default();
+        Self { store: store.uncached(), config, stats, damaged, retention_clock }
     }
 
     pub fn stats(&self) -> Arc<CompactorStats> {
@@ -111,18 +119,25 @@ impl Compactor {
     }
 
     /// Does the merges, rollups and retention that are due at `now`.
-    pub async fn tend(&mut self, now: Timestamp) -> Result<(), StoreError> {
+    pub async fn do_due_work(&mut self, now: Timestamp) -> Result<(), StoreError> {
         self.rounds(now, false).await?.map_or(Ok(()), Err)
     }
 
-    /// Tends the store until `shutdown`. A job that is cut short leaves only orphans.
+    /// Looks after the store until `shutdown`. A job that is cut short leaves only orphans.
     pub async fn run(mut self, shutdown: CancellationToken) {
         let work = async {
             let (mut purge_at, mut sweep_at) = (Instant::now(), Instant::now());
             loop {
                 tokio::time::sleep(self.config.interval).await;
                 // Each goes ahead if another fails: on a full disk, deleting is what lets merging resume.
-                let mut outcomes = vec![self.tend(Timestamp::now()).await];
+                let mut outcomes = vec![self.do_due_work(Timestamp::now()).await];
+                match &outcomes[0] {
+                    // Upkeep works around these.
+                    Ok(()) | Err(StoreError::Damaged { .. } | StoreError::Encode(_)) => {
+                        self.stats.passes.note_success()
+                    }
+                    Err(error) => self.stats.passes.note_failure(error.summary()),
+                }
                 if is_due(&mut purge_at, PURGE_INTERVAL.min(self.config.grace)) {
                     outcomes.push(self.purge().await);
                 }
@@ -139,12 +154,12 @@ impl Compactor {
     }
 
     async fn purge(&self) -> Result<(), StoreError> {
-        self.stats.files_deleted.add(self.store.purge_removed(Timestamp::now().minus(self.config.grace)).await?);
+        self.stats.files_deleted.add(self.store.purge_removed(self.config.grace, Timestamp::now()).await?);
         Ok(())
     }
 
     async fn sweep(&self) -> Result<(), StoreError> {
-        self.stats.files_deleted.add(self.store.sweep_orphans(Timestamp::now().minus(self.config.grace)).await?);
+        self.stats.files_deleted.add(self.store.sweep_orphans(self.config.grace, Timestamp::now()).await?);
         self.stats.files_deleted.add(self.store.retire_commits().await?);
         Ok(())
     }
@@ -153,9 +168,9 @@ impl Compactor {
     async fn rounds(&mut self, now: Timestamp, thorough: bool) -> Result<Option<StoreError>, StoreError> {
         let mut damage = None;
         // Age needs no merging to be judged, and size is judged on what merging leaves.
-        self.expire(&CompactorConfig { max_bytes: None, ..self.config.clone() }, now).await?;
+        self.expire_by_age(now).await?;
         let merged = self.merge(now, thorough, &mut damage).await;
-        self.expire(&self.config, now).await?;
+        self.expire(None, self.config.max_bytes).await?;
         let snapshot = self.store.snapshot().await?;
         self.damaged.retain(|&block| snapshot.is_live(block));
         self.stats.damaged_blocks.set(self.damaged.len() as u64);
@@ -172,14 +187,16 @@ impl Compactor {
     ) -> Result<(), StoreError> {
         for _ in 0..MAX_ROUNDS {
             let snapshot = self.store.snapshot().await?;
-            let jobs = Planner { config: &self.config, now, thorough, damaged: &self.damaged }.jobs(&snapshot);
+            let arrivals = thorough.then(|| TimeRange { from: now.plus_micros(1), to: Timestamp::now() });
+            let jobs =
+                Planner { config: &self.config, now, thorough, arrivals, damaged: &self.damaged }.jobs(&snapshot);
             if jobs.is_empty() {
                 break;
             }
-            for wave in plan::waves(jobs, self.config.memory_bytes) {
-                for (job, error) in self.perform_wave(&snapshot, &wave).await? {
+            for group in plan::job_groups(jobs, self.config.memory_bytes) {
+                for (job, error) in self.perform_group(&snapshot, &group).await? {
                     let Some(block) = damaged_input(job, &error) else {
-                        self.excuse_conflict(error)?;
+                        self.ignore_conflict(error)?;
                         continue;
                     };
                     tracing::error!(%error, "upkeep will leave this block alone; run `tepui verify`");
@@ -192,15 +209,15 @@ impl Compactor {
     }
 
     /// Commits the jobs that succeed, and returns the others.
-    async fn perform_wave<'a>(
+    async fn perform_group<'a>(
         &self,
         basis: &Snapshot,
-        wave: &'a [Job],
+        group: &'a [Job],
     ) -> Result<Vec<(&'a Job, StoreError)>, StoreError> {
-        let jobs: Vec<_> = wave.iter().map(|job| self.perform(job)).collect();
+        let jobs: Vec<_> = group.iter().map(|job| self.perform(job)).collect();
         let outcomes: Vec<_> = stream::iter(jobs).buffered(CONCURRENT_JOBS).collect().await;
         let (mut all, mut failed) = (Proposal::default(), Vec::new());
-        for (job, outcome) in wave.iter().zip(outcomes) {
+        for (job, outcome) in group.iter().zip(outcomes) {
             match outcome {
                 Ok(Proposal { add, remove, rollups, .. }) => {
                     all.add.extend(add);
@@ -210,9 +227,9 @@ impl Compactor {
                 Err(error) => failed.push((job, error)),
             }
         }
-        if failed.len() < wave.len() {
+        if failed.len() < group.len() {
             if let Err(error) = self.store.commit_or_discard(basis, &all).await {
-                return self.excuse_conflict(error).map(|()| failed);
+                return self.ignore_conflict(error).map(|()| failed);
             }
             self.stats.blocks_merged.add(all.remove.len() as u64);
             self.stats.blocks_written.add(all.add.len() as u64);
@@ -233,21 +250,32 @@ impl Compactor {
         rewrite.write(&self.store).await
     }
 
-    async fn expire(&self, limits: &CompactorConfig, now: Timestamp) -> Result<(), StoreError> {
+    /// A block goes only if it is too old by this process's steady clock and by the store's clock too.
+    async fn expire_by_age(&mut self, now: Timestamp) -> Result<(), StoreError> {
+        let Some(max_age) = self.config.max_age else { return Ok(()) };
+        let now = self.retention_clock.read(now, Instant::now());
+        if plan::expired(&*self.store.snapshot().await?, Some(now.minus(max_age)), None).is_empty() {
+            return Ok(());
+        }
+        let agreed = now.min(self.store.time().await?.plus(FILE_TIME_PRECISION));
+        self.expire(Some(agreed.minus(max_age)), None).await
+    }
+
+    async fn expire(&self, cutoff: Option<Timestamp>, max_bytes: Option<u64>) -> Result<(), StoreError> {
         let snapshot = self.store.snapshot().await?;
-        let proposal = Proposal { remove: plan::expired(&snapshot, limits, now), ..Proposal::default() };
+        let proposal = Proposal { remove: plan::expired(&snapshot, cutoff, max_bytes), ..Proposal::default() };
         if proposal.remove.is_empty() {
             return Ok(());
         }
         if let Err(error) = self.store.commit(&snapshot, &proposal).await {
-            return self.excuse_conflict(error);
+            return self.ignore_conflict(error);
         }
         tracing::info!(blocks = proposal.remove.len(), "retention removed blocks");
         self.stats.blocks_expired.add(proposal.remove.len() as u64);
         Ok(())
     }
 
-    fn excuse_conflict(&self, error: StoreError) -> Result<(), StoreError> {
+    fn ignore_conflict(&self, error: StoreError) -> Result<(), StoreError> {
         if !error.is_conflict() {
             return Err(error);
         }

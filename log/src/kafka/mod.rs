@@ -11,32 +11,38 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use backon::{BlockingRetryable, ConstantBuilder};
 use rdkafka::ClientContext;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::RDKafkaErrorCode::{LeaderNotAvailable, UnknownTopicOrPartition};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
 
 pub use self::config::KafkaConfig;
-use self::config::creation_error;
+use self::config::{creation_error, safe_topic};
 use crate::{Log, LogError, LogId, Reader, Record, Result, blocking, lock};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+const WHILE_TOPIC_APPEARS: ConstantBuilder =
+    ConstantBuilder::new().with_delay(Duration::from_millis(100)).with_max_times(50);
 const MAX_SENDS: u32 = 3;
+/// One append's share of the producer's queue, so that a large upload leaves room for small ones.
+const BYTES_IN_FLIGHT: usize = 4 << 20;
 
 /// Checks the settings and starts to connect. A broker that is down shows in [`Log::ready`].
 pub fn open_kafka(config: KafkaConfig) -> Result<Arc<dyn Log>> {
     config.validate()?;
-    let trouble = Trouble::default();
-    let producer = Mutex::new(config.producer().create_with_context(trouble.clone()).map_err(creation_error)?);
-    Ok(Arc::new(Kafka(Arc::new(Topic { config, trouble, producer, exists: AtomicBool::new(false) }))))
+    let last_error = LastError::default();
+    let producer = Mutex::new(config.producer().create_with_context(last_error.clone()).map_err(creation_error)?);
+    Ok(Arc::new(Kafka(Arc::new(Topic { config, last_error, producer, exists: AtomicBool::new(false) }))))
 }
 
 /// Remembers why the last connection failed. A call itself only learns that it timed out.
 #[derive(Clone, Default)]
-struct Trouble(Arc<Mutex<Option<(Instant, String)>>>);
+struct LastError(Arc<Mutex<Option<(Instant, String)>>>);
 
-impl Trouble {
+impl LastError {
     /// librdkafka repeats an unchanged error only twice a minute.
     const RELEVANT_FOR: Duration = Duration::from_secs(60);
 
@@ -45,7 +51,7 @@ impl Trouble {
     }
 }
 
-impl ClientContext for Trouble {
+impl ClientContext for LastError {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!(facility, "librdkafka: {message}");
     }
@@ -62,8 +68,8 @@ struct Kafka(Arc<Topic>);
 
 struct Topic {
     config: KafkaConfig,
-    trouble: Trouble,
-    producer: Mutex<FutureProducer<Trouble>>,
+    last_error: LastError,
+    producer: Mutex<FutureProducer<LastError>>,
     /// The topic was there when last asked for, and no append has failed since.
     exists: AtomicBool,
 }
@@ -71,16 +77,16 @@ struct Topic {
 impl Topic {
     fn unavailable(&self, cause: impl std::fmt::Display) -> LogError {
         let KafkaConfig { brokers, topic, .. } = &self.config;
-        let reason = self.trouble.recent().map(|reason| format!("; {reason}")).unwrap_or_default();
+        let reason = self.last_error.recent().map(|reason| format!("; {reason}")).unwrap_or_default();
         LogError::Unavailable(format!("Kafka at {brokers}, topic {topic}: {cause}{reason}"))
     }
 
     /// An idempotent producer refuses all work after a fatal error, so it is then replaced.
-    fn producer(&self) -> Result<FutureProducer<Trouble>> {
+    fn producer(&self) -> Result<FutureProducer<LastError>> {
         let mut producer = lock(&self.producer);
         if let Some((_, reason)) = producer.client().fatal_error() {
             tracing::warn!("replacing the Kafka producer: {reason}");
-            *producer = self.config.producer().create_with_context(self.trouble.clone()).map_err(creation_error)?;
+            *producer = self.config.producer().create_with_context(self.last_error.clone()).map_err(creation_error)?;
         }
         Ok(producer.clone())
     }
@@ -89,37 +95,44 @@ impl Topic {
     fn identify(&self, timeout: Duration) -> Result<LogId> {
         let name = CString::new(self.config.topic.as_str()).map_err(|cause| LogError::Config(cause.to_string()))?;
         let producer = self.producer()?;
-        for attempt in 0..50 {
-            match topic_id::topic_id(producer.client(), &name, timeout) {
-                Ok(0) => {
-                    return Err(LogError::Config("the broker gives no topic ids; Kafka 2.8 or later is needed".into()));
-                }
-                Ok(id) => {
-                    self.exists.store(true, Ordering::Relaxed);
-                    return Ok(LogId(format!("kafka:{}:{id:032x}", self.config.topic)));
-                }
-                Err(RDKafkaErrorCode::UnknownTopicOrPartition) if attempt == 0 => self.create()?,
-                // Brokers hear of a new topic a moment after the controller.
-                Err(RDKafkaErrorCode::UnknownTopicOrPartition | RDKafkaErrorCode::LeaderNotAvailable) => {
-                    std::thread::sleep(Duration::from_millis(100));
-                }
-                Err(code) => return Err(self.unavailable(code)),
-            }
+        let ask = || topic_id::topic_id(producer.client(), &name, timeout);
+        let mut answer = ask();
+        if answer == Err(UnknownTopicOrPartition) {
+            self.create()?;
         }
-        Err(self.unavailable("the topic was created but has not appeared"))
+        // Brokers hear of a new topic a moment after the controller.
+        let is_appearing = |code: &RDKafkaErrorCode| matches!(code, UnknownTopicOrPartition | LeaderNotAvailable);
+        if answer.as_ref().is_err_and(is_appearing) {
+            answer = ask.retry(WHILE_TOPIC_APPEARS).when(is_appearing).call();
+        }
+        match answer {
+            Ok(0) => Err(LogError::Config("the broker gives no topic ids; Kafka 2.8 or later is needed".into())),
+            Ok(id) => {
+                self.exists.store(true, Ordering::Relaxed);
+                Ok(LogId(format!("kafka:{}:{id:032x}", self.config.topic)))
+            }
+            Err(code) if is_appearing(&code) => Err(self.unavailable("the topic was created but has not appeared")),
+            Err(code) => Err(self.unavailable(code)),
+        }
     }
 
     fn create(&self) -> Result<()> {
         let admin: AdminClient<_> =
-            self.config.admin().create_with_context(self.trouble.clone()).map_err(creation_error)?;
-        let topic = NewTopic::new(&self.config.topic, self.config.partitions, TopicReplication::Fixed(-1));
+            self.config.admin().create_with_context(self.last_error.clone()).map_err(creation_error)?;
+        let cluster = admin.inner().fetch_metadata(Some(&self.config.topic), REQUEST_TIMEOUT);
+        let (replicas, settings) = safe_topic(cluster.map_err(|cause| self.unavailable(cause))?.brokers().len());
+        let mut topic = NewTopic::new(&self.config.topic, self.config.partitions, TopicReplication::Fixed(replicas));
+        topic.config.extend(settings);
         let options = AdminOptions::new().request_timeout(Some(2 * REQUEST_TIMEOUT));
         let outcomes = futures::executor::block_on(admin.create_topics([&topic], &options));
         for outcome in outcomes.map_err(|cause| self.unavailable(cause))? {
             match outcome {
-                Ok(topic) => tracing::info!(topic, partitions = self.config.partitions, "created the topic"),
+                Ok(topic) => tracing::info!(topic, partitions = self.config.partitions, replicas, "created the topic"),
                 Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => {}
-                Err((_, code)) => return Err(self.unavailable(format!("could not create it: {code}"))),
+                Err((_, code)) => {
+                    let cause = format!("could not create it with {replicas} replicas and {settings:?}: {code}");
+                    return Err(self.unavailable(cause));
+                }
             }
         }
         Ok(())
@@ -145,20 +158,26 @@ impl Topic {
     async fn send<'a>(&self, records: &[&'a Record]) -> Result<Vec<&'a Record>> {
         let producer = self.producer()?;
         let (mut in_flight, mut offsets) = (VecDeque::new(), Vec::new());
+        let mut queued_bytes = 0;
         for record in records {
             let message = || FutureRecord::to(&self.config.topic).key(&record.key.0).payload(&*record.bytes);
-            // An upload larger than the producer's queue waits for its own earlier records.
+            // Past its share, or at a full queue, an append waits for its own earlier records.
             let delivery = loop {
-                match producer.send_result(message()).map_err(|(error, _)| self.append_error(error)) {
-                    Err(behind @ LogError::Behind(_)) => {
-                        offsets.push(self.offset_of(in_flight.pop_front().ok_or(behind)?).await?);
+                if queued_bytes < BYTES_IN_FLIGHT {
+                    match producer.send_result(message()).map_err(|(error, _)| self.append_error(error)) {
+                        Err(LogError::Behind(_)) if !in_flight.is_empty() => {}
+                        sent => break sent?,
                     }
-                    sent => break sent?,
+                }
+                if let Some((earlier, bytes)) = in_flight.pop_front() {
+                    offsets.push(self.offset_of(earlier).await?);
+                    queued_bytes -= bytes;
                 }
             };
-            in_flight.push_back(delivery);
+            in_flight.push_back((delivery, record.bytes.len()));
+            queued_bytes += record.bytes.len();
         }
-        for delivery in in_flight {
+        for (delivery, _) in in_flight {
             offsets.push(self.offset_of(delivery).await?);
         }
         Ok(records.iter().zip(offsets).filter(|(_, offset)| *offset < 0).map(|(record, _)| *record).collect())

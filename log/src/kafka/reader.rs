@@ -2,7 +2,12 @@
 //!
 //! Two consumers share the work. The member belongs to the group and never fetches. The fetcher is
 //! outside the group and reads only what it is told to, so no rebalance can move its position.
+//!
+//! A partition that loses its tail hands the same offsets out again, and a position alone would then skip the new
+//! records. So every seek starts one record early, and compares that record with the one that was read there. This
+//! shows what leader epochs would, and also a broker restored from a backup, whose epochs repeat.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -15,10 +20,11 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 use tepui_schemas::Timestamp;
+use twox_hash::XxHash3_64;
 
 use super::config::creation_error;
-use super::{REQUEST_TIMEOUT, Topic, Trouble};
-use crate::{Entry, Event, LogId, Positions, Reader, Result, blocking, lock};
+use super::{LastError, REQUEST_TIMEOUT, Topic};
+use crate::{Entry, Event, Fingerprints, LogId, Positions, Reader, Result, blocking, lock};
 
 const POLL_BYTES: usize = 4 << 20;
 const POLL_ENTRIES: usize = 4_096;
@@ -28,7 +34,7 @@ const IDENTITY_INTERVAL: Duration = Duration::from_secs(2);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
 struct Context {
-    trouble: Trouble,
+    last_error: LastError,
     /// The latest assignment, until it is announced.
     assignment: Mutex<Option<Vec<i32>>>,
     /// Events that ended in a callback. A poll returns nothing for those, as it does for an empty queue.
@@ -38,11 +44,11 @@ struct Context {
 impl ClientContext for Context {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         self.served.fetch_add(1, Ordering::Relaxed);
-        self.trouble.log(level, facility, message);
+        self.last_error.log(level, facility, message);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        self.trouble.error(error, reason);
+        self.last_error.error(error, reason);
     }
 }
 
@@ -66,7 +72,7 @@ impl ConsumerContext for Context {
     }
 }
 
-struct Session {
+struct Consumers {
     topic: Arc<Topic>,
     member: BaseConsumer<Context>,
     fetcher: BaseConsumer<Context>,
@@ -74,22 +80,47 @@ struct Session {
     identified: Instant,
     partitions: Vec<i32>,
     positions: Positions,
-    /// The fetcher has stopped at an offset that the broker does not have.
+    last_read: Fingerprints,
+    /// Partitions whose record before the position has yet to be compared since the last seek.
+    unchecked: BTreeSet<i32>,
+    /// Partitions in which that record turned out to be another.
+    diverged: BTreeSet<i32>,
+    /// The fetcher has stopped at an offset that the broker does not have, or at a partition that diverged.
     out_of_range: bool,
 }
 
 fn consumer(topic: &Topic) -> Result<BaseConsumer<Context>> {
-    let context = Context { trouble: topic.trouble.clone(), assignment: Mutex::default(), served: AtomicU64::new(0) };
+    let context =
+        Context { last_error: topic.last_error.clone(), assignment: Mutex::default(), served: AtomicU64::new(0) };
     topic.config.consumer().create_with_context(context).map_err(creation_error)
 }
 
-impl Session {
+/// The time tells a record from the same upload sent again.
+fn fingerprint(message: &impl Message) -> u64 {
+    let time = message.timestamp().to_millis().unwrap_or(0).cast_unsigned();
+    XxHash3_64::oneshot(message.payload().unwrap_or_default()) ^ time
+}
+
+impl Consumers {
     fn join(topic: Arc<Topic>) -> Result<Self> {
         let log = topic.identify(REQUEST_TIMEOUT)?;
         let (member, fetcher) = (consumer(&topic)?, consumer(&topic)?);
         member.subscribe(&[&topic.config.topic]).map_err(|cause| topic.unavailable(cause))?;
-        let (partitions, positions) = Default::default();
-        Ok(Self { topic, member, fetcher, log, identified: Instant::now(), partitions, positions, out_of_range: false })
+        let (partitions, positions, last_read, unchecked, diverged) = Default::default();
+        let (identified, out_of_range) = (Instant::now(), false);
+        Ok(Self {
+            topic,
+            member,
+            fetcher,
+            log,
+            identified,
+            partitions,
+            positions,
+            last_read,
+            unchecked,
+            diverged,
+            out_of_range,
+        })
     }
 
     fn poll(&mut self, wait: Duration) -> Result<Event> {
@@ -139,7 +170,7 @@ impl Session {
     }
 
     fn announce(&mut self) -> Result<Event> {
-        self.seek(Positions::new())?;
+        self.seek(Positions::new(), Fingerprints::new())?;
         Ok(Event::Assigned { log: self.log.clone(), partitions: self.partitions.clone() })
     }
 
@@ -156,13 +187,22 @@ impl Session {
         let (starts, ends) = (self.edge(Offset::Beginning)?, self.edge(Offset::End)?);
         let moved = self.positions.iter().find_map(|(&partition, &wanted)| {
             let (&resumed, &end) = starts.get(&partition).zip(ends.get(&partition))?;
-            (wanted < resumed || wanted > end).then_some((partition, wanted, resumed))
+            (wanted < resumed || wanted > end || self.diverged.contains(&partition))
+                .then_some((partition, wanted, resumed))
         });
         let Some((partition, wanted, resumed)) = moved else {
-            self.seek(self.positions.clone())?;
+            // A record that retention has taken cannot be compared.
+            let mut last_read = self.last_read.clone();
+            last_read.retain(|partition, _| starts.get(partition) < self.positions.get(partition));
+            self.seek(self.positions.clone(), last_read)?;
             return Ok(Event::Entries(Vec::new()));
         };
         self.positions.insert(partition, resumed);
+        self.last_read.remove(&partition);
+        self.diverged.remove(&partition);
+        if resumed == wanted {
+            return Ok(Event::Entries(Vec::new()));
+        }
         Ok(Event::OutOfRange { partition, wanted, resumed })
     }
 
@@ -179,15 +219,24 @@ impl Session {
                 None => {}
                 Some(Ok(message)) => {
                     let (partition, offset) = (message.partition(), message.offset());
-                    let Some(next) = self.positions.get_mut(&partition).filter(|next| **next <= offset) else {
+                    let Some(next) = self.positions.get_mut(&partition) else { continue };
+                    let fingerprint = fingerprint(&message);
+                    let is_last_read = self.unchecked.remove(&partition) && offset + 1 == *next;
+                    if is_last_read && self.last_read.get(&partition) != Some(&fingerprint) {
+                        self.diverged.insert(partition);
+                        self.out_of_range = true;
+                    }
+                    if offset < *next {
                         continue;
-                    };
+                    }
                     *next = offset + 1;
+                    self.last_read.insert(partition, fingerprint);
                     let appended = message.timestamp().to_millis().map(|millis| millis.saturating_mul(1_000));
                     let appended = appended.map_or_else(Timestamp::now, Timestamp::from_micros);
                     let payload = Bytes::copy_from_slice(message.payload().unwrap_or_default());
                     bytes += payload.len();
-                    entries.push(Entry { partition, offset, appended, bytes: payload, damage: None });
+                    let fingerprint = Some(fingerprint);
+                    entries.push(Entry { partition, offset, appended, bytes: payload, damage: None, fingerprint });
                 }
                 Some(Err(error)) => {
                     use RDKafkaErrorCode::{AutoOffsetReset, OffsetOutOfRange};
@@ -201,11 +250,22 @@ impl Session {
         Ok(entries)
     }
 
-    fn seek(&mut self, positions: Positions) -> Result<()> {
-        let list = self.list(positions.iter().map(|(&partition, &offset)| (partition, Offset::Offset(offset))))?;
+    fn seek(&mut self, positions: Positions, mut last_read: Fingerprints) -> Result<()> {
+        last_read.retain(|partition, _| positions.get(partition).is_some_and(|&offset| offset > 0));
+        let start = |partition, offset: i64| Offset::Offset(offset - i64::from(last_read.contains_key(&partition)));
+        let list = self.list(positions.iter().map(|(&partition, &offset)| (partition, start(partition, offset))))?;
         self.fetcher.assign(&list).map_err(|cause| self.topic.unavailable(cause))?;
-        (self.positions, self.out_of_range) = (positions, false);
+        (self.unchecked, self.diverged) = (last_read.keys().copied().collect(), BTreeSet::new());
+        (self.positions, self.last_read, self.out_of_range) = (positions, last_read, false);
         Ok(())
+    }
+
+    fn ends(&mut self) -> Result<Positions> {
+        let ends = self.edge(Offset::End)?;
+        // A partition that lost just the record to compare gives the fetcher no error, and nothing to read.
+        let is_short = |partition| ends.get(partition).is_some_and(|end| Some(end) < self.positions.get(partition));
+        self.out_of_range |= self.unchecked.iter().any(is_short);
+        Ok(ends)
     }
 
     /// The first or the next offset of each assigned partition.
@@ -241,39 +301,43 @@ impl Session {
     }
 }
 
-pub(super) struct KafkaReader(Arc<Mutex<Session>>);
+pub(super) struct KafkaReader(Arc<Mutex<Consumers>>);
 
 impl KafkaReader {
     /// Blocks.
     pub(super) fn join(topic: Arc<Topic>) -> Result<Self> {
-        Ok(Self(Arc::new(Mutex::new(Session::join(topic)?))))
+        Ok(Self(Arc::new(Mutex::new(Consumers::join(topic)?))))
     }
 
     async fn call<T: Send + 'static>(
         &self,
-        call: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
+        call: impl FnOnce(&mut Consumers) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let session = Arc::clone(&self.0);
-        blocking(move || call(&mut lock(&session))).await
+        let consumers = Arc::clone(&self.0);
+        blocking(move || call(&mut lock(&consumers))).await
     }
 }
 
 #[async_trait]
 impl Reader for KafkaReader {
     async fn poll(&mut self, wait: Duration) -> Result<Event> {
-        self.call(move |session| session.poll(wait)).await
+        self.call(move |consumers| consumers.poll(wait)).await
     }
 
     async fn seek(&mut self, positions: Positions) -> Result<()> {
-        self.call(|session| session.seek(positions)).await
+        self.seek_after(positions, Fingerprints::new()).await
+    }
+
+    async fn seek_after(&mut self, positions: Positions, last_read: Fingerprints) -> Result<()> {
+        self.call(|consumers| consumers.seek(positions, last_read)).await
     }
 
     async fn ends(&mut self) -> Result<Positions> {
-        self.call(|session| session.edge(Offset::End)).await
+        self.call(Consumers::ends).await
     }
 
     async fn committed(&mut self, positions: Positions) -> Result<()> {
-        self.call(move |session| session.copy_offsets(&positions)).await
+        self.call(move |consumers| consumers.copy_offsets(&positions)).await
     }
 
     async fn close(self: Box<Self>) {

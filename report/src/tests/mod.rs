@@ -103,7 +103,7 @@ impl World {
     }
 }
 
-fn stored<T>(outcome: Result<T, tepui_store::StoreError>) -> Result<T, StorageError> {
+fn as_storage<T>(outcome: Result<T, tepui_store::StoreError>) -> Result<T, StorageError> {
     outcome.map_err(|error| StorageError(error.to_string()))
 }
 
@@ -112,24 +112,24 @@ impl Storage for Store {
     async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, StorageError> {
         // Lets another server in, as a store across a network would.
         tokio::task::yield_now().await;
-        Ok(stored(self.get_object(name).await)?.map(Vec::from))
+        Ok(as_storage(self.get_object(name).await)?.map(Vec::from))
     }
 
     async fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), StorageError> {
-        stored(self.put_object(name, bytes.into()).await)
+        as_storage(self.put_object(name, bytes.into()).await)
     }
 
     async fn put_if_absent(&self, name: &str, bytes: Vec<u8>) -> Result<bool, StorageError> {
         tokio::task::yield_now().await;
-        stored(self.put_object_if_absent(name, bytes.into()).await)
+        as_storage(self.put_object_if_absent(name, bytes.into()).await)
     }
 
     async fn delete(&self, name: &str) -> Result<(), StorageError> {
-        stored(self.delete_object(name).await)
+        as_storage(self.delete_object(name).await)
     }
 
     async fn list(&self, folder: &str) -> Result<Vec<String>, StorageError> {
-        stored(self.list_objects(folder).await)
+        as_storage(self.list_objects(folder).await)
     }
 }
 

@@ -12,6 +12,10 @@ use super::archive::{Archive, StorageError, encode};
 
 pub(super) const TERM: Duration = Duration::from_secs(60);
 
+/// A stored time that is further ahead than it could rightly be, by this much, was written by a clock that was wrong.
+/// Waiting for it would stop the schedule for as long as that clock was ahead.
+pub(super) const WRONG_CLOCK: Duration = Duration::from_secs(600);
+
 #[derive(Serialize, Deserialize)]
 struct Record {
     holder: String,
@@ -37,7 +41,8 @@ impl<'a> Lease<'a> {
         let earlier = archive.0.list(&folder).await?;
         let mut number = 0_u64;
         if let Some(highest) = earlier.last() {
-            if archive.read::<Record>(highest).await?.is_none_or(|record| record.until > now) {
+            let is_held = |record: Record| now < record.until && record.until <= now + TERM + WRONG_CLOCK;
+            if archive.read(highest).await?.is_none_or(is_held) {
                 return Ok(None);
             }
             number = highest.rsplit('/').next().and_then(|number| number.parse().ok()).unwrap_or(0) + 1;

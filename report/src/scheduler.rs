@@ -133,7 +133,13 @@ impl Scheduler {
     }
 
     async fn load(&self) -> Result<State, StorageError> {
-        Ok(self.archive.read(&state_name(&self.schedule)).await?.unwrap_or_default())
+        let mut state: State = self.archive.read(&state_name(&self.schedule)).await?.unwrap_or_default();
+        let now = (self.clock)();
+        state.forget_times_after(now + lease::WRONG_CLOCK);
+        for unsent in state.outbox.iter_mut().filter(|unsent| is_due(unsent.next_try, now)) {
+            unsent.next_try = unsent.next_try.min(now);
+        }
+        Ok(state)
     }
 
     async fn save(&self, lease: &Lease<'_>, state: &State) -> Result<(), StorageError> {
@@ -266,7 +272,7 @@ impl Scheduler {
         let link = self.schedule.public_url.as_ref().map(|url| format!("{url}/api/v1/reports/{}", run.id));
         for at in 0..run.deliveries.len() {
             let Delivery { target, next_try, .. } = &run.deliveries[at];
-            if !next_try.is_some_and(|time| is_last_try || time <= (self.clock)()) {
+            if !next_try.is_some_and(|time| is_last_try || is_due(time, (self.clock)())) {
                 continue;
             }
             // Several webhooks on one host read alike, and are told apart by their order.
@@ -287,6 +293,11 @@ impl Scheduler {
         }
         Ok(())
     }
+}
+
+/// A try that is further off than any wait was set by a wrong clock, and is due too.
+fn is_due(next_try: DateTime<Utc>, now: DateTime<Utc>) -> bool {
+    next_try <= now || next_try > now + LONGEST_WAIT + lease::WRONG_CLOCK
 }
 
 fn later(time: DateTime<Utc>, span: Duration) -> Option<DateTime<Utc>> {

@@ -69,6 +69,13 @@ fn has_judged(report: &Report, finding: &ReportedFinding) -> bool {
 }
 
 impl State {
+    /// Forgets the times that lie after `limit`, which only a wrong clock can have written.
+    pub(super) fn forget_times_after(&mut self, limit: DateTime<Utc>) {
+        for time in [&mut self.done_until, &mut self.last_poll, &mut self.paused_until] {
+            time.take_if(|time| *time > limit);
+        }
+    }
+
     /// Marks the findings that earlier runs announced and that have not changed for the worse, and remembers the rest.
     pub(super) fn recognise(&mut self, report: &mut Report) {
         let mut earlier = std::mem::take(&mut self.known);

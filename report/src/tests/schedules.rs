@@ -33,6 +33,18 @@ async fn a_dead_server_holds_a_schedule_only_until_its_lease_ends() {
 }
 
 #[tokio::test]
+async fn a_clock_that_was_once_a_day_ahead_does_not_stop_a_schedule() {
+    let (world, day) = (World::with_regression().await, Duration::from_secs(86_400));
+    let (server, archive) = (world.server("cron = '0 * * * *'"), world.archive());
+    world.tick(&server, at("07:10") + day).await;
+    Lease::take(&archive, "daily", "dead", at("07:20") + day).await.unwrap().unwrap();
+    for time in ["07:30", "08:00"] {
+        world.tick(&server, at(time)).await;
+    }
+    assert_eq!(world.runs().await.iter().map(|run| run.time).collect::<Vec<_>>(), [at("08:00")]);
+}
+
+#[tokio::test]
 async fn runs_missed_in_downtime_are_caught_up_as_one_that_covers_them() {
     let mut world = World::with_regression().await;
     let settings = "cron = '0 * * * *'\nwindow = '1h'\nsilent_after = '0s'";

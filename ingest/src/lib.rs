@@ -3,8 +3,6 @@
 //! [`discover`] finds files, and a [`Reader`] reads each: it unpacks, decodes, detects the formats from the
 //! content, and hands over one labelled, timed and validated [`tepui_schemas::Profile`] at a time.
 
-#[cfg(feature = "agent")]
-pub mod agent;
 mod caches;
 mod discover;
 mod error;

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
+use tepui_agent::{MAX_CAPTURE_BYTES, Network, SendError, Spool, TargetKind};
 use tepui_ingest::Charset;
-use tepui_ingest::agent::{self, MAX_CAPTURE_BYTES, Network, SendError, Spool};
 use tepui_log::Record;
 
 use super::options;
@@ -57,12 +57,12 @@ pub(crate) struct Args {
     labels: LabelArgs,
 }
 
-struct Outside {
+struct HostNetwork {
     remote: Remote,
     http: reqwest::Client,
 }
 
-impl Outside {
+impl HostNetwork {
     async fn get(&self, url: &str) -> anyhow::Result<Vec<u8>> {
         // The address may hold a password.
         let sent = self.http.get(url).send().await.and_then(reqwest::Response::error_for_status);
@@ -78,7 +78,7 @@ impl Outside {
     }
 }
 
-impl Network for Outside {
+impl Network for HostNetwork {
     fn send<'a>(&'a self, records: &'a [Record]) -> BoxFuture<'a, Result<(), SendError>> {
         let sent = self.remote.send(records);
         sent.map_err(|failure| {
@@ -97,16 +97,15 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
     start_logging(&args.log_level, false)?;
     let stop = on_signal()?;
     let remote = args.remote.open()?.ok_or_else(|| usage("give --server or --kafka"))?;
-    let needs_certificates = targets
-        .iter()
-        .any(|target| matches!(&target.kind, agent::Kind::Scrape { url, .. } if url.starts_with("https")));
+    let needs_certificates =
+        targets.iter().any(|target| matches!(&target.kind, TargetKind::Scrape { url, .. } if url.starts_with("https")));
     let http = reqwest::Client::builder()
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .tls_built_in_root_certs(needs_certificates);
-    let network = Arc::new(Outside { remote, http: http.build()? });
+    let network = Arc::new(HostNetwork { remote, http: http.build()? });
     let spool = Spool::open(&args.spool, args.spool_size)?;
     tracing::info!(targets = targets.len(), "started");
-    stop.run_until_cancelled(agent::run(targets, spool, network)).await.transpose()?;
+    stop.run_until_cancelled(tepui_agent::run(targets, spool, network)).await.transpose()?;
     Ok(Status::Done)
 }

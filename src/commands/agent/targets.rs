@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
-use tepui_ingest::agent::{Kind, Target};
+use tepui_agent::{Target, TargetKind};
 use tepui_schemas::Labels;
 use toml::Spanned;
 
@@ -44,7 +44,7 @@ pub(super) fn interval(text: &str) -> Result<Duration, String> {
     if allowed.contains(&span) { Ok(span) } else { Err("an interval is between 100ms and 1d".into()) }
 }
 
-fn scrapes(address: &str, profiles: Option<Vec<String>>, labels: &mut Labels) -> Result<Vec<Kind>, String> {
+fn scrapes(address: &str, profiles: Option<Vec<String>>, labels: &mut Labels) -> Result<Vec<TargetKind>, String> {
     let mut url = options::web_address(address).map_err(|_| "scrape takes an address such as http://localhost:6060")?;
     if url.path() == "/" {
         url.set_path("/debug/pprof");
@@ -54,7 +54,7 @@ fn scrapes(address: &str, profiles: Option<Vec<String>>, labels: &mut Labels) ->
             .set("instance", format!("{}:{}", url.host_str().unwrap_or(""), url.port_or_known_default().unwrap_or(0)));
     }
     let profiles = profiles.unwrap_or_else(|| GO_PROFILES.map(String::from).into());
-    Ok(profiles.into_iter().map(|profile| Kind::Scrape { url: url.to_string(), profile }).collect())
+    Ok(profiles.into_iter().map(|profile| TargetKind::Scrape { url: url.to_string(), profile }).collect())
 }
 
 impl Collect {
@@ -65,15 +65,15 @@ impl Collect {
         let kinds = match (self.jvm, self.watch, self.follow, self.scrape, self.exec) {
             (Some(pattern), None, None, None, None) => {
                 let pattern = pattern.parse().map_err(|cause| format!("jvm: {cause}"))?;
-                vec![Kind::Jvms { pattern, synchronizers: self.synchronizers }]
+                vec![TargetKind::Jvms { pattern, synchronizers: self.synchronizers }]
             }
             (None, Some(folder), None, None, None) => {
                 usual = WATCH_INTERVAL;
-                vec![Kind::Watch(folder)]
+                vec![TargetKind::Watch(folder)]
             }
-            (None, None, Some(log), None, None) => vec![Kind::Follow(log)],
+            (None, None, Some(log), None, None) => vec![TargetKind::Follow(log)],
             (None, None, None, Some(address), None) => scrapes(&address, self.profiles, &mut labels)?,
-            (None, None, None, None, Some(line)) => vec![Kind::Command(vec!["sh".into(), "-c".into(), line])],
+            (None, None, None, None, Some(line)) => vec![TargetKind::Command(vec!["sh".into(), "-c".into(), line])],
             _ => return Err("give exactly one of jvm, watch, follow, scrape and exec".into()),
         };
         labels.validate().map_err(|error| error.to_string())?;

@@ -19,23 +19,29 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use futures::future::BoxFuture;
 use regex::Regex;
+use tepui_ingest::{Charset, Limits, Options, Reader};
 use tepui_log::Record;
 use tepui_schemas::{Labels, Profile, Timestamp};
 use tokio::task::{JoinSet, spawn_blocking};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 
 pub use self::spool::{Spool, SpoolError};
-use crate::{Charset, Limits, Options, Reader};
 
 /// The most that one dump, scrape or command may produce.
 pub const MAX_CAPTURE_BYTES: usize = 256 << 20;
+/// The share by which each wait is made longer or shorter, at random.
 const JITTER: f64 = 0.2;
-const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(30);
+/// The waits between tries at sending. The tries never end, since the records are safe in the spool meanwhile.
+const SEND_RETRIES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(250))
+    .with_max_delay(Duration::from_secs(30))
+    .without_max_times();
 
 #[derive(Clone, Debug)]
-pub enum Kind {
+pub enum TargetKind {
     /// Thread dumps of the HotSpot JVMs whose command lines match.
     Jvms { pattern: Regex, synchronizers: bool },
     /// Files under a folder, once they have stopped changing.
@@ -50,7 +56,7 @@ pub enum Kind {
 
 #[derive(Clone, Debug)]
 pub struct Target {
-    pub kind: Kind,
+    pub kind: TargetKind,
     pub interval: Duration,
     pub labels: Labels,
     /// The `host`, where neither `labels` nor a file's path gives one.
@@ -65,7 +71,7 @@ pub enum SendError {
     Failed(String),
 }
 
-/// The agent's way to the outside.
+/// The network calls that the agent makes. The caller supplies them, with its own tokens and certificates.
 pub trait Network: Send + Sync {
     /// Returns once the records are durable.
     fn send<'a>(&'a self, records: &'a [Record]) -> BoxFuture<'a, Result<(), SendError>>;
@@ -79,10 +85,12 @@ pub async fn run(targets: Vec<Target>, spool: Spool, network: Arc<dyn Network>) 
     for target in targets {
         let (spool, network) = (spool.clone(), network.clone());
         match target.kind.clone() {
-            Kind::Jvms { pattern, synchronizers } => tasks.spawn(jvms::run(target, pattern, synchronizers, spool)),
-            Kind::Watch(_) | Kind::Follow(_) => tasks.spawn(files::run(target, spool)),
-            Kind::Scrape { url, profile } => tasks.spawn(scrape::run(target, url, profile, spool, network)),
-            Kind::Command(words) => tasks.spawn(command::run(target, words, spool)),
+            TargetKind::Jvms { pattern, synchronizers } => {
+                tasks.spawn(jvms::run(target, pattern, synchronizers, spool))
+            }
+            TargetKind::Watch(_) | TargetKind::Follow(_) => tasks.spawn(files::run(target, spool)),
+            TargetKind::Scrape { url, profile } => tasks.spawn(scrape::run(target, url, profile, spool, network)),
+            TargetKind::Command(words) => tasks.spawn(command::run(target, words, spool)),
         };
     }
     tasks.spawn(forward(spool, network));
@@ -93,26 +101,25 @@ pub async fn run(targets: Vec<Target>, spool: Spool, network: Arc<dyn Network>) 
 }
 
 async fn forward(spool: Spool, network: Arc<dyn Network>) {
-    let mut wait = Duration::ZERO;
     loop {
-        let sent = async {
-            let parcel = spool.oldest().await.map_err(|error| error.to_string())?;
-            match network.send(&parcel.records).await {
-                Ok(()) => spool.remove(parcel).await,
-                Err(SendError::Failed(cause)) => return Err(cause),
-                Err(SendError::Refused(cause)) => spool.set_aside(parcel, &cause).await,
-            }
-            .map_err(|error| error.to_string())
-        };
-        match sent.await {
-            Ok(()) => wait = Duration::ZERO,
-            Err(cause) => {
-                wait = (wait * 2).clamp(Duration::from_millis(250), LONGEST_RETRY_WAIT);
-                tracing::warn!(%cause, spooled_bytes = spool.bytes(), "could not send; the data stays in the spool");
-                sleep(jittered(wait)).await;
-            }
-        }
+        let retried = (|| send_oldest(&spool, &*network)).retry(SEND_RETRIES).adjust(|_, wait| wait.map(jittered));
+        let sent = retried.notify(|cause, _| {
+            tracing::warn!(%cause, spooled_bytes = spool.bytes(), "could not send; the data stays in the spool");
+        });
+        // It is tried until it works, so there is no error to handle.
+        let _ = sent.await;
     }
+}
+
+/// Waits for a batch, and takes it out of the spool once it is acknowledged or refused for good.
+async fn send_oldest(spool: &Spool, network: &dyn Network) -> Result<(), String> {
+    let batch = spool.oldest().await.map_err(|error| error.to_string())?;
+    let removed = match network.send(&batch.records).await {
+        Ok(()) => spool.remove(batch).await,
+        Err(SendError::Refused(cause)) => spool.set_aside(batch, &cause).await,
+        Err(SendError::Failed(cause)) => return Err(cause),
+    };
+    removed.map_err(|error| error.to_string())
 }
 
 /// Keeps a fleet's agents from moving in step, and dumps from falling in step with periodic work.
@@ -130,7 +137,8 @@ impl Target {
         let mut labels = Labels::from_iter([("host", &self.default_host)]);
         labels.extend(self.labels.iter());
         let limits = Limits { document_bytes: MAX_CAPTURE_BYTES, expanded_bytes: 8 << 30, ..Limits::default() };
-        let encoding = self.encoding.filter(|_| !matches!(self.kind, Kind::Jvms { .. } | Kind::Scrape { .. }));
+        let encoding =
+            self.encoding.filter(|_| !matches!(self.kind, TargetKind::Jvms { .. } | TargetKind::Scrape { .. }));
         Options { labels, limits, encoding, ..Options::default() }
     }
 }
@@ -149,7 +157,9 @@ async fn read_capture(name: String, bytes: Vec<u8>, options: Options) -> Result<
         };
         let outcome = Reader::new().read_stream("capture", &*bytes, &options, &mut keep);
         let outcome = outcome.map_err(|error| error.fault.to_string())?;
-        outcome.warnings.iter().for_each(|warning| tracing::warn!(target = %name, %warning));
+        for warning in &outcome.warnings {
+            tracing::warn!(target = %name, %warning);
+        }
         Ok(profiles)
     };
     spawn_blocking(read).await.map_err(|error| error.to_string())?

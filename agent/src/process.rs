@@ -7,78 +7,78 @@ use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 /// A folder that stays the same one whatever happens to its path.
-pub(super) struct Folder(File);
+pub(crate) struct Folder(File);
 
 impl Folder {
-    pub(super) fn open(path: impl AsRef<Path>) -> io::Result<Self> {
+    pub(crate) fn open(path: impl AsRef<Path>) -> io::Result<Self> {
         // The dot makes anything but a folder an error. Opening a pipe would wait for ever.
         File::open(path.as_ref().join(".")).map(Self)
     }
 
-    pub(super) fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         format!("/proc/self/fd/{}/{name}", self.0.as_raw_fd()).into()
     }
 }
 
 /// An effective user and group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Ids {
-    pub(super) user: u32,
-    pub(super) group: u32,
+pub(crate) struct Ids {
+    pub(crate) user: u32,
+    pub(crate) group: u32,
 }
 
 /// The text of `/proc/PID/status`.
-pub(super) struct Status(String);
+pub(crate) struct ProcStatus(String);
 
-impl Status {
+impl ProcStatus {
     fn words(&self, name: &str) -> impl DoubleEndedIterator<Item = &str> {
         self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap_or("").split_whitespace()
     }
 
     /// In a container a process has another id.
-    pub(super) fn own_pid(&self) -> Option<&str> {
+    pub(crate) fn own_pid(&self) -> Option<&str> {
         self.words("NSpid").next_back().or_else(|| self.words("Pid").next())
     }
 
-    pub(super) fn ids(&self) -> Option<Ids> {
+    pub(crate) fn ids(&self) -> Option<Ids> {
         let effective = |name| self.words(name).nth(1)?.parse().ok();
         Some(Ids { user: effective("Uid")?, group: effective("Gid")? })
     }
 
-    pub(super) fn catches_quit(&self) -> bool {
+    pub(crate) fn catches_quit(&self) -> bool {
         let caught = self.words("SigCgt").next().and_then(|mask| u64::from_str_radix(mask, 16).ok());
         caught.is_some_and(|mask| mask & (1 << (libc::SIGQUIT - 1)) != 0)
     }
 
-    pub(super) fn is_stopped(&self) -> bool {
+    pub(crate) fn is_stopped(&self) -> bool {
         matches!(self.words("State").next(), Some("T" | "t"))
     }
 }
 
-pub(super) struct Process {
-    pub(super) pid: i32,
+pub(crate) struct Process {
+    pub(crate) pid: i32,
     folder: Folder,
 }
 
 impl Process {
-    pub(super) fn open(pid: i32) -> io::Result<Self> {
+    pub(crate) fn open(pid: i32) -> io::Result<Self> {
         Ok(Self { pid, folder: Folder::open(format!("/proc/{pid}"))? })
     }
 
-    pub(super) fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.folder.path(name)
     }
 
-    pub(super) fn read(&self, name: &str) -> io::Result<String> {
+    pub(crate) fn read(&self, name: &str) -> io::Result<String> {
         Ok(String::from_utf8_lossy(&fs::read(self.path(name))?).into())
     }
 
-    pub(super) fn status(&self) -> io::Result<Status> {
-        self.read("status").map(Status)
+    pub(crate) fn status(&self) -> io::Result<ProcStatus> {
+        self.read("status").map(ProcStatus)
     }
 
     /// Its id, when it started, and in which boot. No other process on this host ever has the same.
-    pub(super) fn identity(&self) -> io::Result<String> {
+    pub(crate) fn identity(&self) -> io::Result<String> {
         const START_AFTER_NAME: usize = 19;
         let stat = self.read("stat")?;
         let started = stat.rsplit_once(')').and_then(|(_, rest)| rest.split_whitespace().nth(START_AFTER_NAME));
@@ -86,19 +86,19 @@ impl Process {
         Ok(format!("{} {} {}", self.pid, started.unwrap_or(""), boot.trim()))
     }
 
-    pub(super) fn is_running(identity: &str) -> bool {
+    pub(crate) fn is_running(identity: &str) -> bool {
         let pid = identity.split(' ').next().and_then(|pid| pid.parse().ok());
         pid.and_then(|pid| Self::open(pid).ok()?.identity().ok()).is_some_and(|now| now == identity)
     }
 
     /// The kernel cuts each to 15 bytes.
-    pub(super) fn thread_names(&self) -> io::Result<Vec<String>> {
+    pub(crate) fn thread_names(&self) -> io::Result<Vec<String>> {
         let names = fs::read_dir(self.path("task"))?.flatten().map(|task| fs::read(task.path().join("comm")));
         Ok(names.flatten().map(|name| String::from_utf8_lossy(&name).trim_end().into()).collect())
     }
 
     #[allow(unsafe_code)]
-    pub(super) fn send_quit(&self) -> io::Result<()> {
+    pub(crate) fn send_quit(&self) -> io::Result<()> {
         #[cfg(target_os = "linux")]
         {
             let (folder, no_details) = (self.folder.0.as_raw_fd(), std::ptr::null::<libc::siginfo_t>());
@@ -114,14 +114,14 @@ impl Process {
 }
 
 #[allow(unsafe_code)]
-pub(super) fn send_signal(pid: i32, signal: i32) -> io::Result<()> {
+pub(crate) fn send_signal(pid: i32, signal: i32) -> io::Result<()> {
     // SAFETY: kill takes two integers and touches none of our memory.
     if unsafe { libc::kill(pid, signal) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
 impl Ids {
     /// Runs `work` on a thread of its own, which has these ids and ends with it.
-    pub(super) fn act<Output: Send>(self, work: impl FnOnce() -> io::Result<Output> + Send) -> io::Result<Output> {
+    pub(crate) fn act<Output: Send>(self, work: impl FnOnce() -> io::Result<Output> + Send) -> io::Result<Output> {
         std::thread::scope(|scope| {
             let thread = std::thread::Builder::new().spawn_scoped(scope, || self.assume().and_then(|()| work()))?;
             thread.join().map_err(|_| io::Error::other("the thread that attaches failed"))?
@@ -158,10 +158,10 @@ mod tests {
 
     #[test]
     fn status_gives_the_innermost_id_the_effective_ids_and_whether_quit_is_caught() {
-        let status = Status("Pid:\t4211\nUid:\t1\t2\t3\t4\nGid:\t5\t6\t7\t8\nNSpid:\t4211\t7\n".into());
+        let status = ProcStatus("Pid:\t4211\nUid:\t1\t2\t3\t4\nGid:\t5\t6\t7\t8\nNSpid:\t4211\t7\n".into());
         assert_eq!((status.own_pid(), status.ids()), (Some("7"), Some(Ids { user: 2, group: 6 })));
-        assert!(Status("SigCgt:\t2000000181005ccf\n".into()).catches_quit());
-        assert!(!Status("SigCgt:\t2000000181001cc8\n".into()).catches_quit() && !status.catches_quit());
+        assert!(ProcStatus("SigCgt:\t2000000181005ccf\n".into()).catches_quit());
+        assert!(!ProcStatus("SigCgt:\t2000000181001cc8\n".into()).catches_quit() && !status.catches_quit());
     }
 
     #[test]

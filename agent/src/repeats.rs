@@ -6,11 +6,11 @@
 use foldhash::{HashMap, HashSet};
 use tepui_schemas::{Profile, Sample, Series, SeriesKey, Stack, Temporality, Timestamp};
 
-use super::files::keep_new;
+use crate::files::keep_new;
 
 /// What one run of a command printed.
 #[derive(Default)]
-pub(super) struct Printed {
+pub(crate) struct Printed {
     /// The ids of its profiles and events.
     marks: HashSet<i64>,
     /// The samples of each profile that states its own start and is no dump, by its format and that start.
@@ -19,7 +19,7 @@ pub(super) struct Printed {
 
 impl Printed {
     /// What is new in the next run's profiles, and what to remember of that run once it is safe in the spool.
-    pub(super) fn new_in(&self, profiles: Vec<Profile>) -> (Vec<Profile>, Self) {
+    pub(crate) fn new_in(&self, profiles: Vec<Profile>) -> (Vec<Profile>, Self) {
         let (mut new, mut next) = (Vec::new(), Self::default());
         for mut profile in profiles {
             next.marks.extend(keep_new(&mut profile.clone(), &HashSet::default()));
@@ -60,20 +60,34 @@ mod tests {
     use tepui_schemas::ProfileId;
 
     use super::*;
-    use crate::testing::{folded, read};
 
-    fn recording(id: u128, second: i64, stacks: &str) -> Profile {
-        Profile { id: ProfileId(id), time: Timestamp::from_seconds(second), ..read(stacks).0.remove(0) }
+    fn recording(id: u128, second: i64, stacks: &[(&str, u32)]) -> Profile {
+        let sample = |&(name, count): &(&str, u32)| Sample {
+            stack: Stack::from_names([name]),
+            value: count.into(),
+            count: Some(count.into()),
+        };
+        let series = Series {
+            key: SeriesKey::new("cpu", "count"),
+            offset_micros: 0,
+            samples: stacks.iter().map(sample).collect(),
+        };
+        Profile { id: ProfileId(id), time: Timestamp::from_seconds(second), series: vec![series], ..Profile::default() }
+    }
+
+    fn values(profile: &Profile) -> Vec<(&str, f64)> {
+        let samples = profile.series.iter().flat_map(|series| &series.samples);
+        samples.map(|sample| (sample.stack.frames()[0].name(), sample.value)).collect()
     }
 
     #[test]
     fn finished_parts_are_sent_once_and_a_growing_one_by_its_growth() {
-        let finished = recording(1, 10, "m;a 5\n");
-        let (new, printed) = Printed::default().new_in(vec![finished.clone(), recording(2, 20, "m;a 2\nm;b 1\n")]);
+        let finished = recording(1, 10, &[("a", 5)]);
+        let (new, printed) = Printed::default().new_in(vec![finished.clone(), recording(2, 20, &[("a", 2), ("b", 1)])]);
         assert_eq!(new.len(), 2);
-        let next = vec![finished, recording(3, 20, "m;a 6\nm;b 1\nm;c 3\n"), recording(4, 30, "m;a 5\n")];
+        let next = vec![finished, recording(3, 20, &[("a", 6), ("b", 1), ("c", 3)]), recording(4, 30, &[("a", 5)])];
         let (new, printed) = printed.new_in(next.clone());
-        assert_eq!(Vec::from_iter(new.iter().map(folded)), [vec!["m;a 4", "m;c 3"], vec!["m;a 5"]]);
+        assert_eq!(Vec::from_iter(new.iter().map(values)), [vec![("a", 4.0), ("c", 3.0)], vec![("a", 5.0)]]);
         assert!(printed.new_in(next).0.is_empty());
     }
 }

@@ -5,16 +5,17 @@ use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use regex::Regex;
+use tepui_ingest::Options;
 use tepui_schemas::Timestamp;
 use tokio::task::{AbortHandle, JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::attach::Attachment;
-use super::hotspot::Maps;
-use super::process::Process;
-use super::{Spool, Target, next_round, parse};
-use crate::Options;
+use crate::attach::Attachment;
+use crate::hotspot::Maps;
+use crate::process::Process;
+use crate::{Spool, Target, next_round, parse};
 
 const MAX_JVMS: usize = 256;
 const SEARCH_INTERVAL: Duration = Duration::from_secs(10);
@@ -39,7 +40,7 @@ fn find(pattern: &Regex, known: &[String]) -> BTreeMap<String, Process> {
     pids.filter_map(wanted).take(MAX_JVMS + 1).collect()
 }
 
-pub(super) async fn run(target: Target, pattern: Regex, synchronizers: bool, spool: Spool) {
+pub(crate) async fn run(target: Target, pattern: Regex, synchronizers: bool, spool: Spool) {
     let (mut tasks, mut followed) = (JoinSet::new(), BTreeMap::<String, AbortHandle>::new());
     let mut has_searched = false;
     loop {
@@ -51,22 +52,22 @@ pub(super) async fn run(target: Target, pattern: Regex, synchronizers: bool, spo
         if found.len() > MAX_JVMS {
             tracing::warn!(%pattern, "only the first {MAX_JVMS} JVMs are followed");
         }
-        followed
-            .extract_if(.., |identity, task| !found.contains_key(identity) || task.is_finished())
-            .for_each(|(_, task)| task.abort());
+        for (_, task) in followed.extract_if(.., |identity, task| !found.contains_key(identity) || task.is_finished()) {
+            task.abort();
+        }
         while tasks.try_join_next().is_some() {}
         for (identity, process) in found.into_iter().take(MAX_JVMS) {
-            followed.entry(identity).or_insert_with(|| {
-                let (pid, attachment) = (process.pid, Attachment::new(process, spool.clone()));
-                tracing::info!(pid, %pattern, "following a JVM");
-                let mut options = target.options();
-                if options.labels.get("instance").is_empty() {
-                    options.labels.set("instance", pid.to_string());
-                }
-                tasks.spawn(
-                    Jvm { pid, attachment, synchronizers, options, spool: spool.clone() }.follow(target.interval),
-                )
-            });
+            if followed.contains_key(&identity) {
+                continue;
+            }
+            let (pid, attachment) = (process.pid, Attachment::new(process, spool.clone()));
+            tracing::info!(pid, %pattern, "following a JVM");
+            let mut options = target.options();
+            if options.labels.get("instance").is_empty() {
+                options.labels.set("instance", pid.to_string());
+            }
+            let jvm = Jvm { pid, attachment, synchronizers, options, spool: spool.clone() };
+            followed.insert(identity, tasks.spawn(jvm.follow(target.interval)));
         }
         has_searched = true;
         sleep(SEARCH_INTERVAL.min(target.interval)).await;
@@ -83,7 +84,12 @@ struct Jvm {
 
 impl Jvm {
     async fn follow(self, interval: Duration) {
-        let (mut pause, mut last_burst) = (interval, None::<Instant>);
+        let longest = LONGEST_PAUSE.max(interval);
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(longest.min(interval * 2))
+            .with_max_delay(longest)
+            .without_max_times();
+        let (mut pauses, mut last_burst) = (backoff.build(), None::<Instant>);
         loop {
             let started = Instant::now();
             let mut taken = self.dump("").await;
@@ -93,11 +99,14 @@ impl Jvm {
                 last_burst = Some(started);
                 taken = self.burst().await;
             }
-            pause = match taken {
-                Ok(_) => interval,
+            let pause = match taken {
+                Ok(_) => {
+                    pauses = backoff.build();
+                    interval
+                }
                 Err(cause) => {
                     tracing::warn!(pid = self.pid, %cause, "no thread dump");
-                    (pause * 2).min(LONGEST_PAUSE.max(interval))
+                    pauses.next().unwrap_or(longest)
                 }
             };
             next_round(started, pause).await;

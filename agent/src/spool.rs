@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 use twox_hash::XxHash3_64;
 
-const PARCEL_BYTES: u64 = 4 << 20;
+const BATCH_BYTES: u64 = 4 << 20;
 /// A file takes at least a block of the disk, however small it is.
 const BLOCK_BYTES: u64 = 4096;
 const REFUSED_KEPT: u64 = 16;
@@ -37,12 +37,30 @@ struct Queue {
     waiting: BTreeMap<u64, u64>,
     bytes: u64,
     next: u64,
-    /// Records up to this number go one at a time, to find which of a refused parcel is at fault.
+    /// Records up to this number go one at a time, to find which of a refused batch is at fault.
     singly_until: Option<u64>,
 }
 
+impl Queue {
+    /// The numbers of the oldest records: as many as fit in a batch, and at least one if any wait.
+    fn next_batch(&self) -> Vec<u64> {
+        let (mut numbers, mut bytes) = (Vec::new(), 0);
+        for (&number, &size) in &self.waiting {
+            bytes += size;
+            if bytes > BATCH_BYTES && !numbers.is_empty() {
+                break;
+            }
+            numbers.push(number);
+            if self.singly_until.is_some_and(|last| number <= last) {
+                break;
+            }
+        }
+        numbers
+    }
+}
+
 #[derive(Debug)]
-struct Inner {
+struct SpoolState {
     folder: PathBuf,
     limit: u64,
     queue: Mutex<Queue>,
@@ -52,11 +70,11 @@ struct Inner {
 
 /// One file for each record. Cheap to clone.
 #[derive(Clone, Debug)]
-pub struct Spool(Arc<Inner>);
+pub struct Spool(Arc<SpoolState>);
 
-pub(super) struct Parcel {
+pub(crate) struct Batch {
     numbers: Vec<u64>,
-    pub(super) records: Vec<Record>,
+    pub(crate) records: Vec<Record>,
 }
 
 fn at(path: &Path) -> impl FnOnce(io::Error) -> SpoolError {
@@ -71,7 +89,11 @@ fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), SpoolError> {
         fs::rename(&draft, path)?;
         File::open(path.parent().unwrap_or(path))?.sync_all()
     });
-    written.inspect_err(|_| drop(fs::remove_file(&draft))).map_err(at(path))
+    if written.is_err() {
+        // The draft may never have been created.
+        let _ = fs::remove_file(&draft);
+    }
+    written.map_err(at(path))
 }
 
 impl Spool {
@@ -95,7 +117,7 @@ impl Spool {
                 _ => {}
             }
         }
-        Ok(Self(Arc::new(Inner {
+        Ok(Self(Arc::new(SpoolState {
             folder: folder.into(),
             limit,
             queue: queue.into(),
@@ -112,7 +134,7 @@ impl Spool {
         self.0.folder.join(format!("{number:020}.record"))
     }
 
-    pub(super) fn bytes(&self) -> u64 {
+    pub(crate) fn bytes(&self) -> u64 {
         self.queue().bytes
     }
 
@@ -125,7 +147,7 @@ impl Spool {
     }
 
     /// Blocks until the profile is on disk. A full spool keeps what it has and refuses the new.
-    pub(super) fn put_blocking(&self, profile: &Profile) -> Result<(), SpoolError> {
+    pub(crate) fn put_blocking(&self, profile: &Profile) -> Result<(), SpoolError> {
         let records = record::encode(profile)?;
         let size = |record: &Vec<u8>| (record.len() as u64).next_multiple_of(BLOCK_BYTES);
         let mut queue = self.queue();
@@ -142,16 +164,22 @@ impl Spool {
         Ok(())
     }
 
-    pub(super) async fn put(&self, profiles: Vec<Profile>) -> Result<(), SpoolError> {
-        self.off_thread(move |spool| profiles.iter().try_for_each(|profile| spool.put_blocking(profile))).await
+    pub(crate) async fn put(&self, profiles: Vec<Profile>) -> Result<(), SpoolError> {
+        let put = move |spool: Self| {
+            for profile in &profiles {
+                spool.put_blocking(profile)?;
+            }
+            Ok(())
+        };
+        self.off_thread(put).await
     }
 
     /// Waits until there is something to send.
-    pub(super) async fn oldest(&self) -> Result<Parcel, SpoolError> {
+    pub(crate) async fn oldest(&self) -> Result<Batch, SpoolError> {
         loop {
-            let parcel = self.off_thread(|spool| spool.read_parcel()).await?;
-            if !parcel.numbers.is_empty() {
-                return Ok(parcel);
+            let batch = self.off_thread(|spool| spool.read_batch()).await?;
+            if !batch.numbers.is_empty() {
+                return Ok(batch);
             }
             if self.bytes() == 0 {
                 self.0.arrived.notified().await;
@@ -159,27 +187,9 @@ impl Spool {
         }
     }
 
-    fn read_parcel(&self) -> Result<Parcel, SpoolError> {
-        let numbers: Vec<u64> = {
-            let (queue, mut bytes) = (self.queue(), 0);
-            let is_single = queue
-                .waiting
-                .first_key_value()
-                .zip(queue.singly_until)
-                .is_some_and(|((first, _), last)| *first <= last);
-            let fits = |(_, size): &(&u64, &u64)| {
-                bytes += **size;
-                bytes <= PARCEL_BYTES || bytes == **size
-            };
-            queue
-                .waiting
-                .iter()
-                .take_while(fits)
-                .take(if is_single { 1 } else { usize::MAX })
-                .map(|(number, _)| *number)
-                .collect()
-        };
-        let mut parcel = Parcel { numbers: Vec::new(), records: Vec::new() };
+    fn read_batch(&self) -> Result<Batch, SpoolError> {
+        let numbers = self.queue().next_batch();
+        let mut batch = Batch { numbers: Vec::new(), records: Vec::new() };
         for number in numbers {
             let path = self.path(number);
             let read = match fs::read(&path) {
@@ -188,13 +198,13 @@ impl Spool {
             };
             match record::decode(&read) {
                 Ok(profile) => {
-                    parcel.numbers.push(number);
-                    parcel.records.push(Record { key: Key::of(&profile.labels), bytes: read.into() });
+                    batch.numbers.push(number);
+                    batch.records.push(Record { key: Key::of(&profile.labels), bytes: read.into() });
                 }
                 Err(cause) => self.give_up(number, &cause.to_string())?,
             }
         }
-        Ok(parcel)
+        Ok(batch)
     }
 
     fn forget(&self, number: u64, removed: io::Result<()>) -> Result<(), SpoolError> {
@@ -212,17 +222,21 @@ impl Spool {
         self.forget(number, fs::rename(self.path(number), kept))
     }
 
-    pub(super) async fn remove(&self, parcel: Parcel) -> Result<(), SpoolError> {
+    pub(crate) async fn remove(&self, batch: Batch) -> Result<(), SpoolError> {
         let remove = |spool: Self| {
-            parcel.numbers.into_iter().try_for_each(|number| spool.forget(number, fs::remove_file(spool.path(number))))
+            for number in batch.numbers {
+                spool.forget(number, fs::remove_file(spool.path(number)))?;
+            }
+            Ok(())
         };
         self.off_thread(remove).await
     }
 
-    /// One bad record must neither block the spool for ever nor take its neighbours with it.
-    pub(super) async fn set_aside(&self, parcel: Parcel, cause: &str) -> Result<(), SpoolError> {
-        let [number] = parcel.numbers[..] else {
-            self.queue().singly_until = parcel.numbers.last().copied();
+    /// Handles a batch that the other side refused. The records of a larger batch are sent again one at a time, so
+    /// that only the bad one is given up. A single record is moved to a `refused-N` file.
+    pub(crate) async fn set_aside(&self, batch: Batch, cause: &str) -> Result<(), SpoolError> {
+        let [number] = batch.numbers[..] else {
+            self.queue().singly_until = batch.numbers.last().copied();
             return Ok(());
         };
         let cause = cause.to_owned();
@@ -234,11 +248,11 @@ impl Spool {
     }
 
     /// What a collector last saved about `subject`; empty if nothing. Losing a note only means sending again.
-    pub(super) fn load_note(&self, subject: &str) -> Vec<u8> {
+    pub(crate) fn load_note(&self, subject: &str) -> Vec<u8> {
         fs::read(self.note_path(subject)).unwrap_or_default()
     }
 
-    pub(super) fn save_note(&self, subject: &str, bytes: &[u8]) -> Result<(), SpoolError> {
+    pub(crate) fn save_note(&self, subject: &str, bytes: &[u8]) -> Result<(), SpoolError> {
         write_whole(&self.note_path(subject), bytes)
     }
 }
@@ -253,8 +267,8 @@ mod tests {
         ids.map(|id| Profile { id: ProfileId(id), ..Profile::default() }).collect()
     }
 
-    fn ids(parcel: &Parcel) -> Vec<u128> {
-        parcel.records.iter().map(|each| record::decode(&each.bytes).unwrap().id.0).collect()
+    fn ids(batch: &Batch) -> Vec<u128> {
+        batch.records.iter().map(|each| record::decode(&each.bytes).unwrap().id.0).collect()
     }
 
     #[tokio::test]
@@ -267,9 +281,9 @@ mod tests {
         drop(spool);
 
         let spool = open().unwrap();
-        let parcel = spool.oldest().await.unwrap();
-        assert_eq!(ids(&parcel), [0, 1]);
-        spool.remove(parcel).await.unwrap();
+        let batch = spool.oldest().await.unwrap();
+        assert_eq!(ids(&batch), [0, 1]);
+        spool.remove(batch).await.unwrap();
         spool.put(profiles(2..4)).await.unwrap();
         assert_eq!(ids(&spool.oldest().await.unwrap()), [2, 3]);
     }
@@ -282,12 +296,12 @@ mod tests {
         fs::write(spool.path(0), "damaged").unwrap();
         let mut sent = Vec::new();
         while spool.bytes() > 0 {
-            let parcel = spool.oldest().await.unwrap();
-            if ids(&parcel).contains(&2) {
-                spool.set_aside(parcel, "refused").await.unwrap();
+            let batch = spool.oldest().await.unwrap();
+            if ids(&batch).contains(&2) {
+                spool.set_aside(batch, "refused").await.unwrap();
             } else {
-                sent.extend(ids(&parcel));
-                spool.remove(parcel).await.unwrap();
+                sent.extend(ids(&batch));
+                spool.remove(batch).await.unwrap();
             }
         }
         assert_eq!(sent, [1, 3]);

@@ -9,7 +9,7 @@ use twox_hash::XxHash3_128;
 /// Estimates can wobble. A larger fall than this share means that the process restarted.
 const RESTART_FALL: f64 = 0.01;
 
-pub(super) fn is_cumulative(series: &Series) -> bool {
+pub(crate) fn is_cumulative(series: &Series) -> bool {
     series.key.temporality == Temporality::Cumulative
 }
 
@@ -26,7 +26,7 @@ fn cumulative_samples(profile: &Profile) -> HashMap<(SeriesKey, &Stack), &Sample
 /// `current`, with each cumulative series replaced by its growth since `baseline`. After a restart all of it is growth.
 ///
 /// The id and time come from the baseline, so a delta that is made again is recognised as a copy.
-pub(super) fn since(baseline: &Profile, current: &Profile) -> Profile {
+pub(crate) fn since(baseline: &Profile, current: &Profile) -> Profile {
     let (mut before, after) = (cumulative_samples(baseline), cumulative_samples(current));
     let fall = |(key, then): (_, &&Sample)| (then.value - after.get(key).map_or(0.0, |now| now.value)).max(0.0);
     if before.iter().map(fall).sum::<f64>() > RESTART_FALL * before.values().map(|then| then.value).sum::<f64>() {

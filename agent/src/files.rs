@@ -7,12 +7,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
+use tepui_ingest::{Reader, Source, discover};
 use tepui_schemas::Profile;
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
-use super::{Kind, Spool, SpoolError, Target, next_round};
-use crate::{Reader, Source, discover};
+use crate::{Spool, SpoolError, Target, TargetKind, next_round};
 
 const MAX_FILES: usize = 100_000;
 
@@ -34,18 +34,19 @@ struct Watcher {
     /// The profiles and events that have been sent from each inode. Rotation renames a file but keeps its inode.
     sent: BTreeMap<u64, HashSet<i64>>,
     /// What was wrong with the last listing, so that it is said once.
-    trouble: Option<String>,
+    listing_error: Option<String>,
 }
 
-pub(super) async fn run(target: Target, spool: Spool) {
+pub(crate) async fn run(target: Target, spool: Spool) {
     let interval = target.interval;
-    if let Kind::Watch(path) | Kind::Follow(path) = &target.kind
+    if let TargetKind::Watch(path) | TargetKind::Follow(path) = &target.kind
         && !path.exists()
     {
         tracing::warn!(path = %path.display(), "it does not exist; waiting for it");
     }
     let read = serde_json::from_slice(&spool.load_note(&subject(&target))).unwrap_or_default();
-    let mut watcher = Watcher { target, spool, read, seen: BTreeMap::new(), sent: BTreeMap::new(), trouble: None };
+    let mut watcher =
+        Watcher { target, spool, read, seen: BTreeMap::new(), sent: BTreeMap::new(), listing_error: None };
     loop {
         let started = Instant::now();
         let round = spawn_blocking(move || {
@@ -59,12 +60,13 @@ pub(super) async fn run(target: Target, spool: Spool) {
     }
 }
 
+/// The name of a target's note in the spool. Changing it makes an upgraded agent send every file again.
 fn subject(target: &Target) -> String {
     format!("{:?} {:?}", target.kind, target.labels)
 }
 
 /// Takes out the events in `sent`, and returns the marks of what is left; none if nothing is.
-pub(super) fn keep_new(profile: &mut Profile, sent: &HashSet<i64>) -> Vec<i64> {
+pub(crate) fn keep_new(profile: &mut Profile, sent: &HashSet<i64>) -> Vec<i64> {
     let rows = profile.rows();
     profile.gc_events.retain(|event| !sent.contains(&event.event_id));
     profile.counters.retain(|reading| !sent.contains(&reading.event_id));
@@ -79,10 +81,10 @@ pub(super) fn keep_new(profile: &mut Profile, sent: &HashSet<i64>) -> Vec<i64> {
     events.filter(|&id| id != 0).chain([profile.id.0 as i64]).collect()
 }
 
-/// The files of a target, and why there may be others. A log that is not there yet is no trouble.
-fn list(kind: &Kind) -> (Vec<PathBuf>, Option<String>) {
+/// The files of a target, and why there may be others. A log that is not there yet is no error.
+fn list(kind: &TargetKind) -> (Vec<PathBuf>, Option<String>) {
     let found: Box<dyn Iterator<Item = Result<PathBuf, String>>> = match kind {
-        Kind::Follow(log) => {
+        TargetKind::Follow(log) => {
             let folder = log.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
             let start = log.file_name().unwrap_or_default().as_encoded_bytes();
             match folder.read_dir() {
@@ -94,29 +96,29 @@ fn list(kind: &Kind) -> (Vec<PathBuf>, Option<String>) {
                 Err(error) => return (Vec::new(), Some(format!("{}: {error}", folder.display()))),
             }
         }
-        Kind::Watch(folder) => {
+        TargetKind::Watch(folder) => {
             Box::new(discover(&[folder]).map(|found| found.map(|source| source.path).map_err(|it| it.to_string())))
         }
         _ => return (Vec::new(), None),
     };
-    let (mut paths, mut trouble) = (Vec::new(), None);
+    let (mut paths, mut listing_error) = (Vec::new(), None);
     for path in found {
         match path {
             Ok(_) if paths.len() == MAX_FILES => return (paths, Some(format!("there are over {MAX_FILES} files"))),
             Ok(path) => paths.push(path),
-            Err(cause) => trouble = trouble.or(Some(cause)),
+            Err(cause) => listing_error = listing_error.or(Some(cause)),
         }
     }
-    (paths, trouble)
+    (paths, listing_error)
 }
 
 impl Watcher {
     fn paths(&mut self) -> Vec<PathBuf> {
-        let (paths, trouble) = list(&self.target.kind);
-        if let Some(cause) = trouble.as_ref().filter(|_| trouble != self.trouble) {
+        let (paths, listing_error) = list(&self.target.kind);
+        if let Some(cause) = listing_error.as_ref().filter(|_| listing_error != self.listing_error) {
             tracing::warn!(target = ?self.target.kind, %cause, "some files are not watched");
         }
-        self.trouble = trouble;
+        self.listing_error = listing_error;
         paths
     }
 
@@ -131,19 +133,28 @@ impl Watcher {
         let saved = self.read.clone();
         self.read.retain(|name, _| self.seen.contains_key(name));
 
-        let is_log = matches!(self.target.kind, Kind::Follow(_));
-        let result = files.into_iter().try_for_each(|(path, stamp)| {
+        let result = self.send_changed(files, &before);
+        if self.read != saved {
+            self.spool.save_note(&subject(&self.target), &serde_json::to_vec(&self.read).unwrap_or_default())?;
+        }
+        result
+    }
+
+    /// A log is sent whenever it changes. Any other file waits until it is the same as one round `before`.
+    fn send_changed(
+        &mut self,
+        files: Vec<(PathBuf, Stamp)>,
+        before: &BTreeMap<String, Stamp>,
+    ) -> Result<(), SpoolError> {
+        let is_log = matches!(self.target.kind, TargetKind::Follow(_));
+        for (path, stamp) in files {
             let name = path.to_string_lossy().into_owned();
             if self.read.get(&name) != Some(&stamp) && (is_log || before.get(&name) == Some(&stamp)) {
                 self.send(path, stamp.0)?;
                 self.read.insert(name, stamp);
             }
-            Ok(())
-        });
-        if self.read != saved {
-            self.spool.save_note(&subject(&self.target), &serde_json::to_vec(&self.read).unwrap_or_default())?;
         }
-        result
+        Ok(())
     }
 
     /// The whole file is read each time, since an event's meaning can depend on lines far above it.
@@ -168,7 +179,11 @@ impl Watcher {
         stored?;
         sent.retain(|mark| present.contains(mark));
         match read {
-            Ok(outcome) => outcome.warnings.iter().for_each(|warning| tracing::warn!(%warning)),
+            Ok(outcome) => {
+                for warning in &outcome.warnings {
+                    tracing::warn!(%warning);
+                }
+            }
             Err(error) => tracing::warn!(%error, "a file is passed over until it changes"),
         }
         Ok(())
@@ -186,10 +201,10 @@ mod tests {
         std::fs::write(&dump, "").unwrap();
         std::os::unix::fs::symlink("nowhere", folder.path().join("broken")).unwrap();
 
-        let (paths, trouble) = list(&Kind::Watch(folder.path().into()));
+        let (paths, listing_error) = list(&TargetKind::Watch(folder.path().into()));
         assert_eq!(paths, std::slice::from_ref(&dump));
-        assert!(trouble.unwrap().contains("broken"));
-        assert!(list(&Kind::Follow(dump.join("gc.log"))).1.unwrap().contains("dump.txt"));
-        assert_eq!(list(&Kind::Follow(folder.path().join("later/gc.log"))), (Vec::new(), None));
+        assert!(listing_error.unwrap().contains("broken"));
+        assert!(list(&TargetKind::Follow(dump.join("gc.log"))).1.unwrap().contains("dump.txt"));
+        assert_eq!(list(&TargetKind::Follow(folder.path().join("later/gc.log"))), (Vec::new(), None));
     }
 }

@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
 
-use super::process::Process;
+use crate::process::Process;
 
 /// Of a file of options or of counters.
 const FILE_BYTES: u64 = 4 << 20;
@@ -18,7 +18,7 @@ const LAUNCHERS: [&str; 2] = ["java", "jsvc"];
 
 /// Why a process must not be signalled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Obstacle {
+pub(crate) enum Obstacle {
     #[error("it is not a HotSpot JVM")]
     NotHotspot,
     #[error("no JVM in it awaits signals: there is none, or it is still starting, or it runs with -Xrs")]
@@ -34,20 +34,20 @@ pub(super) enum Obstacle {
 }
 
 /// The files that a process has mapped.
-pub(super) struct Maps(String);
+pub(crate) struct Maps(String);
 
 impl Maps {
-    pub(super) fn of(process: &Process) -> io::Result<Self> {
+    pub(crate) fn of(process: &Process) -> io::Result<Self> {
         process.read("maps").map(Self)
     }
 
     /// OpenJ9 has a `libjvm.so` too.
-    pub(super) fn has_hotspot(&self) -> bool {
+    pub(crate) fn has_hotspot(&self) -> bool {
         self.0.contains("/libjvm.so") && !self.0.contains("/libj9")
     }
 
     /// JDK 8 takes only its own user and group. The releases with modules that are in use take root too.
-    pub(super) fn admits_root(&self) -> bool {
+    pub(crate) fn admits_root(&self) -> bool {
         self.0.contains("/libjimage.so")
     }
 
@@ -59,9 +59,9 @@ impl Maps {
 }
 
 /// What `jstat` reads. `-XX:-UsePerfData` and `-XX:+PerfDisableSharedMem` leave a JVM without them.
-struct Counters(Vec<u8>);
+struct PerfCounters(Vec<u8>);
 
-impl Counters {
+impl PerfCounters {
     /// A name follows its entry's header, whose last field is the distance from the header to the value.
     fn value(&self, name: &str) -> Option<&[u8]> {
         const HEADER_BYTES: usize = 20;
@@ -96,12 +96,12 @@ fn words(text: &str) -> impl Iterator<Item = String> {
 }
 
 /// From the command line, the environment, and the files that those name.
-struct Options {
+struct JvmOptions {
     words: Vec<String>,
     is_whole: bool,
 }
 
-impl Options {
+impl JvmOptions {
     fn of(process: &Process) -> io::Result<Self> {
         const MOST_FILES: usize = 64;
         let mut all: Vec<String> = process.read("cmdline")?.split('\0').map(String::from).collect();
@@ -128,17 +128,17 @@ impl Options {
 }
 
 /// All that the decision rests on.
-struct Evidence {
+struct ProcessFacts {
     maps: Maps,
     program: String,
     threads: Vec<String>,
     catches_quit: bool,
     is_stopped: bool,
-    counters: Counters,
-    options: Options,
+    counters: PerfCounters,
+    options: JvmOptions,
 }
 
-impl Evidence {
+impl ProcessFacts {
     fn obstacle(&self) -> Option<Obstacle> {
         // The first thread takes signals. The second starts once the JVM has removed any old attach socket.
         let has_threads =
@@ -166,46 +166,46 @@ impl Evidence {
 }
 
 /// Succeeds only for a process that may be sent SIGQUIT.
-pub(super) fn check(process: &Process) -> io::Result<()> {
+pub(crate) fn check(process: &Process) -> io::Result<()> {
     let (maps, status, program) = (Maps::of(process)?, process.status()?, fs::read_link(process.path("exe"))?);
     let counters = status.own_pid().and_then(|pid| read_file(process, maps.counters_path(pid)?));
-    let evidence = Evidence {
+    let facts = ProcessFacts {
         maps,
         program: program.file_name().unwrap_or_default().to_string_lossy().replace(" (deleted)", ""),
         threads: process.thread_names()?,
         catches_quit: status.catches_quit(),
         is_stopped: status.is_stopped(),
-        counters: Counters(counters.unwrap_or_default()),
-        options: Options::of(process)?,
+        counters: PerfCounters(counters.unwrap_or_default()),
+        options: JvmOptions::of(process)?,
     };
-    evidence.obstacle().map_or(Ok(()), |obstacle| Err(io::Error::other(obstacle)))
+    facts.obstacle().map_or(Ok(()), |obstacle| Err(io::Error::other(obstacle)))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn counters(end_time: u8, capabilities: &[u8; 8]) -> Counters {
+    fn counters(end_time: u8, capabilities: &[u8; 8]) -> PerfCounters {
         let entry = |name: &str, value: &[u8]| {
             [&[0; 16], &(21 + name.len() as u32).to_ne_bytes()[..], name.as_bytes(), &[0], value].concat()
         };
-        Counters(
+        PerfCounters(
             [entry("sun.rt.createVmEndTime", &[end_time; 8]), entry("sun.rt.jvmCapabilities", capabilities)].concat(),
         )
     }
 
-    fn obstacle(change: impl FnOnce(&mut Evidence)) -> Option<Obstacle> {
-        let mut evidence = Evidence {
+    fn obstacle(change: impl FnOnce(&mut ProcessFacts)) -> Option<Obstacle> {
+        let mut facts = ProcessFacts {
             maps: Maps("7f00-7f01 r-xp 0 fe:00 1 /jdk/lib/server/libjvm.so\n".into()),
             program: "java".into(),
             threads: ["java", "Signal Dispatch", "Service Thread"].map(String::from).into(),
             catches_quit: true,
             is_stopped: false,
-            counters: Counters(Vec::new()),
-            options: Options { words: Vec::new(), is_whole: true },
+            counters: PerfCounters(Vec::new()),
+            options: JvmOptions { words: Vec::new(), is_whole: true },
         };
-        change(&mut evidence);
-        evidence.obstacle()
+        change(&mut facts);
+        facts.obstacle()
     }
 
     #[test]

@@ -8,8 +8,8 @@ use tepui_schemas::{Profile, Temporality, Timestamp};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};
 
-use super::deltas::{is_cumulative, since};
-use super::{Network, Spool, SpoolError, Target, next_round, parse};
+use crate::deltas::{is_cumulative, since};
+use crate::{Network, Spool, SpoolError, Target, next_round, parse};
 
 const EXTRA_TIME: Duration = Duration::from_secs(20);
 /// Go's name for the CPU profile, which is the one that samples for as long as it is asked to.
@@ -17,7 +17,7 @@ const CPU: &str = "profile";
 /// Starts the names of godeltaprof's profiles. They look like Go's running totals, and are since the last scrape.
 const DIFFERENCE: &str = "delta_";
 
-pub(super) async fn run(target: Target, base: String, name: String, spool: Spool, network: Arc<dyn Network>) {
+pub(crate) async fn run(target: Target, base: String, name: String, spool: Spool, network: Arc<dyn Network>) {
     let seconds = if name == CPU { target.interval.as_secs().max(1) } else { 0 };
     let query = if name == CPU { format!("?seconds={seconds}") } else { String::new() };
     let url = format!("{}/{name}{query}", base.trim_end_matches('/'));
@@ -30,8 +30,12 @@ pub(super) async fn run(target: Target, base: String, name: String, spool: Spool
             let profiles = parse(name.clone(), body, time, target.options()).await?;
             let (spool, subject) = (spool.clone(), subject.clone());
             let store = if name.starts_with(DIFFERENCE) { store_difference } else { store };
-            let stored =
-                spawn_blocking(move || profiles.into_iter().try_for_each(|profile| store(&spool, &subject, profile)));
+            let stored = spawn_blocking(move || -> Result<(), SpoolError> {
+                for profile in profiles {
+                    store(&spool, &subject, profile)?;
+                }
+                Ok(())
+            });
             stored.await.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
         };
         match round.await {
@@ -47,11 +51,12 @@ pub(super) async fn run(target: Target, base: String, name: String, spool: Spool
 }
 
 fn reading_in(note: &[u8]) -> Option<Profile> {
-    let parts: Option<Vec<_>> = framing::split(note).map(|part| record::decode(part.ok()?).ok()).collect();
-    parts?.into_iter().reduce(|mut whole, part| {
-        whole.series.extend(part.series);
-        whole
-    })
+    let mut parts = framing::split(note).map(|part| record::decode(part.ok()?).ok());
+    let mut whole = parts.next()??;
+    for part in parts {
+        whole.series.extend(part?.series);
+    }
+    Some(whole)
 }
 
 /// A reading is saved before its delta is spooled, and becomes the baseline after. If the agent ends in between,

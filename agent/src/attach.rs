@@ -11,28 +11,30 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
-use super::hotspot::{self, Maps};
-use super::process::{Folder, Ids, Process};
-use super::{MAX_CAPTURE_BYTES, Spool};
+use crate::hotspot::{self, Maps};
+use crate::process::{Folder, Ids, Process};
+use crate::{MAX_CAPTURE_BYTES, Spool};
 
-const LISTEN_POLL: Duration = Duration::from_millis(50);
-const LISTEN_POLLS: usize = 200;
+/// A JVM has 10 seconds to start listening once it is signalled.
+const UNTIL_LISTENING: ConstantBuilder =
+    ConstantBuilder::new().with_delay(Duration::from_millis(50)).with_max_times(200);
 const UNANSWERED_NOTE: &str = "JVMs that were signalled and have not listened";
 
 /// The identities of the JVMs that were signalled and have not listened since. They are kept in the spool, so that
 /// a restart of the agent does not signal them again.
-struct Unanswered<'a> {
+struct SignalledJvms<'a> {
     spool: &'a Spool,
     /// Two targets may match one JVM.
     _turn: MutexGuard<'static, ()>,
 }
 
-impl<'a> Unanswered<'a> {
+impl<'a> SignalledJvms<'a> {
     fn lock(spool: &'a Spool) -> Self {
         static TURN: Mutex<()> = Mutex::new(());
         Self { spool, _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) }
@@ -53,13 +55,13 @@ impl<'a> Unanswered<'a> {
 }
 
 /// A JVM's own `/tmp`, and the ids to use there.
-struct Door {
+struct AttachFolder {
     folder: Folder,
     own_pid: String,
     ids: Ids,
 }
 
-impl Door {
+impl AttachFolder {
     fn of(process: &Process) -> io::Result<Self> {
         let status = process.status()?;
         let (own_pid, mut ids) = status.own_pid().zip(status.ids()).ok_or(ErrorKind::InvalidData)?;
@@ -92,21 +94,21 @@ impl Door {
 }
 
 /// The file that asks a JVM to listen. It is removed when dropped.
-struct Trigger(Arc<Door>);
+struct Trigger(Arc<AttachFolder>);
 
 impl Trigger {
     /// One that is there already is taken over.
-    fn create(door: &Arc<Door>) -> io::Result<Self> {
-        let path = door.path(".attach_pid");
+    fn create(folder: &Arc<AttachFolder>) -> io::Result<Self> {
+        let path = folder.path(".attach_pid");
         match fs::symlink_metadata(&path) {
-            Ok(found) if found.is_file() && found.uid() == door.ids.user => return Ok(Self(door.clone())),
+            Ok(found) if found.is_file() && found.uid() == folder.ids.user => return Ok(Self(folder.clone())),
             Ok(_) => fs::remove_file(&path)?,
             Err(_) => {}
         }
         // Never opening a file that exists keeps a link that the target planted from being followed.
-        let created = door.ids.act(|| File::create_new(&path));
+        let created = folder.ids.act(|| File::create_new(&path));
         created.map_err(|cause| io::Error::new(cause.kind(), format!("its /tmp cannot be written: {cause}")))?;
-        Ok(Self(door.clone()))
+        Ok(Self(folder.clone()))
     }
 }
 
@@ -117,7 +119,7 @@ impl Drop for Trigger {
     }
 }
 
-pub(super) struct Attachment {
+pub(crate) struct Attachment {
     process: Process,
     spool: Spool,
     /// Stays until the JVM listens, since one that is paused takes its signal late.
@@ -125,52 +127,55 @@ pub(super) struct Attachment {
 }
 
 impl Attachment {
-    pub(super) fn new(process: Process, spool: Spool) -> Arc<Self> {
+    pub(crate) fn new(process: Process, spool: Spool) -> Arc<Self> {
         Arc::new(Self { process, spool, trigger: Mutex::default() })
     }
 
     /// Connects if the JVM listens, and otherwise asks it to, if that is safe and has not been done.
-    fn knock(&self) -> io::Result<Option<UnixStream>> {
-        let (door, identity) = (Arc::new(Door::of(&self.process)?), self.process.identity()?);
+    fn connect_or_signal(&self) -> io::Result<Option<UnixStream>> {
+        let (folder, identity) = (Arc::new(AttachFolder::of(&self.process)?), self.process.identity()?);
         let mut trigger = self.trigger.try_lock().map_err(|_| io::Error::other("the last try has not ended"))?;
-        if let Some(stream) = door.connect()? {
+        if let Some(stream) = folder.connect()? {
             *trigger = None;
-            Unanswered::lock(&self.spool).set(&identity, false)?;
+            SignalledJvms::lock(&self.spool).set(&identity, false)?;
             return Ok(Some(stream));
         }
         if trigger.is_some() {
             return Ok(None);
         }
         hotspot::check(&self.process)?;
-        let unanswered = Unanswered::lock(&self.spool);
+        let signalled = SignalledJvms::lock(&self.spool);
         // Another target may have got it to listen meanwhile.
-        if let Some(stream) = door.connect()? {
+        if let Some(stream) = folder.connect()? {
             return Ok(Some(stream));
         }
-        *trigger = Some(Trigger::create(&door)?);
-        let sent = unanswered.set(&identity, true).and_then(|is_first| {
+        *trigger = Some(Trigger::create(&folder)?);
+        let sent = signalled.set(&identity, true).and_then(|is_first| {
             if is_first && let Err(cause) = self.process.send_quit() {
-                unanswered.set(&identity, false)?;
+                signalled.set(&identity, false)?;
                 return Err(cause);
             }
             Ok(None)
         });
-        sent.inspect_err(|_| *trigger = None)
+        if sent.is_err() {
+            *trigger = None;
+        }
+        sent
     }
 
     async fn connect(self: &Arc<Self>) -> io::Result<UnixStream> {
-        for _ in 0..LISTEN_POLLS {
+        let connect = || async {
             let attachment = self.clone();
-            if let Some(stream) = spawn_blocking(move || attachment.knock()).await?? {
-                return Ok(stream);
-            }
-            tokio::time::sleep(LISTEN_POLL).await;
-        }
-        Err(io::Error::other("it was asked to listen and does not, so it will not be signalled again"))
+            spawn_blocking(move || attachment.connect_or_signal()).await??.ok_or_else(|| {
+                let cause = "it was asked to listen and does not, so it will not be signalled again";
+                io::Error::new(ErrorKind::NotConnected, cause)
+            })
+        };
+        connect.retry(UNTIL_LISTENING).when(|error| error.kind() == ErrorKind::NotConnected).await
     }
 
     /// The text of `jstack`, or of `jstack -l`. It never returns for a JVM that is frozen, so give it a time limit.
-    pub(super) async fn thread_dump(self: &Arc<Self>, synchronizers: bool) -> io::Result<Vec<u8>> {
+    pub(crate) async fn thread_dump(self: &Arc<Self>, synchronizers: bool) -> io::Result<Vec<u8>> {
         let mut stream = self.connect().await?;
         if stream.peer_cred()?.pid() != Some(self.process.pid) {
             return Err(io::Error::other("its attach socket belongs to another process"));

@@ -4,15 +4,15 @@ use std::io;
 use std::process::Stdio;
 use std::time::Duration;
 
+use tepui_ingest::Options;
 use tepui_schemas::{Profile, Timestamp};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 use tokio::time::{Instant, timeout};
 
-use super::process::send_signal;
-use super::repeats::Printed;
-use super::{MAX_CAPTURE_BYTES, Spool, Target, next_round, read_capture};
-use crate::Options;
+use crate::process::send_signal;
+use crate::repeats::Printed;
+use crate::{MAX_CAPTURE_BYTES, Spool, Target, next_round, read_capture};
 
 /// A command may sample for its whole interval, and then has this long to print.
 const EXTRA_TIME: Duration = Duration::from_secs(30);
@@ -24,9 +24,9 @@ const CLOCK_SLACK_MICROS: i64 = 2_000_000;
 const QUOTED_ERROR_BYTES: usize = 500;
 
 /// Ends a command that is abandoned, with everything that it started.
-struct Group(Option<i32>);
+struct ProcessGroup(Option<i32>);
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         if let Some(leader) = self.0 {
             // They may all have ended already.
@@ -63,7 +63,7 @@ async fn capture(words: &[String]) -> io::Result<Vec<u8>> {
         .stderr(Stdio::piped())
         .process_group(0)
         .spawn()?;
-    let mut group = Group(child.id().map(u32::cast_signed));
+    let mut group = ProcessGroup(child.id().map(u32::cast_signed));
     let (output, errors) = tokio::try_join!(read_output(child.stdout.take()), read_errors(child.stderr.take()))?;
     let status = child.wait().await?;
     // Once it has been waited for, its id may be given to another process.
@@ -92,7 +92,7 @@ async fn read(name: &str, output: Vec<u8>, started: Timestamp, options: Options)
     Ok(profiles)
 }
 
-pub(super) async fn run(target: Target, words: Vec<String>, spool: Spool) {
+pub(crate) async fn run(target: Target, words: Vec<String>, spool: Spool) {
     let (name, limit) = (words.join(" "), target.interval + EXTRA_TIME);
     let mut printed = Printed::default();
     loop {
@@ -134,7 +134,7 @@ mod tests {
 
     #[tokio::test]
     async fn output_with_a_time_of_its_own_keeps_it_and_its_id() {
-        let recording = include_bytes!("../../fixtures/profiles/jdk17-three-chunks.jfr.gz");
+        let recording = include_bytes!("../../ingest/fixtures/profiles/jdk17-three-chunks.jfr.gz");
         let log = "[1.000s][info][gc] GC(0) Pause Young (Normal) (G1 Evacuation Pause) 24M->4M(256M) 1.000ms\n";
         let (now, long_ago) = (Timestamp::now(), Timestamp::from_seconds(1_700_000_000));
         for output in [recording.to_vec(), dump(long_ago).into(), log.into()] {

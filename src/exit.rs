@@ -3,7 +3,7 @@
 use std::io;
 use std::process::ExitCode;
 
-use crate::output::note;
+use crate::output::note_lines;
 
 /// Ordered so that the larger of two is the one to exit with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,7 +38,7 @@ pub(crate) fn report(result: anyhow::Result<Status>) -> ExitCode {
             0
         }
         Err(error) => {
-            format!("error: {error:#}").lines().for_each(note);
+            note_lines(&format!("error: {error:#}"));
             if error.is::<Usage>() { 2 } else { 1 }
         }
     })

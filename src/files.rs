@@ -59,8 +59,12 @@ impl Summary {
         self.profiles += outcome.profiles;
         self.skipped_lines += outcome.skipped_lines;
         self.unknown_files += outcome.unknown_files;
-        outcome.warnings.into_iter().for_each(|warning| self.warn(warning));
-        outcome.unknown.iter().for_each(|name| self.warn(format!("{name}: skipped, as its format is not known")));
+        for warning in outcome.warnings {
+            self.warn(warning);
+        }
+        for name in &outcome.unknown {
+            self.warn(format!("{name}: skipped, as its format is not known"));
+        }
         if let Some(first) = outcome.first_skipped {
             self.warn(format!("{first}: skipped {}, starting here", counted(outcome.skipped_lines as _, "line")));
         }

@@ -46,6 +46,13 @@ pub(crate) fn note(text: impl AsRef<str>) {
     let _ = writeln!(io::stderr().lock(), "{}", visible(text.as_ref()));
 }
 
+/// As [`note`], for text whose line ends are meant.
+pub(crate) fn note_lines(text: &str) {
+    for line in text.lines() {
+        note(line);
+    }
+}
+
 pub(crate) fn write_file<Written>(
     path: &Path,
     write: impl FnOnce(&mut dyn Write) -> io::Result<Written>,

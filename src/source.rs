@@ -182,7 +182,7 @@ impl Source {
     /// Leaves the notes to the caller.
     pub(crate) async fn ask(&self, selector: &Selector, sql: &str) -> anyhow::Result<Answer> {
         if self.show_sql {
-            format!("{sql};").lines().for_each(note);
+            output::note_lines(&format!("{sql};"));
         }
         Ok(self.sql_within(selector).query(sql).await?)
     }

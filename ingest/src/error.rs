@@ -24,7 +24,7 @@ impl Error {
 
     /// The input may be sound, but is too large.
     pub fn is_limit(&self) -> bool {
-        matches!(self.fault, Fault::Limit { .. } | Fault::Invalid(InvalidProfile::OverLimit { .. }))
+        self.fault.is_limit()
     }
 }
 
@@ -50,6 +50,10 @@ pub enum Fault {
 }
 
 impl Fault {
+    pub(crate) fn is_limit(&self) -> bool {
+        matches!(self, Self::Limit { .. } | Self::Invalid(InvalidProfile::OverLimit { .. }))
+    }
+
     pub(crate) fn malformed(place: Place, cause: impl fmt::Display) -> Self {
         Self::Malformed { place, cause: cause.to_string() }
     }

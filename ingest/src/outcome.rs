@@ -14,6 +14,8 @@ pub struct Outcome {
     pub first_skipped: Option<String>,
     /// Each starts with the file's name.
     pub warnings: Vec<String>,
+    /// The first warning that input ended too soon, without its remark on what was read all the same.
+    pub first_cut: Option<String>,
     /// How many files in a folder or an archive were skipped because their format is not one that we read.
     pub unknown_files: u64,
     /// The names of the first thousand.
@@ -26,6 +28,12 @@ impl Outcome {
             let is_last = self.warnings.len() + 1 == LISTED;
             self.warnings.push(if is_last { format!("{warning} (later warnings are not listed)") } else { warning });
         }
+    }
+
+    /// Warns that input ended too soon. `result` says what became of the part before the cut, and may be empty.
+    pub(crate) fn warn_of_cut(&mut self, cut: String, result: &str) {
+        self.warn(if result.is_empty() { cut.clone() } else { format!("{cut}; {result}") });
+        self.first_cut.get_or_insert(cut);
     }
 
     pub(crate) fn add_unknown(&mut self, name: &str) {

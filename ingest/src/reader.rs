@@ -83,7 +83,7 @@ impl Reader {
             Job { reader: self, options, emit, expansion: &expansion, outcome: Outcome::default(), failed: None };
         let read = job.unpack(origin, &mut Transport(stream), 0);
         if expansion.cut.get() {
-            job.outcome.warn(format!("{}: the file is cut short; read what came before the cut", origin.name));
+            job.outcome.warn_of_cut(format!("{}: the file is cut short", origin.name), "read what came before the cut");
         }
         match read {
             Ok(()) | Err(Fault::Stopped) => {}

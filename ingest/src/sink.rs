@@ -81,6 +81,12 @@ impl<'a> Sink<'a> {
         self.outcome.warn(format!("{}: {warning}", self.name));
     }
 
+    /// As [`Sink::warn`], for input that ends too soon or cannot be read past some point. A file is read up to that
+    /// point, but a request is refused.
+    pub(crate) fn warn_of_cut(&mut self, cut: impl Display, result: &str) {
+        self.outcome.warn_of_cut(format!("{}: {cut}", self.name), result);
+    }
+
     /// The `type` that the user gave, for a format that does not state its own.
     pub(crate) fn sample_type(&self) -> Option<&'a str> {
         self.options.sample_type.as_deref()

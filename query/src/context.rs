@@ -16,16 +16,16 @@ use crate::{AppFrames, QueryError};
 
 const MAX_NOTES: usize = 32;
 
-/// What any node needs to read blocks.
+/// What a query node needs to read blocks, for its own queries or for a peer's.
 #[derive(Clone, Debug)]
-pub(crate) struct Node {
+pub(crate) struct NodeResources {
     pub(crate) store: Store,
     pub(crate) runtime: Arc<RuntimeEnv>,
     pub(crate) parallelism: usize,
     pub(crate) blocks_scanned: Arc<AtomicU64>,
 }
 
-impl Node {
+impl NodeResources {
     pub(crate) fn reservation(&self, name: &str) -> MemoryReservation {
         MemoryConsumer::new(name).register(&self.runtime.memory_pool)
     }
@@ -43,7 +43,7 @@ impl Node {
 }
 
 pub(crate) struct QueryContext {
-    pub(crate) node: Node,
+    pub(crate) node: NodeResources,
     pub(crate) cluster: Option<Cluster>,
     pub(crate) snapshot: Arc<Snapshot>,
     pub(crate) now: Timestamp,
@@ -56,7 +56,7 @@ pub(crate) struct QueryContext {
 
 impl QueryContext {
     pub(crate) async fn new(
-        node: Node,
+        node: NodeResources,
         cluster: Option<Cluster>,
         scope: Selector,
         app_frames: Arc<AppFrames>,

@@ -31,7 +31,7 @@ use tokio::sync::Semaphore;
 pub use self::direct::Slice;
 use crate::answer::json_rows;
 use crate::cluster::{Cluster, Peers, note_fallback};
-use crate::context::{Node, QueryContext};
+use crate::context::{NodeResources, QueryContext};
 use crate::error::compute;
 use crate::{Answer, AppFrames, QueryError, Sql, functions, guard, scan};
 
@@ -81,7 +81,7 @@ impl Default for EngineConfig {
 /// Cheap to clone. Clones share their limits.
 #[derive(Clone, Debug)]
 pub struct Engine {
-    node: Node,
+    node: NodeResources,
     cluster: Option<Cluster>,
     limits: Limits,
     app_frames: Arc<AppFrames>,
@@ -103,7 +103,7 @@ impl Engine {
         let parallelism = std::thread::available_parallelism().map_or(1, usize::from).max(2);
         let slots = limits.concurrency.clamp(1, Limits::NONE.concurrency);
         Ok(Self {
-            node: Node { store, runtime, parallelism, blocks_scanned: Arc::default() },
+            node: NodeResources { store, runtime, parallelism, blocks_scanned: Arc::default() },
             cluster: None,
             limits,
             app_frames: Arc::new(app_frames),
@@ -120,7 +120,7 @@ impl Engine {
 
     /// An engine that answers from `store` alone, within the limits that it shares with this one.
     pub fn over(&self, store: Store) -> Self {
-        Self { node: Node { store, ..self.node.clone() }, cluster: None, ..self.clone() }
+        Self { node: NodeResources { store, ..self.node.clone() }, cluster: None, ..self.clone() }
     }
 
     /// Shares large scans with `peers`.
@@ -143,7 +143,9 @@ impl Engine {
 
     fn session(&self, context: &Arc<QueryContext>) -> Result<SessionState, QueryError> {
         let session = SessionContext::new_with_state(self.node.session().with_default_features().build());
-        UNBOUNDED_FUNCTIONS.into_iter().for_each(|name| session.deregister_udf(name));
+        for name in UNBOUNDED_FUNCTIONS {
+            session.deregister_udf(name);
+        }
         scan::register_tables(&session, context)?;
         functions::register(&session, context);
         Ok(session.state())

@@ -1,6 +1,6 @@
 use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
-use tepui_schemas::SelectorError;
+use tepui_schemas::{ErrorKind, SelectorError};
 use tepui_store::StoreError;
 
 /// Sorted by who can put it right.
@@ -18,6 +18,27 @@ pub enum QueryError {
     /// Damage in the store, or a fault of ours.
     #[error("{0}")]
     Failed(String),
+}
+
+impl QueryError {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Invalid(_) => ErrorKind::Invalid,
+            Self::OverLimit(_) => ErrorKind::OverLimit,
+            Self::Unavailable(_) => ErrorKind::Unavailable,
+            Self::Failed(_) => ErrorKind::Internal,
+        }
+    }
+
+    /// The error of a query that a server refused with `kind`.
+    pub fn of_kind(kind: ErrorKind, text: String) -> Self {
+        match kind {
+            ErrorKind::Invalid => Self::Invalid(text),
+            ErrorKind::OverLimit | ErrorKind::TooLarge => Self::OverLimit(text),
+            _ if kind.is_retryable() => Self::Unavailable(text),
+            _ => Self::Failed(text),
+        }
+    }
 }
 
 impl From<StoreError> for QueryError {

@@ -44,7 +44,7 @@ fn check(statement: &Statement) -> Result<(), QueryError> {
         Statement::Explain(explain) if !matches!(*explain.statement, Statement::Explain(_)) => {
             check(&explain.statement)
         }
-        Statement::Statement(inner) => inner.visit(&mut Shape::default()).break_value().map_or(Ok(()), Err),
+        Statement::Statement(inner) => inner.visit(&mut StatementCheck::default()).break_value().map_or(Ok(()), Err),
         _ => Err(not_read_only()),
     }
 }
@@ -53,8 +53,9 @@ fn not_read_only() -> QueryError {
     QueryError::Invalid("SQL is read-only: use SELECT, EXPLAIN, DESCRIBE, SHOW TABLES or SHOW COLUMNS".into())
 }
 
+/// Walks a statement, and stops at the first part that writes or is over a limit.
 #[derive(Default)]
-struct Shape {
+struct StatementCheck {
     nesting: usize,
     relations: usize,
 }
@@ -70,7 +71,7 @@ fn selects(body: &SetExpr) -> usize {
     count
 }
 
-impl Shape {
+impl StatementCheck {
     fn count(&mut self, relations: usize) -> ControlFlow<QueryError> {
         self.relations += relations;
         if self.relations > MAX_RELATIONS {
@@ -80,7 +81,7 @@ impl Shape {
     }
 }
 
-impl Visitor for Shape {
+impl Visitor for StatementCheck {
     type Break = QueryError;
 
     fn pre_visit_statement(&mut self, statement: &ast::Statement) -> ControlFlow<QueryError> {

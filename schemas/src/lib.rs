@@ -6,6 +6,7 @@
 // Lets this crate use its own `row!`.
 extern crate self as tepui_schemas;
 
+mod error_kind;
 pub mod failpoint;
 mod labels;
 pub mod limits;
@@ -26,6 +27,7 @@ mod wire {
     include!(concat!(env!("OUT_DIR"), "/tepui.rs"));
 }
 
+pub use error_kind::ErrorKind;
 pub use labels::Labels;
 pub use merger::{OTHER, SampleMerger, SeriesHandle};
 pub use order::natural_order;

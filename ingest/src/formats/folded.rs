@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use tepui_schemas::{Footprint, Frame, Profile, Sample, Series, SeriesKey, Stack, limits};
 
 use super::profiles::{located, symbols};
-use super::{Format, PROFILE_BYTES, Shape};
+use super::{Detection, Format, PROFILE_BYTES};
 use crate::caches::Caches;
 use crate::error::{Fault, Place, Result};
 use crate::identity::{Fingerprint, When};
@@ -21,7 +21,7 @@ use crate::input::{Text, decode};
 use crate::names;
 use crate::sink::Sink;
 
-pub(super) const FORMAT: Format = Format { name: "folded", shape: Shape::Text { recognises, read } };
+pub(super) const FORMAT: Format = Format { name: "folded", detection: Detection::Text { recognises, read } };
 
 /// While a profile's stacks would take less than this even if they shared no frame, they are not worth measuring.
 const UNMEASURED_BYTES: usize = 20 << 20;

@@ -22,13 +22,13 @@ const PROFILE_BYTES: usize = 8 << 20;
 pub(crate) struct Format {
     /// As in the `format` column.
     pub(crate) name: &'static str,
-    pub(crate) shape: Shape,
+    pub(crate) detection: Detection,
 }
 
 type ReadText = fn(&mut Text, &mut Sink) -> Result;
 
 /// How a format is known and read. Binary formats are tried first, then text, then embedded.
-pub(crate) enum Shape {
+pub(crate) enum Detection {
     /// The whole file, known from its first 64 KiB.
     Binary { recognises: fn(&[u8]) -> bool, read: fn(&mut Bytes, &mut Sink) -> Result },
     /// The whole file, known from its first 64 KiB once they are decoded.
@@ -60,7 +60,7 @@ pub(crate) fn read(bytes: &mut Bytes, sink: &mut Sink) -> Result {
     }
     unread::refuse(head)?;
     for format in all() {
-        if let Shape::Binary { recognises, read } = format.shape
+        if let Detection::Binary { recognises, read } = format.detection
             && recognises(head)
         {
             return read(bytes, sink);
@@ -107,25 +107,25 @@ fn read_text(text: &mut Text, sink: &mut Sink) -> Result {
 
 /// The reader of the first text format that knows the head.
 fn reader_among<'a>(mut formats: impl Iterator<Item = &'a Format>, head: &str) -> Option<ReadText> {
-    formats.find_map(|format| match format.shape {
-        Shape::Text { recognises, read } if recognises(head) => Some(read),
+    formats.find_map(|format| match format.detection {
+        Detection::Text { recognises, read } if recognises(head) => Some(read),
         _ => None,
     })
 }
 
 /// Reads unpacked content as `format`, whatever it looks like.
 pub(crate) fn read_as(format: &Format, bytes: &mut Bytes, sink: &mut Sink) -> Result {
-    match format.shape {
-        Shape::Binary { read, .. } => read(bytes, sink),
-        Shape::Text { read, .. } => with_text(bytes, sink, read),
-        Shape::Embedded { .. } => with_text(bytes, sink, |text, sink| scan(text, [format].into_iter(), sink)),
+    match format.detection {
+        Detection::Binary { read, .. } => read(bytes, sink),
+        Detection::Text { read, .. } => with_text(bytes, sink, read),
+        Detection::Embedded { .. } => with_text(bytes, sink, |text, sink| scan(text, [format].into_iter(), sink)),
     }
 }
 
 /// Offers each line to the embedded formats.
 fn scan<'a>(text: &mut Text, formats: impl Iterator<Item = &'a Format>, sink: &mut Sink) -> Result {
     let mut readers: Vec<_> = formats
-        .filter_map(|format| if let Shape::Embedded { reader } = format.shape { Some(reader()) } else { None })
+        .filter_map(|format| if let Detection::Embedded { reader } = format.detection { Some(reader()) } else { None })
         .collect();
     let mut last: Option<usize> = None;
     'lines: while let Some(line) = text.next_line(sink)? {

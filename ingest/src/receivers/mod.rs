@@ -17,7 +17,7 @@ use std::ops::ControlFlow;
 
 use prost::Message;
 use serde::de::DeserializeOwned;
-use tepui_schemas::{InvalidProfile, Profile};
+use tepui_schemas::Profile;
 
 pub use self::pyroscope::{LabelPair, Upload};
 pub use self::unknown::unknown_field;
@@ -44,9 +44,8 @@ impl Refusal {
     }
 
     fn of(what: &str, fault: Fault) -> Self {
-        let is_limit = matches!(fault, Fault::Limit { .. } | Fault::Invalid(InvalidProfile::OverLimit { .. }));
         let text = format!("{what}: {fault}");
-        if is_limit { Self::TooLarge(text) } else { Self::Malformed(text) }
+        if fault.is_limit() { Self::TooLarge(text) } else { Self::Malformed(text) }
     }
 }
 
@@ -124,16 +123,17 @@ impl<'a> Receiver<'a> {
         let mut emit = |mut profile: Profile| -> ControlFlow<()> {
             // A request's time is part of its id, so the same id never comes with another.
             profile.time_floats = false;
-            profile.series.iter_mut().for_each(|series| conventions::map_sample_labels(&mut series.key.labels));
+            for series in &mut profile.series {
+                conventions::map_sample_labels(&mut series.key.labels);
+            }
             adjust(&mut profile);
             (self.emit)(profile)
         };
         let mut sink = Sink::new(&origin, &options, self.caches, &mut outcome, &mut emit);
         let filled = fill(&mut sink);
         sink.finish(filled).map_err(|fault| Refusal::of(what, fault))?;
-        let cut = outcome.warnings.iter().find(|warning| warning.contains("cut short"));
-        match (cut, outcome.first_skipped) {
-            (Some(warning), _) => Err(Refusal::malformed(warning.split(';').next().unwrap_or(warning))),
+        match (outcome.first_cut, outcome.first_skipped) {
+            (Some(cut), _) => Err(Refusal::Malformed(cut)),
             (None, Some(place)) => Err(Refusal::Malformed(format!("{place} cannot be read"))),
             (None, None) => Ok(()),
         }

@@ -17,7 +17,7 @@ use url::Url;
 
 use crate::QueryError;
 
-const ROLL_CALL_TIMEOUT: Duration = Duration::from_secs(3);
+const PEER_CHECK_TIMEOUT: Duration = Duration::from_secs(3);
 /// With the timeout, this is how long a frozen peer can hold up a query.
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 const PING_TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,7 +30,7 @@ pub(super) struct Channels {
 
 fn connect_lazily(url: &Url) -> Result<Channel, tonic::transport::Error> {
     let mut endpoint = Endpoint::from_shared(url.to_string())?
-        .connect_timeout(ROLL_CALL_TIMEOUT)
+        .connect_timeout(PEER_CHECK_TIMEOUT)
         .http2_keep_alive_interval(PING_INTERVAL)
         .keep_alive_timeout(PING_TIMEOUT);
     if url.scheme() == "https" {
@@ -54,18 +54,18 @@ impl Channels {
         Ok(Self { by_url: Arc::new(urls.iter().map(channel).collect::<Result<_, _>>()?), headers })
     }
 
-    async fn greet(&self, url: &Url, version: &str) -> Result<(), String> {
+    async fn check_version(&self, url: &Url, version: &str) -> Result<(), String> {
         let asked = async { self.get_worker_client_for_url(url).await?.get_worker_info(GetWorkerInfoRequest {}).await };
-        let answer = tokio::time::timeout(ROLL_CALL_TIMEOUT, asked).await.map_err(|_| "it did not answer in time")?;
+        let answer = tokio::time::timeout(PEER_CHECK_TIMEOUT, asked).await.map_err(|_| "it did not answer in time")?;
         let found = answer.map_err(|error| error.strip_backtrace())?.version;
         if found == version { Ok(()) } else { Err(format!("it runs version {found}")) }
     }
 
     /// The peers that answer and run `version`, and what is wrong with each of the others.
-    pub(super) async fn roll_call(&self, version: &str) -> (Vec<Url>, Vec<(Url, String)>) {
+    pub(super) async fn find_live_peers(&self, version: &str) -> (Vec<Url>, Vec<(Url, String)>) {
         let (mut alive, mut absent) = (Vec::new(), Vec::new());
         for (url, answer) in
-            self.by_url.keys().zip(join_all(self.by_url.keys().map(|url| self.greet(url, version))).await)
+            self.by_url.keys().zip(join_all(self.by_url.keys().map(|url| self.check_version(url, version))).await)
         {
             match answer {
                 Ok(()) => alive.push(url.clone()),

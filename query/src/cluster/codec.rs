@@ -9,12 +9,12 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 
 use crate::QueryError;
-use crate::context::Node;
+use crate::context::NodeResources;
 use crate::scan::ScanExec;
 
 /// A scan that arrives reads through this node's store.
 #[derive(Debug)]
-pub(super) struct ScanCodec(pub(super) Node);
+pub(super) struct ScanCodec(pub(super) NodeResources);
 
 impl PhysicalExtensionCodec for ScanCodec {
     fn try_decode(

@@ -24,7 +24,7 @@ use url::Url;
 use self::channels::Channels;
 use self::codec::ScanCodec;
 use crate::QueryError;
-use crate::context::{Node, QueryContext};
+use crate::context::{NodeResources, QueryContext};
 use crate::scan::ScanExec;
 
 /// Nodes of different versions do not share plans, so a rolling upgrade is safe.
@@ -46,9 +46,9 @@ pub(crate) struct Cluster {
     bytes_per_peer: u64,
 }
 
-struct Alive(Vec<Url>);
+struct LivePeers(Vec<Url>);
 
-impl WorkerResolver for Alive {
+impl WorkerResolver for LivePeers {
     fn get_urls(&self) -> Result<Vec<Url>> {
         Ok(self.0.clone())
     }
@@ -65,14 +65,14 @@ impl Cluster {
         Ok(Self { channels: Channels::new(&urls, headers)?, bytes_per_peer: peers.bytes_per_peer.max(1) })
     }
 
-    fn connect(&self, builder: SessionStateBuilder, node: &Node) -> SessionStateBuilder {
+    fn connect(&self, builder: SessionStateBuilder, node: &NodeResources) -> SessionStateBuilder {
         builder
             .with_distributed_user_codec(ScanCodec(node.clone()))
             .with_distributed_channel_resolver(self.channels.clone())
     }
 
     /// Runs the parts of plans that other nodes send here.
-    pub(crate) fn worker(&self, node: &Node) -> Worker {
+    pub(crate) fn worker(&self, node: &NodeResources) -> Worker {
         let (cluster, node, runtime) = (self.clone(), node.clone(), node.runtime.clone());
         let build =
             move |query: WorkerQueryContext| std::future::ready(Ok(cluster.connect(query.builder, &node).build()));
@@ -90,7 +90,7 @@ impl Cluster {
         if most_tasks(plan, bytes_per_peer) < 2 {
             return Ok(None);
         }
-        let (alive, absent) = self.channels.roll_call(VERSION).await;
+        let (alive, absent) = self.channels.find_live_peers(VERSION).await;
         for (url, cause) in absent {
             tracing::warn!(%url, %cause, "a query node is left out");
             context.note(format!("the query node {url} was left out, and the others did its share: {cause}"));
@@ -104,7 +104,7 @@ impl Cluster {
         };
         let builder = self
             .connect(builder(), &context.node)
-            .with_distributed_worker_resolver(Alive(alive))
+            .with_distributed_worker_resolver(LivePeers(alive))
             .with_distributed_planner()
             .with_distributed_desired_task_count_handler(count)
             .with_distributed_scale_up_leaf_node_handler(split);

@@ -19,7 +19,7 @@ use tepui_schemas::{Selector, Table, TimeRange};
 use tepui_store::BlockMeta;
 
 use super::samples;
-use crate::context::Node;
+use crate::context::NodeResources;
 use crate::error::compute;
 use crate::weights::{Grouping, Job, Tally, tally_here};
 use crate::{AppFrames, QueryError};
@@ -46,7 +46,7 @@ pub(crate) struct Scan {
 
 impl Scan {
     pub(crate) fn new(
-        node: &Node,
+        node: &NodeResources,
         blocks: Vec<Arc<BlockMeta>>,
         selector: Selector,
         range: TimeRange,
@@ -70,12 +70,12 @@ impl Scan {
 #[derive(Debug)]
 pub(crate) struct ScanExec {
     scan: Arc<Scan>,
-    node: Node,
+    node: NodeResources,
     properties: Arc<PlanProperties>,
 }
 
 impl ScanExec {
-    pub(crate) fn new(scan: Scan, node: Node) -> Result<Self> {
+    pub(crate) fn new(scan: Scan, node: NodeResources) -> Result<Self> {
         let schema = match &scan.output {
             Output::Tally(_) => Tally::schema(),
             Output::Rows { table, columns, .. } => Arc::new(table.sql_schema().project(columns)?),
@@ -115,7 +115,7 @@ impl ScanExec {
     }
 }
 
-fn read_blocks(node: Node, scan: Arc<Scan>, blocks: Vec<Arc<BlockMeta>>, schema: SchemaRef) -> Batches {
+fn read_blocks(node: NodeResources, scan: Arc<Scan>, blocks: Vec<Arc<BlockMeta>>, schema: SchemaRef) -> Batches {
     match scan.output.clone() {
         Output::Tally(grouping) => {
             let job = Arc::new(Job { selector: scan.selector.clone(), range: scan.range, grouping });

@@ -13,7 +13,7 @@ use tepui_store::{BlockMeta, SampleFile, SampleRow, StoredSeries};
 use super::Grouping;
 use crate::QueryError;
 use crate::cluster::note_fallback;
-use crate::context::{Node, QueryContext};
+use crate::context::{NodeResources, QueryContext};
 use crate::error::compute;
 
 const BYTES_PER_CELL: usize = 256;
@@ -132,7 +132,11 @@ pub(super) async fn run(context: &QueryContext, job: Job, blocks: Vec<Arc<BlockM
 }
 
 /// Blocks are read in parallel but merged in order, so fractions add up the same way every time.
-pub(crate) async fn tally_here(node: Node, job: Arc<Job>, blocks: Vec<Arc<BlockMeta>>) -> Result<Tally, QueryError> {
+pub(crate) async fn tally_here(
+    node: NodeResources,
+    job: Arc<Job>,
+    blocks: Vec<Arc<BlockMeta>>,
+) -> Result<Tally, QueryError> {
     node.count_scanned(blocks.len());
     let memory = node.reservation("stack totals");
     let reads: Vec<_> = blocks.into_iter().map(|block| tally_block(node.clone(), job.clone(), block)).collect();
@@ -144,7 +148,7 @@ pub(crate) async fn tally_here(node: Node, job: Arc<Job>, blocks: Vec<Arc<BlockM
     Ok(whole)
 }
 
-async fn tally_block(node: Node, job: Arc<Job>, block: Arc<BlockMeta>) -> Result<Tally, QueryError> {
+async fn tally_block(node: NodeResources, job: Arc<Job>, block: Arc<BlockMeta>) -> Result<Tally, QueryError> {
     let unfiltered = job.selector.clone().without(is_filter);
     let is_wanted = |series: &StoredSeries| {
         series.range.overlaps(job.range) && unfiltered.matches_series(&series.labels, &series.key)

@@ -13,7 +13,7 @@ use tokio::task::block_in_place;
 
 use super::answer;
 use crate::exit::Status;
-use crate::output::{OutputArgs, note};
+use crate::output::{OutputArgs, note, note_lines};
 use crate::source::Source;
 
 const REMEMBERED: usize = 1000;
@@ -146,7 +146,9 @@ pub(super) async fn run(source: &Source, output: OutputArgs) -> anyhow::Result<S
                 _ = interrupt.recv(), if !is_blank(&sql) => Err(anyhow::anyhow!("the query was cancelled")),
                 else => Ok(()),
             };
-            answered.unwrap_or_else(|error| format!("error: {error:#}").lines().for_each(note));
+            if let Err(error) = answered {
+                note_lines(&format!("error: {error:#}"));
+            }
         }
     }
 }

@@ -25,7 +25,7 @@ fn repeated_dumps_of_a_recording_count_once_at_their_own_times() {
                    (SELECT count(*) FROM threads)) AS summary FROM profiles";
     eventually(|| {
         let (stored, recorded) = (server.sql(summary), run(&["sql", summary, &last, "--format", "json"]).ok().json());
-        if stored[0][0] == recorded[0]["summary"] { Ok(()) } else { Err((stored, recorded)) }
+        if stored[0][0] == recorded[0]["summary"] { Ok(()) } else { Err(format!("{stored} is not {recorded}")) }
     });
     let cycle = "SELECT DISTINCT thread FROM lock_chains('') WHERE kind = 'deadlock' AND thread IN ('credit', 'debit')";
     server.await_rows(&format!("{cycle} ORDER BY 1"), &json!([["credit"], ["debit"]]));

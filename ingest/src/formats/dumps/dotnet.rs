@@ -21,12 +21,12 @@ use super::listing::{Dialect, Listing, Step};
 use super::locks::{Lock, Owner};
 use super::margin::Margin;
 use crate::error::Result;
-use crate::formats::{Format, Shape, clr, starts_with_any};
+use crate::formats::{Detection, Format, clr, starts_with_any};
 use crate::sink::Sink;
 
 pub(super) const FORMAT: Format = Format {
     name: DotNet::FORMAT,
-    shape: Shape::Embedded { reader: || Margin::<Listing<DotNet>>::around(find_start) },
+    detection: Detection::Embedded { reader: || Margin::<Listing<DotNet>>::around(find_start) },
 };
 
 const FILLER: &[&str] =

@@ -15,11 +15,13 @@ use super::listing::{Dialect, Listing, Step};
 use super::locks::Lock;
 use super::margin::Margin;
 use crate::error::Result;
-use crate::formats::{Format, Shape, ends_with_any, go_profilers, starts_with_any};
+use crate::formats::{Detection, Format, ends_with_any, go_profilers, starts_with_any};
 use crate::sink::Sink;
 
-pub(super) const FORMAT: Format =
-    Format { name: Go::FORMAT, shape: Shape::Embedded { reader: || Margin::<Listing<Go>>::around(find_start) } };
+pub(super) const FORMAT: Format = Format {
+    name: Go::FORMAT,
+    detection: Detection::Embedded { reader: || Margin::<Listing<Go>>::around(find_start) },
+};
 
 const DEADLOCK: &str = "fatal error: all goroutines are asleep - deadlock!";
 /// The kind of each goroutine's wait, when the runtime has found that none of them can go on.

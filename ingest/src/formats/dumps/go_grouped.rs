@@ -13,14 +13,14 @@ use super::dump::Entry;
 use super::go;
 use super::margin::Margin;
 use crate::error::{Fault, Result};
-use crate::formats::{Format, LineReader, Shape};
+use crate::formats::{Detection, Format, LineReader};
 use crate::identity::{Fingerprint, When};
 use crate::input::Line;
 use crate::sink::Sink;
 
 pub(super) const FORMAT: Format = Format {
     name: "goroutine-profile",
-    shape: Shape::Embedded { reader: || Margin::<Groups>::around(|text| text.find(FIRST_LINE)) },
+    detection: Detection::Embedded { reader: || Margin::<Groups>::around(|text| text.find(FIRST_LINE)) },
 };
 
 const FIRST_LINE: &str = "goroutine profile: total ";
@@ -75,7 +75,7 @@ impl LineReader for Groups {
         self.close_group();
         let Self { missing, merger, source, .. } = std::mem::take(self);
         if let Some(missing @ 1..) = missing {
-            sink.warn(format_args!("a goroutine profile is cut short, and lacks {missing} goroutines"));
+            sink.warn_of_cut(format_args!("a goroutine profile is cut short, and lacks {missing} goroutines"), "");
         }
         if merger.is_empty() {
             return Ok(());

@@ -20,13 +20,13 @@ use super::listing::{Dialect, Listing, Step};
 use super::locks::Lock;
 use super::margin::Margin;
 use crate::error::Result;
-use crate::formats::{Format, Shape, pattern, starts_with_any};
+use crate::formats::{Detection, Format, pattern, starts_with_any};
 use crate::names;
 use crate::sink::Sink;
 
 pub(super) const FORMAT: Format = Format {
     name: Gdb::FORMAT,
-    shape: Shape::Embedded {
+    detection: Detection::Embedded {
         reader: || Margin::<Listing<Gdb>>::around(|text| text.ends_with("):").then(|| text.find("Thread "))?),
     },
 };

@@ -21,13 +21,13 @@ use tepui_schemas::{Frame, FrameKind, ThreadState};
 use super::dump::{Dump, Entry, Runtime, file_and_line, number};
 use super::listing::{Dialect, Listing, Step};
 use super::margin::Margin;
-use crate::formats::{Format, Shape, ends_with_any, pattern, starts_with_any};
+use crate::formats::{Detection, Format, ends_with_any, pattern, starts_with_any};
 use crate::names;
 use crate::sink::Sink;
 
 pub(super) const FORMAT: Format = Format {
     name: Python::FORMAT,
-    shape: Shape::Embedded { reader: || Margin::<Listing<Python>>::around(find_start) },
+    detection: Detection::Embedded { reader: || Margin::<Listing<Python>>::around(find_start) },
 };
 
 const FAULTHANDLER_HEADER: &str = " (most recent call first):";

@@ -17,14 +17,14 @@ use std::borrow::Cow;
 use tepui_schemas::{HeapClass, OTHER, Profile};
 
 use crate::error::{Fault, Result};
-use crate::formats::{Format, LineReader, Shape};
+use crate::formats::{Detection, Format, LineReader};
 use crate::identity::{Fingerprint, When};
 use crate::input::Line;
 use crate::names;
 use crate::sink::Sink;
 
 pub(super) const FORMAT: Format =
-    Format { name: "class-histogram", shape: Shape::Embedded { reader: || Box::<HistogramReader>::default() } };
+    Format { name: "class-histogram", detection: Detection::Embedded { reader: || Box::<HistogramReader>::default() } };
 
 /// The names of one histogram are held until it ends.
 const MAX_HISTOGRAM_BYTES: usize = 256 << 20;

@@ -16,12 +16,12 @@ use super::perf::FrameLine;
 use super::symbols::without_offset;
 use super::tally::{StackText, Tally, empty_profile, unnamed_count, weight, whole_number};
 use crate::error::{Fault, Place, Result};
-use crate::formats::{Format, Shape};
+use crate::formats::{Detection, Format};
 use crate::identity::When;
 use crate::input::Text;
 use crate::sink::Sink;
 
-pub(super) const FORMAT: Format = Format { name: "bpftrace", shape: Shape::Text { recognises, read } };
+pub(super) const FORMAT: Format = Format { name: "bpftrace", detection: Detection::Text { recognises, read } };
 
 /// The text of one entry. bpftrace stops at 127 frames unless told otherwise.
 const ENTRY_BYTES: usize = 4 << 20;
@@ -94,7 +94,10 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
     }
     if let Some(unfinished) = open {
         sink.skip(unfinished.start);
-        sink.warn(format_args!("{}: the stack that starts here is cut short and has no count", unfinished.start));
+        sink.warn_of_cut(
+            format_args!("{}: the stack that starts here is cut short and has no count", unfinished.start),
+            "",
+        );
     }
     tally.emit(empty_profile(FORMAT.name), When::Absent, sink)?;
     if sink.is_empty() { Err(Fault::Unrecognised) } else { Ok(()) }

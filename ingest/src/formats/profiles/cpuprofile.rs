@@ -14,13 +14,13 @@ use super::symbols::script_frame;
 use super::tally::empty_profile;
 use super::tree::FrameBudget;
 use crate::error::{Fault, Place, Result};
-use crate::formats::{Format, Shape};
+use crate::formats::{Detection, Format};
 use crate::identity::{Fingerprint, When};
 use crate::input::Text;
 use crate::names::UNKNOWN;
 use crate::sink::Sink;
 
-pub(super) const FORMAT: Format = Format { name: "cpuprofile", shape: Shape::Text { recognises, read } };
+pub(super) const FORMAT: Format = Format { name: "cpuprofile", detection: Detection::Text { recognises, read } };
 
 /// A heap profile has a tree of the same shape, and a trace has pieces of one.
 fn recognises(head: &str) -> bool {
@@ -37,7 +37,7 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
         return Err(stopped.unwrap_or_else(|| Fault::malformed(Place::Line(1), "the V8 profile has no samples")));
     }
     if let Some(fault) = &stopped {
-        sink.warn(format_args!("{fault}; read what came before"));
+        sink.warn_of_cut(fault, "read what came before");
     }
     let mut merger = SampleMerger::default();
     let busy = SeriesKey::new(sink.sample_type().unwrap_or("cpu"), unit);

@@ -11,16 +11,16 @@ use tepui_schemas::{Frame, FrameKind, SampleMerger, SeriesHandle, SeriesKey, Sta
 
 use super::json::{self, Number, Object};
 use super::tally::empty_profile;
-use super::tree::{FrameBudget, Node, PrefixTree};
+use super::tree::{FrameBudget, PrefixTree, StackIndex};
 use super::{dotnet_trace, located, symbols};
 use crate::error::{Fault, Place, Result};
-use crate::formats::{Format, Shape};
+use crate::formats::{Detection, Format};
 use crate::identity::{Fingerprint, When};
 use crate::input::Text;
 use crate::names::{self, UNKNOWN};
 use crate::sink::Sink;
 
-pub(super) const FORMAT: Format = Format { name: "speedscope", shape: Shape::Text { recognises, read } };
+pub(super) const FORMAT: Format = Format { name: "speedscope", detection: Detection::Text { recognises, read } };
 
 /// Keys come in any order, and the first array can fill the head.
 fn recognises(head: &str) -> bool {
@@ -42,7 +42,7 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
         let (key, scale) = profile.series_key(if is_dotnet_trace { "wall" } else { "cpu" }, sink);
         let counts_samples = key.unit == "samples";
         let mut series_by_activity = HashMap::default();
-        let mut stacks: HashMap<Node, (SeriesHandle, Stack)> = HashMap::default();
+        let mut stacks: HashMap<StackIndex, (SeriesHandle, Stack)> = HashMap::default();
         let is_evented = profile.samples.is_empty();
         for (node, weight) in profile.weighted_stacks() {
             if let Entry::Vacant(entry) = stacks.entry(node) {
@@ -69,7 +69,7 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
         return Err(stopped.unwrap_or_else(|| Fault::malformed(Place::Line(1), "no speedscope profile has a sample")));
     }
     if let Some(fault) = stopped {
-        sink.warn(format_args!("{fault}; read what came before"));
+        sink.warn_of_cut(fault, "read what came before");
     }
     if unusable > 0 {
         sink.warn(format_args!("{unusable} samples or events lack a weight or a frame, or are out of order"));
@@ -127,12 +127,12 @@ struct ThreadProfile {
     name: String,
     unit: String,
     tree: PrefixTree,
-    samples: Vec<Node>,
+    samples: Vec<StackIndex>,
     weights: Vec<f64>,
     /// For events: the frames that are open, since when, and the stretches that have ended.
-    open: Node,
+    open: StackIndex,
     since: f64,
-    stretches: Vec<(Node, f64)>,
+    stretches: Vec<(StackIndex, f64)>,
     unusable: u64,
 }
 
@@ -150,8 +150,9 @@ impl<'de> Object<'de> for ThreadProfile {
             "name" => self.name = map.next_value::<Option<String>>()?.unwrap_or_default(),
             "unit" => self.unit = map.next_value()?,
             "samples" => json::each(map, |frames: Vec<Number>| {
-                self.samples
-                    .push(frames.into_iter().fold(Node::default(), |node, frame| self.tree.call(node, frame.index())));
+                self.samples.push(
+                    frames.into_iter().fold(StackIndex::default(), |node, frame| self.tree.call(node, frame.index())),
+                );
             })?,
             "weights" => json::each(map, |Number(weight)| self.weights.push(weight))?,
             "events" => json::each(map, |event| self.add_event(event))?,
@@ -163,7 +164,7 @@ impl<'de> Object<'de> for ThreadProfile {
 
 impl ThreadProfile {
     fn add_event(&mut self, event: Event) {
-        self.unusable += u64::from(event.at.0 < self.since && self.open != Node::default());
+        self.unusable += u64::from(event.at.0 < self.since && self.open != StackIndex::default());
         self.advance_to(event.at.0);
         match (event.kind, self.tree.split(self.open)) {
             ('O', _) => self.open = self.tree.call(self.open, event.frame.index()),
@@ -176,7 +177,7 @@ impl ThreadProfile {
     }
 
     fn advance_to(&mut self, time: f64) {
-        if self.open == Node::default() {
+        if self.open == StackIndex::default() {
             self.since = time;
         } else if time > self.since {
             self.stretches.push((self.open, time - self.since));
@@ -199,9 +200,9 @@ impl ThreadProfile {
         (SeriesKey { thread: self.name.clone(), ..key }, scale)
     }
 
-    fn weighted_stacks(&mut self) -> Vec<(Node, f64)> {
+    fn weighted_stacks(&mut self) -> Vec<(StackIndex, f64)> {
         if self.samples.is_empty() {
-            self.unusable += u64::from(self.open != Node::default());
+            self.unusable += u64::from(self.open != StackIndex::default());
             return std::mem::take(&mut self.stretches);
         }
         if self.weights.is_empty() {

@@ -16,16 +16,16 @@ use super::asprof::{self, Amount, Row, Unlisted};
 use super::tally::{StackText, Tally, empty_profile, unnamed_count, whole_number};
 use super::{NO_STACK, TRUNCATED, symbols};
 use crate::error::{Fault, Place, Result};
-use crate::formats::{Format, Shape};
+use crate::formats::{Detection, Format};
 use crate::identity::When;
 use crate::input::{Line, Text};
 use crate::sink::Sink;
 
 pub(super) const DTRACE: Format =
-    Format { name: "dtrace", shape: Shape::Text { recognises, read: |text, sink| read("dtrace", text, sink) } };
+    Format { name: "dtrace", detection: Detection::Text { recognises, read: |text, sink| read("dtrace", text, sink) } };
 pub(super) const ASYNC_PROFILER: Format = Format {
     name: "asprof",
-    shape: Shape::Text { recognises: asprof::recognises, read: |text, sink| read("asprof", text, sink) },
+    detection: Detection::Text { recognises: asprof::recognises, read: |text, sink| read("asprof", text, sink) },
 };
 
 const KERNEL_MODULES: [&str; 5] = ["unix", "genunix", "kernel", "mach_kernel", "vmlinux"];
@@ -72,7 +72,7 @@ fn read(format: &'static str, text: &mut Text, sink: &mut Sink) -> Result {
     }
     if let Some(start) = list.start {
         sink.skip(start);
-        sink.warn(format_args!("{start}: the stack that starts here is cut short and has no count"));
+        sink.warn_of_cut(format_args!("{start}: the stack that starts here is cut short and has no count"), "");
     }
     list.end_profile(sink)?;
     if sink.is_empty() { Err(Fault::Unrecognised) } else { Ok(()) }

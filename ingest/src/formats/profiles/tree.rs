@@ -48,31 +48,31 @@ impl FrameBudget {
 
 /// A stack in a [`PrefixTree`]. The default is the empty one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Node(u32);
+pub(super) struct StackIndex(u32);
 
 /// Stacks of frame numbers, with each common start stored once.
 #[derive(Default)]
 pub(super) struct PrefixTree {
     /// The caller and the frame of each node but the empty one.
-    nodes: Vec<(Node, u32)>,
-    children: HashMap<(Node, u32), Node>,
+    nodes: Vec<(StackIndex, u32)>,
+    children: HashMap<(StackIndex, u32), StackIndex>,
 }
 
 impl PrefixTree {
-    pub(super) fn call(&mut self, caller: Node, frame: u32) -> Node {
+    pub(super) fn call(&mut self, caller: StackIndex, frame: u32) -> StackIndex {
         *self.children.entry((caller, frame)).or_insert_with(|| {
             self.nodes.push((caller, frame));
-            Node(self.nodes.len() as u32)
+            StackIndex(self.nodes.len() as u32)
         })
     }
 
     /// The node's caller and its own frame, unless it is the empty stack.
-    pub(super) fn split(&self, node: Node) -> Option<(Node, u32)> {
+    pub(super) fn split(&self, node: StackIndex) -> Option<(StackIndex, u32)> {
         self.nodes.get((node.0 as usize).checked_sub(1)?).copied()
     }
 
     /// Leaf first.
-    pub(super) fn frames(&self, node: Node) -> impl Iterator<Item = u32> {
+    pub(super) fn frames(&self, node: StackIndex) -> impl Iterator<Item = u32> {
         std::iter::successors(self.split(node), |(caller, _)| self.split(*caller)).map(|(_, frame)| frame)
     }
 }

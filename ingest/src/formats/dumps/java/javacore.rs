@@ -21,14 +21,14 @@ use crate::formats::dumps::dates;
 use crate::formats::dumps::dump::{Dump, Entry, decimal, number};
 use crate::formats::dumps::locks::{Lock, Owner, Statement};
 use crate::formats::dumps::margin::Margin;
-use crate::formats::{Format, LineReader, Shape};
+use crate::formats::{Detection, Format, LineReader};
 use crate::identity::When;
 use crate::input::Line;
 use crate::sink::Sink;
 
 pub(crate) const FORMAT: Format = Format {
     name: "javacore",
-    shape: Shape::Embedded { reader: || Margin::<Javacore>::around(|text| text.find("0SECTION ")) },
+    detection: Detection::Embedded { reader: || Margin::<Javacore>::around(|text| text.find("0SECTION ")) },
 };
 
 /// Until the end of the dump, the `id` of each [`Owner`] is the address by which other lines refer to the thread.
@@ -89,7 +89,10 @@ impl LineReader for Javacore {
     fn finish(&mut self, sink: &mut Sink) -> Result {
         let Self { mut dump, start, ended, positions, .. } = std::mem::take(self);
         if let Some(start) = start.filter(|_| !ended) {
-            sink.warn(format_args!("the javacore at line {start} is cut short; read the threads before the cut"));
+            sink.warn_of_cut(
+                format_args!("the javacore at line {start} is cut short"),
+                "read the threads before the cut",
+            );
         }
         let ids: Vec<_> = dump.entries.iter().map(|entry| entry.id).collect();
         let stated = dump.statements.iter_mut().flat_map(|statement| [&mut statement.waiter, &mut statement.owner]);

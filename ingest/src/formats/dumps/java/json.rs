@@ -21,12 +21,12 @@ use crate::error::{Fault, Place, Result};
 use crate::formats::dumps::dates;
 use crate::formats::dumps::dump::{Dump, Entry};
 use crate::formats::dumps::locks::{Hold, Lock, Owner};
-use crate::formats::{Format, Shape, pattern};
+use crate::formats::{Detection, Format, pattern};
 use crate::input::Text;
 use crate::names;
 use crate::sink::Sink;
 
-pub(crate) const FORMAT: Format = Format { name: "hotspot-json", shape: Shape::Text { recognises, read } };
+pub(crate) const FORMAT: Format = Format { name: "hotspot-json", detection: Detection::Text { recognises, read } };
 
 /// The start of a dump, or of a list of threads. Spring Boot 1 gave the list alone.
 static LANDMARK: LazyLock<Regex> = LazyLock::new(|| {
@@ -83,7 +83,9 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
     match problem {
         _ if sink.is_empty() => return Err(problem.unwrap_or(Fault::Unrecognised)),
         Some(problem) => sink.warn(format_args!("{problem}; read the threads before it")),
-        None if !json.trim_end().ends_with(['}', ']']) => sink.warn("the file is cut short, or goes on after the dump"),
+        None if !json.trim_end().ends_with(['}', ']']) => {
+            sink.warn_of_cut("the file is cut short, or goes on after the dump", "")
+        }
         None => {}
     }
     Ok(())

@@ -21,13 +21,15 @@ use crate::error::{Place, Result};
 use crate::formats::dumps::dates::{self, RecentDate};
 use crate::formats::dumps::dump::{Dump, Entry};
 use crate::formats::dumps::margin::Margin;
-use crate::formats::{Format, LineReader, Shape, starts_with_any};
+use crate::formats::{Detection, Format, LineReader, starts_with_any};
 use crate::identity::When;
 use crate::input::Line;
 use crate::sink::Sink;
 
-pub(crate) const FORMAT: Format =
-    Format { name: "hotspot", shape: Shape::Embedded { reader: || Margin::<JavaReader>::around(banner::find_start) } };
+pub(crate) const FORMAT: Format = Format {
+    name: "hotspot",
+    detection: Detection::Embedded { reader: || Margin::<JavaReader>::around(banner::find_start) },
+};
 
 /// A JVM has one thread of each of these names.
 const ONLY_ONE: &[&str] = &["main", "Reference Handler", "Finalizer", "AWT-EventQueue-0"];
@@ -110,7 +112,7 @@ impl LineReader for JavaReader {
         self.close_thread(sink);
         let progress = std::mem::take(&mut self.progress);
         if let Some(banner) = progress.banner.filter(|_| progress.has_an_end && !progress.ended) {
-            sink.warn(format_args!("the dump at line {banner} is cut short; read the threads before the cut"));
+            sink.warn_of_cut(format_args!("the dump at line {banner} is cut short"), "read the threads before the cut");
         }
         if progress.banner.is_some() {
             find_initialisers(&mut self.dump.entries);

@@ -20,15 +20,16 @@ use self::clock::{Order, Stamp};
 use self::table::Layout;
 use super::{ROWS_PER_PROFILE, event_id};
 use crate::error::{Fault, Place, Result};
-use crate::formats::{Format, Shape};
+use crate::formats::{Detection, Format};
 use crate::identity::Fingerprint;
 use crate::input::Text;
 use crate::sink::Sink;
 
 const NAME: &str = "dotnet-counters";
 
-pub(super) const CSV: Format = Format { name: NAME, shape: Shape::Text { recognises: is_csv, read: read_csv } };
-pub(super) const JSON: Format = Format { name: NAME, shape: Shape::Text { recognises: is_json, read: read_json } };
+pub(super) const CSV: Format = Format { name: NAME, detection: Detection::Text { recognises: is_csv, read: read_csv } };
+pub(super) const JSON: Format =
+    Format { name: NAME, detection: Detection::Text { recognises: is_json, read: read_json } };
 
 /// The memory that rows may take while they wait for a date that tells day from month.
 const MAX_PENDING_BYTES: usize = 64 << 20;

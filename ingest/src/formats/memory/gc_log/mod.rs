@@ -18,14 +18,14 @@ use self::timeline::Timeline;
 use self::unified::Unified;
 use super::histogram;
 use crate::error::{Place, Result};
-use crate::formats::{Format, LineReader, Shape, pattern};
+use crate::formats::{Detection, Format, LineReader, pattern};
 use crate::input::Line;
 use crate::sink::Sink;
 
 const NAME: &str = "gc-log";
 
 pub(super) const FORMAT: Format =
-    Format { name: NAME, shape: Shape::Embedded { reader: || Box::<GcLogReader>::default() } };
+    Format { name: NAME, detection: Detection::Embedded { reader: || Box::<GcLogReader>::default() } };
 
 /// Far above any line of a GC log. It bounds the events that one line can hold.
 const MAX_LINE_BYTES: usize = 64 << 10;

@@ -38,13 +38,13 @@ use self::samples::{Event, Samples, Weights};
 use self::settings::Settings;
 use self::thread_dumps::ThreadDump;
 use crate::error::{Fault, Place, Result};
-use crate::formats::{Format, Shape};
+use crate::formats::{Detection, Format};
 use crate::identity::{Fingerprint, When};
 use crate::input::Bytes;
 use crate::sink::Sink;
 
 pub(super) const FORMAT: Format =
-    Format { name: "jfr", shape: Shape::Binary { recognises: |head| head.starts_with(MAGIC), read } };
+    Format { name: "jfr", detection: Detection::Binary { recognises: |head| head.starts_with(MAGIC), read } };
 
 const LARGEST_GAP_NANOS: u64 = 100_000_000;
 /// A chunk shorter than this may fall between two readings of the CPU load.
@@ -161,7 +161,10 @@ impl Recording {
         self.end_nanos = header.start_nanos.saturating_add(header.duration_nanos);
         let is_whole = bytes.len() as i64 == header.size;
         if !is_whole {
-            sink.warn(format_args!("the recording is cut short at byte {}; read what came before", self.chunk_end));
+            sink.warn_of_cut(
+                format_args!("the recording is cut short at byte {}", self.chunk_end),
+                "read what came before",
+            );
         } else if let Some(damage) = chunk.damage {
             sink.skip(self.place(damage));
             sink.warn(format_args!("{}; read what came before it in that chunk", self.fault(damage)));

@@ -24,12 +24,12 @@ use self::preamble::Preamble;
 use super::minute_offset;
 use super::tally::{StackText, Tally, empty_profile};
 use crate::error::{Fault, Place, Result};
-use crate::formats::{Format, Shape};
+use crate::formats::{Detection, Format};
 use crate::identity::When;
 use crate::input::{Text, decode};
 use crate::sink::Sink;
 
-pub(super) const FORMAT: Format = Format { name: "perf", shape: Shape::Text { recognises, read } };
+pub(super) const FORMAT: Format = Format { name: "perf", detection: Detection::Text { recognises, read } };
 
 /// Bytes of thread and event names whose series is remembered.
 const REMEMBERED_BYTES: usize = 1 << 20;
@@ -73,7 +73,7 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
         script.take(number, line, sink)?;
     }
     if script.ends_mid_frame {
-        sink.warn(format_args!("line {last_number} is cut short, so the last sample lacks its callers"));
+        sink.warn_of_cut(format_args!("line {last_number} is cut short, so the last sample lacks its callers"), "");
     }
     script.settle_bare_header(sink);
     script.end_sample(sink);

@@ -19,13 +19,13 @@ use self::wire::{Document, Label, Sample};
 use super::tally::empty_profile;
 use super::tree::FrameBudget;
 use crate::error::{Fault, Place, Result};
-use crate::formats::{Format, Shape, go_profilers};
+use crate::formats::{Detection, Format, go_profilers};
 use crate::identity::{Fingerprint, When};
 use crate::input::Bytes;
 use crate::sink::Sink;
 
 pub(super) const FORMAT: Format =
-    Format { name: "pprof", shape: Shape::Binary { recognises: wire::starts_like_a_profile, read } };
+    Format { name: "pprof", detection: Detection::Binary { recognises: wire::starts_like_a_profile, read } };
 
 const SAMPLE_TYPES: usize = 64;
 /// Sets of labels whose series are remembered.
@@ -100,9 +100,9 @@ fn check(document: &Document, length: usize, sink: &mut Sink) -> Result {
         ));
     }
     if document.stopped_at.is_some() {
-        sink.warn(format_args!("{place}: the profile is cut short or damaged; read what came before"));
+        sink.warn_of_cut(format_args!("{place}: the profile is cut short or damaged"), "read what came before");
     } else if document.functions.entries.iter().any(|function| !document.has_string(function.name)) {
-        sink.warn(format_args!("{place}: the profile is cut short; some functions have no name"));
+        sink.warn_of_cut(format_args!("{place}: the profile is cut short"), "some functions have no name");
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use super::lives::{Life, have_ended};
 use super::row::Place;
 use super::{Finding, Kind, Urgency};
 use crate::memory::units::{bytes, span};
-use crate::memory::{Assessment, Verdict};
+use crate::memory::{Assessment, MemoryVerdict};
 
 /// A process, and whether the fault goes on in it.
 type Affected<'a> = (&'a Assessment, bool);
@@ -21,14 +21,15 @@ pub fn judge(service: &str, assessments: &[Assessment], evidence: &str) -> Vec<F
         assessments.iter().zip(&ended).filter(|(_, ended)| !**ended).map(|(of, _)| of).collect();
     // A restart does not mend a leak. It goes on while its release runs, unless the processes that run it now are clear.
     let goes_on = |of: &Assessment, has_ended: bool| {
-        let is_in_doubt = |heir: &&Assessment| matches!(heir.judgement.verdict, Verdict::Leak | Verdict::Inconclusive);
+        let is_in_doubt =
+            |heir: &&Assessment| matches!(heir.judgement.verdict, MemoryVerdict::Leak | MemoryVerdict::Inconclusive);
         !has_ended
             || running.iter().filter(|heir| heir.labels.get("release") == of.labels.get("release")).any(is_in_doubt)
     };
 
     let mut causes: BTreeMap<(Kind, Option<&str>), Vec<Affected>> = BTreeMap::new();
     for (of, &has_ended) in assessments.iter().zip(&ended) {
-        if of.judgement.verdict == Verdict::Leak {
+        if of.judgement.verdict == MemoryVerdict::Leak {
             causes.entry((Kind::Leak, of.growing_class())).or_default().push((of, goes_on(of, has_ended)));
         } else if of.page.is_some() {
             causes.entry((Kind::MemoryLimit, None)).or_default().push((of, !has_ended));
@@ -38,7 +39,7 @@ pub fn judge(service: &str, assessments: &[Assessment], evidence: &str) -> Vec<F
         causes.iter().map(|((kind, _), processes)| found(*kind, service, processes)).collect();
 
     let (unjudged, judged): (Vec<&Assessment>, Vec<&Assessment>) =
-        running.iter().partition(|of| of.judgement.verdict == Verdict::Inconclusive);
+        running.iter().partition(|of| of.judgement.verdict == MemoryVerdict::Inconclusive);
     if let Some(first) = unjudged.first() {
         let advice = first.missing().map_or("Record for longer.".into(), |missing| format!("Capture: {missing}"));
         let about = |kind, what: &str| {

@@ -2,106 +2,221 @@
 //! Only the last dump and the findings are held, so any number of dumps can stream through.
 
 use foldhash::HashMap;
-use tepui_schemas::{Stack, Thread, ThreadState, Timestamp};
+use tepui_schemas::{Labels, Stack, Thread, ThreadState, Timestamp, row};
+
+use crate::app_frames::{AppFrames, OwnCode};
 
 /// Dumps print their time to the second, and take a while to write.
 const CLOCK_SLACK_SECONDS: f64 = 2.0;
 
-/// A thread's longest stay in one place: the same function names in two or more dumps in a row, and not idle.
-#[derive(Clone, Debug, PartialEq)]
-pub struct StuckThread {
-    pub thread: String,
-    pub thread_id: i64,
-    pub native_id: Option<i64>,
-    /// In the last dump of the stay.
-    pub state: ThreadState,
-    pub stack: Stack,
-    pub since: Timestamp,
-    pub dumps: i64,
-    pub seconds: f64,
-    /// CPU used during the stay: about `seconds` for a spinning thread, about 0 for a blocked one.
-    pub cpu_seconds: Option<f64>,
-    /// It is still there in the process's last dump.
-    pub ongoing: bool,
+row! {
+    /// A row of `stuck_threads`: a thread's longest stay in one place. A stay is two or more dumps in a row in which the
+    /// thread has the same function names on its stack and is not idle.
+    pub struct StuckThreadRow {
+        pub service: String,
+        pub release: String,
+        pub host: String,
+        pub instance: String,
+        pub thread: String,
+        pub thread_id: i64,
+        pub native_id: Option<i64>,
+        /// In the last dump of the stay.
+        pub state: ThreadState,
+        /// The service's own frame nearest the leaf, or else the leaf.
+        pub site: Option<String>,
+        pub since: Timestamp,
+        pub dumps: i64,
+        pub seconds: f64,
+        /// CPU used during the stay: about `seconds` for a spinning thread, about 0 for a blocked one.
+        pub cpu_seconds: Option<f64>,
+        /// It is still there in the process's last dump.
+        pub ongoing: bool,
+        pub stack: Vec<String>,
+    }
 }
 
-/// A thread whose CPU time grew between the first and last dumps that show it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct HotThread {
-    pub thread: String,
-    pub thread_id: i64,
-    pub native_id: Option<i64>,
-    /// In the last dump that shows it.
-    pub state: ThreadState,
-    pub stack: Stack,
-    pub dumps: i64,
-    pub seconds: f64,
-    pub cpu_seconds: f64,
-    /// `cpu_seconds` over `seconds`; `None` if no time passed.
-    pub cores: Option<f64>,
+row! {
+    /// A row of `hot_threads`: a thread whose CPU time grew between the first and last dumps that show it.
+    pub struct HotThreadRow {
+        pub service: String,
+        pub release: String,
+        pub host: String,
+        pub instance: String,
+        pub thread: String,
+        pub thread_id: i64,
+        pub native_id: Option<i64>,
+        /// In the last dump that shows it.
+        pub state: ThreadState,
+        /// The service's own frame nearest the leaf, or else the leaf.
+        pub site: Option<String>,
+        pub dumps: i64,
+        pub seconds: f64,
+        pub cpu_seconds: f64,
+        /// `cpu_seconds` over `seconds`; NULL if no time passed.
+        pub cores: Option<f64>,
+        pub stack: Vec<String>,
+    }
 }
 
 #[derive(Debug, Default)]
-pub struct ThreadFindings {
+pub struct FollowedThreads {
     /// Longest stay first.
-    pub stuck: Vec<StuckThread>,
+    pub stuck: Vec<StuckThreadRow>,
     /// Most CPU first.
-    pub hottest: Vec<HotThread>,
+    pub hottest: Vec<HotThreadRow>,
+}
+
+impl FollowedThreads {
+    /// `processes` has each process's labels and history.
+    pub fn of(processes: impl IntoIterator<Item = (Labels, ThreadHistory)>, app_frames: &AppFrames) -> Self {
+        let mut all = Self::default();
+        for (labels, mut history) in processes {
+            history.finish();
+            let mut own_code = app_frames.of(labels.service());
+            for stay in history.stays {
+                all.stuck.push(stay.into_stuck_row(&labels, &mut own_code));
+            }
+            for life in history.cpu_users {
+                all.hottest.push(life.into_hot_row(&labels, &mut own_code));
+            }
+        }
+        all.stuck.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+        all.hottest.sort_by(|a, b| b.cpu_seconds.total_cmp(&a.cpu_seconds));
+        all
+    }
 }
 
 /// Takes the dumps of one process, oldest first.
 #[derive(Default)]
 pub struct ThreadHistory {
-    live: HashMap<i64, Life>,
-    findings: ThreadFindings,
+    live: HashMap<i64, TrackedThread>,
+    /// The longest stay of each thread that has ended.
+    stays: Vec<DumpRange>,
+    /// The whole life of each thread that has ended, if it used any CPU.
+    cpu_users: Vec<DumpRange>,
 }
 
 impl ThreadHistory {
     pub fn add_dump(&mut self, time: Timestamp, threads: &[Thread]) {
         let mut previous = std::mem::take(&mut self.live);
         for thread in threads {
-            let life = match previous.remove(&thread.id) {
-                Some(life) if life.continues_as(time, thread) => life.extended(time, thread),
-                other => {
-                    other.into_iter().for_each(|ended| ended.report(false, &mut self.findings));
-                    Life::new(time, thread)
+            let tracked = match previous.remove(&thread.id) {
+                Some(tracked) if tracked.continues_as(time, thread) => tracked.extended(time, thread),
+                Some(ended) => {
+                    self.close(ended, false);
+                    TrackedThread::new(time, thread)
                 }
+                None => TrackedThread::new(time, thread),
             };
-            self.live.insert(thread.id, life);
+            self.live.insert(thread.id, tracked);
         }
-        previous.into_values().for_each(|ended| ended.report(false, &mut self.findings));
+        for ended in previous.into_values() {
+            self.close(ended, false);
+        }
     }
 
-    pub fn finish(mut self) -> ThreadFindings {
-        self.live.into_values().for_each(|life| life.report(true, &mut self.findings));
-        self.findings.stuck.sort_by(|a, b| {
-            let longer = b.dumps.cmp(&a.dumps).then(b.seconds.round().total_cmp(&a.seconds.round()));
-            longer.then((a.thread_id, a.since).cmp(&(b.thread_id, b.since)))
-        });
-        self.findings
-            .hottest
-            .sort_by(|a, b| b.cpu_seconds.total_cmp(&a.cpu_seconds).then(a.thread_id.cmp(&b.thread_id)));
-        self.findings
+    fn close(&mut self, mut tracked: TrackedThread, is_alive: bool) {
+        tracked.end_stay(is_alive);
+        self.stays.extend(tracked.longest_stay);
+        let life = DumpRange { thread: tracked.thread, first: tracked.first, last: tracked.last, ongoing: is_alive };
+        if life.cpu_seconds().is_some_and(|used| used > 0.0) {
+            self.cpu_users.push(life);
+        }
     }
+
+    /// Closes the threads of the last dump, and puts the results in an order that does not depend on hashing.
+    fn finish(&mut self) {
+        for tracked in std::mem::take(&mut self.live).into_values() {
+            self.close(tracked, true);
+        }
+        self.stays.sort_by(|a, b| {
+            let longer = b.dumps().cmp(&a.dumps()).then(b.seconds().round().total_cmp(&a.seconds().round()));
+            longer.then((a.thread.id, a.first.time).cmp(&(b.thread.id, b.first.time)))
+        });
+        self.cpu_users.sort_by_key(|life| (life.thread.id, life.first.time));
+    }
+}
+
+/// Some dumps in a row of one thread.
+struct DumpRange {
+    /// As the last of those dumps has it.
+    thread: Thread,
+    first: ThreadClocks,
+    last: ThreadClocks,
+    ongoing: bool,
+}
+
+impl DumpRange {
+    fn dumps(&self) -> i64 {
+        self.last.dumps - self.first.dumps + 1
+    }
+
+    /// The thread's own age is finer than a dump's timestamp, so it is preferred.
+    fn seconds(&self) -> f64 {
+        growth(self.first.age, self.last.age).unwrap_or_else(|| self.first.time.seconds_until(self.last.time))
+    }
+
+    fn cpu_seconds(&self) -> Option<f64> {
+        growth(self.first.cpu, self.last.cpu)
+    }
+
+    fn into_stuck_row(self, labels: &Labels, own_code: &mut OwnCode) -> StuckThreadRow {
+        StuckThreadRow {
+            service: labels.service().into(),
+            release: labels.get("release").into(),
+            host: labels.get("host").into(),
+            instance: labels.get("instance").into(),
+            thread_id: self.thread.id,
+            native_id: self.thread.native_id,
+            state: self.thread.state,
+            site: site(&self.thread.stack, own_code),
+            since: self.first.time,
+            dumps: self.dumps(),
+            seconds: self.seconds(),
+            cpu_seconds: self.cpu_seconds(),
+            ongoing: self.ongoing,
+            stack: self.thread.stack.names().map(String::from).collect(),
+            thread: self.thread.name,
+        }
+    }
+
+    fn into_hot_row(self, labels: &Labels, own_code: &mut OwnCode) -> HotThreadRow {
+        let (seconds, cpu_seconds) = (self.seconds(), self.cpu_seconds().unwrap_or_default());
+        HotThreadRow {
+            service: labels.service().into(),
+            release: labels.get("release").into(),
+            host: labels.get("host").into(),
+            instance: labels.get("instance").into(),
+            thread_id: self.thread.id,
+            native_id: self.thread.native_id,
+            state: self.thread.state,
+            site: site(&self.thread.stack, own_code),
+            dumps: self.dumps(),
+            seconds,
+            cpu_seconds,
+            cores: (seconds > 0.0).then(|| cpu_seconds / seconds),
+            stack: self.thread.stack.names().map(String::from).collect(),
+            thread: self.thread.name,
+        }
+    }
+}
+
+fn site(stack: &Stack, own_code: &mut OwnCode) -> Option<String> {
+    own_code.innermost(stack).or(stack.frames().last()).map(|frame| frame.name().into())
 }
 
 /// A thread's clocks in one dump, and how many dumps had shown it by then.
 #[derive(Clone, Copy)]
-struct Reading {
+struct ThreadClocks {
     dumps: i64,
     time: Timestamp,
     age: Option<f64>,
     cpu: Option<f64>,
 }
 
-impl Reading {
+impl ThreadClocks {
     fn new(dumps: i64, time: Timestamp, thread: &Thread) -> Self {
         Self { dumps, time, age: thread.elapsed_seconds, cpu: thread.cpu_seconds }
-    }
-
-    /// The thread's own age is finer than a dump's timestamp, so it is preferred.
-    fn seconds_since(self, earlier: Self) -> f64 {
-        growth(earlier.age, self.age).unwrap_or_else(|| earlier.time.seconds_until(self.time))
     }
 }
 
@@ -111,17 +226,18 @@ fn growth(from: Option<f64>, to: Option<f64>) -> Option<f64> {
 }
 
 /// One thread, over dumps in a row.
-struct Life {
+struct TrackedThread {
     thread: Thread,
-    first: Reading,
-    arrived: Reading,
-    last: Reading,
-    longest_stay: Option<StuckThread>,
+    first: ThreadClocks,
+    /// When it came to the place where it is now.
+    arrived: ThreadClocks,
+    last: ThreadClocks,
+    longest_stay: Option<DumpRange>,
 }
 
-impl Life {
+impl TrackedThread {
     fn new(time: Timestamp, thread: &Thread) -> Self {
-        let now = Reading::new(1, time, thread);
+        let now = ThreadClocks::new(1, time, thread);
         Self { thread: thread.clone(), first: now, arrived: now, last: now, longest_stay: None }
     }
 
@@ -142,7 +258,7 @@ impl Life {
     }
 
     fn extended(mut self, time: Timestamp, next: &Thread) -> Self {
-        let now = Reading::new(self.last.dumps + 1, time, next);
+        let now = ThreadClocks::new(self.last.dumps + 1, time, next);
         let busy = |thread: &Thread| !thread.idle && !thread.stack.frames().is_empty();
         if !(busy(&self.thread) && busy(next) && self.thread.stack.names().eq(next.stack.names())) {
             self.end_stay(false);
@@ -153,39 +269,10 @@ impl Life {
 
     fn end_stay(&mut self, ongoing: bool) {
         let dumps = self.last.dumps - self.arrived.dumps + 1;
-        if dumps < self.longest_stay.as_ref().map_or(2, |stay| stay.dumps) {
-            return;
+        if dumps >= self.longest_stay.as_ref().map_or(2, DumpRange::dumps) {
+            let thread = self.thread.clone();
+            self.longest_stay = Some(DumpRange { thread, first: self.arrived, last: self.last, ongoing });
         }
-        self.longest_stay = Some(StuckThread {
-            thread: self.thread.name.clone(),
-            thread_id: self.thread.id,
-            native_id: self.thread.native_id,
-            state: self.thread.state,
-            stack: self.thread.stack.clone(),
-            since: self.arrived.time,
-            dumps,
-            seconds: self.last.seconds_since(self.arrived),
-            cpu_seconds: growth(self.arrived.cpu, self.last.cpu),
-            ongoing,
-        });
-    }
-
-    fn report(mut self, alive: bool, findings: &mut ThreadFindings) {
-        self.end_stay(alive);
-        findings.stuck.extend(self.longest_stay);
-        let Some(cpu_seconds) = growth(self.first.cpu, self.last.cpu).filter(|&used| used > 0.0) else { return };
-        let seconds = self.last.seconds_since(self.first);
-        findings.hottest.push(HotThread {
-            thread: self.thread.name,
-            thread_id: self.thread.id,
-            native_id: self.thread.native_id,
-            state: self.thread.state,
-            stack: self.thread.stack,
-            dumps: self.last.dumps,
-            seconds,
-            cpu_seconds,
-            cores: (seconds > 0.0).then(|| cpu_seconds / seconds),
-        });
     }
 }
 
@@ -203,12 +290,12 @@ mod tests {
     }
 
     /// Dumps are ten seconds apart.
-    fn follow(dumps: impl IntoIterator<Item = Vec<Thread>>) -> ThreadFindings {
+    fn follow(dumps: impl IntoIterator<Item = Vec<Thread>>) -> FollowedThreads {
         let mut history = ThreadHistory::default();
         for (number, threads) in (0..).zip(dumps) {
             history.add_dump(Timestamp::from_seconds(10 * number), &threads);
         }
-        history.finish()
+        FollowedThreads::of([(Labels::default(), history)], &AppFrames::default())
     }
 
     #[test]

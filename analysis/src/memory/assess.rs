@@ -3,10 +3,11 @@
 use tepui_schemas::{Labels, Timestamp};
 
 use super::classes::{self, Growth};
-use super::judge::{self, Judgement, NEAR_LIMIT, Verdict};
+use super::judge::{self, Judgement, MemoryVerdict, NEAR_LIMIT};
 use super::run::Run;
 use super::trend::Floor;
 use super::units::{bytes, span};
+use crate::findings::Urgency;
 
 /// The share of a container that is kept free when sizing the heap. A footprint inside it is a page.
 const MARGIN: f64 = 0.1;
@@ -14,8 +15,6 @@ const MARGIN: f64 = 0.1;
 const PAGE_SECONDS: f64 = 3_600.0;
 /// A run shorter than this share of the process's longest has had no time to show what that one did.
 const TELLING_RUN: f64 = 0.25;
-/// Floors of each other scope that are shown beside those used.
-const CONTEXT_FLOORS: usize = 250;
 const NOTABLE_GC_TIME: f64 = 0.1;
 
 /// What the caller knows about the process's container.
@@ -43,14 +42,6 @@ pub struct Assessment {
     is_latest_run: bool,
 }
 
-pub struct PlottedFloor {
-    pub floor: Floor,
-    pub scope: &'static str,
-    /// The verdict rests on it.
-    pub used: bool,
-    pub trend_bytes: Option<f64>,
-}
-
 impl Assessment {
     /// `runs` are one process's, oldest first.
     pub(super) fn new(labels: &Labels, mut runs: Vec<Run>, grown: Vec<Growth>, given: Container) -> Option<Self> {
@@ -63,8 +54,8 @@ impl Assessment {
         let page = page(&runs[latest], &judgements[latest], container);
         let longest = (0..runs.len()).max_by(|&a, &b| runs[a].seconds.total_cmp(&runs[b].seconds))?;
         let tells = |&index: &usize| match judgements[index].verdict {
-            Verdict::Leak => true,
-            Verdict::Inconclusive => false,
+            MemoryVerdict::Leak => true,
+            MemoryVerdict::Inconclusive => false,
             _ => runs[index].seconds >= TELLING_RUN * runs[longest].seconds,
         };
         let chosen = if page.is_some() { latest } else { (0..runs.len()).rfind(tells).unwrap_or(longest) };
@@ -84,16 +75,17 @@ impl Assessment {
     }
 
     /// A rising floor is a ticket, and nearness to a limit is a page. A high peak is neither.
-    pub fn urgency(&self) -> Option<&'static str> {
+    pub fn urgency(&self) -> Option<Urgency> {
         match (&self.page, self.judgement.verdict) {
-            (Some(_), _) => Some("page"),
-            (None, Verdict::Leak) => Some("ticket"),
+            (Some(_), _) => Some(Urgency::Page),
+            (None, MemoryVerdict::Leak) => Some(Urgency::Ticket),
             _ => None,
         }
     }
 
     pub fn growing_class(&self) -> Option<&str> {
-        let floor_rose = matches!(self.judgement.verdict, Verdict::Leak | Verdict::Inconclusive | Verdict::Warmup);
+        let floor_rose =
+            matches!(self.judgement.verdict, MemoryVerdict::Leak | MemoryVerdict::Inconclusive | MemoryVerdict::Warmup);
         classes::culprit(&self.grown).filter(|_| floor_rose).map(|growth| growth.class.as_str())
     }
 
@@ -114,27 +106,6 @@ impl Assessment {
         Some((self.container.limit_bytes? * (1.0 - MARGIN) - self.outside_heap_bytes()?).max(0.0))
     }
 
-    /// Every floor that was used, and an even sample of those of other scopes, in order of time.
-    pub fn plotted_floors(&self) -> Vec<PlottedFloor> {
-        let Judgement { used, line, .. } = &self.judgement;
-        let on_line =
-            |seconds| line.filter(|line| (line.from..=line.to).contains(&seconds)).map(|line| line.at(seconds));
-        let behind_verdict =
-            |&floor: &Floor| PlottedFloor { floor, scope: used.scope, used: true, trend_bytes: on_line(floor.seconds) };
-        let mut plotted: Vec<PlottedFloor> = used.floors.iter().map(behind_verdict).collect();
-        for other in self.run.thorough.iter().chain([&self.run.partial]).filter(|other| other.scope != used.scope) {
-            let sample = other.floors.iter().step_by(other.floors.len().div_ceil(CONTEXT_FLOORS).max(1));
-            plotted.extend(sample.map(|&floor| PlottedFloor {
-                floor,
-                scope: other.scope,
-                used: false,
-                trend_bytes: None,
-            }));
-        }
-        plotted.sort_by(|a, b| a.floor.seconds.total_cmp(&b.floor.seconds));
-        plotted
-    }
-
     pub fn reason(&self) -> String {
         let mut sentences: Vec<String> = self.page.iter().chain([&self.judgement.reason]).cloned().collect();
         if let (Some(seconds), Some((limit, is_stated))) = (self.seconds_to_limit(), room(&self.run, self.container)) {
@@ -146,7 +117,7 @@ impl Assessment {
     }
 
     pub fn missing(&self) -> Option<String> {
-        let unnamed = self.judgement.verdict == Verdict::Leak && self.grown.is_empty();
+        let unnamed = self.judgement.verdict == MemoryVerdict::Leak && self.grown.is_empty();
         let tool = if self.run.clr.is_some() { "dotnet-gcdump report -p PID" } else { "jcmd PID GC.class_histogram" };
         let histograms = || format!("Two or more histograms, minutes apart, to name the class: `{tool}`.");
         self.judgement.missing.clone().or_else(|| unnamed.then(histograms))
@@ -223,7 +194,7 @@ fn room(run: &Run, container: Container) -> Option<(f64, bool)> {
 }
 
 fn seconds_to(limit: f64, run: &Run, judgement: &Judgement) -> Option<f64> {
-    let line = judgement.line.filter(|_| judgement.verdict == Verdict::Leak)?;
+    let line = judgement.line.filter(|_| judgement.verdict == MemoryVerdict::Leak)?;
     Some(((limit - line.at(run.seconds)) / line.slope).max(0.0))
 }
 

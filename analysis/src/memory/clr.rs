@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use tepui_schemas::Timestamp;
 
-use super::run::{Floors, Run};
+use super::run::{FloorScope, Floors, Run};
 use super::trend::Floor;
 use crate::median::median;
 
@@ -232,10 +232,10 @@ fn run(life: &[&Reading]) -> Run {
         first: first.time,
         last: last.time,
         seconds: first.time.seconds_until(last.time),
-        thorough: (!full.is_empty()).then_some(Floors { scope: "gen2", floors: full }).into_iter().collect(),
+        thorough: (!full.is_empty()).then_some(Floors { scope: FloorScope::Gen2, floors: full }).into_iter().collect(),
         // With no collection, every reading repeats one floor from before the recording.
         partial: Floors {
-            scope: "gen0",
+            scope: FloorScope::Gen0,
             floors: any.filter(|floor| floor.bytes > 0.0 && collections != Some(0)).collect(),
         },
         alloc_bytes_per_s: counters.per_second(Counter::Allocated),

@@ -1,6 +1,8 @@
 //! Chooses which floors of a run to trust, and gives the verdict that they support.
 
-use super::run::{Floors, Run};
+use tepui_schemas::words;
+
+use super::run::{FloorScope, Floors, Run};
 use super::trend::{self, Floor, Line, Shape};
 use super::units::{bytes, span};
 use crate::median::median;
@@ -16,32 +18,25 @@ const FEWEST_PARTIAL_FLOORS: usize = 3;
 /// Anything shorter is a process starting up.
 const SHORTEST_SECONDS: f64 = 10.0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verdict {
-    Leak,
-    Inconclusive,
-    Churn,
-    Drift,
-    Warmup,
-    Steady,
-}
-
-impl Verdict {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Leak => "leak",
-            Self::Inconclusive => "inconclusive",
-            Self::Churn => "churn",
-            Self::Drift => "drift",
-            Self::Warmup => "warmup",
-            Self::Steady => "steady",
-        }
+words! {
+    /// Most worrying first.
+    MemoryVerdict {
+        /// The floor keeps rising.
+        Leak = "leak",
+        Inconclusive = "inconclusive",
+        /// The floor is flat under heavy allocation.
+        Churn = "churn",
+        /// Only floors that hold uncollected garbage rise.
+        Drift = "drift",
+        /// The floor rose, then levelled.
+        Warmup = "warmup",
+        Steady = "steady",
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Judgement {
-    pub verdict: Verdict,
+    pub verdict: MemoryVerdict,
     pub reason: String,
     /// The evidence that would settle an inconclusive verdict.
     pub missing: Option<String>,
@@ -57,16 +52,16 @@ impl Judgement {
 }
 
 /// What a floor of this scope follows, in a sentence.
-fn scope_words(scope: &str) -> &'static str {
+fn scope_words(scope: FloorScope) -> &'static str {
     match scope {
-        "full" => "full collections",
-        "gen2" => "gen 2 collections",
-        "cycle" => "concurrent cycles",
-        "remark" => "remarks",
-        "cleanup" => "cleanups",
-        "mixed" => "mixed cycles",
-        "gen0" => "partial collections",
-        _ => "young collections",
+        FloorScope::Full => "full collections",
+        FloorScope::Gen2 => "gen 2 collections",
+        FloorScope::Cycle => "concurrent cycles",
+        FloorScope::Remark => "remarks",
+        FloorScope::Cleanup => "cleanups",
+        FloorScope::Mixed => "mixed cycles",
+        FloorScope::Gen0 => "partial collections",
+        FloorScope::Young => "young collections",
     }
 }
 
@@ -84,7 +79,7 @@ fn best_floors(run: &Run) -> Option<Floors> {
     };
     let key = |candidate: &Floors| {
         let height = median(candidate.floors.iter().map(|floor| floor.bytes));
-        (candidate.floors.len() < 3, candidate.scope != "full", height.unwrap_or(0.0) as i64)
+        (candidate.floors.len() < 3, candidate.scope != FloorScope::Full, height.unwrap_or(0.0) as i64)
     };
     run.thorough.iter().map(thinned).filter(speaks_for_run).min_by_key(key)
 }
@@ -96,8 +91,8 @@ pub(super) fn limit(run: &Run) -> Option<f64> {
 
 /// The limit that floors of `scope` are held against. A JVM that could grow its heap would not leave it nearly full
 /// after a full collection. After any other it may.
-pub(super) fn ceiling(run: &Run, scope: &str) -> Option<f64> {
-    limit(run).filter(|_| run.limit_bytes.is_some() || scope == "full")
+pub(super) fn ceiling(run: &Run, scope: FloorScope) -> Option<f64> {
+    limit(run).filter(|_| run.limit_bytes.is_some() || scope == FloorScope::Full)
 }
 
 pub(super) fn judge(run: &Run) -> Judgement {
@@ -116,7 +111,10 @@ pub(super) fn judge(run: &Run) -> Judgement {
     let (verdict, reason) = match shape {
         Shape::Rising if is_thorough && count >= 3 => {
             let over = span(used.floors[count - 1].seconds - used.floors[0].seconds);
-            (Verdict::Leak, format!("The floor after {after} rose from {start} to {level} in {over}, at {rate}/s."))
+            (
+                MemoryVerdict::Leak,
+                format!("The floor after {after} rose from {start} to {level} in {over}, at {rate}/s."),
+            )
         }
         Shape::Rising | Shape::Slowing if !is_thorough || count < 3 => {
             missing = Some(more_floors(run));
@@ -125,18 +123,21 @@ pub(super) fn judge(run: &Run) -> Judgement {
             } else {
                 "that may be garbage which no collection has looked at"
             };
-            (Verdict::Inconclusive, format!("The floor after {after} rises at {rate}/s, but {doubt}."))
+            (MemoryVerdict::Inconclusive, format!("The floor after {after} rises at {rate}/s, but {doubt}."))
         }
         Shape::Rising | Shape::Slowing => {
             missing = Some(longer_run(run));
-            (Verdict::Inconclusive, format!("The floor after {after} still rises, at {rate}/s, but ever more slowly."))
+            (
+                MemoryVerdict::Inconclusive,
+                format!("The floor after {after} still rises, at {rate}/s, but ever more slowly."),
+            )
         }
         Shape::Scattered => {
             missing = Some(if is_thorough && count >= 3 { longer_run(run) } else { more_floors(run) });
-            (Verdict::Inconclusive, format!("The floors after {after} scatter too widely to show a trend."))
+            (MemoryVerdict::Inconclusive, format!("The floors after {after} scatter too widely to show a trend."))
         }
         Shape::Levelled => {
-            (Verdict::Warmup, format!("The floor after {after} rose from {start}, then levelled at {level}."))
+            (MemoryVerdict::Warmup, format!("The floor after {after} rose from {start}, then levelled at {level}."))
         }
         Shape::Flat => flat(run, &used, is_thorough),
     };
@@ -152,22 +153,22 @@ fn before_ceiling(floors: &[Floor], limit: Option<f64>) -> &[Floor] {
     }
 }
 
-fn flat(run: &Run, used: &Floors, is_thorough: bool) -> (Verdict, String) {
+fn flat(run: &Run, used: &Floors, is_thorough: bool) -> (MemoryVerdict, String) {
     let level = median(used.floors.iter().map(|floor| floor.bytes)).unwrap_or(0.0);
     let flat = format!("The floor after {} is flat at {}", scope_words(used.scope), bytes(level));
     if let Some(top) = drifts_to(&run.partial.floors, level).filter(|_| is_thorough) {
         let partial = scope_words(run.partial.scope);
         return (
-            Verdict::Drift,
+            MemoryVerdict::Drift,
             format!("{flat}. Floors after {partial} climb to {}, but that is promoted garbage.", bytes(top)),
         );
     }
     match run.alloc_bytes_per_s {
         Some(rate) if rate >= HEAVY_BYTES_PER_S && rate * HEAVY_TURNOVER_SECONDS >= level => (
-            Verdict::Churn,
+            MemoryVerdict::Churn,
             format!("{flat} while {}/s is allocated. The cost is allocation, not retention.", bytes(rate)),
         ),
-        _ => (Verdict::Steady, format!("{flat}.")),
+        _ => (MemoryVerdict::Steady, format!("{flat}.")),
     }
 }
 
@@ -183,8 +184,8 @@ fn drifts_to(partial: &[Floor], level: f64) -> Option<f64> {
 fn too_little(run: &Run, used: Floors) -> Judgement {
     let (reason, missing) = match run.collections {
         None if run.clr.is_some() => (
-            "The counters say nothing about collections.".into(),
-            "The System.Runtime counters: `dotnet-counters collect -p PID`.".into(),
+            "There are no GC counters among the .NET counters that were recorded.".into(),
+            "The System.Runtime counters, with `dotnet-counters collect -p PID --counters System.Runtime`.".into(),
         ),
         None => (
             "Histograms show what is on the heap, but not when.".into(),
@@ -200,7 +201,7 @@ fn too_little(run: &Run, used: Floors) -> Judgement {
     };
     let fullest = run.thorough.iter().max_by_key(|floors| floors.floors.len());
     let used = fullest.filter(|_| used.floors.is_empty()).map_or(used, thinned);
-    Judgement { verdict: Verdict::Inconclusive, reason, missing: Some(missing), used, line: None }
+    Judgement { verdict: MemoryVerdict::Inconclusive, reason, missing: Some(missing), used, line: None }
 }
 
 fn longer_run(run: &Run) -> String {

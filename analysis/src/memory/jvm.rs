@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tepui_schemas::{GcEvent, Timestamp};
 
-use super::run::{Floors, MAX_CANDIDATES, Run};
+use super::run::{FloorScope, Floors, MAX_CANDIDATES, Run};
 use super::trend::Floor;
 
 /// Causes that mean somebody asked for the collection. `System` is JDK 6's word.
@@ -116,7 +116,7 @@ fn run(life: &[&Collection]) -> Run {
         last: last.time,
         seconds: if has_clock { seconds } else { 0.0 },
         thorough: thorough_floors(&timed, collector),
-        partial: Floors { scope: "young", floors: floors_of(&timed, "young", |event| event.after_bytes) },
+        partial: Floors { scope: FloorScope::Young, floors: floors_of(&timed, "young", |event| event.after_bytes) },
         alloc_bytes_per_s: allocation_rate(&timed).filter(|_| has_clock),
         collections: Some(events().filter(is_collection).count() as i64),
         induced: Some(induced(events().filter(is_collection))),
@@ -150,14 +150,14 @@ fn thorough_floors(timed: &Timed, collector: &str) -> Vec<Floors> {
         _ => after("cycle"),
     };
     let mixed = if collector == "shenandoah" { after_old_markings(timed) } else { ends_of_mixed_cycles(timed) };
-    let mut scopes = vec![("full", after("full")), ("cycle", cycles), ("mixed", mixed)];
+    let mut scopes = vec![(FloorScope::Full, after("full")), (FloorScope::Cycle, cycles), (FloorScope::Mixed, mixed)];
     if collector == "g1" {
         // Empty regions are released at the remark since JDK 11, and at the cleanup before that.
         let frees = |(_, collection): &(f64, &Collection)| {
             collection.is("remark") && collection.event.after_bytes < collection.event.before_bytes
         };
-        let scope = if timed.iter().any(frees) { "remark" } else { "cleanup" };
-        scopes.push((scope, after(scope)));
+        let scope = if timed.iter().any(frees) { FloorScope::Remark } else { FloorScope::Cleanup };
+        scopes.push((scope, after(scope.as_str())));
     }
     scopes
         .into_iter()

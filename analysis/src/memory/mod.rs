@@ -4,12 +4,14 @@
 //! [`jvm`] and [`clr`] turn each runtime's evidence into runs, [`judge`] gives a run its verdict from the
 //! [`trend`] of its floors, and [`assess`] adds what an operator needs to act on it.
 
+mod allocations;
 mod assess;
 mod classes;
 mod clr;
 mod judge;
 mod jvm;
 mod releases;
+mod rows;
 mod run;
 #[cfg(test)]
 mod tests;
@@ -20,12 +22,15 @@ use std::collections::BTreeMap;
 
 use tepui_schemas::Labels;
 
-pub use self::assess::{Assessment, Container, PlottedFloor};
-pub use self::classes::{Growth, Histogram};
+pub use self::allocations::{AllocationRow, allocations};
+pub use self::assess::{Assessment, Container};
+pub use self::classes::Histogram;
 pub use self::clr::Reading;
-pub use self::judge::Verdict;
+pub use self::judge::MemoryVerdict;
 pub use self::jvm::Collection;
-pub use self::releases::{Release, by_release, typical_allocation};
+pub use self::releases::{MemoryReleaseRow, by_release};
+pub use self::rows::{MemoryClassRow, MemoryFloorRow, MemoryRow};
+pub use self::run::FloorScope;
 use self::run::Run;
 
 /// A label that gives a process's container limit, so that a whole fleet can be judged against its own limits.

@@ -1,6 +1,6 @@
 //! One life of one process, in terms that are the same for every runtime.
 
-use tepui_schemas::Timestamp;
+use tepui_schemas::{Timestamp, words};
 
 use super::clr::ClrFigures;
 use super::trend::Floor;
@@ -8,10 +8,26 @@ use super::trend::Floor;
 /// Runs under one set of labels that a new stretch of evidence is tried against.
 pub(super) const MAX_CANDIDATES: usize = 1_024;
 
+words! {
+    /// The kind of collection that a floor follows.
+    #[derive(Default)]
+    FloorScope {
+        Full = "full",
+        Cycle = "cycle",
+        Mixed = "mixed",
+        Remark = "remark",
+        Cleanup = "cleanup",
+        #[default]
+        Young = "young",
+        Gen2 = "gen2",
+        Gen0 = "gen0",
+    }
+}
+
 /// Floors that can be compared with one another.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Floors {
-    pub scope: &'static str,
+    pub scope: FloorScope,
     pub floors: Vec<Floor>,
 }
 

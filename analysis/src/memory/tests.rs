@@ -2,8 +2,8 @@
 
 use tepui_schemas::{GcEvent, Timestamp};
 
-use super::judge::Verdict;
 use super::*;
+use crate::findings::Urgency;
 
 const MB: f64 = 1e6;
 
@@ -47,28 +47,28 @@ fn from(source: &str, mut collections: Vec<Collection>) -> Vec<Collection> {
 #[test]
 fn a_flat_floor_under_heavy_allocation_is_churn_and_its_high_peak_is_no_alarm() {
     let found = only(log(0, 30, "young", |_| 1200.0));
-    assert_eq!((found.judgement.verdict, found.urgency()), (Verdict::Churn, None));
+    assert_eq!((found.judgement.verdict, found.urgency()), (MemoryVerdict::Churn, None));
     assert_eq!((found.judgement.floor_bytes(), found.run.alloc_bytes_per_s), (Some(1200.0 * MB), Some(45.0 * MB)));
 }
 
 #[test]
 fn a_flat_floor_under_light_allocation_is_steady() {
     let quiet = (1..20).map(|number| collection(0, f64::from(number) * 600.0, "young", 150.0, 100.0));
-    assert_eq!(only(quiet.collect()).judgement.verdict, Verdict::Steady);
+    assert_eq!(only(quiet.collect()).judgement.verdict, MemoryVerdict::Steady);
 }
 
 #[test]
 fn a_slow_leak_is_a_ticket_with_its_time_to_the_limit_and_a_fast_one_is_a_page() {
     let slow = only(log(0, 50, "full", |uptime| 500.0 + 0.1 * uptime));
-    assert_eq!((slow.judgement.verdict, slow.urgency()), (Verdict::Leak, Some("ticket")));
+    assert_eq!((slow.judgement.verdict, slow.urgency()), (MemoryVerdict::Leak, Some(Urgency::Ticket)));
     assert!((slow.seconds_to_limit().unwrap() - 33_000.0).abs() < 1.0);
-    assert_eq!(only(log(0, 50, "full", |uptime| 500.0 + uptime)).urgency(), Some("page"));
+    assert_eq!(only(log(0, 50, "full", |uptime| 500.0 + uptime)).urgency(), Some(Urgency::Page));
 }
 
 #[test]
 fn rising_young_floors_alone_are_inconclusive_and_say_what_is_missing() {
     let found = only(log(0, 50, "young", |uptime| 500.0 + 0.5 * uptime));
-    assert_eq!((found.judgement.verdict, found.urgency()), (Verdict::Inconclusive, None));
+    assert_eq!((found.judgement.verdict, found.urgency()), (MemoryVerdict::Inconclusive, None));
     assert!(found.missing().unwrap().contains("collections of the whole heap"));
 }
 
@@ -89,20 +89,20 @@ fn young_floors_that_climb_between_flat_full_ones_are_drift() {
     let mut collections = log(0, 60, "young", |uptime| 500.0 + uptime % 600.0);
     collections.iter_mut().skip(14).step_by(15).for_each(|collection| collection.event.scope = "full".into());
     let found = only(collections);
-    assert_eq!((found.judgement.verdict, found.judgement.used.scope), (Verdict::Drift, "full"));
+    assert_eq!((found.judgement.verdict, found.judgement.used.scope), (MemoryVerdict::Drift, FloorScope::Full));
 }
 
 #[test]
 fn full_collections_at_start_up_do_not_speak_for_the_run() {
     let start_up = [1.0, 3.0, 9.0].map(|uptime| collection(0, uptime, "full", 300.0, 20.0 * uptime));
     let found = only([start_up.to_vec(), log(0, 60, "young", |_| 500.0)].concat());
-    assert_eq!((found.judgement.verdict, found.judgement.used.scope), (Verdict::Churn, "young"));
+    assert_eq!((found.judgement.verdict, found.judgement.used.scope), (MemoryVerdict::Churn, FloorScope::Young));
 }
 
 #[test]
 fn a_leak_that_has_filled_the_heap_is_not_a_warm_up() {
     let found = only(log(0, 60, "full", |uptime| (1000.0 + 2.0 * uptime).min(3900.0)));
-    assert_eq!((found.judgement.verdict, found.urgency()), (Verdict::Leak, Some("page")));
+    assert_eq!((found.judgement.verdict, found.urgency()), (MemoryVerdict::Leak, Some(Urgency::Page)));
     assert!((found.judgement.line.unwrap().slope / MB - 2.0).abs() < 0.01);
 }
 
@@ -113,14 +113,14 @@ fn a_heap_that_may_still_grow_is_full_only_after_a_full_collection() {
         collections.iter_mut().for_each(|collection| collection.event.limit_bytes = None);
         only(collections).urgency()
     };
-    assert_eq!((urgency("cycle"), urgency("full")), (None, Some("page")));
+    assert_eq!((urgency("cycle"), urgency("full")), (None, Some(Urgency::Page)));
 }
 
 #[test]
 fn restarts_do_not_hide_a_leak_or_halve_its_rate() {
     let leak = |start, count| log(start, count, "full", |uptime| 500.0 + 0.1 * uptime);
     let found = only([leak(0, 50), leak(2100, 50), leak(4200, 2)].concat());
-    assert_eq!((found.judgement.verdict, found.restarts), (Verdict::Leak, 2));
+    assert_eq!((found.judgement.verdict, found.restarts), (MemoryVerdict::Leak, 2));
     assert!((found.judgement.line.unwrap().slope / MB - 0.1).abs() < 0.001);
     assert!(found.notes()[0].contains("an earlier run"));
 }
@@ -129,7 +129,7 @@ fn restarts_do_not_hide_a_leak_or_halve_its_rate() {
 fn a_restart_is_seen_even_when_uptime_goes_on_rising() {
     let late = log(90_000, 60, "full", |_| 900.0).split_off(30);
     let found = only([log(0, 20, "full", |_| 500.0), late].concat());
-    assert_eq!((found.judgement.verdict, found.restarts), (Verdict::Churn, 1));
+    assert_eq!((found.judgement.verdict, found.restarts), (MemoryVerdict::Churn, 1));
 }
 
 #[test]
@@ -157,7 +157,7 @@ fn two_processes_under_one_set_of_labels_are_told_apart_by_their_files() {
     let (leak, churn) = (log(0, 40, "full", |uptime| 500.0 + 0.1 * uptime), log(0, 40, "full", |_| 500.0));
     let found = assess_in([from("b.log", leak), from("a.log", churn)].concat(), Container::default());
     let found: Vec<_> = found.iter().map(|one| (one.process.as_str(), one.judgement.verdict)).collect();
-    assert_eq!(found, [("shop b.log", Verdict::Leak), ("shop a.log", Verdict::Churn)]);
+    assert_eq!(found, [("shop b.log", MemoryVerdict::Leak), ("shop a.log", MemoryVerdict::Churn)]);
 }
 
 #[test]
@@ -168,5 +168,5 @@ fn the_heap_is_what_remains_of_a_container_and_a_full_container_is_a_page() {
     };
     let roomy = assess(5000.0);
     assert_eq!((roomy.outside_heap_bytes(), roomy.largest_heap_bytes()), (Some(500.0 * MB), Some(4000.0 * MB)));
-    assert_eq!((roomy.urgency(), assess(4000.0).urgency()), (None, Some("page")));
+    assert_eq!((roomy.urgency(), assess(4000.0).urgency()), (None, Some(Urgency::Page)));
 }

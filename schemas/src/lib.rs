@@ -12,6 +12,7 @@ mod labels;
 pub mod limits;
 mod merger;
 mod order;
+pub mod pprof;
 mod profile;
 pub mod record;
 pub mod rows;

@@ -1,8 +1,7 @@
 //! `tepui calibrate`
 
 use indicatif::ProgressBar;
-use serde_json::json;
-use tepui_analysis::regression::calibration::{Shape, calibrate};
+use tepui_analysis::regression::calibration::{FleetSize, calibrate};
 use tepui_render::rows::Rows;
 
 use crate::exit::Status;
@@ -32,12 +31,11 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> anyhow::Result<Status> {
     let Args { hosts, head_hosts, profiles, runs, seed, output } = args;
     let (base_hosts, head_hosts) = (hosts.into(), head_hosts.unwrap_or(hosts).into());
-    let shape = Shape { base_hosts, head_hosts, windows: profiles.into(), ..Shape::default() };
+    let shape = FleetSize { base_hosts, head_hosts, windows: profiles.into(), ..FleetSize::default() };
     let rates = tokio::task::spawn_blocking(move || {
         let progress = ProgressBar::new(runs.into());
         calibrate(shape, runs, seed, || progress.inc(1))
     });
-    let rows = rates.await?.into_iter().map(|rate| vec![json!(rate.what), json!(rate.times), json!(rate.out_of)]);
-    output.print(&Rows { columns: ["what", "times", "out_of"].map(String::from).into(), rows: rows.collect() })?;
+    output.print(&Rows::of(&rates.await?))?;
     Ok(Status::Done)
 }

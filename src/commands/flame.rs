@@ -2,22 +2,24 @@
 
 use std::path::{Path, PathBuf};
 
+use tepui_analysis::stacks::FlameRow;
 use tepui_query::literal;
 use tepui_render::export::{self, FileKind};
-use tepui_render::flame::{Options, Tree};
+use tepui_render::flame::{FlameTree, PictureOptions};
 use tepui_render::rows::Rows;
-use tepui_schemas::Selector;
 
-use super::top::sample_type;
+use super::idle::{IdleArgs, SET_ASIDE, explain_empty, sample_type};
 use crate::config::ConfigFile;
 use crate::exit::{Status, usage};
 use crate::output::{OutputArgs, note, write_file};
-use crate::source::{Source, SourceArgs};
+use crate::source::SourceArgs;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
     source: SourceArgs,
+    #[command(flatten)]
+    idle: IdleArgs,
     #[command(flatten)]
     picture: PictureArgs,
     #[command(flatten)]
@@ -37,7 +39,7 @@ pub(crate) struct PictureArgs {
     title: Option<String>,
 }
 
-pub(crate) struct Picture<'a> {
+pub(crate) struct PictureFile<'a> {
     args: &'a PictureArgs,
     path: &'a Path,
     kind: FileKind,
@@ -45,9 +47,9 @@ pub(crate) struct Picture<'a> {
 
 impl PictureArgs {
     /// Checks the file's name before any work is done.
-    pub(crate) fn picture(&self) -> anyhow::Result<Option<Picture<'_>>> {
+    pub(crate) fn picture(&self) -> anyhow::Result<Option<PictureFile<'_>>> {
         let Some(path) = &self.out else { return Ok(None) };
-        Ok(Some(Picture {
+        Ok(Some(PictureFile {
             args: self,
             path,
             kind: FileKind::from_path(path).map_err(|error| usage(error.to_string()))?,
@@ -55,31 +57,30 @@ impl PictureArgs {
     }
 }
 
-impl Picture<'_> {
-    /// Writes the rows of `flame` or `diff_flame`, whose samples `selector` picks.
-    pub(crate) async fn write(
+impl PictureFile<'_> {
+    /// Each of `remarks` that is not empty goes under the title.
+    pub(super) fn write(
         &self,
-        source: &Source,
-        selector: &Selector,
-        nodes: &Rows,
-        subtitle: String,
+        tree: &FlameTree,
+        sample_type: &str,
+        unit: Option<&str>,
+        remarks: [&str; 2],
     ) -> anyhow::Result<()> {
-        let sample_type = sample_type(source, selector).await?.unwrap_or_default();
-        let kind = if nodes.has_column("base_total") { "Differential flame graph" } else { "Flame graph" };
-        let options = Options {
-            title: self
-                .args
-                .title
-                .clone()
-                .unwrap_or_else(|| [kind, &sample_type].join(": ").trim_end_matches(": ").into()),
-            subtitle,
-            unit: nodes.iter().next().and_then(|root| root.text("unit")).unwrap_or("samples").into(),
-            inverted: self.args.inverted,
-            ..Options::default()
+        let title = match (&self.args.title, sample_type) {
+            (Some(title), _) => title.clone(),
+            (None, "") => tree.heading().into(),
+            (None, _) => format!("{}: {sample_type}", tree.heading()),
         };
-        let tree = Tree::from_rows(nodes)?;
-        let notes = write_file(self.path, |out| export::write(self.kind, &tree, &options, &sample_type, out))?;
-        notes.iter().for_each(|text| note(format!("note: {text}")));
+        let options = PictureOptions {
+            title,
+            subtitle: remarks.into_iter().filter(|remark| !remark.is_empty()).collect::<Vec<_>>().join(" · "),
+            unit: unit.unwrap_or("samples").into(),
+            inverted: self.args.inverted,
+            ..PictureOptions::default()
+        };
+        for text in write_file(self.path, |out| export::write(self.kind, tree, &options, sample_type, out))? {
+            note(format!("note: {text}"));
+        }
         Ok(())
     }
 }
@@ -90,10 +91,21 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
         return Err(usage("give -o flame.svg for a picture, or --format json for the tree's rows"));
     }
     let source = args.source.open(file).await?;
-    let nodes = source.query(&format!("SELECT * FROM flame({}) ORDER BY node", literal(&source.selector))).await?;
+    let sample_type = sample_type(&source, &source.selector).await?;
+    let at_work = args.idle.set_aside(&source, std::array::from_ref(&source.selector), [&sample_type]).await?;
+    let selector = at_work.as_ref().map_or(&source.selector, |[selector]| selector);
+    let rows: Vec<FlameRow> = source.rows(&format!("SELECT * FROM flame({}) ORDER BY node", literal(selector))).await?;
+    let idle_remark = match at_work {
+        Some(_) if rows.is_empty() => explain_empty(&source, &source.selector).await?.unwrap_or(SET_ASIDE),
+        Some(_) => SET_ASIDE,
+        None => "",
+    };
     match picture {
-        Some(picture) => picture.write(&source, &source.selector, &nodes, source.selector.to_string()).await?,
-        None => args.output.print(&nodes)?,
+        Some(picture) => {
+            let (tree, unit) = (FlameTree::of_flame(&rows)?, rows.first().map(|root| &*root.unit));
+            picture.write(&tree, &sample_type, unit, [&source.selector.to_string(), idle_remark])?;
+        }
+        None => args.output.print(&Rows::of(&rows))?,
     }
     Ok(source.status)
 }

@@ -11,8 +11,9 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::{Args as _, FromArgMatches};
 use futures::{StreamExt, TryStreamExt, stream};
-use tepui_query::{Sql, literal};
-use tepui_schemas::{Selector, Timestamp};
+use tepui_analysis::stacks::{DiffRow, TopRow};
+use tepui_query::literal;
+use tepui_schemas::{Selector, Timestamp, row};
 use tokio_util::sync::CancellationToken;
 
 use self::fleet::{Fleet, FleetFile, FleetOptions};
@@ -83,8 +84,10 @@ async fn tour(url: &str, fleet: &Fleet, keep_serving: bool, stop: CancellationTo
         "Sending {} generated files from a small shop's hosts: HTTP, then the log, then Parquet.",
         fleet.files.len()
     ));
-    send(&client, fleet).await?;
-    ask(&Source::remote(client), fleet).await?;
+    let profiles = send(&client, fleet).await?;
+    let source = Source::remote(client);
+    until_stored(&source, profiles).await?;
+    ask(&source, fleet).await?;
     if keep_serving {
         print(&format!("\nExplore it all at {url} (Ctrl-C ends the demo)."))?;
         stop.cancelled().await;
@@ -94,15 +97,26 @@ async fn tour(url: &str, fleet: &Fleet, keep_serving: bool, stop: CancellationTo
     Ok(())
 }
 
-/// Returns once the whole fleet can be queried.
-async fn send(client: &Client, fleet: &Fleet) -> anyhow::Result<()> {
+/// Returns how many profiles the server took.
+async fn send(client: &Client, fleet: &Fleet) -> anyhow::Result<u64> {
     let upload = async |file: &FleetFile| {
         client.send_file(&[("name", file.path.clone()), ("timezone", "UTC".into())], file.bytes.clone()).await
     };
     let profiles: Vec<u64> =
         stream::iter(&fleet.files).map(upload).buffer_unordered(UPLOADS_AT_ONCE).try_collect().await?;
+    Ok(profiles.iter().sum())
+}
+
+row! {
+    struct Stored {
+        profiles: usize,
+    }
+}
+
+async fn until_stored(source: &Source, profiles: u64) -> anyhow::Result<()> {
+    let all = [Stored { profiles: profiles.try_into()? }];
     let stored = async {
-        while client.query("SELECT count(*) FROM profiles").await?.rows != [[profiles.iter().sum::<u64>()]] {
+        while source.sql().rows::<Stored>("SELECT count(*) AS profiles FROM profiles").await?.rows != all {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
         Ok(())
@@ -119,13 +133,13 @@ async fn ask(source: &Source, fleet: &Fleet) -> anyhow::Result<()> {
 
     heading("Which plateaus are widest?", &format!("top --where {service}"))?;
     let top = format!("SELECT * FROM top({}) LIMIT {ROWS}", literal(&service));
-    print_ranked(OutputArgs::default(), source.query(&top).await?)?;
+    print_ranked(OutputArgs::default(), &source.rows::<TopRow>(&top).await?)?;
 
     heading("What changed between releases?", &format!("diff --where {service} --base {base} --head {head}"))?;
     let side = |release: &str| Selector::parse(&format!("{service},{release}"));
     print_ranked(
         OutputArgs::default(),
-        source.query(&diff::sql(&side(&base)?, &side(&head)?, "function", ROWS)).await?,
+        &source.rows::<DiffRow>(&diff::sql(&side(&base)?, &side(&head)?, "function", ROWS)).await?,
     )?;
 
     heading("Who holds the lock that everyone waits for?", "locks")?;

@@ -40,6 +40,74 @@ fn top_on_dumps_charges_application_frames_and_says_what_it_set_aside() {
     assert!(ran.stderr.contains("set aside 3 of 6 samples"), "{}", ran.stderr);
 }
 
+/// The same dumps, but the pool's idle worker is their only thread.
+fn idle_dumps() -> String {
+    three_dumps().split("\n\n").filter(|part| !part.starts_with("\"worker")).collect::<Vec<_>>().join("\n\n")
+}
+
+#[test]
+fn flame_sets_idle_threads_aside_unless_told_otherwise_and_sql_keeps_them() {
+    let scratch = Scratch::new();
+    let (dumps, picture) = (scratch.write("dumps.txt", three_dumps()), scratch.path("out.svg"));
+    let total = |options: &[&str]| rows(&[&["flame", &dumps], options].concat())[0]["total"].clone();
+    assert_eq!([total(&[]), total(&["--keep-idle"])], [3, 6]);
+    assert_eq!(total(&["--where", "idle=~true|false"]), 6);
+    assert_eq!(rows(&["sql", "SELECT total FROM flame('') WHERE node = 0", &dumps]), json!([{"total": 6}]));
+
+    let said = "idle threads are set aside";
+    for (options, is_set_aside) in [(&[][..], true), (&["--keep-idle"], false), (&["--where", "idle=true"], false)] {
+        let ran = run(&[&["flame", &dumps, "-o", &picture], options].concat()).ok();
+        let drawn = fs::read_to_string(&picture).unwrap();
+        assert_eq!([ran.stderr.contains(said), drawn.contains(said), !drawn.contains("getTask")], [is_set_aside; 3]);
+    }
+    let profile = scratch.write("in.folded", "m;f 5\n");
+    assert!(!run(&["flame", &profile, "-o", &picture]).ok().stderr.contains("idle"));
+}
+
+#[test]
+fn diff_sets_idle_threads_aside_on_both_sides() {
+    let scratch = Scratch::new();
+    let base = scratch.write("a.txt", three_dumps());
+    let head = scratch.write("b.txt", three_dumps().replace("Cart.total", "Cart.price"));
+    let picture = scratch.path("out.svg");
+    let diff = |options: &[&str]| {
+        let ran = run(&[&["diff", &base, &head, "--by", "app", "-o", &picture, "--format", "json"], options].concat());
+        let (ran, drawn) = (ran.ok(), fs::read_to_string(&picture).unwrap());
+        let says = [&ran.stderr, &drawn].map(|text| text.to_lowercase().contains("idle threads are set aside"));
+        (ran.json()[0]["self_change"].clone(), says, drawn.contains("getTask"))
+    };
+    assert_eq!(diff(&[]), (json!(1), [true; 2], false));
+    assert_eq!(diff(&["--keep-idle"]), (json!(0.5), [false; 2], true));
+    assert_eq!(diff(&["--where", "idle=true"]), (json!(0), [false; 2], true));
+}
+
+#[test]
+fn when_every_thread_is_idle_each_command_says_so_and_names_the_option() {
+    let scratch = Scratch::new();
+    let (idle, busy) = (scratch.write("idle.txt", idle_dumps()), scratch.write("busy.txt", three_dumps()));
+    let said = "every thread is idle, so nothing is left; --keep-idle";
+    for command in [&["top", &idle][..], &["flame", &idle], &["diff", &idle, &idle]] {
+        let ran = run(&[command, &["--format", "json"]].concat()).ok();
+        assert!(ran.json() == json!([]) && ran.stderr.contains(said), "{command:?}: {}", ran.stderr);
+        assert_ne!(rows(&[command, &["--keep-idle"]].concat()), json!([]));
+    }
+    let picture = scratch.path("out.svg");
+    run(&["flame", &idle, "-o", &picture]).ok();
+    assert!(fs::read_to_string(&picture).unwrap().contains(said));
+    assert!(!run(&["top", &busy, "--where", "state=blocked"]).ok().stderr.contains(said));
+
+    // The work that appeared is still shown.
+    let ran = run(&["diff", &idle, &busy, "--by", "app", "-o", &picture, "--format", "json"]).ok();
+    assert_eq!([&ran.json()[0]["name"], &ran.json()[0]["self_change"]], [&json!("com.shop.Cart.total"), &json!(1)]);
+    assert!(ran.stderr.contains("every thread of the base is idle; --keep-idle"), "{}", ran.stderr);
+
+    // Samples of another type do not quietly take the place of the threads.
+    let heap = scratch.write("heap.folded", "m;allocate 5\n");
+    let store = scratch.path("store");
+    run(&["ingest", &idle, &heap, "--type", "alloc", "--store", &store]).ok();
+    assert_eq!(rows(&["top", "--store", &store]), json!([]));
+}
+
 #[test]
 fn type_and_encoding_apply_to_files_that_are_asked_directly() {
     let scratch = Scratch::new();

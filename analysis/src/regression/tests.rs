@@ -3,10 +3,10 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
 use super::calibration::fleet::{self, Path, Program};
-use super::calibration::{Shape, calibrate};
+use super::calibration::{FleetSize, calibrate};
 use super::*;
 
-const SMALL: Shape = Shape { base_hosts: 12, head_hosts: 12, windows: 3, samples: 30_000.0, stacks: 480 };
+const SMALL: FleetSize = FleetSize { base_hosts: 12, head_hosts: 12, windows: 3, samples: 30_000.0, stacks: 480 };
 
 /// A program, and the copy of it that a test changes.
 struct Release {
@@ -46,7 +46,7 @@ impl Release {
         callee
     }
 
-    fn profile(&mut self, shape: Shape) -> Comparison {
+    fn profile(&mut self, shape: FleetSize) -> Comparison {
         fleet::profile(&mut self.rng, shape, &self.old, &self.new, None)
     }
 
@@ -202,8 +202,13 @@ fn one_sick_host_is_an_outlier_even_in_a_canary_of_two() {
         let function = release.leaf(0.001);
         let mut sick = release.new.clone();
         sick.slow_down(0.3, |path| path.ends_in(function));
-        let input =
-            fleet::profile(&mut release.rng, Shape { head_hosts, ..SMALL }, &release.old, &release.new, Some(&sick));
+        let input = fleet::profile(
+            &mut release.rng,
+            FleetSize { head_hosts, ..SMALL },
+            &release.old,
+            &release.new,
+            Some(&sick),
+        );
         let judgement = judge(&input, &Options::default());
         assert_eq!(summary(&judgement), [(release.name(function), Verdict::OutlierHost, Cause::Host)]);
         assert_eq!(judgement.findings[0].related.as_deref(), Some("web-000"));
@@ -234,7 +239,7 @@ fn few_hosts_change_the_evidence() {
     for (base_hosts, windows, evidence) in [(12, 3, Evidence::Hosts), (1, 6, Evidence::Windows), (1, 1, Evidence::None)]
     {
         let judgement =
-            judge(&release.profile(Shape { base_hosts, head_hosts: 1, windows, ..SMALL }), &Options::default());
+            judge(&release.profile(FleetSize { base_hosts, head_hosts: 1, windows, ..SMALL }), &Options::default());
         let context = &judgement.context;
         assert_eq!((context.evidence, context.too_little_data), (evidence, evidence == Evidence::None));
         assert!(context.smallest_change.is_some_and(|share| share < 0.01), "{context:?}");

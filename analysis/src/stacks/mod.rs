@@ -1,11 +1,24 @@
-//! Kernels over stacks of integers: totals by name, and the call tree.
+//! What is computed from weighted stacks: totals by name, the call tree, neighbours, and weight over time.
 
+mod at_work;
+mod breakdown;
+mod flame;
 mod named;
+mod neighbours;
+mod prune;
 mod rows;
-mod totals;
+mod timeline;
+mod top;
 mod tree;
+mod weights;
 
-pub use named::{NamedStacks, Naming};
+pub use at_work::{at_work, without_idle};
+pub use breakdown::By;
+pub use flame::{ViewOptions, call_tree, diff_flame, diff_flame_view, flame, flame_view};
+pub use named::NamedStacks;
+pub use neighbours::neighbours;
 pub use rows::*;
-pub use totals::totals;
-pub use tree::{TreeNode, tree};
+pub use timeline::{function_timeline, timeline};
+pub use top::{diff, share, top};
+pub use tree::{CallTree, ListedNode, OutOfOrder, TreeNode};
+pub use weights::{Group, SideWeights, Weight, Weights};

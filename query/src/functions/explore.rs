@@ -1,14 +1,29 @@
 //! Functions that the web UI draws its views from. Each keeps its answer small, however much data is selected.
 
 mod labels;
-mod neighbours;
 #[cfg(test)]
 mod tests;
 mod timeline;
-mod view;
 
-use super::Function;
+use std::sync::Arc;
+
+use tepui_analysis::stacks::{self, NeighbourRow};
+
+use super::{Arguments, Function, flame};
+use crate::QueryError;
+use crate::context::QueryContext;
 
 pub(super) fn all() -> Vec<Function> {
-    timeline::all().into_iter().chain(view::all()).chain([labels::function(), neighbours::function()]).collect()
+    let others = [labels::function(), Function::typed("neighbours(selector, function)", neighbours)];
+    timeline::all().into_iter().chain(flame::views()).chain(others).collect()
+}
+
+fn function_name(arguments: &Arguments) -> Result<String, QueryError> {
+    Ok(arguments.text(1)?.ok_or_else(|| arguments.misuse("the function cannot be NULL"))?.to_owned())
+}
+
+async fn neighbours(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<NeighbourRow>, QueryError> {
+    let function = function_name(&arguments)?;
+    let selector = context.widen_to_window(arguments.selector(0)?).await?;
+    flame::rows(&context, [&selector], move |weights| stacks::neighbours(weights, &function)).await
 }

@@ -13,6 +13,7 @@ use crate::weights::Grouping;
 use tepui_analysis::locks::{
     ChainRow, Contention, ContentionRow, ProfiledWaits, SeenFrom, TreeRow, chains, wait_trees,
 };
+use tepui_analysis::stacks::without_idle;
 
 /// The samples that record lock waits, and whose stack each has. A thread that parks on a condition is only idle.
 const PROFILED: [(&str, &str, SeenFrom); 5] = [
@@ -58,10 +59,8 @@ async fn contention(context: Arc<QueryContext>, arguments: Arguments) -> Result<
         }
     }
     for (sample_type, condition, seen_from) in PROFILED {
-        let selector = Selector::parse(condition)?.and(&selector).with(Matcher::equal(Key::Type, sample_type));
-        // Go's profiles hold the waits of the profiler itself.
-        let selector =
-            if selector.mentions(&Key::Idle) { selector } else { selector.with(Matcher::equal(Key::Idle, "false")) };
+        let typed = [Selector::parse(condition)?.and(&selector).with(Matcher::equal(Key::Type, sample_type))];
+        let [selector] = without_idle(&typed, [sample_type]).unwrap_or(typed);
         add_profiled(&context, &context.widen_to_window(selector).await?, seen_from, &mut contention).await?;
     }
     Ok(contention.finish())

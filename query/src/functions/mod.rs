@@ -2,7 +2,6 @@
 //! [`Columns`] that says how SQL shows those rows.
 
 mod arguments;
-mod breakdown;
 mod columns;
 mod dump_rows;
 mod explore;

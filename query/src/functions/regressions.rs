@@ -6,12 +6,11 @@ mod releases;
 mod tests;
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use tepui_analysis::regression::{
     Comparison, Judgement, Options, RegressionFlameRow, RegressionRow, SummaryRow, judge,
 };
-use tepui_analysis::stacks::{NamedStacks, TreeNode, tree};
+use tepui_analysis::stacks::{CallTree, TreeNode, call_tree};
 use tepui_schemas::Selector;
 
 pub(super) use self::releases::releases;
@@ -19,7 +18,6 @@ use super::{Arguments, Function};
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::error::compute;
-use crate::weights::Grouping;
 
 pub(super) fn all() -> Vec<Function> {
     vec![
@@ -90,21 +88,16 @@ impl Judged {
     /// `diff_flame`, with each node tested.
     pub(super) async fn flame(self, context: &QueryContext) -> Result<Vec<RegressionFlameRow>, QueryError> {
         let Self { sides, judgement, loaded } = self;
-        let weights = context.weights(sides.each_ref(), &Grouping::default()).await?;
-        let rows: Vec<RegressionFlameRow> = compute(move || {
-            let named = NamedStacks::of_functions(&weights.stacks);
-            let dense = weights.sides.each_ref().map(|side| super::breakdown::dense(side, named.stacks.len()));
-            let nodes = tree(&named, dense.each_ref().map(Vec::as_slice));
+        super::flame::rows(context, sides.each_ref(), move |weights| {
+            let (tree, unit) = (call_tree(weights), weights.unit());
             let numbers: Vec<u32> = (0..loaded.comparison.stacks.len() as u32).collect();
-            let ranges = stacks_through(&nodes, &named.names, &loaded.comparison);
+            let ranges = stacks_through(&tree, &loaded.comparison);
             let grey = judgement.within_noise(ranges.into_iter().map(|range| &numbers[range]));
-            let names: Vec<Arc<str>> = named.names.into_iter().map(Arc::from).collect();
-            let unit = super::top::unit_of(&weights.sides);
-            let row = |(number, node): (usize, TreeNode<2>)| RegressionFlameRow {
+            let row = |(number, node): (usize, &TreeNode<2>)| RegressionFlameRow {
                 node: number,
-                parent: node.parent,
+                parent: node.caller(),
                 depth: node.depth,
-                name: node.name.map_or_else(|| "all".into(), |name| names[name as usize].clone()),
+                name: tree.name(node).clone(),
                 base_self: node.own[0],
                 head_self: node.own[1],
                 base_total: node.total[0],
@@ -112,24 +105,22 @@ impl Judged {
                 unit: unit.clone(),
                 within_noise: grey.as_ref().map(|grey| grey[number]),
             };
-            nodes.into_iter().enumerate().map(row).collect()
+            tree.listed().map(row).collect()
         })
-        .await?;
-        context.reserve(size_of_val(rows.as_slice()))?;
-        Ok(rows)
+        .await
     }
 }
 
 /// For each node, the comparison's stacks that pass through it. Those are sorted, so they lie together.
-fn stacks_through(nodes: &[TreeNode<2>], names: &[String], comparison: &Comparison) -> Vec<Range<usize>> {
-    let mut ranges: Vec<Range<usize>> = Vec::with_capacity(nodes.len());
-    for node in nodes {
-        let Some((parent, name)) = node.parent.zip(node.name) else {
+fn stacks_through(tree: &CallTree<2>, comparison: &Comparison) -> Vec<Range<usize>> {
+    let mut ranges: Vec<Range<usize>> = Vec::with_capacity(tree.nodes.len());
+    for node in &tree.nodes {
+        let Some(parent) = node.caller() else {
             ranges.push(0..comparison.stacks.len());
             continue;
         };
-        let (within, wanted) = (ranges[parent].clone(), Some(&names[name as usize]));
-        let frame = |stack: &Vec<u32>| stack.get(node.depth - 1).map(|&frame| &comparison.names[frame as usize]);
+        let (within, wanted) = (ranges[parent].clone(), Some(&**tree.name(node)));
+        let frame = |stack: &Vec<u32>| stack.get(node.depth - 1).map(|&frame| &*comparison.names[frame as usize]);
         let stacks = &comparison.stacks[within.clone()];
         let from = stacks.partition_point(|stack| frame(stack) < wanted);
         let to = stacks.partition_point(|stack| frame(stack) <= wanted);

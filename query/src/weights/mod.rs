@@ -12,7 +12,8 @@ mod window;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tepui_schemas::{Key, Selector, Stack, Timestamp};
+use tepui_analysis::stacks::{Group, SideWeights, Weight, Weights};
+use tepui_schemas::{Key, Selector};
 use tepui_store::Detail;
 
 pub(crate) use self::measure::Measure;
@@ -42,57 +43,6 @@ impl Grouping {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Weight {
-    /// Indexes [`Weights::stacks`].
-    pub(crate) stack: u32,
-    pub(crate) value: f64,
-    /// Known only if it is known for every sample that went in.
-    pub(crate) count: Option<i64>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Group {
-    /// One for each of [`Grouping::keys`].
-    pub(crate) values: Vec<String>,
-    /// The start of the bucket, given a [`Grouping::step`].
-    pub(crate) time: Option<Timestamp>,
-    /// In order of stack.
-    pub(crate) weights: Vec<Weight>,
-}
-
-impl Group {
-    pub(crate) fn total(&self) -> f64 {
-        self.weights.iter().fold(0.0, |sum, weight| sum + weight.value)
-    }
-}
-
-/// What one selector picked.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Side {
-    /// `None` when nothing matched.
-    pub(crate) measure: Option<Measure>,
-    /// In order of values, then time.
-    pub(crate) groups: Vec<Group>,
-}
-
-impl Side {
-    pub(crate) fn total(&self) -> f64 {
-        self.groups.iter().fold(0.0, |sum, group| sum + group.total())
-    }
-
-    pub(crate) fn unit(&self) -> &str {
-        self.measure.as_ref().map_or("", |measure| &measure.unit)
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Weights<const SIDES: usize> {
-    /// Shared by all the sides. Two of these may differ only in line numbers.
-    pub(crate) stacks: Vec<Stack>,
-    pub(crate) sides: [Side; SIDES],
-}
-
 impl QueryContext {
     /// The type and unit that [`QueryContext::weights`] would take for each selector.
     pub(crate) async fn measures<const SIDES: usize>(
@@ -111,7 +61,7 @@ impl QueryContext {
     ) -> Result<Weights<SIDES>, QueryError> {
         let measures = self.measures(selectors, grouping).await?;
         let mut stacks = Stacks::default();
-        let mut sides = [(); SIDES].map(|()| Side::default());
+        let mut sides = [(); SIDES].map(|()| SideWeights::default());
         for ((side, selector), measure) in sides.iter_mut().zip(selectors).zip(measures) {
             if let Some(measure) = &measure {
                 let range = selector.time_range(self.now);
@@ -128,7 +78,7 @@ impl QueryContext {
                 let suggestion = self.suggestion(selector).await?.map(|text| format!(". {text}")).unwrap_or_default();
                 self.note(format!("no samples match {{{selector}}}{suggestion}"));
             }
-            side.measure = measure;
+            side.unit = measure.map(|measure| measure.unit.as_str().into()).unwrap_or_default();
         }
         Ok(Weights { stacks: stacks.into_list(), sides })
     }

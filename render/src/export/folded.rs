@@ -3,15 +3,17 @@
 
 use std::io::{self, Write};
 
-use super::{NO_STACK, sides};
-use crate::flame::Tree;
+use super::{NO_STACK, value_columns};
+use crate::flame::FlameTree;
 use crate::rows::{counted, visible};
 
-pub(super) fn write(tree: &Tree, out: &mut dyn Write, notes: &mut Vec<String>) -> io::Result<()> {
-    let mut ends_a_line = vec![false; tree.names.len()];
-    tree.nodes.iter().filter(|node| !node.own.is_zero()).for_each(|node| ends_a_line[node.name] = true);
-    let names: Vec<_> = tree.names.iter().zip(ends_a_line).map(|(name, last)| one_frame(name, last)).collect();
-    let changed = names.iter().zip(&tree.names).filter(|(written, name)| written != name).count();
+pub(super) fn write(tree: &FlameTree, out: &mut dyn Write, notes: &mut Vec<String>) -> io::Result<()> {
+    let mut ends_a_line = vec![false; tree.calls.names.len()];
+    for node in tree.calls.nodes.iter().filter(|node| node.own != [0.0; 2]) {
+        ends_a_line[node.name] = true;
+    }
+    let names: Vec<_> = tree.names().zip(ends_a_line).map(|(name, last)| one_frame(name, last)).collect();
+    let changed = names.iter().zip(tree.names()).filter(|(written, name)| written != name).count();
     if changed > 0 {
         notes.push(format!(
             "folded stacks have no escapes, so look-alike characters stand in for some in {}; \
@@ -20,11 +22,13 @@ pub(super) fn write(tree: &Tree, out: &mut dyn Write, notes: &mut Vec<String>) -
         ));
     }
 
-    let sides = sides(tree, "");
-    tree.each_stack(|stack, own| {
+    let columns = value_columns(tree, "");
+    tree.calls.each_stack(|stack, own| {
         let frames: Vec<&str> = stack.iter().map(|&name| names[name].as_str()).collect();
         write!(out, "{}", if frames.is_empty() { NO_STACK.into() } else { frames.join(";") })?;
-        sides.iter().try_for_each(|side| write!(out, " {}", (side.value)(own)))?;
+        for column in &columns {
+            write!(out, " {}", own[column.side])?;
+        }
         writeln!(out)
     })
 }

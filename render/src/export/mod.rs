@@ -9,7 +9,7 @@ mod tests;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::flame::{self, Options, Sides, Tree};
+use crate::flame::{self, FlameTree, PictureOptions};
 
 /// The one frame of a sample that has none, in formats that would drop it.
 const NO_STACK: &str = "[no stack]";
@@ -49,8 +49,8 @@ impl FileKind {
 /// such as `cpu`. Makes many small writes, so give it a buffered writer.
 pub fn write(
     kind: FileKind,
-    tree: &Tree,
-    options: &Options,
+    tree: &FlameTree,
+    options: &PictureOptions,
     sample_type: &str,
     out: &mut dyn Write,
 ) -> io::Result<Vec<String>> {
@@ -67,19 +67,13 @@ pub fn write(
 }
 
 /// One set of values in a file.
-struct Side {
+struct ValueColumn {
     name: String,
-    value: fn(Sides) -> f64,
+    /// Which side of the tree has them.
+    side: usize,
 }
 
-fn sides(tree: &Tree, name: &str) -> Vec<Side> {
-    let head = |sides: Sides| sides.head;
-    if tree.differential {
-        vec![
-            Side { name: format!("base_{name}"), value: |sides| sides.base },
-            Side { name: format!("head_{name}"), value: head },
-        ]
-    } else {
-        vec![Side { name: name.to_owned(), value: head }]
-    }
+fn value_columns(tree: &FlameTree, name: &str) -> Vec<ValueColumn> {
+    let prefixes: &[&str] = if tree.differential { &["base_", "head_"] } else { &[""] };
+    prefixes.iter().enumerate().map(|(side, prefix)| ValueColumn { name: format!("{prefix}{name}"), side }).collect()
 }

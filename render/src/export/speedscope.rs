@@ -4,15 +4,20 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::{NO_STACK, sides};
-use crate::flame::{Options, Tree};
+use super::{NO_STACK, value_columns};
+use crate::flame::{FlameTree, PictureOptions};
 use crate::rows::counted;
 
 const SCHEMA: &str = "https://www.speedscope.app/file-format-schema.json";
 const UNITS: [&str; 5] = ["nanoseconds", "microseconds", "milliseconds", "seconds", "bytes"];
 
-pub(super) fn write(tree: &Tree, options: &Options, out: &mut dyn Write, notes: &mut Vec<String>) -> io::Result<()> {
-    let names = tree.names.iter().map(String::as_str).chain([NO_STACK]);
+pub(super) fn write(
+    tree: &FlameTree,
+    options: &PictureOptions,
+    out: &mut dyn Write,
+    notes: &mut Vec<String>,
+) -> io::Result<()> {
+    let names = tree.names().chain([NO_STACK]);
     let frames: Value = names.map(|name| json!({"name": name})).collect();
     let unit = UNITS.into_iter().find(|&unit| unit == options.unit).unwrap_or("none");
     let title = json!(options.title_for(tree));
@@ -21,13 +26,13 @@ pub(super) fn write(tree: &Tree, options: &Options, out: &mut dyn Write, notes: 
         r#"{{"$schema":"{SCHEMA}","exporter":"tepui","name":{title},"shared":{{"frames":{frames}}},"profiles":["#
     )?;
 
-    let (no_stack, mut negative) = ([tree.names.len()], 0);
-    for (number, side) in sides(tree, "profile").iter().enumerate() {
+    let (no_stack, mut negative) = ([tree.calls.names.len()], 0);
+    for (number, column) in value_columns(tree, "profile").iter().enumerate() {
         let comma = if number > 0 { "," } else { "" };
-        write!(out, r#"{comma}{{"type":"sampled","name":"{}","unit":"{unit}","samples":["#, side.name)?;
+        write!(out, r#"{comma}{{"type":"sampled","name":"{}","unit":"{unit}","samples":["#, column.name)?;
         let mut weights = Vec::new();
-        tree.each_stack(|stack, own| -> io::Result<()> {
-            let weight = (side.value)(own);
+        tree.calls.each_stack(|stack, own| -> io::Result<()> {
+            let weight = own[column.side];
             negative += usize::from(weight < 0.0);
             if weight > 0.0 {
                 out.write_all(if weights.is_empty() { b"" } else { b"," })?;

@@ -6,9 +6,11 @@ use serde_json::{Value, json};
 use super::*;
 use crate::flame::fixtures::{HOSTILE, differential, plain};
 
-fn exported(kind: FileKind, tree: &Tree, unit: &str) -> (Vec<u8>, Vec<String>) {
+fn exported(kind: FileKind, tree: &FlameTree, unit: &str) -> (Vec<u8>, Vec<String>) {
     let mut bytes = Vec::new();
-    let notes = write(kind, tree, &Options { unit: unit.into(), ..Options::default() }, "cpu", &mut bytes).unwrap();
+    let notes =
+        write(kind, tree, &PictureOptions { unit: unit.into(), ..PictureOptions::default() }, "cpu", &mut bytes)
+            .unwrap();
     (bytes, notes)
 }
 
@@ -37,7 +39,7 @@ fn the_name_of_the_file_picks_the_format() {
 fn folded_names_stay_whole_and_fractions_stay() {
     let tree = plain(&[("", 1.0), ("#1|[T; 2]|a\nb", 0.25), ("pool 1|worker 3", 1e21)]);
     let (bytes, notes) = exported(FileKind::Folded, &tree, "samples");
-    let expected = "[no stack] 1\n＃1;[T； 2];a\\nb 0.25\npool 1;worker␣3 1000000000000000000000\n";
+    let expected = "＃1;[T； 2];a\\nb 0.25\n[no stack] 1\npool 1;worker␣3 1000000000000000000000\n";
     assert_eq!(String::from_utf8(bytes).unwrap(), expected);
     assert!(notes[0].contains("4 names"));
     assert_eq!(exported(FileKind::Folded, &differential(&[("a|b", 2.0, 0.0)]), ""), (b"a;b 2 0\n".to_vec(), vec![]));

@@ -2,43 +2,48 @@
 //! It holds no ids, so any number of them can share a page.
 
 use serde_json::{Value, json};
+use tepui_analysis::stacks::TreeNode;
 
-use super::Options;
-use super::layout::{Cell, Layout, MOST_ROWS, NARROWEST_PIXELS};
+use super::PictureOptions;
+use super::layout::{Layout, MOST_ROWS, NARROWEST_PIXELS, PlacedFrame};
 use super::look::{self, CHARACTER_PIXELS, LABEL_INSET, SHADES, Scale};
-use super::tree::{Node, Tree};
+use super::tree::FlameTree;
 use crate::rows::{counted, markup, percent, visible};
 
 const STYLE: &str = include_str!("flame.css");
+const SMALLER_FRAMES: &str = "[smaller frames]";
 const WIDTH: f64 = 1200.0;
 const MARGIN: f64 = 12.0;
 const ROW: f64 = 18.0;
 const HEADER: f64 = 88.0;
 const FOOTER: f64 = 46.0;
 
-pub(super) fn element(tree: &Tree, options: &Options, script: &str) -> String {
-    let trimmed = (tree.nodes.len() > options.most_frames).then(|| tree.trimmed(options.most_frames));
+pub(super) fn element(tree: &FlameTree, options: &PictureOptions, script: &str) -> String {
+    let trimmed = (tree.calls.nodes.len() > options.most_frames).then(|| FlameTree {
+        calls: tree.calls.trimmed(options.most_frames, SMALLER_FRAMES),
+        differential: tree.differential,
+    });
     let merged = trimmed.as_ref().map_or_else(String::new, |_| {
         format!(
-            "The smallest {} of {} are merged as [smaller frames], which search and the inverted view cannot look into.",
-            counted(tree.nodes.len() - options.most_frames, "frame"),
-            crate::rows::number(tree.nodes.len() as f64),
+            "The smallest {} of {} are merged as {SMALLER_FRAMES}, which search and the inverted view cannot look into.",
+            counted(tree.calls.nodes.len() - options.most_frames, "frame"),
+            crate::rows::number(tree.calls.nodes.len() as f64),
         )
     });
-    Picture::new(trimmed.as_ref().unwrap_or(tree), options).element(&merged, script)
+    Drawing::new(trimmed.as_ref().unwrap_or(tree), options).element(&merged, script)
 }
 
-struct Picture<'a> {
-    tree: &'a Tree,
-    options: &'a Options,
+struct Drawing<'a> {
+    tree: &'a FlameTree,
+    options: &'a PictureOptions,
     scale: Scale<'a>,
     deepest_change: f64,
     layout: Layout,
     rows: f64,
 }
 
-impl<'a> Picture<'a> {
-    fn new(tree: &'a Tree, options: &'a Options) -> Self {
+impl<'a> Drawing<'a> {
+    fn new(tree: &'a FlameTree, options: &'a PictureOptions) -> Self {
         let place = if options.inverted { Layout::inverted } else { Layout::upright };
         let layout = place(tree, WIDTH - 2.0 * MARGIN);
         let rows = layout.cells.iter().map(|cell| cell.depth + 1).max().unwrap_or(0) as f64;
@@ -103,15 +108,15 @@ impl<'a> Picture<'a> {
         );
         legend += &(swatch("same gone", 438) + r#"<text x="456">vanished</text>"#);
         let mut x = 534;
-        if self.tree.nodes.iter().any(|node| node.within_noise) {
+        if self.tree.calls.nodes.iter().any(|node| node.within_noise) {
             legend += &(swatch("noise", x) + r#"<text x="552">within noise</text>"#);
             x = 648;
         }
         legend + &format!(r#"<text x="{x}">Width is the mean of the shares before and after.</text>"#)
     }
 
-    fn frame(&self, cell: &Cell) -> String {
-        let name = visible(&self.tree.names[cell.name]);
+    fn frame(&self, cell: &PlacedFrame) -> String {
+        let name = visible(&self.tree.calls.names[cell.name]);
         let class = match cell.depth {
             0 => "root".into(),
             _ if self.tree.differential => look::change_class(cell, self.tree.whole(), self.deepest_change),
@@ -152,11 +157,13 @@ impl<'a> Picture<'a> {
     /// One array per field, which is a fraction of the size of one object per node.
     fn data(&self) -> Value {
         let tree = self.tree;
-        let names: Vec<_> = tree.names.iter().map(|name| visible(name)).collect();
+        let names: Vec<_> = tree.calls.names.iter().map(|name| visible(name)).collect();
         let mut alphabetical: Vec<usize> = (0..names.len()).collect();
-        alphabetical.sort_unstable_by_key(|&name| &tree.names[name]);
-        let column = |field: fn(&Node) -> f64| tree.nodes.iter().map(|node| compact(field(node))).collect::<Value>();
-        let base = tree.differential.then(|| json!({"own": column(|n| n.own.base), "total": column(|n| n.total.base)}));
+        alphabetical.sort_unstable_by_key(|&name| &tree.calls.names[name]);
+        let column = |field: fn(&TreeNode<2>) -> f64| {
+            tree.calls.nodes.iter().map(|node| compact(field(node))).collect::<Value>()
+        };
+        let base = tree.differential.then(|| json!({"own": column(|n| n.own[0]), "total": column(|n| n.total[0])}));
         json!({
             "names": names,
             "alphabetical": alphabetical,
@@ -165,8 +172,8 @@ impl<'a> Picture<'a> {
             "name": column(|node| node.name as f64),
             "parent": column(|node| node.parent as f64),
             "base": base,
-            "head": {"own": column(|node| node.own.head), "total": column(|node| node.total.head)},
-            "noise": (0..tree.nodes.len()).filter(|&index| tree.nodes[index].within_noise).collect::<Value>(),
+            "head": {"own": column(|node| node.own[1]), "total": column(|node| node.total[1])},
+            "noise": (0..tree.calls.nodes.len()).filter(|&index| tree.calls.nodes[index].within_noise).collect::<Value>(),
             "scale": self.scale.0.iter().map(|(size, word)| json!([size, visible(word)])).collect::<Value>(),
             "deepestChange": self.deepest_change,
             "inverted": self.options.inverted,

@@ -3,8 +3,8 @@
 use twox_hash::XxHash3_64;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::layout::Cell;
-use super::tree::{Sides, Tree};
+use super::layout::PlacedFrame;
+use super::tree::{FlameTree, Sides};
 use crate::rows::{number, percent, signed_percent};
 
 /// The advance of a monospaced font at the style sheet's size.
@@ -41,22 +41,25 @@ pub(super) fn label(name: &str, pixels: f64) -> String {
     if let Some(whole) = [name, short].into_iter().find(|text| text.width() <= room) {
         return whole.to_owned();
     }
-    let mut used = 0;
-    let fits = |character: &char| {
+    let (mut start, mut used) = (String::new(), 0);
+    for character in short.chars() {
         used += character.width().unwrap_or(0);
-        used < room
-    };
-    short.chars().take_while(fits).chain(['…']).collect()
+        if used >= room {
+            break;
+        }
+        start.push(character);
+    }
+    start + "…"
 }
 
 /// The change in share that gets the deepest colour. It is at least one point, so a quiet comparison looks quiet.
-pub(super) fn deepest_change(tree: &Tree) -> f64 {
+pub(super) fn deepest_change(tree: &FlameTree) -> f64 {
     let size = |value: Sides| value.share_of(tree.whole()).change().abs();
-    let judged = tree.nodes.iter().filter(|node| !node.within_noise);
-    judged.map(|node| size(node.total).max(size(node.own))).fold(0.01, f64::max)
+    let judged = tree.calls.nodes.iter().filter(|node| !node.within_noise);
+    judged.map(|node| size(node.total.into()).max(size(node.own.into()))).fold(0.01, f64::max)
 }
 
-pub(super) fn change_class(cell: &Cell, whole: Sides, deepest: f64) -> String {
+pub(super) fn change_class(cell: &PlacedFrame, whole: Sides, deepest: f64) -> String {
     let change = cell.total.share_of(whole).change();
     let shade = ((change.abs() / deepest).min(1.0).sqrt() * SHADES as f64).round();
     let colour = match shade {
@@ -67,7 +70,7 @@ pub(super) fn change_class(cell: &Cell, whole: Sides, deepest: f64) -> String {
     if has_vanished(cell) { colour + " gone" } else { colour }
 }
 
-fn has_vanished(cell: &Cell) -> bool {
+fn has_vanished(cell: &PlacedFrame) -> bool {
     cell.total.head == 0.0 && cell.total.base != 0.0
 }
 
@@ -98,7 +101,7 @@ impl<'a> Scale<'a> {
 }
 
 /// The lines under a frame's name when it is pointed at.
-pub(super) fn describe(cell: &Cell, tree: &Tree, scale: &Scale, inverted: bool) -> Vec<String> {
+pub(super) fn describe(cell: &PlacedFrame, tree: &FlameTree, scale: &Scale, inverted: bool) -> Vec<String> {
     let line = |word: &str, value: Sides| {
         let share = value.share_of(tree.whole());
         if !tree.differential {

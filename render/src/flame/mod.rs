@@ -13,8 +13,7 @@ mod look;
 mod tests;
 mod tree;
 
-pub(crate) use tree::Sides;
-pub use tree::{Tree, TreeError};
+pub use tree::FlameTree;
 
 use crate::rows::markup;
 
@@ -27,7 +26,7 @@ const SCRIPT: &str = concat!(
 );
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Options {
+pub struct PictureOptions {
     /// Empty for a title that names the kind of picture.
     pub title: String,
     /// What the picture is of, such as its selector.
@@ -40,31 +39,27 @@ pub struct Options {
     pub most_frames: usize,
 }
 
-impl Default for Options {
+impl Default for PictureOptions {
     fn default() -> Self {
         let (title, subtitle) = Default::default();
         Self { title, subtitle, unit: "samples".into(), inverted: false, most_frames: 250_000 }
     }
 }
 
-impl Options {
-    pub(crate) fn title_for(&self, tree: &Tree) -> &str {
-        match self.title.as_str() {
-            "" if tree.differential => "Differential flame graph",
-            "" => "Flame graph",
-            title => title,
-        }
+impl PictureOptions {
+    pub(crate) fn title_for(&self, tree: &FlameTree) -> &str {
+        if self.title.is_empty() { tree.heading() } else { &self.title }
     }
 }
 
 /// An SVG file.
-pub(crate) fn svg(tree: &Tree, options: &Options) -> String {
+pub(crate) fn svg(tree: &FlameTree, options: &PictureOptions) -> String {
     let element = draw::element(tree, options, &format!("\n<script><![CDATA[{SCRIPT}]]></script>"));
     format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n{element}")
 }
 
 /// An HTML file.
-pub(crate) fn html(tree: &Tree, options: &Options) -> String {
+pub(crate) fn html(tree: &FlameTree, options: &PictureOptions) -> String {
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width\">\n<title>{}</title>\n\
@@ -76,7 +71,7 @@ pub(crate) fn html(tree: &Tree, options: &Options) -> String {
 }
 
 /// An element for an HTML page, which may hold many. Add [`script`] once, after the last.
-pub fn inline(tree: &Tree, options: &Options) -> String {
+pub fn inline(tree: &FlameTree, options: &PictureOptions) -> String {
     draw::element(tree, options, "")
 }
 

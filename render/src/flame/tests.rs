@@ -1,21 +1,18 @@
 use std::path::Path;
 use std::process::Command;
 
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
-use serde_json::json;
+use tepui_analysis::stacks::OutOfOrder;
 
-use super::fixtures::{HOSTILE, differential, huge, plain};
+use super::fixtures::{HOSTILE, differential, huge, plain, row};
 use super::layout::Layout;
 use super::*;
-use crate::rows::Rows;
 
 /// Each cell as `depth name x+width`, in a picture 100 wide.
-fn placed(tree: &Tree, place: fn(&Tree, f64) -> Layout) -> Vec<String> {
+fn placed(tree: &FlameTree, place: fn(&FlameTree, f64) -> Layout) -> Vec<String> {
     let cells = place(tree, 100.0).cells;
     cells
         .iter()
-        .map(|cell| format!("{} {} {:.0}+{:.0}", cell.depth, tree.names[cell.name], cell.x, cell.width))
+        .map(|cell| format!("{} {} {:.0}+{:.0}", cell.depth, tree.calls.names[cell.name], cell.x, cell.width))
         .collect()
 }
 
@@ -30,7 +27,7 @@ fn the_inverted_view_merges_callers_from_the_leaves() {
 fn a_comparison_gives_room_to_what_vanished_and_ignores_a_change_in_traffic() {
     let tree = differential(&[("kept", 6.0, 600.0), ("new", 0.0, 400.0), ("old", 4.0, 0.0)]);
     assert_eq!(placed(&tree, Layout::upright), ["0 all 0+100", "1 kept 0+60", "1 new 60+20", "1 old 80+20"]);
-    let picture = inline(&tree, &Options::default());
+    let picture = inline(&tree, &PictureOptions::default());
     for frame in [r#""same"><title>kept"#, r#""up6"><title>new"#, r#""down6 gone"><title>old"#] {
         assert!(picture.contains(frame), "{frame}");
     }
@@ -39,18 +36,18 @@ fn a_comparison_gives_room_to_what_vanished_and_ignores_a_change_in_traffic() {
 #[test]
 fn negative_and_absent_values_take_no_room() {
     assert_eq!(placed(&plain(&[("a", -5.0), ("b", 5.0)]), Layout::upright), ["0 all 0+100", "1 b 0+100"]);
-    let empty = Tree::from_rows(&Rows::default()).unwrap();
-    assert!(inline(&empty, &Options::default()).contains("nothing to draw"));
+    let empty = FlameTree::of_flame(&[]).unwrap();
+    assert!(inline(&empty, &PictureOptions::default()).contains("nothing to draw"));
 }
 
 #[test]
 fn rows_that_are_not_a_tree_are_refused() {
-    let node = |node, parent: Option<i64>| json!({"node": node, "parent": parent, "name": "a", "self": 1, "total": 1});
-    let read = |rows| Tree::from_rows(&Rows::from_json(rows)).unwrap_err();
-    let breadth_first = json!([node(0, None), node(1, Some(0)), node(2, Some(0)), node(3, Some(1))]);
-    assert_eq!(read(breadth_first), TreeError::OutOfOrder { row: 4 });
-    assert_eq!(read(json!([node(0, None), node(1, None)])), TreeError::OutOfOrder { row: 2 });
-    assert_eq!(read(json!([{"node": 0, "name": "all"}])), TreeError::Missing { row: 1, column: "self" });
+    let read = |parents: &[Option<usize>]| {
+        let rows: Vec<_> = parents.iter().enumerate().map(|(node, &parent)| row(node, parent, "a", 1.0, 1.0)).collect();
+        FlameTree::of_flame(&rows).unwrap_err()
+    };
+    assert_eq!(read(&[None, Some(0), Some(0), Some(1)]), OutOfOrder { row: 4 });
+    assert_eq!(read(&[None, None]), OutOfOrder { row: 2 });
 }
 
 #[test]
@@ -61,23 +58,6 @@ fn labels_drop_the_package_before_the_function() {
     assert_eq!(fit("std::vec::Vec::push<a::B>", 12.0), "Vec::push<a…");
     assert_eq!(fit("net/http.(*conn).serve", 19.0), "http.(*conn).serve");
     assert_eq!(fit("线程线程", 6.0), "线程…");
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 100, ..ProptestConfig::default() })]
-
-    #[test]
-    fn trimming_keeps_every_total(stacks in prop::collection::vec(("([a-c]\\|){0,4}", 0..9_u8), 1..20), limit in 0..12_usize) {
-        let stacks: Vec<_> = stacks.iter().map(|(stack, value)| (stack.as_str(), f64::from(*value))).collect();
-        let tree = plain(&stacks).trimmed(limit);
-        let mut totals: Vec<f64> = tree.nodes.iter().map(|node| node.own.head).collect();
-        for (index, node) in tree.nodes.iter().enumerate().skip(1).rev() {
-            prop_assert_eq!(node.depth, tree.nodes[node.parent].depth + 1);
-            totals[node.parent] += totals[index];
-        }
-        prop_assert_eq!(totals, tree.nodes.iter().map(|node| node.total.head).collect::<Vec<_>>());
-        prop_assert!(tree.nodes.len() <= 2 * limit.max(1));
-    }
 }
 
 /// Writes the pictures that `browser/pictures.test.js` expects, and runs it.
@@ -98,18 +78,20 @@ fn pictures_work_in_a_browser() {
         ("main|render", 6e9, 12.2e9),
         ("main|wobble", 1e9, 1.8e9),
     ]);
-    change.mark_noise(|name| name == "wobble");
-    let hostile = Options { title: HOSTILE.into(), subtitle: HOSTILE.into(), ..Options::default() };
-    let timed = Options { unit: "nanoseconds".into(), ..Options::default() };
-    let small = Options { unit: HOSTILE.into(), most_frames: 5, ..Options::default() };
+    for node in &mut change.calls.nodes {
+        node.within_noise = &*change.calls.names[node.name] == "wobble";
+    }
+    let hostile = PictureOptions { title: HOSTILE.into(), subtitle: HOSTILE.into(), ..PictureOptions::default() };
+    let timed = PictureOptions { unit: "nanoseconds".into(), ..PictureOptions::default() };
+    let small = PictureOptions { unit: HOSTILE.into(), most_frames: 5, ..PictureOptions::default() };
     let (first, second) = (inline(&shop, &small), inline(&change, &timed));
     let pictures = [
         ("shop.svg", svg(&shop, &hostile)),
         ("shop.html", html(&shop, &hostile)),
-        ("inverted.svg", svg(&shop, &Options { inverted: true, ..Options::default() })),
+        ("inverted.svg", svg(&shop, &PictureOptions { inverted: true, ..PictureOptions::default() })),
         ("change.svg", svg(&change, &timed)),
         ("report.html", format!("<!doctype html><meta charset=utf-8><h1>Report</h1>{first}{second}{}", script())),
-        ("huge.svg", svg(&huge(), &Options::default())),
+        ("huge.svg", svg(&huge(), &PictureOptions::default())),
     ];
     let folder = tempfile::tempdir().unwrap();
     for (name, text) in pictures {

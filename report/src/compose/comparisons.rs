@@ -3,8 +3,8 @@
 use tepui_analysis::findings::regressions::{Compared, type_in_words};
 use tepui_analysis::numbers::{counted, signed, small_percent};
 use tepui_analysis::regression::{Overall, Pair, RegressionRow, Verdict};
+use tepui_analysis::stacks::at_work;
 use tepui_query::{QueryError, literal};
-use tepui_render::rows::Rows;
 use tepui_render::{flame, regressions};
 use tepui_schemas::{Key, Matcher, Selector, row};
 
@@ -33,10 +33,8 @@ row! {
     }
 }
 
-/// Sets aside idle threads, as `top` and `regressions` do.
-fn at_work(selector: &Selector, sample_type: &str) -> Selector {
-    let typed = selector.clone().with(Matcher::equal(Key::Type, sample_type));
-    if typed.mentions(&Key::Idle) { typed } else { typed.with(Matcher::equal(Key::Idle, "false")) }
+fn work_of_type(selector: &Selector, sample_type: &str) -> Selector {
+    at_work(selector.clone().with(Matcher::equal(Key::Type, sample_type)))
 }
 
 impl Draft<'_> {
@@ -69,8 +67,8 @@ impl Draft<'_> {
         section.sql.push(format!("SELECT * FROM regression_flame({}) ORDER BY node", compared.arguments));
         let (title, subtitle) = (pair.service.clone(), pair.subject.clone());
         let unit = compared.summary.unit.as_deref().unwrap_or("samples").into();
-        let options = flame::Options { title, subtitle, unit, most_frames: MOST_FRAMES, ..Default::default() };
-        match flame::Tree::from_rows(&Rows::of(&compared.flame)) {
+        let options = flame::PictureOptions { title, subtitle, unit, most_frames: MOST_FRAMES, ..Default::default() };
+        match flame::FlameTree::of_regressions(&compared.flame) {
             Ok(tree) => section.picture = Some(flame::inline(&tree, &options)),
             Err(error) => section.notes.push(format!("The flame graph is left out: {error}")),
         }
@@ -85,7 +83,7 @@ impl Draft<'_> {
         explained: &[&str],
     ) -> Result<(), QueryError> {
         let by = if sample_type == "threads" { "'app'" } else { "'function'" };
-        let (head, what) = (literal(at_work(&pair.head, sample_type)), type_in_words(sample_type));
+        let (head, what) = (literal(work_of_type(&pair.head, sample_type)), type_in_words(sample_type));
         let Some(base) = &pair.base else {
             let query = format!(
                 "SELECT name, self_share, total_share FROM top({head}, {by}) WHERE self > 0 ORDER BY self DESC LIMIT 10"
@@ -103,7 +101,7 @@ impl Draft<'_> {
             "SELECT * FROM (\n  SELECT name, base_self / nullif(sum(base_self) OVER (), 0) AS base_share,\n    \
              head_self / nullif(sum(head_self) OVER (), 0) AS head_share\n  FROM diff({}, {head}, {by})\n) \
              WHERE head_share >= {PLATEAU} AND base_share < head_share / 2 ORDER BY head_share DESC",
-            literal(at_work(base, sample_type))
+            literal(work_of_type(base, sample_type))
         );
         let mut rows: Vec<NewPlateau> = section.ask(self.sql, query).await?;
         rows.retain(|row| !explained.contains(&row.name.as_str()));

@@ -24,7 +24,7 @@ pub(in crate::regression) const HEAD_LOAD: f64 = 1.3;
 
 /// The size of a made-up fleet.
 #[derive(Clone, Copy, Debug)]
-pub struct Shape {
+pub struct FleetSize {
     pub base_hosts: usize,
     pub head_hosts: usize,
     /// One-minute profiles of each host and release.
@@ -34,7 +34,7 @@ pub struct Shape {
     pub stacks: usize,
 }
 
-impl Default for Shape {
+impl Default for FleetSize {
     fn default() -> Self {
         Self { base_hosts: 20, head_hosts: 20, windows: 6, samples: 30_000.0, stacks: 2400 }
     }
@@ -153,7 +153,7 @@ impl Path {
 /// Profiles a fleet that runs `old` and then `new`. The head's first host runs `sick`, if given, which has `new`'s paths.
 pub(in crate::regression) fn profile(
     rng: &mut StdRng,
-    shape: Shape,
+    shape: FleetSize,
     old: &Program,
     new: &Program,
     sick: Option<&Program>,

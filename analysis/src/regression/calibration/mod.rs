@@ -5,8 +5,8 @@ pub(super) mod fleet;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
+pub use self::fleet::FleetSize;
 use self::fleet::Program;
-pub use self::fleet::Shape;
 use super::{Finding, Options, Verdict, judge};
 
 /// Each planted rise: the function's share of the service before, and the share added.
@@ -15,12 +15,13 @@ const THIN_RISE: f64 = 0.005;
 const THIN_CALLEES: u32 = 40;
 const NEW_FUNCTION: f64 = 0.0005;
 
-/// How often something happened.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rate {
-    pub what: String,
-    pub times: u32,
-    pub out_of: u32,
+tepui_schemas::row! {
+    /// How often something happened.
+    pub struct Rate {
+        pub what: String,
+        pub times: usize,
+        pub out_of: usize,
+    }
 }
 
 #[derive(Default)]
@@ -32,7 +33,7 @@ impl Tally {
             self.0.push(Rate { what: what.into(), times: 0, out_of: 0 });
         }
         for rate in self.0.iter_mut().filter(|rate| rate.what == what) {
-            rate.times += u32::from(happened);
+            rate.times += usize::from(happened);
             rate.out_of += 1;
         }
     }
@@ -40,7 +41,7 @@ impl Tally {
 
 /// Judges `runs` unchanged fleets and as many with planted changes, each with a program of its own.
 /// `progress` is called after each pair.
-pub fn calibrate(shape: Shape, runs: u32, seed: u64, mut progress: impl FnMut()) -> Vec<Rate> {
+pub fn calibrate(shape: FleetSize, runs: u32, seed: u64, mut progress: impl FnMut()) -> Vec<Rate> {
     let mut tally = Tally::default();
     let mut seeds = StdRng::seed_from_u64(seed);
     for _ in 0..runs {
@@ -55,7 +56,7 @@ pub fn calibrate(shape: Shape, runs: u32, seed: u64, mut progress: impl FnMut())
     tally.0
 }
 
-fn planted(rng: &mut StdRng, shape: Shape, old: &Program, tally: &mut Tally) {
+fn planted(rng: &mut StdRng, shape: FleetSize, old: &Program, tally: &mut Tally) {
     let mut taken = Vec::new();
     let mut pick = |share: f64| {
         let free: Vec<u32> = old.leaves_near(share).into_iter().filter(|it| !taken.contains(it)).take(3).collect();

@@ -3,22 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use tepui_analysis::stacks::LabelValueRow;
 use tepui_schemas::{Key, Table};
 
 use crate::QueryError;
 use crate::context::QueryContext;
-use crate::functions::{Arguments, Columns, Function};
+use crate::functions::{Arguments, Function};
 use crate::series::visit_series;
 
 const MAX_KEYS: usize = 200;
 const MAX_VALUES: usize = 1000;
 
 pub(super) fn function() -> Function {
-    let columns = Columns::<(String, String)>::new().text("key", |row| Some(&row.0)).text("value", |row| Some(&row.1));
-    Function::new("label_values(selector)", columns, label_values)
+    Function::typed("label_values(selector)", label_values)
 }
 
-async fn label_values(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<(String, String)>, QueryError> {
+async fn label_values(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<LabelValueRow>, QueryError> {
     let selector = arguments.selector(0)?;
     let blocks = context.snapshot.blocks_for(Table::Samples, &selector, selector.time_range(context.now));
     let mut found: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
@@ -45,5 +45,9 @@ async fn label_values(context: Arc<QueryContext>, arguments: Arguments) -> Resul
     if is_cut {
         context.note(format!("only {MAX_KEYS} keys and {MAX_VALUES} values of each are listed; narrow the selector"));
     }
-    Ok(found.into_iter().flat_map(|(key, values)| values.into_iter().map(move |value| (key.clone(), value))).collect())
+    let mut rows = Vec::new();
+    for (key, values) in found {
+        rows.extend(values.into_iter().map(|value| LabelValueRow { key: key.clone(), value }));
+    }
+    Ok(rows)
 }

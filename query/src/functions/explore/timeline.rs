@@ -3,69 +3,28 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tepui_schemas::{Key, Selector, TimeRange, Timestamp};
+use tepui_analysis::stacks::{self, FunctionTimelineRow, TimelineRow};
+use tepui_schemas::{Key, Selector, TimeRange};
 use tepui_store::Detail;
 
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::error::compute;
-use crate::functions::{Arguments, Columns, Function};
+use crate::functions::{Arguments, Function};
 use crate::series::visit_series;
-use crate::weights::{Group, Grouping};
+use crate::weights::Grouping;
 
+/// About as many bars as a chart can show.
 const MAX_BUCKETS: u64 = 240;
 const DAY: u64 = 86_400;
 /// None is shorter than the usual window. From an hour up, each is a multiple of a rollup's step.
 const STEPS: [u64; 10] = [60, 120, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, DAY];
 const LONGEST_STEP: f64 = 3660.0 * DAY as f64;
 
-struct Bucket<Amounts> {
-    time: Option<Timestamp>,
-    amounts: Amounts,
-    unit: Arc<str>,
-    step: Duration,
-}
-
-struct Slice {
-    name: Option<String>,
-    value: f64,
-}
-
-#[derive(Default)]
-struct Presence {
-    own: f64,
-    total: f64,
-    whole: f64,
-}
-
-impl Presence {
-    fn share(&self, part: f64) -> Option<f64> {
-        (self.whole != 0.0).then(|| part / self.whole)
-    }
-}
-
-fn columns<Amounts: 'static>(
-    amounts: fn(Columns<Bucket<Amounts>>) -> Columns<Bucket<Amounts>>,
-) -> Columns<Bucket<Amounts>> {
-    amounts(Columns::<Bucket<Amounts>>::new().time("time", |row| row.time))
-        .text("unit", |row| Some(&row.unit))
-        .double("step_seconds", |row| Some(row.step.as_secs_f64()))
-}
-
 pub(super) fn all() -> Vec<Function> {
-    let slices = columns::<Slice>(|columns| {
-        columns.text("name", |row| row.amounts.name.as_deref()).double("value", |row| Some(row.amounts.value))
-    });
-    let presences = columns::<Presence>(|columns| {
-        columns
-            .double("self", |row| Some(row.amounts.own))
-            .double("total", |row| Some(row.amounts.total))
-            .double("self_share", |row| row.amounts.share(row.amounts.own))
-            .double("total_share", |row| row.amounts.share(row.amounts.total))
-    });
     vec![
-        Function::new("timeline(selector [, by [, step_seconds]])", slices, timeline),
-        Function::new("function_timeline(selector, function [, step_seconds])", presences, function_timeline),
+        Function::typed("timeline(selector [, by [, step_seconds]])", timeline),
+        Function::typed("function_timeline(selector, function [, step_seconds])", function_timeline),
     ]
 }
 
@@ -90,49 +49,24 @@ async fn step(context: &QueryContext, arguments: &Arguments, selector: &Selector
     Ok(Duration::from_secs(STEPS.into_iter().find(|&step| step >= least).unwrap_or(least.next_multiple_of(DAY))))
 }
 
-async fn timeline(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<Bucket<Slice>>, QueryError> {
+async fn timeline(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<TimelineRow>, QueryError> {
     let selector = context.widen_to_window(arguments.selector(0)?).await?;
     let keys: Vec<Key> = arguments.text(1)?.map(Key::parse).into_iter().collect();
     if keys.contains(&Key::Stack) {
         return Err(arguments.misuse("it cannot break down by stack; see function_timeline"));
     }
     let step = step(&context, &arguments, &selector).await?;
-    let [side] = context.weights([&selector], &Grouping { keys, step: Some(step), totals_only: true }).await?.sides;
-    let unit: Arc<str> = side.unit().into();
-    let row = |group: &Group| {
-        let amounts = Slice { name: group.values.first().cloned(), value: group.total() };
-        Bucket { time: group.time, amounts, unit: unit.clone(), step }
-    };
-    let mut rows: Vec<_> = side.groups.iter().map(row).collect();
-    rows.sort_by_key(|row| row.time);
-    Ok(rows)
+    let weights = context.weights([&selector], &Grouping { keys, step: Some(step), totals_only: true }).await?;
+    Ok(stacks::timeline(&weights, step))
 }
 
 async fn function_timeline(
     context: Arc<QueryContext>,
     arguments: Arguments,
-) -> Result<Vec<Bucket<Presence>>, QueryError> {
+) -> Result<Vec<FunctionTimelineRow>, QueryError> {
     let selector = context.widen_to_window(arguments.selector(0)?).await?;
-    let function = arguments.text(1)?.ok_or_else(|| arguments.misuse("the function cannot be NULL"))?.to_owned();
+    let function = super::function_name(&arguments)?;
     let step = step(&context, &arguments, &selector).await?;
     let weights = context.weights([&selector], &Grouping { step: Some(step), ..Grouping::default() }).await?;
-    compute(move || {
-        let is_function = |name: &str| name == function;
-        let places: Vec<(bool, bool)> = (weights.stacks.iter())
-            .map(|stack| (stack.names().next_back().is_some_and(is_function), stack.names().any(is_function)))
-            .collect();
-        let [side] = &weights.sides;
-        let unit: Arc<str> = side.unit().into();
-        let row = |group: &Group| {
-            let mut amounts = Presence { whole: group.total(), ..Presence::default() };
-            for weight in &group.weights {
-                let (is_leaf, is_present) = places[weight.stack as usize];
-                amounts.own += if is_leaf { weight.value } else { 0.0 };
-                amounts.total += if is_present { weight.value } else { 0.0 };
-            }
-            Bucket { time: group.time, amounts, unit: unit.clone(), step }
-        };
-        side.groups.iter().map(row).collect()
-    })
-    .await
+    compute(move || stacks::function_timeline(&weights, &function, step)).await
 }

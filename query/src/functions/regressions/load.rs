@@ -16,7 +16,7 @@ use crate::functions::dump_rows;
 use crate::weights::{Grouping, Measure};
 use tepui_analysis::app_frames::OwnCode;
 use tepui_analysis::regression::{self, AMPLE_UNITS, Cell, Comparison, Side, Unit};
-use tepui_analysis::stacks::NamedStacks;
+use tepui_analysis::stacks::{NamedStacks, without_idle};
 
 /// With few hosts, the shorter side is read in about this many steps,
 const STEPS: u64 = 24;
@@ -66,8 +66,8 @@ pub(super) async fn load(context: &QueryContext, mut selectors: [Selector; 2]) -
     }
     let mut notes = Vec::new();
     let is_dumps = types.contains("threads");
-    if is_dumps && !selectors.iter().any(|selector| selector.mentions(&Key::Idle)) {
-        selectors = selectors.map(|selector| selector.with(Matcher::equal(Key::Idle, "false")));
+    if let Some(at_work) = without_idle(&selectors, types.iter().copied()) {
+        selectors = at_work;
         notes.push("Idle threads are set aside.".into());
     }
     for (selector, measure) in selectors.iter_mut().zip(&measures) {

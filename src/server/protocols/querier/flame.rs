@@ -1,8 +1,8 @@
 //! Lays weighted stacks out as the levels of a flame graph.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, HashMap};
+use std::collections::HashMap;
 
+use tepui_analysis::stacks::{CallTree, NamedStacks};
 use tepui_schemas::Stack;
 
 use super::wire::{FlameGraph, Level};
@@ -11,78 +11,52 @@ use super::wire::{FlameGraph, Level};
 const ROOT: &str = "total";
 const LEFT_OUT: &str = "other";
 
-#[derive(Default)]
-struct Node<'a> {
-    name: &'a str,
-    own: i64,
-    total: i64,
-    children: Vec<usize>,
-}
-
-/// Opens the widest node first, and stops at `max_nodes`, so the whole tree is never built. Children that are left
-/// out become one called `other`.
-fn widest<'a>(stacks: &'a [(Stack, i64)], max_nodes: usize) -> Vec<Node<'a>> {
-    let sum = |members: &[usize]| members.iter().fold(0_i64, |sum, &member| sum.saturating_add(stacks[member].1));
-    let all: Vec<usize> = (0..stacks.len()).collect();
-    let mut nodes: Vec<Node> = Vec::new();
-    let mut waiting = BinaryHeap::from([(sum(&all), Reverse(0), ROOT, None::<usize>, all)]);
-    while let Some((total, Reverse(depth), name, parent, members)) = waiting.pop().filter(|_| nodes.len() < max_nodes) {
-        let mut callees: BTreeMap<Option<&str>, Vec<usize>> = BTreeMap::new();
-        for member in members {
-            callees.entry(stacks[member].0.frames().get(depth).map(|frame| frame.name())).or_default().push(member);
-        }
-        let (own, number) = (sum(&callees.remove(&None).unwrap_or_default()), nodes.len());
-        nodes.push(Node { name, own, total, children: Vec::new() });
-        if let Some(parent) = parent {
-            nodes[parent].children.push(number);
-        }
-        for (name, members) in callees {
-            waiting.push((sum(&members), Reverse(depth + 1), name.unwrap_or_default(), Some(number), members));
-        }
-    }
-    for number in 0..nodes.len() {
-        let mut children = std::mem::take(&mut nodes[number].children);
-        children.sort_by_key(|&child| nodes[child].name);
-        let unshown = nodes[number].total - nodes[number].own;
-        let rest = children.iter().fold(unshown, |rest, &child| rest.saturating_sub(nodes[child].total));
-        if rest > 0 {
-            children.push(nodes.len());
-            nodes.push(Node { name: LEFT_OUT, own: rest, total: rest, children: Vec::new() });
-        }
-        nodes[number].children = children;
-    }
-    nodes
-}
-
-/// Weights become whole numbers before they are added, so that children always fit their parent.
+/// Keeps the `max_nodes` widest nodes. The children that a node loses become one called `other`.
 pub(super) fn lay_out(weights: HashMap<Stack, f64>, max_nodes: usize) -> FlameGraph {
-    let stacks: Vec<_> = weights
-        .into_iter()
-        .map(|(stack, value)| (stack, value.round() as i64))
-        .filter(|(_, value)| *value > 0)
-        .collect();
-    let nodes = widest(&stacks, max_nodes.max(1));
-    let max_self = nodes.iter().map(|node| node.own).max().unwrap_or(0);
-    let mut graph = FlameGraph { total: nodes[0].total, max_self, ..FlameGraph::default() };
-    let mut numbers = HashMap::new();
-    let mut level = vec![(0_i64, &nodes[0])];
-    while !level.is_empty() {
-        let (mut values, mut next, mut end) = (Vec::new(), Vec::new(), 0);
-        for (start, node) in level {
-            let name = *numbers.entry(node.name).or_insert_with(|| {
-                graph.names.push(node.name.into());
-                graph.names.len() as i64 - 1
-            });
-            values.extend([start - end, node.total, node.own, name]);
-            end = start.saturating_add(node.total);
-            let mut left = start.saturating_add(node.own);
-            for child in node.children.iter().map(|&child| &nodes[child]) {
-                next.push((left, child));
-                left = left.saturating_add(child.total);
-            }
+    let (mut stacks, mut values, mut frameless) = (Vec::new(), Vec::new(), 0.0);
+    for (stack, value) in weights {
+        let value = value.round();
+        if value > 0.0 && stack.frames().is_empty() {
+            frameless = value;
+        } else if value > 0.0 {
+            stacks.push(stack);
+            values.push([value]);
         }
-        graph.levels.push(Level { values });
-        level = next;
+    }
+    let mut tree = CallTree::new(NamedStacks::of_functions(&stacks), &values).trimmed(max_nodes, LEFT_OUT);
+    tree.nodes[0].own = [frameless];
+    tree.names[tree.nodes[0].name] = ROOT.into();
+    levels(&tree)
+}
+
+/// A level has four numbers for each node: its gap from the node before, its total, its self, and its name.
+fn levels(tree: &CallTree<1>) -> FlameGraph {
+    // Totals are added up again as whole numbers, so that children fit their parent even where a double is inexact.
+    let own: Vec<i64> = tree.nodes.iter().map(|node| node.own[0] as i64).collect();
+    let mut totals = own.clone();
+    for (number, node) in tree.nodes.iter().enumerate().skip(1).rev() {
+        totals[node.parent] = totals[node.parent].saturating_add(totals[number]);
+    }
+    let max_self = own.iter().copied().max().unwrap_or(0);
+    let mut graph = FlameGraph { total: totals[0], max_self, ..FlameGraph::default() };
+    let mut name_numbers = HashMap::new();
+    // Where each node's next child starts, and where each level's last node ended.
+    let (mut next_starts, mut ends) = (vec![0_i64; own.len()], Vec::new());
+    for (number, node) in tree.nodes.iter().enumerate() {
+        let start = next_starts[node.parent];
+        let end = start.saturating_add(totals[number]);
+        next_starts[node.parent] = end;
+        next_starts[number] = start.saturating_add(own[number]);
+        let name = *name_numbers.entry(tree.name(node)).or_insert(graph.names.len());
+        if name == graph.names.len() {
+            graph.names.push(tree.name(node).to_string());
+        }
+        if node.depth == graph.levels.len() {
+            graph.levels.push(Level::default());
+            ends.push(0);
+        }
+        graph.levels[node.depth].values.extend([start - ends[node.depth], totals[number], own[number], name as i64]);
+        ends[node.depth] = end;
     }
     graph
 }
@@ -102,6 +76,13 @@ mod tests {
     #[test]
     fn gaps_put_each_node_above_its_parent() {
         assert_eq!(drawn(100), ["+0 total 0/11", "+0 m 1/11", "+1 a 0/7, +0 b 1/3", "+1 x 6/6, +0 y 1/1, +1 x 2/2"]);
+    }
+
+    #[test]
+    fn no_stacks_are_a_root_alone_and_a_sample_with_no_frames_is_the_roots_own() {
+        assert_eq!(lay_out(HashMap::new(), 9).levels[0].values, [0, 0, 0, 0]);
+        let graph = lay_out([(Stack::default(), 2.0), (Stack::from_names(["m"]), 3.0)].into(), 9);
+        assert_eq!([&graph.levels[0].values, &graph.levels[1].values], [&[0, 5, 2, 0], &[2, 3, 3, 1]]);
     }
 
     #[test]

@@ -10,12 +10,13 @@ mod wire;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use tepui_schemas::pprof::{Label, Sample};
 use tepui_schemas::{Labels, SampleMerger, SeriesHandle, SeriesKey, Timestamp, limits};
 
 use self::measures::Measure;
 pub(crate) use self::measures::key_of;
 use self::stacks::{Stacks, leaf_name};
-use self::wire::{Document, Label, Sample};
+use self::wire::{Document, read_sample};
 use super::tally::empty_profile;
 use super::tree::FrameBudget;
 use crate::error::{Fault, Place, Result};
@@ -46,7 +47,7 @@ fn read(input: &mut Bytes, sink: &mut Sink) -> Result {
     let is_of_waits = measures.iter().any(|measure| WAITS.contains(&measure.key.sample_type.as_str()));
     let mut sample = Sample::default();
     for (position, encoded) in document.samples() {
-        if sample.read(encoded).is_none() || sample.values.len() != document.sample_types.len() {
+        if read_sample(&mut sample, encoded).is_none() || sample.values.len() != document.sample_types.len() {
             sink.skip(Place::Byte(position as u64));
             continue;
         }
@@ -111,7 +112,7 @@ fn check(document: &Document, length: usize, sink: &mut Sink) -> Result {
 fn leaves_unlock(document: &Document) -> bool {
     let mut sample = Sample::default();
     let leaves = document.samples().take(100).filter_map(|(_, encoded)| {
-        sample.read(encoded)?;
+        read_sample(&mut sample, encoded)?;
         leaf_name(document, &sample.locations)
     });
     let unlocks = |name: &str| name.contains("nlock") || name.contains("_LostContendedRuntimeLock");

@@ -3,7 +3,7 @@
 
 use tepui_schemas::{Frame, FrameKind, Stack, limits};
 
-use super::wire::{Document, Location};
+use super::wire::{Document, LocationEntry};
 use crate::caches::Caches;
 use crate::error::Result;
 use crate::formats::profiles::symbols;
@@ -22,7 +22,7 @@ struct Site {
 }
 
 /// Leaf first, and at least one.
-fn sites<'a>(document: &'a Document, location: &Location) -> impl Iterator<Item = Site> + 'a {
+fn sites<'a>(document: &'a Document, location: &LocationEntry) -> impl Iterator<Item = Site> + 'a {
     let binary = document.mappings.get(location.mapping).map_or(-1, |mapping| mapping.file);
     let is_kernel = document.strings.get(binary as usize).is_some_and(|path| path.starts_with(b"[kernel"));
     let own_kind = if is_kernel { FrameKind::Kernel } else { FrameKind::Unmarked };

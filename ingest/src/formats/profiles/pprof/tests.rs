@@ -1,6 +1,7 @@
 //! The amounts are what `fixtures/profiles/programs/workload.go` does.
 
-use tepui_schemas::{FrameKind, Profile, Temporality};
+use prost::Message;
+use tepui_schemas::{FrameKind, Profile, Temporality, pprof};
 
 use crate::formats::profiles::testing::{fixture, rows, survives_damage, total, under};
 use crate::testing::{error, read};
@@ -15,27 +16,32 @@ fn temporality(profiles: &[Profile], sample_type: &str) -> Temporality {
     under(profiles, sample_type, "").next().unwrap().0.temporality
 }
 
-/// A field that holds a message or a string.
-fn field(number: u8, bytes: &[u8]) -> Vec<u8> {
-    [&[number << 3 | 2, bytes.len() as u8], bytes].concat()
+/// Profiles merge when their bytes are joined, so this adds a sample to the one before it.
+fn sample(locations: &[u64], values: &[i64]) -> Vec<u8> {
+    let samples = vec![pprof::Sample { locations: locations.into(), values: values.into(), labels: Vec::new() }];
+    pprof::Profile { samples, ..Default::default() }.encode_to_vec()
 }
 
 /// A profile with one sample at one location that has no lines, in `/bin/shop`.
-fn handmade(columns: &[(&str, &str)], values: &[u8]) -> Vec<u8> {
-    let mut bytes = [field(6, b""), field(6, b"/bin/shop")].concat();
-    for (index, (name, unit)) in (1..).zip(columns) {
-        bytes.extend(
-            [field(6, name.as_bytes()), field(6, unit.as_bytes()), field(1, &[8, 2 * index, 16, 2 * index + 1])]
-                .concat(),
-        );
+fn handmade(columns: &[(&str, &str)], values: &[i64]) -> Vec<u8> {
+    let mut tables = pprof::Profile {
+        strings: vec![String::new(), "/bin/shop".into()],
+        mappings: vec![pprof::Mapping { id: 1, file: 1, has_functions: false }],
+        locations: vec![pprof::Location { id: 1, mapping: 1, lines: Vec::new() }],
+        ..Default::default()
+    };
+    for &(name, unit) in columns {
+        let next = tables.strings.len() as i64;
+        tables.strings.extend([name.into(), unit.into()]);
+        tables.sample_types.push(pprof::ValueType { name: next, unit: next + 1 });
     }
-    let sample = [field(1, &[1]), field(2, values)].concat();
-    [bytes, field(3, &[8, 1, 40, 1]), field(4, &[8, 1, 16, 1]), field(2, &sample)].concat()
+    [tables.encode_to_vec(), sample(&[1], values)].concat()
 }
 
 #[test]
 fn a_column_with_no_name_is_of_an_unknown_type() {
-    let (profiles, outcome) = read([field(1, b""), handmade(&[], &[7])].concat());
+    let nameless = pprof::Profile { sample_types: vec![pprof::ValueType::default()], ..Default::default() };
+    let (profiles, outcome) = read([nameless.encode_to_vec(), handmade(&[], &[7])].concat());
     assert_eq!((rows(&profiles), outcome.warnings), (vec!["unknown count [] [shop] 7".to_owned()], Vec::new()));
 }
 
@@ -65,7 +71,8 @@ fn a_heap_profile_is_a_running_total_and_a_gauge() {
 
 #[test]
 fn a_stated_duration_makes_a_running_total_a_delta() {
-    let (profiles, _) = read([fixture("go-heap.pb.gz"), vec![10 << 3, 100]].concat());
+    let duration = pprof::Profile { duration_nanos: 100, ..Default::default() };
+    let (profiles, _) = read([fixture("go-heap.pb.gz"), duration.encode_to_vec()].concat());
     assert_eq!(temporality(&profiles, "alloc"), Temporality::Delta);
 }
 
@@ -88,7 +95,8 @@ fn no_column_is_lost_and_a_location_without_lines_is_named_after_its_binary() {
 
 #[test]
 fn repeated_numbers_need_not_be_packed_and_unknown_fields_are_passed_over() {
-    let unpacked = field(2, &[8, 1, 8, 1, 16, 2, 16, 20]).repeat(3);
+    // A sample of eight bytes: location 1 twice, then the values 2 and 20.
+    let unpacked = [18, 8, 8, 1, 8, 1, 16, 2, 16, 20].repeat(3);
     let fixed = [0xa1, 6, 1, 2, 3, 4, 5, 6, 7, 8];
     let (profiles, outcome) =
         read([&handmade(&[("samples", "count"), ("cpu", "ns")], &[0, 0])[..], &unpacked, &fixed].concat());
@@ -123,13 +131,14 @@ fn the_goroutine_that_writes_the_profile_is_idle() {
 
 #[test]
 fn the_default_sample_type_comes_first_wherever_it_is() {
-    let bytes = [handmade(&[("a", "count"), ("b", "count")], &[1, 2]), vec![14 << 3, 2]].concat();
+    let default = pprof::Profile { default_sample_type: 2, ..Default::default() };
+    let bytes = [handmade(&[("a", "count"), ("b", "count")], &[1, 2]), default.encode_to_vec()].concat();
     assert_eq!(rows(&read(bytes).0)[0], "a count [] [shop] 1");
 }
 
 #[test]
 fn a_sample_with_the_wrong_number_of_values_is_counted_as_skipped() {
-    let (profiles, outcome) = read([handmade(&[("samples", "count")], &[5]), field(2, &field(2, &[1, 1]))].concat());
+    let (profiles, outcome) = read([handmade(&[("samples", "count")], &[5]), sample(&[], &[1, 1])].concat());
     assert_eq!((rows(&profiles), outcome.skipped_lines), (vec!["cpu samples [] [shop] 5 x5".into()], 1));
 }
 

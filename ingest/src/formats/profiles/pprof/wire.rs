@@ -1,102 +1,49 @@
-//! The parts of pprof's `profile.proto` that are used. The outer message is walked field by field, so that a cut
-//! file keeps what came before the cut and samples are decoded one at a time.
+//! Decodes pprof's messages. The outer one is walked field by field, so that a cut file keeps what came before the cut,
+//! strings are not copied, and samples are decoded one at a time. Samples and locations are most of a file, and prost
+//! would allocate for each, so those are walked by hand too.
 
 use std::ops::Range;
 
 use prost::Message;
+use tepui_schemas::pprof::{Function, Label, Line, Location, Mapping, Profile, Sample, ValueType};
 
 use super::table::Table;
 
-#[derive(Clone, Copy, PartialEq, Message)]
-pub(super) struct ValueType {
-    #[prost(int64, tag = "1")]
-    pub(super) name: i64,
-    #[prost(int64, tag = "2")]
-    pub(super) unit: i64,
-}
-
-#[derive(Default)]
-pub(super) struct Sample {
-    /// Leaf first.
-    pub(super) locations: Vec<u64>,
-    pub(super) values: Vec<i64>,
-    pub(super) labels: Vec<Label>,
-}
-
-impl Sample {
-    /// Replaces this sample. Most of a profile is locations, and prost decodes those slowly.
-    pub(super) fn read(&mut self, mut bytes: &[u8]) -> Option<()> {
-        self.locations.clear();
-        self.values.clear();
-        self.labels.clear();
-        while !bytes.is_empty() {
-            match next_field(&mut bytes)? {
-                Field::Number(1, id) => self.locations.push(id),
-                Field::Bytes(1, ids) => each_number(ids, |id| self.locations.push(id))?,
-                Field::Number(2, value) => self.values.push(value as i64),
-                Field::Bytes(2, values) => each_number(values, |value| self.values.push(value as i64))?,
-                Field::Bytes(3, label) => self.labels.push(Label::decode(label).ok()?),
-                _ => {}
-            }
+/// Replaces `sample`, and reuses its memory.
+pub(super) fn read_sample(sample: &mut Sample, mut bytes: &[u8]) -> Option<()> {
+    let Sample { locations, values, labels } = sample;
+    locations.clear();
+    values.clear();
+    labels.clear();
+    while !bytes.is_empty() {
+        match next_field(&mut bytes)? {
+            Field::Number(Sample::LOCATIONS, id) => locations.push(id),
+            Field::Bytes(Sample::LOCATIONS, ids) => each_number(ids, |id| locations.push(id))?,
+            Field::Number(Sample::VALUES, value) => values.push(value as i64),
+            Field::Bytes(Sample::VALUES, packed) => each_number(packed, |value| values.push(value as i64))?,
+            Field::Bytes(Sample::LABELS, label) => labels.push(Label::decode(label).ok()?),
+            _ => {}
         }
-        Some(())
     }
+    Some(())
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
-pub(super) struct Label {
-    #[prost(int64, tag = "1")]
-    pub(super) name: i64,
-    #[prost(int64, tag = "2")]
-    pub(super) text: i64,
-    #[prost(int64, tag = "3")]
-    pub(super) number: i64,
-}
-
-#[derive(Clone, Copy, PartialEq, Message)]
-pub(super) struct Mapping {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    #[prost(int64, tag = "5")]
-    pub(super) file: i64,
-}
-
-pub(super) struct Location {
+/// A [`Location`] whose lines lie in the document's one list.
+pub(super) struct LocationEntry {
     pub(super) mapping: u64,
     /// In [`Document::lines`]. Each but the last was inlined into the next.
     pub(super) lines: Range<usize>,
 }
 
-#[derive(Clone, Copy, PartialEq, Message)]
-pub(super) struct Line {
-    #[prost(uint64, tag = "1")]
-    pub(super) function: u64,
-    #[prost(int64, tag = "2")]
-    pub(super) number: i64,
-}
-
-#[derive(Clone, Copy, PartialEq, Message)]
-pub(super) struct Function {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    #[prost(int64, tag = "2")]
-    pub(super) name: i64,
-    #[prost(int64, tag = "3")]
-    pub(super) system_name: i64,
-    #[prost(int64, tag = "4")]
-    pub(super) file: i64,
-}
-
 /// Longer strings are cut, since each use of one is a copy.
 const STRING_BYTES: usize = 4_096;
-const SAMPLE_FIELD: u64 = 2;
 
 #[derive(Default)]
 pub(super) struct Document<'a> {
     bytes: &'a [u8],
     pub(super) sample_types: Vec<ValueType>,
     pub(super) mappings: Table<Mapping>,
-    pub(super) locations: Table<Location>,
+    pub(super) locations: Table<LocationEntry>,
     pub(super) lines: Vec<Line>,
     pub(super) functions: Table<Function>,
     pub(super) strings: Vec<&'a [u8]>,
@@ -126,16 +73,20 @@ impl<'a> Document<'a> {
 
     fn add(&mut self, field: Field<'a>) -> Option<()> {
         match field {
-            Field::Bytes(1, bytes) => self.sample_types.push(ValueType::decode(bytes).ok()?),
-            Field::Bytes(3, bytes) => Mapping::decode(bytes).map(|it| self.mappings.insert(it.id, it)).ok()?,
-            Field::Bytes(4, bytes) => self.add_location(bytes)?,
-            Field::Bytes(5, bytes) => Function::decode(bytes).map(|it| self.functions.insert(it.id, it)).ok()?,
-            Field::Bytes(6, bytes) => self.strings.push(&bytes[..bytes.len().min(STRING_BYTES)]),
-            Field::Number(9, number) => self.time_nanos = number as i64,
-            Field::Number(10, number) => self.duration_nanos = number as i64,
-            Field::Bytes(11, bytes) => self.period_type = ValueType::decode(bytes).ok()?,
-            Field::Number(12, number) => self.period = number as i64,
-            Field::Number(14, number) => self.default_sample_type = number as i64,
+            Field::Bytes(Profile::SAMPLE_TYPES, bytes) => self.sample_types.push(ValueType::decode(bytes).ok()?),
+            Field::Bytes(Profile::MAPPINGS, bytes) => {
+                Mapping::decode(bytes).map(|it| self.mappings.insert(it.id, it)).ok()?
+            }
+            Field::Bytes(Profile::LOCATIONS, bytes) => self.add_location(bytes)?,
+            Field::Bytes(Profile::FUNCTIONS, bytes) => {
+                Function::decode(bytes).map(|it| self.functions.insert(it.id, it)).ok()?
+            }
+            Field::Bytes(Profile::STRINGS, bytes) => self.strings.push(&bytes[..bytes.len().min(STRING_BYTES)]),
+            Field::Number(Profile::TIME_NANOS, number) => self.time_nanos = number as i64,
+            Field::Number(Profile::DURATION_NANOS, number) => self.duration_nanos = number as i64,
+            Field::Bytes(Profile::PERIOD_TYPE, bytes) => self.period_type = ValueType::decode(bytes).ok()?,
+            Field::Number(Profile::PERIOD, number) => self.period = number as i64,
+            Field::Number(Profile::DEFAULT_SAMPLE_TYPE, number) => self.default_sample_type = number as i64,
             _ => {}
         }
         Some(())
@@ -145,13 +96,13 @@ impl<'a> Document<'a> {
         let (mut id, mut mapping, first_line) = (0, 0, self.lines.len());
         while !bytes.is_empty() {
             match next_field(&mut bytes)? {
-                Field::Number(1, number) => id = number,
-                Field::Number(2, number) => mapping = number,
-                Field::Bytes(4, line) => self.lines.push(Line::decode(line).ok()?),
+                Field::Number(Location::ID, number) => id = number,
+                Field::Number(Location::MAPPING, number) => mapping = number,
+                Field::Bytes(Location::LINES, line) => self.lines.push(Line::decode(line).ok()?),
                 _ => {}
             }
         }
-        self.locations.insert(id, Location { mapping, lines: first_line..self.lines.len() });
+        self.locations.insert(id, LocationEntry { mapping, lines: first_line..self.lines.len() });
         Some(())
     }
 
@@ -171,7 +122,7 @@ impl<'a> Document<'a> {
         let (length, mut rest) = (self.bytes.len(), self.bytes);
         std::iter::from_fn(move || Some((next_field(&mut rest)?, length - rest.len()))).filter_map(
             |field| match field {
-                (Field::Bytes(SAMPLE_FIELD, bytes), end) => Some((end - bytes.len(), bytes)),
+                (Field::Bytes(Profile::SAMPLES, bytes), end) => Some((end - bytes.len(), bytes)),
                 _ => None,
             },
         )
@@ -237,15 +188,20 @@ pub(super) fn starts_like_a_profile(mut head: &[u8]) -> bool {
     let mut strings = 0;
     while let Some(field) = next_field(&mut head) {
         let checked = match field {
-            Field::Bytes(1 | 11, bytes) => ValueType::decode(bytes).ok().and(is_message(bytes, 3)),
-            Field::Bytes(2, bytes) => Sample::default().read(bytes).and(is_message(bytes, 3)),
-            Field::Bytes(3..=5, bytes) => is_message(bytes, 10),
+            Field::Bytes(Profile::SAMPLE_TYPES | Profile::PERIOD_TYPE, bytes) => {
+                ValueType::decode(bytes).ok().and(is_message(bytes, 3))
+            }
+            Field::Bytes(Profile::SAMPLES, bytes) => {
+                read_sample(&mut Sample::default(), bytes).and(is_message(bytes, 3))
+            }
+            Field::Bytes(Profile::MAPPINGS | Profile::LOCATIONS | Profile::FUNCTIONS, bytes) => is_message(bytes, 10),
             // The table's first string is always empty.
-            Field::Bytes(6, bytes) => {
+            Field::Bytes(Profile::STRINGS, bytes) => {
                 strings += 1;
                 (strings > 1 || bytes.is_empty()).then_some(strings == 1 || strings == 64)
             }
-            Field::Number(7..=10 | 12..=15, _) | Field::Bytes(13, _) => Some(false),
+            Field::Number(Profile::DROP_FRAMES..=Profile::DURATION_NANOS | Profile::PERIOD..=Profile::DOC_URL, _)
+            | Field::Bytes(Profile::COMMENTS, _) => Some(false),
             _ => None,
         };
         match checked {

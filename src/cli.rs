@@ -9,8 +9,8 @@ use crate::commands::{
     threads, top, upkeep,
 };
 use crate::config::ConfigFile;
+use crate::demo;
 use crate::exit::Status;
-use crate::{demo, server};
 
 const AFTER_HELP: &str = "\
 Try:  tepui demo      tepui diagnose dump.txt      tepui top dumps/      tepui flame app.folded -o flame.svg
@@ -71,7 +71,7 @@ pub(crate) enum Command {
     /// Print a shell's completion script
     Completions(completions::Args),
     /// Started by `serve`, to run its queries
-    #[command(hide = true)]
+    #[command(name = tepui_server::WORKER_COMMAND, hide = true)]
     QueryWorker,
 }
 
@@ -98,7 +98,7 @@ impl Command {
             Self::Export(args) => upkeep::export(args).await,
             Self::Calibrate(args) => calibrate::run(args).await,
             Self::Completions(args) => completions::run(&args),
-            Self::QueryWorker => server::run_worker().await.map(|()| Status::Done),
+            Self::QueryWorker => serve::run_worker().await,
         }
     }
 }

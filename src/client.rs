@@ -1,16 +1,17 @@
 //! Talks to `tepui serve`.
 
-use std::convert::Infallible;
-use std::fmt;
-use std::str::FromStr;
+use std::error::Error;
+use std::io;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use backon::{ExponentialBuilder, Retryable};
 use reqwest::header::RETRY_AFTER;
 use reqwest::{RequestBuilder, StatusCode};
-use serde_json::json;
+use serde_json::{Value, json};
 use tepui_query::{Answer, QueryError, Sql};
-use tepui_schemas::Selector;
+use tepui_schemas::{ErrorKind, Selector};
+use tepui_server::Token;
 use url::{Host, Url};
 
 use crate::output::note;
@@ -18,53 +19,80 @@ use crate::output::note;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(300);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(3600);
-const FIRST_WAIT: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
-
-/// A secret, which never prints.
-#[derive(Clone)]
-pub(crate) struct Token(pub(crate) String);
-
-impl FromStr for Token {
-    type Err = Infallible;
-
-    fn from_str(text: &str) -> Result<Self, Infallible> {
-        Ok(Self(text.trim().into()))
-    }
-}
-
-impl fmt::Debug for Token {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Token(hidden)")
-    }
-}
+/// Each wait is twice the one before, so the first eight take about a minute.
+const WAITS: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_delay(LONGEST_WAIT);
+/// Each wait is made up to this share longer, so that senders who failed together do not return together.
+const JITTER: f64 = 0.2;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{text}")]
 pub(crate) struct Failure {
+    /// `None` for a lasting fault that the API has no word for, such as a certificate that is not trusted.
+    kind: Option<ErrorKind>,
     pub(crate) text: String,
-    /// Set when the same request may work later: the least time to wait.
-    pub(crate) retry_after: Option<Duration>,
+    /// The least time that the server asks us to wait.
+    retry_after: Duration,
+}
+
+impl Failure {
+    pub(crate) fn new(kind: Option<ErrorKind>, text: String) -> Self {
+        Self { kind, text, retry_after: Duration::ZERO }
+    }
+
+    /// A reply that is no success. One with no kind comes from a proxy, or from something that is not Tepui, so its
+    /// status never counts against what was sent.
+    fn of_reply(server: &Url, status: StatusCode, body: &[u8]) -> Self {
+        let body: Value = serde_json::from_slice(body).unwrap_or_default();
+        let may_pass = matches!(status.as_u16(), 408 | 429 | 502..=504);
+        Self::new(
+            body["kind"].as_str().and_then(ErrorKind::parse).or(may_pass.then_some(ErrorKind::Unavailable)),
+            body["error"].as_str().map_or_else(|| format!("{server} answered {status}"), String::from),
+        )
+    }
+
+    fn is_retryable(&self) -> bool {
+        self.kind.is_some_and(ErrorKind::is_retryable)
+    }
+
     /// The fault is in what was sent, and not in the settings or the other side.
-    pub(crate) blames_content: bool,
+    pub(crate) fn blames_content(&self) -> bool {
+        matches!(self.kind, Some(ErrorKind::Invalid | ErrorKind::TooLarge))
+    }
+}
+
+impl From<Failure> for QueryError {
+    fn from(failure: Failure) -> Self {
+        Self::of_kind(failure.kind.unwrap_or(ErrorKind::Internal), failure.text)
+    }
 }
 
 /// Calls `attempt` until it works, fails for good, or has been tried again `retries` times.
-pub(crate) async fn retrying<Done>(
+pub(crate) async fn retrying<Done, Attempt: Future<Output = Result<Done, Failure>>>(
     retries: u32,
-    attempt: impl AsyncFn() -> Result<Done, Failure>,
+    attempt: impl FnMut() -> Attempt,
 ) -> Result<Done, Failure> {
-    for retry in 0..retries {
-        match attempt().await {
-            Err(Failure { text, retry_after: Some(least), .. }) => {
-                let wait = FIRST_WAIT.saturating_mul(1 << retry.min(16)).max(least).min(LONGEST_WAIT);
-                note(format!("warning: {text}; trying again in {}", humantime::format_duration(wait)));
-                tokio::time::sleep(wait.mul_f64(rand::random_range(1.0..1.2))).await;
-            }
-            settled => return settled,
-        }
+    attempt
+        .retry(WAITS.with_max_times(retries as usize))
+        .sleep(|wait: Duration| tokio::time::sleep(wait.mul_f64(1.0 + rand::random_range(0.0..JITTER))))
+        .when(Failure::is_retryable)
+        .adjust(|failure, wait| Some(wait?.max(failure.retry_after).min(LONGEST_WAIT)))
+        .notify(|failure, wait| {
+            note(format!("warning: {failure}; trying again in {}", humantime::format_duration(wait)))
+        })
+        .await
+}
+
+fn is_bad_certificate(error: &(dyn Error + 'static)) -> bool {
+    if let Some(error) = error.downcast_ref() {
+        return matches!(error, rustls::Error::InvalidCertificate(_) | rustls::Error::NoCertificatesPresented);
     }
-    attempt().await
+    // The `source` of an I/O error skips the error that it wraps.
+    match error.downcast_ref().and_then(io::Error::get_ref) {
+        Some(wrapped) => is_bad_certificate(wrapped),
+        None => error.source().is_some_and(is_bad_certificate),
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -111,9 +139,8 @@ impl Client {
 
     async fn send(&self, request: RequestBuilder) -> Result<bytes::Bytes, Failure> {
         let unreachable = |error: reqwest::Error| {
-            let cause = anyhow::Error::from(error).root_cause().to_string();
-            let retry_after = (!cause.contains("certificate")).then_some(Duration::ZERO);
-            Failure { text: format!("cannot reach {}: {cause}", self.base), retry_after, blames_content: false }
+            let kind = (!is_bad_certificate(&error)).then_some(ErrorKind::Unavailable);
+            Failure::new(kind, format!("cannot reach {}: {}", self.base, anyhow::Error::from(error).root_cause()))
         };
         let response = request.send().await.map_err(unreachable)?;
         let status = response.status();
@@ -122,15 +149,9 @@ impl Client {
         if status.is_success() {
             return Ok(body);
         }
-        let said = serde_json::from_slice::<serde_json::Value>(&body).ok();
-        let said = said.as_ref().and_then(|said| said["error"].as_str());
-        let is_passing = [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status)
-            || (502..=504).contains(&status.as_u16());
         Err(Failure {
-            text: said.map_or_else(|| format!("{} answered {status}", self.base), String::from),
-            retry_after: is_passing.then(|| Duration::from_secs(seconds.unwrap_or(0))),
-            blames_content: said.is_some()
-                && [StatusCode::BAD_REQUEST, StatusCode::PAYLOAD_TOO_LARGE].contains(&status),
+            retry_after: Duration::from_secs(seconds.unwrap_or(0)),
+            ..Failure::of_reply(&self.base, status, &body)
         })
     }
 
@@ -143,13 +164,8 @@ impl Client {
     /// Sends a file for the server to read, with the query parameters of `/api/v1/ingest`. Returns its number of profiles.
     pub(crate) async fn send_file(&self, parameters: &[(&str, String)], body: Vec<u8>) -> Result<u64, Failure> {
         let reply = self.send(self.post("ingest").timeout(UPLOAD_TIMEOUT).query(parameters).body(body)).await?;
-        let profiles =
-            serde_json::from_slice::<serde_json::Value>(&reply).ok().and_then(|reply| reply["profiles"].as_u64());
-        profiles.ok_or_else(|| Failure {
-            text: format!("{} gave no answer that tepui knows", self.base),
-            retry_after: None,
-            blames_content: false,
-        })
+        let profiles = serde_json::from_slice::<Value>(&reply).ok().and_then(|reply| reply["profiles"].as_u64());
+        profiles.ok_or_else(|| Failure::new(None, format!("{} gave no answer that tepui knows", self.base)))
     }
 }
 
@@ -157,14 +173,34 @@ impl Client {
 impl Sql for Client {
     async fn query(&self, sql: &str) -> Result<Answer, QueryError> {
         let request = json!({ "sql": sql, "where": self.scope.to_string(), "format": "full" });
-        let body =
-            self.send(self.post("sql").timeout(QUERY_TIMEOUT).json(&request)).await.map_err(|failure| match failure
-                .retry_after
-            {
-                Some(_) => QueryError::Unavailable(failure.text),
-                None => QueryError::Failed(failure.text),
-            })?;
+        let body = self.send(self.post("sql").timeout(QUERY_TIMEOUT).json(&request)).await?;
         serde_json::from_slice(&body)
             .map_err(|cause| QueryError::Failed(format!("{} gave no answer that tepui knows: {cause}", self.base)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reply(status: u16, body: &str) -> Failure {
+        Failure::of_reply(&"http://tepui".parse().unwrap(), status.try_into().unwrap(), body.as_bytes())
+    }
+
+    #[test]
+    fn a_refused_query_gets_the_error_of_its_kind() {
+        let error =
+            |status, kind: &str| QueryError::from(reply(status, &json!({"error": "why", "kind": kind}).to_string()));
+        assert_eq!(error(400, "invalid"), QueryError::Invalid("why".into()));
+        assert_eq!(error(422, "over_limit"), QueryError::OverLimit("why".into()));
+        assert_eq!(error(429, "busy"), QueryError::Unavailable("why".into()));
+        assert_eq!(error(403, "wrong_token"), QueryError::Failed("why".into()));
+    }
+
+    #[test]
+    fn a_proxy_cannot_make_the_agent_give_up_its_records() {
+        assert!(reply(413, r#"{"error": "why", "kind": "too_large"}"#).blames_content());
+        assert!(!reply(400, r#"{"error": "bad header"}"#).blames_content());
+        assert!(reply(502, "<html>").is_retryable() && !reply(404, "<html>").is_retryable());
     }
 }

@@ -3,6 +3,8 @@
 use std::io;
 use std::process::ExitCode;
 
+use tepui_server::ServerError;
+
 use crate::output::note_lines;
 
 /// Ordered so that the larger of two is the one to exit with.
@@ -39,7 +41,8 @@ pub(crate) fn report(result: anyhow::Result<Status>) -> ExitCode {
         }
         Err(error) => {
             note_lines(&format!("error: {error:#}"));
-            if error.is::<Usage>() { 2 } else { 1 }
+            let is_usage = error.is::<Usage>() || matches!(error.downcast_ref(), Some(ServerError::Config(_)));
+            if is_usage { 2 } else { 1 }
         }
     })
 }

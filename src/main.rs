@@ -1,4 +1,4 @@
-//! The `tepui` binary: command line, HTTP server and configuration. The work is in the other crates.
+//! The `tepui` binary: the command line and configuration. The work is in the other crates.
 
 mod allocator;
 mod cli;
@@ -11,7 +11,6 @@ mod files;
 mod output;
 mod process;
 mod remote;
-mod server;
 mod source;
 #[cfg(test)]
 mod surface;

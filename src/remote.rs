@@ -1,12 +1,13 @@
 //! Where `ingest` and `agent` send their records: a server, or Kafka.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use tepui_log::{Log, LogError, Record};
+use tepui_log::{Log, LogError, Record, open_kafka};
+use tepui_schemas::ErrorKind;
+use tepui_server::Token;
 use url::Url;
 
-use crate::client::{Client, Failure, Token};
+use crate::client::{Client, Failure};
 use crate::commands::options::{self, KafkaArgs};
 use crate::exit::usage;
 
@@ -30,10 +31,10 @@ pub(crate) enum Remote {
 
 impl RemoteArgs {
     pub(crate) fn open(&self) -> anyhow::Result<Option<Remote>> {
-        match (&self.server, self.kafka.open()?) {
+        match (&self.server, self.kafka.config()) {
             (Some(_), Some(_)) => Err(usage("give only one of --server and --kafka")),
             (Some(url), None) => Ok(Some(Remote::Server(Client::new(url.clone(), self.token.clone())?))),
-            (None, log) => Ok(log.map(Remote::Kafka)),
+            (None, kafka) => Ok(kafka.map(open_kafka).transpose()?.map(Remote::Kafka)),
         }
     }
 }
@@ -43,10 +44,12 @@ impl Remote {
     pub(crate) async fn send(&self, records: &[Record]) -> Result<(), Failure> {
         match self {
             Self::Server(client) => client.send_records(records).await,
-            Self::Kafka(log) => log.append(records.to_vec()).await.map_err(|error| Failure {
-                text: error.to_string(),
-                retry_after: error.is_retryable().then_some(Duration::ZERO),
-                blames_content: matches!(error, LogError::Refused(_)),
+            Self::Kafka(log) => log.append(records.to_vec()).await.map_err(|error| {
+                let kind = match error {
+                    LogError::Refused(_) => Some(ErrorKind::TooLarge),
+                    _ => error.is_retryable().then_some(ErrorKind::Unavailable),
+                };
+                Failure::new(kind, error.to_string())
             }),
         }
     }

@@ -11,10 +11,11 @@ use tepui_query::{Answer, Engine, EngineConfig, Sql, literal};
 use tepui_render::rows::Rows;
 use tepui_schemas::rows::Row;
 use tepui_schemas::{Key, Labels, Matcher, Selector};
+use tepui_server::Token;
 use tepui_store::{Store, WINDOW};
 use url::Url;
 
-use crate::client::{Client, Token};
+use crate::client::Client;
 use crate::commands::options;
 use crate::config::ConfigFile;
 use crate::exit::{Status, usage};

@@ -7,6 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 use tepui_query::{QueryError, Sql};
@@ -25,9 +26,13 @@ const LONGEST_NAP: Duration = Duration::from_secs(30);
 const SHORTEST_NAP: Duration = Duration::from_millis(500);
 const LONGEST_TURN: Duration = Duration::from_secs(3600);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(60);
-/// The waits between tries are 2 s, 8 s and so on up to an hour: about four hours in all.
-const MOST_TRIES: u32 = 10;
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+/// The waits between a delivery's ten tries are 2 s, 8 s and so on up to an hour: about four hours in all.
+const DELIVERY_WAITS: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_secs(2))
+    .with_factor(4.0)
+    .with_max_delay(LONGEST_WAIT)
+    .with_max_times(9);
 const MOST_UNSENT: usize = 100;
 
 pub type Clock = Arc<dyn Fn() -> DateTime<Utc> + Send + Sync>;
@@ -305,15 +310,16 @@ fn later(time: DateTime<Utc>, span: Duration) -> Option<DateTime<Utc>> {
 }
 
 fn note(delivery: &mut Delivery, outcome: Result<(), Failure>, is_last_try: bool, now: DateTime<Utc>) {
+    // The count of tries is stored, so the waits go on from where they were after a restart.
+    let next_wait = DELIVERY_WAITS.build().nth(delivery.tries as usize);
     delivery.tries += 1;
-    (delivery.status, delivery.next_try) = match &outcome {
-        Ok(()) => (Status::Delivered, None),
-        Err(failure) if failure.is_final || is_last_try || delivery.tries >= MOST_TRIES => (Status::Failed, None),
-        Err(failure) => {
-            let wait =
-                Duration::from_secs(2 * 4_u64.pow(delivery.tries - 1)).max(failure.retry_after.unwrap_or_default());
+    (delivery.status, delivery.next_try) = match (&outcome, next_wait) {
+        (Ok(()), _) => (Status::Delivered, None),
+        (Err(failure), Some(wait)) if !failure.is_final && !is_last_try => {
+            let wait = wait.max(failure.retry_after.unwrap_or_default());
             (Status::Pending, Some(now + wait.min(LONGEST_WAIT)))
         }
+        (Err(_), _) => (Status::Failed, None),
     };
     delivery.error = outcome.err().map(|failure| failure.cause);
 }

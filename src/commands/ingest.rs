@@ -64,7 +64,7 @@ fn encode(profile: Profile) -> Result<Vec<Record>, String> {
 async fn send(remote: &Remote, args: &Args, options: &Options) -> anyhow::Result<Summary> {
     let mut reading = Reading::start(&args.paths, options, encode);
     let (mut batch, mut bytes, mut unsent) = (Vec::new(), 0, 0);
-    let flush = async |batch: Vec<Record>| retrying(args.retries, async || remote.send(&batch).await).await;
+    let flush = async |batch: Vec<Record>| retrying(args.retries, || remote.send(&batch)).await;
     while let Some(encoded) = reading.next().await {
         let records = encoded.unwrap_or_else(|cause| {
             note(format!("error: cannot send {cause}"));

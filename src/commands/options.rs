@@ -1,10 +1,9 @@
 //! Options and value parsers that several commands share.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tepui_aggregate::CompactorConfig;
-use tepui_log::{KafkaConfig, Log, open_kafka};
+use tepui_log::KafkaConfig;
 use tepui_schemas::Labels;
 use url::Url;
 
@@ -43,7 +42,7 @@ pub(crate) fn window(text: &str) -> Result<Duration, String> {
 pub(crate) struct KafkaArgs {
     /// Kafka's bootstrap servers, as host:port,host:port
     #[arg(long, value_name = "BROKERS")]
-    pub(crate) kafka: Option<String>,
+    kafka: Option<String>,
     /// It is created if it is missing
     #[arg(long, value_name = "TOPIC", default_value = "tepui")]
     kafka_topic: String,
@@ -53,12 +52,9 @@ pub(crate) struct KafkaArgs {
 }
 
 impl KafkaArgs {
-    pub(crate) fn open(&self) -> anyhow::Result<Option<Arc<dyn Log>>> {
-        let config = |brokers| KafkaConfig {
-            options: self.kafka_option.clone(),
-            ..KafkaConfig::new(brokers, &self.kafka_topic)
-        };
-        Ok(self.kafka.as_ref().map(|brokers| open_kafka(config(brokers))).transpose()?)
+    pub(crate) fn config(&self) -> Option<KafkaConfig> {
+        let defaults = KafkaConfig::new(self.kafka.as_ref()?, &self.kafka_topic);
+        Some(KafkaConfig { options: self.kafka_option.clone(), ..defaults })
     }
 }
 
@@ -76,7 +72,7 @@ impl std::fmt::Debug for KafkaArgs {
 pub(crate) struct UpkeepArgs {
     /// How long removed files stay on disk; keep it longer than any query
     #[arg(long, value_name = "SPAN", default_value = "15m", value_parser = span)]
-    pub(crate) grace: Duration,
+    grace: Duration,
     /// Remove data older than this, such as 30d [default: keep it]
     #[arg(long, value_name = "SPAN", value_parser = span)]
     retain_age: Option<Duration>,

@@ -1,21 +1,21 @@
-//! `tepui serve`
+//! `tepui serve`, and the hidden command that runs its query workers.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use tepui_server::{AccessConfig, Config, LogSettings, Role, Server, TlsFiles, Token, UploadLimits, WorkerSettings};
 use url::Url;
 
 use super::options::{self, KafkaArgs, UpkeepArgs};
-use crate::client::Token;
+use super::report::schedules;
 use crate::config::ConfigFile;
 use crate::exit::Status;
 use crate::output;
 use crate::process::{on_signal, start_logging};
-use crate::server::Server;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Role {
+enum RoleArg {
     /// Take uploads into the log
     Ingest,
     /// Merge the log into the store
@@ -38,19 +38,19 @@ enum LogFormat {
 pub(crate) struct Args {
     /// A folder, or s3://bucket/prefix
     #[arg(long, default_value = "tepui-data")]
-    pub(crate) store: String,
+    store: String,
     /// The address for HTTP. Any but loopback needs tokens, or --allow-anonymous
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4040")]
-    pub(crate) listen: SocketAddr,
+    listen: SocketAddr,
     /// The address for Flight SQL and OpenTelemetry over gRPC [default: none]
     #[arg(long, value_name = "ADDR")]
-    pub(crate) grpc_listen: Option<SocketAddr>,
+    grpc_listen: Option<SocketAddr>,
     /// What this process does
     #[arg(long, value_delimiter = ',', default_value = "ingest,aggregate,query,compact,report")]
-    pub(crate) role: Vec<Role>,
+    role: Vec<RoleArg>,
     /// The length of the windows that samples are merged into
     #[arg(long, value_name = "SPAN", default_value = "1m", value_parser = options::window)]
-    pub(crate) window: Duration,
+    window: Duration,
     /// How the server's own log is written to standard error
     #[arg(long, default_value = "text")]
     log_format: LogFormat,
@@ -60,87 +60,148 @@ pub(crate) struct Args {
 
     /// Without Kafka, the folder of the embedded log [default: STORE/log]
     #[arg(long, value_name = "FOLDER", help_heading = "Log")]
-    pub(crate) wal: Option<PathBuf>,
+    wal: Option<PathBuf>,
     /// The least time between an aggregator's commits
     #[arg(long, value_name = "SPAN", value_parser = options::span, help_heading = "Log")]
-    pub(crate) flush_interval: Option<Duration>,
+    flush_interval: Option<Duration>,
     #[command(flatten, next_help_heading = "Log")]
-    pub(crate) kafka: KafkaArgs,
+    kafka: KafkaArgs,
     #[command(flatten, next_help_heading = "Access")]
-    pub(crate) access: AccessArgs,
+    access: AccessArgs,
     #[command(flatten, next_help_heading = "Limits")]
-    pub(crate) limits: LimitArgs,
+    limits: LimitArgs,
     #[command(flatten, next_help_heading = "Query nodes")]
-    pub(crate) cluster: ClusterArgs,
+    cluster: ClusterArgs,
     #[command(flatten, next_help_heading = "Upkeep")]
-    pub(crate) upkeep: UpkeepArgs,
+    upkeep: UpkeepArgs,
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct AccessArgs {
+struct AccessArgs {
     /// Lets a client upload; may be repeated, to rotate
     #[arg(long, value_name = "TOKEN")]
-    pub(crate) ingest_token: Vec<Token>,
+    ingest_token: Vec<Token>,
     /// Lets a client query and read metrics
     #[arg(long, value_name = "TOKEN")]
-    pub(crate) read_token: Vec<Token>,
+    read_token: Vec<Token>,
     /// Lets a client do anything. Query nodes use the first to call each other
     #[arg(long, value_name = "TOKEN")]
-    pub(crate) admin_token: Vec<Token>,
+    admin_token: Vec<Token>,
     /// Serve any address and host name with no tokens, as behind a proxy that checks its own
     #[arg(long, conflicts_with_all = ["ingest_token", "read_token", "admin_token"])]
-    pub(crate) allow_anonymous: bool,
+    allow_anonymous: bool,
     /// A PEM certificate chain; turns on TLS for every listener
     #[arg(long, value_name = "FILE", requires = "tls_key")]
-    pub(crate) tls_cert: Option<PathBuf>,
+    tls_cert: Option<PathBuf>,
     /// Its PEM private key
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
-    pub(crate) tls_key: Option<PathBuf>,
+    tls_key: Option<PathBuf>,
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct LimitArgs {
+struct LimitArgs {
     /// Of one upload, as sent
     #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = options::size)]
-    pub(crate) max_body: u64,
+    max_body: u64,
     /// Of one upload, once decompressed
     #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = options::size)]
-    pub(crate) max_expanded: u64,
+    max_expanded: u64,
     /// Shared by all running queries
     #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = options::size)]
-    pub(crate) query_memory: u64,
+    query_memory: u64,
     /// Of one query
     #[arg(long, value_name = "SPAN", default_value = "60s", value_parser = options::span)]
-    pub(crate) query_timeout: Duration,
+    query_timeout: Duration,
     /// In one answer
     #[arg(long, value_name = "N", default_value_t = 2_000_000)]
-    pub(crate) query_rows: usize,
+    query_rows: usize,
     /// Queries that run at once
     #[arg(long, value_name = "N", default_value_t = 8)]
-    pub(crate) query_concurrency: usize,
+    query_concurrency: usize,
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct ClusterArgs {
+struct ClusterArgs {
     /// The query nodes that share large queries, this one included, as http://a:4040,http://b:4040
     #[arg(long, value_name = "URLS", value_delimiter = ',', value_parser = options::web_address)]
-    pub(crate) query_peers: Vec<Url>,
+    query_peers: Vec<Url>,
     /// A query gets one more node for each this much Parquet that it reads
     #[arg(long, value_name = "SIZE", default_value = "16MiB", value_parser = options::size)]
-    pub(crate) bytes_per_peer: u64,
+    bytes_per_peer: u64,
+}
+
+impl From<RoleArg> for Role {
+    fn from(role: RoleArg) -> Self {
+        match role {
+            RoleArg::Ingest => Self::Ingest,
+            RoleArg::Aggregate => Self::Aggregate,
+            RoleArg::Query => Self::Query,
+            RoleArg::Compact => Self::Compact,
+            RoleArg::Report => Self::Report,
+        }
+    }
 }
 
 impl Args {
-    pub(crate) fn has(&self, role: Role) -> bool {
-        self.role.contains(&role)
+    /// Leaves the query workers silent, since only the caller knows whether this process logs.
+    pub(crate) async fn into_config(self, file: &ConfigFile) -> anyhow::Result<Config> {
+        let Self { access, limits, cluster, .. } = self;
+        let runs_reports = self.role.contains(&RoleArg::Report);
+        let lists_reports = runs_reports || self.role.contains(&RoleArg::Query);
+        Ok(Config {
+            roles: self.role.into_iter().map(Role::from).collect(),
+            store: self.store,
+            listen: self.listen,
+            grpc_listen: self.grpc_listen,
+            window: self.window,
+            kafka: self.kafka.config(),
+            wal: self.wal,
+            flush_interval: self.flush_interval,
+            access: AccessConfig {
+                ingest_tokens: access.ingest_token,
+                read_tokens: access.read_token,
+                admin_tokens: access.admin_token,
+                allow_anonymous: access.allow_anonymous,
+            },
+            tls: access
+                .tls_cert
+                .zip(access.tls_key)
+                .map(|(certificate_chain, key)| TlsFiles { certificate_chain, key }),
+            upload_limits: UploadLimits { max_body: limits.max_body, max_expanded: limits.max_expanded },
+            query_limits: tepui_query::Limits {
+                memory_bytes: usize::try_from(limits.query_memory).unwrap_or(usize::MAX),
+                time: limits.query_timeout,
+                rows: limits.query_rows,
+                concurrency: limits.query_concurrency,
+            },
+            query_peers: cluster.query_peers,
+            bytes_per_peer: cluster.bytes_per_peer,
+            upkeep: self.upkeep.config(),
+            app_frames: file.app_frames.clone(),
+            schedules: if lists_reports { schedules(file, runs_reports).await? } else { Vec::new() },
+            worker_logging: None,
+        })
     }
 }
 
 pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status> {
-    start_logging(&args.log_level, args.log_format == LogFormat::Json)?;
+    let logging = LogSettings { level: args.log_level.clone(), is_json: args.log_format == LogFormat::Json };
+    start_logging(&logging.level, logging.is_json)?;
     let stop = on_signal()?;
-    let server = Server::start(&args, file).await?;
+    let config = Config { worker_logging: Some(logging), ..args.into_config(file).await? };
+    let server = Server::start(&config).await?;
     output::print(&format!("listening on {}", server.url()))?;
     server.run_until(stop).await?;
+    Ok(Status::Done)
+}
+
+pub(crate) async fn run_worker() -> anyhow::Result<Status> {
+    // The signals are caught and not acted on: a worker stops when its server does.
+    let _ignored = on_signal()?;
+    let settings = WorkerSettings::from_stdin()?;
+    if let Some(logging) = &settings.logging {
+        start_logging(&logging.level, logging.is_json)?;
+    }
+    tepui_server::run_worker(settings).await?;
     Ok(Status::Done)
 }

@@ -14,6 +14,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tepui_analysis::stacks::{DiffRow, TopRow};
 use tepui_query::literal;
 use tepui_schemas::{Selector, Timestamp, row};
+use tepui_server::Server;
 use tokio_util::sync::CancellationToken;
 
 use self::fleet::{Fleet, FleetFile, FleetOptions};
@@ -23,7 +24,6 @@ use crate::commands::{diff, locks, serve};
 use crate::config::ConfigFile;
 use crate::exit::Status;
 use crate::output::{OutputArgs, note, print};
-use crate::server::Server;
 use crate::source::Source;
 
 const UPLOADS_AT_ONCE: usize = 16;
@@ -62,10 +62,13 @@ pub(crate) async fn run(args: Args, _: &ConfigFile) -> anyhow::Result<Status> {
     )?;
     let keep_serving = args.keep_serving || stdout().is_terminal();
     let stop = crate::process::on_signal()?;
-    let server = Server::start(&options, &ConfigFile::of_text(if keep_serving { SCHEDULE } else { "" })).await?;
+    let config = options.into_config(&ConfigFile::of_text(if keep_serving { SCHEDULE } else { "" })).await?;
+    let server = Server::start(&config).await?;
     let url = server.url().to_owned();
     let (served, shown) = tokio::join!(server.run_until(stop.clone()), tour(&url, &fleet, keep_serving, stop));
-    shown.and(served).map(|()| Status::Done)
+    shown?;
+    served?;
+    Ok(Status::Done)
 }
 
 fn write(fleet: &Fleet, folder: &Path) -> io::Result<()> {

@@ -87,6 +87,30 @@ fn another_sites_page_can_neither_read_nor_write() {
 }
 
 #[test]
+fn every_error_says_its_kind() {
+    let scratch = Scratch::new();
+    let server = start(&scratch, &[&TOKENS[..], &["--max-body", "1KiB", "--query-rows", "1"]].concat());
+    let admin = |request: RequestBuilder| request.bearer_auth("admin-secret");
+    for (request, status, kind) in [
+        (admin(sql(&server, "SELEC")), 400, "invalid"),
+        (sql(&server, "SELECT 1"), 401, "unauthenticated"),
+        (sql(&server, "SELECT 1").bearer_auth("in-secret"), 403, "wrong_token"),
+        (admin(sql(&server, "SELECT 1")).header("origin", "http://other.example"), 403, "foreign_origin"),
+        (admin(server.get("/api/v1/absent")), 404, "not_found"),
+        (admin(server.get("/api/v1/reports/%FF")), 400, "invalid"),
+        (admin(server.get("/api/v1/sql")), 405, "wrong_method"),
+        (admin(server.post("/api/v1/scratch/0/sql")), 410, "gone"),
+        (admin(server.post("/api/v1/scratch/%FF/sql")), 400, "invalid"),
+        (admin(server.post("/api/v1/ingest")).body("m;f 1\n".repeat(200)), 413, "too_large"),
+        (admin(sql(&server, "VALUES (1), (2)")), 422, "over_limit"),
+    ] {
+        let response = request.send().unwrap();
+        let (got, body) = (response.status().as_u16(), response.json::<serde_json::Value>().unwrap());
+        assert!(got == status && body["kind"] == kind && body["error"].is_string(), "{kind}: {got} {body}");
+    }
+}
+
+#[test]
 fn the_command_line_speaks_tls_and_checks_the_certificate() {
     let scratch = Scratch::new();
     let [authority, certificate, key] = certificates(&scratch);
@@ -107,6 +131,8 @@ fn the_command_line_speaks_tls_and_checks_the_certificate() {
     let [other_authority, ..] = certificates(&elsewhere);
     let distrusted = tepui(&["top"], "read-secret", &other_authority);
     assert!(distrusted.status == 1 && distrusted.stderr.contains("certificate"), "{distrusted:?}");
+    let distrusted = tepui(&["ingest", "-"], "in-secret", &other_authority);
+    assert!(distrusted.status == 1 && !distrusted.stderr.contains("trying again"), "{distrusted:?}");
 }
 
 #[test]

@@ -82,7 +82,7 @@ impl Network for HostNetwork {
     fn send<'a>(&'a self, records: &'a [Record]) -> BoxFuture<'a, Result<(), SendError>> {
         let sent = self.remote.send(records);
         sent.map_err(|failure| {
-            if failure.blames_content { SendError::Refused(failure.text) } else { SendError::Failed(failure.text) }
+            if failure.blames_content() { SendError::Refused(failure.text) } else { SendError::Failed(failure.text) }
         })
         .boxed()
     }

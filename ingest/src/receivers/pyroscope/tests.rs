@@ -110,6 +110,11 @@ fn any_damage_refuses_the_request() {
         ("name=x&format=jfr", b"a;b 1", "chunk header"),
         ("name=x&format=pprof", &MUTEX[..MUTEX.len() - 9], "cannot be decompressed"),
         ("name=x&format=pprof&from=1700000000", &whole[..whole.len() - 9], "cut short"),
+        (
+            "name=x&format=speedscope",
+            br#"{"shared": {"frames": [{"name": "a"}]}, "profiles": [{"samples": [[0], [0"#,
+            "cut short",
+        ),
     ] {
         let refusal = plain(query, body).unwrap_err();
         assert!(matches!(&refusal, Refusal::Malformed(text) if text.contains(cause)), "{query}: {refusal}");

@@ -1,0 +1,235 @@
+//! The way in for every upload, whatever its protocol: bounded bodies, bounded parsing, then the log.
+//! An upload is stored whole or not at all.
+//!
+//! Uploads are parsed in lanes by size, each with slots of its own, so that none waits behind a much larger one. A
+//! small body can expand to any size, so a lane also limits the work. An upload that passes that limit starts again
+//! in the next lane.
+
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use axum::body::Body;
+use tepui_aggregate::AggregatorStats;
+use tepui_ingest::receivers::{Receiver, Refusal};
+use tepui_ingest::{Emit, Limits, Options, Outcome, Reader};
+use tepui_log::{Log, Record};
+use tepui_schemas::{ErrorKind, Profile, Timestamp};
+use tokio::sync::Semaphore;
+
+use crate::config::UploadLimits;
+use crate::error::ApiError;
+use crate::metrics::IntakeMetrics;
+use crate::upload_memory::{Upload, UploadMemory};
+
+/// How many bodies of the largest size may be in memory at once.
+const BODIES_HELD: usize = 4;
+const MAX_PARSERS_PER_LANE: usize = 16;
+/// The log rides out a shorter stall of the aggregator. After this, senders are told that nothing is being stored.
+const LONGEST_STALL: Duration = Duration::from_secs(60);
+
+/// The most that one upload may take in a lane.
+#[derive(Clone, Copy)]
+struct LaneLimits {
+    body_bytes: usize,
+    expanded_bytes: u64,
+    rows: usize,
+    encoded_bytes: usize,
+}
+
+const LANES: [LaneLimits; 3] = [
+    LaneLimits { body_bytes: 1 << 20, expanded_bytes: 4 << 20, rows: 100_000, encoded_bytes: 8 << 20 },
+    LaneLimits { body_bytes: 8 << 20, expanded_bytes: 32 << 20, rows: 1_000_000, encoded_bytes: 32 << 20 },
+    LaneLimits { body_bytes: usize::MAX, expanded_bytes: u64::MAX, rows: usize::MAX, encoded_bytes: 256 << 20 },
+];
+
+/// Collects one upload's records, on a thread where parsing may take its time.
+pub(crate) struct Parser {
+    reader: Reader,
+    limits: Limits,
+    lane: LaneLimits,
+    records: Vec<Record>,
+    encoded_bytes: usize,
+    rows: usize,
+    profiles: u64,
+}
+
+impl Parser {
+    /// Reads a file of any known format, and adds its profiles.
+    pub(crate) fn add_file(&mut self, name: &str, bytes: &[u8], options: Options) -> Result<Outcome, ApiError> {
+        let options = Options { limits: self.limits, ..options };
+        let read = self.add_each(|reader, emit| reader.read_stream(name, bytes, &options, emit))?;
+        Ok(read?)
+    }
+
+    /// Adds the profiles of a request in another tool's protocol.
+    pub(crate) fn add_request(
+        &mut self,
+        read: impl FnOnce(&mut Receiver) -> Result<(), Refusal>,
+    ) -> Result<(), ApiError> {
+        let limits = self.limits;
+        Ok(self.add_each(|reader, emit| read(&mut Receiver::new(reader, limits, emit)))??)
+    }
+
+    /// Adds each profile that `read` emits, and stops it at the first that is refused.
+    fn add_each<Read>(&mut self, read: impl FnOnce(&mut Reader, Emit) -> Read) -> Result<Read, ApiError> {
+        let mut reader = std::mem::take(&mut self.reader);
+        let mut added = Ok(());
+        let read = read(&mut reader, &mut |profile| {
+            added = self.add(&profile);
+            if added.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        self.reader = reader;
+        added.map(|()| read)
+    }
+
+    fn add(&mut self, profile: &Profile) -> Result<(), ApiError> {
+        profile.validate(Timestamp::now()).map_err(ApiError::invalid)?;
+        self.add_encoded(profile, Record::encode(profile).map_err(ApiError::too_large)?)
+    }
+
+    /// Adds the records of a profile that has been validated.
+    pub(crate) fn add_encoded(&mut self, profile: &Profile, records: Vec<Record>) -> Result<(), ApiError> {
+        self.encoded_bytes += records.iter().map(|record| record.bytes.len() + size_of::<Record>()).sum::<usize>();
+        self.rows += profile.rows();
+        if self.encoded_bytes > self.lane.encoded_bytes || self.rows > self.lane.rows {
+            return Err(ApiError::too_large(format!(
+                "the upload's profiles are over the limit of {} bytes once encoded",
+                self.lane.encoded_bytes
+            )));
+        }
+        self.profiles += u64::from(profile.part.number == 0);
+        self.records.extend(records);
+        Ok(())
+    }
+}
+
+pub(crate) struct Intake {
+    log: Arc<dyn Log>,
+    /// Of this process's aggregator, if it has one.
+    aggregator: Option<Arc<AggregatorStats>>,
+    limits: Limits,
+    memory: UploadMemory,
+    slots: [Arc<Semaphore>; LANES.len()],
+    /// Kept between uploads for their caches of stacks.
+    readers: Arc<Mutex<Vec<Reader>>>,
+    metrics: IntakeMetrics,
+}
+
+impl Intake {
+    pub(crate) fn new(
+        log: Arc<dyn Log>,
+        aggregator: Option<Arc<AggregatorStats>>,
+        limits: UploadLimits,
+        metrics: IntakeMetrics,
+    ) -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Self {
+            log,
+            aggregator,
+            limits: Limits { expanded_bytes: limits.max_expanded, ..Limits::default() },
+            memory: UploadMemory::new(limits.max_body, BODIES_HELD),
+            slots: LANES.map(|_| Arc::new(Semaphore::new(cores.min(MAX_PARSERS_PER_LANE)))),
+            readers: Arc::default(),
+            metrics,
+        }
+    }
+
+    pub(crate) async fn receive(&self, body: Body) -> Result<Upload, ApiError> {
+        let upload = self.memory.receive(body).await?;
+        self.metrics.bytes.inc_by(upload.bytes.len() as u64);
+        Ok(upload)
+    }
+
+    /// Runs `parse`, once in each lane that it takes, and returns once all that it added is durable.
+    pub(crate) async fn accept<Parsed: Send + 'static>(
+        &self,
+        upload: Upload,
+        parse: impl Fn(&[u8], &mut Parser) -> Result<Parsed, ApiError> + Send + Sync + 'static,
+    ) -> Result<Parsed, ApiError> {
+        self.check_storing()?;
+        let (upload, parse) = (Arc::new(upload), Arc::new(parse));
+        let mut lane = LANES.iter().take_while(|lane| lane.body_bytes < upload.bytes.len()).count();
+        let (parsed, parser) = loop {
+            let (upload, parse) = (upload.clone(), parse.clone());
+            match self.parse_in(lane, move |parser| parse(&upload.bytes, parser)).await {
+                Err(error) if error.kind == ErrorKind::TooLarge && lane + 1 < LANES.len() => lane += 1,
+                outcome => break outcome?,
+            }
+        };
+        self.log.append(parser.records).await?;
+        self.metrics.profiles.inc_by(parser.profiles);
+        Ok(parsed)
+    }
+
+    fn check_storing(&self) -> Result<(), ApiError> {
+        match self.aggregator.as_ref().and_then(|stats| stats.flushes.stall()) {
+            Some(stall) if stall.since.elapsed() >= LONGEST_STALL => Err(ApiError::new(
+                ErrorKind::Unavailable,
+                format!("nothing has been stored for {} s: {}", stall.since.elapsed().as_secs(), stall.reason),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    async fn parse_in<Parsed: Send + 'static>(
+        &self,
+        lane: usize,
+        parse: impl FnOnce(&mut Parser) -> Result<Parsed, ApiError> + Send + 'static,
+    ) -> Result<(Parsed, Parser), ApiError> {
+        let slot = self.slots[lane].clone().acquire_owned().await.map_err(ApiError::internal)?;
+        let (readers, lane) = (self.readers.clone(), LANES[lane]);
+        let limits = Limits { expanded_bytes: self.limits.expanded_bytes.min(lane.expanded_bytes), ..self.limits };
+        let parsing = tokio::task::spawn_blocking(move || {
+            let spare = || readers.lock().unwrap_or_else(PoisonError::into_inner);
+            let reader = spare().pop().unwrap_or_default();
+            let mut parser =
+                Parser { reader, limits, lane, records: Vec::new(), encoded_bytes: 0, rows: 0, profiles: 0 };
+            let parsed = parse(&mut parser);
+            spare().push(std::mem::take(&mut parser.reader));
+            drop(slot);
+            parsed.map(|parsed| (parsed, parser))
+        });
+        parsing.await.map_err(ApiError::internal)?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::RwLock;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_small_upload_is_parsed_while_larger_ones_hold_every_slot() {
+        let folder = tempfile::tempdir().unwrap();
+        let limits = UploadLimits { max_body: 128 << 20, max_expanded: 2 << 30 };
+        let intake = Intake::new(tepui_log::open_embedded(&folder).unwrap(), None, limits, IntakeMetrics::default());
+        let gate = Arc::new(RwLock::new(()));
+        let closed = gate.write().await;
+
+        // One that is large as sent, and a small one that turns out large.
+        let held_up = async |bytes: usize| {
+            let (gate, upload) = (gate.clone(), intake.receive(vec![0; bytes].into()).await.unwrap());
+            let parse = move |_: &[u8], parser: &mut Parser| {
+                if parser.limits.expanded_bytes < 8 << 20 {
+                    return Err(ApiError::too_large("it expands"));
+                }
+                drop(gate.blocking_read());
+                Ok(())
+            };
+            intake.accept(upload, parse).await.unwrap();
+        };
+        let larger = futures::future::join_all([9 << 20, 6].repeat(MAX_PARSERS_PER_LANE).into_iter().map(held_up));
+        let small = async {
+            while intake.slots[1..].iter().any(|slots| slots.available_permits() > 0) {
+                tokio::task::yield_now().await;
+            }
+            let upload = intake.receive("m;f 1\n".into()).await.unwrap();
+            let outcome = intake.accept(upload, |bytes, parser| parser.add_file("upload", bytes, Options::default()));
+            assert_eq!(outcome.await.unwrap().profiles, 1);
+            drop(closed);
+        };
+        tokio::time::timeout(Duration::from_secs(120), async { tokio::join!(larger, small) }).await.unwrap();
+    }
+}

@@ -1,0 +1,64 @@
+//! Other tools' protocols over HTTP. Each handler checks its own token, so that a refusal is in its protocol's form.
+
+mod connect;
+mod otlp;
+mod pyroscope;
+mod querier;
+
+use std::time::Instant;
+
+use axum::body::Body;
+use axum::http::HeaderMap;
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::post;
+use tepui_ingest::receivers::{Receiver, Refusal};
+
+pub(crate) use self::querier::answers as querier_answers;
+use crate::State;
+use crate::access::Access;
+use crate::config::{Config, Role};
+use crate::error::{ApiError, part};
+use crate::routes::Routes;
+
+pub(crate) fn routes(config: &Config) -> Routes {
+    let mut routes = Routes::new();
+    if config.has(Role::Ingest) {
+        routes = routes
+            .route("/ingest", post(pyroscope::upload))
+            .route("/push.v1.PusherService/Push", post(pyroscope::push))
+            .route("/v1development/profiles", post(otlp::export));
+    }
+    if config.has(Role::Query) {
+        routes = routes.merge(querier::routes());
+    }
+    routes
+}
+
+impl State {
+    /// Checks the sender's token, and returns once all that `read` finds in the body is durable.
+    pub(crate) async fn receive(
+        &self,
+        headers: &HeaderMap,
+        body: Body,
+        read: impl Fn(&[u8], &mut Receiver) -> Result<(), Refusal> + Send + Sync + 'static,
+    ) -> Result<(), ApiError> {
+        self.access_control.admit(Access::Ingest, headers)?;
+        let intake = part(&self.intake)?;
+        let upload = intake.receive(body).await?;
+        intake.accept(upload, move |bytes, parser| parser.add_request(|receiver| read(bytes, receiver))).await
+    }
+
+    /// Counts `query` in the metrics of queries.
+    pub(crate) async fn timed<Output>(&self, query: impl Future<Output = Output>) -> Output {
+        let (_running, started) = (self.metrics.query_started(), Instant::now());
+        let output = query.await;
+        self.metrics.time_query(started.elapsed());
+        output
+    }
+}
+
+/// The content type, without its parameters.
+fn media_type(headers: &HeaderMap) -> String {
+    let value = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or("");
+    value.split(';').next().unwrap_or(value).trim().to_ascii_lowercase()
+}

@@ -1,0 +1,141 @@
+//! Runs scheduled reports, and serves the past ones.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::{Path, Query, RawQuery, Request};
+use axum::http::header::{ACCEPT, CONTENT_SECURITY_POLICY, CONTENT_TYPE, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Extension, Json};
+use chrono::Utc;
+use serde::Deserialize;
+use tepui_report::{Archive, Page, Run, Schedule, ScheduleStatus, Scheduler, Storage, StorageError};
+use tepui_schemas::ErrorKind;
+use tepui_store::{Store, StoreError};
+
+use crate::access::Access;
+use crate::config::{Config, Role};
+use crate::error::ApiError;
+use crate::routes::{Routes, needing};
+use crate::{State, Tasks};
+
+const MOST_LISTED: usize = 500;
+/// A report holds users' text, so it runs apart from this server's origin and may load nothing.
+const PAGE_POLICY: &str =
+    "sandbox allow-scripts; default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
+
+struct Reports {
+    archive: Archive,
+    schedules: Vec<Schedule>,
+}
+
+pub(crate) fn start(config: &Config, state: &Arc<State>, tasks: &mut Tasks) -> Routes {
+    let Some((store, workers)) = state.store.clone().zip(state.workers.clone()) else { return Routes::new() };
+    let archive = Archive(Arc::new(StoreObjects(store)));
+    let schedules = config.schedules.clone();
+    for schedule in schedules.iter().filter(|_| config.has(Role::Report)) {
+        let scheduler = Scheduler::new(schedule.clone(), workers.clone(), archive.clone(), Arc::new(Utc::now));
+        let draining = state.draining.clone();
+        tasks.spawn(async move {
+            scheduler.run(draining).await;
+            Ok(())
+        });
+    }
+    let routes = Routes::new()
+        .route("/api/v1/reports", get(list))
+        .route("/api/v1/reports/{id}", get(page))
+        .route("/api/v1/schedules", get(statuses))
+        .layer(Extension(Arc::new(Reports { archive, schedules })));
+    needing(Access::Read, state, routes).route_layer(middleware::from_fn(prompt_browsers))
+}
+
+/// Someone who follows a link from a message is asked for the read token, as a password.
+async fn prompt_browsers(request: Request, next: Next) -> Response {
+    let is_browser = request.headers().get(ACCEPT).is_some_and(|accept| accept.as_bytes().starts_with(b"text/html"));
+    let mut response = next.run(request).await;
+    if is_browser && response.status() == StatusCode::UNAUTHORIZED {
+        response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"Tepui read token\""));
+    }
+    response
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ListParameters {
+    schedule: Option<String>,
+    limit: Option<usize>,
+}
+
+/// Others are let by: a page has nothing to filter, and mail and chat programs add their own to links.
+#[derive(Deserialize)]
+struct PageParameters {
+    format: Option<String>,
+}
+
+type Given<Parameters> = Result<Query<Parameters>, QueryRejection>;
+
+async fn list(reports: Extension<Arc<Reports>>, given: Given<ListParameters>) -> Result<Json<Vec<Run>>, ApiError> {
+    let given = given.map_err(ApiError::invalid)?;
+    Ok(Json(reports.archive.runs(given.schedule.as_deref(), given.limit.unwrap_or(50).min(MOST_LISTED)).await?))
+}
+
+async fn page(
+    reports: Extension<Arc<Reports>>,
+    id: Result<Path<String>, PathRejection>,
+    given: Given<PageParameters>,
+) -> Result<Response, ApiError> {
+    let Path(id) = id.map_err(ApiError::invalid)?;
+    let format = given.map_err(ApiError::invalid)?.0.format;
+    let page: Page = format.as_deref().unwrap_or("html").parse().map_err(ApiError::invalid)?;
+    let body = reports.archive.page(&id, page).await?;
+    let body = body.ok_or_else(|| ApiError::new(ErrorKind::NotFound, "there is no such report, or it has expired"))?;
+    Ok(([(CONTENT_TYPE, page.content_type()), (CONTENT_SECURITY_POLICY, PAGE_POLICY)], body).into_response())
+}
+
+async fn statuses(reports: Extension<Arc<Reports>>, query: RawQuery) -> Result<Json<Vec<ScheduleStatus>>, ApiError> {
+    crate::body::no_parameters(query)?;
+    let mut statuses = Vec::new();
+    for schedule in &reports.schedules {
+        statuses.push(schedule.status(&reports.archive, Utc::now()).await?);
+    }
+    Ok(Json(statuses))
+}
+
+impl From<StorageError> for ApiError {
+    fn from(error: StorageError) -> Self {
+        Self::new(ErrorKind::Unavailable, error)
+    }
+}
+
+struct StoreObjects(Store);
+
+fn failed(error: StoreError) -> StorageError {
+    StorageError(error.to_string())
+}
+
+#[async_trait]
+impl Storage for StoreObjects {
+    async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, StorageError> {
+        Ok(self.0.get_object(name).await.map_err(failed)?.map(Vec::from))
+    }
+
+    async fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), StorageError> {
+        self.0.put_object(name, bytes.into()).await.map_err(failed)
+    }
+
+    async fn put_if_absent(&self, name: &str, bytes: Vec<u8>) -> Result<bool, StorageError> {
+        self.0.put_object_if_absent(name, bytes.into()).await.map_err(failed)
+    }
+
+    async fn delete(&self, name: &str) -> Result<(), StorageError> {
+        self.0.delete_object(name).await.map_err(failed)
+    }
+
+    async fn list(&self, folder: &str) -> Result<Vec<String>, StorageError> {
+        self.0.list_objects(folder).await.map_err(failed)
+    }
+}

@@ -1,0 +1,143 @@
+//! Reads uploads' bodies into a bounded amount of memory, which no sender can keep from the others.
+//!
+//! Small bodies have a pool of their own, so large ones never crowd them out. A body may arrive as slowly as it
+//! likes while its pool has room. Once another waits for that room, the slow body is refused and its memory freed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use futures::TryStreamExt;
+use hyper::body::Body as _;
+use tepui_schemas::ErrorKind;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::time::{Instant, sleep_until, timeout};
+
+use crate::error::ApiError;
+
+const BODY_TIMEOUT: Duration = Duration::from_secs(300);
+const SMALL_BODY_BYTES: usize = 1 << 20;
+const SMALL_POOL_BYTES: usize = 64 << 20;
+/// A body is slow once it has taken longer than `STRIDE_TIME` over `STRIDE_BYTES`.
+const STRIDE_BYTES: usize = 256 << 10;
+const STRIDE_TIME: Duration = Duration::from_secs(2);
+/// Long enough for the bodies that have stalled to be found out.
+const WAIT_FOR_ROOM: Duration = Duration::from_secs(5);
+
+/// A request's body, which counts against the memory for uploads until it is dropped.
+pub(crate) struct Upload {
+    pub(crate) bytes: Vec<u8>,
+    held: Option<OwnedSemaphorePermit>,
+}
+
+impl Upload {
+    pub(crate) fn is_small(&self) -> bool {
+        self.bytes.len() <= SMALL_BODY_BYTES
+    }
+}
+
+struct Pool {
+    bytes: Arc<Semaphore>,
+    /// How many bodies are waiting for room.
+    waiting: watch::Sender<usize>,
+}
+
+/// Counts one body as waiting until it is dropped.
+struct Waiting<'a>(&'a Pool);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.waiting.send_modify(|waiting| *waiting -= 1);
+    }
+}
+
+impl Pool {
+    fn new(bytes: usize) -> Self {
+        Self { bytes: Arc::new(Semaphore::new(bytes)), waiting: watch::Sender::new(0) }
+    }
+
+    async fn take(&self, bytes: usize) -> Result<OwnedSemaphorePermit, ApiError> {
+        if let Ok(room) = self.bytes.clone().try_acquire_many_owned(bytes as u32) {
+            return Ok(room);
+        }
+        self.waiting.send_modify(|waiting| *waiting += 1);
+        let _waiting = Waiting(self);
+        let room = timeout(WAIT_FOR_ROOM, self.bytes.clone().acquire_many_owned(bytes as u32)).await;
+        let busy = || ApiError::new(ErrorKind::Busy, "too many uploads are under way");
+        room.ok().and_then(Result::ok).ok_or_else(busy)
+    }
+
+    /// Returns once `time` has passed and some body is waiting for room.
+    async fn wanted_after(&self, time: Instant) {
+        sleep_until(time).await;
+        // This fails only without a sender, and the pool is one.
+        let _ = self.waiting.subscribe().wait_for(|waiting| *waiting > 0).await;
+    }
+}
+
+pub(crate) struct UploadMemory {
+    max_body: usize,
+    small: Pool,
+    large: Pool,
+}
+
+impl UploadMemory {
+    /// Holds `largest_bodies` of `max_body` bytes at once, besides the small ones.
+    pub(crate) fn new(max_body: u64, largest_bodies: usize) -> Self {
+        let max_body = max_body.min(u32::MAX.into()) as usize;
+        let large = Pool::new((max_body * largest_bodies).max(SMALL_POOL_BYTES));
+        Self { max_body, small: Pool::new(SMALL_POOL_BYTES), large }
+    }
+
+    pub(crate) async fn receive(&self, body: Body) -> Result<Upload, ApiError> {
+        let late = format!("the body is over the limit of {BODY_TIMEOUT:?} to arrive");
+        timeout(BODY_TIMEOUT, self.collect(body)).await.map_err(|_| ApiError::new(ErrorKind::TimedOut, late))?
+    }
+
+    fn check_size(&self, bytes: u64) -> Result<(), ApiError> {
+        let limit = self.max_body;
+        if bytes > limit as u64 {
+            let cause = format!("the body is over the limit of {limit} bytes (--max-body); compress it");
+            return Err(ApiError::too_large(cause));
+        }
+        Ok(())
+    }
+
+    async fn collect(&self, body: Body) -> Result<Upload, ApiError> {
+        let declared = body.size_hint().lower();
+        self.check_size(declared)?;
+        let mut is_small = declared <= SMALL_BODY_BYTES as u64;
+        let mut upload = Upload { bytes: Vec::new(), held: None };
+        let mut chunks = body.into_data_stream();
+        let (mut slow_at, mut stride_end) = (Instant::now() + STRIDE_TIME, STRIDE_BYTES);
+        loop {
+            let pool = if is_small { &self.small } else { &self.large };
+            let chunk = tokio::select! {
+                biased;
+                chunk = chunks.try_next() => chunk.map_err(ApiError::invalid)?,
+                () = pool.wanted_after(slow_at), if upload.held.is_some() => {
+                    let cause = "the body arrived too slowly while other uploads waited for its memory";
+                    return Err(ApiError::new(ErrorKind::Busy, cause));
+                }
+            };
+            let Some(chunk) = chunk else { return Ok(upload) };
+            let (length, asked) = (upload.bytes.len() + chunk.len(), Instant::now());
+            self.check_size(length as u64)?;
+            if is_small && length > SMALL_BODY_BYTES {
+                (upload.held, is_small) = (Some(self.large.take(length).await?), false);
+            } else {
+                let room = pool.take(chunk.len()).await?;
+                match &mut upload.held {
+                    Some(held) => held.merge(room),
+                    None => upload.held = Some(room),
+                }
+            }
+            upload.bytes.extend_from_slice(&chunk);
+            // A wait for room is not the sender's slowness.
+            slow_at += asked.elapsed();
+            if length >= stride_end {
+                (slow_at, stride_end) = (Instant::now() + STRIDE_TIME, length + STRIDE_BYTES);
+            }
+        }
+    }
+}

@@ -140,7 +140,7 @@ fn an_upload_is_labelled_timed_and_answered_for() {
 #[test]
 fn the_demo_finds_what_it_planted() {
     let shown = run(&["demo"]).ok().stdout;
-    for want in ["Discounts.bestOffer", "DEADLOCK in payments", "StockLedger.reserve holds"] {
+    for want in ["Discounts.bestOffer", "Deadlock in payments", "StockLedger.reserve holds"] {
         assert!(shown.contains(want), "{want} is not in {shown}");
     }
 }

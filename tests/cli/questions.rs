@@ -141,7 +141,7 @@ fn threads_are_followed_across_dumps_by_the_ids_of_top() {
 #[test]
 fn locks_lead_with_the_deadlock() {
     let dump = fixture("ingest/fixtures/dumps/jdk17-jstack.txt");
-    assert!(run(&["locks", &dump]).ok().stdout.starts_with("DEADLOCK"));
+    assert!(run(&["locks", &dump]).ok().stdout.starts_with("PAGE  Deadlock"));
     let chains = rows(&["locks", &dump, "--view", "chains"]);
     let on_cycles = chains.as_array().unwrap().iter().filter(|row| row["kind"] == "deadlock");
     let reported = fs::read_to_string(&dump).unwrap();

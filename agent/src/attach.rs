@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
+use tepui_schemas::units;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::runtime::Handle;
@@ -187,7 +188,7 @@ impl Attachment {
         stream.take(MAX_CAPTURE_BYTES as u64 + 1).read_to_end(&mut reply).await?;
         match reply.strip_prefix(b"0\n") {
             Some(_) if reply.len() > MAX_CAPTURE_BYTES => {
-                Err(io::Error::other(format!("its dump is over {MAX_CAPTURE_BYTES} bytes")))
+                Err(io::Error::other(format!("its dump is over {}", units::bytes(MAX_CAPTURE_BYTES as f64))))
             }
             Some(dump) => Ok(dump.to_vec()),
             None => {

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use tepui_ingest::Options;
-use tepui_schemas::{Profile, Timestamp};
+use tepui_schemas::{Profile, Timestamp, units};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 use tokio::time::{Instant, timeout};
@@ -39,7 +39,7 @@ async fn read_output(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<Vec<u8>
     let mut bytes = Vec::new();
     pipe.ok_or(io::ErrorKind::BrokenPipe)?.take(MAX_CAPTURE_BYTES as u64 + 1).read_to_end(&mut bytes).await?;
     if bytes.len() > MAX_CAPTURE_BYTES {
-        return Err(io::Error::other(format!("it printed more than {MAX_CAPTURE_BYTES} bytes")));
+        return Err(io::Error::other(format!("it printed more than {}", units::bytes(MAX_CAPTURE_BYTES as f64))));
     }
     Ok(bytes)
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tepui_log::{Key, Record};
-use tepui_schemas::{Profile, record};
+use tepui_schemas::{Profile, record, units};
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 use twox_hash::XxHash3_64;
@@ -19,7 +19,7 @@ const REFUSED_KEPT: u64 = 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SpoolError {
-    #[error("the spool is at its limit of {0} bytes")]
+    #[error("the spool is at its limit of {}", units::bytes(*.0 as f64))]
     Full(u64),
     #[error("another agent is using the spool {}", .0.display())]
     Locked(PathBuf),

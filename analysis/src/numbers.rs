@@ -1,6 +1,6 @@
 //! Numbers, times and lists as they read in a sentence. Rounding never turns something into nothing.
 
-use tepui_schemas::Timestamp;
+use tepui_schemas::{Timestamp, Unit};
 
 /// A longer list names this many, and counts the rest.
 const MOST_LISTED: usize = 4;
@@ -8,6 +8,20 @@ const MOST_LISTED: usize = 4;
 /// `1,234,567`, `1,234.57` or `0.00123`.
 pub fn number(value: f64) -> String {
     with_decimals(value, if value.fract() == 0.0 { 0 } else { 2 })
+}
+
+/// `1.2 s`, `128 MiB`, or a bare number where `unit` is neither a time nor a size.
+pub fn amount(value: f64, unit: &str) -> String {
+    scaled(value, unit).unwrap_or_else(|| number(value))
+}
+
+/// As [`amount`], with the unit after a bare number: `1,200 samples`.
+pub fn amount_with_unit(value: f64, unit: &str) -> String {
+    scaled(value, unit).unwrap_or_else(|| format!("{} {unit}", number(value)))
+}
+
+fn scaled(value: f64, unit: &str) -> Option<String> {
+    Unit::parse(unit)?.show(value)
 }
 
 /// A share of 1 as `12.34%`.

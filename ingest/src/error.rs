@@ -3,6 +3,7 @@
 use std::{fmt, io};
 
 use tepui_schemas::InvalidProfile;
+use tepui_schemas::Unit;
 
 use crate::Outcome;
 
@@ -38,8 +39,8 @@ pub enum Fault {
     Unrecognised,
     #[error("this is {what}, which Tepui does not read; {advice}")]
     Unsupported { what: &'static str, advice: &'static str },
-    #[error("{what} is over the limit of {limit}")]
-    Limit { what: String, limit: u64 },
+    #[error("{what} is over the limit of {}", show_limit(*.limit, *.unit))]
+    Limit { what: String, limit: u64, unit: Unit },
     #[error("{place}: {cause}")]
     Malformed { place: Place, cause: String },
     #[error(transparent)]
@@ -51,7 +52,10 @@ pub enum Fault {
 
 impl Fault {
     pub(crate) fn is_limit(&self) -> bool {
-        matches!(self, Self::Limit { .. } | Self::Invalid(InvalidProfile::OverLimit { .. }))
+        matches!(
+            self,
+            Self::Limit { .. } | Self::Invalid(InvalidProfile::OverLimit { .. } | InvalidProfile::DumpTooLarge)
+        )
     }
 
     pub(crate) fn malformed(place: Place, cause: impl fmt::Display) -> Self {
@@ -59,8 +63,16 @@ impl Fault {
     }
 
     pub(crate) fn limit(what: impl Into<String>, limit: u64) -> Self {
-        Self::Limit { what: what.into(), limit }
+        Self::Limit { what: what.into(), limit, unit: Unit::Count }
     }
+
+    pub(crate) fn size_limit(what: impl Into<String>, bytes: u64) -> Self {
+        Self::Limit { what: what.into(), limit: bytes, unit: Unit::Bytes }
+    }
+}
+
+fn show_limit(limit: u64, unit: Unit) -> String {
+    unit.show(limit as f64).unwrap_or_else(|| limit.to_string())
 }
 
 /// Recovers a fault that had to travel through [`io::Read`].

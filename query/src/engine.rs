@@ -24,7 +24,7 @@ use datafusion::sql::parser::Statement;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tepui_schemas::Selector;
+use tepui_schemas::{Selector, units};
 use tepui_store::Store;
 use tokio::sync::Semaphore;
 
@@ -60,8 +60,8 @@ impl Limits {
 
     pub fn too_large(&self) -> QueryError {
         QueryError::OverLimit(format!(
-            "the query is over the limit on memory, {} MiB; narrow its selector, or build smaller lists and strings",
-            self.memory_bytes >> 20
+            "the query is over the limit on memory, {}; narrow its selector, or build smaller lists and strings",
+            units::bytes(self.memory_bytes as f64)
         ))
     }
 }

@@ -7,6 +7,7 @@ use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::ast::{self, Expr, Query, SetExpr, TableFactor, Visit, Visitor};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use tepui_schemas::units;
 
 use crate::QueryError;
 
@@ -23,7 +24,10 @@ fn over(what: &str, limit: usize) -> QueryError {
 
 pub(crate) fn parse(sql: &str) -> Result<Statement, QueryError> {
     if sql.len() > MAX_BYTES {
-        return Err(over("bytes", MAX_BYTES));
+        return Err(QueryError::OverLimit(format!(
+            "the query is over the limit of {}",
+            units::bytes(MAX_BYTES as f64)
+        )));
     }
     let tokens =
         Tokenizer::new(&GenericDialect, sql).tokenize().map_err(|cause| QueryError::Invalid(cause.to_string()))?;

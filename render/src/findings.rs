@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use tepui_analysis::findings::{EvidenceKind, Finding, Kind, Status, Urgency};
-use tepui_analysis::memory::units::span;
 use tepui_analysis::numbers::{listed, minute};
+use tepui_schemas::units::span;
 
 use crate::rows::visible;
 

@@ -4,5 +4,7 @@ pub mod export;
 pub mod findings;
 pub mod flame;
 pub mod locks;
+pub mod memory;
 pub mod regressions;
 pub mod rows;
+pub mod threads;

@@ -21,6 +21,7 @@ mod series;
 mod stack;
 mod tables;
 mod time;
+pub mod units;
 mod words;
 
 #[allow(unreachable_pub, clippy::derive_partial_eq_without_eq)]
@@ -38,5 +39,6 @@ pub use series::{Sample, Series, SeriesKey, WALL_SAMPLER};
 pub use stack::{Footprint, Frame, Stack, stack_id};
 pub use tables::{Table, columns};
 pub use time::{TimeRange, Timestamp};
+pub use units::Unit;
 pub use wire::{CounterReading, GcEvent, HeapClass, LockWait};
 pub use words::{FrameKind, Temporality, ThreadState};

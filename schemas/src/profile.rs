@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::{
     CounterReading, GcEvent, HeapClass, Labels, LockWait, Series, Stack, ThreadState, TimeRange, Timestamp, limits,
+    units,
 };
 
 /// Identifies a profile by its source, so that sending it twice counts it once.
@@ -94,6 +95,8 @@ pub struct Reject {
 pub enum InvalidProfile {
     #[error("{found} {what} is over the limit of {limit}")]
     OverLimit { what: &'static str, found: usize, limit: usize },
+    #[error("the frame names of the dump are over the limit of {}", units::bytes(limits::DUMP_NAME_BYTES as f64))]
+    DumpTooLarge,
     #[error("a label has no name")]
     UnnamedLabel,
     #[error("the profile has no service")]
@@ -143,7 +146,9 @@ impl Profile {
         for thread in &self.threads {
             InvalidProfile::check("frames in a stack", thread.stack.frames().len(), limits::STACK_DEPTH)?;
             name_bytes += thread.stack.names().map(|name| name.len() + 1).sum::<usize>();
-            InvalidProfile::check("bytes of frame names in a dump", name_bytes, limits::DUMP_NAME_BYTES)?;
+            if name_bytes > limits::DUMP_NAME_BYTES {
+                return Err(InvalidProfile::DumpTooLarge);
+            }
         }
         Ok(())
     }

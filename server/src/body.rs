@@ -6,7 +6,7 @@ use axum::body::Body;
 use axum::extract::RawQuery;
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
-use tepui_schemas::ErrorKind;
+use tepui_schemas::{ErrorKind, units};
 
 use crate::error::ApiError;
 
@@ -18,7 +18,7 @@ pub(crate) async fn within(body: Body, limit: usize, timeout: Duration) -> Resul
     tokio::time::timeout(timeout, axum::body::to_bytes(body, limit))
         .await
         .map_err(|_| ApiError::new(ErrorKind::TimedOut, "the body did not arrive in time"))?
-        .map_err(|_| ApiError::too_large(format!("the body is over the limit of {limit} bytes")))
+        .map_err(|_| ApiError::too_large(format!("the body is over the limit of {}", units::bytes(limit as f64))))
 }
 
 pub(crate) async fn small(body: Body) -> Result<Bytes, ApiError> {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tepui_ingest::Options;
 use tepui_log::{Key, Record};
 use tepui_schemas::record::{Decoder, framing};
-use tepui_schemas::{Labels, TimeBound, Timestamp, limits};
+use tepui_schemas::{Labels, TimeBound, Timestamp, limits, units};
 
 use crate::State;
 use crate::error::{ApiError, part};
@@ -96,8 +96,8 @@ fn add_records(body: &[u8], parser: &mut Parser) -> Result<u64, ApiError> {
         let bytes = bytes.map_err(|cause| wrong(&cause))?;
         if bytes.len() > limits::RECORD_BYTES {
             return Err(ApiError::too_large(format!(
-                "record {count} is over the limit of {} bytes",
-                limits::RECORD_BYTES
+                "record {count} is over the limit of {}",
+                units::bytes(limits::RECORD_BYTES as f64)
             )));
         }
         let profile = decoder.decode(bytes).map_err(|cause| wrong(&cause))?;

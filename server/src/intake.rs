@@ -14,7 +14,7 @@ use tepui_aggregate::AggregatorStats;
 use tepui_ingest::receivers::{Receiver, Refusal};
 use tepui_ingest::{Emit, Limits, Options, Outcome, Reader};
 use tepui_log::{Log, Record};
-use tepui_schemas::{ErrorKind, Profile, Timestamp};
+use tepui_schemas::{ErrorKind, Profile, Timestamp, units};
 use tokio::sync::Semaphore;
 
 use crate::config::UploadLimits;
@@ -94,8 +94,8 @@ impl Parser {
         self.rows += profile.rows();
         if self.encoded_bytes > self.lane.encoded_bytes || self.rows > self.lane.rows {
             return Err(ApiError::too_large(format!(
-                "the upload's profiles are over the limit of {} bytes once encoded",
-                self.lane.encoded_bytes
+                "the upload's profiles are over the limit of {} once encoded",
+                units::bytes(self.lane.encoded_bytes as f64)
             )));
         }
         self.profiles += u64::from(profile.part.number == 0);

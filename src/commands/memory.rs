@@ -6,8 +6,10 @@ use anyhow::Context;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use tepui_analysis::findings::{EvidenceKind, FailOn, Kind, Options};
 use tepui_analysis::memory::Container;
-use tepui_analysis::memory::units::parse_size;
-use tepui_report::memory::{Section, Sizes, verdicts_sql};
+use tepui_render::memory::MemoryView;
+use tepui_render::rows::Rows;
+use tepui_report::memory::{verdicts_sql, with_evidence};
+use tepui_schemas::units::parse_size;
 
 use super::gate;
 use crate::config::ConfigFile;
@@ -42,14 +44,14 @@ pub(crate) struct Args {
     output: OutputArgs,
 }
 
-type Render = fn(&Section) -> Option<String>;
+type Render = fn(&MemoryView) -> Option<String>;
 
 fn renderer(path: &Path) -> anyhow::Result<Render> {
     Ok(match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("svg") => Section::svg,
-        Some("html" | "htm") => |section| Some(section.page()),
-        Some("md") => |section| Some(section.markdown()),
-        Some("json") => |section| Some(format!("{:#}\n", section.json())),
+        Some("svg") => MemoryView::svg,
+        Some("html" | "htm") => |view| Some(view.page()),
+        Some("md") => |view| Some(view.markdown()),
+        Some("json") => |view| Some(format!("{:#}\n", view.json())),
         _ => return Err(usage(format!("{} must end in .svg, .html, .md or .json", path.display()))),
     })
 }
@@ -59,28 +61,25 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
     let fail_on = gate::within(&args.fail_on, &kinds)?;
     let render = args.out.as_deref().map(renderer).transpose()?;
     let source = args.source.open(file).await?;
-    let selector = source.selector.to_string();
-    let sizes = Sizes { container_limit: args.container_limit, footprint: args.footprint };
-    let verdicts = source.query(&verdicts_sql(&selector, &sizes)).await?;
+    let container = Container { limit_bytes: args.container_limit, footprint_bytes: args.footprint };
+    let processes = source.rows(&verdicts_sql(&source.selector, container)).await?;
 
     if !args.output.is_for_people() {
-        args.output.print(&verdicts)?;
+        args.output.print(&Rows::of(&processes))?;
     }
     if args.output.is_for_people() || render.is_some() {
-        let section = Section::explain(verdicts, &*source.sql(), &selector, &sizes).await?;
-        if args.output.is_for_people() && !section.is_empty() {
-            output::print(&section.text())?;
+        let view = with_evidence(processes, &*source.sql(), &source.selector, container).await?;
+        if args.output.is_for_people() && !view.is_empty() {
+            output::print(&view.text())?;
         }
         if let Some((path, render)) = args.out.as_deref().zip(render) {
-            let text =
-                render(&section).with_context(|| format!("no process has floors to draw in {}", path.display()))?;
+            let text = render(&view).with_context(|| format!("no process has floors to draw in {}", path.display()))?;
             write_file(path, |out| out.write_all(text.as_bytes()))?;
         }
     }
     if fail_on.is_empty() {
         return Ok(source.status);
     }
-    let container = Container { limit_bytes: args.container_limit, footprint_bytes: args.footprint };
     let diagnosis =
         gate::diagnosis(&source, &source.selector, &Options { kinds, container, ..Options::default() }).await?;
     Ok(gate::status(&diagnosis.findings, &fail_on).max(source.status))

@@ -23,7 +23,7 @@ pub(crate) fn web_address(text: &str) -> Result<Url, String> {
 
 /// `512MiB`, `2GB`
 pub(crate) fn size(text: &str) -> Result<u64, String> {
-    tepui_analysis::memory::units::parse_size(text).map(|bytes| bytes as u64).map_err(|error| error.to_string())
+    tepui_schemas::units::parse_size(text).map(|bytes| bytes as u64).map_err(|error| error.to_string())
 }
 
 /// `90s`, `15m`, `30d`

@@ -1,6 +1,9 @@
 //! `tepui threads`
 
+use tepui_analysis::locks::{HotThreadRow, StuckThreadRow};
 use tepui_query::literal;
+use tepui_render::rows::Rows;
+use tepui_render::threads;
 
 use crate::config::ConfigFile;
 use crate::exit::Status;
@@ -16,21 +19,24 @@ enum View {
 }
 
 impl View {
-    /// The function, its columns for a terminal, a heading, and what no rows means.
-    fn parts(self) -> [&'static str; 4] {
+    fn function(self) -> &'static str {
         match self {
-            Self::Stuck => [
-                "stuck_threads",
-                "dumps, seconds, cpu_seconds, state, host, native_id, thread, site",
-                "Stuck in the same place, dump after dump",
-                "no thread with work to do stayed in one place",
-            ],
-            Self::Hottest => [
-                "hot_threads",
-                "cores, cpu_seconds, seconds, state, host, native_id, thread, site",
-                "Hottest by growth in CPU time (native_id is the PID column of top -H)",
-                "no thread's CPU time grew, or the dumps do not give it",
-            ],
+            Self::Stuck => "stuck_threads",
+            Self::Hottest => "hot_threads",
+        }
+    }
+
+    fn heading(self) -> &'static str {
+        match self {
+            Self::Stuck => "Stuck in the same place, dump after dump",
+            Self::Hottest => "Hottest by growth in CPU time (native_id is the PID column of top -H)",
+        }
+    }
+
+    fn why_empty(self) -> &'static str {
+        match self {
+            Self::Stuck => "no thread with work to do stayed in one place",
+            Self::Hottest => "no thread's CPU time grew, or the dumps do not give it",
         }
     }
 }
@@ -57,15 +63,17 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
         view => vec![view.unwrap_or(View::Stuck)],
     };
     for (position, view) in views.into_iter().enumerate() {
-        let [function, brief, heading, reason] = view.parts();
-        let columns = if is_for_people { brief } else { "*" };
-        let rows = source
-            .query(&format!("SELECT {columns} FROM {function}({}) LIMIT {}", literal(&source.selector), args.limit))
-            .await?;
+        let sql = format!("SELECT * FROM {}({}) LIMIT {}", view.function(), literal(&source.selector), args.limit);
+        let rows = match (view, is_for_people) {
+            (View::Stuck, true) => threads::stuck(source.rows(&sql).await?),
+            (View::Hottest, true) => threads::hottest(source.rows(&sql).await?),
+            (View::Stuck, false) => Rows::of(&source.rows::<StuckThreadRow>(&sql).await?),
+            (View::Hottest, false) => Rows::of(&source.rows::<HotThreadRow>(&sql).await?),
+        };
         if rows.rows.is_empty() {
-            note(format!("note: {reason}"));
+            note(format!("note: {}", view.why_empty()));
         } else if is_for_people {
-            output::print(&format!("{}{heading}", if position > 0 { "\n" } else { "" }))?;
+            output::print(&format!("{}{}", if position > 0 { "\n" } else { "" }, view.heading()))?;
         }
         if !(is_for_people && rows.rows.is_empty()) {
             args.output.print(&rows)?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 use tepui_aggregate::{Compactor, DeleteMode};
 use tepui_render::rows::Rows;
-use tepui_schemas::{Selector, Timestamp};
+use tepui_schemas::{Selector, Timestamp, units};
 use tepui_store::Store;
 
 use super::options::UpkeepArgs;
@@ -32,14 +32,14 @@ pub(crate) async fn compact(args: CompactArgs) -> anyhow::Result<Status> {
     let compacted = compactor.compact().await;
     let stats = compactor.stats();
     note(format!(
-        "blocks: {} merged into {}, {} rolled up, {} expired; files deleted: {}; live blocks: {}, in {} bytes",
+        "blocks: {} merged into {}, {} rolled up, {} expired; files deleted: {}; live blocks: {}, in {}",
         stats.blocks_merged.get(),
         stats.blocks_written.get(),
         stats.rollups.get(),
         stats.blocks_expired.get(),
         stats.files_deleted.get(),
         stats.live_blocks.get(),
-        stats.live_bytes.get(),
+        units::bytes(stats.live_bytes.get() as f64),
     ));
     Ok(compacted.map(|()| Status::Done)?)
 }

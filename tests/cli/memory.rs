@@ -99,3 +99,18 @@ fn a_process_near_its_containers_limit_is_a_page_and_its_heap_is_sized() {
         (&json!(100 << 20), &json!(350 << 20))
     );
 }
+
+#[test]
+fn a_file_with_no_gc_counters_cannot_pass_a_gate() {
+    let scratch = Scratch::new();
+    let row = |second| format!("03/25/2026 10:00:{second:02},Microsoft.AspNetCore.Hosting,Current Requests,Metric,3\n");
+    let header = "Timestamp,Provider,Counter Name,Counter Type,Mean/Increment\n".to_owned();
+    let file = scratch.write("counters.csv", header + &(0..30).map(row).collect::<String>());
+    let ran = run(&["memory", &file, "--fail-on", "leak"]);
+    assert_eq!(ran.status, 4, "{ran:?}");
+    assert!(ran.stdout.contains("no GC counters") && ran.stdout.contains("System.Runtime"), "{ran:?}");
+    let findings = rows(&["diagnose", &file]);
+    let leak = findings.as_array().unwrap().iter().find(|finding| finding["kind"] == "leak").unwrap();
+    assert_eq!(leak["status"], "undecided");
+    assert!(leak["advice"].as_str().unwrap().contains("dotnet-counters collect"), "{leak}");
+}

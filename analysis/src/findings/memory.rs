@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use tepui_schemas::units::{bytes, span};
+
 use super::lives::{Life, have_ended};
 use super::row::Place;
 use super::{Finding, Kind, Urgency};
-use crate::memory::units::{bytes, span};
 use crate::memory::{Assessment, MemoryVerdict};
 
 /// A process, and whether the fault goes on in it.

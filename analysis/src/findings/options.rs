@@ -4,11 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use tepui_schemas::units::parse_size;
 use tepui_schemas::{Key, Matcher, Selector, TimeBound, Timestamp};
 
 use super::{EvidenceKind, Kind};
 use crate::memory::Container;
-use crate::memory::units::parse_size;
 use crate::regression;
 
 const NAMES: &str = "kinds, base, head, last, silent_after, traffic, min_change, fdr, container_limit or footprint";

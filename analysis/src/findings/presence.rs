@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use tepui_schemas::units::span;
 use tepui_schemas::{Key, Selector, Timestamp};
 
 use super::{Finding, Kind, Status, Urgency};
-use crate::memory::units::span;
 use crate::numbers::{listed, minute};
 
 /// A service silent for longer than this has been retired.

@@ -1,12 +1,12 @@
 //! Everything that is said about one process: its verdict, how urgent that is, and what else stands out.
 
+use tepui_schemas::units::{bytes, span};
 use tepui_schemas::{Labels, Timestamp};
 
 use super::classes::{self, Growth};
 use super::judge::{self, Judgement, MemoryVerdict, NEAR_LIMIT};
 use super::run::Run;
 use super::trend::Floor;
-use super::units::{bytes, span};
 use crate::findings::Urgency;
 
 /// The share of a container that is kept free when sizing the heap. A footprint inside it is a page.

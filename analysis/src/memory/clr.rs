@@ -42,6 +42,8 @@ enum Counter {
     GcTimeShare,
     Committed,
     WorkingSet,
+    /// One that says nothing about memory.
+    Unrelated,
 }
 
 /// The counter, and the factor that takes its value to bytes, seconds or a share. The runtime's MB is 10^6.
@@ -83,10 +85,9 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// `None` for a counter that says nothing about memory.
-    pub fn new(time: Timestamp, source: &str, name: &str, value: f64) -> Option<Self> {
-        let (counter, factor) = counter(name)?;
-        Some(Self { time, source: source.into(), counter, value: value * factor })
+    pub fn new(time: Timestamp, source: &str, name: &str, value: f64) -> Self {
+        let (counter, factor) = counter(name).unwrap_or((Counter::Unrelated, 1.0));
+        Self { time, source: source.into(), counter, value: value * factor }
     }
 }
 
@@ -105,6 +106,12 @@ pub struct ClrFigures {
 }
 
 pub(super) fn runs(mut readings: Vec<Reading>) -> Vec<Run> {
+    // A recording of the wrong counters still gives a run, so that its verdict can say which ones to record.
+    if !readings.is_empty() && readings.iter().all(|reading| reading.counter == Counter::Unrelated) {
+        readings.sort_by_key(|reading| reading.time);
+        return vec![run(&readings.iter().collect::<Vec<_>>())];
+    }
+    readings.retain(|reading| reading.counter != Counter::Unrelated);
     readings.sort_by(|a, b| (&a.source, a.time).cmp(&(&b.source, b.time)));
     let unbroken = |a: &Reading, b: &Reading| a.source == b.source && a.time.seconds_until(b.time) < GAP_SECONDS;
     let mut stretches: Vec<&[Reading]> = readings.chunk_by(unbroken).collect();

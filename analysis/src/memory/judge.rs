@@ -1,10 +1,10 @@
 //! Chooses which floors of a run to trust, and gives the verdict that they support.
 
+use tepui_schemas::units::{bytes, span};
 use tepui_schemas::words;
 
 use super::run::{FloorScope, Floors, Run};
 use super::trend::{self, Floor, Line, Shape};
-use super::units::{bytes, span};
 use crate::median::median;
 
 /// Allocation is heavy when it is this fast, and would replace the whole floor within this long.

@@ -16,11 +16,10 @@ mod run;
 #[cfg(test)]
 mod tests;
 mod trend;
-pub mod units;
 
 use std::collections::BTreeMap;
 
-use tepui_schemas::Labels;
+use tepui_schemas::{Labels, units};
 
 pub use self::allocations::{AllocationRow, allocations};
 pub use self::assess::{Assessment, Container};

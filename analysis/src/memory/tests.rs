@@ -136,12 +136,23 @@ fn a_restart_is_seen_even_when_uptime_goes_on_rising() {
 fn a_dotnet_process_that_is_swapped_out_has_not_restarted() {
     let runs = |gen2_after_the_gap: f64| {
         let readings = [(0, 900.0, 800.0), (100, 300.0, gen2_after_the_gap)].map(|(seconds, footprint, gen2)| {
-            let reading = |name, value| clr::Reading::new(Timestamp::from_seconds(seconds), "a", name, value).unwrap();
+            let reading = |name, value| clr::Reading::new(Timestamp::from_seconds(seconds), "a", name, value);
             [reading("Working Set (MB)", footprint), reading("Gen 2 Size (B)", gen2 * MB)]
         });
         clr::runs(readings.concat()).len()
     };
     assert_eq!((runs(850.0), runs(20.0)), (1, 2));
+}
+
+#[test]
+fn counters_with_none_of_the_collectors_leave_a_leak_undecided_and_say_what_to_collect() {
+    let reading = |seconds| Reading::new(Timestamp::from_seconds(seconds), "a.csv", "Current Requests", 3.0);
+    let evidence = Evidence { readings: [0, 1, 100].map(reading).into(), ..Evidence::default() };
+    let found = assess([(Labels::default(), evidence)].into(), Container::default(), |_, _| false);
+    assert_eq!((found.len(), found[0].restarts), (1, 0));
+    let leak = crate::findings::memory::judge("shop", &found, "").remove(0);
+    assert_eq!((leak.kind.as_str(), leak.status.as_str()), ("leak", "undecided"));
+    assert!(leak.text.contains("no GC counters") && leak.advice.unwrap().contains("--counters System.Runtime"));
 }
 
 #[test]

@@ -104,7 +104,7 @@ impl<'a> Bytes<'a> {
 }
 
 pub(super) fn too_large_to_hold(limit: usize) -> Fault {
-    Fault::limit("the size in bytes of a file that must be read whole", limit as u64)
+    Fault::size_limit("the size of a file that must be read whole", limit as u64)
 }
 
 impl Read for Bytes<'_> {

@@ -98,7 +98,7 @@ impl<R: Read> Read for Metered<'_, R> {
         };
         self.expansion.total.update(|total| total + count as u64);
         if self.expansion.is_over_limit() {
-            return Err(io::Error::other(Fault::limit("the expanded size in bytes", self.expansion.limit)));
+            return Err(io::Error::other(Fault::size_limit("the expanded size", self.expansion.limit)));
         }
         Ok(count)
     }
@@ -143,7 +143,7 @@ fn each_in_tar(bytes: &mut Bytes, expansion: &Expansion, visit: Visit) -> Result
     }
     match failure {
         Some(_) if allowance.get() == 0 => {
-            return Err(Fault::limit("the size in bytes of a tar header", TAR_HEADER_BYTES));
+            return Err(Fault::size_limit("the size of a tar header", TAR_HEADER_BYTES));
         }
         Some(_) if archive.into_inner().stream.fill_buf()?.is_empty() => expansion.cut.set(true),
         Some(error) => return Err(error.into()),
@@ -191,7 +191,7 @@ impl<R: Read> Read for Sized<'_, R> {
 fn each_in_zip(bytes: &mut Bytes, expansion: &Expansion, visit: Visit) -> Result {
     let mut file = tempfile::tempfile()?;
     if io::copy(&mut bytes.take(expansion.limit.saturating_add(1)), &mut file)? > expansion.limit {
-        return Err(Fault::limit("the size in bytes of a zip archive", expansion.limit));
+        return Err(Fault::size_limit("the size of a zip archive", expansion.limit));
     }
     let Ok(mut archive) = zip::ZipArchive::new(BufReader::new(&file)) else {
         file.rewind()?;

@@ -102,7 +102,7 @@ fn a_broken_upload_is_not_a_cut_file() {
 fn limits_are_named() {
     let options = limited(Limits { expanded_bytes: 100_000, ..Limits::default() });
     let error = read_with(gzip(&many_stacks(5_000)), &options).1.unwrap_err();
-    assert_eq!(error.to_string(), "input: the expanded size in bytes is over the limit of 100000");
+    assert_eq!(error.to_string(), "input: the expanded size is over the limit of 97.7 KiB");
     assert!(error.is_limit());
 
     let long_name = "n".repeat(2 << 20);
@@ -119,7 +119,7 @@ fn a_long_line_costs_only_itself() {
     let long = "x".repeat(300_000);
     let (profiles, outcome) = read_with(format!("a;b 1\n{long}\na;c 1\n"), &options);
     assert_eq!(folded(&profiles[0]), ["a;b 1", "a;c 1"]);
-    assert!(outcome.unwrap().warnings[0].contains("line 2 is over the limit of 1000"));
+    assert!(outcome.unwrap().warnings[0].contains("line 2 is over the limit of 1000 B"));
     assert!(read_with(long, &options).1.unwrap_err().is_limit());
 }
 

@@ -112,7 +112,7 @@ impl<'a, 'stream> Text<'a, 'stream> {
         while self.hold_next_record(sink)? {
             bytes += size_of::<Record>() + self.held.text.len() + self.held.date.len();
             if bytes > limit {
-                return Err(Fault::limit("the size in bytes of a log whose newest line is first", limit as u64));
+                return Err(Fault::size_limit("the size of a log whose newest line is first", limit as u64));
             }
             records.push(std::mem::take(&mut self.held));
         }
@@ -165,7 +165,7 @@ impl<'a, 'stream> Text<'a, 'stream> {
     /// Why a line was skipped for its length, if one was.
     pub(crate) fn too_long(&self) -> Option<Fault> {
         let number = self.first_too_long?;
-        Some(Fault::limit(format!("the length in bytes of line {number}"), self.line_limit as u64))
+        Some(Fault::size_limit(format!("the length of line {number}"), self.line_limit as u64))
     }
 
     fn hold_next_record(&mut self, sink: &mut Sink) -> Result<bool> {

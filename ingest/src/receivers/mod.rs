@@ -17,7 +17,7 @@ use std::ops::ControlFlow;
 
 use prost::Message;
 use serde::de::DeserializeOwned;
-use tepui_schemas::Profile;
+use tepui_schemas::{Profile, units};
 
 pub use self::pyroscope::{LabelPair, Upload};
 pub use self::unknown::unknown_field;
@@ -61,9 +61,10 @@ pub enum Encoding {
 impl Encoding {
     pub fn decode<Decoded: Message + Default + DeserializeOwned>(self, bytes: &[u8]) -> Result<Decoded> {
         match self {
-            _ if bytes.len() > MESSAGE_BYTES => {
-                Err(Refusal::TooLarge(format!("the message is over the limit of {MESSAGE_BYTES} bytes")))
-            }
+            _ if bytes.len() > MESSAGE_BYTES => Err(Refusal::TooLarge(format!(
+                "the message is over the limit of {}",
+                units::bytes(MESSAGE_BYTES as f64)
+            ))),
             Self::Binary => Decoded::decode(bytes).map_err(Refusal::malformed),
             Self::Json => serde_json::from_slice(bytes)
                 .map_err(|cause| Refusal::Malformed(format!("the body is not the JSON expected: {cause}"))),
@@ -80,7 +81,10 @@ pub fn expand<'a>(what: &str, bytes: &'a [u8], limit: usize) -> Result<Cow<'a, [
         .and_then(|decoder| decoder.take((limit as u64).saturating_add(1)).read_to_end(&mut expanded))
         .map_err(|cause| Refusal::Malformed(format!("{what} cannot be decompressed: {cause}")))?;
     if expanded.len() > limit {
-        return Err(Refusal::TooLarge(format!("{what} is over the limit of {limit} bytes once decompressed")));
+        return Err(Refusal::TooLarge(format!(
+            "{what} is over the limit of {} once decompressed",
+            units::bytes(limit as f64)
+        )));
     }
     Ok(expanded.into())
 }

@@ -12,7 +12,7 @@ use std::thread::JoinHandle;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use tepui_schemas::limits;
+use tepui_schemas::{limits, units};
 use tokio::sync::{oneshot, watch};
 
 use self::frame::Framing;
@@ -104,7 +104,8 @@ fn writer_stopped() -> LogError {
 
 fn check_room(untrimmed: u64, limit: u64) -> Result<()> {
     if untrimmed >= limit {
-        return Err(LogError::Behind(format!("{untrimmed} bytes await the aggregator, and the limit is {limit}")));
+        let [waiting, limit] = [untrimmed, limit].map(|size| units::bytes(size as f64));
+        return Err(LogError::Behind(format!("{waiting} await the aggregator, and the limit is {limit}")));
     }
     Ok(())
 }
@@ -113,7 +114,8 @@ fn check_room(untrimmed: u64, limit: u64) -> Result<()> {
 impl Log for Embedded {
     async fn append(&self, records: Vec<Record>) -> Result<()> {
         if let Some(bytes) = records.iter().map(|record| record.bytes.len()).find(|&n| n > limits::RECORD_BYTES) {
-            return Err(LogError::Refused(format!("{bytes} bytes is over the limit of {}", limits::RECORD_BYTES)));
+            let [size, limit] = [bytes, limits::RECORD_BYTES].map(|size| units::bytes(size as f64));
+            return Err(LogError::Refused(format!("{size} is over the limit of {limit}")));
         }
         self.0.request(Request::Append(records.into_iter().map(|record| record.bytes).collect())).await
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use tepui_schemas::{Key, Matcher, Selector, Stack};
+use tepui_schemas::{Key, Matcher, Selector, Stack, Unit};
 
 use super::dump_rows::{PickedThreads, lock_waits};
 use super::{Arguments, Function};
@@ -83,12 +83,7 @@ async fn add_profiled(
     let grouping = Grouping::by(["host", "lock_class"].map(|name| Key::Label(name.into())));
     let weights = context.weights([selector], &grouping).await?;
     let [side] = &weights.sides;
-    let per_second = match side.unit() {
-        "nanoseconds" => Some(1e9),
-        "microseconds" => Some(1e6),
-        "milliseconds" => Some(1e3),
-        _ => None,
-    };
+    let per_second = Unit::parse(side.unit()).and_then(Unit::per_second);
     for group in &side.groups {
         for weight in &group.weights {
             let site = site(&weights.stacks[weight.stack as usize]);

@@ -7,11 +7,11 @@ mod tests;
 
 use std::sync::Arc;
 
-use tepui_analysis::memory::units::parse_size;
 use tepui_analysis::memory::{
     Assessment, Container, LIMIT_LABEL, MemoryClassRow, MemoryFloorRow, MemoryRow, assess, by_release,
 };
 use tepui_schemas::Selector;
+use tepui_schemas::units::parse_size;
 
 use super::{Arguments, Function};
 use crate::QueryError;

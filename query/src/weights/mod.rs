@@ -12,6 +12,7 @@ mod window;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tepui_analysis::numbers;
 use tepui_analysis::stacks::{Group, SideWeights, Weight, Weights};
 use tepui_schemas::{Key, Selector};
 use tepui_store::Detail;
@@ -88,6 +89,7 @@ fn note_set_aside(context: &QueryContext, set_aside: f64, kept: f64, measure: &M
     if set_aside > 0.0 {
         let (all, unit) = (set_aside + kept, &measure.unit);
         let percent = 100.0 * set_aside / all;
-        context.note(format!("filters on state, idle or stack set aside {set_aside} of {all} {unit} ({percent:.1}%)"));
+        let (part, all) = (numbers::amount(set_aside, unit), numbers::amount_with_unit(all, unit));
+        context.note(format!("filters on state, idle or stack set aside {part} of {all} ({percent:.1}%)"));
     }
 }

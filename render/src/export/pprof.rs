@@ -7,6 +7,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 use tepui_schemas::pprof::{Function, Line, Location, Mapping, Profile, Sample, ValueType};
+use tepui_schemas::Unit;
 
 use super::{NO_STACK, value_columns};
 use crate::flame::FlameTree;
@@ -20,12 +21,10 @@ pub(super) fn write(
 ) -> io::Result<()> {
     let columns = value_columns(tree, if sample_type.is_empty() { "samples" } else { sample_type });
     let has_fractions = tree.calls.nodes.iter().flat_map(|node| node.own).any(|value| value.fract() != 0.0);
-    let (unit, factor) = match unit {
-        "" | "samples" => ("count", 1.0),
-        "seconds" if has_fractions => ("nanoseconds", 1e9),
-        "milliseconds" if has_fractions => ("nanoseconds", 1e6),
-        "microseconds" if has_fractions => ("nanoseconds", 1e3),
-        other => (other, 1.0),
+    let (unit, factor) = match (unit, Unit::parse(unit).and_then(Unit::nanos)) {
+        ("" | "samples", _) => (Unit::Count.as_str(), 1.0),
+        (_, Some(nanos)) if has_fractions => (Unit::Nanoseconds.as_str(), nanos as f64),
+        (other, _) => (other, 1.0),
     };
     if has_fractions && factor == 1.0 {
         notes.push("pprof holds whole numbers, so each stack was rounded by less than 1, keeping the total".into());

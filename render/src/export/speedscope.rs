@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
+use tepui_schemas::Unit;
 
 use super::{NO_STACK, value_columns};
 use crate::flame::{FlameTree, PictureOptions};
 use crate::rows::counted;
 
 const SCHEMA: &str = "https://www.speedscope.app/file-format-schema.json";
-const UNITS: [&str; 5] = ["nanoseconds", "microseconds", "milliseconds", "seconds", "bytes"];
 
 pub(super) fn write(
     tree: &FlameTree,
@@ -19,7 +19,7 @@ pub(super) fn write(
 ) -> io::Result<()> {
     let names = tree.names().chain([NO_STACK]);
     let frames: Value = names.map(|name| json!({"name": name})).collect();
-    let unit = UNITS.into_iter().find(|&unit| unit == options.unit).unwrap_or("none");
+    let unit = Unit::parse(&options.unit).filter(|unit| !unit.is_count()).map_or("none", Unit::as_str);
     let title = json!(options.title_for(tree));
     write!(
         out,

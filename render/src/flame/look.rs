@@ -1,5 +1,6 @@
 //! The colour, label and description of a frame. Colours are classes that `flame.css` defines.
 
+use tepui_schemas::Unit;
 use twox_hash::XxHash3_64;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -79,17 +80,10 @@ pub(super) struct Scale<'a>(pub Vec<(f64, &'a str)>);
 
 impl<'a> Scale<'a> {
     pub(super) fn of(unit: &'a str) -> Self {
-        let time = |per_second: f64| {
-            [(1.0, "s"), (1e3, "ms"), (1e6, "µs"), (1e9, "ns")].map(|(parts, word)| (per_second / parts, word)).into()
-        };
-        Self(match unit {
-            "nanoseconds" => time(1e9),
-            "microseconds" => time(1e6),
-            "milliseconds" => time(1e3),
-            "seconds" => time(1.0),
-            "bytes" => (0..5).rev().map(|power| 1024_f64.powi(power)).zip(["TiB", "GiB", "MiB", "KiB", "B"]).collect(),
-            "" | "count" => vec![(1.0, "")],
-            _ => vec![(1.0, unit)],
+        Self(match Unit::parse(unit) {
+            Some(Unit::Count) => vec![(1.0, "")],
+            Some(Unit::Samples) | None => vec![(1.0, unit)],
+            Some(unit) => unit.steps(),
         })
     }
 

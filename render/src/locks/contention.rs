@@ -1,7 +1,7 @@
 //! The rows of `contention` as ranked lists, one for each kind of evidence.
 
 use tepui_analysis::locks::{ContentionRow, SeenFrom};
-use tepui_analysis::memory::units::span;
+use tepui_schemas::units::span;
 
 use super::draw::lock;
 use super::name;

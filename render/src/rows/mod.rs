@@ -13,6 +13,7 @@ use std::str::FromStr;
 use foldhash::HashMap;
 use serde_json::{Map, Value};
 
+use self::cells::Style;
 pub use escape::{markdown, markup, visible};
 pub use tepui_analysis::numbers::{counted, number, percent, signed_percent};
 
@@ -84,6 +85,25 @@ impl Rows {
         self.rows.iter().map(|values| Row { columns: &self.columns, values })
     }
 
+    /// Each cell as a table shows it, not yet escaped.
+    pub fn shown(&self) -> Vec<Vec<String>> {
+        let styles = self.styles();
+        self.rows.iter().map(|row| self.show_row(row, &styles)).collect()
+    }
+
+    fn styles(&self) -> Vec<Style> {
+        (0..self.columns.len()).map(|place| Style::of(self, place)).collect()
+    }
+
+    fn show_row(&self, row: &[Value], styles: &[Style]) -> Vec<String> {
+        self.cells(row).zip(styles).map(|(value, style)| style.show(value, row)).collect()
+    }
+
+    /// One value for each column.
+    fn cells<'a>(&self, row: &'a [Value]) -> impl Iterator<Item = &'a Value> {
+        row.iter().chain(std::iter::repeat(&Value::Null)).take(self.columns.len())
+    }
+
     /// Makes many small writes, so give it a buffered writer.
     pub fn write(&self, format: Format, out: &mut dyn Write) -> io::Result<()> {
         match format {
@@ -125,10 +145,6 @@ impl<'a> Row<'a> {
 
     fn at(self, place: usize) -> &'a Value {
         self.values.get(place).unwrap_or(&Value::Null)
-    }
-
-    fn cells(self) -> impl Iterator<Item = &'a Value> {
-        (0..self.columns.len()).map(move |place| self.at(place))
     }
 }
 

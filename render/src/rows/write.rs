@@ -40,12 +40,10 @@ struct Grid {
 
 impl Grid {
     fn new(answer: &Rows, escape: fn(&str) -> String) -> Option<Self> {
-        let styles: Vec<_> = (0..answer.columns.len()).map(|place| Style::of(answer, place)).collect();
+        let styles = answer.styles();
         let header: Vec<_> = answer.columns.iter().map(|name| escape(name)).collect();
-        let body: Vec<Vec<_>> = answer
-            .iter()
-            .map(|row| row.cells().zip(&styles).map(|(value, style)| escape(&style.show(value))).collect())
-            .collect();
+        let escaped = |row: &Vec<Value>| answer.show_row(row, &styles).iter().map(|cell| escape(cell)).collect();
+        let body: Vec<Vec<_>> = answer.rows.iter().map(escaped).collect();
         let widest = |place: usize| {
             let widths = body.iter().chain([&header]).map(|cells| cells[place].width());
             widths.max().unwrap_or(0).min(WIDEST_COLUMN)
@@ -69,9 +67,9 @@ impl Grid {
 
 pub(super) fn json(answer: &Rows, out: &mut dyn Write) -> io::Result<()> {
     let keys: Vec<_> = answer.columns.iter().map(|name| json_text(&name.as_str().into())).collect();
-    for (number, row) in answer.iter().enumerate() {
+    for (number, row) in answer.rows.iter().enumerate() {
         let pairs: Vec<_> =
-            keys.iter().zip(row.cells()).map(|(key, value)| format!("{key}:{}", json_text(value))).collect();
+            keys.iter().zip(answer.cells(row)).map(|(key, value)| format!("{key}:{}", json_text(value))).collect();
         write!(out, "{}\n{{{}}}", if number == 0 { '[' } else { ',' }, pairs.join(","))?;
     }
     writeln!(out, "{}", if answer.rows.is_empty() { "[]" } else { "\n]" })
@@ -99,8 +97,8 @@ pub(super) fn csv(answer: &Rows, out: &mut dyn Write) -> io::Result<()> {
     };
     let mut writer = csv::Writer::from_writer(out);
     writer.write_record(answer.columns.iter().map(|name| escape::spreadsheet(name).into_owned())).map_err(unwrapped)?;
-    for row in answer.iter() {
-        let fields = row.cells().map(|value| match value {
+    for row in &answer.rows {
+        let fields = answer.cells(row).map(|value| match value {
             Value::Null => String::new(),
             Value::String(text) => escape::spreadsheet(text).into_owned(),
             other => other.to_string(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use backon::{ExponentialBuilder, Retryable};
 use serde_json::Value;
 use tepui_query::{Answer, QueryError, Sql};
-use tepui_render::rows::{Rows, number};
+use tepui_render::rows::Rows;
 use tepui_schemas::rows::Row;
 
 use crate::model::{Heading, Section, Table, TableRow};
@@ -22,15 +22,6 @@ pub(super) async fn answer(sql: &dyn Sql, query: &str) -> Result<Answer, QueryEr
 
 pub(crate) async fn ask<Wanted: Row>(sql: &dyn Sql, query: &str) -> Result<Vec<Wanted>, QueryError> {
     Ok(answer(sql, query).await?.typed()?.rows)
-}
-
-pub(super) fn cell(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        Value::Number(value) if value.is_f64() => value.as_f64().map(number).unwrap_or_default(),
-        other => other.to_string(),
-    }
 }
 
 /// The first `texts` headings are of text, and the rest of numbers.

@@ -9,7 +9,7 @@ use tepui_query::{QueryError, literal};
 use tepui_render::rows::Rows;
 use tepui_schemas::{Selector, Timestamp};
 
-use super::ask::{MOST_ROWS, answer, cell, headings};
+use super::ask::{MOST_ROWS, answer, headings};
 use super::{Check, Draft};
 use crate::model::{Heading, Section, Table, TableRow};
 
@@ -57,14 +57,15 @@ impl Draft<'_> {
         let query = format!("SELECT * FROM (\n{}\n) LIMIT {MOST_CHECK_ROWS}", check.query(&overview.head, self.time));
         section.sql.push(query.clone());
         let answer = answer(self.sql, &query).await?;
-        let describe = |values: &Vec<Value>| {
-            let fields = answer.columns.iter().zip(values).map(|(name, value)| format!("{name} = {}", cell(value)));
+        let exact = Rows { columns: answer.columns.clone(), rows: answer.rows.clone() };
+        let describe = |(values, cells): (&Vec<Value>, Vec<String>)| {
+            let fields = answer.columns.iter().zip(cells).map(|(name, cell)| format!("{name} = {cell}"));
             CheckRow {
                 key: values.first().and_then(Value::as_str).unwrap_or_default().into(),
                 description: fields.take(COLUMNS_IN_A_FINDING).collect::<Vec<_>>().join(", "),
             }
         };
-        let rows: Vec<CheckRow> = answer.rows.iter().map(describe).collect();
+        let rows: Vec<CheckRow> = answer.rows.iter().zip(exact.shown()).map(describe).collect();
         let has_data = !overview.services.is_empty();
         self.findings.extend(checks::judge(&check.name, &rows, has_data).into_iter().map(|it| it.shown_by(&query)));
 
@@ -79,10 +80,9 @@ impl Draft<'_> {
         let heading = |(name, value): (&String, &Value)| Heading { text: name.clone(), is_number: value.is_number() };
         let shown =
             Rows { columns: answer.columns.clone(), rows: answer.rows.iter().take(MOST_ROWS).cloned().collect() };
-        let line = |values: &Vec<Value>| TableRow { cells: values.iter().map(cell).collect(), ..TableRow::default() };
         let table = Table {
             headings: answer.columns.iter().zip(first).map(heading).collect(),
-            rows: shown.rows.iter().map(line).collect(),
+            rows: shown.shown().into_iter().map(|cells| TableRow { cells, ..TableRow::default() }).collect(),
         };
         section.show_table(&shown, table, rows.len());
         Ok(())

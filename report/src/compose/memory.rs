@@ -1,12 +1,13 @@
 //! The section on memory, which lays itself out.
 
 use tepui_analysis::findings::{Kind, Status};
+use tepui_analysis::memory::Container;
 use tepui_query::QueryError;
 use tepui_render::rows::counted;
 use tepui_schemas::Selector;
 
 use super::Draft;
-use crate::memory::{self, Sizes};
+use crate::memory::{verdicts_sql, with_evidence};
 use crate::model::Section;
 
 impl Draft<'_> {
@@ -21,13 +22,13 @@ impl Draft<'_> {
         };
         let is_alarming = self.rows(Kind::Leak, None).chain(self.rows(Kind::MemoryLimit, None)).any(|it| it.is_found());
         let mut section = Section { summary, is_alarming, ..Section::titled("Memory") };
-        let outcome = self.lay_out_memory(&mut section, &selector.to_string()).await;
+        let outcome = self.lay_out_memory(&mut section, selector).await;
         Some(self.finish("", section, outcome))
     }
 
-    async fn lay_out_memory(&self, section: &mut Section, selector: &str) -> Result<(), QueryError> {
-        section.sql.push(memory::verdicts_sql(selector, &Sizes::default()));
-        let memory = memory::Section::query(self.sql, selector, &Sizes::default()).await?;
+    async fn lay_out_memory(&self, section: &mut Section, selector: &Selector) -> Result<(), QueryError> {
+        let processes = section.ask(self.sql, verdicts_sql(selector, Container::default())).await?;
+        let memory = with_evidence(processes, self.sql, selector, Container::default()).await?;
         section.laid_out = Some((memory.html(), memory.markdown()));
         section.details = Some(memory.json());
         Ok(())

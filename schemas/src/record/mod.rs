@@ -12,7 +12,7 @@ mod tests;
 use prost::Message;
 
 use self::size::Size;
-use crate::{Part, Profile, limits, wire};
+use crate::{Part, Profile, limits, units, wire};
 
 const MAGIC: &[u8] = b"TPUI";
 /// The version that this build writes, and the newest that it reads.
@@ -26,7 +26,11 @@ pub enum RecordError {
     Newer { found: u8 },
     #[error("the record is damaged: {0}")]
     Damaged(String),
-    #[error("one stack or thread takes {bytes} bytes, over the limit of {limit} for a log record")]
+    #[error(
+        "one stack or thread takes {}, over the limit of {} for a log record",
+        units::bytes(*.bytes as f64),
+        units::bytes(*.limit as f64)
+    )]
     TooLarge { bytes: usize, limit: usize },
     #[error("could not compress the record: {0}")]
     Compression(#[source] std::io::Error),
@@ -91,7 +95,7 @@ impl Decoder {
         let stated = zstd::zstd_safe::get_frame_content_size(compressed).ok().flatten();
         let room = stated.unwrap_or(u64::MAX).min(limits::RECORD_EXPANDED_BYTES as u64);
         let body = zstd::bulk::decompress(compressed, room as usize)
-            .map_err(|cause| damaged(format!("it does not decompress into {room} bytes: {cause}")))?;
+            .map_err(|cause| damaged(format!("it does not decompress into {}: {cause}", units::bytes(room as f64))))?;
         let mut size = Size::default();
         size.grow(size::of_body(&body))?;
         let profile = decode::from_wire(wire::Record::decode(body.as_slice()).map_err(damaged)?, &mut self.0, size);

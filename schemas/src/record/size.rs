@@ -4,7 +4,7 @@
 use prost::encoding::{DecodeContext, decode_key, skip_field};
 
 use super::{RecordError, damaged};
-use crate::{limits, wire};
+use crate::{limits, units, wire};
 
 const BYTES_PER_FIELD: usize = 32;
 const BYTES_PER_TABLE_ENTRY: usize = 8;
@@ -31,7 +31,10 @@ impl Size {
     pub(super) fn grow(&mut self, bytes: usize) -> Result<(), RecordError> {
         self.0 = self.0.saturating_add(bytes);
         if self.0 > limits::RECORD_EXPANDED_BYTES {
-            return Err(damaged(format!("it expands past the limit of {} bytes", limits::RECORD_EXPANDED_BYTES)));
+            return Err(damaged(format!(
+                "it expands past the limit of {}",
+                units::bytes(limits::RECORD_EXPANDED_BYTES as f64)
+            )));
         }
         Ok(())
     }

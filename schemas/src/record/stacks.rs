@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::size::{self, Size};
 use super::{RecordError, damaged, word};
 use crate::stack::{FrameKey, StackKey};
-use crate::{Frame, FrameKind, Stack, limits, wire};
+use crate::{Frame, FrameKind, Stack, limits, units, wire};
 
 const CACHED_BYTES: usize = 32 << 20;
 
@@ -112,7 +112,7 @@ fn frames<'a>(record: &wire::Record, strings: &[&'a str]) -> Result<Vec<WrittenF
         // Each frame copies its strings, so a small record could otherwise fill memory.
         text_bytes += name.len() + file.len();
         if text_bytes > limits::DUMP_NAME_BYTES {
-            return Err(damaged(format!("its frames expand past {} bytes", limits::DUMP_NAME_BYTES)));
+            return Err(damaged(format!("its frames expand past {}", units::bytes(limits::DUMP_NAME_BYTES as f64))));
         }
         frames.push(WrittenFrame { name, file, line, kind, key: FrameKey::of(name, file, line, kind) });
     }

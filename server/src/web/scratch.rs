@@ -15,7 +15,7 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 use tepui_aggregate::DirectWriter;
 use tepui_ingest::{Options, Outcome, Reader};
-use tepui_schemas::{ErrorKind, Profile, Timestamp};
+use tepui_schemas::{ErrorKind, Profile, Timestamp, units};
 use tepui_store::{Store, WINDOW};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::timeout;
@@ -129,7 +129,8 @@ impl ScratchUpload {
 async fn check_size(store: &Store) -> Result<(), ApiError> {
     if store.snapshot().await?.bytes() > MAX_STORED_BYTES {
         return Err(ApiError::too_large(format!(
-            "dropped files are over the limit of {MAX_STORED_BYTES} bytes once stored; use tepui ingest"
+            "dropped files are over the limit of {} once stored; use tepui ingest",
+            units::bytes(MAX_STORED_BYTES as f64)
         )));
     }
     Ok(())

@@ -11,6 +11,7 @@ use futures::{FutureExt, TryFutureExt};
 use tepui_agent::{MAX_CAPTURE_BYTES, Network, SendError, Spool, TargetKind};
 use tepui_ingest::Charset;
 use tepui_log::Record;
+use tepui_schemas::units;
 
 use super::options;
 use super::options::LabelArgs;
@@ -70,7 +71,8 @@ impl HostNetwork {
         while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
             anyhow::ensure!(
                 body.len() + chunk.len() <= MAX_CAPTURE_BYTES,
-                "the profile is over {MAX_CAPTURE_BYTES} bytes"
+                "the profile is over {}",
+                units::bytes(MAX_CAPTURE_BYTES as f64)
             );
             body.extend_from_slice(&chunk);
         }

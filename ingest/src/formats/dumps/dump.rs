@@ -117,11 +117,7 @@ impl Dump {
     pub(super) fn reserve(&mut self, bytes: usize, sink: &Sink) -> Result {
         self.bytes = self.bytes.saturating_add(bytes);
         let limit = sink.limits().document_bytes;
-        if self.bytes > limit {
-            Err(Fault::limit("the size in bytes of one thread dump", limit as u64))
-        } else {
-            Ok(())
-        }
+        if self.bytes > limit { Err(Fault::size_limit("the size of one thread dump", limit as u64)) } else { Ok(()) }
     }
 
     /// Hands the dump over, if there is anything in it, and leaves an empty one.

@@ -65,7 +65,7 @@ impl LineReader for Groups {
         self.bytes += text.len() + 64;
         let limit = sink.limits().document_bytes;
         if self.bytes > limit {
-            Err(Fault::limit("the size in bytes of one goroutine profile", limit as u64))
+            Err(Fault::size_limit("the size of one goroutine profile", limit as u64))
         } else {
             Ok(true)
         }

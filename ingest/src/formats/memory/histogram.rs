@@ -128,7 +128,7 @@ impl LineReader for HistogramReader {
         if let Some(class) = row {
             table.held_bytes += class.class.len() + sink.name().len() + size_of::<HeapClass>();
             if table.held_bytes > MAX_HISTOGRAM_BYTES {
-                return Err(Fault::limit("the size in bytes of a class histogram", MAX_HISTOGRAM_BYTES as u64));
+                return Err(Fault::size_limit("the size of a class histogram", MAX_HISTOGRAM_BYTES as u64));
             }
             table.classes.push(class);
             table.source.add(undecorated(text));

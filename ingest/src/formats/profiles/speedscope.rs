@@ -7,7 +7,7 @@ use std::collections::hash_map::Entry;
 use foldhash::HashMap;
 use serde::Deserialize;
 use serde::de::MapAccess;
-use tepui_schemas::{Frame, FrameKind, SampleMerger, SeriesHandle, SeriesKey, Stack};
+use tepui_schemas::{Frame, FrameKind, SampleMerger, SeriesHandle, SeriesKey, Stack, Unit};
 
 use super::json::{self, Number, Object};
 use super::tally::empty_profile;
@@ -187,16 +187,13 @@ impl ThreadProfile {
 
     /// The series, and what a weight is multiplied by. Samples whose weights were cut off are only counted.
     fn series_key(&self, clock: &str, sink: &Sink) -> (SeriesKey, f64) {
-        let (sample_type, unit, scale) = match self.unit.as_str() {
-            _ if self.weights.is_empty() && !self.samples.is_empty() => (clock, "samples", 1.0),
-            "nanoseconds" => (clock, "nanoseconds", 1.0),
-            "microseconds" => (clock, "nanoseconds", 1e3),
-            "milliseconds" => (clock, "nanoseconds", 1e6),
-            "seconds" => (clock, "nanoseconds", 1e9),
-            "bytes" => ("alloc", "bytes", 1.0),
-            _ => (clock, "samples", 1.0),
+        let stated = Unit::parse(&self.unit).filter(|_| !self.weights.is_empty() || self.samples.is_empty());
+        let (sample_type, unit, scale) = match (stated, stated.and_then(Unit::nanos)) {
+            (_, Some(nanos)) => (clock, Unit::Nanoseconds, nanos as f64),
+            (Some(Unit::Bytes), _) => ("alloc", Unit::Bytes, 1.0),
+            _ => (clock, Unit::Samples, 1.0),
         };
-        let key = SeriesKey::new(sink.sample_type().unwrap_or(sample_type), unit);
+        let key = SeriesKey::new(sink.sample_type().unwrap_or(sample_type), unit.as_str());
         (SeriesKey { thread: self.name.clone(), ..key }, scale)
     }
 

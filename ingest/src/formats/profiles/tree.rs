@@ -25,7 +25,7 @@ impl FrameBudget {
 
     pub(crate) fn check(&self) -> Result {
         if self.spent > self.limit {
-            return Err(Fault::limit("the size in bytes of the file's stacks, once expanded,", self.limit as u64));
+            return Err(Fault::size_limit("the size of the file's stacks, once expanded,", self.limit as u64));
         }
         Ok(())
     }

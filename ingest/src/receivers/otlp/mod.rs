@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use prost::Message;
-use tepui_schemas::{Profile, SampleMerger, SeriesKey, Temporality, Timestamp};
+use tepui_schemas::{Profile, SampleMerger, SeriesKey, Temporality, Timestamp, Unit};
 
 use self::dictionary::Dictionary;
 use super::{Encoding, Receiver, Refusal, Result, conventions};
@@ -47,7 +47,7 @@ impl Receiver<'_> {
             let measures = profiles().map(|sent| measure(sent, &dictionary)).collect::<Result<Vec<_>>>()?;
             let timed: HashSet<_> = measures
                 .iter()
-                .filter(|key| key.unit.ends_with("seconds"))
+                .filter(|key| Unit::parse(&key.unit).and_then(Unit::nanos).is_some())
                 .map(|key| key.sample_type.clone())
                 .collect();
             for (sent, mut measure) in profiles().zip(measures) {

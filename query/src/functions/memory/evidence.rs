@@ -83,7 +83,7 @@ fn readings(batch: &RecordBatch, all: &mut ByLabels) -> Result<(), ArrowError> {
     let (names, sources) = (column::<StringArray>(batch, "name")?, column::<StringArray>(batch, "source")?);
     let values = column::<Float64Array>(batch, "value")?;
     each_row(batch, all, |row, time, evidence| {
-        evidence.readings.extend(Reading::new(time, sources.value(row), names.value(row), values.value(row)));
+        evidence.readings.push(Reading::new(time, sources.value(row), names.value(row), values.value(row)));
     })
 }
 

@@ -226,14 +226,9 @@ async fn add_seconds(
 }
 
 fn nanos_per_value(measure: &Measure) -> Option<f64> {
-    match measure.unit.as_str() {
-        "nanoseconds" => Some(1.0),
-        "microseconds" => Some(1e3),
-        "milliseconds" => Some(1e6),
-        "seconds" => Some(1e9),
-        "samples" | "count" => measure.period_nanos.filter(|period| *period > 0).map(|period| period as f64),
-        _ => None,
-    }
+    let unit = tepui_schemas::Unit::parse(&measure.unit)?;
+    let nanos = if unit.is_count() { measure.period_nanos.filter(|period| *period > 0) } else { unit.nanos() };
+    nanos.map(|nanos| nanos as f64)
 }
 
 /// Puts both sides in nanoseconds where both can be, and says whether their amounts then compare.

@@ -1,6 +1,6 @@
 //! Pyroscope's profile types as views of our series, under the ids that dashboards already hold.
 
-use tepui_schemas::SeriesKey;
+use tepui_schemas::{SeriesKey, Unit};
 
 /// What a series gives to a profile type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,14 +24,13 @@ const GOROUTINES: &str = "goroutine:goroutine:count:goroutine:count";
 /// The ids of the profile types that a series is part of. Samples taken at a known period are also a time.
 pub(super) fn views(key: &SeriesKey) -> Vec<(String, Amount)> {
     let (name, unit) = (key.sample_type.as_str(), key.unit.as_str());
-    let is_count = ["samples", "count"].contains(&unit);
+    let parsed = Unit::parse(unit);
+    let is_count = parsed.is_some_and(Unit::is_count);
     let known = KNOWN.into_iter().find(|(known, ..)| *known == name.trim_end_matches("_objects"));
-    let scale = |id: &str| match (id.contains(":bytes:"), unit) {
-        (true, "bytes") | (false, "nanoseconds") => Some(1),
-        (false, "microseconds") => Some(1_000),
-        (false, "milliseconds") => Some(1_000_000),
-        (false, "samples") => key.period_nanos,
-        _ => None,
+    let scale = |id: &str| match (id.contains(":bytes:"), parsed?) {
+        (true, unit) => (unit == Unit::Bytes).then_some(1),
+        (false, Unit::Samples) => key.period_nanos,
+        (false, unit) => unit.nanos(),
     };
     match known.map(|(_, amount, count)| (scale(amount).map(|scale| (amount.into(), Amount::Value(scale))), count)) {
         Some((amount, count)) if is_count => amount.into_iter().chain([(count.into(), Amount::Value(1))]).collect(),

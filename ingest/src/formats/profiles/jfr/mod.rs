@@ -144,7 +144,7 @@ impl Recording {
         let size = usize::try_from(header.size).ok().filter(|&size| size > HEADER_BYTES).unwrap_or(usize::MAX);
         input.take((size - HEADER_BYTES).min(limit) as u64).read_to_end(bytes)?;
         if bytes.len() > limit {
-            return Err(Fault::limit("the size in bytes of a JFR chunk", limit as u64));
+            return Err(Fault::size_limit("the size of a JFR chunk", limit as u64));
         }
         self.chunk_end += bytes.len() as u64;
         Ok(Some(header))

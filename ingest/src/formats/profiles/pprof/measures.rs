@@ -1,6 +1,6 @@
 //! Decides what a profile's columns of values mean. Each column ends up as the value or the count of one series.
 
-use tepui_schemas::{SeriesKey, Temporality, ThreadState};
+use tepui_schemas::{SeriesKey, Temporality, ThreadState, Unit};
 
 use super::wire::Document;
 
@@ -142,12 +142,7 @@ pub(crate) fn key_of((name, unit): Column, period_type: Column, period: i64, has
 }
 
 fn nanos(period: i64, unit: &str) -> Option<u64> {
-    let scale = match unit {
-        "nanoseconds" => 1,
-        "microseconds" => 1_000,
-        "milliseconds" => 1_000_000,
-        _ => return None,
-    };
+    let scale = Unit::parse(unit)?.nanos()?;
     u64::try_from(period).ok()?.checked_mul(scale).filter(|&nanos| nanos > 0)
 }
 

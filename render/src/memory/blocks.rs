@@ -6,7 +6,7 @@ use std::fmt::Write;
 use serde_json::Value;
 
 use super::plot::Plot;
-use tepui_render::rows::{Format, Rows, markdown, markup, visible};
+use crate::rows::{Format, Rows, markdown, markup, visible};
 
 /// The width at which the terminal's paragraphs wrap.
 const LINE_WIDTH: usize = 92;

@@ -3,9 +3,9 @@
 
 use std::fmt::Write;
 
-use tepui_analysis::memory::units::{bytes, span};
-
-use tepui_render::rows::{Row, markup};
+use crate::rows::markup;
+use tepui_analysis::memory::{MemoryFloorRow, MemoryRow};
+use tepui_schemas::units::{bytes, span};
 
 /// A limit further above the floors than this would flatten them, so it is left out.
 const LIMIT_IN_VIEW: f64 = 3.0;
@@ -20,7 +20,7 @@ const LIMIT: &str = "#b3261e";
 pub(super) const SVG_WIDTH: u32 = 760;
 pub(super) const SVG_HEIGHT: u32 = 290;
 
-struct Point {
+struct PlottedFloor {
     seconds: f64,
     bytes: f64,
     used: bool,
@@ -29,8 +29,8 @@ struct Point {
 
 pub(super) struct Plot {
     title: String,
-    scope: String,
-    points: Vec<Point>,
+    scope: &'static str,
+    points: Vec<PlottedFloor>,
     limit: Option<f64>,
     seconds: f64,
     /// The height of the axis: four round steps.
@@ -50,21 +50,23 @@ fn round_bytes(least: f64) -> f64 {
 }
 
 impl Plot {
-    /// `process` is a row of `memory`, and `floors` are its rows of `memory_floors`.
-    pub(super) fn new<'a>(process: Row, floors: impl Iterator<Item = Row<'a>>) -> Option<Self> {
-        let point = |row: Row| {
-            let (seconds, bytes) = (row.number("seconds")?, row.number("bytes")?);
-            Some(Point { seconds, bytes, used: row.is_true("used"), trend: row.number("trend_bytes") })
+    /// `floors` are those of `process`.
+    pub(super) fn new<'a>(process: &MemoryRow, floors: impl Iterator<Item = &'a MemoryFloorRow>) -> Option<Self> {
+        let point = |row: &MemoryFloorRow| PlottedFloor {
+            seconds: row.seconds,
+            bytes: row.bytes,
+            used: row.used,
+            trend: row.trend_bytes,
         };
-        let mut points: Vec<Point> = floors.filter_map(point).collect();
+        let mut points: Vec<PlottedFloor> = floors.map(point).collect();
         points.sort_by(|a, b| a.used.cmp(&b.used).then(a.seconds.total_cmp(&b.seconds)));
         let seconds = points.iter().map(|point| point.seconds).reduce(f64::max).filter(|seconds| *seconds > 0.01)?;
         let highest = points.iter().map(|point| point.bytes).fold(1024.0, f64::max);
-        let limit = process.number("limit_bytes").filter(|limit| *limit <= LIMIT_IN_VIEW * highest);
+        let limit = process.limit_bytes.filter(|limit| *limit <= LIMIT_IN_VIEW * highest);
         let least_step = highest.max(limit.unwrap_or(0.0)) / 4.0;
         Some(Self {
-            title: format!("{}: {}", process.text("process")?, process.text("verdict")?),
-            scope: process.text("floor_scope").unwrap_or_default().into(),
+            title: format!("{}: {}", process.process, process.verdict),
+            scope: process.floor_scope.map_or("", |scope| scope.as_str()),
             points,
             limit,
             seconds,
@@ -139,7 +141,7 @@ impl Plot {
                 write!(svg, r#"<path d="M{left} {:.1}H{right}" stroke="{LIMIT}" stroke-dasharray="5 4"/>"#, up(limit));
             svg += &label(right, up(limit) - 5.0, "end", &format!("limit, {}", bytes(limit)));
         }
-        let on_line = |point: &Point| Some(format!("{:.1},{:.1}", across(point.seconds), up(point.trend?)));
+        let on_line = |point: &PlottedFloor| Some(format!("{:.1},{:.1}", across(point.seconds), up(point.trend?)));
         let trend: Vec<String> = self.points.iter().filter_map(on_line).collect();
         let _ = write!(
             svg,

@@ -253,7 +253,7 @@ impl Reader<'_> {
                 last: Some(window),
                 silent_after: Some(self.span(&entry.silent_after, DEFAULT_SILENCE)?)
                     .filter(|span| is_cron && !span.is_zero()),
-                comparison: regression::Options {
+                comparison: regression::ComparisonOptions {
                     min_change: self.share(&entry.min_change, 0.0)?,
                     ..Default::default()
                 },

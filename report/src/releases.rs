@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use tepui_analysis::findings::Options;
-use tepui_analysis::regression::{Evidence, ReleaseRow, SummaryRow, last_of};
+use tepui_analysis::regression::{EvidenceUnit, ReleaseRow, SummaryRow, last_of};
 use tepui_query::{QueryError, Sql, literal};
 use tepui_schemas::{Key, Matcher, Selector};
 
@@ -54,7 +54,7 @@ pub(crate) async fn ready_releases(
             let summary: Vec<SummaryRow> =
                 ask(sql, &format!("SELECT * FROM regression_summary({base}, {head})")).await?;
             let is_sensitive = |row: &SummaryRow| row.smallest_change.is_some_and(|it| it <= trigger.sensitivity);
-            is_ready = summary.iter().any(|row| row.evidence != Evidence::None && is_sensitive(row));
+            is_ready = summary.iter().any(|row| row.evidence != EvidenceUnit::None && is_sensitive(row));
         }
         if is_ready && ready.len() < MOST_AT_ONCE {
             let request = Request {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use axum::body::Body;
 use futures::TryStreamExt;
 use hyper::body::Body as _;
-use tepui_schemas::ErrorKind;
+use tepui_schemas::{ErrorKind, units};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -97,7 +97,8 @@ impl UploadMemory {
     fn check_size(&self, bytes: u64) -> Result<(), ApiError> {
         let limit = self.max_body;
         if bytes > limit as u64 {
-            let cause = format!("the body is over the limit of {limit} bytes (--max-body); compress it");
+            let limit = units::bytes(limit as f64);
+            let cause = format!("the body is over the limit of {limit} (--max-body); compress it");
             return Err(ApiError::too_large(cause));
         }
         Ok(())

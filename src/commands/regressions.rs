@@ -36,7 +36,7 @@ pub(crate) struct ComparisonArgs {
 impl ComparisonArgs {
     /// `options`, with whatever these state.
     pub(crate) fn apply(&self, options: Options) -> anyhow::Result<Options> {
-        let comparison = regression::Options {
+        let comparison = regression::ComparisonOptions {
             traffic: self.traffic.or(options.comparison.traffic),
             min_change: self.min_change.unwrap_or(options.comparison.min_change),
             false_discovery_rate: self.fdr.unwrap_or(options.comparison.false_discovery_rate),

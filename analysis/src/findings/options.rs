@@ -24,7 +24,7 @@ pub struct Options {
     /// How far back to look. With it, a service that has one release is compared with the same span before.
     pub last: Option<Duration>,
     pub silent_after: Option<Duration>,
-    pub comparison: regression::Options,
+    pub comparison: regression::ComparisonOptions,
     pub container: Container,
     /// The time that relative times count back from, in place of the query's.
     pub now: Option<Timestamp>,

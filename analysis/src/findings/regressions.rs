@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Finding, Kind, Urgency};
 use crate::app_frames::OwnCode;
 use crate::numbers::{signed, small_percent};
-use crate::regression::{Evidence, Overall, Pair, RegressionFlameRow, RegressionRow, SummaryRow, Verdict};
+use crate::regression::{EvidenceUnit, Overall, Pair, RegressionFlameRow, RegressionRow, SummaryRow, Verdict};
 
 /// With fewer, there are no peers for one host to differ from.
 const FEWEST_HOSTS: usize = 2;
@@ -42,7 +42,7 @@ pub fn judge(pair: &Pair, comparisons: &[Compared], own_code: &OwnCode) -> Vec<F
     }
     let Some(main) = comparisons.first() else { return findings };
     let what = type_in_words(main.summary.sample_type.as_deref().unwrap_or("samples"));
-    let has_peers = main.summary.evidence == Evidence::Hosts && main.summary.head_hosts >= FEWEST_HOSTS;
+    let has_peers = main.summary.evidence == EvidenceUnit::Hosts && main.summary.head_hosts >= FEWEST_HOSTS;
     for kind in [Kind::Regression, Kind::OutlierHost] {
         let finding = match (kind, main.summary.verdict) {
             (Kind::OutlierHost, _) if !has_peers => continue,

@@ -4,7 +4,7 @@ use tepui_schemas::units::{bytes, span};
 use tepui_schemas::{Labels, Timestamp};
 
 use super::classes::{self, Growth};
-use super::judge::{self, Judgement, MemoryVerdict, NEAR_LIMIT};
+use super::judge::{self, MemoryVerdict, NEAR_LIMIT, RunJudgement};
 use super::run::Run;
 use super::trend::Floor;
 use crate::findings::Urgency;
@@ -14,8 +14,11 @@ const MARGIN: f64 = 0.1;
 /// A leak that reaches a stated limit sooner than this cannot wait for a ticket.
 const PAGE_SECONDS: f64 = 3_600.0;
 /// A run shorter than this share of the process's longest has had no time to show what that one did.
-const TELLING_RUN: f64 = 0.25;
+const REPRESENTATIVE_RUN: f64 = 0.25;
+/// Collectors aim to stay under this share of the time: G1's default goal is 8%.
 const NOTABLE_GC_TIME: f64 = 0.1;
+/// A floor from before this share of the run says nothing about how full the heap is now.
+const RECENT_FROM: f64 = 0.8;
 
 /// What the caller knows about the process's container.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -27,25 +30,25 @@ pub struct Container {
 #[derive(Clone, Debug)]
 pub struct Assessment {
     /// Unique among the processes of one answer.
-    pub process: String,
-    pub labels: Labels,
+    pub(super) process: String,
+    pub(crate) labels: Labels,
     /// The run that was judged.
-    pub run: Run,
-    pub restarts: usize,
-    pub first_seen: Timestamp,
-    pub last_seen: Timestamp,
-    pub judgement: Judgement,
-    pub grown: Vec<Growth>,
-    pub container: Container,
+    pub(crate) run: Run,
+    pub(super) restarts: usize,
+    pub(crate) first_seen: Timestamp,
+    pub(crate) last_seen: Timestamp,
+    pub(crate) judgement: RunJudgement,
+    pub(super) grown: Vec<Growth>,
+    pub(super) container: Container,
     /// Why somebody should be woken.
-    pub page: Option<String>,
+    pub(crate) page: Option<String>,
     is_latest_run: bool,
 }
 
 impl Assessment {
     /// `runs` are one process's, oldest first.
     pub(super) fn new(labels: &Labels, mut runs: Vec<Run>, grown: Vec<Growth>, given: Container) -> Option<Self> {
-        let mut judgements: Vec<Judgement> = runs.iter().map(judge::judge).collect();
+        let mut judgements: Vec<RunJudgement> = runs.iter().map(judge::judge).collect();
         let latest = runs.len().checked_sub(1)?;
         let container = Container {
             limit_bytes: given.limit_bytes,
@@ -53,12 +56,12 @@ impl Assessment {
         };
         let page = page(&runs[latest], &judgements[latest], container);
         let longest = (0..runs.len()).max_by(|&a, &b| runs[a].seconds.total_cmp(&runs[b].seconds))?;
-        let tells = |&index: &usize| match judgements[index].verdict {
+        let is_representative = |&index: &usize| match judgements[index].verdict {
             MemoryVerdict::Leak => true,
             MemoryVerdict::Inconclusive => false,
-            _ => runs[index].seconds >= TELLING_RUN * runs[longest].seconds,
+            _ => runs[index].seconds >= REPRESENTATIVE_RUN * runs[longest].seconds,
         };
-        let chosen = if page.is_some() { latest } else { (0..runs.len()).rfind(tells).unwrap_or(longest) };
+        let chosen = if page.is_some() { latest } else { (0..runs.len()).rfind(is_representative).unwrap_or(longest) };
         Some(Self {
             process: String::new(),
             labels: labels.clone(),
@@ -75,7 +78,7 @@ impl Assessment {
     }
 
     /// A rising floor is a ticket, and nearness to a limit is a page. A high peak is neither.
-    pub fn urgency(&self) -> Option<Urgency> {
+    pub(super) fn urgency(&self) -> Option<Urgency> {
         match (&self.page, self.judgement.verdict) {
             (Some(_), _) => Some(Urgency::Page),
             (None, MemoryVerdict::Leak) => Some(Urgency::Ticket),
@@ -83,30 +86,30 @@ impl Assessment {
         }
     }
 
-    pub fn growing_class(&self) -> Option<&str> {
+    pub(crate) fn growing_class(&self) -> Option<&str> {
         let floor_rose =
             matches!(self.judgement.verdict, MemoryVerdict::Leak | MemoryVerdict::Inconclusive | MemoryVerdict::Warmup);
         classes::culprit(&self.grown).filter(|_| floor_rose).map(|growth| growth.class.as_str())
     }
 
-    pub fn limit_bytes(&self) -> Option<f64> {
+    pub(crate) fn limit_bytes(&self) -> Option<f64> {
         room(&self.run, self.container).map(|(limit, _)| limit)
     }
 
     /// From the end of the run that was judged.
-    pub fn seconds_to_limit(&self) -> Option<f64> {
+    pub(crate) fn seconds_to_limit(&self) -> Option<f64> {
         seconds_to(self.limit_bytes()?, &self.run, &self.judgement)
     }
 
-    pub fn outside_heap_bytes(&self) -> Option<f64> {
+    pub(super) fn outside_heap_bytes(&self) -> Option<f64> {
         outside_heap(&self.run, self.container)
     }
 
-    pub fn largest_heap_bytes(&self) -> Option<f64> {
+    pub(super) fn largest_heap_bytes(&self) -> Option<f64> {
         Some((self.container.limit_bytes? * (1.0 - MARGIN) - self.outside_heap_bytes()?).max(0.0))
     }
 
-    pub fn reason(&self) -> String {
+    pub(super) fn reason(&self) -> String {
         let mut sentences: Vec<String> = self.page.iter().chain([&self.judgement.reason]).cloned().collect();
         if let (Some(seconds), Some((limit, is_stated))) = (self.seconds_to_limit(), room(&self.run, self.container)) {
             let what = if is_stated { "limit" } else { "present size" };
@@ -116,7 +119,7 @@ impl Assessment {
         sentences.join(" ")
     }
 
-    pub fn missing(&self) -> Option<String> {
+    pub(crate) fn missing(&self) -> Option<String> {
         let unnamed = self.judgement.verdict == MemoryVerdict::Leak && self.grown.is_empty();
         let tool = if self.run.clr.is_some() { "dotnet-gcdump report -p PID" } else { "jcmd PID GC.class_histogram" };
         let histograms = || format!("Two or more histograms, minutes apart, to name the class: `{tool}`.");
@@ -124,7 +127,7 @@ impl Assessment {
     }
 
     /// What stands out beside the verdict, a sentence or two each.
-    pub fn notes(&self) -> Vec<String> {
+    pub(super) fn notes(&self) -> Vec<String> {
         let (run, mut notes) = (&self.run, Vec::new());
         if self.restarts > 0 {
             let times = if self.restarts == 1 { "once".into() } else { format!("{} times", self.restarts) };
@@ -193,12 +196,12 @@ fn room(run: &Run, container: Container) -> Option<(f64, bool)> {
     stated.map(|limit| (limit, true)).or_else(|| Some((judge::limit(run)?, false)))
 }
 
-fn seconds_to(limit: f64, run: &Run, judgement: &Judgement) -> Option<f64> {
+fn seconds_to(limit: f64, run: &Run, judgement: &RunJudgement) -> Option<f64> {
     let line = judgement.line.filter(|_| judgement.verdict == MemoryVerdict::Leak)?;
     Some(((limit - line.at(run.seconds)) / line.slope).max(0.0))
 }
 
-fn page(run: &Run, judgement: &Judgement, container: Container) -> Option<String> {
+fn page(run: &Run, judgement: &RunJudgement, container: Container) -> Option<String> {
     let of = |part: f64, whole: f64| format!("{} of {} ({:.0}%)", bytes(part), bytes(whole), 100.0 * part / whole);
     if let Some((footprint, limit)) = container.footprint_bytes.zip(container.limit_bytes)
         && footprint >= (1.0 - MARGIN) * limit
@@ -207,7 +210,7 @@ fn page(run: &Run, judgement: &Judgement, container: Container) -> Option<String
     }
     // Only the lowest recent floor shows what cannot be freed.
     let latest = run.thorough.iter().filter_map(|floors| Some((floors.scope, floors.floors.last()?)));
-    let recent = latest.filter(|(_, floor)| floor.seconds >= 0.8 * run.seconds);
+    let recent = latest.filter(|(_, floor)| floor.seconds >= RECENT_FROM * run.seconds);
     if let Some((scope, &Floor { bytes: floor, .. })) = recent.min_by(|(_, a), (_, b)| a.bytes.total_cmp(&b.bytes))
         && let Some(limit) = judge::ceiling(run, scope)
         && floor >= NEAR_LIMIT * limit

@@ -8,7 +8,8 @@ use tepui_schemas::{OTHER, Timestamp, natural_order};
 
 /// Histograms are dated by their files, so copies made this close together say nothing by their times.
 const TIE_MICROS: i64 = 2_000_000;
-/// An application class explains the growth only if it has this share of the largest gain, in bytes or instances.
+/// An application class explains the growth only if it has this share of the largest gain, in bytes or instances. It
+/// is low because a small object can own a large array.
 const MATERIAL: f64 = 0.01;
 
 #[derive(Clone, Debug, Default)]
@@ -20,7 +21,7 @@ pub struct Histogram {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Growth {
+pub(super) struct Growth {
     pub class: String,
     pub is_application: bool,
     /// In the last histogram.
@@ -60,7 +61,8 @@ pub(super) fn growth(histograms: &[&Histogram], is_application: impl Fn(&str) ->
     let grown = last.classes.iter().filter_map(|(class, &(instances, bytes))| {
         let ups = life.windows(2).filter(|pair| pair[1].of(class).1 > pair[0].of(class).1).count();
         let (instances_gained, bytes_gained) = (instances - first.of(class).0, bytes - first.of(class).1);
-        // SOS lists free space as a class.
+        // A class must grow in two steps of three, which allows for a histogram taken at a quiet moment. SOS lists free
+        // space as a class.
         (bytes_gained > 0.0 && ups * 3 >= (life.len() - 1) * 2 && !["Free", OTHER].contains(&class.as_str())).then(
             || Growth {
                 class: class.clone(),

@@ -16,6 +16,18 @@ const MIB: f64 = 1_048_576.0;
 const GAP_SECONDS: f64 = 30.0;
 /// A process that has less than this share of the memory that it had before a gap has restarted.
 const RESTART_SHARE: f64 = 0.7;
+/// A step between readings that is this many times the usual one is a gap in the recording.
+const GAP_STEPS: f64 = 3.0;
+/// Large objects are forcing gen 2 collections only if those are frequent: this many, and this share of all collections.
+/// A healthy process has about one in a hundred.
+const FEWEST_FORCED: f64 = 3.0;
+const FORCED_SHARE: f64 = 0.2;
+/// Less free space than this is not worth a note, whatever its share of a small heap.
+const NOTABLE_FREE_BYTES: f64 = 16.0 * MIB;
+/// A heap that keeps this share of its early size has not shrunk.
+const UNSHRUNK_SHARE: f64 = 0.9;
+/// Old heaps that differ by no more than this share have had nothing put in them.
+const UNCHANGED_SHARE: f64 = 0.01;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Heap {
@@ -92,7 +104,7 @@ impl Reading {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct ClrFigures {
+pub(crate) struct ClrFigures {
     /// Of gen 0, 1 and 2. Each collection counts once, under the oldest generation that it took.
     pub collections: [Option<i64>; 3],
     pub large_object_bytes: Option<f64>,
@@ -164,10 +176,12 @@ impl Counters {
     fn per_second(&self, counter: Counter) -> Option<f64> {
         let readings = self.of(counter);
         let steps = || readings.windows(2).map(|pair| (pair[1].0 - pair[0].0, pair[1].1));
-        let longest = 3.0 * median(steps().map(|(step, _)| step))?.max(1.0);
-        let observed = steps().filter(|(step, _)| *step <= longest);
-        let (seconds, amount) =
-            observed.fold((0.0, 0.0), |(seconds, sum), (step, value)| (seconds + step, sum + value));
+        let longest = GAP_STEPS * median(steps().map(|(step, _)| step))?.max(1.0);
+        let (mut seconds, mut amount) = (0.0, 0.0);
+        for (step, value) in steps().filter(|(step, _)| *step <= longest) {
+            seconds += step;
+            amount += value;
+        }
         (seconds > 0.0).then(|| amount / seconds)
     }
 
@@ -247,7 +261,7 @@ fn run(life: &[&Reading]) -> Run {
         },
         alloc_bytes_per_s: counters.per_second(Counter::Allocated),
         collections,
-        induced: unprovoked(&counters, &figures).map(|count| (count, "likely GC.Collect()".into())),
+        induced: likely_induced(&counters, &figures).map(|count| (count, "likely GC.Collect()".into())),
         gc_time_share: counters
             .per_second(Counter::Paused)
             .or_else(|| Some(counters.sum(Counter::GcTimeShare)? / gc_time.len() as f64)),
@@ -268,8 +282,10 @@ fn figures(counters: &Counters, times: &[f64]) -> ClrFigures {
     let large_turns_over = at_gen2.windows(2).filter(|pair| {
         large(pair[1]) > MIB && (large(pair[1]) < large(pair[0]) || large_free(pair[1]) > large(pair[1]) / 2.0)
     });
-    let large_object_churn =
-        gen2 >= 3.0 && gen2 >= 0.2 * (gen0 + gen1 + gen2) && large_turns_over.count() * 5 >= at_gen2.len();
+    // The large object heap must also be seen to shrink, or to be half free, after one in five of those collections.
+    let large_object_churn = gen2 >= FEWEST_FORCED
+        && gen2 >= FORCED_SHARE * (gen0 + gen1 + gen2)
+        && large_turns_over.count() * 5 >= at_gen2.len();
 
     let typical = |times: &[f64]| {
         let sizes = || times.iter().map(|&seconds| counters.size(&HEAPS, seconds, 0));
@@ -285,14 +301,14 @@ fn figures(counters: &Counters, times: &[f64]) -> ClrFigures {
         free_share: late.map(|(size, free)| free / size),
         large_object_churn,
         fragmented: late.zip(early).is_some_and(|((size, free), (early_size, _))| {
-            free >= size / 2.0 && free >= 16.0 * MIB && size >= 0.9 * early_size
+            free >= size / 2.0 && free >= NOTABLE_FREE_BYTES && size >= UNSHRUNK_SHARE * early_size
         }),
     }
 }
 
 /// No counter gives a collection's cause. A gen 2 collection is taken as induced when nothing had entered gen 2 or
 /// the large object heap since the one before, so that no budget can have run out.
-fn unprovoked(counters: &Counters, figures: &ClrFigures) -> Option<i64> {
+fn likely_induced(counters: &Counters, figures: &ClrFigures) -> Option<i64> {
     counters.last(GEN2_COLLECTIONS).and(counters.last(Counter::Size(Heap::Gen2)))?;
     if figures.large_object_churn {
         return None;
@@ -304,9 +320,11 @@ fn unprovoked(counters: &Counters, figures: &ClrFigures) -> Option<i64> {
     let at_gen2: Vec<_> = counters.events(GEN2_COLLECTIONS).collect();
     let idle = at_gen2.windows(2).filter(|pair| {
         let left = old(pair[0].0, 0);
-        let unchanged = |now: [f64; 2]| now.iter().zip(left).all(|(now, left)| (now - left).abs() <= 0.01 * left);
+        let unchanged =
+            |now: [f64; 2]| now.iter().zip(left).all(|(now, left)| (now - left).abs() <= UNCHANGED_SHARE * left);
         unchanged(old(pair[1].0, -1)) && unchanged(old(pair[1].0, 0))
     });
     let count: f64 = idle.map(|pair| pair[1].1).sum();
+    // One such collection may be chance.
     Some(if count >= 2.0 { count.round() as i64 } else { 0 })
 }

@@ -4,17 +4,21 @@ use tepui_schemas::units::{bytes, span};
 use tepui_schemas::words;
 
 use super::run::{FloorScope, Floors, Run};
-use super::trend::{self, Floor, Line, Shape};
+use super::trend::{self, Floor, TrendLine, TrendShape};
 use crate::median::median;
 
-/// Allocation is heavy when it is this fast, and would replace the whole floor within this long.
+/// Allocation is heavy when it is this fast, and would replace the whole floor within this long. The rate alone would
+/// call every large heap churn, and the turnover alone every tiny one.
 const HEAVY_BYTES_PER_S: f64 = 8.0 * 1_048_576.0;
 const HEAVY_TURNOVER_SECONDS: f64 = 300.0;
 /// A floor at this share of the limit leaves the collector no room to work.
 pub(super) const NEAR_LIMIT: f64 = 0.85;
-/// Floors speak for a run if they span this share of it. Those of its start-up alone do not.
+/// Floors can decide a run if they span this share of it and reach its second half. Those of its start-up alone cannot.
 const COVERAGE: f64 = 0.2;
-const FEWEST_PARTIAL_FLOORS: usize = 3;
+/// Any two floors lie on a line, so it takes three to tell a steady rise from one that ends.
+const FEWEST_FLOORS: usize = 3;
+/// Partial floors have drifted when they get this many times as high as the true floor. Less is ordinary floating garbage.
+const DRIFT_RATIO: f64 = 1.2;
 /// Anything shorter is a process starting up.
 const SHORTEST_SECONDS: f64 = 10.0;
 
@@ -35,18 +39,18 @@ words! {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Judgement {
+pub(crate) struct RunJudgement {
     pub verdict: MemoryVerdict,
     pub reason: String,
     /// The evidence that would settle an inconclusive verdict.
     pub missing: Option<String>,
     /// The floors that the verdict rests on.
     pub used: Floors,
-    pub line: Option<Line>,
+    pub line: Option<TrendLine>,
 }
 
-impl Judgement {
-    pub fn floor_bytes(&self) -> Option<f64> {
+impl RunJudgement {
+    pub(crate) fn floor_bytes(&self) -> Option<f64> {
         self.used.floors.last().map(|floor| floor.bytes)
     }
 }
@@ -71,7 +75,7 @@ fn thinned(floors: &Floors) -> Floors {
 
 /// Full collections are exact. Every other scope leaves some garbage, so the lowest is nearest the truth.
 fn best_floors(run: &Run) -> Option<Floors> {
-    let speaks_for_run = |candidate: &Floors| match candidate.floors.as_slice() {
+    let covers_run = |candidate: &Floors| match candidate.floors.as_slice() {
         [first, .., last] => {
             last.seconds - first.seconds >= COVERAGE * run.seconds && last.seconds >= run.seconds / 2.0
         }
@@ -79,9 +83,9 @@ fn best_floors(run: &Run) -> Option<Floors> {
     };
     let key = |candidate: &Floors| {
         let height = median(candidate.floors.iter().map(|floor| floor.bytes));
-        (candidate.floors.len() < 3, candidate.scope != FloorScope::Full, height.unwrap_or(0.0) as i64)
+        (candidate.floors.len() < FEWEST_FLOORS, candidate.scope != FloorScope::Full, height.unwrap_or(0.0) as i64)
     };
-    run.thorough.iter().map(thinned).filter(speaks_for_run).min_by_key(key)
+    run.thorough.iter().map(thinned).filter(covers_run).min_by_key(key)
 }
 
 /// The size at which the heap runs out. Where the log does not say, the most that it was seen to hold.
@@ -95,11 +99,11 @@ pub(super) fn ceiling(run: &Run, scope: FloorScope) -> Option<f64> {
     limit(run).filter(|_| run.limit_bytes.is_some() || scope == FloorScope::Full)
 }
 
-pub(super) fn judge(run: &Run) -> Judgement {
+pub(super) fn judge(run: &Run) -> RunJudgement {
     let thorough = best_floors(run);
     let is_thorough = thorough.is_some();
     let used = thorough.unwrap_or_else(|| thinned(&run.partial));
-    let enough = run.seconds >= SHORTEST_SECONDS && (is_thorough || used.floors.len() >= FEWEST_PARTIAL_FLOORS);
+    let enough = run.seconds >= SHORTEST_SECONDS && (is_thorough || used.floors.len() >= FEWEST_FLOORS);
     let below_ceiling = if is_thorough { before_ceiling(&used.floors, ceiling(run, used.scope)) } else { &used.floors };
     let Some((shape, line)) = trend::shape(below_ceiling).filter(|_| enough) else {
         return too_little(run, used);
@@ -109,14 +113,14 @@ pub(super) fn judge(run: &Run) -> Judgement {
     let rate = bytes(line.slope);
     let mut missing = None;
     let (verdict, reason) = match shape {
-        Shape::Rising if is_thorough && count >= 3 => {
+        TrendShape::Rising if is_thorough && count >= FEWEST_FLOORS => {
             let over = span(used.floors[count - 1].seconds - used.floors[0].seconds);
             (
                 MemoryVerdict::Leak,
                 format!("The floor after {after} rose from {start} to {level} in {over}, at {rate}/s."),
             )
         }
-        Shape::Rising | Shape::Slowing if !is_thorough || count < 3 => {
+        TrendShape::Rising | TrendShape::Slowing if !is_thorough || count < FEWEST_FLOORS => {
             missing = Some(more_floors(run));
             let doubt = if is_thorough {
                 "two floors cannot tell a leak from warm-up"
@@ -125,23 +129,23 @@ pub(super) fn judge(run: &Run) -> Judgement {
             };
             (MemoryVerdict::Inconclusive, format!("The floor after {after} rises at {rate}/s, but {doubt}."))
         }
-        Shape::Rising | Shape::Slowing => {
+        TrendShape::Rising | TrendShape::Slowing => {
             missing = Some(longer_run(run));
             (
                 MemoryVerdict::Inconclusive,
                 format!("The floor after {after} still rises, at {rate}/s, but ever more slowly."),
             )
         }
-        Shape::Scattered => {
-            missing = Some(if is_thorough && count >= 3 { longer_run(run) } else { more_floors(run) });
+        TrendShape::Scattered => {
+            missing = Some(if is_thorough && count >= FEWEST_FLOORS { longer_run(run) } else { more_floors(run) });
             (MemoryVerdict::Inconclusive, format!("The floors after {after} scatter too widely to show a trend."))
         }
-        Shape::Levelled => {
+        TrendShape::Levelled => {
             (MemoryVerdict::Warmup, format!("The floor after {after} rose from {start}, then levelled at {level}."))
         }
-        Shape::Flat => flat(run, &used, is_thorough),
+        TrendShape::Flat => flat(run, &used, is_thorough),
     };
-    Judgement { verdict, reason, missing, used, line: Some(line) }
+    RunJudgement { verdict, reason, missing, used, line: Some(line) }
 }
 
 /// A leak stops rising when the heap is full. That is no plateau, so it is judged by its climb.
@@ -172,16 +176,16 @@ fn flat(run: &Run, used: &Floors, is_thorough: bool) -> (MemoryVerdict, String) 
     }
 }
 
-/// How high partial floors get, if they mostly climb and go well above `level`.
+/// How high partial floors get, if they climb in over two steps of three and go well above `level`.
 fn drifts_to(partial: &[Floor], level: f64) -> Option<f64> {
     let steps = || partial.windows(2).map(|pair| (pair[1].bytes - pair[0].bytes) / level);
     let (ups, downs) = (steps().filter(|step| *step > 0.0).count(), steps().filter(|step| *step < 0.0).count());
     let lowest = partial.iter().map(|floor| floor.bytes).reduce(f64::min)?;
     let top = partial.iter().map(|floor| floor.bytes).reduce(f64::max)?;
-    (ups >= 3 && ups > 2 * downs && top > 1.2 * level.max(lowest)).then_some(top)
+    (ups >= 3 && ups > 2 * downs && top > DRIFT_RATIO * level.max(lowest)).then_some(top)
 }
 
-fn too_little(run: &Run, used: Floors) -> Judgement {
+fn too_little(run: &Run, used: Floors) -> RunJudgement {
     let (reason, missing) = match run.collections {
         None if run.clr.is_some() => (
             "There are no GC counters among the .NET counters that were recorded.".into(),
@@ -201,7 +205,7 @@ fn too_little(run: &Run, used: Floors) -> Judgement {
     };
     let fullest = run.thorough.iter().max_by_key(|floors| floors.floors.len());
     let used = fullest.filter(|_| used.floors.is_empty()).map_or(used, thinned);
-    Judgement { verdict: MemoryVerdict::Inconclusive, reason, missing: Some(missing), used, line: None }
+    RunJudgement { verdict: MemoryVerdict::Inconclusive, reason, missing: Some(missing), used, line: None }
 }
 
 fn longer_run(run: &Run) -> String {

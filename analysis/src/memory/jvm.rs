@@ -13,6 +13,10 @@ const INDUCED: [&str; 7] =
 
 /// Records are stamped when they start or when they end, so uptime can step back this far in one run.
 const REORDERING_SECONDS: f64 = 120.0;
+/// In one run, dates and uptimes advance together to within this. More is a restart, and not a corrected clock.
+const CLOCK_DRIFT_SECONDS: f64 = 5.0;
+/// A concurrent cycle takes a number of its own and is reported late, so numbers can skip this far with nothing lost.
+const MOST_SKIPPED_IDS: i64 = 3;
 
 #[derive(Clone, Debug)]
 pub struct Collection {
@@ -58,7 +62,8 @@ fn breaks(earlier: &Collection, later: &Collection) -> bool {
     let restarted = match (a.uptime.zip(b.uptime), a.gc_id.zip(b.gc_id)) {
         (Some((before, after)), _) => {
             let passed = earlier.time.seconds_until(later.time);
-            before - after > REORDERING_SECONDS.min(before / 2.0) || (passed - (after - before)).abs() > 5.0
+            before - after > REORDERING_SECONDS.min(before / 2.0)
+                || (passed - (after - before)).abs() > CLOCK_DRIFT_SECONDS
         }
         (None, Some((before, after))) => after < before / 2 && after < 2,
         (None, None) => false,
@@ -83,6 +88,7 @@ fn gap(last: &Collection, next: &Collection) -> Option<f64> {
     let shift = last.started()?.seconds_until(next.started()?);
     // A process that had ended before this one began is not its sequel, whatever its uptime.
     let overlaps = next.started()? < last.time.plus_micros(-1_000) && last.started()? <= next.time;
+    // The best fit is the one whose start agrees most. The gap in uptime only breaks ties.
     (after >= before - 1.0 && overlaps).then_some(shift.abs() + (after - before) * 1e-3)
 }
 
@@ -212,7 +218,8 @@ fn allocation_rate(timed: &Timed) -> Option<f64> {
             let evacuating = event.collector == "shenandoah" && matches!(earlier.scope.as_str(), "cleanup" | "phase");
             // A rotated file may be missing.
             let numbers = earlier.gc_id.zip(event.gc_id);
-            let lost_events = numbers.map_or(earlier.source != event.source, |(a, b)| b.saturating_sub(a) > 3);
+            let lost_events =
+                numbers.map_or(earlier.source != event.source, |(a, b)| b.saturating_sub(a) > MOST_SKIPPED_IDS);
             if gained >= 0.0 && between >= 0.0 && !evacuating && !lost_events {
                 bytes += gained + event.allocated_bytes.unwrap_or(0) as f64;
                 seconds += if event.allocated_bytes.is_some() { now - then } else { between };

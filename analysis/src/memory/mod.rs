@@ -1,8 +1,14 @@
 //! Tells a leak from churn. Everything here is a pure function of the evidence.
 //!
-//! A peak says nothing: only a floor that keeps rising, after collections of equal scope, shows retention.
-//! [`jvm`] and [`clr`] turn each runtime's evidence into runs, [`judge`] gives a run its verdict from the
-//! [`trend`] of its floors, and [`assess`] adds what an operator needs to act on it.
+//! A *floor* is the heap in use just after a collection. A high peak may be all garbage, so only a floor that keeps rising
+//! shows that objects are kept. Collections of different *scope* (young, mixed, full) leave different amounts of garbage,
+//! so floors are compared only within one scope. A *run* is one life of a process, between restarts.
+//!
+//! `jvm` and `clr` turn each runtime's evidence into runs, `judge` gives a run its verdict from the `trend` of its floors,
+//! and `assess` adds what an operator needs to act on it.
+//!
+//! Most thresholds here are judgements and not derived. The captures in `ingest/fixtures/memory/known`, of programs whose
+//! behaviour is known, test them as a whole.
 
 mod allocations;
 mod assess;
@@ -59,15 +65,15 @@ pub fn assess(
         }
     }
     for (labels, own) in &histograms {
-        if !processes.iter().any(|(process, _)| describes(labels, process)) {
+        if !processes.iter().any(|(process, _)| can_belong_to(labels, process)) {
             let (first, last) = (own.iter().map(|one| one.time).min(), own.iter().map(|one| one.time).max());
             let run = Run { first: first.unwrap_or_default(), last: last.unwrap_or_default(), ..Run::default() };
             processes.push((labels.clone(), vec![run]));
         }
     }
     let assess = |(labels, runs): (Labels, Vec<Run>)| {
-        let matching = histograms.iter().filter(|(theirs, _)| describes(theirs, &labels)).flat_map(|(_, all)| all);
-        let own = beside(matching.collect(), runs.last().map_or("", |run| &run.source));
+        let matching = histograms.iter().filter(|(theirs, _)| can_belong_to(theirs, &labels)).flat_map(|(_, all)| all);
+        let own = in_same_folder(matching.collect(), runs.last().map_or("", |run| &run.source));
         let grown = classes::growth(&own, |class| is_application(&labels, class));
         let limit_bytes = container.limit_bytes.or_else(|| units::parse_size(labels.get(LIMIT_LABEL)).ok());
         Assessment::new(&labels, runs, grown, Container { limit_bytes, ..container })
@@ -79,13 +85,13 @@ pub fn assess(
 }
 
 /// Whether a histogram can be of this process: the four standard labels agree, and no other label conflicts.
-fn describes(histogram: &Labels, process: &Labels) -> bool {
+fn can_belong_to(histogram: &Labels, process: &Labels) -> bool {
     Labels::COLUMNS.iter().all(|name| histogram.get(name) == process.get(name))
         && histogram.others().all(|(name, value)| ["", value].contains(&process.get(name)))
 }
 
 /// Where unlabelled files of several processes are read together, a log's own histograms are in its folder.
-fn beside<'a>(histograms: Vec<&'a Histogram>, log: &str) -> Vec<&'a Histogram> {
+fn in_same_folder<'a>(histograms: Vec<&'a Histogram>, log: &str) -> Vec<&'a Histogram> {
     fn folder(path: &str) -> &str {
         path.rsplit_once(['/', '\\']).map_or("", |(folder, _)| folder)
     }
@@ -107,16 +113,17 @@ fn name_processes(assessments: &mut [Assessment]) {
         one.process = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/");
     }
     for detail in details {
-        let mut namesakes: BTreeMap<String, Vec<usize>> = BTreeMap::new();
+        let mut by_name: BTreeMap<String, Vec<usize>> = BTreeMap::new();
         for (index, one) in assessments.iter().enumerate() {
-            namesakes.entry(one.process.clone()).or_default().push(index);
+            by_name.entry(one.process.clone()).or_default().push(index);
         }
-        for indexes in namesakes.values() {
-            let told: Vec<String> =
+        for indexes in by_name.values() {
+            let suffixes: Vec<String> =
                 indexes.iter().enumerate().map(|(nth, &index)| detail(nth, &assessments[index])).collect();
-            if told.iter().any(|one| *one != told[0]) {
-                let additions = indexes.iter().zip(told).filter(|(_, detail)| !detail.is_empty());
-                additions.for_each(|(&index, detail)| assessments[index].process += &format!(" {detail}"));
+            if suffixes.iter().any(|one| *one != suffixes[0]) {
+                for (&index, detail) in indexes.iter().zip(suffixes).filter(|(_, detail)| !detail.is_empty()) {
+                    assessments[index].process += &format!(" {detail}");
+                }
             }
         }
     }

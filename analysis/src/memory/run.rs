@@ -26,13 +26,13 @@ words! {
 
 /// Floors that can be compared with one another.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Floors {
+pub(crate) struct Floors {
     pub scope: FloorScope,
     pub floors: Vec<Floor>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Run {
+pub(crate) struct Run {
     /// The file of its latest evidence.
     pub source: String,
     /// A JVM's collector, or `clr`.

@@ -40,7 +40,9 @@ fn only(collections: Vec<Collection>) -> Assessment {
 }
 
 fn from(source: &str, mut collections: Vec<Collection>) -> Vec<Collection> {
-    collections.iter_mut().for_each(|collection| collection.event.source = source.into());
+    for collection in &mut collections {
+        collection.event.source = source.into();
+    }
     collections
 }
 
@@ -87,7 +89,9 @@ fn a_run_with_many_full_collections_is_asked_for_time_and_not_for_more_of_them()
 #[test]
 fn young_floors_that_climb_between_flat_full_ones_are_drift() {
     let mut collections = log(0, 60, "young", |uptime| 500.0 + uptime % 600.0);
-    collections.iter_mut().skip(14).step_by(15).for_each(|collection| collection.event.scope = "full".into());
+    for collection in collections.iter_mut().skip(14).step_by(15) {
+        collection.event.scope = "full".into();
+    }
     let found = only(collections);
     assert_eq!((found.judgement.verdict, found.judgement.used.scope), (MemoryVerdict::Drift, FloorScope::Full));
 }
@@ -110,7 +114,9 @@ fn a_leak_that_has_filled_the_heap_is_not_a_warm_up() {
 fn a_heap_that_may_still_grow_is_full_only_after_a_full_collection() {
     let urgency = |scope| {
         let mut collections = log(0, 20, scope, |_| 3000.0);
-        collections.iter_mut().for_each(|collection| collection.event.limit_bytes = None);
+        for collection in &mut collections {
+            collection.event.limit_bytes = None;
+        }
         only(collections).urgency()
     };
     assert_eq!((urgency("cycle"), urgency("full")), (None, Some(Urgency::Page)));

@@ -12,39 +12,41 @@ pub struct Comparison {
     pub is_library: Vec<bool>,
     /// Function numbers, root first, by stack number.
     pub stacks: Vec<Vec<u32>>,
-    pub base: Side,
-    pub head: Side,
-    pub measure: Measure,
+    pub base: ComparisonSide,
+    pub head: ComparisonSide,
+    pub meaning: ValueMeaning,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Side {
-    pub units: Vec<Unit>,
+pub struct ComparisonSide {
+    pub units: Vec<ProcessWindow>,
     /// The first and last instant of the data, in microseconds.
     pub span: Option<(i64, i64)>,
 }
 
 /// What one process did, in one window or dump if `time` is set.
 #[derive(Clone, Debug, Default)]
-pub struct Unit {
+pub struct ProcessWindow {
     pub host: String,
     pub instance: String,
     pub time: Option<i64>,
     /// How long the profiler ran, where the source says.
     pub seconds: Option<f64>,
-    pub cells: Vec<Cell>,
+    pub cells: Vec<StackCost>,
 }
 
+/// What one stack cost.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Cell {
+pub struct StackCost {
     pub stack: u32,
     pub value: f64,
     /// How many observations make up `value`.
     pub count: Option<f64>,
 }
 
+/// What the values stand for.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Measure {
+pub struct ValueMeaning {
     /// The processor time that a value of 1 stands for. Findings have a cost in cores only with this.
     pub cpu_nanos_per_value: Option<f64>,
     /// Thread dumps: the threads of one dump move together, so they are not separate observations.
@@ -52,7 +54,7 @@ pub struct Measure {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Options {
+pub struct ComparisonOptions {
     pub false_discovery_rate: f64,
     /// Changes below this share of the service are left out, however certain.
     pub min_change: f64,
@@ -60,14 +62,14 @@ pub struct Options {
     pub traffic: Option<f64>,
 }
 
-impl Default for Options {
+impl Default for ComparisonOptions {
     fn default() -> Self {
         Self { false_discovery_rate: 0.01, min_change: 0.0, traffic: None }
     }
 }
 
 /// `traffic=1,min_change=0.001,fdr=0.05`
-impl FromStr for Options {
+impl FromStr for ComparisonOptions {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -89,7 +91,7 @@ impl FromStr for Options {
 }
 
 /// Text that parses back to the same options. The defaults are empty.
-impl fmt::Display for Options {
+impl fmt::Display for ComparisonOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rate = Some(self.false_discovery_rate).filter(|rate| *rate != Self::default().false_discovery_rate);
         let min_change = Some(self.min_change).filter(|share| *share != 0.0);

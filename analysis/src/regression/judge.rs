@@ -2,30 +2,37 @@
 
 use std::collections::BTreeMap;
 
-use super::blame::{self, Blamed, Inquiry, NEGLIGIBLE_DEVIANCE};
+use super::blame::{self, BlameSearch, Blamed, NEGLIGIBLE_DEVIANCE};
 use super::calls::Calls;
 use super::noise::{ASSUMED_HOST_SPREAD, Noise, deviance};
-use super::table::Table;
-use super::{BASE, Cause, Comparison, Context, Evidence, Finding, HEAD, Options, Verdict, outliers, scale, service};
+use super::table::CostTable;
+use super::{
+    BASE, Cause, Comparison, ComparisonOptions, Confidence, CostChange, EvidenceUnit, HEAD, Verdict, outliers, scale,
+    service,
+};
 
 /// Finding nothing means little if a new function of this share could have been missed.
 const BLIND_SHARE: f64 = 0.05;
+/// Sensitivity is also quoted for a function of this share, as one that people would call hot.
+const EXAMPLE_SHARE: f64 = 0.01;
+/// A change in load below this is ordinary drift in traffic, and gets no note.
+const NOTABLE_LOAD_CHANGE: f64 = 0.1;
 /// The false discovery rate for colouring a picture, where a mistake wakes nobody.
 const PICTURE_RATE: f64 = 0.05;
 
-pub struct Judgement {
+pub struct ComparisonOutcome {
     /// Regressions first, and the largest first within a verdict.
-    pub findings: Vec<Finding>,
-    pub context: Context,
+    pub findings: Vec<CostChange>,
+    pub confidence: Confidence,
     /// `None` where there was nothing to learn the noise from.
-    model: Option<(Table, Noise)>,
+    model: Option<(CostTable, Noise)>,
     /// By stack: 1 if a finding blames it for a rise, -1 for a fall.
     blamed: Vec<f64>,
 }
 
-pub fn judge(input: &Comparison, options: &Options) -> Judgement {
-    let mut table = Table::new(input);
-    let mut context = Context {
+pub fn judge(input: &Comparison, options: &ComparisonOptions) -> ComparisonOutcome {
+    let mut table = CostTable::new(input);
+    let mut confidence = Confidence {
         evidence: table.evidence,
         units: table.units(),
         hosts: table.hosts,
@@ -37,34 +44,34 @@ pub fn judge(input: &Comparison, options: &Options) -> Judgement {
         notes: Vec::new(),
     };
     let mut blamed_stacks = vec![0.0; input.stacks.len()];
-    if let Some(empty) = context.units.iter().position(|&units| units == 0) {
-        context.notes.push(format!("Too little data: the {} has no samples.", ["base", "head"][empty]));
-        return Judgement { findings: Vec::new(), context, model: None, blamed: blamed_stacks };
+    if let Some(empty) = confidence.units.iter().position(|&units| units == 0) {
+        confidence.notes.push(format!("Too little data: the {} has no samples.", ["base", "head"][empty]));
+        return ComparisonOutcome { findings: Vec::new(), confidence, model: None, blamed: blamed_stacks };
     }
 
     let calls = Calls::new(input, &table.seen());
-    let witnesses = scale::witnesses(&table, &calls);
-    scale::rescale(&mut table, &witnesses);
-    let noise = Noise::learn(&table, &witnesses);
+    let references = scale::references(&table, &calls);
+    scale::rescale(&mut table, &references);
+    let noise = Noise::learn(&table, &references);
     let outliers = outliers::set_aside(&mut table, &calls, &noise);
     scale::normalise(&mut table, &calls);
 
     let mut findings = Vec::new();
-    if table.evidence != Evidence::None {
+    if table.evidence != EvidenceUnit::None {
         let cores = cores_in_use(input, &table, |_| true);
-        for blamed in Inquiry::new(&mut table, &calls, &noise, options).run() {
+        for blamed in BlameSearch::new(&mut table, &calls, &noise, options).run() {
             for &stack in blamed.stacks.iter().filter(|_| blamed.verdict != Verdict::CostShift) {
                 blamed_stacks[stack as usize] = blamed.change.signum();
             }
             findings.push(describe(&blamed, &table, &calls, cores));
         }
-        findings.extend(service::judge(input, &table, options).map(|finding| Finding {
+        findings.extend(service::judge(input, &table, options).map(|finding| CostChange {
             cores: cores.map(|cores| cores * finding.change / (1.0 + finding.change)),
             ..finding
         }));
         findings.extend(outliers.into_iter().map(|(finding, columns)| {
             let cores = cores_in_use(input, &table, |column| columns.contains(&column));
-            Finding { cores: cores.map(|cores| cores * finding.change), ..finding }
+            CostChange { cores: cores.map(|cores| cores * finding.change), ..finding }
         }));
     }
     findings.retain(|it| it.change.abs() >= options.min_change && it.q_value <= options.false_discovery_rate);
@@ -72,19 +79,20 @@ pub fn judge(input: &Comparison, options: &Options) -> Judgement {
 
     let quantum = table.pooled(calls.holding(calls.root())).quantum;
     let p = options.false_discovery_rate * blame::OWN_BUDGET / blame::own_tests(&table, &calls) as f64;
-    context.smallest_change = noise.smallest_rise(&table, 0.0, quantum, p).map(|rise| rise.max(options.min_change));
-    context.smallest_relative_change = noise.smallest_rise(&table, 0.01, quantum, p).map(|rise| rise / 0.01);
-    context.load_ratio = service::load_ratio(&table);
-    let is_blind = context.smallest_change.is_none_or(|share| share > BLIND_SHARE.max(options.min_change));
+    confidence.smallest_change = noise.smallest_rise(&table, 0.0, quantum, p).map(|rise| rise.max(options.min_change));
+    confidence.smallest_relative_change =
+        noise.smallest_rise(&table, EXAMPLE_SHARE, quantum, p).map(|rise| rise / EXAMPLE_SHARE);
+    confidence.load_ratio = service::load_ratio(&table);
+    let is_blind = confidence.smallest_change.is_none_or(|share| share > BLIND_SHARE.max(options.min_change));
     let has_regression = findings.iter().any(|finding| finding.verdict == Verdict::Regression);
-    context.too_little_data = table.evidence == Evidence::None || (is_blind && !has_regression);
+    confidence.too_little_data = table.evidence == EvidenceUnit::None || (is_blind && !has_regression);
     let knows_traffic = options.traffic.is_some() || service::ran_side_by_side(input, &table);
-    context.notes = notes(&context, knows_traffic);
-    let model = (table.evidence != Evidence::None).then_some((table, noise));
-    Judgement { findings, context, model, blamed: blamed_stacks }
+    confidence.notes = notes(&confidence, knows_traffic);
+    let model = (table.evidence != EvidenceUnit::None).then_some((table, noise));
+    ComparisonOutcome { findings, confidence, model, blamed: blamed_stacks }
 }
 
-impl Judgement {
+impl ComparisonOutcome {
     /// For each set of stacks, such as those through one node of a flame graph, whether its change is within noise.
     /// `None` when the data cannot tell what noise is.
     pub fn within_noise<'s>(&self, sets: impl IntoIterator<Item = &'s [u32]>) -> Option<Vec<bool>> {
@@ -97,6 +105,7 @@ impl Judgement {
             let sign = pooled.excess().signum();
             let blamed: Vec<u32> =
                 stacks.iter().copied().filter(|&stack| self.blamed[stack as usize] == sign).collect();
+            // A node that owes half of its change to a finding is coloured with it, however many nodes are tested.
             let is_a_finding = table.pooled(&blamed).excess() / pooled.excess() >= 0.5;
             let p = noise.test(table, stacks).p;
             if is_a_finding && p <= PICTURE_RATE { 0.0 } else { p }
@@ -104,6 +113,7 @@ impl Judgement {
         let p_values: Vec<f64> = sets.into_iter().map(p_value).collect();
         let mut sorted = p_values.clone();
         sorted.sort_by(f64::total_cmp);
+        // Benjamini-Hochberg.
         let bound = |rank: usize| PICTURE_RATE * rank as f64 / sorted.len() as f64;
         let cutoff = (1..=sorted.len()).rfind(|&rank| sorted[rank - 1] <= bound(rank)).map_or(0.0, bound);
         Some(p_values.iter().map(|&p| p > cutoff).collect())
@@ -111,23 +121,23 @@ impl Judgement {
 }
 
 /// The cores that the chosen head units would keep busy with the base's code.
-fn cores_in_use(input: &Comparison, table: &Table, chosen: impl Fn(usize) -> bool) -> Option<f64> {
+fn cores_in_use(input: &Comparison, table: &CostTable, chosen: impl Fn(usize) -> bool) -> Option<f64> {
     let mut by_host: BTreeMap<(&str, usize), (f64, f64)> = BTreeMap::new();
     for (at, column) in table.side(HEAD).filter(|(at, _)| chosen(*at)) {
         // The windows of a host follow each other, while its processes run together.
-        let process = if table.evidence == Evidence::Processes { at } else { 0 };
+        let process = if table.evidence == EvidenceUnit::Processes { at } else { 0 };
         let (value, seconds) = by_host.entry((&column.host, process)).or_default();
         *value += column.scale;
         *seconds += column.seconds?;
     }
     let value_per_second: f64 = by_host.values().map(|(value, seconds)| value / seconds).sum();
-    Some(value_per_second * input.measure.cpu_nanos_per_value? / 1e9)
+    Some(value_per_second * input.meaning.cpu_nanos_per_value? / 1e9)
 }
 
-fn describe(blamed: &Blamed, table: &Table, calls: &Calls, cores: Option<f64>) -> Finding {
+fn describe(blamed: &Blamed, table: &CostTable, calls: &Calls, cores: Option<f64>) -> CostChange {
     let (sums, totals) = (table.sums(&blamed.stacks), table.sums(calls.holding(calls.root())));
     let is_everything = blamed.function == calls.root() && blamed.cause == Cause::Callees;
-    Finding {
+    CostChange {
         name: calls.name(blamed.function).into(),
         verdict: blamed.verdict,
         cause: blamed.cause,
@@ -150,28 +160,28 @@ fn percent(share: f64) -> String {
     format!("{:.*}%", decimals as usize, share * 100.0)
 }
 
-fn notes(context: &Context, knows_traffic: bool) -> Vec<String> {
-    let [base, head] = context.units;
-    let evidence = context.evidence.as_str();
-    let mut notes = vec![match context.evidence {
-        Evidence::None => format!(
+fn notes(confidence: &Confidence, knows_traffic: bool) -> Vec<String> {
+    let [base, head] = confidence.units;
+    let evidence = confidence.evidence.as_str();
+    let mut notes = vec![match confidence.evidence {
+        EvidenceUnit::None => format!(
             "Too little data: {base} and {head} windows or dumps cannot show what noise looks like. \
              It takes three a side, or four hosts in all."
         ),
-        Evidence::Hosts | Evidence::Processes => {
+        EvidenceUnit::Hosts | EvidenceUnit::Processes => {
             format!("Compared {base} {evidence} in the base with {head} in the head.")
         }
-        Evidence::Windows | Evidence::Dumps => format!(
+        EvidenceUnit::Windows | EvidenceUnit::Dumps => format!(
             "With so few hosts, the evidence is {evidence}: {base} in the base and {head} in the head. \
              Two runs of the same code are assumed to differ by {} in a function.",
             percent(ASSUMED_HOST_SPREAD)
         ),
     }];
-    if context.evidence == Evidence::Hosts && head == 1 {
+    if confidence.evidence == EvidenceUnit::Hosts && head == 1 {
         notes.push("With one host in the head, a sick host cannot be told from a regression.".into());
     }
-    let sight = match (context.smallest_change, context.smallest_relative_change) {
-        (Some(share), _) if context.evidence == Evidence::None => {
+    let sight = match (confidence.smallest_change, confidence.smallest_relative_change) {
+        (Some(share), _) if confidence.evidence == EvidenceUnit::None => {
             format!("Sampling alone would hide any change below {} of the total.", percent(share))
         }
         (Some(share), Some(relative)) => format!(
@@ -183,9 +193,11 @@ fn notes(context: &Context, knows_traffic: bool) -> Vec<String> {
         (Some(share), None) => format!("The smallest change it could have seen is {} of the total.", percent(share)),
         (None, _) => "Even a doubling of the total could have gone unseen.".into(),
     };
-    let is_blind = context.too_little_data && context.evidence != Evidence::None;
+    let is_blind = confidence.too_little_data && confidence.evidence != EvidenceUnit::None;
     notes.push(if is_blind { format!("Too little data. {sight}") } else { sight });
-    if let Some(ratio) = context.load_ratio.filter(|ratio| !knows_traffic && (ratio - 1.0).abs() >= 0.1) {
+    if let Some(ratio) =
+        confidence.load_ratio.filter(|ratio| !knows_traffic && (ratio - 1.0).abs() >= NOTABLE_LOAD_CHANGE)
+    {
         notes.push(format!(
             "Each host does {} {} work in the head, across all functions. That is taken for traffic, \
              unless `--traffic` or its SQL option says otherwise.",

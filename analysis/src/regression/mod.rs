@@ -1,14 +1,20 @@
 //! Decides what got more expensive between two sets of profiles. Nothing here does I/O.
 //!
+//! The two sides are the *base* and the *head*. Each is cut into *units of evidence*: independent observations of the
+//! service, such as its hosts. A change counts only if it is larger than units of one side differ from each other.
+//!
 //! [`judge`] works in these steps, one module each:
 //!
-//! 1. `calls` splices out functions that only one side has, so renames and inlining cancel.
-//! 2. `table` groups the data into units of evidence: hosts, where there are enough.
-//! 3. `scale` finds each unit's load, so more traffic changes nothing.
+//! 1. `table` groups the data into units: hosts where there are enough, or else processes or stretches of time.
+//! 2. `calls` leaves out the functions that only one side has, so that renames and inlining cancel.
+//! 3. `scale` finds each unit's load, so that more traffic changes nothing.
 //! 4. `noise` learns how much units differ, and tests any set of stacks against that.
 //! 5. `outliers` sets aside a function's cost on a host that disagrees with its peers.
 //! 6. `blame` explains the significant changes one at a time; `shifts` tells moved cost from new.
 //! 7. `service` looks at the load itself, where the traffic is known.
+//!
+//! Some constants come from the statistics, and say so. The rest are judgements. `tepui calibrate` measures how often
+//! the whole is right on made-up fleets, so run it before and after changing one.
 
 mod blame;
 pub mod calibration;
@@ -27,9 +33,10 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use input::{Cell, Comparison, Measure, Options, Side, Unit};
-pub use judge::{Judgement, judge};
-pub use outcome::{Cause, Context, Evidence, Finding, Verdict, WHOLE_SERVICE};
+pub use input::{Comparison, ComparisonOptions, ComparisonSide, ProcessWindow, StackCost, ValueMeaning};
+pub use judge::{ComparisonOutcome, judge};
+use outcome::WHOLE_SERVICE;
+pub use outcome::{Cause, Confidence, CostChange, EvidenceUnit, Verdict};
 pub use plan::{Pair, Plan, arguments, last_of, of_service};
 pub use rows::{Overall, RegressionFlameRow, RegressionRow, ReleaseRow, SummaryRow};
 pub use table::AMPLE_UNITS;

@@ -1,25 +1,49 @@
 //! How much units differ when nothing changed, and whether a difference between sides exceeds that.
 //!
-//! A unit with scale `s` measures a cost `m` with variance `k·m·(quantum/s + dispersion·m)`: sampling,
-//! then real differences between units. `dispersion` is common to all functions. `k` is each one's own,
-//! drawn towards the common value as far as the functions are found to be alike.
+//! A unit with scale `s` measures a cost `m` with variance `k·m·(quantum/s + dispersion·m)`, where `quantum` is the
+//! value of one observation. The first term is sampling noise, and the second is how much units really differ.
+//! `dispersion` is common to all functions. `k` is each function's own. A few units estimate it poorly, so it is drawn
+//! towards the value that the reference functions have in common, the more so the more alike those are.
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use statrs::function::erf::erfc;
 use statrs::function::gamma::digamma;
 
 use super::calls::StackNumber;
-use super::scale::median;
-use super::table::{Pooled, Reading, Table};
-use super::{BASE, Evidence, HEAD};
+use super::table::{CostTable, PooledCost, UnitCosts};
+use super::{BASE, EvidenceUnit, HEAD};
+use crate::median::median;
 
-/// How much two runs of the same code are taken to differ in a function's cost, when only time is replicated.
+/// How much two runs of the same code are taken to differ in a function's cost, when only time is replicated. Windows of
+/// one run share its machine and its compiled code, so their scatter cannot show this.
 pub(super) const ASSUMED_HOST_SPREAD: f64 = 0.1;
+/// Units are taken to differ by at least 2% and at most 200%. A dispersion is the square of that.
 const LEAST_DISPERSION: f64 = 0.0004;
-/// Fewer witnesses than this teach nothing about the others.
-const FEWEST_WITNESSES: usize = 5;
+const MOST_DISPERSION: f64 = 4.0;
+/// With too few references to learn from, units are taken to differ by 10%.
+const DEFAULT_DISPERSION: f64 = 0.01;
+/// Fewer references than this say too little about the other functions.
+const FEWEST_REFERENCES: usize = 5;
+/// The dispersion is learnt from the hottest quarter of the references, where sampling noise hides it least. Their median
+/// gains little from more than this many.
+const MOST_HOTTEST: usize = 100;
+/// One reference's scatter is held within these before its logarithm is taken, so that an extreme one cannot dominate.
+const LEAST_SCATTER: f64 = 0.01;
+const MOST_SCATTER: f64 = 20.0;
+/// Bounds on how many degrees of freedom the common scatter counts for. However alike the references look, a function's
+/// own scatter must still matter, so it also counts for no more than a few times that function's own degrees.
+const LEAST_PRIOR_FREEDOM: f64 = 2.0;
+const MOST_PRIOR_FREEDOM: f64 = 100.0;
+const MOST_PRIOR_RATIO: f64 = 3.0;
 /// A function this many times noisier than expected is judged by its own scatter alone.
 const UNLIKE_THE_OTHERS: f64 = 4.0;
+/// A scatter from few units is itself uncertain, so it must also exceed the expected one by a residual of four deviations.
+const UNLIKE_MARGIN: f64 = 16.0;
+/// The assumed spread has no sampling error, so it adds degrees of freedom. It is only an assumption, so it adds them only
+/// up to here, where t still has heavier tails than the normal distribution.
+const MOST_ASSUMED_FREEDOM: f64 = 30.0;
+/// Enough to narrow the widest range searched, nine powers of ten, to about one part in a million.
+const BISECTIONS: usize = 24;
 
 pub(super) struct Noise {
     dispersion: f64,
@@ -34,7 +58,7 @@ struct Scatter {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Test {
+pub(super) struct ChangeTest {
     pub cost: [f64; 2],
     /// Two-sided.
     pub p: f64,
@@ -43,7 +67,7 @@ pub(super) struct Test {
     freedom: f64,
 }
 
-impl Test {
+impl ChangeTest {
     pub(super) fn change(&self) -> f64 {
         self.cost[HEAD] - self.cost[BASE]
     }
@@ -59,6 +83,7 @@ pub(super) fn t_tail(t: f64, freedom: f64) -> f64 {
 
 /// The half-width of a 95% interval, in standard errors.
 pub(super) fn t_quantile(freedom: f64) -> f64 {
+    // The quantile falls from 12.7 with one degree of freedom to 1.96 with many.
     least_where(1.9, 13.0, |t| t_tail(t, freedom) <= 0.05).unwrap_or(13.0)
 }
 
@@ -67,7 +92,7 @@ fn least_where(mut low: f64, mut high: f64, holds: impl Fn(f64) -> bool) -> Opti
     if !holds(high) {
         return None;
     }
-    for _ in 0..24 {
+    for _ in 0..BISECTIONS {
         let middle = (low * high).sqrt();
         if holds(middle) { high = middle } else { low = middle }
     }
@@ -75,7 +100,7 @@ fn least_where(mut low: f64, mut high: f64, holds: impl Fn(f64) -> bool) -> Opti
 }
 
 /// How badly "no change" fits the pooled counts: a likelihood ratio, corrected for continuity.
-pub(super) fn deviance(table: &Table, pooled: Pooled) -> f64 {
+pub(super) fn deviance(table: &CostTable, pooled: PooledCost) -> f64 {
     let counts = [BASE, HEAD].map(|side| pooled.cost[side] * table.exposure[side] / pooled.quantum);
     let all = counts[BASE] + counts[HEAD];
     let expected = table.exposure.map(|exposure| all * exposure / (table.exposure[BASE] + table.exposure[HEAD]));
@@ -87,7 +112,7 @@ pub(super) fn deviance(table: &Table, pooled: Pooled) -> f64 {
 }
 
 /// One side's mean cost, its squared residuals in units of the model's variance, and their degrees of freedom.
-fn fit(table: &Table, reading: &Reading, dispersion: f64, side: usize) -> (f64, f64, f64) {
+fn fit(table: &CostTable, reading: &UnitCosts, dispersion: f64, side: usize) -> (f64, f64, f64) {
     let overall = reading.values.iter().sum::<f64>() / (table.exposure[BASE] + table.exposure[HEAD]);
     let (mut sum, mut weights, mut units) = (0.0, 0.0, 0.0);
     for (at, column) in table.side(side) {
@@ -108,29 +133,39 @@ fn fit(table: &Table, reading: &Reading, dispersion: f64, side: usize) -> (f64, 
 }
 
 impl Noise {
-    pub(super) fn learn(table: &Table, witnesses: &[Reading]) -> Self {
+    pub(super) fn learn(table: &CostTable, references: &[UnitCosts]) -> Self {
         let freedom = table.columns.len() as f64 - 2.0;
-        if witnesses.len() < FEWEST_WITNESSES || freedom < 1.0 {
-            return Self { dispersion: 0.01, common: Scatter { factor: 1.0, freedom: 2.0 } };
+        if references.len() < FEWEST_REFERENCES || freedom < 1.0 {
+            return Self {
+                dispersion: DEFAULT_DISPERSION,
+                common: Scatter { factor: 1.0, freedom: LEAST_PRIOR_FREEDOM },
+            };
         }
-        let scatter = |reading: &Reading, dispersion| {
+        let scatter = |reading: &UnitCosts, dispersion| {
             (fit(table, reading, dispersion, BASE).1 + fit(table, reading, dispersion, HEAD).1) / freedom
         };
         // The dispersion is the one at which the hottest functions scatter as a chi-squared should.
-        let hottest = &witnesses[..(witnesses.len() / 4).clamp(FEWEST_WITNESSES, 100)];
+        let hottest = &references[..(references.len() / 4).clamp(FEWEST_REFERENCES, MOST_HOTTEST)];
+        // Wilson and Hilferty's median of a chi-squared, divided by its degrees of freedom.
         let expected = (1.0 - 2.0 / (9.0 * freedom)).powi(3);
-        let fits = |dispersion| median(hottest.iter().map(|it| scatter(it, dispersion)).collect()) <= expected;
-        let dispersion = least_where(LEAST_DISPERSION, 4.0, fits).unwrap_or(4.0);
+        let fits = |dispersion| median(hottest.iter().map(|it| scatter(it, dispersion))).unwrap_or(0.0) <= expected;
+        let dispersion = least_where(LEAST_DISPERSION, MOST_DISPERSION, fits).unwrap_or(MOST_DISPERSION);
 
         // Smyth's moment estimate (2004): log scatters vary by trigamma(freedom/2) + trigamma(prior freedom/2).
-        let logs: Vec<f64> =
-            witnesses.iter().map(|reading| scatter(reading, dispersion).clamp(0.01, 20.0).ln()).collect();
+        let logs: Vec<f64> = references
+            .iter()
+            .map(|reading| scatter(reading, dispersion).clamp(LEAST_SCATTER, MOST_SCATTER).ln())
+            .collect();
         let mean = logs.iter().sum::<f64>() / logs.len() as f64;
         let variance = logs.iter().map(|log| (log - mean).powi(2)).sum::<f64>() / (logs.len() - 1) as f64;
+        // The first terms of its asymptotic series.
         let trigamma = |x: f64| 1.0 / x + 0.5 / (x * x) + 1.0 / (6.0 * x.powi(3));
         let beyond_chance = variance - trigamma(freedom / 2.0);
-        let most = (3.0 * freedom).min(witnesses.len() as f64 / 2.0).clamp(2.0, 100.0);
-        let prior = least_where(2.0, most, |prior| trigamma(prior / 2.0) <= beyond_chance).unwrap_or(most);
+        let most = (MOST_PRIOR_RATIO * freedom)
+            .min(references.len() as f64 / 2.0)
+            .clamp(LEAST_PRIOR_FREEDOM, MOST_PRIOR_FREEDOM);
+        let prior =
+            least_where(LEAST_PRIOR_FREEDOM, most, |prior| trigamma(prior / 2.0) <= beyond_chance).unwrap_or(most);
         let bias = |freedom: f64| digamma(freedom / 2.0) - (freedom / 2.0).ln();
         let factor = (mean - bias(freedom) + bias(prior)).exp().max(1.0);
         Self { dispersion, common: Scatter { factor, freedom: prior } }
@@ -141,13 +176,13 @@ impl Noise {
         self.common.factor * (quantum / scale + self.dispersion * cost) / 4.0
     }
 
-    pub(super) fn test(&self, table: &Table, stacks: &[StackNumber]) -> Test {
+    pub(super) fn test(&self, table: &CostTable, stacks: &[StackNumber]) -> ChangeTest {
         let reading = table.read(stacks);
         let fits = [BASE, HEAD].map(|side| fit(table, &reading, self.dispersion, side));
         let (squares, freedom) = (fits[BASE].1 + fits[HEAD].1, fits[BASE].2 + fits[HEAD].2);
         let own_if_unlike = |squares: f64, freedom: f64, usual: Scatter| {
-            // A scatter from few units is itself uncertain, so it must stand out further.
-            let is_unlike = freedom > 0.0 && squares / usual.factor > (UNLIKE_THE_OTHERS * freedom).max(freedom + 16.0);
+            let is_unlike =
+                freedom > 0.0 && squares / usual.factor > (UNLIKE_THE_OTHERS * freedom).max(freedom + UNLIKE_MARGIN);
             is_unlike.then(|| Scatter { factor: squares / freedom, freedom })
         };
         let both = own_if_unlike(squares, freedom, self.common).unwrap_or(Scatter {
@@ -155,13 +190,13 @@ impl Noise {
             freedom: freedom + self.common.freedom,
         });
         let scatters = fits.map(|(_, squares, freedom)| own_if_unlike(squares, freedom, both).unwrap_or(both));
-        self.compare(table, Pooled { cost: fits.map(|fit| fit.0), quantum: reading.quantum }, scatters)
+        self.compare(table, PooledCost { cost: fits.map(|fit| fit.0), quantum: reading.quantum }, scatters)
     }
 
     /// A t-test on the square roots of the two costs, and never surer than the counts allow.
-    fn compare(&self, table: &Table, pooled: Pooled, scatters: [Scatter; 2]) -> Test {
-        let Pooled { cost, quantum } = pooled;
-        let replicates_hosts = matches!(table.evidence, Evidence::Hosts | Evidence::Processes);
+    fn compare(&self, table: &CostTable, pooled: PooledCost, scatters: [Scatter; 2]) -> ChangeTest {
+        let PooledCost { cost, quantum } = pooled;
+        let replicates_hosts = matches!(table.evidence, EvidenceUnit::Hosts | EvidenceUnit::Processes);
         // Variances of a side's mean, divided by the mean.
         let measured = |side: usize, cost: f64| {
             let weights = table.side(side).map(|(_, column)| 1.0 / (quantum / column.scale + self.dispersion * cost));
@@ -174,27 +209,27 @@ impl Noise {
             / (table.exposure[BASE] + table.exposure[HEAD]);
         let (mut seen, mut all, mut of_change) = (0.0, 0.0, 0.0);
         for side in [BASE, HEAD] {
-            let wary = cost[side].max(if_unchanged);
-            seen += measured(side, wary);
-            all += measured(side, wary) + assumed(side, wary);
+            let larger_cost = cost[side].max(if_unchanged);
+            seen += measured(side, larger_cost);
+            all += measured(side, larger_cost) + assumed(side, larger_cost);
             of_change += cost[side] * (measured(side, cost[side]) + assumed(side, cost[side]));
         }
         let freedom = scatters[BASE].freedom.min(scatters[HEAD].freedom);
-        let freedom = (freedom * (all / seen).powi(2)).min(freedom.max(30.0));
+        let freedom = (freedom * (all / seen).powi(2)).min(freedom.max(MOST_ASSUMED_FREEDOM));
         let t = 2.0 * (cost[HEAD].sqrt() - cost[BASE].sqrt()) / all.sqrt();
         let p = t_tail(t, freedom).max(erfc((deviance(table, pooled) / 2.0).sqrt()));
-        Test { cost, p, error: of_change.sqrt(), freedom }
+        ChangeTest { cost, p, error: of_change.sqrt(), freedom }
     }
 
     /// The least rise that would reach `p` in a function of ordinary noise that costs `base`.
-    pub(super) fn smallest_rise(&self, table: &Table, base: f64, quantum: f64, p: f64) -> Option<f64> {
+    pub(super) fn smallest_rise(&self, table: &CostTable, base: f64, quantum: f64, p: f64) -> Option<f64> {
         let freedom = match table.evidence {
-            Evidence::None => f64::from(u16::MAX),
+            EvidenceUnit::None => f64::from(u16::MAX),
             _ => self.common.freedom + table.columns.len() as f64 - 2.0,
         };
         let scatters = [Scatter { freedom, ..self.common }; 2];
         least_where(1e-9, 1.0, |rise| {
-            self.compare(table, Pooled { cost: [base, base + rise], quantum }, scatters).p <= p
+            self.compare(table, PooledCost { cost: [base, base + rise], quantum }, scatters).p <= p
         })
     }
 }

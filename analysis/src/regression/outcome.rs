@@ -3,7 +3,7 @@
 use tepui_schemas::words;
 
 /// The name of a finding that no function explains.
-pub const WHOLE_SERVICE: &str = "(whole service)";
+pub(super) const WHOLE_SERVICE: &str = "(whole service)";
 
 words! {
     /// In the order that findings are listed.
@@ -31,8 +31,9 @@ words! {
     }
 }
 
+/// A significant change, and the function that it is blamed on.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Finding {
+pub struct CostChange {
     pub name: String,
     pub verdict: Verdict,
     pub cause: Cause,
@@ -53,9 +54,9 @@ pub struct Finding {
     pub related: Option<String>,
 }
 
-impl Finding {
+impl CostChange {
     /// The cause as a sentence.
-    pub fn explanation(&self) -> String {
+    pub(super) fn explanation(&self) -> String {
         let related = self.related.as_deref().unwrap_or("other code");
         let (more, rose) = if self.change > 0.0 { ("more", true) } else { ("less", false) };
         match self.cause {
@@ -74,7 +75,7 @@ impl Finding {
 
 words! {
     /// What counts as one independent observation.
-    Evidence {
+    EvidenceUnit {
         Hosts = "hosts",
         Processes = "processes",
         Windows = "windows",
@@ -86,8 +87,8 @@ words! {
 
 /// How far a verdict can be trusted. Pairs are base, then head.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Context {
-    pub evidence: Evidence,
+pub struct Confidence {
+    pub evidence: EvidenceUnit,
     pub units: [usize; 2],
     pub hosts: [usize; 2],
     pub observations: [f64; 2],

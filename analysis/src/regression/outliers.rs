@@ -1,15 +1,16 @@
 //! Finds hosts that spend far more in a function than their peers, and takes that out of the comparison.
 
-use super::calls::{Calls, Function, largest};
+use super::calls::{Calls, FunctionNumber, largest};
 use super::noise::{Noise, t_quantile, t_tail};
-use super::scale::median;
-use super::table::{Reading, Table};
-use super::{BASE, Cause, Evidence, Finding, HEAD, Verdict};
+use super::table::{CostTable, UnitCosts};
+use super::{BASE, Cause, CostChange, EvidenceUnit, HEAD, Verdict};
+use crate::median::median;
 
-/// An outlier costs this many times what the dearest ordinary host does,
+/// An outlier costs this many times what the dearest ordinary host does. Hardware and the mix of requests make less.
 const GAP: f64 = 3.0;
-/// and the difference is this much of the host's usual total.
+/// The difference is also this much of the host's usual total. Less is not worth a look at the host.
 const LEAST_EXCESS: f64 = 0.02;
+/// Every function is tried on every host, so a difference must be one that chance gives about once in a million tries.
 const LEAST_DEVIATIONS: f64 = 6.0;
 /// Noise in real hosts has heavy tails, so deviations are read from a t distribution.
 const TAIL_FREEDOM: f64 = 30.0;
@@ -22,8 +23,8 @@ struct Outlier {
 }
 
 /// Reports the head's outliers, but not a host that stood out in the base too.
-pub(super) fn set_aside(table: &mut Table, calls: &Calls, noise: &Noise) -> Vec<(Finding, Vec<usize>)> {
-    if table.evidence != Evidence::Hosts {
+pub(super) fn set_aside(table: &mut CostTable, calls: &Calls, noise: &Noise) -> Vec<(CostChange, Vec<usize>)> {
+    if table.evidence != EvidenceUnit::Hosts {
         return Vec::new();
     }
     let least_scale = table.columns.iter().map(|column| column.scale).fold(f64::MAX, f64::min);
@@ -36,8 +37,8 @@ pub(super) fn set_aside(table: &mut Table, calls: &Calls, noise: &Noise) -> Vec<
         let reading = table.read(stacks);
         let [base, head] = [BASE, HEAD].map(|side| among(table, &reading, noise, side));
         let host = |outlier: &Outlier| &table.columns[outlier.column].host;
-        let news: Vec<&Outlier> = head.iter().filter(|it| base.iter().all(|old| host(old) != host(it))).collect();
-        findings.extend(describe(table, calls, noise, function, &news));
+        let fresh: Vec<&Outlier> = head.iter().filter(|it| base.iter().all(|old| host(old) != host(it))).collect();
+        findings.extend(describe(table, calls, noise, function, &fresh));
         for outlier in base.iter().chain(&head) {
             table.damp(stacks, outlier.column, outlier.usual / outlier.cost);
         }
@@ -46,16 +47,17 @@ pub(super) fn set_aside(table: &mut Table, calls: &Calls, noise: &Noise) -> Vec<
 }
 
 /// At most a fifth of a side's hosts can be outliers: more are a pattern.
-fn among(table: &Table, reading: &Reading, noise: &Noise, side: usize) -> Vec<Outlier> {
+fn among(table: &CostTable, reading: &UnitCosts, noise: &Noise, side: usize) -> Vec<Outlier> {
     let costs_of = |side| table.side(side).map(|(at, column)| (at, reading.values[at] / column.scale));
     let mut costs: Vec<(usize, f64)> = costs_of(side).collect();
     costs.sort_by(|a, b| b.1.total_cmp(&a.1));
     let most = (costs.len() / 5).max(1).min(costs.len() - 1);
     // Of two hosts, the dear one is the odd one only if the other side agrees with the cheap one.
-    let other_side = if costs.len() == 2 { median(costs_of(1 - side).map(|(_, cost)| cost).collect()) } else { 0.0 };
+    let other_side =
+        if costs.len() == 2 { median(costs_of(1 - side).map(|(_, cost)| cost)).unwrap_or(0.0) } else { 0.0 };
     let split = |count: usize| {
         let ordinary = costs[count].1.max(other_side);
-        let usual = median(costs[count..].iter().map(|(_, cost)| *cost).collect());
+        let usual = median(costs[count..].iter().map(|(_, cost)| *cost)).unwrap_or(0.0);
         let outlier = |&(column, cost): &(usize, f64)| {
             let variance = noise.root_variance(cost, reading.quantum, table.columns[column].scale);
             let deviations = (cost.sqrt() - ordinary.sqrt()) / variance.sqrt();
@@ -68,12 +70,12 @@ fn among(table: &Table, reading: &Reading, noise: &Noise, side: usize) -> Vec<Ou
 }
 
 fn describe(
-    table: &Table,
+    table: &CostTable,
     calls: &Calls,
     noise: &Noise,
-    function: Function,
+    function: FunctionNumber,
     outliers: &[&Outlier],
-) -> Option<(Finding, Vec<usize>)> {
+) -> Option<(CostChange, Vec<usize>)> {
     let worst = outliers.first()?;
     let stacks = calls.ending_in(function);
     let stack = *largest(stacks, |&&stack| table.pooled(&[stack]).excess())?;
@@ -83,7 +85,7 @@ fn describe(
     let variance = noise.root_variance(worst.cost, table.pooled(stacks).quantum, table.columns[worst.column].scale);
     let margin = t_quantile(TAIL_FREEDOM) * 2.0 * (worst.cost * variance).sqrt();
     let hosts: Vec<&str> = outliers.iter().map(|outlier| table.columns[outlier.column].host.as_str()).collect();
-    let finding = Finding {
+    let finding = CostChange {
         name: calls.name(leaf).into(),
         verdict: Verdict::OutlierHost,
         cause: Cause::Host,

@@ -75,7 +75,7 @@ pub fn last_of(release: &ReleaseRow, length: Option<Duration>) -> TimeRange {
 }
 
 /// The arguments of `regressions` and the functions beside it, as SQL.
-pub fn arguments(base: &Selector, head: &Selector, options: &super::Options) -> String {
+pub fn arguments(base: &Selector, head: &Selector, options: &super::ComparisonOptions) -> String {
     let options = Some(options.to_string()).filter(|options| !options.is_empty()).map(literal);
     [literal(base), literal(head)].into_iter().chain(options).collect::<Vec<_>>().join(", ")
 }

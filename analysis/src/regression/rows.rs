@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tepui_schemas::{Timestamp, row, words};
 
-use super::{Cause, Context, Evidence, Finding, Verdict};
+use super::{Cause, Confidence, CostChange, EvidenceUnit, Verdict};
 
 words! {
     /// The verdict on a comparison as a whole.
@@ -16,7 +16,7 @@ words! {
 }
 
 row! {
-    /// A row of `regressions`. [`Finding`] explains the figures.
+    /// A row of `regressions`. [`CostChange`] explains the figures.
     pub struct RegressionRow {
         pub name: String,
         pub verdict: Verdict,
@@ -31,13 +31,13 @@ row! {
         pub cause: Cause,
         pub related: Option<String>,
         pub explanation: String,
-        pub evidence: Evidence,
+        pub evidence: EvidenceUnit,
     }
 }
 
 impl RegressionRow {
-    pub fn of(finding: &Finding, evidence: Evidence) -> Self {
-        let Finding {
+    pub fn of(finding: &CostChange, evidence: EvidenceUnit) -> Self {
+        let CostChange {
             name,
             verdict,
             cause,
@@ -72,14 +72,14 @@ impl RegressionRow {
 }
 
 row! {
-    /// The one row of `regression_summary`. [`Context`] explains the figures.
+    /// The one row of `regression_summary`. [`Confidence`] explains the figures.
     pub struct SummaryRow {
         pub verdict: Overall,
         pub regressions: usize,
         pub findings: usize,
         pub sample_type as "type": Option<String>,
         pub unit: Option<String>,
-        pub evidence: Evidence,
+        pub evidence: EvidenceUnit,
         pub base_units: usize,
         pub head_units: usize,
         pub base_hosts: usize,
@@ -94,11 +94,11 @@ row! {
 }
 
 impl SummaryRow {
-    pub fn of(findings: &[Finding], context: &Context, type_and_unit: Option<(String, String)>) -> Self {
+    pub fn of(findings: &[CostChange], confidence: &Confidence, type_and_unit: Option<(String, String)>) -> Self {
         let regressions = findings.iter().filter(|finding| finding.verdict == Verdict::Regression).count();
         let (sample_type, unit) = type_and_unit.unzip();
         Self {
-            verdict: match (regressions, context.too_little_data) {
+            verdict: match (regressions, confidence.too_little_data) {
                 (1.., _) => Overall::Regression,
                 (0, true) => Overall::TooLittleData,
                 (0, false) => Overall::Clear,
@@ -107,17 +107,17 @@ impl SummaryRow {
             findings: findings.len(),
             sample_type,
             unit,
-            evidence: context.evidence,
-            base_units: context.units[0],
-            head_units: context.units[1],
-            base_hosts: context.hosts[0],
-            head_hosts: context.hosts[1],
-            base_observations: context.observations[0].round(),
-            head_observations: context.observations[1].round(),
-            smallest_change: context.smallest_change,
-            smallest_relative_change: context.smallest_relative_change,
-            load_ratio: context.load_ratio,
-            notes: context.notes.clone(),
+            evidence: confidence.evidence,
+            base_units: confidence.units[0],
+            head_units: confidence.units[1],
+            base_hosts: confidence.hosts[0],
+            head_hosts: confidence.hosts[1],
+            base_observations: confidence.observations[0].round(),
+            head_observations: confidence.observations[1].round(),
+            smallest_change: confidence.smallest_change,
+            smallest_relative_change: confidence.smallest_relative_change,
+            load_ratio: confidence.load_ratio,
+            notes: confidence.notes.clone(),
         }
     }
 }

@@ -1,23 +1,32 @@
 //! Finds each unit's load from the functions that did not change.
 //!
-//! Dividing by a unit's total would let one function's growth shrink all the others.
+//! Dividing by a unit's total would let one function's growth shrink all the others. So the load is read from
+//! *reference functions*: those that both sides have and that are sampled often. The references whose ratio between the
+//! sides is unusual are dropped, and a unit's load is a weighted mean over the rest.
 
 use super::calls::Calls;
-use super::table::{Reading, Table};
+use super::table::{CostTable, UnitCosts};
 use super::{BASE, HEAD};
+use crate::median::{median, robust_deviation};
 
-/// Observations per unit from which a function's ratio says something about the load.
+/// Observations per unit from which a function is a reference. With fewer, sampling alone moves its cost by half.
 const WELL_MEASURED: f64 = 5.0;
-const MOST_WITNESSES: usize = 1000;
-/// Beyond this many observations per unit, a function is no better a witness of the load.
+/// Bounds the work. The best measured are kept, and further ones would carry little weight.
+const MOST_REFERENCES: usize = 1000;
+/// With fewer references, one that changed cannot be told from the others.
+const FEWEST_TO_RESCALE: usize = 3;
+/// Beyond this many observations per unit, sampling noise is under 10%. That is about how much hosts really differ, so
+/// more observations earn a function no more weight.
 const SATURATION: f64 = 100.0;
-
-pub(super) fn median(values: Vec<f64>) -> f64 {
-    crate::median::median(values).unwrap_or(0.0)
-}
+/// A reference whose ratio is more deviations than this from the typical one has changed. 99% of normal noise is within it.
+const STEADY_DEVIATIONS: f64 = 2.5;
+/// In one unit a reference counts for at most this many times the typical one, plus a few observations for sampling. This
+/// keeps one runaway function on one host from passing for load.
+const CAP_RATIO: f64 = 2.0;
+const CAP_OBSERVATIONS: f64 = 6.0;
 
 /// The own cost of the best measured functions that both sides have.
-pub(super) fn witnesses(table: &Table, calls: &Calls) -> Vec<Reading> {
+pub(super) fn references(table: &CostTable, calls: &Calls) -> Vec<UnitCosts> {
     let units = table.units();
     let observed = |function| {
         let stacks = calls.ending_in(function);
@@ -27,36 +36,38 @@ pub(super) fn witnesses(table: &Table, calls: &Calls) -> Vec<Reading> {
     };
     let mut best: Vec<_> = calls.functions().filter_map(observed).collect();
     best.sort_by(|a, b| b.0.total_cmp(&a.0));
-    best.iter().take(MOST_WITNESSES).map(|(_, stacks)| table.read(stacks)).collect()
+    best.iter().take(MOST_REFERENCES).map(|(_, stacks)| table.read(stacks)).collect()
 }
 
-/// Sets every unit's scale. With fewer than three witnesses, none can outvote another, and totals stay.
-pub(super) fn rescale(table: &mut Table, witnesses: &[Reading]) {
-    if witnesses.len() < 3 {
+/// Sets every unit's scale. With too few references, the units' totals stay as their scales.
+pub(super) fn rescale(table: &mut CostTable, references: &[UnitCosts]) {
+    if references.len() < FEWEST_TO_RESCALE {
         return;
     }
-    let side_sum = |reading: &Reading, side| table.side(side).map(|(at, _)| reading.values[at]).sum::<f64>();
-    let log_ratios: Vec<f64> = witnesses.iter().map(|it| (side_sum(it, HEAD) / side_sum(it, BASE)).ln()).collect();
-    let centre = median(log_ratios.clone());
-    let spread = 1.4826 * median(log_ratios.iter().map(|ratio| (ratio - centre).abs()).collect());
-    let steady = witnesses.iter().zip(&log_ratios).filter(|(_, ratio)| (*ratio - centre).abs() <= 2.5 * spread + 1e-9);
-    let steady: Vec<(&Reading, f64)> = steady
+    let side_sum = |reading: &UnitCosts, side| table.side(side).map(|(at, _)| reading.values[at]).sum::<f64>();
+    let log_ratios: Vec<f64> = references.iter().map(|it| (side_sum(it, HEAD) / side_sum(it, BASE)).ln()).collect();
+    let centre = median(log_ratios.iter().copied()).unwrap_or(0.0);
+    let spread = robust_deviation(log_ratios.iter().map(|ratio| (ratio - centre).abs())).unwrap_or(0.0);
+    let steady = references
+        .iter()
+        .zip(&log_ratios)
+        .filter(|(_, ratio)| (*ratio - centre).abs() <= STEADY_DEVIATIONS * spread + 1e-9);
+    let steady: Vec<(&UnitCosts, f64)> = steady
         .map(|(reading, _)| (reading, reading.values.iter().sum::<f64>() / reading.values.len() as f64))
         .collect();
     let load = |at: usize| {
-        let typical = median(steady.iter().map(|(reading, mean)| reading.values[at] / mean).collect());
+        let typical = median(steady.iter().map(|(reading, mean)| reading.values[at] / mean)).unwrap_or(0.0);
         let (mut sum, mut weights) = (0.0, 0.0);
         for (reading, mean) in &steady {
-            let grain = reading.quantum / mean;
-            let weight = 1.0 / (grain + 1.0 / SATURATION);
-            // The cap keeps one runaway function on one host from passing for load.
-            sum += weight * (reading.values[at] / mean).min(2.0 * typical + 6.0 * grain);
+            let one_observation = reading.quantum / mean;
+            let weight = 1.0 / (one_observation + 1.0 / SATURATION);
+            sum += weight * (reading.values[at] / mean).min(CAP_RATIO * typical + CAP_OBSERVATIONS * one_observation);
             weights += weight;
         }
         sum / weights
     };
     let loads: Vec<f64> = (0..table.columns.len()).map(load).collect();
-    let per_load = median(table.columns.iter().zip(&loads).map(|(column, load)| column.scale / load).collect());
+    let per_load = median(table.columns.iter().zip(&loads).map(|(column, load)| column.scale / load)).unwrap_or(0.0);
     let or_total = |(at, load): (usize, &f64)| {
         Some(load * per_load).filter(|scale| scale.is_normal()).unwrap_or(table.columns[at].scale)
     };
@@ -65,7 +76,7 @@ pub(super) fn rescale(table: &mut Table, witnesses: &[Reading]) {
 }
 
 /// Makes the base's scales add up to its total, so that costs are shares of the base.
-pub(super) fn normalise(table: &mut Table, calls: &Calls) {
+pub(super) fn normalise(table: &mut CostTable, calls: &Calls) {
     let factor = table.sums(calls.holding(calls.root()))[BASE] / table.exposure[BASE];
     let scales: Vec<f64> = table.columns.iter().map(|column| column.scale * factor).collect();
     table.set_scales(&scales);

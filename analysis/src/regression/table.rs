@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 
 use super::calls::StackNumber;
-use super::{BASE, Cell, Comparison, Evidence, HEAD, Unit};
+use super::{BASE, Comparison, EvidenceUnit, HEAD, ProcessWindow, StackCost};
 
 /// With fewer hosts than this on both sides together, time gives a better idea of the noise.
 pub const AMPLE_UNITS: usize = 6;
+/// Two means leave two degrees of freedom from this many units, the least from which noise is estimated.
 const FEWEST_UNITS: usize = 4;
 /// Neighbouring windows resemble each other, so a long series is cut into this many stretches.
 const MAX_STRETCHES: usize = 12;
 
-pub(super) struct Column {
+/// One unit of evidence.
+pub(super) struct UnitColumn {
     pub side: usize,
     pub host: String,
     /// The total that this unit would have, had it run the base's code.
@@ -21,8 +23,9 @@ pub(super) struct Column {
     pub windows: usize,
 }
 
+/// One stack.
 #[derive(Default)]
-struct Row {
+struct StackRow {
     cells: Vec<(u32, f64)>,
     /// The value of one observation.
     quantum: f64,
@@ -31,46 +34,48 @@ struct Row {
     unexplained: [f64; 2],
 }
 
-pub(super) struct Table {
-    pub evidence: Evidence,
-    pub columns: Vec<Column>,
+pub(super) struct CostTable {
+    pub evidence: EvidenceUnit,
+    pub columns: Vec<UnitColumn>,
     pub hosts: [usize; 2],
     /// The sum of each side's scales.
     pub exposure: [f64; 2],
-    rows: Vec<Row>,
+    rows: Vec<StackRow>,
 }
 
 /// The cost of some stacks in each unit.
-pub(super) struct Reading {
+pub(super) struct UnitCosts {
     pub values: Vec<f64>,
     pub quantum: f64,
 }
 
 /// The cost of some stacks on each side, as a share of the base's total.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Pooled {
+pub(super) struct PooledCost {
     pub cost: [f64; 2],
     pub quantum: f64,
 }
 
-impl Pooled {
+impl PooledCost {
     pub(super) fn excess(self) -> f64 {
         self.cost[HEAD] - self.cost[BASE]
     }
 }
 
-type Groups<'a> = [Vec<Vec<&'a Unit>>; 2];
+type Groups<'a> = [Vec<Vec<&'a ProcessWindow>>; 2];
 
-impl Table {
+impl CostTable {
     pub(super) fn new(input: &Comparison) -> Self {
-        let usable =
-            |cell: &&Cell| cell.value.is_normal() && cell.value > 0.0 && (cell.stack as usize) < input.stacks.len();
+        let usable = |cell: &&StackCost| {
+            cell.value.is_normal() && cell.value > 0.0 && (cell.stack as usize) < input.stacks.len()
+        };
         let units = [&input.base, &input.head].map(|side| {
             side.units.iter().filter(|unit| unit.cells.iter().any(|cell| usable(&cell))).collect::<Vec<_>>()
         });
-        let (evidence, groups) = choose_evidence(&units, input.measure.snapshots);
-        let mut rows: Vec<Row> = input.stacks.iter().map(|_| Row { unexplained: [1.0; 2], ..Row::default() }).collect();
-        let mut grains = vec![Grain::default(); rows.len()];
+        let (evidence, groups) = choose_evidence(&units, input.meaning.snapshots);
+        let mut rows: Vec<StackRow> =
+            input.stacks.iter().map(|_| StackRow { unexplained: [1.0; 2], ..StackRow::default() }).collect();
+        let mut estimates = vec![QuantumEstimate::default(); rows.len()];
         let mut columns = Vec::new();
         let least = units.iter().flatten().flat_map(|unit| &unit.cells).filter(usable).map(|cell| cell.value);
         let fallback = least.fold(f64::MAX, f64::min);
@@ -86,14 +91,14 @@ impl Table {
                 row.sums[side] += cell.value;
                 scale += cell.value;
                 let each = cell.count.filter(|count| *count > 0.0).map_or(fallback, |count| cell.value / count);
-                let together = input.measure.snapshots && evidence != Evidence::Hosts;
-                grains[cell.stack as usize].add(side, cell.value, if together { cell.value } else { each });
+                let together = input.meaning.snapshots && evidence != EvidenceUnit::Hosts;
+                estimates[cell.stack as usize].add(side, cell.value, if together { cell.value } else { each });
             }
             let host = members[0].host.clone();
-            columns.push(Column { side, host, scale, seconds: seconds_of(members), windows: members.len() });
+            columns.push(UnitColumn { side, host, scale, seconds: seconds_of(members), windows: members.len() });
         }
-        for (row, grain) in rows.iter_mut().zip(grains) {
-            row.quantum = grain.quantum(row.sums[BASE] + row.sums[HEAD], units.each_ref().map(Vec::len));
+        for (row, estimate) in rows.iter_mut().zip(estimates) {
+            row.quantum = estimate.quantum(row.sums[BASE] + row.sums[HEAD], units.each_ref().map(Vec::len));
         }
         let hosts = units.each_ref().map(|units| by(units, |unit| &unit.host).len());
         let mut table = Self { evidence, columns, hosts, exposure: [0.0; 2], rows };
@@ -117,8 +122,8 @@ impl Table {
         [BASE, HEAD].map(|side| self.side(side).count())
     }
 
-    /// The units of one side, each with its place in a [`Reading`].
-    pub(super) fn side(&self, side: usize) -> impl Iterator<Item = (usize, &Column)> {
+    /// The units of one side, each with its place in a [`UnitCosts`].
+    pub(super) fn side(&self, side: usize) -> impl Iterator<Item = (usize, &UnitColumn)> {
         self.columns.iter().enumerate().filter(move |(_, column)| column.side == side)
     }
 
@@ -132,7 +137,7 @@ impl Table {
         [BASE, HEAD].map(|side| stacks.iter().map(|&stack| self.rows[stack as usize].sums[side]).sum())
     }
 
-    pub(super) fn pooled(&self, stacks: &[StackNumber]) -> Pooled {
+    pub(super) fn pooled(&self, stacks: &[StackNumber]) -> PooledCost {
         let (mut sums, mut weighted) = ([0.0; 2], 0.0);
         for row in stacks.iter().map(|&stack| &self.rows[stack as usize]) {
             for side in [BASE, HEAD] {
@@ -142,17 +147,17 @@ impl Table {
             }
         }
         let quantum = if weighted > 0.0 { weighted / (sums[BASE] + sums[HEAD]) } else { 1.0 };
-        Pooled { cost: [BASE, HEAD].map(|side| sums[side] / self.exposure[side]), quantum }
+        PooledCost { cost: [BASE, HEAD].map(|side| sums[side] / self.exposure[side]), quantum }
     }
 
-    pub(super) fn read(&self, stacks: &[StackNumber]) -> Reading {
+    pub(super) fn read(&self, stacks: &[StackNumber]) -> UnitCosts {
         let mut values = vec![0.0; self.columns.len()];
         for row in stacks.iter().map(|&stack| &self.rows[stack as usize]) {
             for &(column, value) in &row.cells {
                 values[column as usize] += value * row.unexplained[self.columns[column as usize].side];
             }
         }
-        Reading { values, quantum: self.pooled(stacks).quantum }
+        UnitCosts { values, quantum: self.pooled(stacks).quantum }
     }
 
     /// Shrinks the dearer side of `stacks` to match the other, so that no second finding reports the same change.
@@ -172,7 +177,9 @@ impl Table {
     }
 
     pub(super) fn forget_explanations(&mut self) {
-        self.rows.iter_mut().for_each(|row| row.unexplained = [1.0; 2]);
+        for row in &mut self.rows {
+            row.unexplained = [1.0; 2];
+        }
     }
 
     /// Multiplies one unit's cost in `stacks` by `factor`.
@@ -190,20 +197,21 @@ impl Table {
 
 /// Works out the value of one observation of a stack.
 #[derive(Clone, Default)]
-struct Grain {
+struct QuantumEstimate {
     weighted: f64,
     least: Option<f64>,
     appearances: [usize; 2],
 }
 
-impl Grain {
+impl QuantumEstimate {
     fn add(&mut self, side: usize, value: f64, each: f64) {
         self.weighted += value * each;
         self.least = Some(self.least.map_or(value, |least| least.min(value)));
         self.appearances[side] += 1;
     }
 
-    /// A stack that comes and goes is seen about once at a time, whatever a scaled-up count claims.
+    /// Some profilers scale their counts up, so that one observation claims to be many. A stack that is missing from a
+    /// quarter or more of each side's windows is really seen about once at a time, so its least value is one observation.
     fn quantum(&self, sum: f64, units: [usize; 2]) -> f64 {
         let Some(least) = self.least else { return 0.0 };
         let flickers = [BASE, HEAD].iter().all(|&side| self.appearances[side] * 4 <= units[side] * 3);
@@ -211,23 +219,26 @@ impl Grain {
     }
 }
 
-fn by<'a, Key: Ord>(units: &[&'a Unit], key: impl Fn(&'a Unit) -> Key) -> Vec<Vec<&'a Unit>> {
-    let mut groups: BTreeMap<Key, Vec<&Unit>> = BTreeMap::new();
+fn by<'a, Key: Ord>(
+    units: &[&'a ProcessWindow],
+    key: impl Fn(&'a ProcessWindow) -> Key,
+) -> Vec<Vec<&'a ProcessWindow>> {
+    let mut groups: BTreeMap<Key, Vec<&ProcessWindow>> = BTreeMap::new();
     for &unit in units {
         groups.entry(key(unit)).or_default().push(unit);
     }
     groups.into_values().collect()
 }
 
-fn seconds_of(members: &[&Unit]) -> Option<f64> {
+fn seconds_of(members: &[&ProcessWindow]) -> Option<f64> {
     let sum: f64 = members.iter().map(|unit| unit.seconds.filter(|seconds| *seconds > 0.0)).sum::<Option<f64>>()?;
     let at_once = by(members, |unit| unit.time).iter().map(Vec::len).max().unwrap_or(1);
     Some(sum / at_once as f64)
 }
 
-fn stretches<'a>(units: &[&'a Unit]) -> Vec<Vec<&'a Unit>> {
+fn stretches<'a>(units: &[&'a ProcessWindow]) -> Vec<Vec<&'a ProcessWindow>> {
     let hosts = by(units, |unit| &unit.host);
-    let cut = |host: &Vec<&'a Unit>| {
+    let cut = |host: &Vec<&'a ProcessWindow>| {
         let windows = by(host, |unit| unit.time);
         let count = windows.len().min(MAX_STRETCHES);
         (0..count).map(move |n| windows[n * windows.len() / count..(n + 1) * windows.len() / count].concat())
@@ -235,19 +246,20 @@ fn stretches<'a>(units: &[&'a Unit]) -> Vec<Vec<&'a Unit>> {
     hosts.iter().flat_map(cut).collect()
 }
 
-fn choose_evidence<'a>(units: &[Vec<&'a Unit>; 2], snapshots: bool) -> (Evidence, Groups<'a>) {
+fn choose_evidence<'a>(units: &[Vec<&'a ProcessWindow>; 2], snapshots: bool) -> (EvidenceUnit, Groups<'a>) {
     let hosts: Groups = units.each_ref().map(|units| by(units, |unit| &unit.host));
     let processes: Groups = units.each_ref().map(|units| by(units, |unit| (&unit.host, &unit.instance)));
     let times: Groups = units.each_ref().map(|units| stretches(units));
+    // Best first, each with the units that it needs on each side and in all.
     let choices = [
-        (Evidence::Hosts, &hosts, 1, AMPLE_UNITS),
-        (Evidence::Processes, &processes, 1, AMPLE_UNITS),
-        (if snapshots { Evidence::Dumps } else { Evidence::Windows }, &times, 2, AMPLE_UNITS),
-        (Evidence::Hosts, &hosts, 1, FEWEST_UNITS),
-        (Evidence::Processes, &processes, 1, FEWEST_UNITS),
+        (EvidenceUnit::Hosts, &hosts, 1, AMPLE_UNITS),
+        (EvidenceUnit::Processes, &processes, 1, AMPLE_UNITS),
+        (if snapshots { EvidenceUnit::Dumps } else { EvidenceUnit::Windows }, &times, 2, AMPLE_UNITS),
+        (EvidenceUnit::Hosts, &hosts, 1, FEWEST_UNITS),
+        (EvidenceUnit::Processes, &processes, 1, FEWEST_UNITS),
     ];
     let enough = choices
         .into_iter()
         .find(|(_, [base, head], each, both)| base.len().min(head.len()) >= *each && base.len() + head.len() >= *both);
-    enough.map_or((Evidence::None, times.clone()), |(evidence, groups, ..)| (evidence, groups.clone()))
+    enough.map_or((EvidenceUnit::None, times.clone()), |(evidence, groups, ..)| (evidence, groups.clone()))
 }

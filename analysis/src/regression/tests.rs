@@ -2,20 +2,20 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
-use super::calibration::fleet::{self, Path, Program};
+use super::calibration::fleet::{self, CallPath, Program};
 use super::calibration::{FleetSize, calibrate};
 use super::*;
 
 const SMALL: FleetSize = FleetSize { base_hosts: 12, head_hosts: 12, windows: 3, samples: 30_000.0, stacks: 480 };
 
 /// A program, and the copy of it that a test changes.
-struct Release {
+struct PlantedRelease {
     rng: StdRng,
     old: Program,
     new: Program,
 }
 
-impl Release {
+impl PlantedRelease {
     fn new() -> Self {
         let mut rng = StdRng::seed_from_u64(7);
         let old = Program::grow(&mut rng, SMALL.stacks);
@@ -46,34 +46,38 @@ impl Release {
         callee
     }
 
-    fn profile(&mut self, shape: FleetSize) -> Comparison {
-        fleet::profile(&mut self.rng, shape, &self.old, &self.new, None)
+    fn profile(&mut self, size: FleetSize) -> Comparison {
+        fleet::profile(&mut self.rng, size, &self.old, &self.new, None)
     }
 
-    fn judge(&mut self) -> Judgement {
-        judge(&self.profile(SMALL), &Options::default())
+    fn judge(&mut self) -> ComparisonOutcome {
+        judge(&self.profile(SMALL), &ComparisonOptions::default())
     }
 }
 
-fn summary(judgement: &Judgement) -> Vec<(&str, Verdict, Cause)> {
+fn summary(judgement: &ComparisonOutcome) -> Vec<(&str, Verdict, Cause)> {
     judgement.findings.iter().map(|it| (it.name.as_str(), it.verdict, it.cause)).collect()
 }
 
-fn cells(side: &mut Side) -> impl Iterator<Item = &mut Cell> {
+fn cells(side: &mut ComparisonSide) -> impl Iterator<Item = &mut StackCost> {
     side.units.iter_mut().flat_map(|unit| &mut unit.cells)
 }
 
 #[test]
 fn more_traffic_is_no_finding_but_is_mentioned() {
-    let judgement = Release::new().judge();
+    let judgement = PlantedRelease::new().judge();
     assert_eq!(summary(&judgement), []);
-    assert_eq!((judgement.context.evidence, judgement.context.too_little_data), (Evidence::Hosts, false));
-    assert!(judgement.context.notes.iter().any(|note| note.contains("more work")), "{:?}", judgement.context.notes);
+    assert_eq!((judgement.confidence.evidence, judgement.confidence.too_little_data), (EvidenceUnit::Hosts, false));
+    assert!(
+        judgement.confidence.notes.iter().any(|note| note.contains("more work")),
+        "{:?}",
+        judgement.confidence.notes
+    );
 }
 
 #[test]
 fn a_slower_function_is_blamed_once_with_its_size_path_and_cores() {
-    let mut release = Release::new();
+    let mut release = PlantedRelease::new();
     let slow = release.leaf(0.004);
     release.new.slow_down(0.02, |path| path.ends_in(slow));
     let judgement = release.judge();
@@ -87,7 +91,7 @@ fn a_slower_function_is_blamed_once_with_its_size_path_and_cores() {
 
 #[test]
 fn a_faster_function_is_an_improvement() {
-    let mut release = Release::new();
+    let mut release = PlantedRelease::new();
     let fast = release.leaf(0.01);
     release.new.slow_down(-0.7 * release.old.share(|path| path.ends_in(fast)), |path| path.ends_in(fast));
     assert_eq!(summary(&release.judge()), [(release.name(fast), Verdict::Improvement, Cause::OwnCode)]);
@@ -96,7 +100,7 @@ fn a_faster_function_is_an_improvement() {
 #[test]
 fn a_caller_is_blamed_for_what_it_adds_to_shared_code() {
     for callees in [1, 3, 40] {
-        let mut release = Release::new();
+        let mut release = PlantedRelease::new();
         let caller = release.leaf(0.001);
         release.new.call_libraries(&release.old.path_to(caller).unwrap(), callees, 0.02);
         assert_eq!(
@@ -109,7 +113,7 @@ fn a_caller_is_blamed_for_what_it_adds_to_shared_code() {
 
 #[test]
 fn shared_code_that_is_slower_everywhere_is_blamed_itself() {
-    let mut release = Release::new();
+    let mut release = PlantedRelease::new();
     let library = release.named("lib.Util0.call");
     release.new.slow_down(0.03, |path| path.ends_in(library));
     assert_eq!(summary(&release.judge()), [("lib.Util0.call", Verdict::Regression, Cause::OwnCode)]);
@@ -117,7 +121,7 @@ fn shared_code_that_is_slower_everywhere_is_blamed_itself() {
 
 #[test]
 fn a_new_function_is_a_regression_even_if_it_only_calls_libraries() {
-    let mut release = Release::new();
+    let mut release = PlantedRelease::new();
     let mut path = release.old.path_to(release.leaf(0.001)).unwrap();
     path.frames.extend([release.new.add("app.Audit.enter".into()), release.new.add("app.Audit.record".into())]);
     release.new.call_libraries(&path, 10, 0.002);
@@ -126,7 +130,7 @@ fn a_new_function_is_a_regression_even_if_it_only_calls_libraries() {
 
 #[test]
 fn a_rename_is_a_cost_shift_that_hides_no_regression_below_it() {
-    let mut release = Release::new();
+    let mut release = PlantedRelease::new();
     let renamed = release.leaf(0.005);
     let slow = release.add_callee(renamed, "app.Inner.run", 0.002);
     release.new.slow_down(0.01, |path| path.ends_in(slow));
@@ -142,7 +146,7 @@ fn a_rename_is_a_cost_shift_that_hides_no_regression_below_it() {
 
 #[test]
 fn a_function_that_is_renamed_and_slower_is_a_regression_by_the_difference() {
-    let mut release = Release::new();
+    let mut release = PlantedRelease::new();
     let function = release.add_callee(release.leaf(0.001), "app.Inner.run", 0.005);
     release.new.slow_down(0.005, |path| path.ends_in(function));
     release.new.rename(function);
@@ -153,7 +157,7 @@ fn a_function_that_is_renamed_and_slower_is_a_regression_by_the_difference() {
 
 #[test]
 fn renaming_a_whole_package_is_only_cost_shifts() {
-    let mut release = Release::new();
+    let mut release = PlantedRelease::new();
     for function in 0..release.old.names.len() {
         if release.old.names[function].starts_with("app.api0.") {
             release.new.rename(function as u32);
@@ -166,17 +170,17 @@ fn renaming_a_whole_package_is_only_cost_shifts() {
 #[test]
 fn inlining_and_its_reverse_are_cost_shifts() {
     for inlined_part in [1.0, 0.8] {
-        let mut release = Release::new();
+        let mut release = PlantedRelease::new();
         let caller = release.leaf(0.002);
         let callee = release.add_callee(caller, "app.Small.get", 0.01);
-        let mut merged: Path = release.new.path_to(callee).unwrap();
+        let mut merged: CallPath = release.new.path_to(callee).unwrap();
         release.new.slow_down(-0.01 * inlined_part, |path| path.ends_in(callee));
         merged.frames.pop();
         merged.share *= inlined_part;
         release.new.paths.push(merged);
         let mut input = release.profile(SMALL);
         for _ in 0..2 {
-            let judgement = judge(&input, &Options::default());
+            let judgement = judge(&input, &ComparisonOptions::default());
             let found = summary(&judgement);
             assert!(matches!(found[..], [(_, Verdict::CostShift, Cause::Moved)]), "{inlined_part}: {found:?}");
             std::mem::swap(&mut input.base, &mut input.head);
@@ -186,19 +190,19 @@ fn inlining_and_its_reverse_are_cost_shifts() {
 
 #[test]
 fn traffic_to_one_endpoint_is_a_shift_unless_the_work_was_the_same() {
-    let mut release = Release::new();
+    let mut release = PlantedRelease::new();
     release.new.slow_down(release.old.share(|path| path.endpoint == 2), |path| path.endpoint == 2);
     let input = release.profile(SMALL);
     let handler = "app.api2.Controller.handle";
-    assert_eq!(summary(&judge(&input, &Options::default())), [(handler, Verdict::CostShift, Cause::Traffic)]);
-    let stated = Options { traffic: Some(fleet::HEAD_LOAD), ..Options::default() };
+    assert_eq!(summary(&judge(&input, &ComparisonOptions::default())), [(handler, Verdict::CostShift, Cause::Traffic)]);
+    let stated = ComparisonOptions { traffic: Some(fleet::HEAD_LOAD), ..ComparisonOptions::default() };
     assert_eq!(summary(&judge(&input, &stated)), [(handler, Verdict::Regression, Cause::Callees)]);
 }
 
 #[test]
 fn one_sick_host_is_an_outlier_even_in_a_canary_of_two() {
     for head_hosts in [12, 2] {
-        let mut release = Release::new();
+        let mut release = PlantedRelease::new();
         let function = release.leaf(0.001);
         let mut sick = release.new.clone();
         sick.slow_down(0.3, |path| path.ends_in(function));
@@ -209,7 +213,7 @@ fn one_sick_host_is_an_outlier_even_in_a_canary_of_two() {
             &release.new,
             Some(&sick),
         );
-        let judgement = judge(&input, &Options::default());
+        let judgement = judge(&input, &ComparisonOptions::default());
         assert_eq!(summary(&judgement), [(release.name(function), Verdict::OutlierHost, Cause::Host)]);
         assert_eq!(judgement.findings[0].related.as_deref(), Some("web-000"));
     }
@@ -217,59 +221,69 @@ fn one_sick_host_is_an_outlier_even_in_a_canary_of_two() {
 
 #[test]
 fn the_whole_service_is_judged_where_traffic_is_stated_or_shared() {
-    let mut release = Release::new();
+    let mut release = PlantedRelease::new();
     release.new.slow_down(0.5, |_| true);
     let mut input = release.profile(SMALL);
     let slower = [(WHOLE_SERVICE, Verdict::Regression, Cause::Service)];
-    assert_eq!(summary(&judge(&input, &Options::default())), []);
-    let judgement = judge(&input, &Options { traffic: Some(fleet::HEAD_LOAD), ..Options::default() });
+    assert_eq!(summary(&judge(&input, &ComparisonOptions::default())), []);
+    let judgement =
+        judge(&input, &ComparisonOptions { traffic: Some(fleet::HEAD_LOAD), ..ComparisonOptions::default() });
     assert_eq!(summary(&judgement), slower);
     assert!((judgement.findings[0].change_low..judgement.findings[0].change_high).contains(&0.5));
 
     input.head.span = input.base.span;
-    input.head.units.iter_mut().for_each(|unit| unit.host.push_str("-canary"));
-    assert_eq!(summary(&judge(&input, &Options::default())), slower);
+    for unit in &mut input.head.units {
+        unit.host.push_str("-canary");
+    }
+    assert_eq!(summary(&judge(&input, &ComparisonOptions::default())), slower);
 }
 
 #[test]
 fn few_hosts_change_the_evidence() {
-    let mut release = Release::new();
+    let mut release = PlantedRelease::new();
     let slow = release.leaf(0.004);
     release.new.slow_down(0.02, |path| path.ends_in(slow));
-    for (base_hosts, windows, evidence) in [(12, 3, Evidence::Hosts), (1, 6, Evidence::Windows), (1, 1, Evidence::None)]
+    for (base_hosts, windows, evidence) in
+        [(12, 3, EvidenceUnit::Hosts), (1, 6, EvidenceUnit::Windows), (1, 1, EvidenceUnit::None)]
     {
-        let judgement =
-            judge(&release.profile(FleetSize { base_hosts, head_hosts: 1, windows, ..SMALL }), &Options::default());
-        let context = &judgement.context;
-        assert_eq!((context.evidence, context.too_little_data), (evidence, evidence == Evidence::None));
-        assert!(context.smallest_change.is_some_and(|share| share < 0.01), "{context:?}");
+        let judgement = judge(
+            &release.profile(FleetSize { base_hosts, head_hosts: 1, windows, ..SMALL }),
+            &ComparisonOptions::default(),
+        );
+        let confidence = &judgement.confidence;
+        assert_eq!((confidence.evidence, confidence.too_little_data), (evidence, evidence == EvidenceUnit::None));
+        assert!(confidence.smallest_change.is_some_and(|share| share < 0.01), "{confidence:?}");
         let expected = [(release.name(slow), Verdict::Regression, Cause::OwnCode)];
-        assert_eq!(summary(&judgement), expected[..usize::from(evidence != Evidence::None)]);
+        assert_eq!(summary(&judgement), expected[..usize::from(evidence != EvidenceUnit::None)]);
     }
 }
 
 #[test]
 fn the_unit_of_measure_changes_nothing() {
-    let mut release = Release::new();
+    let mut release = PlantedRelease::new();
     let slow = release.leaf(0.001);
     release.new.slow_down(0.001, |path| path.ends_in(slow));
     let mut input = release.profile(SMALL);
-    let in_samples = judge(&input, &Options::default());
+    let in_samples = judge(&input, &ComparisonOptions::default());
     assert_eq!(in_samples.findings.len(), 1);
     for side in [&mut input.base, &mut input.head] {
-        cells(side).for_each(|cell| *cell = Cell { value: cell.value * 524_288.0, count: None, ..*cell });
+        for cell in cells(side) {
+            *cell = StackCost { value: cell.value * 524_288.0, count: None, ..*cell };
+        }
     }
-    let in_bytes = judge(&input, &Options::default());
+    let in_bytes = judge(&input, &ComparisonOptions::default());
     assert_eq!(summary(&in_bytes), summary(&in_samples));
     assert!((in_bytes.findings[0].q_value / in_samples.findings[0].q_value - 1.0).abs() < 1e-6);
 }
 
 /// One host's dumps: eleven threads wait in function 1 in the first `stuck` of them, and in function 2 in the rest.
-fn dumps(count: i64, stuck: i64) -> Side {
-    let cell = |stack, value| Cell { stack, value, count: Some(value) };
+fn dumps(count: i64, stuck: i64) -> ComparisonSide {
+    let cell = |stack, value| StackCost { stack, value, count: Some(value) };
     let cells = |dump| vec![cell(u32::from(dump >= stuck), 11.0), cell(2, 4.0)];
-    Side {
-        units: (0..count).map(|dump| Unit { time: Some(dump), cells: cells(dump), ..Unit::default() }).collect(),
+    ComparisonSide {
+        units: (0..count)
+            .map(|dump| ProcessWindow { time: Some(dump), cells: cells(dump), ..ProcessWindow::default() })
+            .collect(),
         span: None,
     }
 }
@@ -278,7 +292,7 @@ fn dumps(count: i64, stuck: i64) -> Side {
 fn the_threads_of_one_dump_are_one_observation() {
     let compare = |base, head| {
         let names = ["run", "audit", "post", "idle"].map(String::from).to_vec();
-        let measure = Measure { snapshots: true, ..Measure::default() };
+        let meaning = ValueMeaning { snapshots: true, ..ValueMeaning::default() };
         judge(
             &Comparison {
                 names,
@@ -286,25 +300,25 @@ fn the_threads_of_one_dump_are_one_observation() {
                 stacks: vec![vec![0, 1], vec![0, 2], vec![0, 3]],
                 base,
                 head,
-                measure,
+                meaning,
             },
-            &Options::default(),
+            &ComparisonOptions::default(),
         )
     };
     let unlucky = compare(dumps(10, 2), dumps(10, 6));
-    assert_eq!((unlucky.context.evidence, unlucky.context.too_little_data), (Evidence::Dumps, true));
+    assert_eq!((unlucky.confidence.evidence, unlucky.confidence.too_little_data), (EvidenceUnit::Dumps, true));
     assert_eq!(summary(&unlucky), []);
     assert_eq!(summary(&compare(dumps(60, 3), dumps(60, 50)))[0], ("audit", Verdict::Regression, Cause::OwnCode));
 }
 
 #[test]
 fn a_picture_colours_the_regression_and_greys_the_rest() {
-    let mut release = Release::new();
+    let mut release = PlantedRelease::new();
     let slow = release.leaf(0.004);
     release.new.slow_down(0.02, |path| path.ends_in(slow));
     let input = release.profile(SMALL);
     let sets: Vec<[u32; 1]> = (0..input.stacks.len() as u32).map(|stack| [stack]).collect();
-    let grey = judge(&input, &Options::default()).within_noise(sets.iter().map(|set| &set[..])).unwrap();
+    let grey = judge(&input, &ComparisonOptions::default()).within_noise(sets.iter().map(|set| &set[..])).unwrap();
     let coloured: Vec<_> =
         input.stacks.iter().zip(grey).filter(|(_, grey)| !grey).map(|(stack, _)| stack.last()).collect();
     assert!(!coloured.is_empty() && coloured.iter().all(|leaf| *leaf == Some(&slow)), "{coloured:?}");
@@ -317,20 +331,20 @@ fn no_input_panics_or_gives_a_number_that_is_not_one() {
         let rng = &mut StdRng::seed_from_u64(seed);
         let side = |rng: &mut StdRng| {
             let favourite: Vec<_> = (0..9).map(|_| *values.choose(rng).unwrap()).collect();
-            let unit = |rng: &mut StdRng| Unit {
+            let unit = |rng: &mut StdRng| ProcessWindow {
                 host: rng.random_range(0..8).to_string(),
                 time: Some(rng.random_range(0..4)),
                 seconds: values.choose(rng).copied(),
                 cells: (0..9)
-                    .map(|stack| Cell {
+                    .map(|stack| StackCost {
                         stack,
                         value: favourite[stack as usize] * rng.random_range(0.9..1.1),
                         count: None,
                     })
                     .collect(),
-                ..Unit::default()
+                ..ProcessWindow::default()
             };
-            Side { units: (0..rng.random_range(0..14)).map(|_| unit(rng)).collect(), span: Some((0, 9)) }
+            ComparisonSide { units: (0..rng.random_range(0..14)).map(|_| unit(rng)).collect(), span: Some((0, 9)) }
         };
         let stacks = (0..8).map(|_| (0..rng.random_range(0..5)).map(|_| rng.random_range(0..9)).collect()).collect();
         let names = (0..7).map(|number| number.to_string()).collect();
@@ -340,9 +354,9 @@ fn no_input_panics_or_gives_a_number_that_is_not_one() {
             stacks,
             base: side(rng),
             head: side(rng),
-            measure: Measure::default(),
+            meaning: ValueMeaning::default(),
         };
-        for finding in judge(&input, &Options::default()).findings {
+        for finding in judge(&input, &ComparisonOptions::default()).findings {
             assert!(finding.change.is_finite() && finding.q_value <= 0.01, "seed {seed}: {finding:?}");
         }
     }

@@ -14,7 +14,7 @@ use crate::QueryError;
 use crate::context::QueryContext;
 
 pub(super) fn all() -> Vec<Function> {
-    let others = [labels::function(), Function::typed("neighbours(selector, function)", neighbours)];
+    let others = [labels::function(), Function::new("neighbours(selector, function)", neighbours)];
     timeline::all().into_iter().chain(flame::views()).chain(others).collect()
 }
 

@@ -11,10 +11,10 @@ use crate::weights::Grouping;
 
 pub(super) fn all() -> Vec<Function> {
     vec![
-        Function::typed("flame(selector)", |context, arguments| async move {
+        Function::new("flame(selector)", |context, arguments| async move {
             rows(&context, [&context.widen_to_window(arguments.selector(0)?).await?], stacks::flame).await
         }),
-        Function::typed("diff_flame(base, head)", |context, arguments| async move {
+        Function::new("diff_flame(base, head)", |context, arguments| async move {
             rows(&context, [&arguments.selector(0)?, &arguments.selector(1)?], stacks::diff_flame).await
         }),
     ]
@@ -22,12 +22,12 @@ pub(super) fn all() -> Vec<Function> {
 
 pub(super) fn views() -> Vec<Function> {
     vec![
-        Function::typed("flame_view(selector [, options])", |context, arguments| async move {
+        Function::new("flame_view(selector [, options])", |context, arguments| async move {
             let selector = context.widen_to_window(arguments.selector(0)?).await?;
             let options = view_options(&arguments, 1)?;
             rows(&context, [&selector], move |weights| stacks::flame_view(weights, &options)).await
         }),
-        Function::typed("diff_flame_view(base, head [, options])", |context, arguments| async move {
+        Function::new("diff_flame_view(base, head [, options])", |context, arguments| async move {
             let (base, head) = (arguments.selector(0)?, arguments.selector(1)?);
             let options = view_options(&arguments, 2)?;
             rows(&context, [&base, &head], move |weights| stacks::diff_flame_view(weights, &options)).await

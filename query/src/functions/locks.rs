@@ -41,9 +41,9 @@ const LOCK_INTERNALS: [&str; 7] = [
 
 pub(super) fn all() -> Vec<Function> {
     vec![
-        Function::typed("contention(selector)", contention),
-        Function::typed("lock_chains(selector)", lock_chains),
-        Function::typed("lock_trees(selector)", lock_trees),
+        Function::new("contention(selector)", contention),
+        Function::new("lock_chains(selector)", lock_chains),
+        Function::new("lock_trees(selector)", lock_trees),
     ]
 }
 

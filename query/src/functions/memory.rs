@@ -20,17 +20,17 @@ use crate::error::compute;
 
 pub(super) fn all() -> Vec<Function> {
     vec![
-        Function::typed("memory(selector [, container_limit [, footprint]])", |context, arguments| async move {
+        Function::new("memory(selector [, container_limit [, footprint]])", |context, arguments| async move {
             Ok(assess_call(context, arguments).await?.iter().map(MemoryRow::of).collect())
         }),
-        Function::typed("memory_floors(selector [, container_limit [, footprint]])", |context, arguments| async move {
+        Function::new("memory_floors(selector [, container_limit [, footprint]])", |context, arguments| async move {
             Ok(assess_call(context, arguments).await?.iter().flat_map(MemoryFloorRow::all_of).collect())
         }),
-        Function::typed("memory_classes(selector)", |context, arguments| async move {
+        Function::new("memory_classes(selector)", |context, arguments| async move {
             Ok(assess_call(context, arguments).await?.iter().flat_map(MemoryClassRow::all_of).collect())
         }),
-        Function::typed("allocations(selector)", allocations::allocations),
-        Function::typed("memory_releases(selector)", |context, arguments| async move {
+        Function::new("allocations(selector)", allocations::allocations),
+        Function::new("memory_releases(selector)", |context, arguments| async move {
             Ok(by_release(&assess_call(context, arguments).await?))
         }),
     ]

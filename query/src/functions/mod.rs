@@ -1,8 +1,6 @@
-//! The table functions. Each is an async function from its arguments to rows, and a list of
-//! [`Columns`] that says how SQL shows those rows.
+//! The table functions. Each is an async function from its arguments to rows, whose fields are the columns that SQL shows.
 
 mod arguments;
-mod columns;
 mod dump_rows;
 mod explore;
 mod findings;
@@ -33,7 +31,6 @@ use futures::future::BoxFuture;
 use tokio::sync::OnceCell;
 
 use self::arguments::Arguments;
-use self::columns::Columns;
 pub use self::locks::wait_types;
 use crate::QueryError;
 use crate::context::QueryContext;
@@ -50,36 +47,9 @@ struct Function {
 }
 
 impl Function {
-    /// `usage` is what a person would write, such as `top(selector [, by])`. It gives the function
-    /// its name and the number of its arguments.
-    fn new<Row, Rows>(
-        usage: &'static str,
-        columns: Columns<Row>,
-        rows: fn(Arc<QueryContext>, Arguments) -> Rows,
-    ) -> Self
-    where
-        Row: Send + 'static,
-        Rows: Future<Output = Result<Vec<Row>, QueryError>> + Send + 'static,
-    {
-        let (schema, columns) = (columns.schema(), Arc::new(columns));
-        let run = move |context: Arc<QueryContext>, arguments| -> BoxFuture<'static, _> {
-            let columns = columns.clone();
-            Box::pin(async move {
-                let mut batches = Vec::new();
-                for chunk in rows(context.clone(), arguments).await?.chunks(BATCH_ROWS) {
-                    let batch = columns.batch(chunk)?;
-                    context.reserve(batch.get_array_memory_size())?;
-                    batches.push(batch);
-                }
-                Ok(batches)
-            })
-        };
-        Self { usage, schema, run: Box::new(run) }
-    }
-
     /// `usage` is what a person would write, such as `top(selector [, by])`. It gives the function its name and the
     /// number of its arguments. The columns are the fields of `Given`.
-    fn typed<Given: tepui_schemas::rows::Row, Rows>(
+    fn new<Given: tepui_schemas::rows::Row, Rows>(
         usage: &'static str,
         rows: fn(Arc<QueryContext>, Arguments) -> Rows,
     ) -> Self

@@ -8,7 +8,7 @@ mod tests;
 use std::ops::Range;
 
 use tepui_analysis::regression::{
-    Comparison, Judgement, Options, RegressionFlameRow, RegressionRow, SummaryRow, judge,
+    Comparison, ComparisonOptions, ComparisonOutcome, RegressionFlameRow, RegressionRow, SummaryRow, judge,
 };
 use tepui_analysis::stacks::{CallTree, TreeNode, call_tree};
 use tepui_schemas::Selector;
@@ -21,16 +21,16 @@ use crate::error::compute;
 
 pub(super) fn all() -> Vec<Function> {
     vec![
-        Function::typed("regressions(base, head [, options])", |context, arguments| async move {
+        Function::new("regressions(base, head [, options])", |context, arguments| async move {
             Ok(Judged::of_call(&context, &arguments).await?.noted_in(&context).rows())
         }),
-        Function::typed("regression_summary(base, head [, options])", |context, arguments| async move {
+        Function::new("regression_summary(base, head [, options])", |context, arguments| async move {
             Ok(vec![Judged::of_call(&context, &arguments).await?.summary()])
         }),
-        Function::typed("regression_flame(base, head [, options])", |context, arguments| async move {
+        Function::new("regression_flame(base, head [, options])", |context, arguments| async move {
             Judged::of_call(&context, &arguments).await?.noted_in(&context).flame(&context).await
         }),
-        Function::typed("releases(selector)", |context, arguments| async move {
+        Function::new("releases(selector)", |context, arguments| async move {
             releases(&context, &arguments.selector(0)?).await
         }),
     ]
@@ -39,7 +39,7 @@ pub(super) fn all() -> Vec<Function> {
 /// One comparison, judged once. Its summary, its rows and its picture all come from here.
 pub(super) struct Judged {
     sides: [Selector; 2],
-    judgement: Judgement,
+    judgement: ComparisonOutcome,
     loaded: load::Loaded,
 }
 
@@ -47,7 +47,7 @@ impl Judged {
     pub(super) async fn new(
         context: &QueryContext,
         sides: [Selector; 2],
-        options: Options,
+        options: ComparisonOptions,
     ) -> Result<Self, QueryError> {
         let loaded = load::load(context, sides.clone()).await?;
         if options.traffic.is_some() && !loaded.amounts_compare {
@@ -56,8 +56,8 @@ impl Judged {
         }
         compute(move || {
             let mut judgement = judge(&loaded.comparison, &options);
-            judgement.context.notes.extend(loaded.notes.iter().cloned());
-            judgement.context.too_little_data |= loaded.hides_changes;
+            judgement.confidence.notes.extend(loaded.notes.iter().cloned());
+            judgement.confidence.too_little_data |= loaded.hides_changes;
             Self { sides, judgement, loaded }
         })
         .await
@@ -69,20 +69,20 @@ impl Judged {
     }
 
     fn noted_in(self, context: &QueryContext) -> Self {
-        for note in &self.judgement.context.notes {
+        for note in &self.judgement.confidence.notes {
             context.note(note);
         }
         self
     }
 
     pub(super) fn rows(&self) -> Vec<RegressionRow> {
-        let Judgement { findings, context, .. } = &self.judgement;
-        findings.iter().map(|finding| RegressionRow::of(finding, context.evidence)).collect()
+        let ComparisonOutcome { findings, confidence, .. } = &self.judgement;
+        findings.iter().map(|finding| RegressionRow::of(finding, confidence.evidence)).collect()
     }
 
     pub(super) fn summary(&self) -> SummaryRow {
         let measure = self.loaded.measure.as_ref().map(|measure| (measure.sample_type.clone(), measure.unit.clone()));
-        SummaryRow::of(&self.judgement.findings, &self.judgement.context, measure)
+        SummaryRow::of(&self.judgement.findings, &self.judgement.confidence, measure)
     }
 
     /// `diff_flame`, with each node tested.

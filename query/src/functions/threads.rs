@@ -12,10 +12,10 @@ use crate::context::QueryContext;
 
 pub(super) fn all() -> Vec<Function> {
     vec![
-        Function::typed("stuck_threads(selector)", |context, arguments| async move {
+        Function::new("stuck_threads(selector)", |context, arguments| async move {
             Ok(follow(context, arguments).await?.stuck)
         }),
-        Function::typed("hot_threads(selector)", |context, arguments| async move {
+        Function::new("hot_threads(selector)", |context, arguments| async move {
             Ok(follow(context, arguments).await?.hottest)
         }),
     ]

@@ -13,9 +13,9 @@ use crate::weights::{Grouping, Measure};
 
 pub(super) fn all() -> Vec<Function> {
     vec![
-        Function::typed("top(selector [, by])", top),
-        Function::typed("diff(base, head [, by])", diff),
-        Function::typed("measure(selector)", measure),
+        Function::new("top(selector [, by])", top),
+        Function::new("diff(base, head [, by])", diff),
+        Function::new("measure(selector)", measure),
     ]
 }
 

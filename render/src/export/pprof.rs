@@ -6,8 +6,8 @@ use std::io::{self, BufWriter, Write};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
-use tepui_schemas::pprof::{Function, Line, Location, Mapping, Profile, Sample, ValueType};
 use tepui_schemas::Unit;
+use tepui_schemas::pprof::{Function, Line, Location, Mapping, Profile, Sample, ValueType};
 
 use super::{NO_STACK, value_columns};
 use crate::flame::FlameTree;

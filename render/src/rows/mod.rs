@@ -77,14 +77,6 @@ impl Rows {
         Self { columns, rows: rows.iter().map(Given::values).collect() }
     }
 
-    pub fn has_column(&self, name: &str) -> bool {
-        self.columns.iter().any(|column| column == name)
-    }
-
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = Row<'_>> + Clone {
-        self.rows.iter().map(|values| Row { columns: &self.columns, values })
-    }
-
     /// Each cell as a table shows it, not yet escaped.
     pub fn shown(&self) -> Vec<Vec<String>> {
         let styles = self.styles();
@@ -112,45 +104,5 @@ impl Rows {
             Format::Csv => write::csv(self, out),
             Format::Markdown => write::markdown(self, out),
         }
-    }
-}
-
-/// One row, read by column name. A missing column reads as null.
-#[derive(Clone, Copy, Debug)]
-pub struct Row<'a> {
-    columns: &'a [String],
-    values: &'a [Value],
-}
-
-impl<'a> Row<'a> {
-    pub fn get(self, column: &str) -> &'a Value {
-        self.columns.iter().position(|name| name == column).map_or(&Value::Null, |place| self.at(place))
-    }
-
-    pub fn text(self, column: &str) -> Option<&'a str> {
-        self.get(column).as_str()
-    }
-
-    pub fn number(self, column: &str) -> Option<f64> {
-        self.get(column).as_f64()
-    }
-
-    pub fn integer(self, column: &str) -> Option<i64> {
-        self.get(column).as_i64()
-    }
-
-    pub fn is_true(self, column: &str) -> bool {
-        self.get(column).as_bool() == Some(true)
-    }
-
-    fn at(self, place: usize) -> &'a Value {
-        self.values.get(place).unwrap_or(&Value::Null)
-    }
-}
-
-impl Rows {
-    /// For tests.
-    pub fn from_json(array: Value) -> Self {
-        Self::from_objects(serde_json::from_value::<Vec<Map<String, Value>>>(array).unwrap_or_default())
     }
 }

@@ -93,3 +93,9 @@ fn timestamps_keep_their_milliseconds_only_where_those_tell_them_apart() {
     let rows = rows_of(json!([{"since": early, "time": early, "release": early}, {"since": early, "time": late}]));
     assert_eq!(rows.shown()[0], ["2026-01-05 10:30:07 UTC", "2026-01-05 10:30:07.125 UTC", early]);
 }
+
+#[test]
+fn a_ranking_has_a_unit_column_only_if_its_amounts_are_bare_numbers() {
+    let table = |unit| printed(&rows_of(json!([{"self": 2048, "self_share": 1, "unit": unit}])), Format::Table);
+    assert!(table("bytes").ends_with("2.0 KiB     100.00%\n") && table("samples").ends_with("100.00%  samples\n"));
+}

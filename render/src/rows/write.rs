@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use serde_json::Value;
+use tepui_schemas::Unit;
 use unicode_width::UnicodeWidthStr;
 
 use super::cells::Style;
@@ -31,6 +32,16 @@ pub(super) fn markdown(answer: &Rows, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
+/// The place of the `unit` column in the rows of `top` or `diff`, if their amounts are all times or sizes. Those are shown
+/// with a unit of their own, and `nanoseconds` beside `1.2 s` would only mislead.
+fn repeated_unit(answer: &Rows) -> Option<usize> {
+    let place_of = |name: &str| answer.columns.iter().position(|column| column == name);
+    place_of("self_share").and(place_of("self")).or(place_of("self_change").and(place_of("head_self")))?;
+    let place = place_of("unit")?;
+    let unit = |row: &Vec<Value>| Unit::parse(row.get(place)?.as_str()?);
+    answer.rows.iter().all(|row| unit(row).is_some_and(|unit| !unit.is_count())).then_some(place)
+}
+
 struct Grid {
     styles: Vec<Style>,
     widths: Vec<usize>,
@@ -40,10 +51,17 @@ struct Grid {
 
 impl Grid {
     fn new(answer: &Rows, escape: fn(&str) -> String) -> Option<Self> {
-        let styles = answer.styles();
-        let header: Vec<_> = answer.columns.iter().map(|name| escape(name)).collect();
+        let mut styles = answer.styles();
+        let mut header: Vec<_> = answer.columns.iter().map(|name| escape(name)).collect();
         let escaped = |row: &Vec<Value>| answer.show_row(row, &styles).iter().map(|cell| escape(cell)).collect();
-        let body: Vec<Vec<_>> = answer.rows.iter().map(escaped).collect();
+        let mut body: Vec<Vec<_>> = answer.rows.iter().map(escaped).collect();
+        if let Some(place) = repeated_unit(answer) {
+            styles.remove(place);
+            header.remove(place);
+            for cells in &mut body {
+                cells.remove(place);
+            }
+        }
         let widest = |place: usize| {
             let widths = body.iter().chain([&header]).map(|cells| cells[place].width());
             widths.max().unwrap_or(0).min(WIDEST_COLUMN)

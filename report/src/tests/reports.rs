@@ -113,7 +113,7 @@ async fn a_check_fails_by_returning_rows_and_a_broken_one_is_an_error() {
         (format!("mine: name = {SLOW}, text = $to."), Gate::Fail)
     );
     let ordered = "-- it's the largest that matters\nSELECT value FROM generate_series(1, 2000) WHERE $where > '' OR true ORDER BY value DESC";
-    assert_eq!(report(&world, checking(ordered)).await.findings[0].text, "mine: value = 2000.");
+    assert_eq!(report(&world, checking(ordered)).await.findings[0].text, "mine: value = 2,000.");
     let passed = report(&world, checking("SELECT 1 FROM profiles WHERE time < $from OR time >= $to -- none")).await;
     assert_eq!((kinds(&passed), passed.gate(&[FailOn::Kind(Kind::Check)])), (vec![], Gate::Pass));
     let broken = report(&world, checking("SELECT nonsense")).await;

@@ -10,11 +10,12 @@ use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand_distr::{Distribution, Poisson, StandardNormal};
 
-use crate::regression::{Cell, Comparison, Measure, Side, Unit};
+use crate::regression::{Comparison, ComparisonSide, ProcessWindow, StackCost, ValueMeaning};
 
 const ENDPOINTS: usize = 24;
 const TRUNK_DEPTH: u32 = 20;
 const LIBRARY_FUNCTIONS: u32 = 600;
+/// Log-normal spreads: of a host's speed, of an endpoint's share on a host, and of that share from minute to minute.
 const HOST_SPEED_SIGMA: f64 = 0.15;
 const HOST_MIX_SIGMA: f64 = 0.08;
 const WINDOW_MIX_SIGMA: f64 = 0.15;
@@ -41,7 +42,7 @@ impl Default for FleetSize {
 }
 
 #[derive(Clone)]
-pub(in crate::regression) struct Path {
+pub(in crate::regression) struct CallPath {
     pub frames: Vec<u32>,
     pub endpoint: usize,
     pub share: f64,
@@ -50,7 +51,7 @@ pub(in crate::regression) struct Path {
 #[derive(Clone)]
 pub(in crate::regression) struct Program {
     pub names: Vec<String>,
-    pub paths: Vec<Path>,
+    pub paths: Vec<CallPath>,
 }
 
 fn vary(rng: &mut StdRng, sigma: f64) -> f64 {
@@ -84,7 +85,7 @@ impl Program {
             let mut zipf: Vec<f64> = (3..each + 3).map(|rank| 1.0 / rank as f64).collect();
             zipf.shuffle(rng);
             let scale = weight / traffic.iter().sum::<f64>() / zipf.iter().sum::<f64>();
-            program.paths.extend(stacks.into_iter().zip(zipf).map(|(frames, z)| Path {
+            program.paths.extend(stacks.into_iter().zip(zipf).map(|(frames, z)| CallPath {
                 frames,
                 endpoint,
                 share: z * scale,
@@ -98,7 +99,7 @@ impl Program {
         self.names.len() as u32 - 1
     }
 
-    pub(in crate::regression) fn share(&self, chosen: impl Fn(&Path) -> bool) -> f64 {
+    pub(in crate::regression) fn share(&self, chosen: impl Fn(&CallPath) -> bool) -> f64 {
         self.paths.iter().filter(|path| chosen(path)).map(|path| path.share).sum()
     }
 
@@ -115,36 +116,36 @@ impl Program {
     }
 
     /// Adds `added` of the service's cost to the chosen paths, in proportion.
-    pub(in crate::regression) fn slow_down(&mut self, added: f64, chosen: impl Fn(&Path) -> bool) {
+    pub(in crate::regression) fn slow_down(&mut self, added: f64, chosen: impl Fn(&CallPath) -> bool) {
         let factor = 1.0 + added / self.share(&chosen);
-        self.paths.iter_mut().filter(|path| chosen(path)).for_each(|path| path.share *= factor);
+        for path in self.paths.iter_mut().filter(|path| chosen(path)) {
+            path.share *= factor;
+        }
     }
 
     pub(in crate::regression) fn rename(&mut self, old: u32) -> u32 {
         let new = self.add(format!("{}V2", self.names[old as usize]));
-        self.paths
-            .iter_mut()
-            .flat_map(|path| &mut path.frames)
-            .filter(|frame| **frame == old)
-            .for_each(|frame| *frame = new);
+        for frame in self.paths.iter_mut().flat_map(|path| &mut path.frames).filter(|frame| **frame == old) {
+            *frame = new;
+        }
         new
     }
 
     /// Has `caller` call the `count` most popular library functions, at a total cost of `added`.
-    pub(in crate::regression) fn call_libraries(&mut self, caller: &Path, count: u32, added: f64) {
+    pub(in crate::regression) fn call_libraries(&mut self, caller: &CallPath, count: u32, added: f64) {
         for function in TRUNK_DEPTH..TRUNK_DEPTH + count {
             let frames = [&caller.frames[..], &[function]].concat();
-            self.paths.push(Path { frames, endpoint: caller.endpoint, share: added / f64::from(count) });
+            self.paths.push(CallPath { frames, endpoint: caller.endpoint, share: added / f64::from(count) });
         }
     }
 
     /// The first path that ends in `leaf`.
-    pub(in crate::regression) fn path_to(&self, leaf: u32) -> Option<Path> {
+    pub(in crate::regression) fn path_to(&self, leaf: u32) -> Option<CallPath> {
         self.paths.iter().find(|path| path.ends_in(leaf)).cloned()
     }
 }
 
-impl Path {
+impl CallPath {
     pub(in crate::regression) fn ends_in(&self, function: u32) -> bool {
         self.frames.last() == Some(&function)
     }
@@ -153,7 +154,7 @@ impl Path {
 /// Profiles a fleet that runs `old` and then `new`. The head's first host runs `sick`, if given, which has `new`'s paths.
 pub(in crate::regression) fn profile(
     rng: &mut StdRng,
-    shape: FleetSize,
+    size: FleetSize,
     old: &Program,
     new: &Program,
     sick: Option<&Program>,
@@ -168,15 +169,15 @@ pub(in crate::regression) fn profile(
         let mut units = Vec::new();
         for host in 0..hosts {
             let program = sick.filter(|_| host == 0).unwrap_or(program);
-            let samples = shape.samples * load * vary(rng, HOST_SPEED_SIGMA);
+            let samples = size.samples * load * vary(rng, HOST_SPEED_SIGMA);
             let mix: Vec<f64> = (0..ENDPOINTS).map(|_| vary(rng, HOST_MIX_SIGMA)).collect();
-            for window in 0..shape.windows {
+            for window in 0..size.windows {
                 let means: Vec<f64> = mix.iter().map(|mix| samples * mix * vary(rng, WINDOW_MIX_SIGMA)).collect();
-                let draw = |(path, &stack): (&Path, &u32)| {
+                let draw = |(path, &stack): (&CallPath, &u32)| {
                     let value: f64 = Poisson::new(means[path.endpoint] * path.share).ok()?.sample(rng);
-                    (value > 0.0).then_some(Cell { stack, value, count: Some(value) })
+                    (value > 0.0).then_some(StackCost { stack, value, count: Some(value) })
                 };
-                units.push(Unit {
+                units.push(ProcessWindow {
                     host: format!("web-{host:03}"),
                     instance: String::new(),
                     time: Some(micros(window)),
@@ -185,11 +186,11 @@ pub(in crate::regression) fn profile(
                 });
             }
         }
-        Side { units, span: Some((micros(0), micros(shape.windows))) }
+        ComparisonSide { units, span: Some((micros(0), micros(size.windows))) }
     };
-    let base = side(old, None, shape.base_hosts, 1.0, 0);
-    let head = side(new, sick, shape.head_hosts, HEAD_LOAD, shape.windows);
-    let measure = Measure { cpu_nanos_per_value: Some(1e7), ..Measure::default() };
+    let base = side(old, None, size.base_hosts, 1.0, 0);
+    let head = side(new, sick, size.head_hosts, HEAD_LOAD, size.windows);
+    let meaning = ValueMeaning { cpu_nanos_per_value: Some(1e7), ..ValueMeaning::default() };
     let is_library = new.names.iter().map(|name| !name.starts_with("app.")).collect();
-    Comparison { names: new.names.clone(), is_library, stacks, base, head, measure }
+    Comparison { names: new.names.clone(), is_library, stacks, base, head, meaning }
 }

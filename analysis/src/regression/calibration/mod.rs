@@ -7,7 +7,7 @@ use rand::{Rng, SeedableRng};
 
 pub use self::fleet::FleetSize;
 use self::fleet::Program;
-use super::{Finding, Options, Verdict, judge};
+use super::{ComparisonOptions, CostChange, Verdict, judge};
 
 /// Each planted rise: the function's share of the service before, and the share added.
 const RISES: [(f64, f64); 4] = [(0.004, 0.02), (0.002, 0.002), (0.0002, 0.0002), (0.0001, 0.00005)];
@@ -41,22 +41,23 @@ impl Tally {
 
 /// Judges `runs` unchanged fleets and as many with planted changes, each with a program of its own.
 /// `progress` is called after each pair.
-pub fn calibrate(shape: FleetSize, runs: u32, seed: u64, mut progress: impl FnMut()) -> Vec<Rate> {
+pub fn calibrate(size: FleetSize, runs: u32, seed: u64, mut progress: impl FnMut()) -> Vec<Rate> {
     let mut tally = Tally::default();
     let mut seeds = StdRng::seed_from_u64(seed);
     for _ in 0..runs {
         let rng = &mut StdRng::from_rng(&mut seeds);
-        let program = Program::grow(rng, shape.stacks);
-        let findings = judge(&fleet::profile(rng, shape, &program, &program, None), &Options::default()).findings;
+        let program = Program::grow(rng, size.stacks);
+        let findings =
+            judge(&fleet::profile(rng, size, &program, &program, None), &ComparisonOptions::default()).findings;
         tally.count("unchanged fleets with any finding", !findings.is_empty());
         tally.count("unchanged fleets with a regression", findings.iter().any(|it| it.verdict == Verdict::Regression));
-        planted(rng, shape, &program, &mut tally);
+        planted(rng, size, &program, &mut tally);
         progress();
     }
     tally.0
 }
 
-fn planted(rng: &mut StdRng, shape: FleetSize, old: &Program, tally: &mut Tally) {
+fn planted(rng: &mut StdRng, size: FleetSize, old: &Program, tally: &mut Tally) {
     let mut taken = Vec::new();
     let mut pick = |share: f64| {
         let free: Vec<u32> = old.leaves_near(share).into_iter().filter(|it| !taken.contains(it)).take(3).collect();
@@ -83,10 +84,10 @@ fn planted(rng: &mut StdRng, shape: FleetSize, old: &Program, tally: &mut Tally)
     let new_name = new.rename(renamed);
     let mut ailing = new.clone();
     ailing.slow_down(0.3, |path| path.ends_in(sick));
-    let ailing = (shape.head_hosts > 2).then_some(&ailing);
-    let findings = judge(&fleet::profile(rng, shape, old, &new, ailing), &Options::default()).findings;
+    let ailing = (size.head_hosts > 2).then_some(&ailing);
+    let findings = judge(&fleet::profile(rng, size, old, &new, ailing), &ComparisonOptions::default()).findings;
 
-    let find = |function: u32, verdict| -> Option<&Finding> {
+    let find = |function: u32, verdict| -> Option<&CostChange> {
         findings.iter().find(|it| it.verdict == verdict && it.name == new.names[function as usize])
     };
     for (what, function, _) in &truths {

@@ -15,7 +15,7 @@ const MAX_KEYS: usize = 200;
 const MAX_VALUES: usize = 1000;
 
 pub(super) fn function() -> Function {
-    Function::typed("label_values(selector)", label_values)
+    Function::new("label_values(selector)", label_values)
 }
 
 async fn label_values(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<LabelValueRow>, QueryError> {

@@ -23,8 +23,8 @@ const LONGEST_STEP: f64 = 3660.0 * DAY as f64;
 
 pub(super) fn all() -> Vec<Function> {
     vec![
-        Function::typed("timeline(selector [, by [, step_seconds]])", timeline),
-        Function::typed("function_timeline(selector, function [, step_seconds])", function_timeline),
+        Function::new("timeline(selector [, by [, step_seconds]])", timeline),
+        Function::new("function_timeline(selector, function [, step_seconds])", function_timeline),
     ]
 }
 

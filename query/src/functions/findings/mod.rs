@@ -22,10 +22,10 @@ use crate::context::QueryContext;
 
 pub(super) fn all() -> Vec<Function> {
     vec![
-        Function::typed("findings(selector [, options])", |context, arguments| async move {
+        Function::new("findings(selector [, options])", |context, arguments| async move {
             Ok(diagnose(context, arguments).await?.findings)
         }),
-        Function::typed("diagnosis(selector [, options])", |context, arguments| async move {
+        Function::new("diagnosis(selector [, options])", |context, arguments| async move {
             Ok(vec![DiagnosisRow { diagnosis: Json(diagnose(context, arguments).await?) }])
         }),
     ]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use arrow::array::{Array, Float64Array, TimestampMicrosecondArray};
 use foldhash::HashMap;
 use tepui_schemas::columns::{LabelColumns, column};
-use tepui_schemas::{Key, Matcher, Selector, Stack, Table, Temporality, TimeRange};
+use tepui_schemas::{Key, Matcher, Selector, Stack, Table, Temporality, TimeRange, Unit};
 
 use super::releases::each_series;
 use crate::QueryError;
@@ -15,7 +15,7 @@ use crate::error::compute;
 use crate::functions::dump_rows;
 use crate::weights::{Grouping, Measure};
 use tepui_analysis::app_frames::OwnCode;
-use tepui_analysis::regression::{self, AMPLE_UNITS, Cell, Comparison, Side, Unit};
+use tepui_analysis::regression::{AMPLE_UNITS, Comparison, ComparisonSide, ProcessWindow, StackCost, ValueMeaning};
 use tepui_analysis::stacks::{NamedStacks, without_idle};
 
 /// With few hosts, the shorter side is read in about this many steps,
@@ -42,7 +42,7 @@ type Process = (String, String);
 
 /// What the series files say of one side.
 #[derive(Default)]
-struct Census {
+struct SideOverview {
     processes: BTreeSet<Process>,
     services: BTreeSet<String>,
     range: Option<TimeRange>,
@@ -77,57 +77,61 @@ pub(super) async fn load(context: &QueryContext, mut selectors: [Selector; 2]) -
         }
     }
     let [base, head] = &selectors;
-    let censuses = [take_census(context, base, head).await?, take_census(context, head, base).await?];
-    if censuses[0].is_shared {
+    let overviews = [side_overview(context, base, head).await?, side_overview(context, head, base).await?];
+    if overviews[0].is_shared {
         notes.push("The base and the head pick some of the same samples, which hides changes.".into());
     }
-    if let Some(many) = censuses.iter().map(|census| census.services.len()).find(|&services| services > 1) {
+    if let Some(many) = overviews.iter().map(|overview| overview.services.len()).find(|&services| services > 1) {
         notes.push(format!("One side mixes {many} services, which hides changes; select one service."));
     }
 
-    let hides_changes = censuses[0].is_shared || censuses.iter().any(|census| census.services.len() > 1);
-    let has_few = censuses.iter().map(|census| census.processes.len()).sum::<usize>() < AMPLE_UNITS;
+    let hides_changes = overviews[0].is_shared || overviews.iter().any(|overview| overview.services.len() > 1);
+    let has_few = overviews.iter().map(|overview| overview.processes.len()).sum::<usize>() < AMPLE_UNITS;
     let (stacks, mut sides) = match (has_few, is_dumps) {
         (true, true) => by_dump(context, &selectors).await?,
-        _ => by_process(context, &selectors, has_few.then(|| step(&censuses))).await?,
+        _ => by_process(context, &selectors, has_few.then(|| step(&overviews))).await?,
     };
-    let is_gauge = censuses.iter().any(|census| census.is_gauge);
+    let is_gauge = overviews.iter().any(|overview| overview.is_gauge);
     if !is_dumps && !is_gauge {
-        for ((side, selector), census) in sides.iter_mut().zip(&selectors).zip(&censuses) {
-            add_seconds(context, selector, side, census).await?;
+        for ((side, selector), overview) in sides.iter_mut().zip(&selectors).zip(&overviews) {
+            add_seconds(context, selector, side, overview).await?;
         }
     }
-    let (mut measure, amounts_compare) = reconcile(&measures, &mut sides);
-    measure.snapshots = is_dumps || types.contains("goroutine");
+    let (mut meaning, amounts_compare) = reconcile(&measures, &mut sides);
+    meaning.snapshots = is_dumps || types.contains("goroutine");
 
     let cells: usize = sides.iter().flat_map(|side| &side.units).map(|unit| unit.cells.len()).sum();
     context
         .reserve(cells * BYTES_PER_CELL + stacks.iter().map(|it| it.frames().len() * BYTES_PER_FRAME).sum::<usize>())?;
     let app_frames = context.app_frames.clone();
-    let service = censuses[1].services.first().cloned().unwrap_or_default();
-    let comparison = compute(move || assemble(&stacks, sides, measure, app_frames.of(&service))).await?;
+    let service = overviews[1].services.first().cloned().unwrap_or_default();
+    let comparison = compute(move || assemble(&stacks, sides, meaning, app_frames.of(&service))).await?;
     Ok(Loaded { comparison, measure: measures.into_iter().flatten().last(), amounts_compare, hides_changes, notes })
 }
 
-async fn take_census(context: &QueryContext, selector: &Selector, other: &Selector) -> Result<Census, QueryError> {
+async fn side_overview(
+    context: &QueryContext,
+    selector: &Selector,
+    other: &Selector,
+) -> Result<SideOverview, QueryError> {
     let others_range = other.time_range(context.now);
     let is_split_by_stack = selector.mentions(&Key::Stack) || other.mentions(&Key::Stack);
-    let mut census = Census::default();
+    let mut overview = SideOverview::default();
     each_series(context, selector, |series, range| {
-        census.processes.insert((series.labels.get("host").into(), series.labels.get("instance").into()));
-        census.services.insert(series.labels.get("service").into());
-        census.range = Some(census.range.map_or(range, |so_far| so_far.span(range)));
-        census.is_shared |=
+        overview.processes.insert((series.labels.get("host").into(), series.labels.get("instance").into()));
+        overview.services.insert(series.labels.get("service").into());
+        overview.range = Some(overview.range.map_or(range, |so_far| so_far.span(range)));
+        overview.is_shared |=
             !is_split_by_stack && range.overlaps(others_range) && other.matches_series(&series.labels, &series.key);
-        census.is_gauge |= series.key.temporality == Temporality::Gauge;
+        overview.is_gauge |= series.key.temporality == Temporality::Gauge;
     })
     .await?;
-    Ok(census)
+    Ok(overview)
 }
 
-fn step(censuses: &[Census; 2]) -> Duration {
+fn step(overviews: &[SideOverview; 2]) -> Duration {
     let minutes = |range: TimeRange| range.to.micros().abs_diff(range.from.micros()) / 60_000_000;
-    let [base, head] = censuses.each_ref().map(|census| census.range.map_or(0, minutes));
+    let [base, head] = overviews.each_ref().map(|overview| overview.range.map_or(0, minutes));
     Duration::from_secs(60 * (base.min(head) / STEPS).max(base.max(head) / MOST_STEPS).max(1))
 }
 
@@ -135,27 +139,30 @@ async fn by_process(
     context: &QueryContext,
     selectors: &[Selector; 2],
     step: Option<Duration>,
-) -> Result<(Vec<Stack>, [Side; 2]), QueryError> {
+) -> Result<(Vec<Stack>, [ComparisonSide; 2]), QueryError> {
     let weights = context.weights(selectors.each_ref(), &Grouping { step, ..Grouping::by(process_keys()) }).await?;
     let sides = weights.sides.map(|side| {
-        let units = side.groups.into_iter().map(|group| Unit {
+        let units = side.groups.into_iter().map(|group| ProcessWindow {
             host: group.values[0].clone(),
             instance: group.values[1].clone(),
             time: group.time.map(|time| time.micros()),
             seconds: None,
             cells: (group.weights.iter())
-                .map(|it| Cell { stack: it.stack, value: it.value, count: it.count.map(|count| count as f64) })
+                .map(|it| StackCost { stack: it.stack, value: it.value, count: it.count.map(|count| count as f64) })
                 .collect(),
         });
-        Side { units: units.collect(), span: None }
+        ComparisonSide { units: units.collect(), span: None }
     });
     Ok((weights.stacks, sides))
 }
 
 /// `samples` merges the dumps of one minute, so these come from `threads`.
-async fn by_dump(context: &QueryContext, selectors: &[Selector; 2]) -> Result<(Vec<Stack>, [Side; 2]), QueryError> {
+async fn by_dump(
+    context: &QueryContext,
+    selectors: &[Selector; 2],
+) -> Result<(Vec<Stack>, [ComparisonSide; 2]), QueryError> {
     let (mut stacks, mut numbers) = (Vec::new(), HashMap::default());
-    let mut sides = [Side::default(), Side::default()];
+    let mut sides = [ComparisonSide::default(), ComparisonSide::default()];
     for (side, selector) in sides.iter_mut().zip(selectors) {
         // Dumps with no time of their own can share one, so their order stands in for it.
         for (order, dump) in (0..).zip(dump_rows::threads(context, selector).await?) {
@@ -165,10 +172,10 @@ async fn by_dump(context: &QueryContext, selectors: &[Selector; 2]) -> Result<(V
                     stacks.push(stack.clone());
                     stacks.len() as u32 - 1
                 });
-                Cell { stack, value: 1.0, count: Some(1.0) }
+                StackCost { stack, value: 1.0, count: Some(1.0) }
             });
             let (host, instance) = (dump.name.labels.get("host").into(), dump.name.labels.get("instance").into());
-            side.units.push(Unit { host, instance, time: Some(order), seconds: None, cells: cells.collect() });
+            side.units.push(ProcessWindow { host, instance, time: Some(order), seconds: None, cells: cells.collect() });
         }
     }
     Ok((stacks, sides))
@@ -197,8 +204,8 @@ fn seconds_profiled(profiles: &mut [(f64, Option<f64>)]) -> Option<f64> {
 async fn add_seconds(
     context: &QueryContext,
     selector: &Selector,
-    side: &mut Side,
-    census: &Census,
+    side: &mut ComparisonSide,
+    overview: &SideOverview,
 ) -> Result<(), QueryError> {
     let mut profiles: BTreeMap<Process, Vec<(f64, Option<f64>)>> = BTreeMap::new();
     let take = |batch| {
@@ -218,22 +225,24 @@ async fn add_seconds(
         let Some(profiles) = profiles.get_mut(&(units[0].host.clone(), units[0].instance.clone())) else { continue };
         is_stated &= profiles.iter().any(|(_, length)| length.is_some());
         let each = seconds_profiled(profiles).map(|seconds| seconds / units.len() as f64);
-        units.iter_mut().for_each(|unit| unit.seconds = each);
+        for unit in units {
+            unit.seconds = each;
+        }
     }
     // A span lets the engine hold the sides' loads against each other, which a guessed duration must not decide.
-    side.span = census.range.filter(|_| is_stated).map(|range| (range.from.micros(), range.to.micros()));
+    side.span = overview.range.filter(|_| is_stated).map(|range| (range.from.micros(), range.to.micros()));
     Ok(())
 }
 
 fn nanos_per_value(measure: &Measure) -> Option<f64> {
-    let unit = tepui_schemas::Unit::parse(&measure.unit)?;
+    let unit = Unit::parse(&measure.unit)?;
     let nanos = if unit.is_count() { measure.period_nanos.filter(|period| *period > 0) } else { unit.nanos() };
     nanos.map(|nanos| nanos as f64)
 }
 
 /// Puts both sides in nanoseconds where both can be, and says whether their amounts then compare.
-fn reconcile(measures: &[Option<Measure>; 2], sides: &mut [Side; 2]) -> (regression::Measure, bool) {
-    let [Some(base), Some(head)] = measures else { return (regression::Measure::default(), true) };
+fn reconcile(measures: &[Option<Measure>; 2], sides: &mut [ComparisonSide; 2]) -> (ValueMeaning, bool) {
+    let [Some(base), Some(head)] = measures else { return (ValueMeaning::default(), true) };
     let nanos = nanos_per_value(base).zip(nanos_per_value(head));
     for (at, (side, measure)) in sides.iter_mut().zip([base, head]).enumerate() {
         let factor = nanos.map_or(1.0, |(base, head)| [base, head][at]);
@@ -246,14 +255,23 @@ fn reconcile(measures: &[Option<Measure>; 2], sides: &mut [Side; 2]) -> (regress
     }
     let amounts_compare = nanos.is_some()
         || (&base.sample_type, &base.unit, base.period_nanos) == (&head.sample_type, &head.unit, head.period_nanos);
-    sides.iter_mut().filter(|_| !amounts_compare).for_each(|side| side.span = None);
+    if !amounts_compare {
+        for side in sides {
+            side.span = None;
+        }
+    }
     let is_cpu = ["cpu", "cpu-time"].contains(&head.sample_type.as_str());
     let cpu_nanos_per_value = nanos.map(|_| 1.0).or(nanos_per_value(head)).filter(|_| is_cpu);
-    (regression::Measure { cpu_nanos_per_value, ..Default::default() }, amounts_compare)
+    (ValueMeaning { cpu_nanos_per_value, ..Default::default() }, amounts_compare)
 }
 
 /// Numbers the functions, and merges stacks that differ only in line numbers.
-fn assemble(stacks: &[Stack], mut sides: [Side; 2], measure: regression::Measure, mut own_code: OwnCode) -> Comparison {
+fn assemble(
+    stacks: &[Stack],
+    mut sides: [ComparisonSide; 2],
+    meaning: ValueMeaning,
+    mut own_code: OwnCode,
+) -> Comparison {
     let named = NamedStacks::of_functions(stacks);
     let mut is_library = vec![true; named.names.len()];
     for (stack, numbers) in stacks.iter().zip(&named.stacks) {
@@ -267,7 +285,9 @@ fn assemble(stacks: &[Stack], mut sides: [Side; 2], measure: regression::Measure
     distinct.dedup();
     let numbers: Vec<u32> = named.stacks.iter().map(|stack| distinct.partition_point(|it| it < stack) as u32).collect();
     for unit in sides.iter_mut().flat_map(|side| &mut side.units) {
-        unit.cells.iter_mut().for_each(|cell| cell.stack = numbers[cell.stack as usize]);
+        for cell in &mut unit.cells {
+            cell.stack = numbers[cell.stack as usize];
+        }
         unit.cells.sort_by_key(|cell| cell.stack);
         unit.cells.dedup_by(|cell, kept| {
             let is_same = cell.stack == kept.stack;
@@ -279,5 +299,5 @@ fn assemble(stacks: &[Stack], mut sides: [Side; 2], measure: regression::Measure
         });
     }
     let [base, head] = sides;
-    Comparison { names: named.names, is_library, stacks: distinct, base, head, measure }
+    Comparison { names: named.names, is_library, stacks: distinct, base, head, meaning }
 }

@@ -13,7 +13,7 @@ pub(crate) fn is_cumulative(series: &Series) -> bool {
     series.key.temporality == Temporality::Cumulative
 }
 
-/// Whether a stack is idle is our own judgement, and a saved baseline may hold another release's.
+/// A baseline that an earlier release saved may have `idle` set on stacks that now come without it.
 fn counter(key: &SeriesKey) -> SeriesKey {
     SeriesKey { idle: false, ..key.clone() }
 }

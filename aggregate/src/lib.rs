@@ -12,4 +12,4 @@ pub use batch::Flushed;
 pub use direct::DirectWriter;
 pub use metric::Metric;
 pub use stall::{Stall, StallDetector};
-pub use upkeep::{Compactor, CompactorConfig, CompactorStats, DeleteMode, Deleted, delete};
+pub use upkeep::{Compactor, CompactorConfig, CompactorStats, DeleteMode, Deleted, IdleRule, delete};

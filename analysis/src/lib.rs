@@ -3,6 +3,7 @@
 
 pub mod app_frames;
 pub mod findings;
+pub mod idle;
 pub mod locks;
 mod median;
 pub mod memory;

@@ -19,7 +19,7 @@ pub mod rows;
 mod selector;
 mod series;
 mod stack;
-mod tables;
+pub mod tables;
 mod time;
 pub mod units;
 mod words;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::tables::{Table, TableRole};
 use crate::{
     CounterReading, GcEvent, HeapClass, Labels, LockWait, Series, Stack, ThreadState, TimeRange, Timestamp, limits,
     units,
@@ -71,6 +72,7 @@ pub struct Thread {
     /// The runtime's own words for the state, such as `parking` or `chan receive`.
     pub detail: Option<String>,
     pub daemon: Option<bool>,
+    /// From a reader, only the source's hint, as in [`crate::SeriesKey::idle`]. From a query, the answer.
     pub idle: bool,
     pub cpu_seconds: Option<f64>,
     /// The thread's age.
@@ -155,24 +157,15 @@ impl Profile {
 
     /// The smallest range that holds the profile's time and that of everything in it.
     pub fn time_range(&self) -> TimeRange {
-        let series = self.series.iter().map(|series| series.offset_micros);
-        let collections = self.gc_events.iter().map(|event| event.offset_micros);
-        let readings = self.counters.iter().map(|reading| reading.offset_micros);
-        series
-            .chain(collections)
-            .chain(readings)
-            .fold(TimeRange::at(self.time), |range, offset| range.span(TimeRange::at(self.time.plus_micros(offset))))
+        let series = self.series.iter().map(|series| TimeRange::at(self.time.plus_micros(series.offset_micros)));
+        let rows = Table::with_role(TableRole::Evidence).map(|table| table.range_in(self));
+        series.chain(rows).fold(TimeRange::at(self.time), TimeRange::span)
     }
 
     /// The rows that this profile adds to all tables, before any merging.
     pub fn rows(&self) -> usize {
         let samples: usize = self.series.iter().map(|series| series.samples.len()).sum();
-        samples
-            + self.threads.len()
-            + self.lock_waits.len()
-            + self.gc_events.len()
-            + self.heap_classes.len()
-            + self.counters.len()
+        samples + Table::with_role(TableRole::Evidence).map(|table| table.count_in(self)).sum::<usize>()
     }
 }
 

@@ -17,7 +17,7 @@ pub struct SeriesKey {
     pub period_nanos: Option<u64>,
     pub thread: String,
     pub state: ThreadState,
-    /// The thread was awaiting work, or is the runtime's own housekeeping.
+    /// The source's hint that the thread had nothing to do. `tepui_analysis::idle` decides, for each stack.
     pub idle: bool,
     /// Labels that vary within a profile. The profile's own labels win over these.
     pub labels: Labels,

@@ -32,7 +32,9 @@ pub(crate) async fn delete(state: Shared<Arc<State>>, query: RawQuery, body: Bod
         ));
     }
     let mode = if request.dry_run { DeleteMode::DryRun } else { DeleteMode::Commit };
-    let deleted = tepui_aggregate::delete(part(&state.store)?, &selector, Timestamp::now(), mode).await?;
+    let deleted =
+        tepui_aggregate::delete(part(&state.store)?, &selector, tepui_analysis::idle::is_idle, Timestamp::now(), mode)
+            .await?;
     tracing::info!(selector = ?request.selector, dry_run = request.dry_run, blocks = deleted.blocks, "deleted");
     Ok(Json(json!({ "blocks": deleted.blocks, "rows": deleted.rows })))
 }

@@ -100,7 +100,8 @@ pub(crate) async fn delete(args: DeleteArgs) -> anyhow::Result<Status> {
     }
     let store = Store::open(&args.place.store).await?;
     let mode = if args.dry_run { DeleteMode::DryRun } else { DeleteMode::Commit };
-    let deleted = tepui_aggregate::delete(&store, &args.selector, Timestamp::now(), mode).await?;
+    let deleted =
+        tepui_aggregate::delete(&store, &args.selector, tepui_analysis::idle::is_idle, Timestamp::now(), mode).await?;
     let rows = deleted.rows.iter().map(|(table, rows)| vec![json!(table.name()), json!(rows)]).collect();
     args.output.print(&Rows { columns: vec!["table".into(), "rows".into()], rows })?;
     note(match (deleted.blocks, args.dry_run) {

@@ -3,10 +3,9 @@
 //! A record whose time is fixed by its id can only be in a block that spans that time, so a live
 //! stream is checked against a few recent blocks however large the store is.
 
-use arrow::array::{Int64Array, StringArray};
 use arrow::error::ArrowError;
 use foldhash::HashMap;
-use tepui_schemas::columns::column;
+use tepui_schemas::tables::records::{PART, PARTS, PROFILE_ID};
 use tepui_schemas::{Part, Profile, ProfileId, Table, Timestamp};
 
 use crate::block::parquet::Batches;
@@ -54,8 +53,8 @@ fn decode_records(batches: Batches) -> Result<Vec<StoredRecord>, ArrowError> {
     let mut records = Vec::new();
     for batch in batches {
         let batch = batch?;
-        let ids = column::<StringArray>(&batch, "profile_id")?;
-        let (numbers, parts) = (column::<Int64Array>(&batch, "part")?, column::<Int64Array>(&batch, "parts")?);
+        let ids = PROFILE_ID.of(&batch)?;
+        let (numbers, parts) = (PART.of(&batch)?, PARTS.of(&batch)?);
         for row in 0..batch.num_rows() {
             let id = ProfileId::from_hex(ids.value(row));
             let id = id.ok_or_else(|| ArrowError::ParseError(format!("{:?} is not an id", ids.value(row))))?;

@@ -1,9 +1,14 @@
 //! SQL views over the live files, so that DuckDB can read the store with no help from us.
 
 use arrow::datatypes::DataType;
-use tepui_schemas::Table;
+use tepui_schemas::tables::{Table, TableRole};
 
 use crate::{Snapshot, Store, StoreError};
+
+const IDLE_NOTE: &str = "\
+-- In these views, `idle` is only a hint from the profile's source. Tepui decides which threads are idle when it
+-- answers a query, so ask `tepui sql` for that column.
+";
 
 /// Numbers of series, stacks and frames mean something only within their block.
 const SAMPLES_VIEW: &str = "
@@ -31,12 +36,13 @@ impl Store {
         let root = self.objects.root().ok_or_else(|| StoreError::encode("a store in memory has no files to export"))?;
         let snapshot = self.snapshot().await?;
         let mut script = format!("-- The live files of a Tepui store at commit {}.\n", snapshot.version());
-        for table in [Table::Samples, Table::Series, Table::Stacks, Table::Frames] {
+        script += IDLE_NOTE;
+        for table in Table::with_role(TableRole::Narrow) {
             let rows = rows(&snapshot, root, table, true);
             script += &format!("\nCREATE OR REPLACE VIEW stored_{table} AS\n{rows};\n");
         }
         script += SAMPLES_VIEW;
-        for table in Table::FLAT.into_iter().filter(|&table| table != Table::Records) {
+        for table in Table::in_sql().filter(|table| table.role() != TableRole::Narrow) {
             script += &format!("\nCREATE OR REPLACE VIEW {table} AS\n{};\n", rows(&snapshot, root, table, false));
         }
         Ok(script)

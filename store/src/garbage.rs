@@ -35,7 +35,7 @@ impl Store {
     /// Lists the whole store, and leaves alone any file that is not named as ours are. Returns how many files.
     pub async fn sweep_orphans(&self, grace: Duration, now: Timestamp) -> Result<u64, StoreError> {
         let (mut orphans, mut drafts) = (Vec::new(), Vec::new());
-        let tables = [Table::Samples, Table::Series, Table::Stacks, Table::Frames].into_iter().chain(Table::FLAT);
+        let tables = Table::ALL.iter().copied();
         for folder in tables.map(Table::name).chain(["commits", "checkpoints", "retired", "objects", PROBES]) {
             for file in self.objects.list(folder).await? {
                 let name = file.location.filename().and_then(|name| name.split_once('.'));

@@ -8,6 +8,7 @@ mod cluster;
 mod diagnose;
 mod docs;
 mod faults;
+mod idle;
 mod layout;
 mod memory;
 mod openapi;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashSet;
-use tepui_schemas::{Key, Labels, Matcher, Selector, Table, TimeRange, Timestamp};
+use foldhash::{HashMap, HashSet};
+use tepui_schemas::{Key, Labels, Matcher, Selector, SeriesKey, Stack, Table, TimeRange, Timestamp};
 use tepui_store::{BlockMeta, SampleFile, SampleRow, Snapshot, Store, StoreError};
 
 use super::rewrite::Rewrite;
@@ -27,16 +27,20 @@ pub enum DeleteMode {
     Commit,
 }
 
+/// Decides whether a sample is idle. Pass the rule that queries use, so that `idle=` deletes what they show.
+pub type IdleRule = fn(&SeriesKey, &Stack) -> bool;
+
 /// Removes matching rows from every table; a selector with a key that only samples have removes only
 /// samples. Each block is a commit of its own, so after an error, run it again. The old files stay
 /// until a compactor purges them.
 pub async fn delete(
     store: &Store,
     selector: &Selector,
+    is_idle: IdleRule,
     now: Timestamp,
     mode: DeleteMode,
 ) -> Result<Deleted, StoreError> {
-    let (store, deletion) = (&store.uncached(), Arc::new(Deletion::new(selector, now)));
+    let (store, deletion) = (&store.uncached(), Arc::new(Deletion::new(selector, is_idle, now)));
     let (mut deleted, mut done) = (Deleted::default(), HashSet::default());
     for _ in 0..MAX_PASSES {
         let snapshot = store.snapshot().await?;
@@ -49,7 +53,9 @@ pub async fn delete(
                 Ok(rows) => {
                     done.insert(block.id);
                     deleted.blocks += u64::from(!rows.is_empty());
-                    rows.into_iter().for_each(|(table, rows)| *deleted.rows.entry(table).or_default() += rows);
+                    for (table, count) in rows {
+                        *deleted.rows.entry(table).or_default() += count;
+                    }
                 }
                 Err(error) if error.is_conflict() => is_complete = false,
                 Err(error) => return Err(error),
@@ -82,14 +88,15 @@ async fn delete_in(
 
 pub(super) struct Deletion {
     selector: Selector,
+    is_idle: IdleRule,
     range: TimeRange,
-    /// No profile loses only some of its rows, so a deleted one may be sent again. Otherwise its id
-    /// must stay, or sending it again would double the rows that were spared.
+    /// Whether profiles' ids are deleted too, so that a deleted profile can be sent again. That is safe only if each
+    /// profile loses all of its rows or none. Otherwise, sending one again would store its remaining rows twice.
     forgets_ids: bool,
 }
 
 impl Deletion {
-    fn new(selector: &Selector, now: Timestamp) -> Self {
+    fn new(selector: &Selector, is_idle: IdleRule, now: Timestamp) -> Self {
         let range = selector.time_range(now);
         // Where a profile lacks a label, its samples may each have their own.
         let takes_whole_profiles = |matcher: &Matcher| match matcher.key() {
@@ -97,7 +104,7 @@ impl Deletion {
             _ => false,
         };
         let forgets_ids = range == TimeRange::ALL && selector.matchers().iter().all(takes_whole_profiles);
-        Self { selector: selector.clone(), range, forgets_ids }
+        Self { selector: selector.clone(), is_idle, range, forgets_ids }
     }
 
     pub(super) fn has_row<'a>(&self, table: Table, time: Timestamp, label: impl Fn(&str) -> &'a str) -> bool {
@@ -107,32 +114,43 @@ impl Deletion {
             && self.selector.matchers().iter().all(holds)
     }
 
-    pub(super) fn in_samples(&self, file: &SampleFile) -> MatchedSamples {
+    pub(super) fn in_samples<'a>(&'a self, file: &'a SampleFile) -> MatchedSamples<'a> {
+        let selector = &self.selector;
         MatchedSamples {
-            range: self.range,
-            series: file
-                .series
-                .iter()
-                .map(|series| self.selector.matches_series(&series.labels, &series.key))
-                .collect(),
-            stacks: file.stacks.iter().map(|stack| self.selector.matches_stack(stack.names())).collect(),
+            deletion: self,
+            file,
+            series: file.series.iter().map(|series| selector.matches_series(&series.labels, &series.key)).collect(),
+            stacks: file.stacks.iter().map(|stack| selector.matches_stack(stack.names())).collect(),
+            idle: selector.mentions(&Key::Idle).then(HashMap::default),
         }
     }
 }
 
 /// A deletion, resolved to one block's numbers.
-pub(super) struct MatchedSamples {
-    range: TimeRange,
+pub(super) struct MatchedSamples<'a> {
+    deletion: &'a Deletion,
+    file: &'a SampleFile,
     series: Vec<bool>,
     stacks: Vec<bool>,
+    /// Whether the matchers on `idle` hold, by series and stack. `None` if there are no such matchers.
+    idle: Option<HashMap<(u32, u32), bool>>,
 }
 
-impl MatchedSamples {
-    pub(super) fn has_series(&self, series: usize, time: Timestamp) -> bool {
-        self.series[series] && self.range.contains(time)
+impl MatchedSamples<'_> {
+    /// For a series that has no rows, and so no stack to decide `idle` by.
+    pub(super) fn has_empty_series(&self, number: usize) -> bool {
+        let (Deletion { selector, range, .. }, series) = (self.deletion, &self.file.series[number]);
+        self.series[number] && range.contains(series.range.from) && selector.matches_idle(series.key.idle)
     }
 
-    pub(super) fn has(&self, row: &SampleRow) -> bool {
-        self.has_series(row.series as usize, row.time) && self.stacks[row.stack as usize]
+    pub(super) fn has(&mut self, row: &SampleRow) -> bool {
+        let Deletion { selector, is_idle, range, .. } = self.deletion;
+        let (series, stack) = (row.series as usize, row.stack as usize);
+        if !self.series[series] || !self.stacks[stack] || !range.contains(row.time) {
+            return false;
+        }
+        let Some(known) = &mut self.idle else { return true };
+        let decide = || selector.matches_idle(is_idle(&self.file.series[series].key, &self.file.stacks[stack]));
+        *known.entry((row.series, row.stack)).or_insert_with(decide)
     }
 }

@@ -19,7 +19,7 @@ use tepui_store::{BlockId, Proposal, Snapshot, Store, StoreError};
 use tokio_util::sync::CancellationToken;
 
 use self::clock::SteadyClock;
-pub use self::delete::{DeleteMode, Deleted, delete};
+pub use self::delete::{DeleteMode, Deleted, IdleRule, delete};
 use self::plan::{Job, Planner};
 use self::rewrite::Rewrite;
 use self::roll_up::roll_up;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, TimestampMicrosecondArray, UInt32Array};
+use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use arrow::error::ArrowError;
 use futures::{StreamExt, stream};
-use tepui_schemas::columns::{LabelColumns, column};
+use tepui_schemas::columns::{LabelColumns, TIME};
 use tepui_schemas::{Table, TimeRange, Timestamp};
 use tepui_store::{BlockBuilder, BlockMeta, Proposal, SampleFile, SampleRow, Step, Store, StoreError};
 
@@ -16,14 +16,14 @@ use super::delete::Deletion;
 const CONCURRENT_WRITES: usize = 4;
 
 /// A service and the start of a date; `None` when all rows go to one block.
-type Place = Option<(String, Timestamp)>;
+type Destination = Option<(String, Timestamp)>;
 
 #[derive(Default)]
 pub(super) struct Rewrite {
     splits: bool,
     deletion: Option<Arc<Deletion>>,
     inputs: Vec<Arc<BlockMeta>>,
-    outputs: BTreeMap<Place, BlockBuilder>,
+    outputs: BTreeMap<Destination, BlockBuilder>,
     /// How many rows the deletion took from each table.
     pub left_out: BTreeMap<Table, u64>,
 }
@@ -44,7 +44,7 @@ impl Rewrite {
             let file = store.read_samples(block).await?;
             self = tokio::task::spawn_blocking(move || self.add_samples(&file).map(|()| self)).await??;
         }
-        for table in Table::FLAT.into_iter().filter(|table| block.files.contains_key(table)) {
+        for table in Table::flat().filter(|table| block.files.contains_key(table)) {
             let mut batches = store.read_rows(block, table, table.stored_schema()).await?;
             let add = move || batches.try_for_each(|batch| self.add_rows(table, &batch?)).map(|()| self);
             self = tokio::task::spawn_blocking(add).await??;
@@ -52,7 +52,7 @@ impl Rewrite {
         Ok(self)
     }
 
-    fn place(&self, service: &str, time: Timestamp) -> Place {
+    fn place(&self, service: &str, time: Timestamp) -> Destination {
         self.splits.then(|| (service.into(), time.floor(Step::Day.length())))
     }
 
@@ -63,13 +63,16 @@ impl Rewrite {
     }
 
     fn add_samples(&mut self, file: &SampleFile) -> Result<(), StoreError> {
-        let matched = self.deletion.as_ref().map(|deletion| deletion.in_samples(file));
+        let deletion = self.deletion.clone();
+        let mut matched = deletion.as_ref().map(|deletion| deletion.in_samples(file));
         let mut has_rows = vec![false; file.series.len()];
         for rows in file.rows(vec![true; file.series.len()], TimeRange::ALL)? {
             let mut rows = rows?;
             let before = rows.len();
-            rows.iter().for_each(|row| has_rows[row.series as usize] = true);
-            rows.retain(|row| !matched.as_ref().is_some_and(|matched| matched.has(row)));
+            for row in &rows {
+                has_rows[row.series as usize] = true;
+            }
+            rows.retain(|row| !matched.as_mut().is_some_and(|matched| matched.has(row)));
             self.leave_out(Table::Samples, before - rows.len());
             for window in rows.chunk_by(|a, b| (a.series, a.time) == (b.series, b.time)) {
                 self.add_window(file, window[0].series as usize, window[0].time, window);
@@ -77,7 +80,7 @@ impl Rewrite {
         }
         // A series with no samples still says that its type was recorded.
         for (number, series) in file.series.iter().enumerate().filter(|(number, _)| !has_rows[*number]) {
-            if !matched.as_ref().is_some_and(|matched| matched.has_series(number, series.range.from)) {
+            if !matched.as_ref().is_some_and(|matched| matched.has_empty_series(number)) {
                 self.add_window(file, number, series.range.from, &[]);
             }
         }
@@ -94,12 +97,15 @@ impl Rewrite {
     fn add_rows(&mut self, table: Table, batch: &RecordBatch) -> Result<(), StoreError> {
         let parts = self.route(table, batch).map_err(|cause| StoreError::Encode(cause.to_string()))?;
         self.leave_out(table, batch.num_rows() - parts.iter().map(|(_, rows)| rows.num_rows()).sum::<usize>());
-        parts.into_iter().try_for_each(|(place, rows)| self.outputs.entry(place).or_default().add_rows(table, rows))
+        for (place, rows) in parts {
+            self.outputs.entry(place).or_default().add_rows(table, rows)?;
+        }
+        Ok(())
     }
 
-    fn route(&self, table: Table, batch: &RecordBatch) -> Result<Vec<(Place, RecordBatch)>, ArrowError> {
-        let (labels, times) = (LabelColumns::of(batch)?, column::<TimestampMicrosecondArray>(batch, "time")?);
-        let mut places: BTreeMap<Place, Vec<u32>> = BTreeMap::new();
+    fn route(&self, table: Table, batch: &RecordBatch) -> Result<Vec<(Destination, RecordBatch)>, ArrowError> {
+        let (labels, times) = (LabelColumns::of(batch)?, TIME.of(batch)?);
+        let mut places: BTreeMap<Destination, Vec<u32>> = BTreeMap::new();
         for row in 0..batch.num_rows() {
             let time = Timestamp::from_micros(times.value(row));
             let label = |name: &str| labels.get(row, name);

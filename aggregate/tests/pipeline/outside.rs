@@ -31,7 +31,7 @@ async fn writers_race_and_upkeep_runs_on_a_real_s3_server() {
     assert_eq!(futures::future::join_all(racers).await.iter().sum::<u64>(), 25);
 
     let (store, selector, mut model) = (open().await, Selector::parse("host=h2").unwrap(), Model::of(some(0..25)));
-    delete(&store, &selector, START, DeleteMode::Commit).await.unwrap();
+    delete(&store, &selector, |key, _| key.idle, START, DeleteMode::Commit).await.unwrap();
     model.delete(&selector);
     let mut compactor = Compactor::new(store, eager());
     compactor.compact().await.unwrap();

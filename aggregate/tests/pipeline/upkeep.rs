@@ -105,7 +105,9 @@ async fn answers_match_the_model_before_during_and_after_upkeep() {
             if round % 2 == 1 {
                 let selector = some_selector(&mut dice, &["host=h3", "stack=c,release=2", "zone=b", "type=inuse"]);
                 model.delete(&selector);
-                tokio::join!(upkeep, delete(&store, &selector, START, DeleteMode::Commit)).1.unwrap();
+                tokio::join!(upkeep, delete(&store, &selector, |key, _| key.idle, START, DeleteMode::Commit))
+                    .1
+                    .unwrap();
             } else {
                 let finished = std::cell::Cell::new(false);
                 let asking = async {
@@ -256,7 +258,9 @@ async fn a_deleted_profile_can_be_sent_again_only_if_none_of_it_was_spared() {
     let store = Store::in_memory();
     let all = || (0..10).map(|id| profile(id, "shop"));
     write(&store, all()).await;
-    let run = async |text, mode| delete(&store, &Selector::parse(text).unwrap(), START, mode).await.unwrap();
+    let run = async |text, mode| {
+        delete(&store, &Selector::parse(text).unwrap(), |key, _| key.idle, START, mode).await.unwrap()
+    };
 
     let planned = run("host=h1", DeleteMode::DryRun).await;
     assert_eq!(planned.rows, [(Table::Samples, 2), (Table::Records, 2), (Table::Profiles, 2)].into());

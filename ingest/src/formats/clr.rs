@@ -2,24 +2,8 @@
 
 use tepui_schemas::{Frame, FrameKind, ThreadState};
 
-use super::{ends_with_any, starts_with_any};
+use super::starts_with_any;
 use crate::names::UNKNOWN;
-
-/// Functions that a thread is in only while it has nothing to do. They are matched by their ends.
-const AWAITING_WORK: &[&str] = &[
-    "LowLevelLifoSemaphore.Wait",
-    "GateThread.GateThreadStart",
-    "WaitThread.WaitThreadStart",
-    "IOCompletionPoller.Poll",
-    "Sys.WaitForSocketEvents",
-    "SocketAsyncEngine.EventLoop",
-    "HostingAbstractionsHostExtensions.Run",
-    "ConsoleLoggerProcessor.ProcessLogQueue",
-    "WatchForFileSystemEventsThreadStart",
-    "RunningInstance.TryReadEvent",
-    "Heartbeat.TimerLoop",
-    "CounterGroup.PollForValues",
-];
 
 // Shop.Ledger.Post(Int32) [/src/Ledger.cs @ 36]    Shop.Ledger.Post(int32)    ?
 pub(super) fn frame(call: &str) -> Frame {
@@ -40,18 +24,15 @@ pub(super) fn is_entering<'a>(names: impl Iterator<Item = &'a str>) -> bool {
     })
 }
 
-pub(super) fn state_and_idleness<'a>(mut names: impl Iterator<Item = &'a str> + Clone) -> (ThreadState, bool) {
+pub(super) fn state<'a>(names: impl Iterator<Item = &'a str> + Clone) -> ThreadState {
     let innermost = || names.clone().take_while(|name| is_lock_code(name));
-    let state = if is_entering(names.clone()) {
-        return (ThreadState::Blocked, false);
+    if is_entering(names.clone()) {
+        ThreadState::Blocked
     } else if innermost().any(|name| name.contains(".Sleep")) {
         ThreadState::TimedWaiting
     } else if innermost().any(|name| name.contains("Wait") || name.ends_with(".Join")) {
         ThreadState::Waiting
     } else {
         ThreadState::Unknown
-    };
-    // The timer thread also runs callbacks, so it is idle only while all its frames are the runtime's.
-    let is_runtime_alone = names.clone().all(is_lock_code) && names.clone().last() != Some(UNKNOWN);
-    (state, is_runtime_alone || names.any(|name| ends_with_any(name, AWAITING_WORK)))
+    }
 }

@@ -5,7 +5,6 @@
 mod clr;
 mod dumps;
 mod folded;
-mod go_profilers;
 mod memory;
 pub(crate) mod profiles;
 mod unread;

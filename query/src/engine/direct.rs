@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
 use tepui_schemas::{Key, Labels, Selector, SeriesKey, Stack, Timestamp};
 use tepui_store::Detail;
 
 use super::Engine;
 use crate::QueryError;
-use crate::series::FILES_AT_ONCE;
+use crate::series::try_visit_series;
 use crate::weights::Grouping;
 
 /// The samples that share the values of some keys, and perhaps a bucket of time.
@@ -22,8 +21,8 @@ pub struct Slice {
 }
 
 impl Engine {
-    /// The distinct descriptions of the series that `selector` picks. It reads no samples. `describe` sees the
-    /// labels that rollups drop only if they are among `keys`.
+    /// The distinct descriptions of the series that `selector` picks. `describe` sees the labels that rollups drop,
+    /// and a decided `idle`, only if they are among `keys`. Samples are read only to decide `idle`.
     pub async fn describe_series<Description: Ord + Send + 'static>(
         &self,
         selector: &Selector,
@@ -35,17 +34,14 @@ impl Engine {
             let _slot = engine.running.acquire().await;
             let context = engine.context().await?;
             let range = selector.time_range(context.now);
-            let blocks = context.snapshot.sample_blocks(&selector, range, &Detail { keys, step: None });
-            let reads: Vec<_> = blocks.iter().map(|block| context.node.store.read_series(block)).collect();
-            let (mut files, mut found) = (stream::iter(reads).buffer_unordered(FILES_AT_ONCE), BTreeSet::new());
-            while let Some(all) = files.try_next().await? {
-                for series in all.iter().filter(|series| series.range.overlaps(range)) {
-                    if selector.matches_series(&series.labels, &series.key) {
-                        found.extend(describe(&series.labels, &series.key));
-                    }
-                }
-                engine.check_rows(found.len(), "narrow its selector")?;
-            }
+            let detail = Detail { keys, step: None };
+            let (blocks, mut found) = (context.snapshot.sample_blocks(&selector, range, &detail), BTreeSet::new());
+            let (described, limits) = (&mut found, &engine);
+            try_visit_series(&context, &selector, &detail.keys, &blocks, move |series| {
+                described.extend(describe(&series.labels, &series.key));
+                limits.check_rows(described.len(), "narrow its selector")
+            })
+            .await?;
             Ok(found)
         })
         .await

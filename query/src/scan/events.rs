@@ -1,25 +1,24 @@
 //! A log that grows or rotates is sent many times over, so its events are stored many times over.
 //! Reading keeps one copy of each.
 
-use arrow::array::{Array, BooleanArray, Int64Array, RecordBatch, TimestampMicrosecondArray};
+use arrow::array::{Array, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::error::ArrowError;
 use foldhash::HashMap;
-use tepui_schemas::Table;
-use tepui_schemas::columns::{LabelColumns, column};
-
-pub(super) fn may_repeat(table: Table) -> bool {
-    matches!(table, Table::GcEvents | Table::Counters)
-}
+use tepui_schemas::columns::{LabelColumns, TIME};
+use tepui_schemas::tables::StoredColumn;
 
 /// Keeps the earliest row for each set of labels and `event_id`, and every row with no `event_id`.
-pub(super) fn once_each(batches: &[RecordBatch]) -> Result<Vec<RecordBatch>, ArrowError> {
+pub(super) fn once_each(
+    batches: &[RecordBatch],
+    event_id: StoredColumn<Option<i64>>,
+) -> Result<Vec<RecordBatch>, ArrowError> {
     let mut keep: Vec<Vec<bool>> = Vec::with_capacity(batches.len());
     let mut processes: HashMap<Vec<(&str, &str)>, usize> = HashMap::default();
     let mut earliest: HashMap<(usize, i64), (i64, usize, usize)> = HashMap::default();
     for (number, batch) in batches.iter().enumerate() {
-        let (labels, ids) = (LabelColumns::of(batch)?, column::<Int64Array>(batch, "event_id")?);
-        let times = column::<TimestampMicrosecondArray>(batch, "time")?;
+        let (labels, ids) = (LabelColumns::of(batch)?, event_id.of(batch)?);
+        let times = TIME.of(batch)?;
         keep.push((0..batch.num_rows()).map(|row| ids.is_null(row)).collect());
         for row in (0..batch.num_rows()).filter(|&row| ids.is_valid(row)) {
             let next = processes.len();

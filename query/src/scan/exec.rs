@@ -15,19 +15,20 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
+use tepui_schemas::tables::Projection;
 use tepui_schemas::{Selector, Table, TimeRange};
 use tepui_store::BlockMeta;
 
-use super::samples;
+use super::{flat, samples};
 use crate::context::NodeResources;
 use crate::error::compute;
-use crate::weights::{Grouping, Job, Tally, tally_here};
+use crate::weights::{Grouping, Tally, TallyJob, tally_here};
 use crate::{AppFrames, QueryError};
 
-pub(super) type Batches = BoxStream<'static, Result<RecordBatch, QueryError>>;
+pub(super) type BatchStream = BoxStream<'static, Result<RecordBatch, QueryError>>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Output {
+pub(crate) enum ScanOutput {
     /// One row for each partition, which holds its blocks' [`Tally`].
     Tally(Grouping),
     /// A superset of the selected rows, with these columns of the table's SQL schema.
@@ -40,7 +41,7 @@ pub(crate) struct Scan {
     pub(crate) blocks: Vec<Arc<BlockMeta>>,
     pub(crate) selector: Selector,
     pub(crate) range: TimeRange,
-    output: Output,
+    output: ScanOutput,
     partitions: usize,
 }
 
@@ -50,15 +51,15 @@ impl Scan {
         blocks: Vec<Arc<BlockMeta>>,
         selector: Selector,
         range: TimeRange,
-        output: Output,
+        output: ScanOutput,
     ) -> Self {
         Self { partitions: blocks.len().clamp(1, node.parallelism), blocks, selector, range, output }
     }
 
     fn table(&self) -> Table {
         match self.output {
-            Output::Tally(_) => Table::Samples,
-            Output::Rows { table, .. } => table,
+            ScanOutput::Tally(_) => Table::Samples,
+            ScanOutput::Rows { table, .. } => table,
         }
     }
 
@@ -77,8 +78,8 @@ pub(crate) struct ScanExec {
 impl ScanExec {
     pub(crate) fn new(scan: Scan, node: NodeResources) -> Result<Self> {
         let schema = match &scan.output {
-            Output::Tally(_) => Tally::schema(),
-            Output::Rows { table, columns, .. } => Arc::new(table.sql_schema().project(columns)?),
+            ScanOutput::Tally(_) => Tally::schema(),
+            ScanOutput::Rows { table, columns, .. } => Arc::new(table.sql_schema().project(columns)?),
         };
         let partitions = Partitioning::UnknownPartitioning(scan.partitions.max(1));
         let equivalence = EquivalenceProperties::new(schema);
@@ -115,17 +116,17 @@ impl ScanExec {
     }
 }
 
-fn read_blocks(node: NodeResources, scan: Arc<Scan>, blocks: Vec<Arc<BlockMeta>>, schema: SchemaRef) -> Batches {
+fn read_blocks(node: NodeResources, scan: Arc<Scan>, blocks: Vec<Arc<BlockMeta>>, schema: SchemaRef) -> BatchStream {
     match scan.output.clone() {
-        Output::Tally(grouping) => {
-            let job = Arc::new(Job { selector: scan.selector.clone(), range: scan.range, grouping });
+        ScanOutput::Tally(grouping) => {
+            let job = Arc::new(TallyJob { selector: scan.selector.clone(), range: scan.range, grouping });
             let batch = async move {
                 let tally = tally_here(node, job, blocks).await?;
                 compute(|| tally.into_batch()).await?
             };
             stream::once(batch).boxed()
         }
-        Output::Rows { table, app_frames, .. } => {
+        ScanOutput::Rows { table, app_frames, .. } => {
             let read = move |block: Arc<BlockMeta>| {
                 let (node, scan, schema, app_frames) = (node.clone(), scan.clone(), schema.clone(), app_frames.clone());
                 async move {
@@ -133,7 +134,7 @@ fn read_blocks(node: NodeResources, scan: Arc<Scan>, blocks: Vec<Arc<BlockMeta>>
                     if table == Table::Samples {
                         return samples::read(&node.store, &block, &scan, schema, app_frames).await;
                     }
-                    Ok(stream::iter(node.store.read_rows(&block, table, schema).await?).err_into().boxed())
+                    Ok(stream::iter(flat::read(&node.store, &block, &Projection { table, schema }).await?).boxed())
                 }
             };
             stream::iter(blocks).then(read).try_flatten().boxed()

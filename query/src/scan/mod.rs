@@ -6,6 +6,9 @@ mod exec;
 mod flat;
 mod pushdown;
 mod samples;
+#[cfg(test)]
+mod tests;
+mod threads;
 
 use std::sync::Arc;
 
@@ -19,22 +22,11 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionContext;
 use tepui_schemas::Table;
 
-pub(crate) use self::exec::{Output, Scan, ScanExec};
+pub(crate) use self::exec::{Scan, ScanExec, ScanOutput};
 use crate::context::QueryContext;
 
-pub(crate) const TABLES: [Table; 8] = [
-    Table::Samples,
-    Table::Profiles,
-    Table::Threads,
-    Table::LockWaits,
-    Table::GcEvents,
-    Table::HeapClasses,
-    Table::Counters,
-    Table::Rejects,
-];
-
 pub(crate) fn register_tables(session: &SessionContext, context: &Arc<QueryContext>) -> Result<()> {
-    for table in TABLES {
+    for table in Table::in_sql() {
         let provider = StoredTable { table, schema: table.sql_schema(), context: context.clone() };
         session.register_table(table.name(), Arc::new(provider))?;
     }
@@ -71,13 +63,13 @@ impl TableProvider for StoredTable {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let (context, selector) = (&self.context, pushdown::selector(self.table, filters).and(&self.context.scope));
         let is_scoped = !context.scope.is_empty();
-        if self.table != Table::Samples && (is_scoped || events::may_repeat(self.table)) {
+        if self.table != Table::Samples && (is_scoped || self.table.event_id().is_some()) {
             let batches = context.rows(self.table, &selector).await?;
             return Ok(MemorySourceConfig::try_new_exec(&[batches], self.schema(), projection.cloned())?);
         }
         let range = selector.time_range(context.now);
         let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
-        let output = Output::Rows { table: self.table, columns, app_frames: context.app_frames.clone() };
+        let output = ScanOutput::Rows { table: self.table, columns, app_frames: context.app_frames.clone() };
         let blocks = context.snapshot.blocks_for(self.table, &selector, range);
         let scan = Scan::new(&context.node, blocks, selector, range, output);
         Ok(Arc::new(ScanExec::new(scan, context.node.clone())?))

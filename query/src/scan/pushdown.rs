@@ -4,6 +4,8 @@ use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::utils::{split_binary, split_conjunction};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator as Sql};
+use tepui_schemas::columns::{LABELS, TIME};
+use tepui_schemas::tables::{AnyColumn, SampleColumn};
 use tepui_schemas::{Key, Labels, Matcher, Operator, Selector, Table, TimeRange, Timestamp};
 
 pub(super) fn selector(table: Table, filters: &[Expr]) -> Selector {
@@ -25,14 +27,16 @@ fn text(expr: &Expr) -> Option<&str> {
 fn key(table: Table, expr: &Expr) -> Option<Key> {
     match expr {
         Expr::Column(column) if Labels::COLUMNS.contains(&column.name()) => Some(Key::Label(column.name.clone())),
-        Expr::Column(column)
-            if table == Table::Samples && ["type", "unit", "state", "thread"].contains(&column.name()) =>
-        {
-            Some(Key::parse(column.name()))
-        }
+        Expr::Column(column) if table == Table::Samples => match SampleColumn::parse(column.name())? {
+            SampleColumn::Type => Some(Key::Type),
+            SampleColumn::Unit => Some(Key::Unit),
+            SampleColumn::State => Some(Key::State),
+            SampleColumn::Thread => Some(Key::Thread),
+            _ => None,
+        },
         // labels['zone']. Where the label is missing this is NULL, which passes no filter.
         Expr::ScalarFunction(call) if call.name() == "get_field" => match call.args.as_slice() {
-            [Expr::Column(map), name] if map.name() == "labels" => Some(Key::Label(text(name)?.into())),
+            [Expr::Column(map), name] if map.name() == LABELS.name() => Some(Key::Label(text(name)?.into())),
             _ => None,
         },
         _ => None,
@@ -67,7 +71,7 @@ fn matcher(table: Table, filter: &Expr) -> Option<Matcher> {
 
 fn is_time(expr: &Expr) -> bool {
     match expr {
-        Expr::Column(column) => column.name() == "time",
+        Expr::Column(column) => column.name() == TIME.name(),
         // Widening to nanoseconds changes no instant, but a change of zone might.
         Expr::Cast(cast) => {
             let DataType::Timestamp(TimeUnit::Nanosecond, zone) = cast.field.data_type() else { return false };

@@ -8,12 +8,14 @@ use arrow::error::ArrowError;
 use foldhash::HashMap;
 use futures::{StreamExt, stream};
 use tepui_schemas::columns::{map_array, names_array, text_array, time_array};
+use tepui_schemas::tables::SampleColumn;
 use tepui_schemas::{Frame, Key, Stack, stack_id};
 use tepui_store::{BlockMeta, SampleFile, SampleRow, Store, StoredSeries};
 
-use super::exec::{Batches, Scan};
+use super::exec::{BatchStream, Scan};
 use crate::{AppFrames, QueryError};
 use tepui_analysis::app_frames::OwnCode;
+use tepui_analysis::idle::{self, IdleStacks};
 
 /// Bounds a batch that spells out its stacks.
 const MAX_BATCH_NAME_BYTES: usize = 8 << 20;
@@ -24,9 +26,11 @@ pub(super) async fn read(
     scan: &Scan,
     schema: SchemaRef,
     app_frames: Arc<AppFrames>,
-) -> Result<Batches, QueryError> {
+) -> Result<BatchStream, QueryError> {
     let is_wanted = |series: &StoredSeries| {
-        series.range.overlaps(scan.range) && scan.selector.matches_series(&series.labels, &series.key)
+        series.range.overlaps(scan.range)
+            && scan.selector.matches_series(&series.labels, &series.key)
+            && (idle::depends_on_stack(&series.key.sample_type) || scan.selector.matches_idle(series.key.idle))
     };
     let wanted: Vec<bool> = store.read_series(block).await?.iter().map(is_wanted).collect();
     if !wanted.contains(&true) {
@@ -36,15 +40,29 @@ pub(super) async fn read(
     let chunks = file.rows(wanted, scan.range)?;
     let is_kept: Vec<bool> = file.stacks.iter().map(|stack| scan.selector.matches_stack(stack.names())).collect();
     let longest = file.stacks.iter().map(|stack| stack.names().map(|name| name.len() + 4).sum::<usize>());
-    let batch_rows = match schema.index_of("stack") {
+    let batch_rows = match schema.index_of(SampleColumn::Stack.as_str()) {
         Ok(_) => MAX_BATCH_NAME_BYTES.div_ceil(longest.max().unwrap_or(0) + 1),
         Err(_) => usize::MAX,
     };
-    let mut widener =
-        Widener { file, schema, app_frames, stack_ids: HashMap::default(), app_names: HashMap::default() };
+    let (selector, mut idle_stacks) = (scan.selector.clone(), IdleStacks::default());
+    let (series, stacks, asks_idle) = (file.series.clone(), file.stacks.clone(), selector.mentions(&Key::Idle));
+    let mut widener = Widener {
+        file,
+        schema,
+        idle_stacks: IdleStacks::default(),
+        app_frames,
+        stack_ids: HashMap::default(),
+        app_names: HashMap::default(),
+    };
     let pieces = chunks.flat_map(move |chunk| match chunk {
         Ok(mut rows) => {
             rows.retain(|row| is_kept[row.stack as usize]);
+            if asks_idle {
+                rows.retain(|row| {
+                    let (key, stack) = (&series[row.series as usize].key, &stacks[row.stack as usize]);
+                    selector.matches_idle(idle_stacks.is_idle(key, stack))
+                });
+            }
             rows.chunks(batch_rows).map(|piece| Ok(piece.to_vec())).collect()
         }
         Err(error) => vec![Err(error)],
@@ -56,6 +74,7 @@ struct Widener {
     file: SampleFile,
     schema: SchemaRef,
     app_frames: Arc<AppFrames>,
+    idle_stacks: IdleStacks,
     stack_ids: HashMap<u32, Arc<str>>,
     /// By service, then by stack.
     app_names: HashMap<String, (OwnCode, HashMap<u32, Option<Frame>>)>,
@@ -72,18 +91,19 @@ impl Widener {
         let series_of = |row: &SampleRow| &self.file.series[row.series as usize];
         let stack_of = |row: &SampleRow| -> &Stack { &self.file.stacks[row.stack as usize] };
         let each = rows.iter();
-        Ok(match name {
-            "time" => time_array(each.map(|row| row.time)),
-            "labels" => map_array(each.map(series_of).map(|series| {
+        let unknown = || ArrowError::SchemaError(format!("samples has no column {name}"));
+        Ok(match SampleColumn::parse(name).ok_or_else(unknown)? {
+            SampleColumn::Time => time_array(each.map(|row| row.time)),
+            SampleColumn::Labels => map_array(each.map(series_of).map(|series| {
                 let own = series.key.labels.others().filter(|(name, _)| series.labels.get(name).is_empty());
                 series.labels.others().chain(own)
             }))?,
-            "stack" => names_array(each.map(|row| stack_of(row).names())),
-            "stack_id" => text_array(each.map(|row| {
+            SampleColumn::Stack => names_array(each.map(|row| stack_of(row).names())),
+            SampleColumn::StackId => text_array(each.map(|row| {
                 self.stack_ids.entry(row.stack).or_insert_with(|| stack_id(stack_of(row).names()).into()).clone()
             })),
-            "leaf" => Arc::new(each.map(|row| stack_of(row).names().next_back()).collect::<StringArray>()),
-            "app_frame" => {
+            SampleColumn::Leaf => Arc::new(each.map(|row| stack_of(row).names().next_back()).collect::<StringArray>()),
+            SampleColumn::AppFrame => {
                 let mut frames = Vec::with_capacity(rows.len());
                 for run in rows.chunk_by(|a, b| a.series == b.series) {
                     let service = series_of(&run[0]).labels.service();
@@ -94,11 +114,21 @@ impl Widener {
                 }
                 Arc::new(frames.iter().map(|frame| frame.as_ref().map(Frame::name)).collect::<StringArray>())
             }
-            "value" => Arc::new(Float64Array::from_iter_values(each.map(|row| row.value))),
-            "count" => Arc::new(each.map(|row| row.count).collect::<Int64Array>()),
-            "idle" => Arc::new(BooleanArray::from(each.map(|row| series_of(row).key.idle).collect::<Vec<_>>())),
-            "temporality" => text_array(each.map(|row| series_of(row).key.temporality.as_str())),
-            _ => {
+            SampleColumn::Value => Arc::new(Float64Array::from_iter_values(each.map(|row| row.value))),
+            SampleColumn::Count => Arc::new(each.map(|row| row.count).collect::<Int64Array>()),
+            SampleColumn::Idle => {
+                let answers = each.map(|row| self.idle_stacks.is_idle(&series_of(row).key, stack_of(row)));
+                Arc::new(BooleanArray::from(answers.collect::<Vec<_>>()))
+            }
+            SampleColumn::Temporality => text_array(each.map(|row| series_of(row).key.temporality.as_str())),
+            SampleColumn::Service
+            | SampleColumn::Release
+            | SampleColumn::Host
+            | SampleColumn::Instance
+            | SampleColumn::Type
+            | SampleColumn::Unit
+            | SampleColumn::Thread
+            | SampleColumn::State => {
                 let key = Key::parse(name);
                 text_array(each.map(series_of).map(|series| key.value_in(&series.labels, &series.key).unwrap_or("")))
             }

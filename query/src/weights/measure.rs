@@ -7,7 +7,7 @@ use std::time::Duration;
 use tepui_schemas::{Key, Labels, Matcher, Selector, Table, Temporality, WALL_SAMPLER};
 
 use super::Grouping;
-use super::tally::{self, Job, is_filter};
+use super::tally::{self, TallyJob, is_filter};
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::series::visit_series;
@@ -54,7 +54,9 @@ async fn candidates(
     let range = selector.time_range(context.now);
     let blocks = context.snapshot.sample_blocks(selector, range, &grouping.detail());
     let mut found = Candidates::new();
-    visit_series(context, selector, &blocks, |series| {
+    // Every type has busy samples, so `idle=false` is not worth the reading of samples that it would take here.
+    let selector = selector.clone().without(|key| *key == Key::Idle && selector.matches_idle(false));
+    visit_series(context, &selector, &blocks, |series| {
         let (key, period_nanos) = (&series.key, series.key.period_nanos);
         let fresh = Candidate { period_nanos, has_rows: false, has_windows: false, profiles: 0, is_from_wall: true };
         let candidate = found.entry((key.sample_type.clone(), key.unit.clone())).or_insert(fresh);
@@ -75,7 +77,7 @@ async fn count_profiles(context: &QueryContext, selector: &Selector, found: &mut
     let grouping = Grouping { keys, step: Some(Duration::from_micros(1)), totals_only: true };
     let range = selector.time_range(context.now);
     let blocks = context.snapshot.blocks_for(Table::Samples, selector, range);
-    let job = Job { selector: selector.clone().without(is_filter), range, grouping };
+    let job = TallyJob { selector: selector.clone().without(is_filter), range, grouping };
     for cell in tally::run(context, job, blocks).await?.cells.keys() {
         if let Some(candidate) = found.get_mut(&(cell.values[0].clone(), cell.values[1].clone())) {
             candidate.profiles += 1;

@@ -18,8 +18,8 @@ use tepui_schemas::{Key, Selector};
 use tepui_store::Detail;
 
 pub(crate) use self::measure::Measure;
-use self::tally::Stacks;
-pub(crate) use self::tally::{Job, Tally, tally_here};
+use self::tally::NumberedStacks;
+pub(crate) use self::tally::{Tally, TallyJob, tally_here};
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::error::compute;
@@ -61,14 +61,14 @@ impl QueryContext {
         grouping: &Grouping,
     ) -> Result<Weights<SIDES>, QueryError> {
         let measures = self.measures(selectors, grouping).await?;
-        let mut stacks = Stacks::default();
+        let mut stacks = NumberedStacks::default();
         let mut sides = [(); SIDES].map(|()| SideWeights::default());
         for ((side, selector), measure) in sides.iter_mut().zip(selectors).zip(measures) {
             if let Some(measure) = &measure {
                 let range = selector.time_range(self.now);
                 let selector = measure.narrow(selector);
                 let blocks = self.snapshot.sample_blocks(&selector, range, &grouping.detail());
-                let tally = tally::run(self, Job { selector, range, grouping: grouping.clone() }, blocks).await?;
+                let tally = tally::run(self, TallyJob { selector, range, grouping: grouping.clone() }, blocks).await?;
                 let (set_aside, step) = (tally.set_aside, grouping.step);
                 (side.groups, stacks) = compute(move || (readings::settle(tally, step, &mut stacks), stacks)).await?;
                 note_set_aside(self, set_aside, side.total(), measure);

@@ -16,18 +16,18 @@ use serde::{Deserialize, Serialize};
 use tepui_schemas::{Frame, FrameKind, Stack};
 use tepui_store::BlockMeta;
 
-use super::tally::{Amount, Cell, Job, Reading, Tally};
+use super::tally::{ProcessReading, Tally, TallyJob, TallyKey, ValueAndCount};
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::error::compute;
-use crate::scan::{Output, Scan, ScanExec};
+use crate::scan::{Scan, ScanExec, ScanOutput};
 
 #[derive(Serialize, Deserialize)]
 struct SentTally {
     frames: Vec<(String, String, u32, String)>,
     stacks: Vec<Vec<usize>>,
-    cells: Vec<(Cell, Vec<(u32, Amount)>)>,
-    readings: BTreeSet<Reading>,
+    cells: Vec<(TallyKey, Vec<(u32, ValueAndCount)>)>,
+    readings: BTreeSet<ProcessReading>,
     set_aside: f64,
 }
 
@@ -106,12 +106,17 @@ impl TableProvider for Planned {
 /// `None` if the job is not shared.
 pub(super) async fn run(
     context: &QueryContext,
-    job: &Job,
+    job: &TallyJob,
     blocks: &[Arc<BlockMeta>],
 ) -> Result<Option<Tally>, QueryError> {
     let Some(cluster) = &context.cluster else { return Ok(None) };
-    let scan =
-        Scan::new(&context.node, blocks.to_vec(), job.selector.clone(), job.range, Output::Tally(job.grouping.clone()));
+    let scan = Scan::new(
+        &context.node,
+        blocks.to_vec(),
+        job.selector.clone(),
+        job.range,
+        ScanOutput::Tally(job.grouping.clone()),
+    );
     let plan: Arc<dyn ExecutionPlan> = Arc::new(ScanExec::new(scan, context.node.clone())?);
     let Some(builder) = cluster.share(context, &plan, || context.node.session()).await? else { return Ok(None) };
 

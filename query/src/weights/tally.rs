@@ -7,6 +7,7 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use foldhash::HashMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
+use tepui_analysis::idle::{self, IdleStacks};
 use tepui_schemas::{Key, Selector, Stack, Temporality, TimeRange, Timestamp};
 use tepui_store::{BlockMeta, SampleFile, SampleRow, StoredSeries};
 
@@ -25,25 +26,25 @@ pub(super) fn is_filter(key: &Key) -> bool {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Job {
+pub(crate) struct TallyJob {
     pub(crate) selector: Selector,
     pub(crate) range: TimeRange,
     pub(crate) grouping: Grouping,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Amount {
+pub(super) struct ValueAndCount {
     pub(super) value: f64,
     pub(super) count: Option<i64>,
 }
 
-impl Default for Amount {
+impl Default for ValueAndCount {
     fn default() -> Self {
         Self { value: 0.0, count: Some(0) }
     }
 }
 
-impl std::ops::AddAssign for Amount {
+impl std::ops::AddAssign for ValueAndCount {
     fn add_assign(&mut self, other: Self) {
         self.value += other.value;
         self.count = self.count.zip(other.count).map(|(sum, count)| sum.saturating_add(count));
@@ -52,27 +53,27 @@ impl std::ops::AddAssign for Amount {
 
 /// One profile of a gauge or a cumulative series, which must not be added to the process's others.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Reading {
+pub(super) struct ProcessReading {
     pub(super) process: Vec<(String, String)>,
     pub(super) is_gauge: bool,
     pub(super) time: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Cell {
+pub(super) struct TallyKey {
     pub(super) values: Vec<String>,
     pub(super) bucket: Option<Timestamp>,
-    pub(super) reading: Option<Reading>,
+    pub(super) reading: Option<ProcessReading>,
 }
 
 /// Numbers stacks in the order first seen.
 #[derive(Debug, Default)]
-pub(super) struct Stacks {
+pub(super) struct NumberedStacks {
     list: Vec<Stack>,
     numbers: HashMap<Stack, u32>,
 }
 
-impl Stacks {
+impl NumberedStacks {
     pub(super) fn number(&mut self, stack: &Stack) -> u32 {
         self.numbers.get(stack).copied().unwrap_or_else(|| {
             self.numbers.insert(stack.clone(), self.list.len() as u32);
@@ -88,10 +89,10 @@ impl Stacks {
 
 #[derive(Debug, Default)]
 pub(crate) struct Tally {
-    pub(super) stacks: Stacks,
-    pub(super) cells: BTreeMap<Cell, HashMap<u32, Amount>>,
+    pub(super) stacks: NumberedStacks,
+    pub(super) cells: BTreeMap<TallyKey, HashMap<u32, ValueAndCount>>,
     /// Every reading in range, even those of which the filters left nothing.
-    pub(super) readings: BTreeSet<Reading>,
+    pub(super) readings: BTreeSet<ProcessReading>,
     pub(super) set_aside: f64,
 }
 
@@ -111,7 +112,9 @@ impl Tally {
         for (cell, amounts) in other.cells {
             let sums = self.cells.entry(cell).or_default();
             let before = sums.len();
-            amounts.into_iter().for_each(|(stack, amount)| *sums.entry(numbers[stack as usize]).or_default() += amount);
+            for (stack, amount) in amounts {
+                *sums.entry(numbers[stack as usize]).or_default() += amount;
+            }
             grown += (sums.len() - before) * BYTES_PER_AMOUNT + if before == 0 { BYTES_PER_CELL } else { 0 };
         }
         grown += other.readings.len() * BYTES_PER_CELL;
@@ -121,7 +124,11 @@ impl Tally {
     }
 }
 
-pub(super) async fn run(context: &QueryContext, job: Job, blocks: Vec<Arc<BlockMeta>>) -> Result<Tally, QueryError> {
+pub(super) async fn run(
+    context: &QueryContext,
+    job: TallyJob,
+    blocks: Vec<Arc<BlockMeta>>,
+) -> Result<Tally, QueryError> {
     let shared = super::remote::run(context, &job, &blocks).await.inspect_err(|error| note_fallback(context, error));
     let tally = match shared {
         Ok(Some(tally)) => tally,
@@ -134,7 +141,7 @@ pub(super) async fn run(context: &QueryContext, job: Job, blocks: Vec<Arc<BlockM
 /// Blocks are read in parallel but merged in order, so fractions add up the same way every time.
 pub(crate) async fn tally_here(
     node: NodeResources,
-    job: Arc<Job>,
+    job: Arc<TallyJob>,
     blocks: Vec<Arc<BlockMeta>>,
 ) -> Result<Tally, QueryError> {
     node.count_scanned(blocks.len());
@@ -148,7 +155,7 @@ pub(crate) async fn tally_here(
     Ok(whole)
 }
 
-async fn tally_block(node: NodeResources, job: Arc<Job>, block: Arc<BlockMeta>) -> Result<Tally, QueryError> {
+async fn tally_block(node: NodeResources, job: Arc<TallyJob>, block: Arc<BlockMeta>) -> Result<Tally, QueryError> {
     let unfiltered = job.selector.clone().without(is_filter);
     let is_wanted = |series: &StoredSeries| {
         series.range.overlaps(job.range) && unfiltered.matches_series(&series.labels, &series.key)
@@ -159,10 +166,21 @@ async fn tally_block(node: NodeResources, job: Arc<Job>, block: Arc<BlockMeta>) 
     }
     let file = node.store.read_samples(&block).await?;
     compute(move || {
-        let mut counter = Counter { numbers: vec![Number::Unseen; file.stacks.len()], tally: Tally::default() };
+        let mut counter =
+            BlockCounter { numbers: vec![StackNumber::Unseen; file.stacks.len()], tally: Tally::default() };
+        let asks_idle = job.selector.mentions(&Key::Idle) || job.grouping.keys.contains(&Key::Idle);
+        let mut idle_stacks = IdleStacks::default();
         for rows in file.rows(wanted, job.range)? {
             for run in rows?.chunk_by(|a, b| a.series == b.series && a.time == b.time) {
-                counter.add(&job, &file, run);
+                let key = &file.series[run[0].series as usize].key;
+                if !asks_idle || !idle::depends_on_stack(&key.sample_type) {
+                    counter.add(&job, &file, run, key.idle);
+                    continue;
+                }
+                let (idle_rows, busy_rows): (Vec<SampleRow>, Vec<SampleRow>) =
+                    run.iter().partition(|row| idle_stacks.is_idle(key, &file.stacks[row.stack as usize]));
+                counter.add(&job, &file, &idle_rows, true);
+                counter.add(&job, &file, &busy_rows, false);
             }
         }
         counter.tally.cells.retain(|_, amounts| !amounts.is_empty());
@@ -173,47 +191,51 @@ async fn tally_block(node: NodeResources, job: Arc<Job>, block: Arc<BlockMeta>) 
 
 /// What one of the block's stacks is in the tally.
 #[derive(Clone, Copy)]
-enum Number {
+enum StackNumber {
     Unseen,
     FilteredOut,
     Is(u32),
 }
 
-struct Counter {
+struct BlockCounter {
     tally: Tally,
-    numbers: Vec<Number>,
+    numbers: Vec<StackNumber>,
 }
 
-impl Counter {
-    /// Takes rows of one series at one time.
-    fn add(&mut self, job: &Job, file: &SampleFile, rows: &[SampleRow]) {
-        let (series, time) = (&file.series[rows[0].series as usize], rows[0].time);
-        let reading = (series.key.temporality != Temporality::Delta).then(|| Reading {
+impl BlockCounter {
+    /// Takes rows of one series at one time. `is_idle` must hold for all of them if the job asks about it.
+    fn add(&mut self, job: &TallyJob, file: &SampleFile, rows: &[SampleRow], is_idle: bool) {
+        let Some(first) = rows.first() else { return };
+        let (series, time) = (&file.series[first.series as usize], first.time);
+        let reading = (series.key.temporality != Temporality::Delta).then(|| ProcessReading {
             process: series.labels.iter().map(|(name, value)| (name.into(), value.into())).collect(),
             is_gauge: series.key.temporality == Temporality::Gauge,
             time,
         });
         let is_delta = reading.is_none();
         self.tally.readings.extend(reading.clone());
-        let value_of = |key: &Key| key.value_in(&series.labels, &series.key).unwrap_or("").to_owned();
+        let value_of = |key: &Key| match key {
+            Key::Idle => is_idle.to_string(),
+            _ => key.value_in(&series.labels, &series.key).unwrap_or("").to_owned(),
+        };
         let values = job.grouping.keys.iter().map(value_of).collect();
-        let cell = Cell { values, bucket: job.grouping.step.map(|step| time.floor(step)), reading };
+        let cell = TallyKey { values, bucket: job.grouping.step.map(|step| time.floor(step)), reading };
         let amounts = self.tally.cells.entry(cell).or_default();
-        let is_kept = job.selector.matches_series(&series.labels, &series.key);
+        let is_kept = job.selector.matches_series(&series.labels, &series.key) && job.selector.matches_idle(is_idle);
 
         for row in rows {
             let number = &mut self.numbers[row.stack as usize];
-            if is_kept && matches!(number, Number::Unseen) {
+            if is_kept && matches!(number, StackNumber::Unseen) {
                 let stack = &file.stacks[row.stack as usize];
                 *number = match (job.selector.matches_stack(stack.names()), job.grouping.totals_only) {
-                    (false, _) => Number::FilteredOut,
-                    (true, false) => Number::Is(self.tally.stacks.number(stack)),
-                    (true, true) => Number::Is(self.tally.stacks.number(&Stack::default())),
+                    (false, _) => StackNumber::FilteredOut,
+                    (true, false) => StackNumber::Is(self.tally.stacks.number(stack)),
+                    (true, true) => StackNumber::Is(self.tally.stacks.number(&Stack::default())),
                 };
             }
             match *number {
-                Number::Is(stack) if is_kept => {
-                    *amounts.entry(stack).or_default() += Amount { value: row.value, count: row.count }
+                StackNumber::Is(stack) if is_kept => {
+                    *amounts.entry(stack).or_default() += ValueAndCount { value: row.value, count: row.count }
                 }
                 _ if is_delta => self.tally.set_aside += row.value,
                 _ => {}

@@ -246,10 +246,15 @@ impl Selector {
         self.matchers.iter().filter(|matcher| matcher.key == *key).all(|matcher| matcher.matches(value))
     }
 
-    /// Applies every matcher but those on `stack`.
+    /// Applies every matcher but those on `stack` and `idle`, which differ between the samples of one series.
     pub fn matches_series(&self, labels: &Labels, series: &SeriesKey) -> bool {
         let holds = |matcher: &Matcher| matcher.key.value_in(labels, series).is_none_or(|value| matcher.matches(value));
-        self.matchers.iter().all(holds)
+        self.matchers.iter().filter(|matcher| matcher.key != Key::Idle).all(holds)
+    }
+
+    /// Applies only the matchers on `idle`.
+    pub fn matches_idle(&self, is_idle: bool) -> bool {
+        self.accepts(&Key::Idle, if is_idle { "true" } else { "false" })
     }
 
     /// Applies only the matchers on `stack`.

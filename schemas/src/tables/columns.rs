@@ -1,15 +1,26 @@
-//! The Arrow types that tables share, with their builders and readers.
+//! The columns and Arrow types that tables share, with their builders and readers.
 
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, ListBuilder, MapArray, MapBuilder, RecordBatch, StringArray, StringBuilder,
+    Array, ArrayRef, AsArray, ListArray, ListBuilder, MapArray, MapBuilder, RecordBatch, StringArray, StringBuilder,
     TimestampMicrosecondArray,
 };
 use arrow::datatypes::{DataType, Field, TimeUnit};
 use arrow::error::ArrowError;
 
+use super::StoredColumn;
 use crate::{Labels, Timestamp};
+
+pub const TIME: StoredColumn<Timestamp> = StoredColumn::new("time");
+pub const SERVICE: StoredColumn<String> = StoredColumn::new(Labels::COLUMNS[0]);
+pub const RELEASE: StoredColumn<String> = StoredColumn::new(Labels::COLUMNS[1]);
+pub const HOST: StoredColumn<String> = StoredColumn::new(Labels::COLUMNS[2]);
+pub const INSTANCE: StoredColumn<String> = StoredColumn::new(Labels::COLUMNS[3]);
+/// The labels that have no column of their own.
+pub const LABELS: StoredColumn<Labels> = StoredColumn::new("labels");
+
+const NAMED_LABELS: [StoredColumn<String>; Labels::COLUMNS.len()] = [SERVICE, RELEASE, HOST, INSTANCE];
 
 const UTC: &str = "UTC";
 
@@ -36,6 +47,12 @@ pub fn names_array<'a>(rows: impl IntoIterator<Item = impl IntoIterator<Item = &
     let mut builder = ListBuilder::new(StringBuilder::new());
     rows.into_iter().for_each(|names| builder.append_value(names.into_iter().map(Some)));
     Arc::new(builder.finish())
+}
+
+/// The names in one row of a [`names_type`] column.
+pub fn names_in(lists: &ListArray, row: usize) -> impl Iterator<Item = &str> + Clone {
+    let (names, offsets) = (lists.values().as_string::<i32>(), lists.value_offsets());
+    (offsets[row] as usize..offsets[row + 1] as usize).map(|position| names.value(position))
 }
 
 fn map_builder() -> MapBuilder<StringBuilder, StringBuilder> {
@@ -70,25 +87,18 @@ pub fn map_pairs(map: &MapArray, row: usize) -> impl Iterator<Item = (&str, &str
 
 /// `service, release, host, instance, labels`
 pub fn label_fields() -> Vec<Field> {
-    let columns = Labels::COLUMNS.map(|name| Field::new(name, DataType::Utf8, false));
-    columns.into_iter().chain([Field::new("labels", map_type(), false)]).collect()
+    NAMED_LABELS.map(StoredColumn::field).into_iter().chain([LABELS.field()]).collect()
 }
 
 /// `time`, then [`label_fields`]: the columns that every SQL table starts with.
 pub fn common_fields() -> Vec<Field> {
-    [vec![Field::new("time", time_type(), false)], label_fields()].concat()
+    [vec![TIME.field()], label_fields()].concat()
 }
 
 /// The columns of [`label_fields`].
 pub fn label_arrays<'a>(rows: impl Iterator<Item = &'a Labels> + Clone) -> Result<Vec<ArrayRef>, ArrowError> {
     let columns = Labels::COLUMNS.map(|name| text_array(rows.clone().map(|labels| labels.get(name))));
     Ok(columns.into_iter().chain([map_array(rows.map(Labels::others))?]).collect())
-}
-
-/// The column `name` of `batch`, which must be an array of type `Column`.
-pub fn column<'a, Column: Array + 'static>(batch: &'a RecordBatch, name: &str) -> Result<&'a Column, ArrowError> {
-    let found = batch.column_by_name(name).and_then(|column| column.as_any().downcast_ref());
-    found.ok_or_else(|| ArrowError::SchemaError(format!("the column {name} is missing or has the wrong type")))
 }
 
 /// Reads labels back from the columns of [`label_fields`].
@@ -99,8 +109,8 @@ pub struct LabelColumns<'a> {
 
 impl<'a> LabelColumns<'a> {
     pub fn of(batch: &'a RecordBatch) -> Result<Self, ArrowError> {
-        let named = Labels::COLUMNS.iter().map(|name| column(batch, name)).collect::<Result<_, _>>()?;
-        Ok(Self { named, others: column(batch, "labels")? })
+        let named = NAMED_LABELS.iter().map(|column| column.of(batch)).collect::<Result<_, _>>()?;
+        Ok(Self { named, others: LABELS.of(batch)? })
     }
 
     /// The value of one label in one row, or `""`.

@@ -1,98 +1,223 @@
-//! Describes a flat table once, and derives both its schema and its rows from that.
+//! Declares a flat table once, and derives its schema, its writer and its reader from that.
 
-use std::iter::repeat_n;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray};
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 
-use super::columns;
-use crate::{Profile, Stack};
+use super::column::{FieldValue, StackPool, StoredColumn};
+use super::{AnyColumn, Table, columns};
+use crate::{Profile, TimeRange, Timestamp};
 
-pub(super) trait FlatTable {
-    fn fields(&self) -> Vec<Field>;
-    fn rows_of(&self, profiles: &[&Profile]) -> Result<Option<RecordBatch>, ArrowError>;
+/// Declares the module that is a flat table's spec. The table has the common columns, then those listed.
+///
+/// - `rows` finds the table's rows in a profile.
+/// - `offset`, if given, is the field with a row's own time, in microseconds from the profile's.
+/// - `event_id`, if given, is the column for [`Table::event_id`].
+/// - `NAME "name": Type => field,` is a column that is written from that field of the row, and read back into it.
+/// - `NAME "name": Type = |profile, row| value,` is a column that is computed when it is written.
+///
+/// The module has a [`StoredColumn`] constant for each column, and `decoder()`.
+macro_rules! flat_table {
+    (
+        $(#[$doc:meta])*
+        pub mod $module:ident {
+            role: $role:ident,
+            rows: $row:ty = $rows:expr,
+            $(offset: $offset:ident,)?
+            $(event_id: $event_id:ident,)?
+            columns {
+                $(
+                    $(#[$column_doc:meta])*
+                    $constant:ident $name:literal: $value:ty $(=> $field:ident)? $(= $compute:expr)?,
+                )+
+            }
+        }
+    ) => {
+        $(#[$doc])*
+        pub mod $module {
+            use super::*;
+            use crate::tables::column::{StoredColumn, ColumnType};
+            use crate::tables::flat::{self, RowDecoder, Flat, FlatColumn};
+            use crate::tables::{TableRole, TableSpec};
+
+            $($(#[$column_doc])* pub const $constant: StoredColumn<$value> = StoredColumn::new($name);)+
+
+            const FLAT: Flat<$row> = Flat {
+                rows: $rows,
+                offset_micros: |_row| 0 $(+ _row.$offset)?,
+                event_ids: &[$($event_id)?],
+                columns: &[$(FlatColumn {
+                    name: $name,
+                    data_type: <$value>::data_type,
+                    $(
+                        write: |rows| flat::write_field::<$row, $value>(rows, |row| &row.$field),
+                        read: Some(|batch, rows, stacks| {
+                            flat::read_field($constant, batch, rows.iter_mut().map(|row| &mut row.$field), stacks)
+                        }),
+                    )?
+                    $(
+                        write: |rows| flat::write_computed::<$row, $value>(rows, $compute),
+                        read: None,
+                    )?
+                }),+],
+            };
+
+            pub(in crate::tables) const SPEC: TableSpec =
+                TableSpec { role: TableRole::$role, fields: || FLAT.fields(), source: Some(&FLAT) };
+
+            pub fn decoder() -> RowDecoder<$row> {
+                RowDecoder::new(&FLAT)
+            }
+        }
+    };
 }
 
-/// Makes a column from rows, each beside its profile.
-type Fill<Row> = Box<dyn Fn(&[(&Profile, &Row)]) -> ArrayRef>;
+pub(super) use flat_table;
 
-/// The common columns, then one for each call that follows [`Flat::new`].
-pub(super) struct Flat<Row> {
-    rows: fn(&Profile) -> &[Row],
-    offset_micros: fn(&Row) -> i64,
-    columns: Vec<(Field, Fill<Row>)>,
+/// Rows that are being written, each beside its profile.
+type RowsToWrite<'a, Row> = [(&'a Profile, &'a Row)];
+type ReadColumn<Row> = fn(&RecordBatch, &mut [Row], &mut StackPool) -> Result<(), ArrowError>;
+
+pub(super) struct Flat<Row: 'static> {
+    pub(super) rows: fn(&Profile) -> &[Row],
+    pub(super) offset_micros: fn(&Row) -> i64,
+    /// None or one.
+    pub(super) event_ids: &'static [StoredColumn<Option<i64>>],
+    pub(super) columns: &'static [FlatColumn<Row>],
 }
 
-impl<Row: 'static> Flat<Row> {
-    pub(super) fn new(rows: fn(&Profile) -> &[Row]) -> Self {
-        Self { rows, offset_micros: |_| 0, columns: Vec::new() }
+pub(super) struct FlatColumn<Row> {
+    pub(super) name: &'static str,
+    pub(super) data_type: fn() -> DataType,
+    pub(super) write: fn(&RowsToWrite<Row>) -> ArrayRef,
+    pub(super) read: Option<ReadColumn<Row>>,
+}
+
+pub(super) fn write_field<Row, Value: FieldValue>(rows: &RowsToWrite<Row>, field: fn(&Row) -> &Value) -> ArrayRef {
+    Value::write(rows.iter().map(|(_, row)| field(row)))
+}
+
+pub(super) fn write_computed<Row, Value: FieldValue>(
+    rows: &RowsToWrite<Row>,
+    compute: fn(&Profile, &Row) -> Value,
+) -> ArrayRef {
+    let values: Vec<Value> = rows.iter().map(|(profile, row)| compute(profile, row)).collect();
+    Value::write(values.iter())
+}
+
+pub(super) fn read_field<'a, Value: FieldValue>(
+    column: StoredColumn<Value>,
+    batch: &RecordBatch,
+    fields: impl Iterator<Item = &'a mut Value>,
+    stacks: &mut StackPool,
+) -> Result<(), ArrowError> {
+    let array = column.of(batch)?;
+    for (row, field) in fields.enumerate() {
+        *field = Value::read(array, row, stacks);
+    }
+    Ok(())
+}
+
+impl<Row> Flat<Row> {
+    /// A table's own columns may all be null, so that a column can be added that older files lack.
+    pub(super) fn fields(&self) -> Vec<Field> {
+        let own = self.columns.iter().map(|column| Field::new(column.name, (column.data_type)(), true));
+        columns::common_fields().into_iter().chain(own).collect()
     }
 
-    /// For rows that have a time of their own, counted from the profile's.
-    pub(super) fn timed(self, offset_micros: fn(&Row) -> i64) -> Self {
-        Self { offset_micros, ..self }
-    }
-
-    fn with(mut self, name: &str, kind: DataType, fill: impl Fn(&[(&Profile, &Row)]) -> ArrayRef + 'static) -> Self {
-        self.columns.push((Field::new(name, kind, true), Box::new(fill)));
-        self
-    }
-
-    pub(super) fn profile_id(self, name: &str) -> Self {
-        self.with(name, DataType::Utf8, |rows| {
-            let of_profiles = rows.chunk_by(|(a, _), (b, _)| a.id == b.id);
-            columns::text_array(of_profiles.flat_map(|own| repeat_n(own[0].0.id.to_string(), own.len())))
-        })
-    }
-
-    pub(super) fn text(self, name: &str, get: fn(&Row) -> Option<&str>) -> Self {
-        self.with(name, DataType::Utf8, move |rows| {
-            Arc::new(rows.iter().map(|(_, row)| get(row)).collect::<StringArray>())
-        })
-    }
-
-    pub(super) fn integer(self, name: &str, get: fn(&Row) -> Option<i64>) -> Self {
-        self.with(name, DataType::Int64, move |rows| {
-            Arc::new(rows.iter().map(|(_, row)| get(row)).collect::<Int64Array>())
-        })
-    }
-
-    pub(super) fn double(self, name: &str, get: fn(&Row) -> Option<f64>) -> Self {
-        self.with(name, DataType::Float64, move |rows| {
-            Arc::new(rows.iter().map(|(_, row)| get(row)).collect::<Float64Array>())
-        })
-    }
-
-    pub(super) fn boolean(self, name: &str, get: fn(&Row) -> Option<bool>) -> Self {
-        self.with(name, DataType::Boolean, move |rows| {
-            Arc::new(rows.iter().map(|(_, row)| get(row)).collect::<BooleanArray>())
-        })
-    }
-
-    pub(super) fn stack(self, name: &str, get: fn(&Row) -> &Stack) -> Self {
-        self.with(name, columns::names_type(), move |rows| {
-            columns::names_array(rows.iter().map(|(_, row)| get(row).names()))
-        })
+    fn time_of(&self, profile: &Profile, row: &Row) -> Timestamp {
+        profile.time.plus_micros((self.offset_micros)(row))
     }
 }
 
-impl<Row> FlatTable for Flat<Row> {
-    fn fields(&self) -> Vec<Field> {
-        columns::common_fields().into_iter().chain(self.columns.iter().map(|(field, _)| field.clone())).collect()
-    }
+/// A [`Flat`] of any type of row.
+pub(super) trait ProfileRows {
+    fn batch(&self, profiles: &[&Profile]) -> Result<Option<RecordBatch>, ArrowError>;
+    fn count(&self, profile: &Profile) -> usize;
+    fn range(&self, profile: &Profile) -> TimeRange;
+    fn event_id(&self) -> Option<StoredColumn<Option<i64>>>;
+}
 
-    fn rows_of(&self, profiles: &[&Profile]) -> Result<Option<RecordBatch>, ArrowError> {
+impl<Row> ProfileRows for Flat<Row> {
+    fn batch(&self, profiles: &[&Profile]) -> Result<Option<RecordBatch>, ArrowError> {
         let rows = profiles.iter().flat_map(|&profile| (self.rows)(profile).iter().map(move |row| (profile, row)));
         let rows: Vec<_> = rows.collect();
         if rows.is_empty() {
             return Ok(None);
         }
-        let times = rows.iter().map(|(profile, row)| profile.time.plus_micros((self.offset_micros)(row)));
-        let mut arrays = vec![columns::time_array(times)];
+        let mut arrays = vec![columns::time_array(rows.iter().map(|(profile, row)| self.time_of(profile, row)))];
         arrays.extend(columns::label_arrays(rows.iter().map(|(profile, _)| &profile.labels))?);
-        arrays.extend(self.columns.iter().map(|(_, fill)| fill(&rows)));
+        arrays.extend(self.columns.iter().map(|column| (column.write)(&rows)));
         RecordBatch::try_new(Arc::new(Schema::new(self.fields())), arrays).map(Some)
+    }
+
+    fn count(&self, profile: &Profile) -> usize {
+        (self.rows)(profile).len()
+    }
+
+    fn range(&self, profile: &Profile) -> TimeRange {
+        let times = (self.rows)(profile).iter().map(|row| TimeRange::at(self.time_of(profile, row)));
+        times.fold(TimeRange::at(profile.time), TimeRange::span)
+    }
+
+    fn event_id(&self) -> Option<StoredColumn<Option<i64>>> {
+        self.event_ids.first().copied()
+    }
+}
+
+/// Reads a flat table's rows back into the model, a batch at a time.
+pub struct RowDecoder<Row: 'static> {
+    table: &'static Flat<Row>,
+    stacks: StackPool,
+}
+
+impl<Row: Default> RowDecoder<Row> {
+    pub(super) fn new(table: &'static Flat<Row>) -> Self {
+        Self { table, stacks: StackPool::default() }
+    }
+
+    /// A field keeps its default if the batch was read without its column.
+    pub fn decode(&mut self, batch: &RecordBatch) -> Result<Vec<Row>, ArrowError> {
+        let mut rows: Vec<Row> = std::iter::repeat_with(Row::default).take(batch.num_rows()).collect();
+        for column in self.table.columns.iter().filter(|column| batch.column_by_name(column.name).is_some()) {
+            if let Some(read) = column.read {
+                read(batch, &mut rows, &mut self.stacks)?;
+            }
+        }
+        Ok(rows)
+    }
+}
+
+/// The columns of a flat table that a reader asks for. The others are never decoded.
+#[derive(Clone, Debug)]
+pub struct Projection {
+    pub table: Table,
+    pub schema: SchemaRef,
+}
+
+impl Projection {
+    /// The common columns, and `own`.
+    pub fn new(table: Table, own: &[&dyn AnyColumn]) -> Self {
+        Self { table, schema: Arc::new(Schema::new(columns::common_fields())) }.with(own)
+    }
+
+    /// Appends those of `more` that it lacks.
+    pub fn with(self, more: &[&dyn AnyColumn]) -> Self {
+        let mut fields = self.schema.fields().to_vec();
+        for field in self.table.stored_schema().fields() {
+            if more.iter().any(|column| column.name() == field.name()) && !fields.contains(field) {
+                fields.push(field.clone());
+            }
+        }
+        Self { table: self.table, schema: Arc::new(Schema::new(fields)) }
+    }
+}
+
+/// Every column.
+impl From<Table> for Projection {
+    fn from(table: Table) -> Self {
+        Self { table, schema: table.stored_schema() }
     }
 }

@@ -1,45 +1,65 @@
 //! The tables that GC logs, histograms and runtime counters fill.
 
-use super::flat::Flat;
+use super::flat::flat_table;
 use crate::{CounterReading, GcEvent, HeapClass};
 
-pub(super) fn gc_events() -> Flat<GcEvent> {
-    Flat::new(|profile| &profile.gc_events)
-        .timed(|event| event.offset_micros)
-        .double("uptime", |event| event.uptime)
-        .text("collector", |event| Some(&event.collector))
-        .text("scope", |event| Some(&event.scope))
-        .text("cause", |event| event.cause.as_deref())
-        .double("pause_seconds", |event| event.pause_seconds)
-        .integer("before_bytes", |event| event.before_bytes)
-        .integer("after_bytes", |event| event.after_bytes)
-        .integer("capacity_bytes", |event| event.capacity_bytes)
-        .integer("limit_bytes", |event| event.limit_bytes)
-        .integer("live_bytes", |event| event.live_bytes)
-        .integer("allocated_bytes", |event| event.allocated_bytes)
-        .double("duration_seconds", |event| event.duration_seconds)
-        .integer("gc_id", |event| event.gc_id)
-        .text("source", |event| Some(&event.source))
-        .integer("event_id", |event| known(event.event_id))
+flat_table! {
+    /// A row for each garbage collection.
+    pub mod gc_events {
+        role: Evidence,
+        rows: GcEvent = |profile| &profile.gc_events,
+        offset: offset_micros,
+        event_id: EVENT_ID,
+        columns {
+            UPTIME "uptime": Option<f64> => uptime,
+            COLLECTOR "collector": String => collector,
+            SCOPE "scope": String => scope,
+            CAUSE "cause": Option<String> => cause,
+            PAUSE_SECONDS "pause_seconds": Option<f64> => pause_seconds,
+            BEFORE_BYTES "before_bytes": Option<i64> => before_bytes,
+            AFTER_BYTES "after_bytes": Option<i64> => after_bytes,
+            CAPACITY_BYTES "capacity_bytes": Option<i64> => capacity_bytes,
+            LIMIT_BYTES "limit_bytes": Option<i64> => limit_bytes,
+            LIVE_BYTES "live_bytes": Option<i64> => live_bytes,
+            ALLOCATED_BYTES "allocated_bytes": Option<i64> => allocated_bytes,
+            DURATION_SECONDS "duration_seconds": Option<f64> => duration_seconds,
+            GC_ID "gc_id": Option<i64> => gc_id,
+            SOURCE "source": String => source,
+            EVENT_ID "event_id": Option<i64> = |_, event| known(event.event_id),
+        }
+    }
 }
 
-pub(super) fn heap_classes() -> Flat<HeapClass> {
-    Flat::new(|profile| &profile.heap_classes)
-        .profile_id("snapshot_id")
-        .text("class", |class| Some(&class.class))
-        .integer("instances", |class| Some(class.instances))
-        .integer("bytes", |class| Some(class.bytes))
-        .text("source", |class| Some(&class.source))
+flat_table! {
+    /// A row for each class in a histogram of the heap.
+    pub mod heap_classes {
+        role: Evidence,
+        rows: HeapClass = |profile| &profile.heap_classes,
+        columns {
+            SNAPSHOT_ID "snapshot_id": String = |profile, _| profile.id.to_string(),
+            CLASS "class": String => class,
+            INSTANCES "instances": i64 => instances,
+            BYTES "bytes": i64 => bytes,
+            SOURCE "source": String => source,
+        }
+    }
 }
 
-pub(super) fn counters() -> Flat<CounterReading> {
-    Flat::new(|profile| &profile.counters)
-        .timed(|reading| reading.offset_micros)
-        .text("name", |reading| Some(&reading.name))
-        .double("value", |reading| Some(reading.value))
-        .text("provider", |reading| Some(&reading.provider))
-        .text("source", |reading| Some(&reading.source))
-        .integer("event_id", |reading| known(reading.event_id))
+flat_table! {
+    /// A row for each reading of a runtime's counter.
+    pub mod counters {
+        role: Evidence,
+        rows: CounterReading = |profile| &profile.counters,
+        offset: offset_micros,
+        event_id: EVENT_ID,
+        columns {
+            NAME "name": String => name,
+            VALUE "value": f64 => value,
+            PROVIDER "provider": String => provider,
+            SOURCE "source": String => source,
+            EVENT_ID "event_id": Option<i64> = |_, reading| known(reading.event_id),
+        }
+    }
 }
 
 fn known(event_id: i64) -> Option<i64> {

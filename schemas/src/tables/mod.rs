@@ -1,114 +1,153 @@
-//! The tables of a block, and their Arrow schemas.
+//! The tables of a block. Each has one spec, which is a module here: its columns, and how rows are written and read.
 //!
-//! Samples are stored as four narrow tables that SQL shows as one. Every other table is flat: it
-//! is stored just as SQL shows it.
+//! Samples are stored as four narrow tables that SQL shows as one. Every other table is flat: it is stored as SQL shows
+//! it, and starts with the same columns for time and labels.
+//!
+//! To add a flat table, declare it with `flat_table!` and add a line to `tables!` below. Blocks, upkeep, SQL, Flight
+//! SQL and the export all take their lists of tables from [`Table::ALL`].
 
+mod column;
 pub mod columns;
 mod dumps;
 mod flat;
 mod intake;
 mod memory;
-mod samples;
+mod narrow;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use serde::{Deserialize, Serialize};
 
-use self::flat::FlatTable;
-use crate::{Profile, Reject};
+pub use self::column::{AnyColumn, ColumnType, StoredColumn};
+pub use self::dumps::{lock_waits, threads};
+use self::flat::ProfileRows;
+pub use self::flat::{Projection, RowDecoder};
+pub use self::intake::{profiles, records, rejects};
+pub use self::memory::{counters, gc_events, heap_classes};
+pub use self::narrow::{SampleColumn, frames, samples, series, stacks};
+use crate::{Profile, TimeRange};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Table {
-    Samples,
-    Series,
-    Stacks,
-    Frames,
-    /// The id of each log record in the block, by which a second copy is recognised.
-    Records,
-    Profiles,
-    Threads,
-    LockWaits,
-    GcEvents,
-    HeapClasses,
-    Counters,
-    Rejects,
+/// Each line gives a variant of [`Table`] and the module of its spec, whose name is the table's.
+macro_rules! tables {
+    ($($variant:ident => $module:ident,)+) => {
+        /// Commits list a block's files in this order, by these names.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum Table {
+            $($variant,)+
+        }
+
+        impl Table {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => stringify!($module),)+
+                }
+            }
+
+            fn spec(self) -> TableSpec {
+                match self {
+                    $(Self::$variant => $module::SPEC,)+
+                }
+            }
+        }
+    };
+}
+
+tables! {
+    Samples => samples,
+    Series => series,
+    Stacks => stacks,
+    Frames => frames,
+    Records => records,
+    Profiles => profiles,
+    Threads => threads,
+    LockWaits => lock_waits,
+    GcEvents => gc_events,
+    HeapClasses => heap_classes,
+    Counters => counters,
+    Rejects => rejects,
+}
+
+/// What a table is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TableRole {
+    /// One of the four tables that store `samples`.
+    Narrow,
+    /// A flat table that only the store reads.
+    Internal,
+    /// A flat table about what was sent.
+    Intake,
+    /// A flat table of what was observed in a process.
+    Evidence,
+}
+
+/// What code that handles every table alike needs to know of one.
+#[derive(Clone, Copy)]
+struct TableSpec {
+    role: TableRole,
+    fields: fn() -> Vec<Field>,
+    /// `None` if the table's rows are not taken straight from profiles.
+    source: Option<&'static dyn ProfileRows>,
 }
 
 impl Table {
-    pub const FLAT: [Self; 8] = [
-        Self::Records,
-        Self::Profiles,
-        Self::Threads,
-        Self::LockWaits,
-        Self::GcEvents,
-        Self::HeapClasses,
-        Self::Counters,
-        Self::Rejects,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Samples => "samples",
-            Self::Series => "series",
-            Self::Stacks => "stacks",
-            Self::Frames => "frames",
-            Self::Records => "records",
-            Self::Profiles => "profiles",
-            Self::Threads => "threads",
-            Self::LockWaits => "lock_waits",
-            Self::GcEvents => "gc_events",
-            Self::HeapClasses => "heap_classes",
-            Self::Counters => "counters",
-            Self::Rejects => "rejects",
-        }
+    pub fn role(self) -> TableRole {
+        self.spec().role
     }
 
-    fn flat(self) -> Option<Box<dyn FlatTable>> {
-        Some(match self {
-            Self::Records => Box::new(intake::records()),
-            Self::Profiles => Box::new(intake::profiles()),
-            Self::Threads => Box::new(dumps::threads()),
-            Self::LockWaits => Box::new(dumps::lock_waits()),
-            Self::GcEvents => Box::new(memory::gc_events()),
-            Self::HeapClasses => Box::new(memory::heap_classes()),
-            Self::Counters => Box::new(memory::counters()),
-            Self::Samples | Self::Series | Self::Stacks | Self::Frames | Self::Rejects => return None,
-        })
+    pub fn with_role(role: TableRole) -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(move |table| table.role() == role)
+    }
+
+    pub fn flat() -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(|table| table.role() != TableRole::Narrow)
+    }
+
+    /// The tables that users can query.
+    pub fn in_sql() -> impl Iterator<Item = Self> {
+        [Self::Samples].into_iter().chain(Self::flat().filter(|table| table.role() != TableRole::Internal))
     }
 
     /// The schema of this table's Parquet files.
     pub fn stored_schema(self) -> SchemaRef {
-        Arc::new(Schema::new(match self {
-            Self::Samples => samples::stored_samples(),
-            Self::Series => samples::series(),
-            Self::Stacks => samples::stacks(),
-            Self::Frames => samples::frames(),
-            Self::Rejects => intake::reject_fields(),
-            _ => self.flat().map(|table| table.fields()).unwrap_or_default(),
-        }))
+        Arc::new(Schema::new((self.spec().fields)()))
     }
 
     /// The schema that SQL shows.
     pub fn sql_schema(self) -> SchemaRef {
         match self {
-            Self::Samples => Arc::new(Schema::new(samples::sql_samples())),
+            Self::Samples => Arc::new(Schema::new(SampleColumn::fields())),
             _ => self.stored_schema(),
         }
     }
 
-    /// The rows that `profiles` add to this table, if it is flat and there are any.
-    pub fn rows_of(self, profiles: &[&Profile]) -> Result<Option<RecordBatch>, ArrowError> {
-        self.flat().map_or(Ok(None), |table| table.rows_of(profiles))
+    /// Set for a table that may hold one event several times, because a growing log was sent again. Rows with the same
+    /// labels and the same value in this column are copies.
+    pub fn event_id(self) -> Option<StoredColumn<Option<i64>>> {
+        self.spec().source?.event_id()
     }
 
-    /// The row of [`Table::Rejects`] for `reject`.
-    pub fn reject_row(reject: &Reject) -> Result<RecordBatch, ArrowError> {
-        RecordBatch::try_new(Self::Rejects.stored_schema(), intake::reject_columns(reject)?)
+    /// The rows that `profiles` add to this table, if it is flat and there are any.
+    pub fn rows_of(self, profiles: &[&Profile]) -> Result<Option<RecordBatch>, ArrowError> {
+        self.spec().source.map_or(Ok(None), |source| source.batch(profiles))
+    }
+
+    /// How many rows `profile` adds to this table, if it is flat.
+    pub(crate) fn count_in(self, profile: &Profile) -> usize {
+        self.spec().source.map_or(0, |source| source.count(profile))
+    }
+
+    /// The smallest range that holds the time of `profile` and those of the rows that it adds to this flat table.
+    pub(crate) fn range_in(self, profile: &Profile) -> TimeRange {
+        self.spec().source.map_or(TimeRange::at(profile.time), |source| source.range(profile))
     }
 }
 

@@ -193,7 +193,7 @@ impl FlightSqlService for Flight {
 
     async fn do_get_tables(&self, query: sql::CommandGetTables, _: Request<Ticket>) -> Reply<Data> {
         let mut tables = query.into_builder();
-        for table in [Table::Samples].into_iter().chain(Table::FLAT).filter(|table| *table != Table::Records) {
+        for table in Table::in_sql() {
             tables.append(CATALOG, SCHEMA, table.name(), TABLE_TYPE, &table.sql_schema())?;
         }
         listing(tables.build())

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use arrow::array::{BooleanArray, RecordBatch, TimestampMicrosecondArray};
+use arrow::array::RecordBatch;
 use arrow::error::ArrowError;
 use bytes::Bytes;
-use tepui_schemas::columns::{LabelColumns, column};
+use tepui_schemas::columns::{LabelColumns, TIME};
+use tepui_schemas::tables::{records, rejects};
 use tepui_schemas::{Labels, Profile, Reject, SeriesKey, Stack, Table, Temporality, TimeRange, Timestamp};
 
 use super::meta::{LabelSummary, checksum, folder_for};
@@ -53,7 +54,7 @@ impl BlockBuilder {
                 self.add_samples(&profile.labels, &series.key, time, samples);
             }
         }
-        for table in Table::FLAT {
+        for table in Table::flat() {
             if let Some(batch) = table.rows_of(profiles).map_err(StoreError::encode)? {
                 self.add_rows(table, batch)?;
             }
@@ -62,7 +63,7 @@ impl BlockBuilder {
     }
 
     pub fn add_reject(&mut self, reject: &Reject) -> Result<(), StoreError> {
-        self.add_rows(Table::Rejects, Table::reject_row(reject).map_err(StoreError::encode)?)
+        self.add_rows(Table::Rejects, rejects::row(reject).map_err(StoreError::encode)?)
     }
 
     /// Adds `(stack, value, count)`s at exactly `time`.
@@ -89,8 +90,8 @@ impl BlockBuilder {
 
     fn note_rows(&mut self, table: Table, batch: &RecordBatch) -> Result<(), ArrowError> {
         let labels = LabelColumns::of(batch)?;
-        let times = column::<TimestampMicrosecondArray>(batch, "time")?;
-        let floats = (table == Table::Records).then(|| column::<BooleanArray>(batch, "time_floats")).transpose()?;
+        let times = TIME.of(batch)?;
+        let floats = (table == Table::Records).then(|| records::TIME_FLOATS.of(batch)).transpose()?;
         for row in 0..batch.num_rows() {
             let floating = floats.is_some_and(|floats| floats.value(row));
             self.note_time(labels.get(row, "service"), Timestamp::from_micros(times.value(row)), floating);

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, Int32Array, Int64Array, ListArray, RecordBatch, StringArray};
+use arrow::array::{AsArray, Int32Array, Int64Array, ListArray, RecordBatch};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, Int32Type};
 use arrow::error::ArrowError;
 use foldhash::HashMap;
-use tepui_schemas::columns::{column, text_array};
+use tepui_schemas::columns::text_array;
+use tepui_schemas::tables::frames::{FILE, KIND, LINE, NAME};
+use tepui_schemas::tables::stacks::FRAMES;
 use tepui_schemas::{Frame, FrameKind, Stack, Table};
 
 use super::parquet::Batches;
@@ -68,8 +70,7 @@ pub(crate) fn decode_stacks(frame_batches: Batches, stack_batches: Batches) -> R
     let mut frames = Vec::new();
     for batch in frame_batches {
         let batch = batch?;
-        let [names, files, kinds] = ["name", "file", "kind"].map(|name| column::<StringArray>(&batch, name));
-        let (names, files, kinds, lines) = (names?, files?, kinds?, column::<Int64Array>(&batch, "line")?);
+        let (names, files, kinds, lines) = (NAME.of(&batch)?, FILE.of(&batch)?, KIND.of(&batch)?, LINE.of(&batch)?);
         frames.extend((0..batch.num_rows()).map(|row| {
             let kind = FrameKind::parse(kinds.value(row)).unwrap_or_default();
             Frame::new(names.value(row), files.value(row), lines.value(row) as u32, kind)
@@ -82,7 +83,7 @@ pub(crate) fn decode_stacks(frame_batches: Batches, stack_batches: Batches) -> R
     let mut stacks = Vec::new();
     for batch in stack_batches {
         let batch = batch?;
-        let lists = column::<ListArray>(&batch, "frames")?;
+        let lists = FRAMES.of(&batch)?;
         let numbers = lists.values().as_primitive::<Int32Type>().values();
         for edges in lists.value_offsets().windows(2) {
             let own = &numbers[edges[0] as usize..edges[1] as usize];

@@ -14,20 +14,21 @@ use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use tepui_schemas::Table;
+use tepui_schemas::tables::{AnyColumn, Table, frames, samples, series, stacks};
 
 const ROW_GROUP_ROWS: usize = 256 * 1024;
 const COMPRESSION_LEVEL: i32 = 3;
 
 pub(crate) type Batches = Box<dyn Iterator<Item = Result<RecordBatch, ArrowError>> + Send>;
 
-/// Columns that are sorted, or sorted in long runs.
-fn delta_packed(table: Table) -> &'static [&'static str] {
+/// The column that is sorted, or sorted in long runs.
+fn delta_packed(table: Table) -> Option<&'static str> {
     match table {
-        Table::Samples | Table::Stacks => &["stack"],
-        Table::Series => &["series"],
-        Table::Frames => &["frame"],
-        _ => &[],
+        Table::Samples => Some(samples::STACK.name()),
+        Table::Stacks => Some(stacks::STACK.name()),
+        Table::Series => Some(series::SERIES.name()),
+        Table::Frames => Some(frames::FRAME.name()),
+        _ => None,
     }
 }
 
@@ -38,7 +39,7 @@ pub(super) fn encode(table: Table, batches: &[RecordBatch]) -> Result<Bytes, Par
         .set_data_page_row_count_limit(ROW_GROUP_ROWS)
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true);
-    for &column in delta_packed(table) {
+    if let Some(column) = delta_packed(table) {
         properties = properties
             .set_column_dictionary_enabled(column.into(), false)
             .set_column_encoding(column.into(), Encoding::DELTA_BINARY_PACKED);

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, Float64Array, Int32Array, Int64Array, RecordBatch, TimestampMicrosecondArray};
+use arrow::array::{Array, RecordBatch};
 use arrow::error::ArrowError;
 use bytes::Bytes;
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::statistics::Statistics;
-use tepui_schemas::columns::column;
+use tepui_schemas::tables::{AnyColumn, samples};
 use tepui_schemas::{Stack, Table, TimeRange, Timestamp};
 
 use super::StoredSeries;
@@ -53,12 +53,12 @@ impl SampleFile {
     }
 
     fn pick(&self, batch: &RecordBatch, wanted: &[bool], range: TimeRange) -> Result<Vec<SampleRow>, ArrowError> {
-        let numbers = column::<Int32Array>(batch, "series")?.values();
-        let times = column::<TimestampMicrosecondArray>(batch, "time")?.values();
-        let stacks = column::<Int32Array>(batch, "stack")?.values();
-        let values = column::<Int64Array>(batch, "value")?.values();
-        let fractions = column::<Float64Array>(batch, "fraction")?;
-        let counts = column::<Int64Array>(batch, "count")?;
+        let numbers = samples::SERIES.of(batch)?.values();
+        let times = samples::TIME.of(batch)?.values();
+        let stacks = samples::STACK.of(batch)?.values();
+        let values = samples::VALUE.of(batch)?.values();
+        let fractions = samples::FRACTION.of(batch)?;
+        let counts = samples::COUNT.of(batch)?;
         let mut rows = Vec::with_capacity(batch.num_rows());
         for row in 0..batch.num_rows() {
             let (number, stack, time) = (numbers[row] as u32, stacks[row] as u32, Timestamp::from_micros(times[row]));
@@ -79,7 +79,7 @@ impl SampleFile {
 }
 
 fn may_hold(group: &RowGroupMetaData, wanted: &[bool]) -> bool {
-    let series = group.columns().iter().find(|column| column.column_descr().name() == "series");
+    let series = group.columns().iter().find(|column| column.column_descr().name() == samples::SERIES.name());
     let Some(Statistics::Int32(numbers)) = series.and_then(|column| column.statistics()) else { return true };
     let bounds = numbers.min_opt().zip(numbers.max_opt());
     bounds.and_then(|(&min, &max)| wanted.get(min as usize..=max as usize)).is_none_or(|marks| marks.contains(&true))

@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, BooleanArray, Int32Array, Int64Array, MapArray, RecordBatch, StringArray,
-    TimestampMicrosecondArray,
-};
+use arrow::array::{Array, ArrayRef, BooleanArray, Int32Array, Int64Array, RecordBatch};
 use arrow::error::ArrowError;
-use tepui_schemas::columns::{LabelColumns, column, label_arrays, map_array, map_pairs, text_array, time_array};
+use tepui_schemas::columns::{LabelColumns, label_arrays, map_array, map_pairs, text_array, time_array};
+use tepui_schemas::tables::series;
 use tepui_schemas::{Labels, SeriesKey, Table, Temporality, ThreadState, TimeRange, Timestamp};
 
 use super::parquet::Batches;
@@ -53,15 +51,12 @@ pub(crate) fn decode_series(batches: Batches) -> Result<Vec<StoredSeries>, Arrow
     for batch in batches {
         let batch = batch?;
         let labels = LabelColumns::of(&batch)?;
-        let text = |name| column::<StringArray>(&batch, name);
-        let integer = |name| column::<Int64Array>(&batch, name);
-        let flag = |name| column::<BooleanArray>(&batch, name);
-        let time = |name| column::<TimestampMicrosecondArray>(&batch, name);
-        let (types, units, temporalities) = (text("type")?, text("unit")?, text("temporality")?);
-        let (threads, states, idle) = (text("thread")?, text("state")?, flag("idle")?);
-        let (periods, scales, counted) = (integer("period_nanos")?, integer("scale")?, flag("count_is_value")?);
-        let (firsts, lasts) = (time("first_time")?, time("last_time")?);
-        let sample_labels = column::<MapArray>(&batch, "sample_labels")?;
+        let (types, units) = (series::TYPE.of(&batch)?, series::UNIT.of(&batch)?);
+        let (temporalities, periods) = (series::TEMPORALITY.of(&batch)?, series::PERIOD_NANOS.of(&batch)?);
+        let (threads, states) = (series::THREAD.of(&batch)?, series::STATE.of(&batch)?);
+        let (idle, sample_labels) = (series::IDLE.of(&batch)?, series::SAMPLE_LABELS.of(&batch)?);
+        let (scales, counted) = (series::SCALE.of(&batch)?, series::COUNT_IS_VALUE.of(&batch)?);
+        let (firsts, lasts) = (series::FIRST_TIME.of(&batch)?, series::LAST_TIME.of(&batch)?);
         for row in 0..batch.num_rows() {
             let unknown = |word: &str| ArrowError::ParseError(format!("a series has the unknown word {word:?}"));
             let (temporality, state) = (temporalities.value(row), states.value(row));

@@ -164,5 +164,7 @@ fn call(text: &str) -> Option<&str> {
 
 /// Neither tool prints a state.
 fn settle(entry: &mut Entry) {
-    (entry.thread.state, entry.thread.idle) = clr::state_and_idleness(entry.names());
+    entry.thread.state = clr::state(entry.names());
+    // The runtime's own threads have no managed frames.
+    entry.thread.idle = entry.frames.is_empty();
 }

@@ -15,7 +15,7 @@ pub(super) const ROW_BYTES: usize = 512;
 
 /// What a dump's text leaves to knowledge of its runtime.
 pub(super) struct Runtime {
-    /// Completes a thread once all its lines are read: whether it is idle, and which lock it wants.
+    /// Completes a thread once all its lines are read: which lock it wants, and any hint that it is idle.
     pub(super) settle: fn(&mut Entry),
     /// The function is part of how locks work, so it is never a waiter's site.
     pub(super) is_lock_code: fn(&str) -> bool,

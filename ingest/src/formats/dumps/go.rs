@@ -15,7 +15,7 @@ use super::listing::{Dialect, Listing, Step};
 use super::locks::Lock;
 use super::margin::Margin;
 use crate::error::Result;
-use crate::formats::{Detection, Format, ends_with_any, go_profilers, starts_with_any};
+use crate::formats::{Detection, Format, ends_with_any, starts_with_any};
 use crate::sink::Sink;
 
 pub(super) const FORMAT: Format = Format {
@@ -26,24 +26,6 @@ pub(super) const FORMAT: Format = Format {
 const DEADLOCK: &str = "fatal error: all goroutines are asleep - deadlock!";
 /// The kind of each goroutine's wait, when the runtime has found that none of them can go on.
 const ALL_ASLEEP: &str = "all_asleep";
-
-const STANDARD_LIBRARY: &[&str] = &[
-    "runtime.",
-    "internal/",
-    "sync.",
-    "time.",
-    "context.",
-    "syscall.",
-    "os.",
-    "os/",
-    "io.",
-    "bufio.",
-    "bytes.",
-    "net.",
-    "net/",
-    "crypto/",
-    "database/sql.",
-];
 
 #[derive(Default)]
 struct Go {
@@ -173,19 +155,8 @@ pub(super) fn settle(entry: &mut Entry) {
         entry.wants = Some(Lock { class: class.into(), kind, ..lock });
         entry.thread.state = ThreadState::Blocked;
     }
-    entry.thread.idle = entry.wants.is_none()
-        && (is_idle(entry) || go_profilers::is_collecting(entry.frames.iter().rev().map(Frame::name)));
-}
-
-fn is_idle(entry: &Entry) -> bool {
-    let own = entry.names().filter(|name| !starts_with_any(name, STANDARD_LIBRARY)).count();
-    let takes_work = entry
-        .thread
-        .detail
-        .as_deref()
-        .is_some_and(|reason| matches!(reason, "select" | "chan receive" | "sync.Cond.Wait"));
-    entry.names().any(|name| ends_with_any(name, &["poll.(*FD).Accept", "os/signal.signal_recv"]))
-        || (own == 0 && entry.thread.state != ThreadState::Runnable)
-        // A worker takes from its channel close to the root of its stack. Deeper down, it awaits a reply.
-        || (takes_work && own <= 2 && entry.thread.id != 1)
+    // The stack does not show whether a goroutine receives or sends. The main goroutine is nobody's worker.
+    let is_receiving = matches!(entry.thread.detail.as_deref(), Some("select" | "chan receive" | "sync.Cond.Wait"));
+    let is_the_runtimes = entry.frames.is_empty() && entry.thread.state != ThreadState::Runnable;
+    entry.thread.idle = (is_receiving && entry.thread.id != 1) || is_the_runtimes;
 }

@@ -91,8 +91,7 @@ impl Groups {
         let Some((count, mut entry)) = self.group.take() else { return };
         self.missing = self.missing.map(|missing| missing.saturating_sub(count.into()));
         go::settle(&mut entry);
-        let key =
-            SeriesKey { state: entry.thread.state, idle: entry.thread.idle, ..SeriesKey::new("threads", "samples") };
+        let key = SeriesKey { state: entry.thread.state, ..SeriesKey::new("threads", "samples") };
         let series = self.merger.series(key, 0);
         entry.frames.reverse();
         self.merger.add(series, &Stack::new(entry.frames), count.into(), Some(count.into()));

@@ -165,7 +165,7 @@ fn settle(entry: &mut Entry) {
         )
     });
     let awaits_signal = innermost(&["pthread_cond_", "sem_wait", "new_sem_wait"]);
-    let state = if class.is_some() {
+    entry.thread.state = if class.is_some() {
         ThreadState::Blocked
     } else if innermost(&["nanosleep", "clock_nanosleep"]) {
         ThreadState::TimedWaiting
@@ -174,12 +174,6 @@ fn settle(entry: &mut Entry) {
     } else {
         ThreadState::Unknown
     };
-    // A worker waits close to the root of its stack. Deeper down, it awaits a reply.
-    let own = entry
-        .names()
-        .filter(|name| !is_lock_code(name) && !starts_with_any(plain(name), &["start_thread", "clone"]))
-        .count();
-    (entry.thread.state, entry.thread.idle) = (state, is_selecting || (awaits_signal && own <= 3));
     if let Some((_, class)) = class {
         let lock = entry.waits_on.take().unwrap_or_else(|| Lock::unidentified(entry, class, "mutex"));
         entry.wants = Some(Lock { class: class.into(), ..lock });

@@ -147,7 +147,8 @@ fn frame(text: &str) -> Frame {
     Frame::new(&names::any(name), file, line, FrameKind::Unmarked)
 }
 
-/// py-spy's own "idle" means only that the thread is not running.
+/// Hints that a thread is idle by its frames' files, which `threads` does not store. py-spy's own "idle" means only
+/// that the thread is not running.
 fn settle(entry: &mut Entry) {
     let is = |frame: &Frame, name: &str, file: &str| {
         frame.name().rsplit('.').next() == Some(name) && frame.file().ends_with(file)

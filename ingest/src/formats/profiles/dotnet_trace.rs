@@ -24,14 +24,15 @@ pub(super) fn recognises(frames: &[Frame]) -> bool {
     names().any(|name| MARKERS.contains(&name)) && names().any(|name| name.starts_with("Thread ("))
 }
 
-/// The functions alone, named as in dumps; the thread's state; and whether it is idle.
+/// The functions alone, named as in dumps; the thread's state; and a hint that it is idle, for a thread that is
+/// outside managed code and has no managed frames.
 pub(super) fn unwrap(written: &Stack, caches: &mut Caches) -> (Stack, (ThreadState, bool)) {
     let calls = written.names().skip_while(|&name| call(name).is_none() && name != TRUNCATED);
     let calls = calls.filter(|name| !MARKERS.contains(name)).map(|name| call(name).unwrap_or(name));
     let stack = Stack::new(calls.map(|call| caches.frame(call, clr::frame)).collect());
     let activity = match written.names().next_back() {
         Some(RUNNING) => (ThreadState::Runnable, false),
-        _ => clr::state_and_idleness(stack.names().rev()),
+        _ => (clr::state(stack.names().rev()), stack.frames().is_empty()),
     };
     (if stack.frames().is_empty() { Stack::from_names([NO_STACK]) } else { stack }, activity)
 }
@@ -77,6 +78,6 @@ mod tests {
         ];
         assert_eq!(rows(&profiles), expected);
         let states: Vec<_> = profiles[0].series.iter().map(|series| (series.key.state, series.key.idle)).collect();
-        assert_eq!(states, [(Runnable, false), (Unknown, false), (Blocked, false), (Waiting, true)]);
+        assert_eq!(states, [(Runnable, false), (Unknown, false), (Blocked, false), (Waiting, false)]);
     }
 }

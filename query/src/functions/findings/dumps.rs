@@ -1,11 +1,11 @@
 //! Reads one service's dumps for the findings, keeping only what they need of each.
 
-use arrow::array::StringArray;
 use foldhash::HashMap;
 use tepui_analysis::findings::dumps::{self, DumpEvidence};
 use tepui_analysis::findings::{Finding, ServiceDiagnosis};
 use tepui_analysis::locks::DumpName;
-use tepui_schemas::columns::column;
+use tepui_schemas::tables::Projection;
+use tepui_schemas::tables::profiles::{FORMAT, PROFILE_ID};
 use tepui_schemas::{Selector, Table};
 
 use crate::QueryError;
@@ -65,9 +65,9 @@ async fn formats(context: &QueryContext, selector: &Selector) -> Result<HashMap<
     let mut formats = HashMap::default();
     let blocks = context.snapshot.blocks_for(Table::Threads, selector, selector.time_range(context.now));
     context
-        .each_batch_in(&blocks, Table::Profiles, selector, |batch| {
+        .each_batch_in(&blocks, Projection::new(Table::Profiles, &[&PROFILE_ID, &FORMAT]), selector, |batch| {
             context.reserve(batch.num_rows() * BYTES_EACH / 4)?;
-            let (ids, names) = (column::<StringArray>(&batch, "profile_id")?, column::<StringArray>(&batch, "format")?);
+            let (ids, names) = (PROFILE_ID.of(&batch)?, FORMAT.of(&batch)?);
             formats.extend((0..batch.num_rows()).map(|row| (ids.value(row).to_owned(), names.value(row).to_owned())));
             Ok(())
         })

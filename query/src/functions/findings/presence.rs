@@ -6,6 +6,7 @@ use tepui_analysis::findings::{Finding, Options, presence};
 use tepui_analysis::regression::Plan;
 use tepui_schemas::columns::LabelColumns;
 use tepui_schemas::rows::literal;
+use tepui_schemas::tables::{Projection, TableRole};
 use tepui_schemas::{Key, Selector, Table, Timestamp};
 
 use super::Releases;
@@ -13,8 +14,6 @@ use crate::QueryError;
 use crate::context::QueryContext;
 use crate::series::visit_series;
 
-/// The tables that can have a service's rows while it has no samples.
-const TABLES: [Table; 5] = [Table::Threads, Table::LockWaits, Table::GcEvents, Table::HeapClasses, Table::Counters];
 /// Suggestions come from this many of the newest blocks, so that a slip in a selector never costs a long scan.
 const BLOCKS_FOR_SUGGESTIONS: usize = 200;
 
@@ -25,7 +24,7 @@ pub(super) async fn services_without_samples(
     known: &Releases,
 ) -> Result<BTreeSet<String>, QueryError> {
     let (mut found, key) = (BTreeSet::<String>::new(), Key::Label("service".into()));
-    for table in TABLES {
+    for table in Table::with_role(TableRole::Evidence) {
         for block in context.snapshot.blocks_for(table, selector, selector.time_range(context.now)) {
             let is_new =
                 |name: &String| selector.accepts(&key, name) && !known.contains_key(name) && !found.contains(name);
@@ -38,7 +37,7 @@ pub(super) async fn services_without_samples(
                 found.extend(names.into_iter().filter(|name| !known.contains_key(*name)).map(String::from));
                 Ok(())
             };
-            context.each_batch_in(&[block], table, selector, take).await?;
+            context.each_batch_in(&[block], Projection::new(table, &[]), selector, take).await?;
         }
     }
     Ok(found)

@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use arrow::array::{Array, Float64Array, TimestampMicrosecondArray};
+use arrow::array::Array;
 use foldhash::HashMap;
-use tepui_schemas::columns::{LabelColumns, column};
+use tepui_schemas::columns::{LabelColumns, TIME};
+use tepui_schemas::tables::Projection;
+use tepui_schemas::tables::profiles::DURATION;
 use tepui_schemas::{Key, Matcher, Selector, Stack, Table, Temporality, TimeRange, Unit};
 
 use super::releases::each_series;
@@ -38,12 +40,12 @@ pub(super) struct Loaded {
 }
 
 /// Host and instance.
-type Process = (String, String);
+type ProcessName = (String, String);
 
 /// What the series files say of one side.
 #[derive(Default)]
 struct SideOverview {
-    processes: BTreeSet<Process>,
+    processes: BTreeSet<ProcessName>,
     services: BTreeSet<String>,
     range: Option<TimeRange>,
     is_gauge: bool,
@@ -121,8 +123,12 @@ async fn side_overview(
         overview.processes.insert((series.labels.get("host").into(), series.labels.get("instance").into()));
         overview.services.insert(series.labels.get("service").into());
         overview.range = Some(overview.range.map_or(range, |so_far| so_far.span(range)));
-        overview.is_shared |=
-            !is_split_by_stack && range.overlaps(others_range) && other.matches_series(&series.labels, &series.key);
+        // A series says whether it is idle only to a selector that asks.
+        let is_split_by_idle = selector.mentions(&Key::Idle) && !other.matches_idle(series.key.idle);
+        overview.is_shared |= !is_split_by_stack
+            && !is_split_by_idle
+            && range.overlaps(others_range)
+            && other.matches_series(&series.labels, &series.key);
         overview.is_gauge |= series.key.temporality == Temporality::Gauge;
     })
     .await?;
@@ -207,10 +213,10 @@ async fn add_seconds(
     side: &mut ComparisonSide,
     overview: &SideOverview,
 ) -> Result<(), QueryError> {
-    let mut profiles: BTreeMap<Process, Vec<(f64, Option<f64>)>> = BTreeMap::new();
+    let mut profiles: BTreeMap<ProcessName, Vec<(f64, Option<f64>)>> = BTreeMap::new();
     let take = |batch| {
-        let (labels, lengths) = (LabelColumns::of(&batch)?, column::<Float64Array>(&batch, "duration")?);
-        let times = column::<TimestampMicrosecondArray>(&batch, "time")?;
+        let (labels, lengths) = (LabelColumns::of(&batch)?, DURATION.of(&batch)?);
+        let times = TIME.of(&batch)?;
         context.reserve(batch.num_rows() * size_of::<(f64, Option<f64>)>())?;
         for row in 0..batch.num_rows() {
             let length = Some(lengths.value(row)).filter(|length| lengths.is_valid(row) && *length > 0.0);
@@ -219,7 +225,7 @@ async fn add_seconds(
         }
         Ok(())
     };
-    context.each_batch(Table::Profiles, selector, take).await?;
+    context.each_batch(Projection::new(Table::Profiles, &[&DURATION]), selector, take).await?;
     let mut is_stated = true;
     for units in side.units.chunk_by_mut(|a, b| (&a.host, &a.instance) == (&b.host, &b.instance)) {
         let Some(profiles) = profiles.get_mut(&(units[0].host.clone(), units[0].instance.clone())) else { continue };

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use arrow::array::TimestampMicrosecondArray;
 use tepui_analysis::regression::ReleaseRow;
-use tepui_schemas::columns::{LabelColumns, column};
+use tepui_schemas::columns::{LabelColumns, TIME};
+use tepui_schemas::tables::Projection;
 use tepui_schemas::{Key, Matcher, Selector, Table, TimeRange, Timestamp, natural_order};
 use tepui_store::{StoredSeries, WINDOW};
 
@@ -85,14 +85,16 @@ async fn sharpen(context: &QueryContext, selector: &Selector, tied: &mut [Releas
     let selector = selector.clone().with(service).within(TimeRange { from, to: from.plus(WINDOW) });
     let mut firsts: BTreeMap<String, Timestamp> = BTreeMap::new();
     let take = |batch| {
-        let (labels, times) = (LabelColumns::of(&batch)?, column::<TimestampMicrosecondArray>(&batch, "time")?);
+        let (labels, times) = (LabelColumns::of(&batch)?, TIME.of(&batch)?);
         for row in 0..batch.num_rows() {
             let first = firsts.entry(labels.get(row, "release").into()).or_insert(Timestamp::MAX);
             *first = Timestamp::from_micros(times.value(row)).min(*first);
         }
         Ok(())
     };
-    context.each_batch(Table::Profiles, &selector, take).await?;
-    tied.iter_mut().for_each(|release| release.seen.from = *firsts.get(&release.name).unwrap_or(&release.seen.from));
+    context.each_batch(Projection::new(Table::Profiles, &[]), &selector, take).await?;
+    for release in tied {
+        release.seen.from = *firsts.get(&release.name).unwrap_or(&release.seen.from);
+    }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! What a JVM's dumps leave unsaid: which waits are contention, and which threads are idle.
+//! What a JVM's dumps leave unsaid: which waits are contention.
 
 use tepui_schemas::ThreadState;
 
@@ -13,81 +13,6 @@ pub(super) const CLASS_INIT: &str = "class_init";
 
 /// With the state `RUNNABLE`, these words of a header mean that the thread waits for a class to be initialised.
 pub(super) const IN_OBJECT_WAIT: &str = "in Object.wait()";
-
-const RUNTIME: &[&str] = &[
-    "java.",
-    "javax.",
-    "jdk.",
-    "sun.",
-    "com.sun.",
-    "jrockit.",
-    "COM.jrockit.",
-    "com.ibm.oti.",
-    "com.ibm.lang.",
-    "com.ibm.tools.",
-    "openj9.",
-];
-
-/// Functions that a thread is in only while it has nothing to do. They are matched by their ends.
-const AWAITING_WORK: &[&str] = &[
-    "ThreadPoolExecutor.getTask",
-    "ForkJoinPool.awaitWork",
-    "ReferenceQueue.remove",
-    "Reference.waitForReferencePendingList",
-    "Reference.getPending",
-    "Reference.waitForActivatedQueue",
-    "Finalizer.getPendingFinalizee",
-    "Finalizer.waitForFinalizees",
-    "ProcessHandleImpl.waitForProcessExit0",
-    "UNIXProcess.waitForProcessExit",
-    "AbstractWatchService.take",
-    "LinuxWatchService.poll",
-    "IPC.waitSemaphore",
-    // Acceptors and selectors.
-    "ServerSocket.accept",
-    "ServerSocketChannelImpl.accept",
-    "SocketImpl.socketAccept",
-    "SelectorImpl.lockAndDoSelect",
-    "EPoll.wait",
-    "EPollArrayWrapper.epollWait",
-    "EPollPort.epollWait",
-    "Iocp.getQueuedCompletionStatus",
-    "KQueue.poll",
-    "epoll.Native.epollWait",
-    "kqueue.Native.keventWait",
-    "SocketMuxer.getIoCompletionResult",
-    "SocketMuxer.getNextSocket",
-    "PosixSocketMuxer.poll",
-    // The pools of servers and libraries.
-    "ExecuteThread.waitForRequest",
-    "QueuedThreadPool.idleJobPoll",
-    "QueuedThreadPool$Runner.idleJobPoll",
-    "ReservedThread.reservedWait",
-    "ReservedThread.waitForTask",
-    "SingleThreadEventExecutor.takeTask",
-    "HashedWheelTimer$Worker.waitForNextTick",
-    "JIoEndpoint$Worker.await",
-    "ThreadPool.getTask",
-    "OperationQueue.take",
-    "TimeTable.snooze",
-    "StandardServer.await",
-    "T3Srvr.waitForDeath",
-    "CoroutineScheduler$Worker.park",
-    "android.os.MessageQueue.nativePollOnce",
-];
-
-/// Loops that are idle when they themselves sleep, and busy when they call something else.
-const WORK_LOOPS: &[&str] = &[
-    "SimpleThreadPool$WorkerThread.run",
-    "QuartzSchedulerThread.run",
-    "RequestProcessor$Processor.run",
-    "ThreadPool$PoolThread.run",
-    "EnhancedQueueExecutor$ThreadBody.run",
-    "EnhancedQueueExecutor$PoolThreadNode.park",
-    "ThreadPool$ControlRunnable.run",
-    "ContainerBackgroundProcessor.run",
-    "weblogic.timers.internal.TimerThread$Thread.run",
-];
 
 fn is_lock_code(name: &str) -> bool {
     let parts = [
@@ -142,7 +67,8 @@ fn settle(entry: &mut Entry) {
             entry.holds.push(Hold { lock: Lock::new(class, class, CLASS_INIT), depth: Some(depth) });
         }
     }
-    entry.thread.idle = is_idle(entry);
+    // The JVM's own threads, such as its compilers, have no Java frames.
+    entry.thread.idle = entry.frames.is_empty();
 }
 
 fn awaits_initialiser(entry: &Entry) -> bool {
@@ -186,38 +112,4 @@ fn is_lock_class(class: &str) -> bool {
     class
         .strip_prefix("java.util.concurrent.locks.")
         .is_some_and(|name| starts_with_any(name, &["Reentrant", "StampedLock"]))
-}
-
-fn is_idle(entry: &Entry) -> bool {
-    let is_runtime = |name: &&str| starts_with_any(name, RUNTIME);
-
-    let mut own = entry.names().filter(|name| !is_runtime(name));
-    // Far from the root, a selector is how a client waits for a slow server.
-    let is_shallow = own.clone().count() <= 12;
-    if entry.frames.is_empty() || (is_shallow && entry.names().any(|name| ends_with_any(name, AWAITING_WORK))) {
-        return true;
-    }
-    let mut inner = entry.names().take_while(is_runtime);
-    let is_asleep = inner.clone().any(|name| {
-        starts_with_any(
-            name,
-            &["java.lang.Object.wait", "java.lang.Thread.sleep", "jrockit.vm.Locks.wait", "jrockit.vm.Threads.wait"],
-        ) || name.ends_with(".park")
-    });
-    match own.next() {
-        // The runtime's own timers and cleaners, and RMI connections between calls.
-        None => is_asleep || is_between_calls(entry),
-        Some(caller) if ends_with_any(caller, WORK_LOOPS) => is_asleep,
-        // A hand-made worker takes from its queue close to the root of its stack. Deeper down, it awaits a reply.
-        Some(_) => {
-            is_asleep
-                && own.count() < 3
-                && inner.any(|name| ends_with_any(name, &["Queue.take", "Queue.poll", "Deque.take"]))
-        }
-    }
-}
-
-fn is_between_calls(entry: &Entry) -> bool {
-    let reader = entry.names().find(|name| !starts_with_any(name, &["java.io.", "java.net.", "sun.nio."]));
-    reader.is_some_and(|name| name.ends_with("TCPTransport.handleMessages"))
 }

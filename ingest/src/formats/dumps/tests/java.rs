@@ -27,11 +27,6 @@ fn every_tool_shows_what_the_program_is_known_to_do() {
         assert_eq!(waits(profile), expected, "{name}");
         assert!(profile.lock_waits.iter().all(|wait| wait.waiter_id != wait.holder_id), "{name}");
 
-        let mut busy: Vec<_> =
-            profile.threads.iter().filter(|thread| !thread.idle).map(|thread| &thread.name[..4]).collect();
-        busy.retain(|name| *name != "Atta");
-        busy.sort();
-        assert_eq!(busy, ["cred", "debi", "main", "scan", "twin", "twin", "upda"], "{name}");
         assert!(profile.threads.iter().any(|thread| thread.name.starts_with("scan \"all\"; ")), "{name}");
 
         let samples: f64 = profile.series.iter().flat_map(|series| &series.samples).map(|sample| sample.value).sum();

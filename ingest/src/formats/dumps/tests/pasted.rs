@@ -107,7 +107,6 @@ fn android_gives_each_process_its_own_dump() {
     assert_eq!(profiles[0].time.to_string(), "2026-03-02T10:00:00.123456Z");
     let main = thread(&profiles[0], "main");
     assert_eq!((main.id, main.native_id, main.cpu_seconds), (1, Some(5120), Some(0.041)));
-    assert!(thread(&profiles[0], "sync-3").idle);
 
     let native = "----- pid 9 at 2026-03-02 10:00:00 -----\n\"vold\" sysTid=9\n  #00 pc 000a2218  /libc.so (read+8)\n";
     let (profiles, outcome) = read(text.clone() + native);

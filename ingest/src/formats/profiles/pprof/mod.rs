@@ -20,7 +20,7 @@ use self::wire::{Document, read_sample};
 use super::tally::empty_profile;
 use super::tree::FrameBudget;
 use crate::error::{Fault, Place, Result};
-use crate::formats::{Detection, Format, go_profilers};
+use crate::formats::{Detection, Format};
 use crate::identity::{Fingerprint, When};
 use crate::input::Bytes;
 use crate::sink::Sink;
@@ -31,9 +31,6 @@ pub(super) const FORMAT: Format =
 const SAMPLE_TYPES: usize = 64;
 /// Sets of labels whose series are remembered.
 const REMEMBERED: usize = 4 * limits::SERIES;
-/// The types in which a profiler's own goroutines look like the program's trouble. What it spends in CPU and memory
-/// is a real cost, and is left as it is.
-const WAITS: [&str; 4] = ["block", "mutex", "goroutine", "goroutines"];
 
 fn read(input: &mut Bytes, sink: &mut Sink) -> Result {
     let bytes = input.read_all(sink.limits().document_bytes)?;
@@ -43,8 +40,7 @@ fn read(input: &mut Bytes, sink: &mut Sink) -> Result {
     let measures = measures::of(&document, leaves_unlock(&document));
     // One for each measure, so that all fold the same label sets past the cap on series.
     let mut mergers: Vec<_> = measures.iter().map(|_| SampleMerger::default()).collect();
-    let mut series: [HashMap<Vec<Label>, Vec<SeriesHandle>>; 2] = Default::default();
-    let is_of_waits = measures.iter().any(|measure| WAITS.contains(&measure.key.sample_type.as_str()));
+    let mut series: HashMap<Vec<Label>, Vec<SeriesHandle>> = HashMap::default();
     let mut sample = Sample::default();
     for (position, encoded) in document.samples() {
         if read_sample(&mut sample, encoded).is_none() || sample.values.len() != document.sample_types.len() {
@@ -52,15 +48,13 @@ fn read(input: &mut Bytes, sink: &mut Sink) -> Result {
             continue;
         }
         let stack = stacks.get(&sample.locations, sink.caches)?;
-        let idle = is_of_waits && go_profilers::is_collecting(stack.names());
-        let series = &mut series[usize::from(idle)];
         if !series.contains_key(&sample.labels) {
             if series.len() == REMEMBERED {
                 series.clear();
             }
             let (thread, labels) = thread_and_labels(&document, &sample.labels, sink);
             let key = |measure: &Measure| {
-                let mut key = SeriesKey { thread: thread.clone(), idle, ..measure.key.clone() };
+                let mut key = SeriesKey { thread: thread.clone(), ..measure.key.clone() };
                 key.labels.extend(labels.iter());
                 key
             };

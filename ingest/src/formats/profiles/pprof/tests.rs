@@ -123,13 +123,6 @@ fn other_profilers_columns_are_our_types() {
 }
 
 #[test]
-fn the_goroutine_that_writes_the_profile_is_idle() {
-    let profiles = go("goroutine");
-    let idleness = |name| Vec::from_iter(under(&profiles, "goroutine", name).map(|(key, _)| key.idle));
-    assert_eq!(idleness("runtime/pprof.writeGoroutine"), [true]);
-}
-
-#[test]
 fn the_default_sample_type_comes_first_wherever_it_is() {
     let default = pprof::Profile { default_sample_type: 2, ..Default::default() };
     let bytes = [handmade(&[("a", "count"), ("b", "count")], &[1, 2]), default.encode_to_vec()].concat();

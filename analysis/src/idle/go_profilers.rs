@@ -1,5 +1,5 @@
 //! The goroutines that collecting a Go profile adds. Asked for 30 s of CPU, `net/http/pprof` waits 30 s in a
-//! `select`, which would top the block profile. Such stacks are kept, and marked idle.
+//! `select`, which would top the block profile. Such stacks count as idle.
 
 use super::starts_with_any;
 
@@ -36,10 +36,9 @@ const KEEP_ALIVE: [&str; 2] = ["net/http.(*conn).serve", "bufio.(*Reader).Peek"]
 const WAITING: &[&str] =
     &["runtime.", "internal/", "net.", "bufio.", "bytes.", "crypto/tls.", "sync.(*Cond).", "sync.runtime_notify"];
 
-/// `names` are root first.
-pub(super) fn is_collecting<'a>(names: impl Iterator<Item = &'a str>) -> bool {
+pub(super) fn is_collecting(names: &[&str]) -> bool {
     let (mut caller, mut only_waits) = ("", false);
-    for name in names {
+    for &name in names {
         if starts_with_any(name, COLLECTORS) && !starts_with_any(name, WRAPPERS) {
             return true;
         }
@@ -67,7 +66,7 @@ mod tests {
             ("net/http.(*conn).serve;main.pay;bufio.(*Reader).Peek;net.(*conn).Read", false),
             ("main.pay;net/http.(*persistConn).roundTrip;runtime.selectgo", false),
         ] {
-            assert_eq!(is_collecting(stack.split(';')), is_own, "{stack}");
+            assert_eq!(is_collecting(&Vec::from_iter(stack.split(';'))), is_own, "{stack}");
         }
     }
 }

@@ -1,0 +1,110 @@
+//! Decides whether a thread is idle: it awaits work, or it is the runtime's own housekeeping.
+//!
+//! The decision is made when a query runs, so a better rule also applies to what is stored already. It is a pure
+//! function of the stack's names, the thread's state and the stored `idle`, so `threads` and `samples` agree.
+//!
+//! The stored `idle` is a hint. It carries what only the source knew: Go's wait reason, the files of Python's frames,
+//! V8's own mark, or that a thread with no frames is the runtime's. Earlier releases stored their whole decision there,
+//! sometimes wrongly, so the hint is ignored wherever the names are enough.
+//!
+//! A stack does not say which runtime it is from, so that is told from its names too. All names here are root first.
+
+mod clr;
+mod go;
+mod go_profilers;
+mod java;
+mod native;
+mod python;
+#[cfg(test)]
+mod tests;
+
+use foldhash::HashMap;
+use tepui_schemas::{SeriesKey, Stack, ThreadState};
+
+/// The rules that apply to a type of sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum RuleSet {
+    Dump,
+    /// Of wall-clock profiles, only .NET's have the same frames as a dump.
+    WallClock,
+    /// A Go profiler's own goroutines would top these. What it spends in CPU and memory is a real cost, and stays.
+    GoWaits,
+}
+
+impl RuleSet {
+    fn of(sample_type: &str) -> Option<Self> {
+        match sample_type {
+            "threads" => Some(Self::Dump),
+            "wall" => Some(Self::WallClock),
+            "block" | "mutex" | "goroutine" | "goroutines" => Some(Self::GoWaits),
+            _ => None,
+        }
+    }
+}
+
+/// If not, every sample of the type is idle exactly if its series' hint says so, and no stack need be looked at.
+pub fn depends_on_stack(sample_type: &str) -> bool {
+    RuleSet::of(sample_type).is_some()
+}
+
+/// Whether a sample of `series` with this stack is idle.
+pub fn is_idle(series: &SeriesKey, stack: &Stack) -> bool {
+    let Some(rules) = RuleSet::of(&series.sample_type) else { return series.idle };
+    let names: Vec<&str> = stack.names().collect();
+    match rules {
+        RuleSet::Dump => is_idle_thread(&names, series.state, series.idle),
+        RuleSet::WallClock if clr::recognises(&names) => clr::is_idle(&names, series.state),
+        RuleSet::WallClock => series.idle,
+        RuleSet::GoWaits => go_profilers::is_collecting(&names),
+    }
+}
+
+/// Whether a thread in a dump is idle.
+pub fn is_idle_thread(names: &[&str], state: ThreadState, hint: bool) -> bool {
+    if state == ThreadState::Blocked {
+        false
+    } else if names.is_empty() {
+        hint
+    } else if java::recognises(names) {
+        java::is_idle(names)
+    } else if clr::recognises(names) {
+        clr::is_idle(names, state)
+    } else if python::recognises(names) {
+        python::is_idle(names, hint)
+    } else if go::recognises(names) {
+        go::is_idle(names, state, hint)
+    } else {
+        hint || native::is_idle(names, state)
+    }
+}
+
+/// [`is_idle`] for many samples. It applies the rules once for each distinct stack.
+#[derive(Debug, Default)]
+pub struct IdleStacks {
+    known: HashMap<(Stack, RuleSet, ThreadState, bool), bool>,
+}
+
+impl IdleStacks {
+    pub fn is_idle(&mut self, series: &SeriesKey, stack: &Stack) -> bool {
+        let Some(rules) = RuleSet::of(&series.sample_type) else { return series.idle };
+        *self.known.entry((stack.clone(), rules, series.state, series.idle)).or_insert_with(|| is_idle(series, stack))
+    }
+}
+
+fn starts_with_any(name: &str, starts: &[&str]) -> bool {
+    starts.iter().any(|start| name.starts_with(start))
+}
+
+fn ends_with_any(name: &str, ends: &[&str]) -> bool {
+    ends.iter().any(|end| name.ends_with(end))
+}
+
+/// Whether some frame's name has one of these `ends`.
+fn calls_any(names: &[&str], ends: &[&str]) -> bool {
+    names.iter().any(|name| ends_with_any(name, ends))
+}
+
+/// The frames nearest the leaf, as far as `is_part` holds for all of them.
+fn innermost<'a>(names: &'a [&'a str], is_part: impl Fn(&str) -> bool) -> &'a [&'a str] {
+    &names[names.iter().rposition(|name| !is_part(name)).map_or(0, |outside| outside + 1)..]
+}

@@ -21,7 +21,7 @@ const JSON: &str = "application/json";
 
 /// `google.rpc.Status`
 #[derive(Message)]
-struct Status {
+struct RpcStatus {
     #[prost(int32, tag = "1")]
     code: i32,
     #[prost(string, tag = "2")]
@@ -47,7 +47,7 @@ pub(super) async fn export(state: Shared<Arc<State>>, headers: HeaderMap, body: 
 fn refuse(error: ApiError, encoding: Encoding) -> Response {
     let (code, message) = (error.code() as i32, error.text.clone());
     match encoding {
-        Encoding::Binary => error.with_body(PROTOBUF, Status { code, message }.encode_to_vec()),
+        Encoding::Binary => error.with_body(PROTOBUF, RpcStatus { code, message }.encode_to_vec()),
         Encoding::Json => error.with_body(JSON, json!({ "code": code, "message": message }).to_string()),
     }
 }

@@ -15,6 +15,9 @@ const MISSING: [(EvidenceKind, &str); 3] = [
     (EvidenceKind::Profiles, "Regressions: no earlier release to compare with. Give --base and --head, or --last."),
 ];
 
+/// A dump with no trouble over locks can still be of a service that is down.
+const OTHER_WAITS: &str = "Waits for pools, connections and other services: `tepui top` shows where the threads are.";
+
 /// Files that were given no labels belong to the service `default`, which is not worth saying.
 pub fn is_chosen(service: &str) -> bool {
     !matches!(service, "" | "default")
@@ -113,8 +116,11 @@ fn not_looked_at(findings: &[Finding]) -> Option<String> {
         return None;
     }
     let has_no_row = |evidence| findings.iter().all(|finding| finding.kind.evidence() != Some(evidence));
-    let lines: Vec<String> =
+    let mut lines: Vec<String> =
         MISSING.iter().filter(|(it, _)| has_no_row(*it)).map(|(_, text)| format!("  {text}")).collect();
+    if !has_no_row(EvidenceKind::Dumps) {
+        lines.insert(0, format!("  {OTHER_WAITS}"));
+    }
     (!lines.is_empty()).then(|| format!("Not looked at\n{}", lines.join("\n")))
 }
 

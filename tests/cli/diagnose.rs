@@ -52,12 +52,12 @@ fn deadlocks_that_only_the_runtime_or_an_initialiser_shows_are_found() {
 }
 
 #[test]
-fn each_of_two_cycles_is_a_finding_whose_evidence_shows_it() {
+fn two_cycles_of_one_cause_are_one_finding_whose_evidence_shows_it() {
     let file = dump("two-cycles-many-waiters.txt.gz");
     let findings = rows(&["diagnose", &file]);
     assert_eq!(findings, rows(&["sql", "SELECT * FROM findings('')", &file]));
     let deadlocks = of_kind(&findings, "deadlock");
-    assert_eq!(deadlocks.len(), 2, "{findings}");
+    assert!(deadlocks.len() == 1 && deadlocks[0]["text"].to_string().contains("in 2 cycles"), "{findings}");
     for deadlock in deadlocks {
         let chains = rows(&["sql", deadlock["evidence"].as_str().unwrap(), &file]);
         assert!(chains.as_array().unwrap().iter().any(|row| row["waiter_site"] == deadlock["site"]), "{deadlock}");

@@ -9,6 +9,9 @@ use super::row::Place;
 use super::{Finding, Kind, Urgency};
 use crate::memory::{Assessment, MemoryVerdict};
 
+/// The same hour that makes a leak a page.
+const SOON_SECONDS: f64 = 3600.0;
+
 /// A process, and whether the fault goes on in it.
 type Affected<'a> = (&'a Assessment, bool);
 
@@ -42,7 +45,7 @@ pub fn judge(service: &str, assessments: &[Assessment], evidence: &str) -> Vec<F
     let (unjudged, judged): (Vec<&Assessment>, Vec<&Assessment>) =
         running.iter().partition(|of| of.judgement.verdict == MemoryVerdict::Inconclusive);
     if let Some(first) = unjudged.first() {
-        let advice = first.missing().map_or("Record for longer.".into(), |missing| format!("Capture: {missing}"));
+        let advice = first.missing().map_or("Record for longer.".into(), |missing| capture(&missing));
         let about = |kind, what: &str| {
             let text = format!("{what} cannot be judged{}. {}", place(&unjudged).in_words(), first.judgement.reason);
             spanning(Finding::undecided(kind, service, text, &advice), &unjudged)
@@ -57,11 +60,22 @@ pub fn judge(service: &str, assessments: &[Assessment], evidence: &str) -> Vec<F
     if !judged.is_empty() && !has_row(&findings, Kind::Leak) {
         findings.push(spanning(Finding::clear(Kind::Leak, service, format!("No leak in {processes}.")), &judged));
     }
-    if !judged.is_empty() && !has_row(&findings, Kind::MemoryLimit) && judged.iter().all(|of| of.page.is_none()) {
+    if !judged.is_empty() && !has_row(&findings, Kind::MemoryLimit) && !judged.iter().any(|of| is_running_out(of)) {
         let text = format!("No heap is near its limit, in {processes}.");
         findings.push(spanning(Finding::clear(Kind::MemoryLimit, service, text), &judged));
     }
     findings.into_iter().map(|finding| finding.shown_by(evidence)).collect()
+}
+
+/// A leak that is about to fill its heap is one finding, but the heap must not be called roomy beside it.
+fn is_running_out(of: &Assessment) -> bool {
+    of.page.is_some() || of.seconds_to_limit().is_some_and(|seconds| seconds < SOON_SECONDS)
+}
+
+/// `missing` is a noun phrase that starts with a capital.
+fn capture(missing: &str) -> String {
+    let (first, rest) = missing.split_at_checked(1).unwrap_or_default();
+    format!("Capture {}{rest}", first.to_lowercase())
 }
 
 fn place(processes: &[&Assessment]) -> Place {
@@ -109,7 +123,7 @@ fn describe_leak(of: &Assessment, bytes_per_second: f64, hosts: &str, ongoing: b
     let restart = if ongoing && of.page.is_some() { "Restart the process to gain time. " } else { "" };
     let next = match (of.growing_class(), of.missing()) {
         (Some(class), _) => format!("Find what keeps {class} alive."),
-        (None, Some(missing)) => format!("Capture: {missing}"),
+        (None, Some(missing)) => capture(&missing),
         (None, None) => "Take a heap dump to see what grows.".into(),
     };
     (text, format!("{restart}{next}"))

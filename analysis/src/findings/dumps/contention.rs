@@ -17,6 +17,9 @@ const FEWEST_WAITERS: usize = 5;
 /// Threads queue for classes as a JVM starts. That is a finding only if it lasts for this many dumps.
 const FEWEST_DUMPS_OF_CLASS_LOADING: usize = 3;
 
+/// Twenty of the agent's dumps: enough to rank the holders, and too short for the cause to have changed.
+const RECENT_SECONDS: f64 = 600.0;
+
 pub(super) fn findings(dumps: &Dumps, own_code: &mut OwnCode) -> Vec<Finding> {
     let mut queues: BTreeMap<String, Vec<Sighting>> = BTreeMap::new();
     for sighting in sightings(&dumps.processes) {
@@ -27,7 +30,8 @@ pub(super) fn findings(dumps: &Dumps, own_code: &mut OwnCode) -> Vec<Finding> {
     queues.retain(|_, seen| !is_loading_classes(first_waiter(seen[0].tree)) || lasts(seen));
     let mut findings = Vec::new();
     for (name, seen) in &queues {
-        findings.extend(Episode::of(seen).map(|episode| found(dumps, name, &episode, own_code)));
+        findings
+            .extend(Episode::of(seen).map(|episode| found(dumps, name, &episode, typical(seen, &episode), own_code)));
     }
 
     let mut by_blindness: BTreeMap<Option<Doubt>, Vec<&Process>> = BTreeMap::new();
@@ -40,7 +44,9 @@ pub(super) fn findings(dumps: &Dumps, own_code: &mut OwnCode) -> Vec<Finding> {
             Some(doubt) => findings.extend(undecided(dumps, *doubt, processes)),
             None if is_all_seen && queues.is_empty() => {
                 let (examined, finding) = describe_clear(dumps, Kind::Contention, processes);
-                let text = format!("No queue of {FEWEST_WAITERS} or more threads behind a working lock in {examined}.");
+                let has_deadlock = sightings(&dumps.processes).any(|it| it.tree.root.is_deadlock());
+                let apart = if has_deadlock { ", apart from the deadlock," } else { "" };
+                let text = format!("No queue of {FEWEST_WAITERS} or more threads for a lock{apart} in {examined}.");
                 findings.push(Finding { text, ..finding });
             }
             None => {}
@@ -86,8 +92,21 @@ fn lasts(seen: &[Sighting]) -> bool {
     })
 }
 
-fn found(dumps: &Dumps, name: &str, episode: &Episode, own_code: &mut OwnCode) -> Finding {
-    let Sighting { dump, tree, .. } = episode.worst;
+/// Several functions take one lock, and the last dump may catch any of them. So this is the largest recent queue behind
+/// the function that holds up most threads.
+fn typical<'a>(seen: &[Sighting<'a>], episode: &Episode<'a>) -> Sighting<'a> {
+    let latest = episode.worst.dump.name.time;
+    let is_recent = |it: &&Sighting| it.dump.name.time.seconds_until(latest).abs() <= RECENT_SECONDS;
+    let mut by_site: BTreeMap<Option<&str>, Vec<Sighting>> = BTreeMap::new();
+    for &sighting in seen.iter().filter(is_recent) {
+        by_site.entry(first_waiter(sighting.tree).holder_site.as_deref()).or_default().push(sighting);
+    }
+    let commonest = by_site.into_values().max_by_key(|all| all.iter().map(|it| it.tree.waiting()).sum::<usize>());
+    commonest.into_iter().flatten().max_by_key(|it| it.tree.waiting()).unwrap_or(episode.worst)
+}
+
+fn found(dumps: &Dumps, name: &str, episode: &Episode, typical: Sighting, own_code: &mut OwnCode) -> Finding {
+    let Sighting { dump, tree, .. } = typical;
     let waiter = first_waiter(tree);
     let waiter_site = dump.site(waiter, waiter.waiter_site.as_deref(), own_code);
     let taken_in = waiter.holder_site.as_deref();

@@ -26,10 +26,8 @@ pub(super) fn findings(dumps: &Dumps, own_code: &mut OwnCode) -> Vec<Finding> {
         }
         cycles.entry(signature).or_default().push(sighting);
     }
-    let mut findings: Vec<Finding> = cycles
-        .iter()
-        .filter_map(|(signature, seen)| Some(found(dumps, signature, &Episode::of(seen)?, own_code)))
-        .collect();
+    let mut findings: Vec<Finding> =
+        cycles.iter().filter_map(|(signature, seen)| found(dumps, signature, seen, own_code)).collect();
 
     let has_none = findings.is_empty();
     let running = dumps.processes.iter().filter(|process| !process.has_ended);
@@ -44,30 +42,36 @@ pub(super) fn findings(dumps: &Dumps, own_code: &mut OwnCode) -> Vec<Finding> {
     findings
 }
 
-fn found(dumps: &Dumps, (classes, sites): &Signature, episode: &Episode, own_code: &OwnCode) -> Finding {
+fn found(dumps: &Dumps, (classes, sites): &Signature, seen: &[Sighting], own_code: &OwnCode) -> Option<Finding> {
+    let episode = Episode::of(seen)?;
     let Sighting { dump, tree, .. } = episode.worst;
+    // The same mistake can close several cycles in one process.
+    let alike = || seen.iter().filter(|it| std::ptr::eq(it.dump, dump)).map(|it| it.tree);
+    let (on_cycles, waiting): (usize, usize) = (alike().map(|it| it.roots).sum(), alike().map(|it| it.waiting()).sum());
+    let cycles = Some(alike().count()).filter(|count| *count > 1).map(|count| format!(", in {count} cycles"));
     let (classes, sites): (Vec<&str>, Vec<&str>) =
         (classes.iter().copied().collect(), sites.iter().map(String::as_str).collect());
     let phrase = |word: &str, items: &[&str]| {
         if items.is_empty() { String::new() } else { format!(" {word} {}", listed(items, "and")) }
     };
-    let verb = match (episode.ongoing, tree.roots) {
+    let verb = match (episode.ongoing, on_cycles) {
         (true, 1) => "is",
         (true, _) => "are",
         (false, 1) => "was",
         (false, _) => "were",
     };
-    let behind = match tree.waiting() - tree.roots {
+    let behind = match waiting - on_cycles {
         0 => String::new(),
         count => format!(", with {count} more stuck behind them"),
     };
     let is_stated = tree.root == TreeRoot::Stated;
     let text = format!(
-        "{} {verb} deadlocked{}{}{}{behind}.",
-        counted(tree.roots, if dump.is_go() { "goroutine" } else { "thread" }),
+        "{} {verb} deadlocked{}{}{}{}{behind}.",
+        counted(on_cycles, if dump.is_go() { "goroutine" } else { "thread" }),
         phrase("in", &sites),
         phrase(if is_stated { "at" } else { "over" }, &classes),
         episode.place.in_words(),
+        cycles.unwrap_or_default(),
     );
     let is_initialising = tree.at_root().iter().any(|member| member.lock_kind.as_deref() == Some("class_init"));
     let fix = match (is_stated, is_initialising) {
@@ -84,7 +88,7 @@ fn found(dumps: &Dumps, (classes, sites): &Signature, episode: &Episode, own_cod
         .closed_unless(episode.ongoing)
         .on(&episode.place);
     let site = sites.iter().find(|site| own_code.has_name(site)).or(sites.first()).map(|site| (*site).to_owned());
-    Finding { site, scope: sites.join(" "), size: Some(tree.waiting() as f64), ..finding }
+    Some(Finding { site, scope: sites.join(" "), size: Some(waiting as f64), ..finding })
 }
 
 pub(super) fn chains_sql(dumps: &Dumps, dump_id: &str) -> String {

@@ -16,6 +16,9 @@ use crate::locks::{TreeRoot, TreeThread, WaitTree};
 /// A whole dump speaks for its process for this long, when only lesser ones follow it.
 const WHOLE_DUMP_LASTS_SECONDS: f64 = 300.0;
 
+/// All but the first are JRockit's words.
+const MONITOR_KINDS: [&str; 5] = ["monitor", "thin", "fat", "recursive", "biased"];
+
 /// In the order of how little can be seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Doubt {
@@ -141,7 +144,8 @@ fn doubt_at_root(dump: &DumpEvidence, tree: &WaitTree, member: &TreeThread) -> O
 
 /// The dump names the monitor, and would name its owner if it had one.
 fn is_known_monitor(member: &TreeThread) -> bool {
-    member.lock_kind.as_deref() == Some("monitor") && !member.lock_id.as_deref().unwrap_or("").starts_with("unknown-")
+    member.lock_kind.as_deref().is_some_and(|kind| MONITOR_KINDS.contains(&kind))
+        && !member.lock_id.as_deref().unwrap_or("").starts_with("unknown-")
 }
 
 /// Whether `site` itself waits, and not some library that it called. Libraries park their own threads all the time.

@@ -94,6 +94,17 @@ fn what_has_ended_stays_found_and_never_hides_what_goes_on() {
 }
 
 #[test]
+fn a_queue_is_blamed_on_its_commonest_holder_and_not_its_last() {
+    let behind = |minute, site: &str| {
+        let held = |id| LockWait { holder_site: Some(site.into()), ..wait(id, Some(1), "shop.Ledger", "monitor") };
+        dump("a", minute, vec![thread(1, Runnable, site)], &(2..9).map(held).collect::<Vec<_>>())
+    };
+    let findings =
+        judged(&[behind(0, "shop.Ledger.post"), behind(1, "shop.Ledger.post"), behind(2, "shop.Ledger.audit")]);
+    assert_eq!(findings[0].site.as_deref(), Some("shop.Ledger.post"));
+}
+
+#[test]
 fn a_dump_that_shows_no_locks_neither_clears_nor_closes() {
     let blind = || dump("a", 10, vec![thread(1, Unknown, "shop.Cart.add")], &[]);
     assert!(judged(&[blind()]).iter().all(|it| it.status == Status::Undecided && it.advice.is_some()));

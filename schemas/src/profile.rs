@@ -9,6 +9,9 @@ use crate::{
     units,
 };
 
+/// Ends the `format` of a dump that was cut short, and so may lack any thread.
+pub const CUT_SUFFIX: &str = "-cut";
+
 /// Identifies a profile by its source, so that sending it twice counts it once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ProfileId(pub u128);

@@ -20,7 +20,10 @@ fn of_kind(findings: &Value, kind: &str) -> Vec<Value> {
 
 #[test]
 fn evidence_that_cannot_show_a_deadlock_is_clear_in_no_command() {
+    let scratch = Scratch::new();
+    let whole = fs::read_to_string(fixture("ingest/fixtures/dumps/jdk17-jstack.txt")).unwrap();
     let blind = [
+        (scratch.write("cut.txt", whole.split("\"Finalizer\"").next().unwrap()), "is cut short"),
         (dump("dump-to-file-jdk21.json"), "does not show which threads wait"),
         (dump("virtual-threads-thread-print.txt"), "uses virtual threads"),
         (dump("read-to-write-upgrade.txt"), "has no visible owner"),
@@ -62,6 +65,12 @@ fn two_cycles_of_one_cause_are_one_finding_whose_evidence_shows_it() {
         let chains = rows(&["sql", deadlock["evidence"].as_str().unwrap(), &file]);
         assert!(chains.as_array().unwrap().iter().any(|row| row["waiter_site"] == deadlock["site"]), "{deadlock}");
     }
+}
+
+#[test]
+fn a_selector_of_threads_hides_no_deadlock() {
+    let file = fixture("ingest/fixtures/dumps/jdk17-jstack.txt");
+    assert_eq!(run(&["diagnose", &file, "--where", "state=runnable", "--fail-on", "deadlock"]).status, 3);
 }
 
 #[test]

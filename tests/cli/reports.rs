@@ -85,7 +85,10 @@ fn a_convoy_with_no_deadlock_is_in_the_headline() {
     };
     let waiters: String = (2..5).map(|number| thread(number, "BLOCKED", "waiting to lock")).collect();
     let scratch = Scratch::new();
-    let dump = scratch.write("dump.txt", format!("Full thread dump\n\n{}{waiters}", thread(1, "RUNNABLE", "locked")));
+    let dump = scratch.write(
+        "dump.txt",
+        format!("Full thread dump\n\n{}{waiters}JNI global refs: 4\n", thread(1, "RUNNABLE", "locked")),
+    );
     let report = run(&["report", &dump, "--format", "json"]).ok().json();
     assert_eq!(report["headline"], "No deadlocks; up to 3 threads wait for one lock");
 }

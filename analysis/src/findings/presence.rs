@@ -61,7 +61,7 @@ pub fn suggest(selector: &Selector, known: &BTreeMap<String, BTreeSet<String>>) 
                 let some: Vec<&str> = values.iter().map(String::as_str).collect();
                 return Some(match nearest(value, values) {
                     Some(nearest) => format!("Did you mean {key}={nearest}?"),
-                    None => format!("{key} can be {}.", listed(&some, "or")),
+                    None => format!("Try another {key}: {}.", listed(&some, "or")),
                 });
             }
             _ => {}
@@ -86,7 +86,7 @@ mod tests {
         let suggest = |selector: &str| suggest(&selector.parse().unwrap(), &known);
         assert_eq!(suggest("service=chekout").unwrap(), "Did you mean service=checkout?");
         assert_eq!(suggest("servcie=cart").unwrap(), "Nothing has the label servcie. Did you mean service?");
-        assert_eq!(suggest("service=billing").unwrap(), "service can be cart or checkout.");
+        assert_eq!(suggest("service=billing").unwrap(), "Try another service: cart or checkout.");
         assert_eq!((suggest("service=cart,zone=a"), suggest("service!=x")), (None, None));
     }
 }

@@ -165,17 +165,21 @@ impl<'a> FromIterator<&'a Labels> for Place {
 }
 
 impl Place {
+    pub(super) fn with_processes(self, names: BTreeSet<String>) -> Self {
+        Self { processes: names.into_iter().filter(|name| name != "/").collect(), ..self }
+    }
+
     fn named_hosts(&self) -> impl Iterator<Item = &str> {
         self.hosts.iter().map(String::as_str).filter(|host| !host.is_empty())
     }
 
-    /// ` on web-1 and 2 other hosts`, or nothing where no host is named.
+    /// ` on host web-1 and 2 others`, or nothing where no host is named.
     pub fn in_words(&self) -> String {
         match self.named_hosts().collect::<Vec<_>>()[..] {
             [] => String::new(),
-            [only] => format!(" on {only}"),
-            [first, second] => format!(" on {first} and {second}"),
-            [first, ref others @ ..] => format!(" on {first} and {}", counted(others.len(), "other host")),
+            [only] => format!(" on host {only}"),
+            [first, second] => format!(" on hosts {first} and {second}"),
+            [first, ref others @ ..] => format!(" on host {first} and {}", counted(others.len(), "other")),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Dumps;
 use super::deadlock::{chains_sql, describe_clear};
+use super::doubts::of_blind_dump;
 use super::process::{Episode, Process, Sighting, sightings};
 use super::suspects::{Doubt, blindness};
 use crate::app_frames::OwnCode;
@@ -118,7 +119,7 @@ fn found(dumps: &Dumps, name: &str, episode: &Episode, typical: Sighting, own_co
     let (wait, hold) = if episode.ongoing { ("wait", "holds") } else { ("waited", "held") };
     let (cause, advice) = match (&holder_site, &waiter_site) {
         (Some(site), _) => {
-            (format!(", which {site} {hold}"), format!("Shorten what {site} does while it holds the lock."))
+            (format!(", while {site} {hold} it"), format!("Shorten what {site} does while it holds the lock."))
         }
         (None, site) => (
             site.as_ref().map(|site| format!(" in {site}")).unwrap_or_default(),
@@ -126,7 +127,7 @@ fn found(dumps: &Dumps, name: &str, episode: &Episode, typical: Sighting, own_co
         ),
     };
     let threads = counted(tree.waiting(), if dump.is_go() { "goroutine" } else { "thread" });
-    let text = format!("{threads} {wait}{} for {name}{cause}.", episode.place.in_words());
+    let text = format!("{threads} {wait} for {name}{}{cause}.", episode.place.in_words());
     let finding = Finding::found(Kind::Contention, Urgency::Ticket, dumps.service, name, text)
         .advising(advice)
         .shown_by(chains_sql(dumps, &dump.name.id))
@@ -138,9 +139,9 @@ fn found(dumps: &Dumps, name: &str, episode: &Episode, typical: Sighting, own_co
 
 fn undecided(dumps: &Dumps, doubt: Doubt, processes: &[&Process]) -> Option<Finding> {
     let place: Place = processes.iter().map(|process| process.labels).collect();
-    let (what, advice) = doubt.of_blind_dump(processes.first()?.dumps.last()?);
+    let (what, advice) = of_blind_dump(doubt, processes.first()?.dumps.last()?);
     let (_, examined) = describe_clear(dumps, Kind::Contention, processes);
-    let text = format!("{what}{}, so a queue for a lock cannot be ruled out.", place.in_words());
+    let text = format!("{what}, so a queue for a lock cannot be ruled out{}.", place.in_words());
     let finding =
         Finding::undecided(Kind::Contention, dumps.service, text, advice).shown_by(examined.evidence).on(&place);
     Some(Finding { first_time: examined.first_time, last_time: examined.last_time, ..finding })

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tepui_schemas::ThreadState;
 use tepui_schemas::rows::literal;
 
 use super::Dumps;
+use super::doubts::undecided;
 use super::process::{Episode, Process, Sighting, sightings};
 use super::suspects::{Doubt, Suspect, blindness, uncleared};
 use crate::app_frames::OwnCode;
-use crate::findings::row::Place;
 use crate::findings::{Finding, Kind, Urgency};
 use crate::locks::TreeRoot;
 use crate::numbers::{counted, listed};
@@ -79,14 +80,27 @@ fn found(dumps: &Dumps, (classes, sites): &Signature, seen: &[Sighting], own_cod
         (_, true) => "Make these classes' static initialisers stop using each other.",
         _ => "Make these functions take the locks in the same order.",
     };
-    let restart = if episode.ongoing && !is_stated { "Restart the process, since it cannot recover. " } else { "" };
+    let has_timeout =
+        tree.at_root().iter().filter_map(|it| dump.thread(it)).any(|it| it.state == ThreadState::TimedWaiting);
+    let first_step = match (episode.ongoing, episode.worst.process.has_ended) {
+        (true, _) if has_timeout => "One of the waits has a timeout, so the threads may recover. ",
+        (true, _) if !is_stated => "Restart the process, since it cannot recover. ",
+        (false, true) if !is_stated => "The process has sent no dump since, so check that it was restarted. ",
+        _ => "",
+    };
     let name = if classes.is_empty() { "a lock".into() } else { classes.join(" and ") };
-    let finding = Finding::found(Kind::Deadlock, Urgency::Page, dumps.service, &name, text)
-        .advising(format!("{restart}{fix}"))
-        .shown_by(chains_sql(dumps, &dump.name.id))
-        .during(episode.first, episode.last)
-        .closed_unless(episode.ongoing)
-        .on(&episode.place);
+    let finding = Finding::found(
+        Kind::Deadlock,
+        if has_timeout { Urgency::Ticket } else { Urgency::Page },
+        dumps.service,
+        &name,
+        text,
+    )
+    .advising(format!("{first_step}{fix}"))
+    .shown_by(chains_sql(dumps, &dump.name.id))
+    .during(episode.first, episode.last)
+    .closed_unless(episode.ongoing)
+    .on(&episode.place);
     let site = sites.iter().find(|site| own_code.has_name(site)).or(sites.first()).map(|site| (*site).to_owned());
     Some(Finding { site, scope: sites.join(" "), size: Some(waiting as f64), ..finding })
 }
@@ -119,66 +133,16 @@ fn doubts<'a>(
             doubted.entry(doubt).or_default().push((process, suspects));
         }
     }
-    (doubted.iter().filter_map(|(doubt, processes)| undecided(dumps, *doubt, processes)).collect(), cleared)
-}
-
-fn undecided(dumps: &Dumps, doubt: Doubt, processes: &[(&Process, Vec<Suspect>)]) -> Option<Finding> {
-    let place: Place = processes.iter().map(|(process, _)| process.labels).collect();
-    let (process, suspects) = processes.iter().max_by_key(|(_, suspects)| suspects.len())?;
-    let dump = process.dumps.last()?;
-    let mut sites: BTreeMap<&str, usize> = BTreeMap::new();
-    for site in suspects.iter().filter_map(|suspect| suspect.site.as_deref()) {
-        *sites.entry(site).or_default() += 1;
-    }
-    let site = sites.into_iter().rev().max_by_key(|(_, count)| *count).map(|(site, _)| site);
-    let class = suspects.iter().find_map(|it| it.lock_class.filter(|class| !["", "unknown"].contains(class)));
-    let (lock, at) = (class.unwrap_or("a lock"), site.map(|site| format!(" in {site}")).unwrap_or_default());
-    let noun = if dump.is_go() { "goroutine" } else { "thread" };
-    let waiting = format!("{} {}", counted(suspects.len(), noun), if suspects.len() == 1 { "waits" } else { "wait" });
-
-    let again = "Take another dump in a few seconds. If the same threads are still there, treat it as a deadlock.";
-    let (what, advice) = match doubt {
-        Doubt::NoLocks | Doubt::VirtualThreads => {
-            let (what, advice) = doubt.of_blind_dump(dump);
-            (what.to_owned(), advice.to_owned())
-        }
-        Doubt::NoOwner if dump.is_go() => {
-            (format!("{waiting}{at} for {lock}, whose owner Go does not show"), again.into())
-        }
-        Doubt::NoOwner => (
-            format!("{waiting}{at} for {lock}, which has no visible owner"),
-            format!("{again} `jstack -l` shows more owners, but never those of a read lock."),
-        ),
-        Doubt::UnnamedWaiters => (
-            format!("The dump does not show what the holder of {lock} is waiting for"),
-            "Capture a whole dump with every thread's stack. For .NET, put `clrstack -all` and `syncblk` in one file."
-                .into(),
-        ),
-        Doubt::Initialiser => {
-            (format!("{waiting}{at} for a class that an unnamed thread is initialising"), again.into())
-        }
-        Doubt::HolderWaits => {
-            let is_join = suspects.iter().filter_map(|it| it.thread).any(super::evidence::is_joining);
-            let what = if is_join { "in Thread.join for a thread" } else { "with no timeout for something" };
-            (
-                format!("The holder of {lock}{at} waits {what} that the dump does not name, while others wait for it"),
-                again.into(),
-            )
-        }
-        Doubt::Joins => (format!("{waiting}{at} in Thread.join, and the dump does not say for whom"), again.into()),
-        Doubt::Channels => (format!("{waiting}{at} for other goroutines, and Go does not say for which"), again.into()),
-    };
-    let text = format!("{what}{}, so a deadlock cannot be ruled out.", place.in_words());
-    let finding = Finding::undecided(Kind::Deadlock, dumps.service, text, advice)
-        .shown_by(format!("SELECT name, state, stack FROM threads WHERE dump_id = {}", literal(&dump.name.id)))
-        .during(process.dumps[0].name.time, dump.name.time)
-        .on(&place);
-    Some(Finding { name: class.map(String::from), site: site.map(String::from), ..finding })
+    (doubted.iter().filter_map(|(doubt, processes)| undecided(dumps.service, *doubt, processes)).collect(), cleared)
 }
 
 fn clear(dumps: &Dumps, processes: &[&Process]) -> Finding {
     let (in_dumps, finding) = describe_clear(dumps, Kind::Deadlock, processes);
-    Finding { text: format!("No deadlock in {in_dumps}."), ..finding }
+    let is_go = processes.iter().flat_map(|process| &process.dumps).any(|dump| dump.is_go());
+    // Every Go program has goroutines that wait to receive for as long as it runs.
+    let extent =
+        if is_go { ", apart from goroutines that wait to receive or in a select, which look idle" } else { "" };
+    Finding { text: format!("No deadlock in {in_dumps}{extent}."), ..finding }
 }
 
 /// How much was examined, as `3 dumps of 2 processes`, and a clear finding about it that still needs its text.

@@ -1,7 +1,7 @@
 //! The little that findings need of one dump. Its threads pass through once, and only the interesting ones are kept.
 
 use foldhash::{HashMap, HashSet};
-use tepui_schemas::{LockWait, Thread, ThreadState};
+use tepui_schemas::{CUT_SUFFIX, LockWait, Thread, ThreadState};
 
 use crate::app_frames::OwnCode;
 use crate::locks::{DumpName, TreeThread, WaitTree, wait_trees};
@@ -9,6 +9,20 @@ use crate::locks::{DumpName, TreeThread, WaitTree, wait_trees};
 /// Formats that do not show every thread's waits for locks.
 const FORMATS_WITHOUT_LOCKS: [&str; 4] = ["py-spy", "faulthandler", "gdb", "hot-threads"];
 const GO_FORMAT: &str = "goroutines";
+/// Calls that return only when some other thread acts, matched by their starts. A thread that takes from a queue or
+/// awaits a condition is left out, since that is also how a healthy worker waits for work.
+const WAITS_FOR_A_THREAD: [&str; 10] = [
+    "java.lang.Thread.join",
+    "java.util.concurrent.CompletableFuture.get",
+    "java.util.concurrent.CompletableFuture.join",
+    "java.util.concurrent.FutureTask.get",
+    "java.util.concurrent.ForkJoinTask.get",
+    "java.util.concurrent.ForkJoinTask.join",
+    "java.util.concurrent.CountDownLatch.await",
+    "java.util.concurrent.CyclicBarrier.await",
+    "java.util.concurrent.Semaphore.acquire",
+    "java.util.concurrent.Exchanger.exchange",
+];
 /// The JDK starts these only once the program has used a virtual thread.
 const VIRTUAL_THREAD_HELPERS: [&str; 2] = ["VirtualThread-unparker", "VirtualThread-unblocker"];
 const CARRIER_FRAME: &str = "jdk.internal.vm.Continuation.run";
@@ -30,6 +44,8 @@ pub struct DumpEvidence {
     /// Empty until it is known.
     pub format: String,
     pub(super) trees: Vec<WaitTree>,
+    /// For each tree, whether it is to be drawn.
+    pub(super) is_picked: Vec<bool>,
     /// By id: those in a tree, and those that may wait for another thread in a way that no lock shows.
     pub(super) threads: HashMap<i64, Thread>,
     pub(super) thread_count: usize,
@@ -37,7 +53,7 @@ pub struct DumpEvidence {
     in_trees: HashSet<i64>,
     /// JDK 21's `Thread.dump_to_file` gives no thread a state, and `jstack -F` only those that run.
     stateless_threads: usize,
-    has_virtual_threads: bool,
+    pub(super) has_virtual_threads: bool,
     /// `Thread.dump_to_file`, the one form that lists virtual threads, gives no thread a native id or a daemon flag.
     has_platform_details: bool,
 }
@@ -49,6 +65,7 @@ impl DumpEvidence {
             name,
             format: String::new(),
             in_trees: trees.iter().flat_map(|tree| &tree.threads).filter_map(|thread| thread.id).collect(),
+            is_picked: vec![true; trees.len()],
             trees,
             threads: HashMap::default(),
             thread_count: 0,
@@ -70,8 +87,8 @@ impl DumpEvidence {
             self.process_mark = thread.native_id;
         }
         let is_kept = self.in_trees.contains(&thread.id)
-            || is_joining(&thread)
-            || awaits_initialiser(&thread)
+            || awaits_another_thread(&thread)
+            || may_await_initialiser(&thread)
             || self.is_blocked_goroutine(&thread);
         if is_kept {
             self.threads.insert(thread.id, thread);
@@ -79,19 +96,26 @@ impl DumpEvidence {
         is_kept
     }
 
-    /// Forgets the trees that have none of the threads that `is_picked`.
-    pub fn keep_trees_with(&mut self, is_picked: impl Fn(Option<i64>) -> bool) {
-        self.trees.retain(|tree| tree.threads.iter().any(|thread| is_picked(thread.id)));
+    /// Leaves out of the summary, but not of the findings, the trees that have none of the threads that `is_picked`.
+    pub fn draw_only_trees_with(&mut self, is_picked: impl Fn(Option<i64>) -> bool) {
+        self.is_picked = self.trees.iter().map(|tree| tree.threads.iter().any(|thread| is_picked(thread.id))).collect();
     }
 
     pub(super) fn sight(&self) -> Sight {
-        if 2 * self.stateless_threads > self.thread_count || FORMATS_WITHOUT_LOCKS.contains(&self.format.as_str()) {
+        if self.is_cut()
+            || 2 * self.stateless_threads > self.thread_count
+            || FORMATS_WITHOUT_LOCKS.contains(&self.format.as_str())
+        {
             Sight::NoLocks
         } else if self.has_virtual_threads && self.has_platform_details {
             Sight::PlatformThreads
         } else {
             Sight::Whole
         }
+    }
+
+    pub(super) fn is_cut(&self) -> bool {
+        self.format.ends_with(CUT_SUFFIX)
     }
 
     pub(super) fn is_go(&self) -> bool {
@@ -119,14 +143,24 @@ impl DumpEvidence {
     }
 }
 
-/// With no timeout. No dump says which thread it waits for.
 pub(super) fn is_joining(thread: &Thread) -> bool {
-    thread.state == ThreadState::Waiting && thread.stack.names().any(|name| name == "java.lang.Thread.join")
+    thread.stack.names().any(|name| name == "java.lang.Thread.join")
 }
 
-/// An older JVM prints such a thread as `in Object.wait()`, yet runnable.
-pub(super) fn awaits_initialiser(thread: &Thread) -> bool {
-    thread.state == ThreadState::Runnable
-        && thread.detail.as_deref() == Some("in Object.wait()")
-        && thread.stack.names().next_back().is_some_and(|leaf| !leaf.starts_with("java.lang.Object.wait"))
+/// With no timeout. No dump says which thread it waits for.
+pub(super) fn awaits_another_thread(thread: &Thread) -> bool {
+    let is_such_a_wait = |name: &str| {
+        WAITS_FOR_A_THREAD.iter().any(|start| name.starts_with(start))
+            || (name.starts_with("java.util.concurrent.") && name.ends_with("Queue.put"))
+    };
+    thread.state == ThreadState::Waiting && thread.stack.names().any(is_such_a_wait)
+}
+
+/// A thread that waits for a class's initialiser is runnable. Old forms of `jstack` add `in Object.wait()`. The forms
+/// with no native ids add nothing, so there any thread inside an initialiser may be waiting for another.
+pub(super) fn may_await_initialiser(thread: &Thread) -> bool {
+    let is_marked = thread.detail.as_deref() == Some("in Object.wait()")
+        && thread.stack.names().next_back().is_some_and(|leaf| !leaf.starts_with("java.lang.Object.wait"));
+    let is_initialising = || thread.stack.names().any(|name| name.ends_with(".<clinit>"));
+    thread.state == ThreadState::Runnable && (is_marked || (thread.native_id.is_none() && is_initialising()))
 }

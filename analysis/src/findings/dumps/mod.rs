@@ -2,6 +2,7 @@
 
 mod contention;
 mod deadlock;
+mod doubts;
 mod evidence;
 mod process;
 mod summary;
@@ -9,7 +10,7 @@ mod suspects;
 #[cfg(test)]
 mod tests;
 
-use tepui_schemas::Selector;
+use tepui_schemas::{Key, Selector};
 
 pub use self::evidence::DumpEvidence;
 use self::process::Process;
@@ -25,13 +26,14 @@ struct Dumps<'a> {
     processes: Vec<Process<'a>>,
 }
 
-/// Judges one service's dumps, which may come in any order.
+/// Judges one service's dumps, which may come in any order. They are judged whole, whichever threads `selector` names.
 pub fn judge(
     service: &str,
     selector: &Selector,
     dumps: &[DumpEvidence],
     own_code: &mut OwnCode,
 ) -> (Vec<Finding>, LockSummary) {
+    let selector = &selector.clone().without(|key| !matches!(key, Key::Label(_)));
     let dumps = Dumps { service, selector, processes: process::processes(dumps) };
     let analyses = [deadlock::findings, contention::findings];
     let mut findings = Vec::new();

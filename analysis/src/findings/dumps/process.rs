@@ -1,6 +1,6 @@
 //! Sorts one service's dumps into processes, and follows something that they show from dump to dump.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tepui_schemas::{Labels, Timestamp};
 
@@ -24,10 +24,11 @@ impl Process<'_> {
         self.dumps[self.dumps.len() - 1].name.time
     }
 
-    /// Whether what `dump` shows must be taken to go on: no later dump that could show it is without it.
-    fn is_last_word(&self, dump: &DumpEvidence) -> bool {
-        let mut later = self.dumps.iter().rev().take_while(|other| other.name.time > dump.name.time);
-        !self.has_ended && !later.any(|other| other.sight() >= dump.sight() && other.sight() > Sight::NoLocks)
+    /// `host/instance`. The JVM's own mark stands in for a missing instance, so that a restarted JVM is another process.
+    fn name(&self) -> String {
+        let mark = self.dumps[0].process_mark.map(|mark| format!("jvm-{mark}")).unwrap_or_default();
+        let instance = Some(self.labels.get("instance")).filter(|instance| !instance.is_empty());
+        format!("{}/{}", self.labels.get("host"), instance.unwrap_or(&mark))
     }
 }
 
@@ -59,20 +60,45 @@ pub(super) struct Sighting<'a> {
     pub(super) process: &'a Process<'a>,
     pub(super) dump: &'a DumpEvidence,
     pub(super) tree: &'a WaitTree,
+    pub(super) is_picked: bool,
+}
+
+impl Sighting<'_> {
+    /// Whether it must be taken to go on: no later dump that could show it is without it.
+    fn goes_on(&self) -> bool {
+        let Self { process, dump, tree, .. } = self;
+        // Another form of dump may show a cycle's threads still waiting, without the owners that close the cycle.
+        let still_waits = |later: &DumpEvidence| {
+            let is_drawn_too = later.trees.iter().any(|other| other.root.is_deadlock());
+            tree.root.is_deadlock()
+                && !is_drawn_too
+                && tree.at_root().iter().all(|member| later.thread(member).is_some())
+        };
+        let ends_it =
+            |later: &&DumpEvidence| later.sight() >= dump.sight().max(Sight::PlatformThreads) && !still_waits(later);
+        let mut later = process.dumps.iter().rev().take_while(|other| other.name.time > dump.name.time);
+        !process.has_ended && !later.any(ends_it)
+    }
 }
 
 /// Every tree of every dump.
 pub(super) fn sightings<'a>(processes: &'a [Process<'a>]) -> impl Iterator<Item = Sighting<'a>> {
-    processes.iter().flat_map(|process| {
-        process.dumps.iter().flat_map(move |dump| dump.trees.iter().map(move |tree| Sighting { process, dump, tree }))
-    })
+    let of_dump = |process, dump: &'a DumpEvidence| {
+        dump.trees.iter().zip(&dump.is_picked).map(move |(tree, &is_picked)| Sighting {
+            process,
+            dump,
+            tree,
+            is_picked,
+        })
+    };
+    processes.iter().flat_map(move |process| process.dumps.iter().flat_map(move |dump| of_dump(process, dump)))
 }
 
 /// All the sightings of one cause.
 pub(super) struct Episode<'a> {
     /// The largest tree: of those that go on, if any does.
     pub(super) worst: Sighting<'a>,
-    /// Likewise the processes in which it goes on, if there are any.
+    /// The place and the times are likewise those of the processes in which it goes on, if there are any.
     pub(super) place: Place,
     pub(super) first: Timestamp,
     pub(super) last: Timestamp,
@@ -81,12 +107,16 @@ pub(super) struct Episode<'a> {
 
 impl<'a> Episode<'a> {
     pub(super) fn of(sightings: &[Sighting<'a>]) -> Option<Self> {
-        let live: Vec<Sighting> = sightings.iter().copied().filter(|it| it.process.is_last_word(it.dump)).collect();
+        let live: Vec<Sighting> = sightings.iter().copied().filter(Sighting::goes_on).collect();
         let current = if live.is_empty() { sightings } else { &live };
-        let times = sightings.iter().map(|sighting| sighting.dump.name.time);
+        let names: BTreeSet<String> = current.iter().map(|sighting| sighting.process.name()).collect();
+        let is_current =
+            |it: &&Sighting| live.is_empty() || live.iter().any(|other| std::ptr::eq(other.process, it.process));
+        let times = sightings.iter().filter(is_current).map(|sighting| sighting.dump.name.time);
+        let place: Place = current.iter().map(|sighting| sighting.process.labels).collect();
         Some(Self {
             worst: *current.iter().max_by_key(|it| (it.tree.waiting(), it.dump.name.time))?,
-            place: current.iter().map(|sighting| sighting.process.labels).collect(),
+            place: place.with_processes(names),
             first: times.clone().min()?,
             last: times.max()?,
             ongoing: !live.is_empty(),

@@ -41,7 +41,7 @@ pub struct AlikeTrees {
 impl LockSummary {
     pub(super) fn of(dumps: &Dumps) -> Self {
         let mut alike: BTreeMap<_, Vec<Sighting>> = BTreeMap::new();
-        for sighting in sightings(&dumps.processes) {
+        for sighting in sightings(&dumps.processes).filter(|sighting| sighting.is_picked) {
             let tree = sighting.tree;
             // Who happens to be stuck behind a deadlock does not make it another one.
             let telling = if tree.root.is_deadlock() { tree.at_root() } else { &tree.threads };

@@ -66,7 +66,7 @@ fn one_deadlock_on_several_hosts_is_one_row_that_names_the_users_functions() {
     let found = &findings[0];
     assert_eq!(
         found.text,
-        "2 threads are deadlocked in shop.Cart.add and shop.Stock.take over shop.Cart and shop.Stock on a and b."
+        "2 threads are deadlocked in shop.Cart.add and shop.Stock.take over shop.Cart and shop.Stock on hosts a and b."
     );
     assert_eq!(
         (found.urgency, found.site.as_deref(), &found.host),
@@ -90,7 +90,7 @@ fn what_has_ended_stays_found_and_never_hides_what_goes_on() {
         rows,
         [(Kind::Contention, Status::Found, true, Some(Urgency::Ticket)), (Kind::Deadlock, Status::Found, false, None)]
     );
-    assert_eq!(findings[0].text, "7 threads wait on b for shop.Ledger, which shop.Audit.write holds.");
+    assert_eq!(findings[0].text, "7 threads wait for shop.Ledger on host b, while shop.Audit.write holds it.");
 }
 
 #[test]
@@ -177,4 +177,52 @@ fn another_jvm_under_the_same_labels_clears_nothing() {
         dump
     };
     assert!(judged(&[of_jvm(70, deadlocked("", 0, "shop.Cart")), of_jvm(80, healthy("", 1))])[0].ongoing);
+}
+
+#[test]
+fn a_dump_from_before_the_first_virtual_thread_clears_nothing() {
+    let helper = Thread { name: "VirtualThread-unblocker".into(), ..thread(2, Runnable, "java.lang.Thread.run") };
+    assert_eq!(deadlock_status(&[healthy("a", 0), dump("a", 1, vec![helper], &[])]), Status::Undecided);
+}
+
+#[test]
+fn a_cut_dump_neither_clears_nor_closes() {
+    let cut = || {
+        let mut dump = healthy("a", 10);
+        dump.format += tepui_schemas::CUT_SUFFIX;
+        dump
+    };
+    assert_eq!(deadlock_status(&[cut()]), Status::Undecided);
+    assert!(judged(&[deadlocked("a", 0, "shop.Cart"), cut()])[0].ongoing);
+}
+
+#[test]
+fn a_form_that_hides_a_cycles_owners_does_not_close_it() {
+    let initialising = |id| Thread { native_id: None, ..thread(id, Runnable, "shop.Cart.<clinit>") };
+    let listed = || dump("a", 10, vec![initialising(1), initialising(2)], &[]);
+    assert_eq!(deadlock_status(&[listed()]), Status::Undecided);
+    assert!(judged(&[deadlocked("a", 0, "shop.Cart"), listed()])[0].ongoing);
+}
+
+#[test]
+fn threads_that_stay_waiting_for_each_other_through_what_has_no_owner_are_never_clear() {
+    let waiting =
+        |id| thread(id, Waiting, "shop.Cart.add;java.util.concurrent.Semaphore.acquire;jdk.internal.misc.Unsafe.park");
+    let both = |minute, other| dump("a", minute, vec![waiting(1), waiting(other)], &[]);
+    assert_eq!(deadlock_status(&[both(0, 2), both(1, 3)]), Status::Clear);
+    let advice = judged(&[both(0, 2), both(1, 2)]).remove(0).advice.unwrap();
+    assert!(advice.starts_with("Nothing there has changed in 2 dumps over 60 s"), "{advice}");
+}
+
+#[test]
+fn a_holder_that_never_moves_may_be_waiting_for_its_waiter() {
+    assert_eq!(deadlock_status(&[convoy("a", 0), convoy("a", 1)]), Status::Clear);
+    assert_eq!(deadlock_status(&[convoy("a", 0), convoy("a", 1), convoy("a", 2)]), Status::Undecided);
+}
+
+#[test]
+fn a_cycle_with_a_timeout_wakes_no_one() {
+    let threads = vec![thread(1, TimedWaiting, PARKED), thread(2, Waiting, PARKED)];
+    let cycle = dump("a", 0, threads, &[wait(1, Some(2), "A", "synchronizer"), wait(2, Some(1), "B", "synchronizer")]);
+    assert_eq!(judged(&[cycle])[0].urgency, Some(Urgency::Ticket));
 }

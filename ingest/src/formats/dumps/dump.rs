@@ -1,7 +1,7 @@
 //! A thread dump of any runtime while it is being read, and its conversion to a profile.
 
 use foldhash::{HashMap, HashSet};
-use tepui_schemas::{Frame, LockWait, Profile, SampleMerger, SeriesKey, Stack, Thread, limits};
+use tepui_schemas::{CUT_SUFFIX, Frame, LockWait, Profile, SampleMerger, SeriesKey, Stack, Thread, limits};
 use twox_hash::XxHash3_64;
 
 use super::locks::{self, Hold, Lock, Owner, Statement};
@@ -62,6 +62,7 @@ impl Entry {
 #[derive(Default)]
 pub(super) struct Dump {
     pub(super) when: When,
+    pub(super) is_cut: bool,
     /// The process, where the text names it because one file has the dumps of several.
     pub(super) instance: Option<String>,
     pub(super) entries: Vec<Entry>,
@@ -122,7 +123,7 @@ impl Dump {
 
     /// Hands the dump over, if there is anything in it, and leaves an empty one.
     pub(super) fn emit(&mut self, format: &str, runtime: &Runtime, sink: &mut Sink) -> Result {
-        let Self { when, instance, mut entries, statements, mut waits, source, .. } = std::mem::take(self);
+        let Self { when, is_cut, instance, mut entries, statements, mut waits, source, .. } = std::mem::take(self);
         if entries.is_empty() && waits.is_empty() {
             return Ok(());
         }
@@ -136,7 +137,8 @@ impl Dump {
         }
         self.bytes = 0;
 
-        let mut profile = Profile { format: format.into(), lock_waits: waits, ..Profile::default() };
+        let format = [format, if is_cut { CUT_SUFFIX } else { "" }].concat();
+        let mut profile = Profile { format, lock_waits: waits, ..Profile::default() };
         profile.labels.extend(instance.map(|instance| ("instance", instance)));
         let mut merger = SampleMerger::default();
         for Entry { mut thread, mut frames, wants, .. } in entries {

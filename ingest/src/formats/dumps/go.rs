@@ -59,6 +59,9 @@ impl Dialect for Go {
             self.call = None;
             return Some(Step::Thread(entry.into()));
         }
+        if is_machine_state(text) {
+            return Some(Step::Filler);
+        }
         let entry = thread?;
         if let Some(location) = location(text).filter(|_| self.call.is_some()) {
             if let Some(Call::Frame(name)) = self.call.take() {
@@ -94,6 +97,17 @@ impl Dialect for Go {
         }
         Ok(())
     }
+}
+
+/// A signal adds `PC=0x488c41 m=0 sigcode=0` under the banner, and registers such as `rip    0x488c41` at the end.
+fn is_machine_state(text: &str) -> bool {
+    // The runtime pads each register's name to seven or eight columns.
+    let is_register = text.split_once(" 0x").is_some_and(|(name, value)| {
+        matches!(name.len(), 6 | 7)
+            && name.trim_end().bytes().all(|byte| byte.is_ascii_alphanumeric())
+            && hex(value).is_some()
+    });
+    is_register || text.starts_with("PC=0x")
 }
 
 fn find_start(text: &str) -> Option<usize> {

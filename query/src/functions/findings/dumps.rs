@@ -32,7 +32,7 @@ fn has_dump_samples(service: &ServiceDiagnosis) -> bool {
     service.pair.iter().flat_map(|pair| &pair.types).any(|name| name == "threads")
 }
 
-/// Waits are resolved in whole dumps. A selector that names threads then keeps each tree that has one of them.
+/// Waits are resolved in whole dumps. A selector that names threads narrows only the trees that are drawn.
 async fn read(context: &QueryContext, selector: &Selector) -> Result<Vec<DumpEvidence>, QueryError> {
     let mut formats = formats(context, selector).await?;
     let picked = PickedThreads::new(context, selector).await?;
@@ -40,7 +40,7 @@ async fn read(context: &QueryContext, selector: &Selector) -> Result<Vec<DumpEvi
     let mut start = |name: &DumpName, waits: &[_]| {
         let mut evidence = DumpEvidence::new(name.clone(), waits);
         evidence.format = formats.remove(&name.id).unwrap_or_default();
-        evidence.keep_trees_with(|thread| picked.has(&name.id, thread));
+        evidence.draw_only_trees_with(|thread| picked.has(&name.id, thread));
         evidence
     };
     for dump in dump_rows::lock_waits(context, selector).await? {

@@ -89,6 +89,7 @@ impl LineReader for Javacore {
     fn finish(&mut self, sink: &mut Sink) -> Result {
         let Self { mut dump, start, ended, positions, .. } = std::mem::take(self);
         if let Some(start) = start.filter(|_| !ended) {
+            dump.is_cut = true;
             sink.warn_of_cut(
                 format_args!("the javacore at line {start} is cut short"),
                 "read the threads before the cut",

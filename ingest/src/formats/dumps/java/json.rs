@@ -79,6 +79,7 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
             at += object.len();
         }
     }
+    dump.is_cut = problem.is_some() || !json.trim_end().ends_with(['}', ']']);
     dump.emit(FORMAT.name, &JAVA, sink)?;
     match problem {
         _ if sink.is_empty() => return Err(problem.unwrap_or(Fault::Unrecognised)),

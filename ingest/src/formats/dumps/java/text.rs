@@ -112,6 +112,7 @@ impl LineReader for JavaReader {
         self.close_thread(sink);
         let progress = std::mem::take(&mut self.progress);
         if let Some(banner) = progress.banner.filter(|_| progress.has_an_end && !progress.ended) {
+            self.dump.is_cut = true;
             sink.warn_of_cut(format_args!("the dump at line {banner} is cut short"), "read the threads before the cut");
         }
         if progress.banner.is_some() {

@@ -69,8 +69,8 @@ fn a_leak_is_told_first_with_its_floors_and_class_and_can_fail_a_build() {
     assert!(fs::read_to_string(&picture).unwrap().contains("floors used (full)"));
 
     run(&["memory", "--fail-on", "leak,page", &known("g1-17-drift.log.gz")]).ok();
-    let unjudged = run(&["memory", files[0], "--where", "host=b", "--fail-on", "memory_limit,deadlock"]).ok();
-    assert!(unjudged.stderr.contains("no process could be judged"), "{unjudged:?}");
+    let unjudged = run(&["memory", files[0], "--where", "host=b", "--fail-on", "memory_limit,deadlock"]);
+    assert!(unjudged.status == 4 && unjudged.stderr.contains("too little data to judge"), "{unjudged:?}");
     assert_eq!(run(&["memory", files[0], "-o", "floors.png"]).status, 2);
 }
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use tepui_schemas::rows::literal;
+use tepui_schemas::units::span;
 
 use super::evidence::{DumpEvidence, is_joining};
 use super::process::Process;
 use super::suspects::{Doubt, Suspect};
 use crate::findings::row::Place;
 use crate::findings::{Finding, Kind};
-use crate::memory::units::span;
 use crate::numbers::{counted, listed};
 
 /// For a dump that is blind: what it leaves out, and what to capture.

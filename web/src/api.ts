@@ -1,6 +1,7 @@
 // The HTTP API: tokens, errors, and a bound on the requests under way.
 
 import { Cell } from "./cell";
+import type { ErrorBody } from "./generated";
 
 const TOKEN_KEY = "tepui-token";
 const REQUESTS_AT_ONCE = 5;
@@ -19,7 +20,8 @@ export function setToken(value: string | null, remember = false): void {
 export class ApiError extends Error {
   constructor(
     message: string,
-    readonly status: number,
+    /** Undefined unless it was Tepui that answered. */
+    readonly kind?: ErrorBody["kind"],
   ) {
     super(message);
   }
@@ -49,14 +51,14 @@ export async function request(path: string, init: RequestInit = {}): Promise<Res
   const offered = token.value;
   const headers: HeadersInit = offered ? { authorization: `Bearer ${offered}` } : {};
   const response = await inTurn(() => fetch(`api/v1/${path}`, { ...init, headers })).catch(() => {
-    throw new ApiError("The server did not answer. Check that it is running and that you can reach it.", 0);
+    throw new ApiError("The server did not answer. Check that it is running and that you can reach it.");
   });
   if (response.ok) return response;
   const { status, statusText } = response;
-  const body = (await response.json().catch(() => ({}))) as { error?: string };
-  const wantsToken = status === 401 || (status === 403 && body.error?.includes("token, and yours"));
+  const { error, kind } = (await response.json().catch(() => ({}))) as Partial<ErrorBody>;
+  const wantsToken = status === 401 || kind === "wrong_token";
   if (wantsToken && offered === token.value) needsToken.set(true);
-  throw new ApiError(body.error ?? `The server answered ${status} ${statusText}.`, status);
+  throw new ApiError(error ?? `The server answered ${status} ${statusText}.`, kind);
 }
 
 export interface Query {

@@ -75,6 +75,14 @@ export function iso(epochSeconds: number): string {
   return new Date(epochSeconds * 1000).toISOString().replace(".000", "");
 }
 
+/** The microsecond after one of the server's times. Ranges are half-open, so this ends one that includes `time`. */
+export function justAfter(time: string): string {
+  const fraction = /\.(\d{1,6})/.exec(time)?.[1] ?? "";
+  const micros = Number(fraction.padEnd(6, "0")) + 1;
+  const whole = iso(Math.floor(seconds(time)) + Math.floor(micros / 1e6));
+  return whole.replace("Z", `.${String(micros % 1e6).padStart(6, "0")}Z`);
+}
+
 export function dateTime(time: string): string {
   return Number.isNaN(seconds(time)) ? time : iso(seconds(time)).slice(0, 19).replace("T", " ");
 }

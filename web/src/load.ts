@@ -5,6 +5,7 @@ import { useEffect, useMemo, useState } from "preact/hooks";
 import { type Answer, ask, messageOf, type Query, request } from "./api";
 import { Cell, useCell } from "./cell";
 import { useParams } from "./route";
+import type { Statement } from "./sql";
 
 const CACHED_ANSWERS = 60;
 const CACHED_MILLISECONDS = 60_000;
@@ -70,12 +71,22 @@ export function useAnswer(sql: string | undefined, where?: string): Loading<Answ
   return { ...loading, notes: loading.data?.notes, query: sql === undefined ? undefined : query };
 }
 
-export function objects<Row>({ columns, rows }: Answer): Row[] {
-  return rows.map((row) => Object.fromEntries(columns.map((column, position) => [column, row[position]])) as Row);
+function objects<Row>({ columns, rows }: Answer): Row[] {
+  // A flame graph has up to 200,000 rows, so this avoids the pairs that `Object.fromEntries` would need.
+  return rows.map((row) => {
+    const object: Record<string, unknown> = {};
+    for (let at = 0; at < columns.length; at++) object[columns[at] ?? ""] = row[at];
+    return object as Row;
+  });
 }
 
-/** The rows of a query, as objects. `Row` must describe its columns. */
-export function useRows<Row>(sql: string | undefined, where?: string): Loading<Row[]> {
-  const loading = useAnswer(sql, where);
+/** The rows of a query, as objects. With no query, nothing is loaded. */
+export function useRows<Row>(statement: Statement<Row> | undefined, where?: string): Loading<Row[]> {
+  const loading = useAnswer(statement?.text, where);
   return { ...loading, data: useMemo(() => loading.data && objects<Row>(loading.data), [loading.data]) };
+}
+
+/** Asks once, outside any component. */
+export async function fetchRows<Row>(statement: Statement<Row>, files: string): Promise<Row[]> {
+  return objects((await (await ask({ sql: statement.text }, "full", files)).json()) as Answer);
 }

@@ -25,6 +25,7 @@ import { Sql } from "./pages/Sql";
 import { href, route } from "./route";
 import { ALL_TIME, DefaultFrom } from "./scope";
 import { without } from "./selector";
+import { table } from "./sql";
 import { isDark, toggleTheme } from "./theme";
 
 const RECENT = "-24h";
@@ -84,7 +85,7 @@ function Header() {
 function Page({ name, files }: { name: string; files: string | undefined }) {
   const [failure] = useErrorBoundary() as [unknown, unknown];
   // A live fleet opens on the last day. Files and old stores open on all that they have.
-  const recent = useRows("SELECT 1 FROM profiles LIMIT 1", `from=${RECENT}`);
+  const recent = useRows(table("profiles").pick("time").limit(1), `from=${RECENT}`);
   const page = PAGES.get(name);
   useEffect(() => {
     document.title = `${page?.title ?? "Not found"} · Tepui`;

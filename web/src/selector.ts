@@ -1,4 +1,4 @@
-// Writes and edits selectors and SQL text. Only the server judges whether a selector is valid.
+// Writes and edits selectors. Only the server judges whether a selector is valid.
 
 export interface Term {
   /** Where its text starts and ends in the selector, without the commas. */
@@ -63,12 +63,12 @@ export function valueOf(selector: string, key: string): string | undefined {
   return terms(selector).find((term) => term.key === key && term.operator === "=")?.value;
 }
 
-/** A SQL string. */
-export function literal(text: string): string {
-  return `'${text.replaceAll("'", "''")}'`;
+/** Text as a regular expression that matches only it. */
+export function escaped(text: string): string {
+  return text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 }
 
-/** A call of a table function. */
-export function call(name: string, ...values: (string | number | null)[]): string {
-  return `${name}(${values.map((value) => (typeof value === "string" ? literal(value) : (value ?? "NULL"))).join(", ")})`;
+/** Empty if there are no values. */
+export function anyOf(key: string, values: string[]): string {
+  return values.length > 0 ? matcher(key, values.map(escaped).join("|"), "=~") : "";
 }

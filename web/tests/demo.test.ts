@@ -5,7 +5,8 @@ import { after, test } from "node:test";
 
 import type { Page } from "playwright-core";
 
-import { EXAMPLES, FUNCTIONS, trial } from "../src/pages/examples";
+import { FUNCTIONS } from "../src/generated";
+import { EXAMPLES, trial } from "../src/pages/examples";
 import {
   address,
   downloaded,
@@ -52,15 +53,18 @@ test("the fleet shows each planted fault, and each leads to its evidence", () =>
   open("fleet", async (page) => {
     const row = (service: string) =>
       page.getByRole("row").filter({ has: page.getByRole("link", { name: service, exact: true }) });
-    await shows(row("checkout"), /1\.5\.0.*bestOffer.*regression Discounts\.bestOffer/);
-    await shows(row("catalog"), /leak .* on catalog-01/);
-    await shows(row("inventory"), /contention \d+ wait for StockLedger/);
+    const found = panel(page, "Findings").locator("li.found");
+    await shows(found.first(), /^deadlock payments/);
+    await shows(found, /^regression checkout .*Discounts\.bestOffer/);
+    await shows(found, /^leak catalog .* on catalog-01/);
+    await shows(found, /^contention inventory \d+ threads wait.*StockLedger/);
+    await shows(row("checkout"), /1\.5\.0.*bestOffer.*regression/);
     await row("payments").getByRole("img", { name: "Trend of payments" }).waitFor();
-    await row("payments").getByRole("link", { name: "deadlock" }).click();
+    await found.getByRole("link", { name: "See the cycle" }).click();
     await shows(panel(page, "Wait-for graph"), "on a cycle");
     await page.goBack();
-    await row("checkout").getByRole("link", { name: "regression" }).click();
-    await shows(panel(page, "Findings"), "1 regression");
+    await found.getByRole("link", { name: "Compare" }).click();
+    await shows(panel(page, "Beyond the noise").locator("[aria-current]"), /regression.*bestOffer/);
   }));
 
 test("the selector completes, the timeline narrows, and going back undoes each step", () =>
@@ -123,20 +127,30 @@ test("the flame graph zooms, searches and inverts, by mouse and by keyboard", ()
 test("two releases compare, in shares and absolutes, and so do two dragged ranges", () =>
   open("compare", async (page) => {
     await page.getByRole("row", { name: "checkout" }).getByRole("link").click();
-    await shows(panel(page, "Findings").getByRole("row"), /regression.*bestOffer.*\+[\d.]+% to \+[\d.]+%/);
-    await shows(panel(page, "Findings").getByRole("row"), /cost shift.*TaxTable/);
+    await shows(panel(page, "Beyond the noise").getByRole("row"), /regression.*bestOffer.*\+[\d.]+% to \+[\d.]+%/);
+    await shows(panel(page, "Beyond the noise").getByRole("row"), /cost shift.*TaxTable/);
     await shows(panel(page, "Changes").getByRole("row"), /LegacyTax\.lookup.*0%−[\d.]+ pp/);
     assert.ok((await warmth(page, 0.02, 6)) > 100, "what grew is orange");
     await page.getByRole("button", { name: "Absolutes" }).click();
     await shows(panel(page, "Changes").getByRole("row"), /LegacyTax\.lookup.*0−\d+K/);
     await page.getByRole("button", { name: "Swap sides" }).click();
-    await shows(panel(page, "Findings"), "improvement");
+    await shows(panel(page, "Beyond the noise"), "improvement");
     assert.ok((await warmth(page, 0.02, 6)) < -100, "what shrank is blue");
 
     await drag(page, panel(page, "Base"), 0.02, 0.3);
     await drag(page, panel(page, "Head"), 0.7, 0.98);
     for (const side of ["base", "head"]) assert.match((await param(page, side)) ?? "", /^from=.*to=/, side);
-    await shows(panel(page, "Findings").getByRole("row"), /regression.*bestOffer/);
+    await shows(panel(page, "Beyond the noise").getByRole("row"), /regression.*bestOffer/);
+  }));
+
+test("two releases of all services are judged service by service", () =>
+  open("compare", async (page) => {
+    await page.getByLabel("Base release").selectOption("1.4.0");
+    await page.getByLabel("Head release").selectOption("1.5.0");
+    await shows(panel(page, "Findings").getByRole("listitem").first(), /^regression checkout .*Discounts\.bestOffer/);
+    await page.getByRole("link", { name: "Show only this" }).click();
+    assert.equal(await param(page, "q"), "service=checkout, type=cpu");
+    await shows(panel(page, "Beyond the noise").getByRole("row"), /regression.*bestOffer/);
   }));
 
 test("a drag outlasts an answer that arrives during it", () =>
@@ -172,6 +186,7 @@ test("locks lead from the holder's site to one dump's cycle and its stacks", () 
 
 test("memory tells the leak from the churn", () =>
   open("memory", async (page) => {
+    await shows(panel(page, "Findings").locator("li.found"), /^leak catalog .*RecentViews\$Entry/);
     await shows(panel(page, "Processes").getByRole("row"), /catalog-01leak.*RecentViews\$Entry/);
     await shows(panel(page, "Floors"), "Floors used (mixed)");
     await shows(panel(page, "Classes").locator("[aria-current]"), "RecentViews$Entry");
@@ -219,7 +234,7 @@ test("a view opens its query, and the editor completes, runs, explains errors an
 
 test("every example has rows, and every function on offer exists", async () => {
   for (const [title, text] of EXAMPLES) assert.notEqual((await sql(server, text)).length, 0, title);
-  await sql(server, FUNCTIONS.map((usage) => `(SELECT 1 FROM ${trial(usage)} LIMIT 0)`).join(" UNION ALL "));
+  await sql(server, FUNCTIONS.map(({ usage }) => `(SELECT 1 FROM ${trial(usage)} LIMIT 0)`).join(" UNION ALL "));
 });
 
 test("empty, wrong and unreachable are each said as such, and the theme is remembered", () =>

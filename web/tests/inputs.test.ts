@@ -36,7 +36,7 @@ test("an empty server says how to send data, and a dropped dump is explained wit
   visit(browser, server, "fleet", async (page) => {
     await shows(page.locator("pre"), `--server ${server.url}`);
     await drop(page, { "stuck.txt": DUMP });
-    await shows(page.locator(".callout"), /Deadlock.*2 threads each hold/);
+    await shows(panel(page, "Findings"), "2 threads are deadlocked");
     const shared = await currentRoute(page);
     await visit(browser, server, shared, (other) => shows(panel(other, "Wait-for graph"), "on a cycle"));
     assert.deepEqual(await sql(server, "SELECT count(*) AS n FROM profiles"), [{ n: 0 }]);
@@ -53,7 +53,7 @@ test("two dropped profiles compare, and a file that cannot be read is named", ()
     await shows(panel(page, "Flame graph"), "80 samples");
     await page.getByRole("link", { name: "Compare" }).click();
     await shows(panel(page, "Changes").getByRole("row"), "b25.0%75.0%+50.0 pp");
-    await shows(panel(page, "Findings"), "Too little data");
+    await shows(panel(page, "Findings").locator("li.undecided"), "too little data");
   }));
 
 test("the oldest dropped files are forgotten, and their links say so", async () => {
@@ -146,8 +146,14 @@ test("reports list the schedules and what each run found", async (context) => {
     await shows(panel(page, "Schedules").getByRole("row"), "often");
     await shows(panel(page, "Past runs").getByRole("row").nth(1), "deadlock");
     assert.match(await downloaded(page, "Markdown"), /deadlock/i);
-    await panel(page, "Report").getByRole("link", { name: "deadlock bank" }).click();
-    await shows(page.locator(".callout"), "Deadlock in bank");
+    const [found, clear] = [panel(page, "Report").locator("li.found"), panel(page, "Report").locator("li.clear")];
+    await shows(found, /^deadlock.*bank 2 threads are deadlocked.*Restart the process.*Wake someone · ongoing/);
+    await shows(clear, "not silent");
+    await found.getByRole("link", { name: "Evidence" }).first().click();
+    await shows(panel(page, "Result"), "debit");
+    await page.goBack();
+    await found.getByRole("link", { name: "See the cycle" }).click();
+    await shows(panel(page, "Wait-for graph"), "on a cycle");
   });
 });
 

@@ -3,32 +3,27 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 
-import { type Answer, ask, messageOf, request } from "../api";
+import { messageOf, request } from "../api";
 import { Cell, useCell } from "../cell";
+import { distinct } from "../collections";
 import { counted } from "../format";
-import { objects, refresh, useRows } from "../load";
+import type { ScratchReply } from "../generated";
+import { fetchRows, refresh, useRows } from "../load";
 import { go, href, useParams } from "../route";
+import { count, table } from "../sql";
 import { Notes } from "./Panel";
-
-interface Read {
-  id: string;
-  skipped_lines: number;
-  first_skipped: string | null;
-  warnings: string[];
-  unknown_files: string[];
-}
 
 interface Outcome {
   id: string | undefined;
   warnings: string[];
-  errors: string[];
+  errors: { file: string; message: string }[];
 }
 
 /** The name of the file being sent. */
 const sending = new Cell<string | undefined>(undefined);
 const outcome = new Cell<Outcome | undefined>(undefined);
 
-function warningsOf(read: Read): string[] {
+function warningsOf(read: ScratchReply): string[] {
   const skipped = `${read.first_skipped ?? ""}: skipped ${counted(read.skipped_lines, "line")}, starting here`;
   const unknown = read.unknown_files.map((name) => `${name}: skipped, as its format is not known`);
   return [...read.warnings, ...(read.skipped_lines > 0 ? [skipped] : []), ...unknown];
@@ -36,16 +31,19 @@ function warningsOf(read: Read): string[] {
 
 /** The page that best explains what the files hold. */
 async function firstPage(files: string): Promise<string> {
-  const sql = `SELECT
-  (SELECT count(*) FROM (SELECT 1 FROM samples WHERE type <> 'threads' LIMIT 1)) AS samples,
-  count(DISTINCT dump_id) AS dumps, min(dump_id) AS dump
-FROM threads`;
-  const answer = (await (await ask({ sql }, "full", files)).json()) as Answer;
-  const [held] = objects<{ samples: number; dumps: number; dump: string }>(answer);
+  const profiled = table("samples")
+    .pick("type")
+    .where((c) => `${c.type} <> 'threads'`)
+    .limit(1);
+  const dumped = table("threads")
+    .pick("dump_id")
+    .groupBy((c) => [c.dump_id])
+    .limit(2);
+  const [samples, [dump, another]] = await Promise.all([fetchRows(profiled, files), fetchRows(dumped, files)]);
   const params = { files, q: "", from: "", to: "" };
-  if (held?.samples) return href("explore", params);
-  if (held?.dumps === 1) return href("dump", { ...params, id: held.dump });
-  return href(held?.dumps ? "locks" : "memory", params);
+  if (samples.length > 0) return href("explore", params);
+  if (dump && !another) return href("dump", { ...params, id: dump.dump_id });
+  return href(dump ? "locks" : "memory", params);
 }
 
 /** With `into`, adds to files that were dropped before. One bad file does not stop the others. */
@@ -57,12 +55,11 @@ async function analyse(files: File[], into?: string): Promise<void> {
     sending.set(file.name);
     try {
       const query = new URLSearchParams({ id: result.id ?? "", name: file.name, timezone }).toString();
-      const read = (await (await request(`scratch?${query}`, { method: "POST", body: file })).json()) as Read;
+      const read = (await (await request(`scratch?${query}`, { method: "POST", body: file })).json()) as ScratchReply;
       result.id = read.id;
       result.warnings.push(...warningsOf(read));
     } catch (error) {
-      const message = messageOf(error);
-      result.errors.push(message.includes(file.name) ? message : `${file.name}: ${message}`);
+      result.errors.push({ file: file.name, message: messageOf(error) });
     }
   }
   const { id } = result;
@@ -114,16 +111,18 @@ export function DropZone() {
 export function DroppedFiles() {
   const { files } = useParams();
   const last = useCell(outcome);
-  const formats = useRows<{ format: string; profiles: number }>(
-    files && "SELECT format, count(*) AS profiles FROM profiles GROUP BY format ORDER BY format",
-  );
+  const byFormat = table("profiles")
+    .select((c) => ({ format: c.format, profiles: count() }))
+    .groupBy((c) => [c.format])
+    .orderBy((c) => c.format);
+  const formats = useRows(files ? byFormat : undefined);
   const read = formats.data?.map(({ format, profiles }) => (profiles > 1 ? `${format} (${profiles})` : format));
   return (
     <>
       {!!last?.errors.length && (
         <div class="callout bad" role="alert">
-          <strong>{counted(last.errors.length, "file")} could not be read.</strong>
-          <Notes notes={last.errors} />
+          <strong>{last.errors.map((error) => error.file).join(", ")} could not be read.</strong>
+          <Notes notes={distinct(last.errors.map((error) => error.message))} />
           <button onClick={() => outcome.set({ ...last, errors: [] })}>Dismiss</button>
         </div>
       )}

@@ -6,11 +6,11 @@ import { distinct } from "../collections";
 import { refresh, useRows } from "../load";
 import { type Params, update, useParams } from "../route";
 import { ALL_TIME, useScope } from "../scope";
-import { call, setting, valueOf, without } from "../selector";
+import { setting, valueOf, without } from "../selector";
+import { call, table } from "../sql";
 import { Field, Select } from "./controls";
 import { SelectorInput, useLabels, valuesOf } from "./SelectorInput";
 
-const WITH_IDLE_THREADS = ["threads", "wall"];
 const CUSTOM = "custom";
 const RANGES = [
   ["-15m", "Last 15 minutes"],
@@ -50,7 +50,12 @@ export function RangePicker() {
 
 function ServicePicker() {
   const { labels } = useScope();
-  const services = useRows<{ service: string }>("SELECT DISTINCT service FROM profiles ORDER BY service");
+  const services = useRows(
+    table("profiles")
+      .pick("service")
+      .groupBy((c) => [c.service])
+      .orderBy((c) => c.service),
+  );
   const options = (services.data ?? []).map(({ service }) => [service, service] as const);
   const pick = (service: string) =>
     update({ ...OF_ONE_SERVICE, q: setting(without(labels, "host", "instance", "release"), "service", service) });
@@ -61,23 +66,12 @@ function ServicePicker() {
 export function TypePicker() {
   const { labels, selector } = useScope();
   const known = useLabels(without(selector, "type", "unit"));
-  const shown = useRows<{ type: string }>(`SELECT type FROM ${call("measure", selector)}`);
+  const shown = useRows(call("measure", selector));
   const value = valueOf(labels, "type") ?? shown.data?.[0]?.type;
   if (value === undefined) return null;
   const options = distinct(valuesOf(known.data, "type")).map((type) => [type, type] as const);
   const pick = (type: string) => update({ zoom: "", q: setting(without(labels, "unit"), "type", type) });
-  const hidesIdle = valueOf(labels, "idle") === "false";
-  const toggleIdle = () => update({ q: setting(labels, "idle", hidesIdle ? "" : "false") });
-  return (
-    <>
-      <Select label="Type of sample" value={value} options={options} onChange={pick} />
-      {WITH_IDLE_THREADS.includes(value) && (
-        <label>
-          <input type="checkbox" checked={hidesIdle} onChange={toggleIdle} /> Hide idle threads
-        </label>
-      )}
-    </>
-  );
+  return <Select label="Type of sample" value={value} options={options} onChange={pick} />;
 }
 
 export function ScopeBar({ children }: { children?: ComponentChildren }) {

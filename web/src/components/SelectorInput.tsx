@@ -3,41 +3,37 @@
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 
 import { distinct } from "../collections";
+import type { LabelValueRow } from "../generated";
 import { type Loading, useRows } from "../load";
-import { and, call, matcher, type Term, terms } from "../selector";
+import { and, escaped, matcher, type Term, terms } from "../selector";
+import { call } from "../sql";
 import { useDraft } from "./controls";
 
 const MAX_SUGGESTIONS = 50;
 const TIMES = ["-15m", "-1h", "-24h", "-7d"];
 
-export interface Label {
-  key: string;
-  value: string;
-}
-
 /** Those that every store has, though no series lists them. */
-const RESERVED: Label[] = [
+const RESERVED: LabelValueRow[] = [
   ...["true", "false"].map((value) => ({ key: "idle", value })),
   ...["from", "to"].flatMap((key) => TIMES.map((value) => ({ key, value }))),
 ];
 
-export function useLabels(selector: string | undefined): Loading<Label[]> {
-  return useRows(selector === undefined ? undefined : `SELECT * FROM ${call("label_values", selector)}`);
+export function useLabels(selector: string | undefined): Loading<LabelValueRow[]> {
+  return useRows(selector === undefined ? undefined : call("label_values", selector));
 }
 
-export function valuesOf(labels: Label[] | undefined, key: string): string[] {
+export function valuesOf(labels: LabelValueRow[] | undefined, key: string): string[] {
   return (labels ?? []).filter((label) => label.key === key).map((label) => label.value);
 }
 
-function suggest(term: Term, labels: Label[]): string[] {
+function suggest(term: Term, labels: LabelValueRow[]): string[] {
   const has = (typed: string) => (text: string) => text.toLowerCase().includes(typed.toLowerCase());
   if (!term.operator) {
     const keys = distinct([...labels.map((label) => label.key), "stack"]);
     return keys.filter(has(term.key)).map((key) => `${key}=`);
   }
   const values = valuesOf(labels, term.key).filter(has(term.value));
-  const written = (value: string) =>
-    term.operator.endsWith("~") ? value.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&") : value;
+  const written = (value: string) => (term.operator.endsWith("~") ? escaped(value) : value);
   return values.map((value) => matcher(term.key, written(value), term.operator)).filter((text) => text !== term.text);
 }
 

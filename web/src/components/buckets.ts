@@ -2,17 +2,10 @@
 
 import { distinct, grouped, sum } from "../collections";
 import { amount, seconds } from "../format";
+import type { TimelineRow } from "../generated";
 import type { Plot, Series } from "./Chart";
 
 const COLOURS = 8;
-
-export interface Bucket {
-  time: string;
-  name: string | null;
-  value: number;
-  unit: string;
-  step_seconds: number;
-}
 
 /** Profiles that come every few minutes stand for those minutes, so a bar reaches the nearest next one. */
 function barWidth(times: number[], step: number): number {
@@ -21,10 +14,10 @@ function barWidth(times: number[], step: number): number {
 }
 
 /** The largest names get a colour each, and the rest share one. */
-export function stacked(buckets: Bucket[], onPick?: (name: string) => void): Plot {
+export function stacked(buckets: TimelineRow[], onPick?: (name: string) => void): Plot {
   const times = distinct(buckets.map((bucket) => seconds(bucket.time))).sort((a, b) => a - b);
   const { unit = "", step_seconds: step = 1 } = buckets[0] ?? {};
-  const values = (rows: Bucket[]) => {
+  const values = (rows: TimelineRow[]) => {
     const byTime = grouped(rows, (row) => seconds(row.time));
     return times.map((time) => (byTime.has(time) ? sum(byTime.get(time) ?? [], (row) => row.value) : null));
   };

@@ -91,35 +91,31 @@ export function Search({ label, value, onChange }: FieldProps) {
   );
 }
 
-export type Tone = "bad" | "warn" | "good" | "info" | "plain";
+export type Tone = "bad" | "warn" | "good" | "info" | "plain" | "unsure";
 
 const TONES: Partial<Record<string, Tone>> = {
   deadlock: "bad",
-  page: "bad",
+  memory_limit: "bad",
   error: "bad",
   failed: "bad",
   blocked: "bad",
   regression: "warn",
   leak: "warn",
-  ticket: "warn",
+  contention: "warn",
   check: "warn",
   silent: "warn",
   outlier_host: "warn",
-  memory_limit: "bad",
-  contention: "info",
-  churn: "info",
-  drift: "info",
+  too_little_data: "unsure",
   improvement: "info",
   new: "info",
   clear: "good",
-  steady: "good",
   delivered: "good",
   runnable: "good",
 };
 
-/** A verdict, a state or a status, in the colour of its gravity. */
-export function Badge({ word }: { word: string }) {
-  return <span class={`badge ${TONES[word] ?? "plain"}`}>{word.replaceAll("_", " ")}</span>;
+/** A verdict, a state or a status. With no `tone`, it has the usual colour of its word. */
+export function Badge({ word, tone = TONES[word] ?? "plain" }: { word: string; tone?: Tone }) {
+  return <span class={`badge ${tone}`}>{word.replaceAll("_", " ")}</span>;
 }
 
 /** A function's or a class's name. Where space is short, the package gives way first, then the class. */

@@ -3,24 +3,25 @@
 import { searchPattern } from "../flame/FlamePanel";
 import { number } from "../format";
 import { changed, useParams } from "../route";
-import { literal } from "../selector";
+import { type Columns, literal, type Select, type Statement, typed } from "../sql";
 import { Name } from "./controls";
 
 const MOST_ROWS = 500;
 
-export interface Ranked {
-  name: string;
-  unit: string;
-  /** How many rows there are in all. */
-  matches: number;
+/** The first rows that match a search, in `order`. Each also has `matches`, which is how many there are in all. */
+export function ranking<Row extends { name: string }>(
+  source: Select<Row>,
+  search: string | undefined,
+  order: (c: Columns<Row>) => string,
+): Statement<Row & { matches: number }> {
+  return source
+    .where((c) => (search && searchPattern(search) ? `${c.name} ~* ${literal(search)}` : ""))
+    .orderBy((c) => `${order(c)}, ${c.name}`)
+    .add<{ matches: number }>(() => ({ matches: typed("count(*) OVER ()") }))
+    .limit(MOST_ROWS);
 }
 
-export function rankingSql(source: string, search: string | undefined, order: string): string {
-  const filter = search && searchPattern(search) ? `\nWHERE name ~* ${literal(search)}` : "";
-  return `SELECT *, count(*) OVER () AS matches\nFROM ${source}${filter}\nORDER BY ${order}, name LIMIT ${MOST_ROWS}`;
-}
-
-export function RankingEnd({ rows }: { rows: Ranked[] }) {
+export function RankingEnd({ rows }: { rows: { matches: number }[] }) {
   const matches = rows[0]?.matches ?? 0;
   if (matches <= rows.length) return null;
   return (

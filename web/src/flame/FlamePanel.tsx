@@ -6,12 +6,23 @@ import { useMemo } from "preact/hooks";
 import { Search, Switch } from "../components/controls";
 import { Empty, Loaded, Panel } from "../components/Panel";
 import { amount, amountWithUnit, counted, number, percent, points, shortName, signed } from "../format";
-import { type Loading, useAnswer, useRows } from "../load";
+import { type Loading, useRows } from "../load";
 import { amend, changed, update, useParams } from "../route";
-import { and, call, matcher } from "../selector";
+import { and, matcher } from "../selector";
+import { call, type Statement, typed } from "../sql";
 import { Canvas } from "./Canvas";
 import { changeOf, type Palette } from "./colours";
-import { buildTree, follow, type Frame, hiddenBelow, matchedTotal, pathTo, share, type Tree } from "./tree";
+import {
+  buildTree,
+  follow,
+  type Frame,
+  hiddenBelow,
+  matchedTotal,
+  pathTo,
+  share,
+  type Tree,
+  type ViewRow,
+} from "./tree";
 
 const USUAL_NODES = 20_000;
 const MOST_NODES = 200_000;
@@ -25,7 +36,7 @@ export interface ViewOptions {
 
 interface Props {
   /** The query for a part of the tree. */
-  sql: (options: ViewOptions) => string;
+  sql: (options: ViewOptions) => Statement<ViewRow>;
   /** The samples whose matched share a search gives. */
   selector: string;
   palette: (tree: Tree) => Palette;
@@ -59,8 +70,8 @@ export function searchPattern(text: string | undefined): RegExp | undefined {
   }
 }
 
-function useTree(sql: string | undefined): Loading<{ tree: Tree | undefined }> {
-  const answer = useAnswer(sql);
+function useTree(sql: Statement<ViewRow> | undefined): Loading<{ tree: Tree | undefined }> {
+  const answer = useRows(sql);
   return { ...answer, data: useMemo(() => answer.data && { tree: buildTree(answer.data) }, [answer.data]) };
 }
 
@@ -94,9 +105,8 @@ function MatchedShare({ tree, pattern, selector }: { tree: Tree; pattern: RegExp
   const isPruned = useMemo(() => hiddenBelow(tree.root) > 0, [tree]);
   const seen = useMemo(() => matchedTotal(tree, (name) => pattern.test(name)), [tree, pattern]);
   const matching = and(selector, matcher("stack", `.*(?i:${search}).*`, "=~"));
-  const exact = useRows<{ total: number | null }>(
-    isPruned && !root ? `SELECT sum(self) AS total FROM ${call("top", matching, "type")}` : undefined,
-  );
+  const sum = call("top", matching, "type").select((c) => ({ total: typed<number | null>(`sum(${c.self})`) }));
+  const exact = useRows(isPruned && !root ? sum : undefined);
   const [row] = exact.isLoading ? [] : (exact.data ?? []);
   const shown = percent(share(row ? (row.total ?? 0) : seen, tree.root.total));
   return (

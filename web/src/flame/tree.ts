@@ -1,6 +1,9 @@
 // A call tree laid out for drawing, from the rows of `flame_view` or `diff_flame_view`.
 
-import type { Answer } from "../api";
+import type { DiffFlameViewRow, FlameViewRow, RegressionFlameRow } from "../generated";
+
+/** A row of either view. That of a comparison may have been tested against the noise. */
+export type ViewRow = FlameViewRow | (DiffFlameViewRow & Partial<Pick<RegressionFlameRow, "within_noise">>);
 
 export interface Amounts {
   self: number;
@@ -37,32 +40,26 @@ export function share(part: number, whole: number): number {
 }
 
 /** In a comparison a width is the mean of the two shares, so frames that vanished still show. */
-export function buildTree({ columns, rows }: Answer): Tree | undefined {
-  const isDiff = columns.includes("base_total");
-  const at = (name: string) => columns.indexOf(name);
-  const [name, depth, hidden, noise] = [at("name"), at("depth"), at("hidden"), at("within_noise")];
-  const [self, total] = [at(isDiff ? "head_self" : "self"), at(isDiff ? "head_total" : "total")];
-  const [baseSelf, baseTotal] = [at("base_self"), at("base_total")];
-
+export function buildTree(rows: ViewRow[]): Tree | undefined {
   const path: Frame[] = [];
   const frames = rows.map((row) => {
-    const level = row[depth] as number;
+    const isDiff = "base_total" in row;
     const frame: Frame = {
-      name: row[name] as string,
-      depth: level,
-      parent: path[level - 1],
+      name: row.name,
+      depth: row.depth,
+      parent: path[row.depth - 1],
       children: [],
-      self: row[self] as number,
-      total: row[total] as number,
+      self: isDiff ? row.head_self : row.self,
+      total: isDiff ? row.head_total : row.total,
       x: 0,
       width: 0,
       childWidth: 0,
-      hidden: row[hidden] as number,
-      base: isDiff ? { self: row[baseSelf] as number, total: row[baseTotal] as number } : undefined,
-      isNoise: row[noise] === true,
+      hidden: row.hidden,
+      base: isDiff ? { self: row.base_self, total: row.base_total } : undefined,
+      isNoise: isDiff && row.within_noise === true,
     };
     frame.parent?.children.push(frame);
-    return (path[level] = frame);
+    return (path[row.depth] = frame);
   });
   const [root] = frames;
   if (!root) return undefined;
@@ -82,7 +79,7 @@ export function buildTree({ columns, rows }: Answer): Tree | undefined {
       x += child.width;
     }
   }
-  return { root, frames, unit: rows[0]?.[at("unit")] as string };
+  return { root, frames, unit: rows[0]?.unit ?? "" };
 }
 
 /** The names from below the root down to `frame`. */

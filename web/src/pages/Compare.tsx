@@ -4,45 +4,28 @@ import { useCallback, useMemo, useState } from "preact/hooks";
 
 import { useCell } from "../cell";
 import { distinct, grouped, largest } from "../collections";
-import type { Bucket } from "../components/buckets";
-import { Badge, Callout, Switch } from "../components/controls";
+import { Badge, Switch } from "../components/controls";
+import { FindingsPanel, narrowedTo, type Shown, useFindings } from "../components/Findings";
 import { Empty, Loaded, Panel } from "../components/Panel";
-import { FunctionLink, type Ranked, RankingEnd, rankingSql } from "../components/ranking";
-import { comparisonOf, type Release, releaseMarks, useReleases } from "../components/releases";
+import { FunctionLink, ranking, RankingEnd } from "../components/ranking";
+import { comparisonOf, releaseMarks, useReleases } from "../components/releases";
 import { ScopeBar, TypePicker } from "../components/ScopeBar";
 import { useLabels, valuesOf } from "../components/SelectorInput";
 import { type Column, Table } from "../components/Table";
 import { byChange, changeColour } from "../flame/colours";
 import { FlamePanel, type ViewOptions } from "../flame/FlamePanel";
-import type { Tree } from "../flame/tree";
-import { ago, amount, counted, percent, points, shortName, signed } from "../format";
+import type { Tree, ViewRow } from "../flame/tree";
+import { ago, amount, percent, points, shortName, signed } from "../format";
+import type { RegressionRow, ReleaseRow } from "../generated";
+import { IdleSwitch, useSamples } from "../idle";
 import { useRows } from "../load";
-import { href, update, useParams } from "../route";
+import { changed, href, update, useParams } from "../route";
 import { useScope } from "../scope";
-import { and, call, matcher } from "../selector";
+import { and, matcher, valueOf } from "../selector";
+import { call, type RowOf, type Statement, typed } from "../sql";
 import { isDark } from "../theme";
 import { Side } from "./Side";
 
-export interface Finding {
-  name: string;
-  verdict: string;
-  base_share: number;
-  head_share: number;
-  change: number;
-  change_low: number;
-  change_high: number;
-  q_value: number;
-  explanation: string;
-  related: string | null;
-}
-
-interface Summary {
-  verdict: "regression" | "clear" | "too_little_data";
-  regressions: number;
-  notes: string[];
-}
-
-type Change = Ranked & Record<`${"base" | "head"}_${Part}${"" | "_share"}` | `${Part}_change`, number>;
 type Part = "self" | "total";
 
 interface Sides {
@@ -57,7 +40,7 @@ function useView(): { part: Part; inShares: boolean; greyNoise: boolean } {
   return { part: part === "self" ? "self" : "total", inShares, greyNoise: !noise };
 }
 
-function Interval({ finding: { change, change_low, change_high }, reach }: { finding: Finding; reach: number }) {
+function Interval({ finding: { change, change_low, change_high }, reach }: { finding: RegressionRow; reach: number }) {
   const x = (value: number) => 60 + (55 * value) / (reach || 1);
   return (
     <svg class={`interval ${change > 0 ? "worse" : "better"}`} width={120} height={14} aria-hidden>
@@ -68,28 +51,14 @@ function Interval({ finding: { change, change_low, change_high }, reach }: { fin
   );
 }
 
-function Verdict({ summary: { verdict, regressions, notes } }: { summary: Summary }) {
-  const [tone, title] = (
-    {
-      regression: ["warn", counted(regressions, "regression")],
-      clear: ["good", "No regression"],
-      too_little_data: ["plain", "Too little data to judge"],
-    } as const
-  )[verdict];
-  return (
-    <Callout tone={tone} title={title}>
-      {notes.join(" ")}
-    </Callout>
-  );
-}
-
-function Findings({ base, head, onHover }: Sides) {
+/** The figures of one service's changes. `regressions` would add several services up, and could so hide one's change. */
+function Intervals({ base, head, onHover }: Sides) {
   const { fn } = useParams();
-  const summary = useRows<Summary>(`SELECT * FROM ${call("regression_summary", base, head)}`);
-  const findings = useRows<Finding>(`SELECT * FROM ${call("regressions", base, head)}`);
-  const rows = findings.data ?? [];
+  const changes = useRows(call("regressions", base, head));
+  const summary = useRows(call("regression_summary", base, head));
+  const rows = changes.data ?? [];
   const reach = largest(rows, (row) => Math.max(-row.change_low, row.change_high));
-  const columns: Column<Finding>[] = [
+  const columns: Column<RegressionRow>[] = [
     { title: "Verdict", cell: (row) => <Badge word={row.verdict} /> },
     { title: "Function", kind: "wide", cell: (row) => <FunctionLink name={row.name} /> },
     { title: "Share", kind: "number", cell: (row) => `${percent(row.base_share)} → ${percent(row.head_share)}` },
@@ -110,38 +79,77 @@ function Findings({ base, head, onHover }: Sides) {
         related ? explanation.replace(related, () => shortName(related)) : explanation,
     },
   ];
+  const hint = "Cost is as a share of the base's total.";
   return (
-    <Panel title="Findings" hint="Changes beyond the noise. Cost is as a share of the base's total." source={findings}>
-      <Loaded from={{ ...summary, error: summary.error ?? findings.error }} hideNotes>
-        {([only]) => only && <Verdict summary={only} />}
+    <Panel title="Beyond the noise" hint={hint} source={changes}>
+      <Loaded from={{ ...changes, data: changes.data && { rows }, notes: summary.data?.[0]?.notes }}>
+        {() =>
+          rows.length > 0 && (
+            <Table
+              rows={rows}
+              columns={columns}
+              pageSize={5}
+              isSelected={(row) => row.name === fn}
+              onHover={(row) => onHover(row?.name)}
+            />
+          )
+        }
       </Loaded>
-      {rows.length > 0 && (
-        <Table
-          rows={rows}
-          columns={columns}
-          pageSize={5}
-          isSelected={(row) => row.name === fn}
-          onHover={(row) => onHover(row?.name)}
-        />
-      )}
     </Panel>
   );
 }
 
+/** `base` and `head` are the sides as they were picked, without the page's selector. Each service is judged apart. */
+function Verdicts({ base, head, onHover }: Sides) {
+  const { labels, selector } = useScope();
+  const { files } = useParams();
+  const findings = useFindings(selector, { kinds: ["regression", "outlier_host"], base, head });
+  const services = distinct((findings.data ?? []).flatMap((finding) => finding.service || []));
+  const [only] = services.length === 1 && !findings.isLoading ? services : [];
+  // A side may name a service of its own, as when a canary has another name.
+  const side = (picked: string) =>
+    and(selector, picked, valueOf(picked, "service") ? "" : matcher("service", only ?? ""));
+  const linkOf = (finding: Shown): [string, string] | undefined => {
+    if (!finding.service || valueOf(base, "service") || valueOf(head, "service")) return undefined;
+    const q = narrowedTo(finding, labels);
+    return q === labels ? undefined : ["Show only this", changed({ q, base, head, fn: finding.name ?? "", zoom: "" })];
+  };
+  return (
+    <>
+      <FindingsPanel from={findings} empty="These sides have no samples to compare." linkOf={linkOf}>
+        {!valueOf(labels, "service") && !files && (
+          <p class="hint">Each service is judged apart. The graph and its table add up all the services.</p>
+        )}
+      </FindingsPanel>
+      {only !== undefined && <Intervals base={side(base)} head={side(head)} onHover={onHover} />}
+    </>
+  );
+}
+
+function changesSql(base: string, head: string, search: string | undefined, part: Part, inShares: boolean) {
+  const share = (amount: string, own: string) =>
+    typed<number>(`coalesce(${amount} / nullif(sum(${own}) OVER (), 0), 0)`);
+  const withShares = call("diff", base, head).add((c) => ({
+    base_share: share(c[`base_${part}`], c.base_self),
+    head_share: share(c[`head_${part}`], c.head_self),
+  }));
+  return ranking(withShares.nested(), search, (c) => {
+    const change = inShares ? c[`${part}_change`] : `${c[`head_${part}`]} - ${c[`base_${part}`]}`;
+    return `abs(${change}) DESC, abs(${c.self_change}) DESC`;
+  });
+}
+
+type Change = RowOf<typeof changesSql>;
+
 function Changes({ base, head, onHover }: Sides) {
   const { search, fn } = useParams();
   const { part, inShares } = useView();
-  const shares = ["base", "head"].map(
-    (side) => `coalesce(${side}_${part} / nullif(sum(${side}_self) OVER (), 0), 0) AS ${side}_${part}_share`,
-  );
-  const source = `(SELECT *, ${shares.join(",\n  ")}\n  FROM ${call("diff", base, head)})`;
-  const order = `abs(${inShares ? `${part}_change` : `head_${part} - base_${part}`}) DESC, abs(self_change) DESC`;
-  const changes = useRows<Change>(rankingSql(source, search, order));
+  const changes = useRows(changesSql(base, head, search, part, inShares));
 
   const side = (title: string, name: "base" | "head"): Column<Change> => ({
     title,
     kind: "number",
-    cell: (row) => (inShares ? percent(row[`${name}_${part}_share`]) : amount(row[`${name}_${part}`], row.unit)),
+    cell: (row) => (inShares ? percent(row[`${name}_share`]) : amount(row[`${name}_${part}`], row.unit)),
   });
   const difference = (row: Change) => {
     const change = inShares ? row[`${part}_change`] : row[`head_${part}`] - row[`base_${part}`];
@@ -216,17 +224,28 @@ function Colouring({ canTest }: { canTest: boolean }) {
 }
 
 /** The test of noise is of the whole tree from its root, so it fits no other view. */
-function flameSql(base: string, head: string, options: ViewOptions): string {
+function flameSql(base: string, head: string, options: ViewOptions): Statement<ViewRow> {
   const view = call("diff_flame_view", base, head, JSON.stringify(options));
-  if (options.inverted || options.function) return `SELECT * FROM ${view}\nORDER BY node`;
-  return `SELECT drawn.*, tested.within_noise FROM ${view} drawn
-LEFT JOIN ${call("regression_flame", base, head)} tested ON tested.node = drawn.node
-ORDER BY drawn.node`;
+  if (options.inverted || options.function) return view.orderBy((c) => c.node);
+  return view.join(call("regression_flame", base, head), "node", "within_noise").orderBy((c) => c.node);
 }
 
-function Comparison({ base, head }: { base: string; head: string }) {
+function Comparison(picked: { base: string; head: string }) {
+  const { selector } = useScope();
   const [spotlight, setSpotlight] = useState<string>();
-  const { inverted, root, fn } = useParams();
+  const samples = useSamples(and(selector, picked.base), and(selector, picked.head));
+  const [base, head] = samples.selectors ?? [];
+  return (
+    <>
+      <Verdicts {...picked} onHover={setSpotlight} />
+      <IdleSwitch samples={samples} />
+      {base && head && <Differences base={base} head={head} spotlight={spotlight} onHover={setSpotlight} />}
+    </>
+  );
+}
+
+function Differences({ base, head, spotlight, onHover }: Sides & { spotlight: string | undefined }) {
+  const { inverted, root, fn, idle } = useParams();
   const { part, inShares, greyNoise } = useView();
   const dark = useCell(isDark);
   const palette = useCallback(
@@ -234,38 +253,35 @@ function Comparison({ base, head }: { base: string; head: string }) {
     [part, inShares, greyNoise, dark],
   );
   return (
-    <>
-      <Findings base={base} head={head} onHover={setSpotlight} />
-      <div class="split">
-        <FlamePanel
-          sql={(options) => flameSql(base, head, options)}
-          selector={head}
-          palette={palette}
-          spotlight={spotlight}
-          hideNotes
-        >
-          <Colouring canTest={!inverted && !root} />
-        </FlamePanel>
-        <div class="stack">
-          <Changes base={base} head={head} onHover={setSpotlight} />
-          {fn && (
-            <a class="button" href={href("explore", { fn })}>
-              See the selected function over time, with its callers
-            </a>
-          )}
-        </div>
+    <div class="split">
+      <FlamePanel
+        sql={(options) => flameSql(base, head, options)}
+        selector={head}
+        palette={palette}
+        spotlight={spotlight}
+        hideNotes
+      >
+        <Colouring canTest={!inverted && !root} />
+      </FlamePanel>
+      <div class="stack">
+        <Changes base={base} head={head} onHover={onHover} />
+        {fn && (
+          <a class="button" href={href("explore", { fn, idle })}>
+            See the selected function over time, with its callers
+          </a>
+        )}
       </div>
-    </>
+    </div>
   );
 }
 
-function Suggestions({ releases }: { releases: Release[] }) {
-  const link = (row: Release) => (
+function Suggestions({ releases }: { releases: ReleaseRow[] }) {
+  const link = (row: ReleaseRow) => (
     <a href={comparisonOf(row)}>
       {row.previous} → {row.release}
     </a>
   );
-  const columns: Column<Release>[] = [
+  const columns: Column<ReleaseRow>[] = [
     { title: "Service", cell: (row) => row.service },
     { title: "Releases", kind: "wide", cell: link },
     { title: "Hosts", kind: "number", cell: (row) => row.hosts },
@@ -282,12 +298,23 @@ function Suggestions({ releases }: { releases: Release[] }) {
   );
 }
 
+/**
+ * With no side picked: the release that a finding's link names and the one before it, or else one service's last two
+ * releases, or the last two dropped files.
+ */
+function defaultSides(releases: ReleaseRow[], { key, values }: { key: string; values: string[] }, linked?: string) {
+  if (grouped(releases, (row) => row.service).size > 1) return [];
+  const row = releases.find((each) => each.release === linked);
+  if (row?.previous) return [row.previous, row.release].map((name) => matcher("release", name));
+  return values.length > 1 ? values.slice(-2).map((value) => matcher(key, value)) : [];
+}
+
 export function Compare() {
   const { selector } = useScope();
   const params = useParams();
   const releases = useReleases(selector);
   const files = valuesOf(useLabels(params.files && selector).data, "file");
-  const whole = useRows<Bucket>(`SELECT * FROM ${call("timeline", selector)}`);
+  const whole = useRows(call("timeline", selector));
   const marks = useMemo(() => releaseMarks(releases.data), [releases.data]);
 
   const all = releases.data ?? [];
@@ -295,12 +322,8 @@ export function Compare() {
     files.length > 1
       ? { key: "file", values: files }
       : { key: "release", values: distinct(all.map((row) => row.release)) };
-  // With nothing chosen, one service's last two releases or two dropped files are what anyone would pick.
-  const isObvious =
-    !params.base && !params.head && choices.values.length > 1 && grouped(all, (row) => row.service).size <= 1;
-  const [base = "", head = ""] = isObvious
-    ? choices.values.slice(-2).map((value) => matcher(choices.key, value))
-    : [params.base, params.head];
+  const [base = "", head = ""] =
+    params.base || params.head ? [params.base, params.head] : defaultSides(all, choices, params.release);
   const shared = { choices, whole, marks };
   return (
     <>
@@ -311,11 +334,11 @@ export function Compare() {
         </button>
       </ScopeBar>
       <div class="halves">
-        <Side title="Base" value={base} onChange={(value) => update({ base: value, head })} {...shared} />
-        <Side title="Head" value={head} onChange={(value) => update({ base, head: value })} {...shared} />
+        <Side title="Base" value={base} onChange={(value) => update({ base: value, head, release: "" })} {...shared} />
+        <Side title="Head" value={head} onChange={(value) => update({ base, head: value, release: "" })} {...shared} />
       </div>
       {base && head ? (
-        <Comparison base={and(selector, base)} head={and(selector, head)} />
+        <Comparison base={base} head={head} />
       ) : (
         <Loaded from={{ ...releases, data: releases.data && { all } }} hideNotes>
           {() => <Suggestions releases={all.filter((row) => row.previous !== null)} />}

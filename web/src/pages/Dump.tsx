@@ -2,29 +2,41 @@
 
 import { useMemo, useState } from "preact/hooks";
 
-import { distinct, grouped, largest } from "../collections";
-import { Badge, Callout, Figures, Name, Search } from "../components/controls";
+import { distinct, grouped, largest, sum } from "../collections";
+import { Badge, Figures, Name, Search } from "../components/controls";
+import { FindingsPanel, useFindings } from "../components/Findings";
 import { Empty, Loaded, Panel } from "../components/Panel";
 import { type Column, More, Table } from "../components/Table";
 import { searchPattern } from "../flame/FlamePanel";
-import { counted, dateTime, iso, isRuntime, number, seconds, shortName } from "../format";
+import { counted, dateTime, iso, isRuntime, justAfter, number, seconds, shortName } from "../format";
+import type { TreeThread } from "../generated";
 import { type Loading, useRows } from "../load";
 import { amend, changed, href, useParams } from "../route";
-import { and, call, literal, matcher } from "../selector";
+import { and, matcher } from "../selector";
+import { call, count, equals, type RowOf, table } from "../sql";
 import { WaitGraph } from "./WaitGraph";
-import type { Link } from "./waits";
 
-interface Thread {
-  thread_id: number;
-  name: string;
-  state: string;
-  daemon: boolean | null;
-  idle: boolean;
-  stack: string[];
-  time: string;
-  service: string;
-  host: string;
+function threadsSql(id: string) {
+  return table("threads")
+    .pick(
+      "thread_id",
+      "name",
+      "state",
+      "daemon",
+      "idle",
+      "stack",
+      "time",
+      "service",
+      "release",
+      "host",
+      "instance",
+      "labels",
+    )
+    .where((c) => equals(c.dump_id, id))
+    .orderBy((c) => c.thread_id);
 }
+
+type Thread = RowOf<typeof threadsSql>;
 
 const STATES = ["blocked", "runnable", "waiting", "timed_waiting", "unknown"];
 const NAMES_SHOWN = 12;
@@ -129,51 +141,40 @@ function Stacks({ threads }: { threads: Loading<Thread[]> }) {
   );
 }
 
-function Diagnosis({ links }: { links: Link[] }) {
-  const waiting = links.filter((link) => link.lock_class !== null);
-  const onCycles = links.filter((link) => link.kind === "deadlock");
-  if (onCycles.length > 0) {
-    const cycles = grouped(onCycles, (link) => link.chain).size;
-    const behind = links.filter((link) => link.deadlocked).length - onCycles.length;
-    return (
-      <Callout tone="bad" title={cycles === 1 ? "Deadlock" : `${cycles} deadlocks`}>
-        {counted(onCycles.length, "thread")} each hold a lock that another of them wants
-        {behind > 0 && `, and ${number(behind)} more ${behind === 1 ? "is" : "are"} stuck behind them`}. None will move
-        again. Take these locks in one order everywhere.
-      </Callout>
-    );
-  }
-  const [queue] = [...grouped(waiting, (link) => link.lock_id).values()].sort((a, b) => b.length - a.length);
-  if (!queue) return <Callout tone="good" title="No thread waits for a lock" />;
-  const [{ lock_class, waits_for, holder_site }] = queue;
+/** Picks one dump, by its labels and its instant. */
+function selectorOf({ service, release, host, instance, labels, time }: Thread): string {
+  const named = Object.entries({ service, release, host, instance }).map(([key, value]) => matcher(key, value));
+  const others = Object.entries(labels).map(([key, value]) => matcher(`label.${key}`, value));
+  return and(...named, ...others, matcher("from", time), matcher("to", justAfter(time)));
+}
+
+function Verdicts({ thread }: { thread: Thread | undefined }) {
+  const selector = thread && selectorOf(thread);
+  const findings = useFindings(selector, { kinds: ["deadlock", "contention"] });
+  const ids = table("threads").select((c) => ({ dumps: count(`DISTINCT ${c.dump_id}`) }));
+  const dumps = useRows(thread && ids, selector).data?.[0]?.dumps ?? 1;
   return (
-    <Callout tone="info" title={`${counted(queue.length, "thread waits", "threads wait")} for one lock`}>
-      It is a {lock_class}, {waits_for === null ? "whose holder the dump does not show" : `held by “${waits_for}”`}
-      {holder_site && `, which took it in ${holder_site}`}. There is no deadlock.
-    </Callout>
+    <FindingsPanel from={findings} empty="This dump lists no threads." linkOf={() => undefined} hideFacts>
+      {dumps > 1 && <p class="hint">These are of {dumps} dumps, which have the same labels and the same time.</p>}
+    </FindingsPanel>
   );
 }
 
-export function Dump() {
-  const { id = "", at = "" } = useParams();
+function OneDump({ id, at }: { id: string; at: string }) {
   // The time only spares the server from reading other dumps.
   const time = Math.floor(seconds(at));
   const around = Number.isNaN(time) ? "" : and(matcher("from", iso(time)), matcher("to", iso(time + 1)));
-  const ofDump = `WHERE dump_id = ${literal(id)}`;
-  const threads = useRows<Thread>(
-    `SELECT thread_id, name, state, daemon, idle, stack, time, service, host\nFROM threads ${ofDump} ORDER BY thread_id`,
-    around,
-  );
-  const links = useRows<Link>(`SELECT * FROM ${call("lock_chains", around)}\n${ofDump} ORDER BY chain, position`);
-  const doing = (link: Link) => {
-    const thread = threads.data?.find((each) => each.thread_id === link.thread_id);
+  const threads = useRows(threadsSql(id), around);
+  const trees = useRows(call("lock_trees", around).where((c) => equals(c.dump_id, id)));
+  const doing = (holder: TreeThread) => {
+    const thread = threads.data?.find((each) => each.thread_id === holder.id);
     const leaf = thread?.stack.at(-1);
     return thread ? `${thread.state.replace("_", " ")}${leaf ? ` in ${shortName(leaf)}` : ""}` : "not in the dump";
   };
   const page = (all: Thread[]) => {
     const { service = "", host = "", time: taken = "" } = all[0] ?? {};
-    const q = and(matcher("service", service), host && matcher("host", host), "type=threads, idle=false");
-    const count = (keep: (thread: Thread) => boolean | null) => number(all.filter(keep).length);
+    const q = and(matcher("service", service), host && matcher("host", host), "type=threads");
+    const howMany = (keep: (thread: Thread) => boolean | null) => number(all.filter(keep).length);
     return (
       <div class="stack">
         <div class="bar">
@@ -188,23 +189,23 @@ export function Dump() {
             This process's dumps as a flame graph
           </a>
         </div>
-        {links.data && <Diagnosis links={links.data} />}
+        <Verdicts thread={all[0]} />
         <Figures
           figures={[
             ["Threads", number(all.length)],
-            ["Working", count((thread) => !thread.idle)],
-            ["Idle", count((thread) => thread.idle)],
-            ["Waiting for a lock", number(links.data?.filter((link) => link.lock_class !== null).length)],
-            ["Daemon", count((thread) => thread.daemon)],
+            ["Working", howMany((thread) => !thread.idle)],
+            ["Idle", howMany((thread) => thread.idle)],
+            ["Waiting for a lock", number(trees.data && sum(trees.data, (tree) => tree.waiting))],
+            ["Daemon", howMany((thread) => thread.daemon)],
           ]}
         />
-        {links.data?.length !== 0 && (
+        {trees.data?.length !== 0 && (
           <Panel
             title="Wait-for graph"
             hint="An arrow points to the lock's holder. Pick a box to see its stack."
-            source={links}
+            source={trees}
           >
-            <Loaded from={links}>{(rows) => <WaitGraph links={rows} doing={doing} />}</Loaded>
+            <Loaded from={trees}>{(rows) => <WaitGraph trees={rows} doing={doing} />}</Loaded>
           </Panel>
         )}
         <div class="split">
@@ -220,6 +221,22 @@ export function Dump() {
   return (
     <Loaded from={threads} empty="This dump is not in the store. It may have expired.">
       {page}
+    </Loaded>
+  );
+}
+
+/** A finding names no dump. Its link has `among`, which selects where it was seen, and the latest such dump opens. */
+export function Dump() {
+  const { id = "", at = "", among = "" } = useParams();
+  const latest = call("lock_trees", among)
+    .pick("dump_id", "time", "waiting")
+    .orderBy((c) => `${c.time} DESC, ${c.waiting} DESC`)
+    .limit(1);
+  const found = useRows(id || !among ? undefined : latest);
+  if (id || !among) return <OneDump id={id} at={at} />;
+  return (
+    <Loaded from={found} empty="This dump is not in the store. It may have expired.">
+      {([dump]) => dump && <OneDump id={dump.dump_id} at={dump.time} />}
     </Loaded>
   );
 }

@@ -4,11 +4,11 @@ import { useCallback, useMemo, useRef, useState } from "preact/hooks";
 
 import { useCell } from "../cell";
 import { distinct, largest } from "../collections";
-import { type Bucket, stacked } from "../components/buckets";
+import { stacked } from "../components/buckets";
 import { Chart } from "../components/Chart";
 import { Meter, Name, Select } from "../components/controls";
 import { Loaded, Panel } from "../components/Panel";
-import { FunctionLink, type Ranked, RankingEnd, rankingSql } from "../components/ranking";
+import { FunctionLink, ranking, RankingEnd } from "../components/ranking";
 import { releaseMarks, useReleases } from "../components/releases";
 import { ScopeBar, TypePicker } from "../components/ScopeBar";
 import { useLabels } from "../components/SelectorInput";
@@ -16,19 +16,15 @@ import { type Column, Table } from "../components/Table";
 import { byPackage } from "../flame/colours";
 import { FlamePanel } from "../flame/FlamePanel";
 import { amount, percent, span } from "../format";
+import type { TopRow } from "../generated";
+import { IdleSwitch, useSamples } from "../idle";
 import { useRows } from "../load";
 import { changed, update, useParams } from "../route";
 import { useScope } from "../scope";
-import { and, call, matcher, without } from "../selector";
+import { and, matcher, without } from "../selector";
+import { call } from "../sql";
 import { isDark } from "../theme";
 import { FunctionPanel } from "./FunctionPanel";
-
-interface Plateau extends Ranked {
-  self: number;
-  total: number;
-  self_share: number;
-  total_share: number;
-}
 
 const OF_FRAMES = [
   ["function", "By function"],
@@ -47,11 +43,16 @@ function narrowed(labels: string, key: string, value: string): string {
   return and(without(labels, key), matcher(key, value));
 }
 
-function Timeline({ keys }: { keys: ReturnType<typeof useKeys> }) {
-  const { labels, selector } = useScope();
+interface Slice {
+  selector: string;
+  keys: ReturnType<typeof useKeys>;
+}
+
+function Timeline({ selector, keys }: Slice) {
+  const { labels } = useScope();
   const { split = "", to } = useParams();
-  const buckets = useRows<Bucket>(`SELECT * FROM ${call("timeline", selector, split || null)}`);
-  const releases = useReleases(selector).data;
+  const buckets = useRows(call("timeline", selector, split || null));
+  const releases = useReleases(useScope().selector).data;
   const plot = useMemo(() => {
     const narrow = (value: string) => update({ q: narrowed(labels, split, value) });
     return { ...stacked(buckets.data ?? [], narrow), marks: releaseMarks(releases) };
@@ -89,17 +90,20 @@ function Timeline({ keys }: { keys: ReturnType<typeof useKeys> }) {
   );
 }
 
-function Plateaus({ keys, onHover }: { keys: ReturnType<typeof useKeys>; onHover: (name?: string) => void }) {
-  const { labels, selector } = useScope();
+function Plateaus({ selector, keys, onHover }: Slice & { onHover: (name?: string) => void }) {
+  const { labels } = useScope();
   const { by = "function", sort = "self", search, fn } = useParams();
   const isOfFrames = OF_FRAMES.some(([word]) => word === by);
   const isOfFunctions = isOfFrames && by !== "line";
-  const order = sort === "total" ? "total DESC, self DESC" : "self DESC, total DESC";
-  const plateaus = useRows<Plateau>(rankingSql(call("top", selector, by), isOfFrames ? search : "", order));
+  const plateaus = useRows(
+    ranking(call("top", selector, by), isOfFrames ? search : "", (c) =>
+      sort === "total" ? `${c.total} DESC, ${c.self} DESC` : `${c.self} DESC, ${c.total} DESC`,
+    ),
+  );
 
   const mostOf = (part: "self" | "total") => largest(plateaus.data ?? [], (row) => row[part]);
   const most = { self: mostOf("self"), total: mostOf("total") };
-  const figure = (part: "self" | "total", title: string): Column<Plateau> => ({
+  const figure = (part: "self" | "total", title: string): Column<TopRow> => ({
     title,
     kind: "number",
     sortKey: part,
@@ -109,11 +113,11 @@ function Plateaus({ keys, onHover }: { keys: ReturnType<typeof useKeys>; onHover
       </Meter>
     ),
   });
-  const name = ({ name }: Plateau) => {
+  const name = ({ name }: TopRow) => {
     if (isOfFrames) return isOfFunctions ? <FunctionLink name={name} /> : <Name name={name} />;
     return <a href={changed({ q: narrowed(labels, by, name) })}>{name || "(none)"}</a>;
   };
-  const columns: Column<Plateau>[] = [
+  const columns: Column<TopRow>[] = [
     { title: isOfFrames ? "Function" : by, kind: "wide", cell: name },
     figure("self", "Self"),
     ...(isOfFrames ? [figure("total", "Total")] : []),
@@ -141,22 +145,18 @@ function Plateaus({ keys, onHover }: { keys: ReturnType<typeof useKeys>; onHover
   );
 }
 
-export function Explore() {
-  const { selector } = useScope();
+function Panels({ selector }: { selector: string }) {
   const { fn } = useParams();
   const [spotlight, setSpotlight] = useState<string>();
   const details = useRef<HTMLDivElement>(null);
   const [keys, dark] = [useKeys(), useCell(isDark)];
   return (
     <>
-      <ScopeBar>
-        <TypePicker />
-      </ScopeBar>
-      <Timeline keys={keys} />
+      <Timeline selector={selector} keys={keys} />
       <div class="split">
         <div class="stack">
           <FlamePanel
-            sql={(options) => `SELECT * FROM ${call("flame_view", selector, JSON.stringify(options))}\nORDER BY node`}
+            sql={(options) => call("flame_view", selector, JSON.stringify(options)).orderBy((c) => c.node)}
             selector={selector}
             palette={useCallback(() => byPackage(dark), [dark])}
             spotlight={spotlight}
@@ -170,12 +170,26 @@ export function Explore() {
           />
           {fn && (
             <div ref={details}>
-              <FunctionPanel name={fn} />
+              <FunctionPanel selector={selector} name={fn} />
             </div>
           )}
         </div>
-        <Plateaus keys={keys} onHover={setSpotlight} />
+        <Plateaus selector={selector} keys={keys} onHover={setSpotlight} />
       </div>
+    </>
+  );
+}
+
+export function Explore() {
+  const samples = useSamples(useScope().selector);
+  const [selector] = samples.selectors ?? [];
+  return (
+    <>
+      <ScopeBar>
+        <TypePicker />
+      </ScopeBar>
+      <IdleSwitch samples={samples} />
+      {selector !== undefined && <Panels selector={selector} />}
     </>
   );
 }

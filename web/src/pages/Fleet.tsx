@@ -1,59 +1,46 @@
-// The first page: every service, with its trend, its release, its widest plateau and what needs attention.
+// The first page: what needs attention, and every service with its trend, its release and its widest plateau.
 
 import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
 
 import { grouped, largest, sum } from "../collections";
-import { type Bucket, stacked } from "../components/buckets";
-import { Badge, Figures, Meter, Name } from "../components/controls";
+import { stacked } from "../components/buckets";
+import { Figures, Meter, Name } from "../components/controls";
 import { FileButton } from "../components/Drop";
+import { FindingsPanel, KindBadge, useFindings } from "../components/Findings";
 import { Empty, Loaded, Panel } from "../components/Panel";
-import { comparisonOf, type Release, useReleases } from "../components/releases";
+import { comparisonOf, currentRelease, useReleases } from "../components/releases";
 import { RangePicker } from "../components/ScopeBar";
 import { SelectorInput } from "../components/SelectorInput";
 import { type Column, Table } from "../components/Table";
-import { ago, className, counted, dateTime, number, percent, rate, seconds, shortName, span } from "../format";
+import { ago, counted, dateTime, number, percent, seconds } from "../format";
+import type { Finding, ReleaseRow } from "../generated";
+import { useSamples } from "../idle";
 import { type Loading, refresh, useRows } from "../load";
 import { changed, href, update } from "../route";
 import { ALL_TIME, useScope } from "../scope";
-import { and, call, matcher, setting, without } from "../selector";
-import type { Finding } from "./Compare";
-import type { Process } from "./Memory";
+import { setting } from "../selector";
+import { call, count, type RowOf, table, typed } from "../sql";
 
-interface Service {
-  service: string;
-  hosts: number;
-  profiles: number;
-  last_time: string;
-}
-
-interface Blockage {
-  service: string;
-  dump_id: string;
-  host: string;
-  time: string;
-  deadlocked: number;
-  waiting: number;
-  lock_class: string | null;
-  classes: number;
-}
-
-/** Fewer threads than this waiting in one dump is ordinary. */
-const CONTENDED_WAITERS = 5;
-const MOST_OF_A_KIND = 2;
 const SPARK = { width: 150, height: 34 };
 
-const SERVICES = `SELECT service, count(DISTINCT nullif(host, '')) AS hosts, count(*) AS profiles, max(time) AS last_time
-FROM profiles GROUP BY service ORDER BY service`;
-
-/** Each service's worst dump. */
-function blockagesSql(selector: string): string {
-  return `SELECT DISTINCT ON (service) * FROM (
-  SELECT service, dump_id, host, time, count(*) FILTER (WHERE deadlocked) AS deadlocked,
-    count(lock_class) AS waiting, min(lock_class) AS lock_class, count(DISTINCT lock_class) AS classes
-  FROM ${call("lock_chains", selector)} GROUP BY service, dump_id, host, time)
-ORDER BY service, deadlocked DESC, waiting DESC, time DESC`;
+function countOfHosts(host: string) {
+  return count(`DISTINCT nullif(${host}, '')`);
 }
+
+function servicesSql() {
+  return table("profiles")
+    .select((c) => ({
+      service: c.service,
+      hosts: countOfHosts(c.host),
+      profiles: count(),
+      last_time: typed<string>(`max(${c.time})`),
+    }))
+    .groupBy((c) => [c.service])
+    .orderBy((c) => c.service);
+}
+
+type Service = RowOf<typeof servicesSql>;
 
 function useService(service: string): { q: string; selector: string } {
   const { labels, selector } = useScope();
@@ -72,8 +59,8 @@ function Pending({ from, none }: { from: Loading<unknown>[]; none: ComponentChil
   );
 }
 
-function Trend({ service, release }: { service: string; release: Release | undefined }) {
-  const buckets = useRows<Bucket>(`SELECT * FROM ${call("timeline", useService(service).selector)}`);
+function Trend({ service, release }: { service: string; release: ReleaseRow | undefined }) {
+  const buckets = useRows(call("timeline", useService(service).selector));
   const plot = useMemo(() => buckets.data && stacked(buckets.data), [buckets.data]);
   const [series, first] = [plot?.series[0], plot?.times[0]];
   if (!plot || !series || first === undefined) return <Pending from={[buckets]} none="No stacks" />;
@@ -95,85 +82,42 @@ function Trend({ service, release }: { service: string; release: Release | undef
 
 function Plateau({ service }: { service: string }) {
   const { q, selector } = useService(service);
-  const top = useRows<{ name: string; self_share: number }>(
-    `SELECT name, self_share FROM ${call("top", and(selector, "idle=false"))} LIMIT 1`,
-  );
+  const samples = useSamples(selector);
+  const [narrowed] = samples.selectors ?? [];
+  const top = useRows(narrowed === undefined ? undefined : call("top", narrowed).limit(1));
   const [widest] = top.data ?? [];
-  if (!widest) return <Pending from={[top]} none="–" />;
+  if (!widest) return <Pending from={[{ ...top, isLoading: top.isLoading || samples.isLoading }]} none="–" />;
   return (
     <>
       <a class="plain" href={href("explore", { q, fn: widest.name })}>
         <Name name={widest.name} />
       </a>
-      <Meter share={widest.self_share}>{percent(widest.self_share)} self</Meter>
+      <Meter share={widest.self_share}>
+        {percent(widest.self_share)} self{samples.idle?.areAside && ", idle threads aside"}
+      </Meter>
     </>
   );
 }
 
-interface FindingsProps {
-  service: string;
-  release: Release | undefined;
-  blockages: Loading<Blockage[]>;
-  processes: Loading<Process[]>;
-  releases: Loading<unknown>;
-}
-
-function Findings({ service, release, blockages, processes, releases }: FindingsProps) {
-  const { q, selector } = useService(service);
-  const side = (name: string) => and(without(selector, "from", "release"), matcher("release", name));
-  const regressions = useRows<Finding>(
-    release?.previous
-      ? `SELECT * FROM ${call("regressions", side(release.previous), side(release.release))} WHERE verdict = 'regression'`
-      : undefined,
-  );
-  const item = (word: string, address: string, text: string) => (
-    <a class="finding plain" href={address}>
-      <Badge word={word} /> <span>{text}</span>
-    </a>
-  );
-  const few = <Row,>(rows: Row[], show: (row: Row) => ComponentChildren) => [
-    ...rows.slice(0, MOST_OF_A_KIND).map(show),
-    ...(rows.length > MOST_OF_A_KIND ? [<div class="hint">and {rows.length - MOST_OF_A_KIND} more</div>] : []),
-  ];
-  const ours = <Row extends { service: string }>(from: Loading<Row[]>) =>
-    (from.data ?? []).filter((row) => row.service === service);
-
-  const items = [
-    ...ours(blockages).flatMap(({ dump_id: id, host, time, deadlocked, waiting, lock_class, classes }) => {
-      const [address, place] = [href("dump", { q, id, at: time }), `${host && ` on ${host}`}, ${ago(time)}`];
-      if (deadlocked > 0) return item("deadlock", address, `${counted(deadlocked, "thread")} stuck${place}`);
-      const lock = classes === 1 ? className(lock_class ?? "") : "locks";
-      return waiting < CONTENDED_WAITERS ? [] : item("contention", address, `${waiting} wait for ${lock}${place}`);
-    }),
-    ...few(regressions.data ?? [], ({ name, base_share, head_share }) => {
-      const text = `${shortName(name)}, ${percent(base_share)} → ${percent(head_share)}`;
-      return release && item("regression", comparisonOf(release), text);
-    }),
-    ...few(ours(processes), ({ process, host, verdict, urgency, slope_bytes_per_s: slope, seconds_to_limit: left }) => {
-      const address = href("memory", { q, process });
-      if (verdict !== "leak") return item("memory_limit", address, `${host || process} is near its limit`);
-      return item(
-        "leak",
-        address,
-        `${urgency === "page" ? "Urgent: " : ""}${rate(slope)} on ${host || process}${left === null ? "" : `, full in ${span(left)}`}`,
-      );
-    }),
-  ];
+/** One badge for each kind that is ongoing or undecided. The panel above has the whole rows. */
+function OpenFindings({ service, findings }: { service: string; findings: Loading<Finding[]> }) {
+  const own = (findings.data ?? []).filter((finding) => finding.service === service);
+  const open = own.filter((finding) => finding.ongoing || finding.status === "undecided");
+  if (open.length === 0) return <Pending from={[findings]} none={own.length > 0 ? "None" : "Nothing to judge"} />;
   return (
-    <>
-      {items}
-      <Pending from={[regressions, blockages, processes, releases]} none={items.length > 0 ? "" : "None"} />
-    </>
+    <div class="badges">
+      {[...grouped(open, (finding) => finding.kind).values()].map(([worst]) => (
+        <KindBadge finding={worst} />
+      ))}
+    </div>
   );
 }
 
-function Services({ services }: { services: Service[] }) {
+function Services({ services, findings }: { services: Service[]; findings: Loading<Finding[]> }) {
   const { labels, selector } = useScope();
   const releases = useReleases(selector);
-  const blockages = useRows<Blockage>(blockagesSql(selector));
-  const processes = useRows<Process>(`SELECT * FROM ${call("memory", selector)} WHERE urgency IS NOT NULL`);
   const byService = grouped(releases.data ?? [], (release) => release.service);
-  const current = (service: string) => byService.get(service)?.at(-1);
+  const current = (service: string) => currentRelease(byService.get(service) ?? []);
 
   const columns: Column<Service>[] = [
     {
@@ -195,12 +139,21 @@ function Services({ services }: { services: Service[] }) {
       cell: ({ service }) => {
         const release = current(service);
         if (!release) return <Pending from={[releases]} none="–" />;
+        const newest = byService.get(service)?.at(-1) ?? release;
         return (
           <>
             <div class="clip">
               {release.previous ? <a href={comparisonOf(release)}>{release.release}</a> : release.release}
             </div>
-            <div class="hint">first seen {ago(release.first_seen)}</div>
+            <div class="hint">
+              {newest === release ? (
+                `first seen ${ago(release.first_seen)}`
+              ) : (
+                <>
+                  after <a href={comparisonOf(newest)}>{newest.release}</a> was rolled back
+                </>
+              )}
+            </div>
           </>
         );
       },
@@ -209,7 +162,7 @@ function Services({ services }: { services: Service[] }) {
     {
       title: "Open findings",
       kind: "prose",
-      cell: ({ service }) => <Findings release={current(service)} {...{ service, blockages, processes, releases }} />,
+      cell: ({ service }) => <OpenFindings service={service} findings={findings} />,
     },
   ];
   return <Table rows={services} columns={columns} pageSize={20} />;
@@ -238,8 +191,14 @@ function Welcome() {
 
 export function Fleet() {
   const { labels, selector } = useScope();
-  const services = useRows<Service>(SERVICES, selector);
-  const anything = useRows(services.data?.length === 0 ? "SELECT 1 FROM profiles LIMIT 1" : undefined);
+  const services = useRows(servicesSql(), selector);
+  // A host may run several services.
+  const hosts = useRows(
+    table("profiles").select((c) => ({ hosts: countOfHosts(c.host) })),
+    selector,
+  );
+  const findings = useFindings(selector);
+  const anything = useRows(services.data?.length === 0 ? table("profiles").pick("time").limit(1) : undefined);
   if (anything.data?.length === 0) return <Welcome />;
   const all = services.data ?? [];
   const newest = all.map((service) => service.last_time).sort((a, b) => seconds(b) - seconds(a))[0];
@@ -253,17 +212,18 @@ export function Fleet() {
         <Figures
           figures={[
             ["Services", number(all.length)],
-            ["Hosts", number(sum(all, (service) => service.hosts))],
+            ["Hosts", number(hosts.data?.[0]?.hosts)],
             ["Profiles and dumps", number(sum(all, (service) => service.profiles))],
             ["Newest data", ago(newest)],
           ]}
         />
       )}
+      <FindingsPanel from={findings} empty="That takes thread dumps, GC logs, or profiles of two releases." />
       <Panel title="Services" source={services}>
         <Loaded from={{ ...services, data: services.data && { all } }}>
           {() =>
             all.length > 0 ? (
-              <Services services={all} />
+              <Services services={all} findings={findings} />
             ) : (
               <Empty>
                 No service matches. <a href={changed({ q: "", from: ALL_TIME, to: "" })}>Show everything</a>

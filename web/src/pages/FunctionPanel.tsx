@@ -9,25 +9,16 @@ import { FunctionLink } from "../components/ranking";
 import { releaseMarks, useReleases } from "../components/releases";
 import { Table } from "../components/Table";
 import { percent, seconds } from "../format";
+import type { NeighbourRow } from "../generated";
 import { type Loading, useRows } from "../load";
 import { changed } from "../route";
 import { useScope } from "../scope";
-import { and, call, matcher } from "../selector";
+import { and, matcher } from "../selector";
+import { call } from "../sql";
 
-interface Neighbour {
-  relation: "caller" | "callee" | "self";
-  name: string;
-  share: number;
-}
-
-interface Presence {
-  time: string;
-  self_share: number | null;
-  total_share: number | null;
-}
-
-function Neighbours({ title, from, empty }: { title: string; from: Loading<Neighbour[]>; empty: string }) {
-  const name = (row: Neighbour) => (row.relation === "self" ? <em>Its own code</em> : <FunctionLink name={row.name} />);
+function Neighbours({ title, from, empty }: { title: string; from: Loading<NeighbourRow[]>; empty: string }) {
+  const name = (row: NeighbourRow) =>
+    row.relation === "self" ? <em>Its own code</em> : <FunctionLink name={row.name} />;
   return (
     <div role="group" aria-label={title}>
       <Loaded from={from} empty={empty} hideNotes>
@@ -50,11 +41,11 @@ function Neighbours({ title, from, empty }: { title: string; from: Loading<Neigh
   );
 }
 
-export function FunctionPanel({ name }: { name: string }) {
-  const { labels, selector } = useScope();
-  const neighbours = useRows<Neighbour>(`SELECT * FROM ${call("neighbours", selector, name)}`);
-  const history = useRows<Presence>(`SELECT * FROM ${call("function_timeline", selector, name)}`);
-  const releases = useReleases(selector).data;
+export function FunctionPanel({ selector, name }: { selector: string; name: string }) {
+  const { labels } = useScope();
+  const neighbours = useRows(call("neighbours", selector, name));
+  const history = useRows(call("function_timeline", selector, name));
+  const releases = useReleases(useScope().selector).data;
   const plot = useMemo((): Plot => {
     const rows = history.data ?? [];
     return {

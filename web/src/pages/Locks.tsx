@@ -2,78 +2,63 @@
 
 import { useMemo } from "preact/hooks";
 
-import { distinct, sum } from "../collections";
-import { type Bucket, stacked } from "../components/buckets";
+import { sum } from "../collections";
+import { stacked } from "../components/buckets";
 import { Chart } from "../components/Chart";
-import { Badge, Callout, Meter, Name } from "../components/controls";
+import { Badge, Meter, Name } from "../components/controls";
+import { FindingsPanel, pageOf, useFindings } from "../components/Findings";
 import { Loaded, Panel } from "../components/Panel";
 import { ScopeBar } from "../components/ScopeBar";
 import { type Column, Table } from "../components/Table";
-import { className, counted, dateTime, number, percent, seconds, shortName, span } from "../format";
+import { className, dateTime, number, percent, seconds, shortName, span } from "../format";
+import type { ContentionRow, HotThreadRow, StuckThreadRow, TimelineRow } from "../generated";
 import { type Loading, useRows } from "../load";
 import { href, update } from "../route";
 import { useScope } from "../scope";
-import { and, call, literal, matcher, setting, without } from "../selector";
-
-interface Site {
-  lock_class: string;
-  holder_site: string | null;
-  waiter_site: string | null;
-  waits: number;
-  max_waiters: number | null;
-  dumps: number;
-  hosts: number;
-  wait_seconds: number | null;
-}
-
-interface DumpRow {
-  dump_id: string;
-  time: string;
-  service: string;
-  host: string;
-  threads: number;
-  waiting: number;
-  deadlocked: number;
-  first_time: string;
-  last_time: string;
-}
-
-interface FollowedThread {
-  service: string;
-  host: string;
-  thread: string;
-  state: string;
-  site: string | null;
-  seconds: number;
-  cores?: number | null;
-}
+import { and, matcher, setting, without } from "../selector";
+import { call, count, equals, literal, type RowOf, type Statement, table, typed } from "../sql";
 
 const MOST_DUMPS = 500;
+const MOST_THREADS = 200;
 const MOST_BARS = 240;
 const STEPS = [1, 10, 60, 300, 1800, 3600, 6 * 3600, 86_400];
 
-function dumpsSql(selector: string): string {
-  return `SELECT dumps.*, coalesce(waiting, 0) AS waiting, coalesce(deadlocked, 0) AS deadlocked,
-  min(time) OVER () AS first_time, max(time) OVER () AS last_time
-FROM (SELECT dump_id, time, service, host, count(*) AS threads FROM threads GROUP BY 1, 2, 3, 4) dumps
-LEFT JOIN (
-  SELECT dump_id, count(lock_class) AS waiting, count(*) FILTER (WHERE deadlocked) AS deadlocked
-  FROM ${call("lock_chains", selector)} GROUP BY 1) waits ON waits.dump_id = dumps.dump_id
-ORDER BY deadlocked DESC, waiting DESC, time DESC LIMIT ${MOST_DUMPS}`;
+function dumpsSql(selector: string) {
+  const waits = call("lock_trees", selector)
+    .select((c) => ({
+      dump_id: c.dump_id,
+      waiting: typed<number>(`sum(${c.waiting})`),
+      has_cycle: typed<boolean>(`bool_or(${equals(c.root, "cycle")} OR ${equals(c.root, "stated")})`),
+    }))
+    .groupBy((c) => [c.dump_id]);
+  return table("threads")
+    .pick("dump_id", "time", "service", "host")
+    .add(() => ({ threads: count() }))
+    .groupBy((c) => [c.dump_id, c.time, c.service, c.host])
+    .join(waits, "dump_id", "waiting", "has_cycle")
+    .add((c) => ({
+      first_time: typed<string>(`min(${c.time}) OVER ()`),
+      last_time: typed<string>(`max(${c.time}) OVER ()`),
+    }))
+    .orderBy((c) => `${c.has_cycle} DESC NULLS LAST, ${c.waiting} DESC NULLS LAST, ${c.time} DESC`)
+    .limit(MOST_DUMPS);
 }
+
+type DumpRow = RowOf<typeof dumpsSql>;
+type FollowedThread = StuckThreadRow | HotThreadRow;
 
 function dumpAddress({ dump_id: id, time: at }: DumpRow): string {
   return href("dump", { id, at });
 }
 
-function Sites({ sites }: { sites: Loading<Site[]> }) {
+function Sites({ sites }: { sites: Loading<ContentionRow[]> }) {
   const site = (name: string | null) => (name === null ? <span class="hint">not recorded</span> : <Name name={name} />);
   const rows = sites.data ?? [];
   // Waits seen in dumps and waits recorded by a profiler are different things, so each is a share of its own kind.
-  const shareOf = (row: Site) =>
+  const shareOf = (row: ContentionRow) =>
     row.waits / (sum(rows, (other) => (other.dumps > 0 === row.dumps > 0 ? other.waits : 0)) || 1);
-  const waited: Column<Site> = { title: "Time waited", kind: "number", cell: (row) => span(row.wait_seconds) };
-  const columns: Column<Site>[] = [
+  const waited: Column<ContentionRow> = { title: "Time waited", kind: "number", cell: (row) => span(row.wait_seconds) };
+  const columns: Column<ContentionRow>[] = [
     { title: "Holder took it in", kind: "wide", cell: (row) => site(row.holder_site) },
     {
       title: "Lock",
@@ -100,15 +85,15 @@ function Sites({ sites }: { sites: Loading<Site[]> }) {
   ];
   return (
     <Panel title="Contention" hint="By where the holder took the lock. That is the code to fix." source={sites}>
-      <Loaded from={sites} empty="No thread waited for a lock here. Thread dumps and lock profiles show contention.">
+      <Loaded from={sites} empty="No wait for a lock is recorded here. Thread dumps and lock profiles show contention.">
         {() => <Table rows={rows} columns={columns} pageSize={8} />}
       </Loaded>
     </Panel>
   );
 }
 
-function WaitsOverTime({ title, sql, where }: { title: string; sql: string; where?: string }) {
-  const buckets = useRows<Bucket>(sql, where);
+function WaitsOverTime({ title, sql, where }: { title: string; sql: Statement<TimelineRow>; where?: string }) {
+  const buckets = useRows(sql, where);
   const plot = useMemo(() => {
     const whole = stacked(buckets.data ?? []);
     return { ...whole, series: whole.series.map((series) => ({ ...series, label: shortName(series.label) })) };
@@ -122,12 +107,18 @@ function WaitsOverTime({ title, sql, where }: { title: string; sql: string; wher
   );
 }
 
-function dumpWaitsSql({ first_time, last_time }: DumpRow): string {
+function dumpWaitsSql({ first_time, last_time }: DumpRow): Statement<TimelineRow> {
   const least = (seconds(last_time) - seconds(first_time)) / MOST_BARS;
   const step = STEPS.find((each) => each >= least) ?? Math.ceil(least);
-  return `SELECT date_bin(INTERVAL ${literal(`${step} seconds`)}, time) AS time, coalesce(holder_site, lock_class) AS name,
-  count(*) AS value, 'waits' AS unit, ${step} AS step_seconds
-FROM lock_waits GROUP BY 1, 2`;
+  return table("lock_waits")
+    .select<TimelineRow>((c) => ({
+      time: `date_bin(INTERVAL ${literal(`${step} seconds`)}, ${c.time})`,
+      name: `coalesce(${c.holder_site}, ${c.lock_class})`,
+      value: count(),
+      unit: literal("waits"),
+      step_seconds: String(step),
+    }))
+    .groupBy(() => ["1", "2"]);
 }
 
 function Dumps({ dumps }: { dumps: Loading<DumpRow[]> }) {
@@ -140,7 +131,7 @@ function Dumps({ dumps }: { dumps: Loading<DumpRow[]> }) {
       kind: "number",
       cell: (row) => (
         <>
-          {row.deadlocked > 0 && <Badge word="deadlock" />} {number(row.waiting)}
+          {row.has_cycle && <Badge word="deadlock" />} {number(row.waiting ?? 0)}
         </>
       ),
     },
@@ -161,9 +152,10 @@ function Dumps({ dumps }: { dumps: Loading<DumpRow[]> }) {
 
 function Followed({ kind }: { kind: "stuck" | "hot" }) {
   const { labels, selector } = useScope();
-  const threads = useRows<FollowedThread>(`SELECT * FROM ${call(`${kind}_threads`, selector)} LIMIT 200`);
+  const threads = useRows<FollowedThread>(call(`${kind}_threads`, selector).limit(MOST_THREADS));
   const stacks = ({ service, host, thread }: FollowedThread) =>
     href("explore", {
+      idle: "keep",
       q: and(
         setting(setting(without(labels, "type"), "service", service), "host", host),
         "type=threads",
@@ -183,14 +175,18 @@ function Followed({ kind }: { kind: "stuck" | "hot" }) {
     { title: "In", kind: "wide", cell: (row) => <Name name={row.site ?? "–"} /> },
     kind === "stuck"
       ? { title: "For", kind: "number", cell: (row) => span(row.seconds) }
-      : { title: "Cores", kind: "number", cell: (row) => number(row.cores) },
+      : { title: "Cores", kind: "number", cell: (row) => number("cores" in row ? row.cores : null) },
   ];
   const [title, hint, empty] =
     kind === "stuck"
       ? ["Stuck threads", "The same stack in dump after dump.", "No thread stayed in one place."]
       : ["Busiest threads", "By CPU time between dumps.", "These dumps show no CPU time being used."];
   return (
-    <Panel title={title} hint={hint} source={threads}>
+    <Panel
+      title={title}
+      hint={threads.data?.length === MOST_THREADS ? `${hint} The first ${MOST_THREADS}.` : hint}
+      source={threads}
+    >
       <Loaded from={threads} empty={empty}>
         {(rows) => <Table rows={rows} columns={columns} pageSize={4} />}
       </Loaded>
@@ -200,25 +196,19 @@ function Followed({ kind }: { kind: "stuck" | "hot" }) {
 
 export function Locks() {
   const { selector } = useScope();
-  const sites = useRows<Site>(`SELECT * FROM ${call("contention", selector)}`);
-  const dumps = useRows<DumpRow>(dumpsSql(selector), selector);
+  const sites = useRows(call("contention", selector));
+  const dumps = useRows(dumpsSql(selector), selector);
   const [worst] = dumps.data ?? [];
-  const deadlocks = (dumps.data ?? []).filter((dump) => dump.deadlocked > 0);
+  const findings = useFindings(selector, { kinds: ["deadlock", "contention"] });
+  const linkOf: typeof pageOf = (finding, labels) => (finding.status === "found" ? pageOf(finding, labels) : undefined);
   const profiled = call("timeline", and(selector, matcher("type", "lock|block|mutex", "=~")), "lock_class");
   return (
     <>
       <ScopeBar />
-      {worst && deadlocks.length > 0 && (
-        <Callout tone="bad" title={`Deadlock in ${distinct(deadlocks.map((dump) => dump.service)).join(", ")}`}>
-          It shows in {counted(deadlocks.length, "dump")}, with up to {counted(worst.deadlocked, "thread")} stuck for
-          good. <a href={dumpAddress(worst)}>See the cycle</a>
-        </Callout>
-      )}
+      <FindingsPanel from={findings} empty="That takes thread dumps." linkOf={linkOf} />
       <Sites sites={sites} />
       {!!worst?.waiting && <WaitsOverTime title="Waits in dumps" sql={dumpWaitsSql(worst)} where={selector} />}
-      {sites.data?.some((site) => site.dumps === 0) && (
-        <WaitsOverTime title="Waits in profiles" sql={`SELECT * FROM ${profiled}`} />
-      )}
+      {sites.data?.some((site) => site.dumps === 0) && <WaitsOverTime title="Waits in profiles" sql={profiled} />}
       <div class="halves">
         <Dumps dumps={dumps} />
         {worst && (

@@ -1,76 +1,24 @@
-// Leak or churn: each process's verdict, the floors that it rests on, the classes that grow and where bytes are born.
+// Leak or churn: the findings, each process's floors, the classes that grow and where bytes are born.
 
 import { useMemo } from "preact/hooks";
 
 import { distinct } from "../collections";
 import { Chart, type Plot, type Series } from "../components/Chart";
 import { Badge, Callout, Field, Figures, Meter, Name } from "../components/controls";
+import { FindingsPanel, useFindings } from "../components/Findings";
 import { Loaded, Notes, Panel } from "../components/Panel";
 import { ScopeBar } from "../components/ScopeBar";
 import { type Column, Table } from "../components/Table";
 import { bytes, number, percent, rate, seconds, signed, span } from "../format";
+import type { AllocationRow, MemoryClassRow, MemoryFloorRow, MemoryReleaseRow, MemoryRow } from "../generated";
 import { useRows } from "../load";
 import { changed, href, update, useParams } from "../route";
 import { useScope } from "../scope";
-import { call, literal, setting } from "../selector";
+import { setting } from "../selector";
+import { call, type Columns, equals } from "../sql";
 
-type Measured =
-  | `${"floor" | "limit" | "large_object" | "pinned_object" | "footprint" | "outside_heap" | "largest_heap"}_bytes`
-  | `${"slope" | "alloc"}_bytes_per_s`
-  | `${"" | "induced_" | "gen0_" | "gen1_" | "gen2_"}collections`
-  | "seconds_to_limit"
-  | "max_pause_seconds"
-  | "gc_time_share"
-  | "free_share"
-  | "restarts";
-
-export interface Process extends Record<Measured, number | null> {
-  process: string;
-  service: string;
-  host: string;
-  verdict: string;
-  urgency: "page" | "ticket" | null;
-  collector: string | null;
-  floor_scope: string | null;
-  growing_class: string | null;
-  reason: string;
-  missing: string | null;
-  notes: string[];
-}
-
-interface Floor {
-  time: string;
-  scope: string;
-  bytes: number;
-  used: boolean;
-  trend_bytes: number | null;
-}
-
-interface HeapClass {
-  class: string;
-  application: boolean;
-  bytes: number;
-  bytes_gained: number | null;
-  instances_gained: number | null;
-}
-
-interface Allocation {
-  service: string;
-  app_frame: string | null;
-  stack: string[];
-  bytes: number;
-  share: number;
-  bytes_per_s: number | null;
-}
-
-interface ReleaseRate {
-  service: string;
-  release: string;
-  previous: string;
-  alloc_bytes_per_s: number | null;
-  previous_alloc_bytes_per_s: number | null;
-  alloc_change: number | null;
-}
+/** The columns that hold a figure. */
+type Measured = { [Name in keyof MemoryRow]: MemoryRow[Name] extends number | null ? Name : never }[keyof MemoryRow];
 
 const FIGURES: [string, Measured, (value: number) => string][] = [
   ["Floor", "floor_bytes", bytes],
@@ -96,8 +44,8 @@ function gain(value: number | null, show: (size: number) => string): string {
   return value === null ? "–" : signed(value, show);
 }
 
-function floorPlot(floors: Floor[]): Plot {
-  const values = (pick: (floor: Floor) => number | null) => floors.map(pick);
+function floorPlot(floors: MemoryFloorRow[]): Plot {
+  const values = (pick: (floor: MemoryFloorRow) => number | null) => floors.map(pick);
   const scopes = (used: boolean) =>
     distinct(floors.filter((floor) => floor.used === used).map((floor) => floor.scope)).join(", ");
   const series: Series[] = [
@@ -124,17 +72,21 @@ function floorPlot(floors: Floor[]): Plot {
   };
 }
 
-function Detail({ process }: { process: Process }) {
+function Detail({ process }: { process: MemoryRow }) {
   const { selector } = useScope();
-  const ofProcess = `WHERE process = ${literal(process.process)}`;
-  const floors = useRows<Floor>(`SELECT * FROM ${call("memory_floors", selector)}\n${ofProcess} ORDER BY time`);
-  const classes = useRows<HeapClass>(`SELECT * FROM ${call("memory_classes", selector)}\n${ofProcess}`);
+  const ofProcess = (c: Columns<{ process: string }>) => equals(c.process, process.process);
+  const floors = useRows(
+    call("memory_floors", selector)
+      .where(ofProcess)
+      .orderBy((c) => c.time),
+  );
+  const classes = useRows(call("memory_classes", selector).where(ofProcess));
   const plot = useMemo(() => floorPlot(floors.data ?? []), [floors.data]);
   const figures = FIGURES.flatMap(([label, key, show]): [string, string][] => {
     const value = process[key];
     return value ? [[label, show(value)]] : [];
   });
-  const columns: Column<HeapClass>[] = [
+  const columns: Column<MemoryClassRow>[] = [
     {
       title: "Class",
       kind: "wide",
@@ -156,10 +108,9 @@ function Detail({ process }: { process: Process }) {
       ),
     },
   ];
-  const tone = process.urgency === "page" ? "bad" : process.urgency ? "warn" : "plain";
   return (
     <>
-      <Callout tone={tone} title={`${process.process}: ${process.verdict}`}>
+      <Callout tone="plain" title={`${process.process}: ${process.verdict}`}>
         {process.reason} {process.missing} <Notes notes={process.notes} />
       </Callout>
       {figures.length > 0 && <Figures figures={figures} />}
@@ -193,8 +144,8 @@ function Detail({ process }: { process: Process }) {
 function Allocations({ service }: { service: string | undefined }) {
   const { labels, selector } = useScope();
   const source = call("allocations", service ? setting(selector, "service", service) : selector);
-  const allocations = useRows<Allocation>(`SELECT * FROM ${source} LIMIT 100`);
-  const site = (row: Allocation) => {
+  const allocations = useRows(source.limit(100));
+  const site = (row: AllocationRow) => {
     const [q, fn] = [
       setting(setting(labels, "service", row.service), "type", "alloc"),
       row.app_frame ?? row.stack.at(-1),
@@ -205,7 +156,7 @@ function Allocations({ service }: { service: string | undefined }) {
       </a>
     );
   };
-  const columns: Column<Allocation>[] = [
+  const columns: Column<AllocationRow>[] = [
     { title: "Site", kind: "wide", cell: site },
     { title: "Leaf", kind: "wide", cell: (row) => <Name name={row.stack.at(-1) ?? "–"} /> },
     { title: "Rate", kind: "number", cell: (row) => rate(row.bytes_per_s) },
@@ -225,10 +176,8 @@ function Allocations({ service }: { service: string | undefined }) {
 }
 
 function ByRelease() {
-  const rates = useRows<ReleaseRate>(
-    `SELECT * FROM ${call("memory_releases", useScope().selector)} WHERE previous IS NOT NULL`,
-  );
-  const columns: Column<ReleaseRate>[] = [
+  const rates = useRows(call("memory_releases", useScope().selector).where((c) => `${c.previous} IS NOT NULL`));
+  const columns: Column<MemoryReleaseRow>[] = [
     { title: "Release", kind: "wide", cell: (row) => `${row.service} ${row.previous} → ${row.release}` },
     { title: "Before", kind: "number", cell: (row) => rate(row.previous_alloc_bytes_per_s) },
     { title: "After", kind: "number", cell: (row) => rate(row.alloc_bytes_per_s) },
@@ -246,13 +195,13 @@ function ByRelease() {
 export function Memory() {
   const { selector } = useScope();
   const { process: wanted, limit = "", footprint = "" } = useParams();
-  const processes = useRows<Process>(`SELECT * FROM ${call("memory", selector, limit || null, footprint || null)}`);
+  const processes = useRows(call("memory", selector, limit || null, footprint || null));
+  const findings = useFindings(selector, { kinds: ["leak", "memory_limit"], container_limit: limit, footprint });
   const picked = processes.data?.find((row) => row.process === wanted) ?? processes.data?.[0];
-  const columns: Column<Process>[] = [
+  const columns: Column<MemoryRow>[] = [
     { title: "Process", kind: "wide", cell: (row) => <a href={changed({ process: row.process })}>{row.process}</a> },
-    { title: "Verdict", cell: (row) => <Badge word={row.verdict} /> },
-    { title: "Urgency", cell: (row) => (row.urgency ? <Badge word={row.urgency} /> : "–") },
-    { title: "Collector", cell: (row) => row.collector ?? "–" },
+    { title: "Pattern", cell: (row) => <Badge word={row.verdict} tone="plain" /> },
+    { title: "Collector", cell: (row) => row.collector || "–" },
     { title: "Floor", kind: "number", cell: (row) => bytes(row.floor_bytes) },
     { title: "Slope", kind: "number", cell: (row) => gain(row.slope_bytes_per_s, rate) },
     { title: "Allocation", kind: "number", cell: (row) => rate(row.alloc_bytes_per_s) },
@@ -278,9 +227,10 @@ export function Memory() {
   return (
     <>
       <ScopeBar />
+      <FindingsPanel from={findings} empty="That takes GC logs or runtime counters." linkOf={() => undefined} />
       <Panel
         title="Processes"
-        hint="A rising floor is a ticket. Nearness to the limit is a page."
+        hint="What the floors of each show, whether or not it still runs."
         actions={sizes}
         source={processes}
       >

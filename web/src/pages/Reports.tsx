@@ -4,46 +4,20 @@ import { useState } from "preact/hooks";
 
 import { download, messageOf, request } from "../api";
 import { Badge } from "../components/controls";
-import { Loaded, Panel } from "../components/Panel";
+import { FindingList } from "../components/Findings";
+import { Failure, Loaded, Panel } from "../components/Panel";
 import { type Column, Table } from "../components/Table";
 import { ago, counted, dateTime } from "../format";
+import type { Finding, Run, ScheduleStatus } from "../generated";
 import { refresh, useJson } from "../load";
-import { changed, href, useParams } from "../route";
-import { matcher } from "../selector";
-
-interface Report {
-  id: string;
-  schedule: string;
-  title: string;
-  time: string;
-  verdict: string;
-  headline: string;
-  findings: { kind: string; service: string; name: string; text: string; is_new: boolean }[];
-  deliveries: { target: string; status: string; tries: number; error: string | null }[];
-}
-
-interface Schedule {
-  name: string;
-  trigger: string;
-  selector: string;
-  next_run: string | null;
-  last_error: string | null;
-  targets: string[];
-}
+import { changed, useParams } from "../route";
 
 const MOST_RUNS = 200;
-const PAGE_OF: Partial<Record<string, string>> = {
-  regression: "compare",
-  outlier_host: "compare",
-  deadlock: "locks",
-  leak: "memory",
-  memory_limit: "memory",
-};
 
 function Schedules() {
   const { schedule } = useParams();
-  const schedules = useJson<Schedule[]>("schedules");
-  const columns: Column<Schedule>[] = [
+  const schedules = useJson<ScheduleStatus[]>("schedules");
+  const columns: Column<ScheduleStatus>[] = [
     {
       title: "Name",
       cell: ({ name }) => <a href={changed({ schedule: name === schedule ? "" : name, id: "" })}>{name}</a>,
@@ -77,15 +51,29 @@ function Schedules() {
   );
 }
 
-function Run({ report }: { report: Report }) {
+function OneRun({ report }: { report: Run }) {
   const [error, setError] = useState<string>();
   const path = `reports/${encodeURIComponent(report.id)}`;
+  // A run lists only what was found. The rest is in its report, unless that was stored before reports had `rows`.
+  const whole = useJson<{ rows?: Finding[] }>(`${path}?format=json`);
+  const rows = whole.data?.rows ?? [];
+  const rowOf = ({ kind, service, name, scope }: Run["findings"][number]) =>
+    rows.find(
+      (row) =>
+        row.status === "found" &&
+        row.kind === kind &&
+        row.service === service &&
+        (row.name ?? "") === name &&
+        row.scope === scope,
+    );
+  const found = report.findings.map((finding) => ({ ...rowOf(finding), ...finding, status: "found" as const }));
+  const others = rows.filter((row) => row.status !== "found");
   const save = (format: string) =>
     void download(request(`${path}?format=${format}`), `${report.id}.${format}`).catch((cause: unknown) =>
       setError(messageOf(cause)),
     );
   return (
-    <Panel title="Report" hint={`${report.title}, ${dateTime(report.time)} UTC`}>
+    <Panel title="Report" hint={`${report.title}, ${dateTime(report.time)} UTC`} source={whole}>
       <p>
         <Badge word={report.verdict} /> <b>{report.headline}</b>
       </p>
@@ -103,17 +91,8 @@ function Run({ report }: { report: Report }) {
         </p>
       )}
       <h3>{counted(report.findings.length, "finding")}</h3>
-      {report.findings.map(({ kind, service, text, is_new }) => (
-        <a
-          class="finding plain"
-          href={href(PAGE_OF[kind] ?? "explore", { q: service && matcher("service", service), files: "" })}
-        >
-          <Badge word={kind} />
-          <span>
-            <b>{service}</b> {text} {is_new && <Badge word="new" />}
-          </span>
-        </a>
-      ))}
+      <FindingList findings={[...found, ...others]} />
+      {whole.error && <Failure message={whole.error} />}
       {report.deliveries.length > 0 && <h3>Deliveries</h3>}
       {report.deliveries.map(({ target, status, tries, error: cause }) => (
         <div class="finding">
@@ -130,9 +109,9 @@ function Run({ report }: { report: Report }) {
 export function Reports() {
   const { schedule, id } = useParams();
   const query = new URLSearchParams({ limit: String(MOST_RUNS), ...(schedule && { schedule }) });
-  const reports = useJson<Report[]>(`reports?${query.toString()}`);
+  const reports = useJson<Run[]>(`reports?${query.toString()}`);
   const picked = id ? reports.data?.find((report) => report.id === id) : reports.data?.[0];
-  const columns: Column<Report>[] = [
+  const columns: Column<Run>[] = [
     {
       title: "Time (UTC)",
       cell: (row) => (
@@ -162,7 +141,7 @@ export function Reports() {
             {(rows) => <Table rows={rows} columns={columns} isSelected={(row) => row === picked} />}
           </Loaded>
         </Panel>
-        {picked && <Run key={picked.id} report={picked} />}
+        {picked && <OneRun key={picked.id} report={picked} />}
       </div>
     </>
   );

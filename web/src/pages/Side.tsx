@@ -2,14 +2,16 @@
 
 import { useMemo } from "preact/hooks";
 
-import { type Bucket, stacked } from "../components/buckets";
+import { stacked } from "../components/buckets";
 import { Chart, type Plot } from "../components/Chart";
 import { Select } from "../components/controls";
 import { Loaded, Panel } from "../components/Panel";
 import { SelectorInput } from "../components/SelectorInput";
+import type { TimelineRow } from "../generated";
 import { type Loading, useRows } from "../load";
 import { useScope } from "../scope";
-import { and, call, matcher, setting, valueOf, without } from "../selector";
+import { and, matcher, setting, valueOf, without } from "../selector";
+import { call } from "../sql";
 
 interface Props {
   title: "Base" | "Head";
@@ -17,7 +19,7 @@ interface Props {
   /** The label that the menu sets, and its values. */
   choices: { key: string; values: string[] };
   /** The timeline of both sides and all around them. */
-  whole: Loading<Bucket[]>;
+  whole: Loading<TimelineRow[]>;
   marks: Plot["marks"];
   onChange: (selector: string) => void;
 }
@@ -25,9 +27,7 @@ interface Props {
 export function Side({ title, value, choices, whole, marks, onChange }: Props) {
   const { selector } = useScope();
   const step = whole.data?.[0]?.step_seconds;
-  const own = useRows<Bucket>(
-    value && step ? `SELECT * FROM ${call("timeline", and(selector, value), null, step)}` : undefined,
-  );
+  const own = useRows(value && step ? call("timeline", and(selector, value), null, step) : undefined);
   const plot = useMemo((): Plot => {
     const all = stacked(whole.data ?? []);
     const picked = new Map(own.data?.map((bucket) => [Date.parse(bucket.time) / 1000, bucket.value]));

@@ -1,32 +1,17 @@
 // An editor with completion, the answer as a table, and the schema to pick from.
 
-import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 
 import { type Answer, ask, download, messageOf } from "../api";
-import { grouped } from "../collections";
 import { Empty, Loaded, Panel } from "../components/Panel";
 import { SelectorInput } from "../components/SelectorInput";
 import { type Column, Table } from "../components/Table";
 import { counted } from "../format";
-import { refresh, useAnswer, useRows } from "../load";
+import { FUNCTIONS, TABLES } from "../generated";
+import { refresh, useAnswer } from "../load";
 import { changed, route, update, useParams } from "../route";
-import type { Editor, Schema } from "./editor";
-import { EXAMPLES, FUNCTIONS, trial } from "./examples";
-
-const COLUMNS = `SELECT table_name, column_name FROM information_schema.columns
-WHERE table_schema <> 'information_schema' ORDER BY table_name, ordinal_position`;
-
-const functionColumns = new Map<string, string[]>();
-
-/** A failure only leaves completion without these columns. */
-async function columnsOfFunction(name: string): Promise<string[]> {
-  const usage = FUNCTIONS.find((each) => each.startsWith(`${name}(`));
-  if (usage && !functionColumns.has(name)) {
-    const response = await ask({ sql: `SELECT * FROM ${trial(usage)} LIMIT 0` }, "full").catch(() => undefined);
-    if (response) functionColumns.set(name, ((await response.json()) as Answer).columns);
-  }
-  return functionColumns.get(name) ?? [];
-}
+import type { Editor } from "./editor";
+import { EXAMPLES, trial } from "./examples";
 
 function Value({ value }: { value: unknown }) {
   if (value === null) return <span class="hint">NULL</span>;
@@ -50,7 +35,7 @@ function Result({ answer: { columns, rows } }: { answer: Answer }) {
   return rows.length > 0 ? <Table rows={rows} columns={described} pageSize={100} /> : <Empty>No rows.</Empty>;
 }
 
-function Reference({ tables }: { tables: Map<string, string[]> }) {
+function Reference() {
   return (
     <Panel title="Start from">
       <div class="reference">
@@ -58,7 +43,7 @@ function Reference({ tables }: { tables: Map<string, string[]> }) {
           <a href={changed({ sql })}>{title}</a>
         ))}
         <h3>Tables</h3>
-        {[...tables].map(([name, columns]) => (
+        {TABLES.map(({ name, columns }) => (
           <details>
             <summary class="code">{name}</summary>
             <p class="hint code">{columns.join(", ")}</p>
@@ -66,7 +51,7 @@ function Reference({ tables }: { tables: Map<string, string[]> }) {
           </details>
         ))}
         <h3>Table functions</h3>
-        {FUNCTIONS.map((usage) => (
+        {FUNCTIONS.map(({ usage }) => (
           <a class="code plain" href={changed({ sql: `SELECT *\nFROM ${trial(usage)}\nLIMIT 100` })}>
             {usage}
           </a>
@@ -79,13 +64,7 @@ function Reference({ tables }: { tables: Map<string, string[]> }) {
 export function Sql() {
   const { sql = EXAMPLES[0][1], where = "", files } = useParams();
   const answer = useAnswer(sql, where);
-  const listed = useRows<{ table_name: string; column_name: string }>(COLUMNS).data;
-  const tables = useMemo(() => {
-    const byTable = [...grouped(listed ?? [], (row) => row.table_name)];
-    return new Map(byTable.map(([name, rows]) => [name, rows.map((row) => row.column_name)]));
-  }, [listed]);
-  const [host, schema] = [useRef<HTMLDivElement>(null), useRef(tables)];
-  schema.current = tables;
+  const host = useRef<HTMLDivElement>(null);
   const [editor, setEditor] = useState<Editor>();
   const [error, setError] = useState<string>();
   const fail = (cause: unknown) => setError(messageOf(cause));
@@ -97,13 +76,8 @@ export function Sql() {
   };
   useEffect(() => {
     let created: Editor | undefined;
-    const describe = (): Schema => ({
-      tables: [...schema.current.keys()],
-      functions: FUNCTIONS,
-      columns: async (name) => schema.current.get(name) ?? columnsOfFunction(name),
-    });
     import("./editor.js").then(({ createEditor }) => {
-      if (host.current) setEditor((created = createEditor(host.current, describe, () => run(created?.text() ?? ""))));
+      if (host.current) setEditor((created = createEditor(host.current, () => run(created?.text() ?? ""))));
     }, fail);
     return () => created?.destroy();
   }, []);
@@ -147,7 +121,7 @@ export function Sql() {
           <Loaded from={answer}>{(data) => <Result answer={data} />}</Loaded>
         </Panel>
       </div>
-      <Reference tables={tables} />
+      <Reference />
     </div>
   );
 }

@@ -2,10 +2,11 @@
 
 import { useMemo } from "preact/hooks";
 
-import { largest } from "../collections";
+import { distinct, largest } from "../collections";
 import { className, clipped, counted, shortName } from "../format";
+import type { TreeRow, TreeThread } from "../generated";
 import { changed, useParams } from "../route";
-import { type Box, layOut, type Link } from "./waits";
+import { type Box, layOut, parseTree } from "./waits";
 
 const [WIDTH, HEIGHT, ACROSS, DOWN, LEFT] = [270, 54, 500, 72, 260];
 
@@ -13,16 +14,22 @@ function corner(box: Box, margin: number): [number, number] {
   return [margin + box.column * ACROSS, 4 + box.row * DOWN];
 }
 
+/** What all of a box's threads have in common, if they do. */
+function shared(box: Box, valueOf: (thread: TreeThread) => string | null): string | undefined {
+  const values = distinct(box.threads.map(valueOf));
+  return values.length === 1 ? (values[0] ?? undefined) : undefined;
+}
+
 function Arrow({ from, to, margin }: { from: Box; to: Box; margin: number }) {
   const [[x, top], [holderX, holderTop]] = [corner(from, margin), corner(to, margin)];
-  const [link] = from.links;
-  const lock = link?.lock_class ?? "";
+  const lock = shared(from, (thread) => thread.lock_class) ?? (from.threads.length > 1 ? "several locks" : "a lock");
+  const site = shared(from, (thread) => thread.holder_site);
   const label = (labelX: number, labelY: number, gap: number) => (
     <text x={labelX} y={labelY} text-anchor="end">
-      <title>{`${lock}${link?.holder_site ? `, taken in ${link.holder_site}` : ""}`}</title>
+      <title>{`${lock}${site ? `, taken in ${site}` : ""}`}</title>
       <tspan dy={-gap}>wants {clipped(className(lock), 22)}</tspan>
       <tspan class="site" x={labelX} dy={2 * gap + 9}>
-        {link?.holder_site && `taken in ${clipped(shortName(link.holder_site), 21)}`}
+        {site && `taken in ${clipped(shortName(site), 21)}`}
       </tspan>
     </text>
   );
@@ -47,29 +54,36 @@ function Arrow({ from, to, margin }: { from: Box; to: Box; margin: number }) {
   );
 }
 
-function Node({ box, margin, doing }: { box: Box; margin: number; doing: (link: Link) => string }) {
+/** Says what a holder that waits for no lock is busy with. */
+type Doing = (holder: TreeThread) => string;
+
+function describe(box: Box, doing: Doing): [title: string, detail: string] {
+  const [first] = box.threads;
+  if (!first && box.root === "stated") return ["No thread can go on", "The runtime says so"];
+  if (!first) return ["No visible holder", "The dump does not say who has it"];
+  const title = box.threads.length > 1 ? counted(box.threads.length, "thread") : (first.name ?? "An unnamed thread");
+  if (!box.waitsFor) return [title, doing(first)];
+  const sites = distinct(box.threads.map((thread) => thread.waiter_site));
+  if (sites.length > 1) return [title, `waits in ${sites.length} places`];
+  return [title, first.waiter_site ? `waits in ${shortName(first.waiter_site)}` : "waits"];
+}
+
+function ThreadBox({ box, margin, doing }: { box: Box; margin: number; doing: Doing }) {
   const { threads } = useParams();
   const [x, y] = corner(box, margin);
-  const [link] = box.links;
-  const ids = box.links
-    .flatMap((each) => each.thread_id ?? [])
+  const ids = box.threads
+    .flatMap((each) => each.id ?? [])
     .slice(0, 200)
     .join(",");
-  const many = box.links.length > 1;
-  const title = link
-    ? many
-      ? counted(box.links.length, "thread")
-      : (link.thread ?? "An unnamed thread")
-    : "No visible holder";
-  const waits = link?.waiter_site ? `waits in ${shortName(link.waiter_site)}` : "waits";
-  const detail = link ? (box.waitsFor ? waits : doing(link)) : "The dump does not say who has it";
-  const tone = box.isOnCycle ? "cycle" : link?.deadlocked ? "behind" : box.waitsFor ? "" : "holder";
+  const [title, detail] = describe(box, doing);
+  const isBehindDeadlock = box.root === "cycle" || box.root === "stated";
+  const tone = box.isOnCycle ? "cycle" : isBehindDeadlock ? "behind" : box.waitsFor ? "" : "holder";
   const shape = (
     <g class={`box ${tone} ${ids && ids === threads ? "picked" : ""}`} transform={`translate(${x} ${y})`}>
       <title>
-        {box.links
+        {box.threads
           .slice(0, 20)
-          .map((each) => each.thread)
+          .map((each) => each.name)
           .join(", ")}
       </title>
       <rect width={WIDTH} height={HEIGHT} rx={7} />
@@ -95,9 +109,8 @@ function Node({ box, margin, doing }: { box: Box; margin: number; doing: (link: 
   );
 }
 
-/** `doing` says what a holder that waits for no lock is busy with. */
-export function WaitGraph({ links, doing }: { links: Link[]; doing: (link: Link) => string }) {
-  const { boxes, left } = useMemo(() => layOut(links), [links]);
+export function WaitGraph({ trees, doing }: { trees: TreeRow[]; doing: Doing }) {
+  const { boxes, left } = useMemo(() => layOut(trees.map(parseTree)), [trees]);
   const margin = boxes.some((box) => box.isOnCycle) ? LEFT : 4;
   const width = margin + largest(boxes, (box) => box.column) * ACROSS + WIDTH + 4;
   const height = largest(boxes, (box) => box.row) * DOWN + HEIGHT + 8;
@@ -105,12 +118,9 @@ export function WaitGraph({ links, doing }: { links: Link[]; doing: (link: Link)
     <>
       <div class="waits">
         <svg width={width} height={height} role="group" aria-label="Threads and the locks that they wait for">
-          {boxes.map(
-            (box) =>
-              box.waitsFor && boxes.includes(box.waitsFor) && <Arrow from={box} to={box.waitsFor} margin={margin} />,
-          )}
+          {boxes.map((box) => box.waitsFor && <Arrow from={box} to={box.waitsFor} margin={margin} />)}
           {boxes.map((box) => (
-            <Node box={box} margin={margin} doing={doing} />
+            <ThreadBox box={box} margin={margin} doing={doing} />
           ))}
         </svg>
       </div>

@@ -15,13 +15,8 @@ import { bracketMatching, HighlightStyle, syntaxHighlighting } from "@codemirror
 import { EditorView, keymap, lineNumbers } from "@codemirror/view";
 import { tags } from "@lezer/highlight";
 
-export interface Schema {
-  tables: string[];
-  /** Such as `top(selector)`. */
-  functions: string[];
-  /** Of a table or a function, by name. */
-  columns: (source: string) => Promise<string[]>;
-}
+import { FUNCTIONS, TABLES } from "../generated";
+import { required } from "./examples";
 
 export interface Editor {
   text: () => string;
@@ -53,26 +48,22 @@ const THEME = EditorView.theme({
   "&.cm-editor .cm-tooltip": { background: "var(--panel)", border: "1px solid var(--edge)" },
 });
 
-function fromSchema(schema: () => Schema): CompletionSource {
-  return async (context) => {
-    const word = context.matchBefore(/\w+/);
-    if (!word && !context.explicit) return null;
-    const { tables, functions, columns } = schema();
-    const nameOf = (usage: string) => usage.slice(0, usage.indexOf("("));
-    const words = new Set(context.state.doc.toString().match(/\w+/g));
-    const mentioned = [...tables, ...functions.map(nameOf)].filter((name) => words.has(name));
-    const known = new Set((await Promise.all(mentioned.map(columns))).flat());
-    const template = (usage: string) => usage.replace(/\w+(?=[,)])/g, (name) => `'\${${name}}'`);
-    const options = [
-      ...[...known].map((label) => ({ label, type: "property", detail: "column", boost: 2 })),
-      ...tables.map((label) => ({ label, type: "class", detail: "table", boost: 1 })),
-      ...functions.map((usage) =>
-        snippetCompletion(template(usage), { label: nameOf(usage), type: "function", detail: usage }),
-      ),
-    ];
-    return { from: word?.from ?? context.pos, options, validFor: /^\w*$/ };
-  };
-}
+/** Offers every table and function, and the columns of those that the query mentions. */
+const fromSchema: CompletionSource = (context) => {
+  const word = context.matchBefore(/\w+/);
+  if (!word && !context.explicit) return null;
+  const words = new Set(context.state.doc.toString().match(/\w+/g));
+  const known = new Set([...TABLES, ...FUNCTIONS].flatMap(({ name, columns }) => (words.has(name) ? columns : [])));
+  const template = (usage: string) => required(usage).replace(/\w+(?=[,)])/g, (name) => `'\${${name}}'`);
+  const options = [
+    ...[...known].map((label) => ({ label, type: "property", detail: "column", boost: 2 })),
+    ...TABLES.map(({ name }) => ({ label: name, type: "class", detail: "table", boost: 1 })),
+    ...FUNCTIONS.map(({ name, usage }) =>
+      snippetCompletion(template(usage), { label: name, type: "function", detail: usage }),
+    ),
+  ];
+  return { from: word?.from ?? context.pos, options, validFor: /^\w*$/ };
+};
 
 /** Left to itself, Chromium types over a selection by adding an inline style, which the policy refuses. */
 function typeOverSelection(event: InputEvent, view: EditorView): boolean {
@@ -81,13 +72,13 @@ function typeOverSelection(event: InputEvent, view: EditorView): boolean {
   return true;
 }
 
-export function createEditor(host: HTMLElement, schema: () => Schema, onRun: () => void): Editor {
+export function createEditor(host: HTMLElement, onRun: () => void): Editor {
   const root = host.attachShadow({ mode: "open" });
   const run = () => {
     onRun();
     return true;
   };
-  const sources = [ifNotIn(["String", "LineComment"], fromSchema(schema)), keywordCompletionSource(DIALECT, true)];
+  const sources = [ifNotIn(["String", "LineComment"], fromSchema), keywordCompletionSource(DIALECT, true)];
   const view = new EditorView({
     root,
     parent: root,

@@ -2,6 +2,7 @@
 
 export const EXAMPLES = [
   ["Widest plateaus", "SELECT name, self, self_share, total_share\nFROM top('')\nLIMIT 20"],
+  ["What needs attention", "SELECT kind, status, urgency, service, text, advice\nFROM findings('')"],
   [
     "CPU by service and release",
     "SELECT service, release, unit, sum(value) AS total\nFROM samples\nWHERE type = 'cpu'\nGROUP BY service, release, unit\nORDER BY total DESC",
@@ -23,35 +24,12 @@ export const EXAMPLES = [
   ],
 ] as const;
 
-/** Each table function, with its required arguments. */
-export const FUNCTIONS = [
-  "top(selector)",
-  "flame(selector)",
-  "timeline(selector)",
-  "label_values(selector)",
-  "neighbours(selector, function)",
-  "function_timeline(selector, function)",
-  "flame_view(selector)",
-  "measure(selector)",
-  "diff(base, head)",
-  "diff_flame(base, head)",
-  "diff_flame_view(base, head)",
-  "regressions(base, head)",
-  "regression_summary(base, head)",
-  "regression_flame(base, head)",
-  "releases(selector)",
-  "contention(selector)",
-  "lock_chains(selector)",
-  "stuck_threads(selector)",
-  "hot_threads(selector)",
-  "memory(selector)",
-  "memory_floors(selector)",
-  "memory_classes(selector)",
-  "memory_releases(selector)",
-  "allocations(selector)",
-];
+/** `top(selector [, by])` as `top(selector)`. */
+export function required(usage: string): string {
+  return usage.replace(/ \[.*\]/, "");
+}
 
 /** The function called on everything. */
 export function trial(usage: string): string {
-  return usage.replace(/\w+(?=[,)])/g, "''");
+  return required(usage).replace(/\w+(?=[,)])/g, "''");
 }

@@ -1,76 +1,70 @@
-// Lays out one dump's wait-for graph: holders on the left, and those who wait for them to the right.
+// Lays out one dump's wait trees: holders on the left, and those who wait for them to the right.
 
-import { grouped } from "../collections";
+import { grouped, sum } from "../collections";
+import type { TreeRow, TreeThread } from "../generated";
 
-/** A row of `lock_chains`. The lock and both sites are of what this thread waits for. */
-export interface Link {
-  chain: number;
-  kind: "deadlock" | "open" | "closed";
-  thread: string | null;
-  thread_id: number | null;
-  waits_for: string | null;
-  waits_for_id: number | null;
-  lock_id: string | null;
-  lock_class: string | null;
-  waiter_site: string | null;
-  holder_site: string | null;
-  deadlocked: boolean;
+export interface WaitTree extends Pick<TreeRow, "root" | "roots" | "waiting"> {
+  threads: TreeThread[];
 }
 
 export interface Box {
-  /** Threads that wait in the same place for the same lock, and hold up no other. None for an unknown holder. */
-  links: Link[];
+  /** Several if they wait for the same holder. None for the owner of a lock, where the dump does not show it. */
+  threads: TreeThread[];
+  root: TreeRow["root"];
   waitsFor: Box | undefined;
-  waiters: Box[];
   isOnCycle: boolean;
   column: number;
   row: number;
 }
 
+/** Threads on a cycle are drawn whatever this allows, and do not count towards it. */
 const MOST_BOXES = 120;
+/** Further waiters of one holder share a box. Few stand beside a cycle, so that its threads stay in sight together. */
+const MOST_WAITER_BOXES = { ofCycle: 3, ofOthers: 12 };
+const ROOT_ORDER: TreeRow["root"][] = ["cycle", "stated"];
 
-function identity(id: number | null, name: string | null): string | undefined {
-  return id === null ? (name ?? undefined) && `name ${name ?? ""}` : `id ${id}`;
+export function parseTree({ root, roots, waiting, threads }: TreeRow): WaitTree {
+  return { root, roots, waiting, threads: JSON.parse(threads) as TreeThread[] };
 }
 
-function holderOf(link: Link): string | undefined {
-  const known = identity(link.waits_for_id, link.waits_for);
-  return known ?? (link.lock_class === null ? undefined : `lock ${link.lock_id ?? link.lock_class}`);
+/** Threads share a box if they wait in one place for one lock and hold up no other. The largest boxes come first. */
+function inBoxes(waiters: TreeThread[], most: number): TreeThread[][] {
+  const keyOf = (thread: TreeThread) => (thread.behind > 0 ? thread : [thread.lock_id, thread.waiter_site].join());
+  const weight = (threads: TreeThread[]) => sum(threads, (thread) => 1 + thread.behind);
+  const groups: TreeThread[][] = [...grouped(waiters, keyOf).values()].sort((a, b) => weight(b) - weight(a));
+  return groups.length <= most ? groups : [...groups.slice(0, most - 1), groups.slice(most - 1).flat()];
 }
 
-function connect(links: Link[]): Box[] {
-  const holders = new Set(links.map(holderOf));
-  const keyOf = (link: Link) => {
-    const own = identity(link.thread_id, link.thread);
-    const isAlone = own !== undefined && (holders.has(own) || holderOf(link) === undefined);
-    return isAlone ? own : JSON.stringify([holderOf(link), link.lock_id, link.waiter_site]);
-  };
-  const box = (members: Link[]): Box => {
-    const isOnCycle = members[0]?.kind === "deadlock";
-    return { links: members, waitsFor: undefined, waiters: [], isOnCycle, column: 0, row: 0 };
-  };
-  const boxes = new Map([...grouped(links, keyOf)].map(([key, members]) => [key, box(members)]));
-  for (const waiter of [...boxes.values()]) {
-    const key = waiter.links[0] && holderOf(waiter.links[0]);
-    if (key === undefined) continue;
-    waiter.waitsFor = boxes.get(key) ?? box([]);
-    boxes.set(key, waiter.waitsFor);
-    if (!waiter.isOnCycle) waiter.waitsFor.waiters.push(waiter);
-  }
-  return [...boxes.values()];
+function inOrder(trees: WaitTree[]): WaitTree[] {
+  const rank = (tree: WaitTree) => (ROOT_ORDER.includes(tree.root) ? ROOT_ORDER.indexOf(tree.root) : ROOT_ORDER.length);
+  return trees.toSorted((a, b) => rank(a) - rank(b) || b.waiting - a.waiting);
 }
 
-/** Cycles come first, each one's threads together. `left` is the threads that did not fit. */
-export function layOut(links: Link[]): { boxes: Box[]; left: number } {
+/** Cycles come first, and always whole. `left` is how many other threads did not fit. */
+export function layOut(trees: WaitTree[]): { boxes: Box[]; left: number } {
   const boxes: Box[] = [];
-  let row = 0;
-  const place = (box: Box, column: number) => {
-    if (boxes.length >= MOST_BOXES) return;
-    boxes.push(Object.assign(box, { column, row }));
-    box.waiters.sort((a, b) => b.links.length - a.links.length).forEach((waiter) => place(waiter, column + 1));
-    row = Math.max(row, box.row + 1);
-  };
-  const all = connect(links);
-  for (const root of [...all.filter((box) => box.isOnCycle), ...all.filter((box) => !box.waitsFor)]) place(root, 0);
-  return { boxes, left: links.length - boxes.flatMap((box) => box.links).length };
+  let [row, room] = [0, MOST_BOXES];
+  for (const { root, roots, threads } of inOrder(trees)) {
+    const waitersOf = grouped(threads.slice(roots), (thread) => threads[thread.holder ?? -1]);
+    const place = (members: TreeThread[], waitsFor: Box | undefined, waiters: TreeThread[] = []): Box => {
+      const isOnCycle = root === "cycle" && !waitsFor;
+      const box = { threads: members, root, waitsFor, isOnCycle, column: waitsFor ? waitsFor.column + 1 : 0, row };
+      boxes.push(box);
+      if (!isOnCycle) room--;
+      for (const group of inBoxes(waiters, MOST_WAITER_BOXES[root === "cycle" ? "ofCycle" : "ofOthers"])) {
+        if (room > 0) place(group, box, group.length === 1 ? waitersOf.get(group[0]) : []);
+      }
+      row = Math.max(row, box.row + 1);
+      return box;
+    };
+    const first = threads.slice(0, roots);
+    if (root === "cycle") {
+      const cycle = first.map((thread) => place([thread], undefined, waitersOf.get(thread)));
+      for (const [position, box] of cycle.entries()) box.waitsFor = cycle[(position + 1) % roots];
+    } else if (room > 0) {
+      if (root === "holder") place(first, undefined, waitersOf.get(first[0]));
+      else place([], undefined, first);
+    }
+  }
+  return { boxes, left: sum(trees, (tree) => tree.threads.length) - sum(boxes, (box) => box.threads.length) };
 }

@@ -1,0 +1,200 @@
+// Shows the rows of `findings()`, all of them and in the server's order. The UI judges nothing itself: every verdict
+// on a page, and everything green, is one of these rows.
+
+import type { ComponentChildren } from "preact";
+
+import { grouped } from "../collections";
+import { ago, dateTime, justAfter } from "../format";
+import type { Finding, ReportedFinding } from "../generated";
+import { type Loading, useRows } from "../load";
+import { href, useParams } from "../route";
+import { ALL_TIME } from "../scope";
+import { and, anyOf, matcher, setting, without } from "../selector";
+import { call } from "../sql";
+import { Badge } from "./controls";
+import { Loaded, Panel } from "./Panel";
+
+type Kind = Finding["kind"];
+
+interface Options {
+  kinds?: Kind[];
+  base?: string;
+  head?: string;
+  container_limit?: string;
+  footprint?: string;
+}
+
+/** What a stored run keeps of a finding, with the rest where it is known. */
+export type Shown = Pick<Finding, (keyof Finding & keyof ReportedFinding) | "status"> &
+  Partial<Finding & Pick<ReportedFinding, "is_new">>;
+
+const MOST_PROCESSES_NAMED = 5;
+
+export function useFindings(selector: string | undefined, { kinds, ...others }: Options = {}): Loading<Finding[]> {
+  const settings = Object.entries<string | undefined>({ kinds: kinds?.join(","), ...others });
+  const options = and(...settings.map(([name, value]) => value && matcher(name, value)));
+  return useRows(selector === undefined ? undefined : call("findings", selector, options || null));
+}
+
+/** `labels` with the service of a finding from profiles, and the type of sample that its `scope` starts with. */
+export function narrowedTo({ service, scope }: Shown, labels: string): string {
+  const [type, ofService] = [scope.split(" ")[0], setting(labels, "service", service)];
+  return type ? setting(ofService, "type", type) : ofService;
+}
+
+/** A page to look into a finding on, and what to call the link. `labels` is the selector that it was found under. */
+export function pageOf(finding: Shown, labels: string): [title: string, address: string] | undefined {
+  const { kind, status, service, name, release, hosts = [], first_time, last_time } = finding;
+  if (!service) return undefined;
+  const q = setting(labels, "service", service);
+  switch (kind) {
+    case "deadlock":
+    case "contention": {
+      if (status !== "found" || !first_time || !last_time) return ["Open Locks", href("locks", { q })];
+      const among = and(q, anyOf("host", hosts), matcher("from", first_time), matcher("to", justAfter(last_time)));
+      return [kind === "deadlock" ? "See the cycle" : "See the queue", href("dump", { q, among })];
+    }
+    case "regression":
+    case "outlier_host": {
+      const sides = release ? { release, from: ALL_TIME, to: "" } : {};
+      return [
+        "Compare",
+        href("compare", { q: without(narrowedTo(finding, labels), "release"), fn: name ?? "", ...sides }),
+      ];
+    }
+    case "leak":
+    case "memory_limit":
+      return ["Open Memory", href("memory", { q })];
+    case "silent":
+    case "check":
+    case "error":
+      return undefined;
+  }
+}
+
+export function KindBadge({ finding: { kind, status, urgency, ongoing } }: { finding: Shown }) {
+  if (status === "undecided") return <Badge word={kind === "silent" ? "no data" : `${kind} undecided`} tone="unsure" />;
+  return <Badge word={kind} tone={!ongoing ? "plain" : urgency === "page" ? "bad" : "warn"} />;
+}
+
+/** The evidence has a selector of its own. */
+function evidenceAddress({ evidence }: Shown): string {
+  return href("sql", { sql: evidence });
+}
+
+function Facts({ finding }: { finding: Shown }) {
+  const { status, urgency, ongoing, first_time, last_time, processes, site } = finding;
+  const named = processes.slice(0, MOST_PROCESSES_NAMED).map((process) => process.replace(/^\/|\/$/g, ""));
+  const unnamed = processes.length - named.length;
+  const facts = [
+    urgency && (urgency === "page" ? "Wake someone" : "File a ticket"),
+    status === "found" && (ongoing ? "ongoing" : "ended"),
+    first_time && first_time !== last_time && `first seen ${ago(first_time)}`,
+    last_time && `last seen ${ago(last_time)}`,
+    site && `in ${site}`,
+    named.join(", ") + (unnamed > 0 ? ` and ${unnamed} more` : ""),
+  ];
+  const times = first_time && last_time ? `${dateTime(first_time)} to ${dateTime(last_time)} UTC` : undefined;
+  return (
+    <div class="hint facts" title={times}>
+      {facts.filter(Boolean).join(" · ")}
+    </div>
+  );
+}
+
+/** Advice marks commands with backticks. */
+function Advice({ text }: { text: string }) {
+  return <div>{text.split(/`([^`]+)`/).map((part, at) => (at % 2 === 1 ? <code>{part}</code> : part))}</div>;
+}
+
+interface ListProps {
+  findings: Shown[];
+  /** Where a finding leads, besides its evidence. */
+  linkOf?: typeof pageOf;
+  /** For a page about one moment, where it would mislead to say whether a finding goes on. */
+  hideFacts?: boolean;
+}
+
+function Item({ finding, linkOf = pageOf, hideFacts }: Omit<ListProps, "findings"> & { finding: Shown }) {
+  const { status, service, text, advice, evidence, is_new } = finding;
+  const { q = "", files } = useParams();
+  const link = linkOf(finding, q);
+  return (
+    <li class={status}>
+      <span>
+        <KindBadge finding={finding} /> {is_new && <Badge word="new" />}
+      </span>
+      <div>
+        <div class="what">
+          {!files && <b>{service}</b>} {text}
+        </div>
+        {advice && <Advice text={advice} />}
+        {!hideFacts && <Facts finding={finding} />}
+      </div>
+      <span class="links">
+        {link && <a href={link[1]}>{link[0]}</a>}
+        {evidence && <a href={evidenceAddress(finding)}>Evidence</a>}
+      </span>
+    </li>
+  );
+}
+
+/** One line for a kind, since a healthy fleet has a clear row for each kind in each service. */
+function Clear({ findings }: { findings: [Shown, ...Shown[]] }) {
+  const [first] = findings;
+  const { files } = useParams();
+  const service = (finding: Shown) => (
+    <a href={evidenceAddress(finding)} title={finding.text}>
+      {finding.service}
+    </a>
+  );
+  const isOne = findings.length === 1;
+  return (
+    <li class="clear">
+      <span>
+        <Badge word={first.kind === "silent" ? "not silent" : `no ${first.kind}`} tone="good" />
+      </span>
+      {isOne ? (
+        <div>
+          {!files && <b>{first.service}</b>} {first.text}
+        </div>
+      ) : (
+        <div class="services">{findings.map(service)}</div>
+      )}
+      <span class="links">{isOne && first.evidence && <a href={evidenceAddress(first)}>Evidence</a>}</span>
+    </li>
+  );
+}
+
+export function FindingList({ findings, ...rest }: ListProps) {
+  const clear = grouped(
+    findings.filter((finding) => finding.status === "clear"),
+    (finding) => finding.kind,
+  );
+  return (
+    <ul class="findings">
+      {findings.map((finding) => finding.status !== "clear" && <Item finding={finding} {...rest} />)}
+      {[...clear.values()].map((ofKind) => (
+        <Clear findings={ofKind} />
+      ))}
+    </ul>
+  );
+}
+
+interface PanelProps extends Omit<ListProps, "findings"> {
+  from: Loading<Finding[]>;
+  /** Says what evidence is missing when there is no row at all. */
+  empty: string;
+  children?: ComponentChildren;
+}
+
+export function FindingsPanel({ from, empty, children, ...rest }: PanelProps) {
+  return (
+    <Panel title="Findings" hint="Worst first." source={from}>
+      <Loaded from={from} empty={`Nothing was judged. ${empty}`} hideNotes>
+        {(findings) => <FindingList findings={findings} {...rest} />}
+      </Loaded>
+      {children}
+    </Panel>
+  );
+}

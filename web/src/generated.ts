@@ -1,0 +1,526 @@
+export interface DiagnosisRow {
+  diagnosis: string;
+}
+export interface Finding {
+  kind: "deadlock" | "regression" | "leak" | "memory_limit" | "contention" | "check" | "error" | "silent" | "outlier_host";
+  status: "found" | "undecided" | "clear";
+  urgency: "page" | "ticket" | null;
+  service: string;
+  release: string | null;
+  host: string | null;
+  instance: string | null;
+  name: string | null;
+  site: string | null;
+  text: string;
+  advice: string | null;
+  first_time: string | null;
+  last_time: string | null;
+  ongoing: boolean;
+  evidence: string;
+  hosts: string[];
+  processes: string[];
+  scope: string;
+  size: number | null;
+}
+export interface RegressionRow {
+  name: string;
+  verdict: "regression" | "outlier_host" | "improvement" | "cost_shift";
+  base_share: number;
+  head_share: number;
+  change: number;
+  change_low: number;
+  change_high: number;
+  q_value: number;
+  path: string[];
+  cores: number | null;
+  cause: "own_code" | "callees" | "new" | "gone" | "moved" | "traffic" | "host" | "service";
+  related: string | null;
+  explanation: string;
+  evidence: "hosts" | "processes" | "windows" | "dumps" | "none";
+}
+export interface SummaryRow {
+  verdict: "regression" | "clear" | "too_little_data";
+  regressions: number;
+  findings: number;
+  type: string | null;
+  unit: string | null;
+  evidence: "hosts" | "processes" | "windows" | "dumps" | "none";
+  base_units: number;
+  head_units: number;
+  base_hosts: number;
+  head_hosts: number;
+  base_observations: number;
+  head_observations: number;
+  smallest_change: number | null;
+  smallest_relative_change: number | null;
+  load_ratio: number | null;
+  notes: string[];
+}
+export interface RegressionFlameRow {
+  node: number;
+  parent: number | null;
+  depth: number;
+  name: string;
+  base_self: number;
+  head_self: number;
+  base_total: number;
+  head_total: number;
+  unit: string;
+  within_noise: boolean | null;
+}
+export interface ReleaseRow {
+  service: string;
+  release: string;
+  previous: string | null;
+  first_seen: string;
+  last_seen: string;
+  hosts: number;
+  types: string[];
+}
+export interface TreeThread {
+  name: string | null;
+  id: number | null;
+  lock_class: string | null;
+  lock_id: string | null;
+  lock_kind: string | null;
+  waiter_site: string | null;
+  holder_site: string | null;
+  holder: number | null;
+  behind: number;
+}
+export interface TreeRow {
+  dump_id: string;
+  time: string;
+  service: string;
+  release: string;
+  host: string;
+  instance: string;
+  root: "cycle" | "stated" | "holder" | "no_owner";
+  roots: number;
+  waiting: number;
+  threads: string;
+}
+export interface StuckThreadRow {
+  service: string;
+  release: string;
+  host: string;
+  instance: string;
+  thread: string;
+  thread_id: number;
+  native_id: number | null;
+  state: "runnable" | "blocked" | "waiting" | "timed_waiting" | "unknown";
+  site: string | null;
+  since: string;
+  dumps: number;
+  seconds: number;
+  cpu_seconds: number | null;
+  ongoing: boolean;
+  stack: string[];
+}
+export interface HotThreadRow {
+  service: string;
+  release: string;
+  host: string;
+  instance: string;
+  thread: string;
+  thread_id: number;
+  native_id: number | null;
+  state: "runnable" | "blocked" | "waiting" | "timed_waiting" | "unknown";
+  site: string | null;
+  dumps: number;
+  seconds: number;
+  cpu_seconds: number;
+  cores: number | null;
+  stack: string[];
+}
+export interface ChainRow {
+  dump_id: string;
+  chain: number;
+  kind: "deadlock" | "open" | "closed";
+  position: number;
+  thread: string | null;
+  thread_id: number | null;
+  waits_for: string | null;
+  lock_class: string | null;
+  deadlocked: boolean;
+  waits_for_id: number | null;
+  lock_id: string | null;
+  waiter_site: string | null;
+  holder_site: string | null;
+  time: string;
+  service: string;
+  release: string;
+  host: string;
+  instance: string;
+}
+export interface ContentionRow {
+  lock_class: string;
+  holder_site: string | null;
+  waiter_site: string | null;
+  waits: number;
+  max_waiters: number | null;
+  dumps: number;
+  hosts: number;
+  seen_from: "dump" | "waiter" | "holder";
+  wait_seconds: number | null;
+}
+export interface AllocationRow {
+  service: string;
+  app_frame: string | null;
+  stack: string[];
+  bytes: number;
+  share: number;
+  bytes_per_s: number | null;
+}
+export interface MemoryReleaseRow {
+  service: string;
+  release: string;
+  previous: string | null;
+  processes: number;
+  alloc_bytes_per_s: number | null;
+  previous_alloc_bytes_per_s: number | null;
+  alloc_change: number | null;
+  floor_bytes: number | null;
+  leaks: number;
+}
+export interface MemoryRow {
+  service: string;
+  host: string;
+  instance: string;
+  verdict: "leak" | "inconclusive" | "churn" | "drift" | "warmup" | "steady";
+  floor_scope: "full" | "cycle" | "mixed" | "remark" | "cleanup" | "young" | "gen2" | "gen0" | null;
+  floor_bytes: number | null;
+  slope_bytes_per_s: number | null;
+  alloc_bytes_per_s: number | null;
+  seconds_to_limit: number | null;
+  growing_class: string | null;
+  urgency: "page" | "ticket" | null;
+  reason: string;
+  missing: string | null;
+  notes: string[];
+  process: string;
+  release: string;
+  source: string;
+  collector: string;
+  first_time: string;
+  last_time: string;
+  restarts: number;
+  floors: number;
+  slope_low: number | null;
+  slope_high: number | null;
+  limit_bytes: number | null;
+  collections: number | null;
+  induced_collections: number | null;
+  gc_time_share: number | null;
+  max_pause_seconds: number | null;
+  gen0_collections: number | null;
+  gen1_collections: number | null;
+  gen2_collections: number | null;
+  large_object_bytes: number | null;
+  pinned_object_bytes: number | null;
+  free_share: number | null;
+  large_object_churn: boolean | null;
+  fragmented: boolean | null;
+  container_bytes: number | null;
+  footprint_bytes: number | null;
+  outside_heap_bytes: number | null;
+  largest_heap_bytes: number | null;
+}
+export interface MemoryFloorRow {
+  process: string;
+  service: string;
+  host: string;
+  instance: string;
+  time: string;
+  seconds: number;
+  scope: "full" | "cycle" | "mixed" | "remark" | "cleanup" | "young" | "gen2" | "gen0";
+  bytes: number;
+  used: boolean;
+  trend_bytes: number | null;
+}
+export interface MemoryClassRow {
+  process: string;
+  service: string;
+  host: string;
+  instance: string;
+  class: string;
+  application: boolean;
+  instances: number;
+  bytes: number;
+  instances_gained: number;
+  bytes_gained: number;
+}
+export interface TopRow {
+  name: string;
+  self: number;
+  total: number;
+  self_share: number;
+  total_share: number;
+  unit: string;
+}
+export interface DiffRow {
+  name: string;
+  base_self: number;
+  head_self: number;
+  base_total: number;
+  head_total: number;
+  self_change: number;
+  total_change: number;
+  unit: string;
+}
+export interface MeasureRow {
+  type: string;
+  unit: string;
+  period_nanos: number | null;
+}
+export interface FlameRow {
+  node: number;
+  parent: number | null;
+  depth: number;
+  name: string;
+  self: number;
+  total: number;
+  unit: string;
+}
+export interface DiffFlameRow {
+  node: number;
+  parent: number | null;
+  depth: number;
+  name: string;
+  base_self: number;
+  head_self: number;
+  base_total: number;
+  head_total: number;
+  unit: string;
+}
+export interface FlameViewRow {
+  node: number;
+  depth: number;
+  name: string;
+  self: number;
+  total: number;
+  hidden: number;
+  unit: string;
+}
+export interface DiffFlameViewRow {
+  node: number;
+  depth: number;
+  name: string;
+  base_self: number;
+  head_self: number;
+  base_total: number;
+  head_total: number;
+  hidden: number;
+  unit: string;
+}
+export interface NeighbourRow {
+  relation: "callee" | "caller" | "self";
+  name: string;
+  value: number;
+  share: number;
+  unit: string;
+}
+export interface TimelineRow {
+  time: string;
+  name: string | null;
+  value: number;
+  unit: string;
+  step_seconds: number;
+}
+export interface FunctionTimelineRow {
+  time: string;
+  self: number;
+  total: number;
+  self_share: number | null;
+  total_share: number | null;
+  unit: string;
+  step_seconds: number;
+}
+export interface LabelValueRow {
+  key: string;
+  value: string;
+}
+export interface ReportedFinding {
+  kind: "deadlock" | "regression" | "leak" | "memory_limit" | "contention" | "check" | "error" | "silent" | "outlier_host";
+  service: string;
+  name: string;
+  text: string;
+  scope: string;
+  is_new: boolean;
+  urgency: "page" | "ticket" | null;
+  ongoing: boolean;
+  site: string | null;
+  advice: string | null;
+  evidence: string;
+  processes: string[];
+  size: number | null;
+}
+export interface Delivery {
+  target: string;
+  status: string;
+  tries: number;
+  error: string | null;
+}
+export interface Run {
+  id: string;
+  schedule: string;
+  title: string;
+  time: string;
+  verdict: string;
+  headline: string;
+  findings: ReportedFinding[];
+  deliveries: Delivery[];
+}
+export interface ScheduleStatus {
+  name: string;
+  trigger: string;
+  selector: string;
+  next_run: string | null;
+  last_error: string | null;
+  targets: string[];
+}
+export interface ScratchReply {
+  id: string;
+  skipped_lines: number;
+  first_skipped: string | null;
+  warnings: string[];
+  unknown_files: string[];
+}
+export interface ErrorBody {
+  error: string;
+  kind: string;
+}
+export interface TableRows {
+samples: {  time: string;
+  service: string;
+  release: string;
+  host: string;
+  instance: string;
+  labels: Record<string, string>;
+  type: string;
+  unit: string;
+  thread: string;
+  state: string;
+  stack_id: string;
+  stack: string[];
+  leaf: string;
+  app_frame: string;
+  value: number;
+  count: number;
+  idle: boolean;
+  temporality: string;
+};
+profiles: {  time: string;
+  service: string;
+  release: string;
+  host: string;
+  instance: string;
+  labels: Record<string, string>;
+  profile_id: string;
+  format: string;
+  duration: number;
+  skipped_lines: number;
+  folded_series: number;
+};
+threads: {  time: string;
+  service: string;
+  release: string;
+  host: string;
+  instance: string;
+  labels: Record<string, string>;
+  dump_id: string;
+  thread_id: number;
+  name: string;
+  state: string;
+  daemon: boolean | null;
+  idle: boolean;
+  cpu_seconds: number;
+  stack: string[];
+  depth: number;
+  native_id: number;
+  detail: string;
+  elapsed_seconds: number;
+  wait_seconds: number;
+};
+lock_waits: {  time: string;
+  service: string;
+  release: string;
+  host: string;
+  instance: string;
+  labels: Record<string, string>;
+  dump_id: string;
+  waiter: string;
+  waiter_id: number;
+  waiter_site: string;
+  holder: string;
+  holder_id: number;
+  holder_site: string | null;
+  lock_id: string;
+  lock_class: string;
+  lock_kind: string;
+};
+}
+export interface FunctionRows {
+  top: TopRow;
+  diff: DiffRow;
+  measure: MeasureRow;
+  flame: FlameRow;
+  diff_flame: DiffFlameRow;
+  flame_view: FlameViewRow;
+  diff_flame_view: DiffFlameViewRow;
+  neighbours: NeighbourRow;
+  timeline: TimelineRow;
+  function_timeline: FunctionTimelineRow;
+  label_values: LabelValueRow;
+  contention: ContentionRow;
+  lock_chains: ChainRow;
+  lock_trees: TreeRow;
+  stuck_threads: StuckThreadRow;
+  hot_threads: HotThreadRow;
+  regressions: RegressionRow;
+  regression_summary: SummaryRow;
+  regression_flame: RegressionFlameRow;
+  releases: ReleaseRow;
+  memory: MemoryRow;
+  memory_floors: MemoryFloorRow;
+  memory_classes: MemoryClassRow;
+  allocations: AllocationRow;
+  memory_releases: MemoryReleaseRow;
+  findings: Finding;
+}
+export const TABLES = [
+{ name: "samples", columns: ['time', 'service', 'release', 'host', 'instance', 'labels', 'type', 'unit', 'thread', 'state', 'stack_id', 'stack', 'leaf', 'app_frame', 'value', 'count', 'idle', 'temporality'] },
+{ name: "profiles", columns: ['time', 'service', 'release', 'host', 'instance', 'labels', 'profile_id', 'format', 'duration', 'skipped_lines', 'folded_series'] },
+{ name: "threads", columns: ['time', 'service', 'release', 'host', 'instance', 'labels', 'dump_id', 'thread_id', 'name', 'state', 'daemon', 'idle', 'cpu_seconds', 'stack', 'depth', 'native_id', 'detail', 'elapsed_seconds', 'wait_seconds'] },
+{ name: "lock_waits", columns: ['time', 'service', 'release', 'host', 'instance', 'labels', 'dump_id', 'waiter', 'waiter_id', 'waiter_site', 'holder', 'holder_id', 'holder_site', 'lock_id', 'lock_class', 'lock_kind'] },
+];
+export const FUNCTIONS = [
+{ name: "top", usage: "top(selector [, by])", columns: ['name', 'self', 'total', 'self_share', 'total_share', 'unit'] },
+{ name: "diff", usage: "diff(base, head [, by])", columns: ['name', 'base_self', 'head_self', 'base_total', 'head_total', 'self_change', 'total_change', 'unit'] },
+{ name: "measure", usage: "measure(selector)", columns: ['type', 'unit', 'period_nanos'] },
+{ name: "flame", usage: "flame(selector)", columns: ['node', 'parent', 'depth', 'name', 'self', 'total', 'unit'] },
+{ name: "diff_flame", usage: "diff_flame(base, head)", columns: ['node', 'parent', 'depth', 'name', 'base_self', 'head_self', 'base_total', 'head_total', 'unit'] },
+{ name: "flame_view", usage: "flame_view(selector [, options])", columns: ['node', 'depth', 'name', 'self', 'total', 'hidden', 'unit'] },
+{ name: "diff_flame_view", usage: "diff_flame_view(base, head [, options])", columns: ['node', 'depth', 'name', 'base_self', 'head_self', 'base_total', 'head_total', 'hidden', 'unit'] },
+{ name: "neighbours", usage: "neighbours(selector, function)", columns: ['relation', 'name', 'value', 'share', 'unit'] },
+{ name: "timeline", usage: "timeline(selector [, by [, step_seconds]])", columns: ['time', 'name', 'value', 'unit', 'step_seconds'] },
+{ name: "function_timeline", usage: "function_timeline(selector, function [, step_seconds])", columns: ['time', 'self', 'total', 'self_share', 'total_share', 'unit', 'step_seconds'] },
+{ name: "label_values", usage: "label_values(selector)", columns: ['key', 'value'] },
+{ name: "contention", usage: "contention(selector)", columns: ['lock_class', 'holder_site', 'waiter_site', 'waits', 'max_waiters', 'dumps', 'hosts', 'seen_from', 'wait_seconds'] },
+{ name: "lock_chains", usage: "lock_chains(selector)", columns: ['dump_id', 'chain', 'kind', 'position', 'thread', 'thread_id', 'waits_for', 'lock_class', 'deadlocked', 'waits_for_id', 'lock_id', 'waiter_site', 'holder_site', 'time', 'service', 'release', 'host', 'instance'] },
+{ name: "lock_trees", usage: "lock_trees(selector)", columns: ['dump_id', 'time', 'service', 'release', 'host', 'instance', 'root', 'roots', 'waiting', 'threads'] },
+{ name: "stuck_threads", usage: "stuck_threads(selector)", columns: ['service', 'release', 'host', 'instance', 'thread', 'thread_id', 'native_id', 'state', 'site', 'since', 'dumps', 'seconds', 'cpu_seconds', 'ongoing', 'stack'] },
+{ name: "hot_threads", usage: "hot_threads(selector)", columns: ['service', 'release', 'host', 'instance', 'thread', 'thread_id', 'native_id', 'state', 'site', 'dumps', 'seconds', 'cpu_seconds', 'cores', 'stack'] },
+{ name: "regressions", usage: "regressions(base, head [, options])", columns: ['name', 'verdict', 'base_share', 'head_share', 'change', 'change_low', 'change_high', 'q_value', 'path', 'cores', 'cause', 'related', 'explanation', 'evidence'] },
+{ name: "regression_summary", usage: "regression_summary(base, head [, options])", columns: ['verdict', 'regressions', 'findings', 'type', 'unit', 'evidence', 'base_units', 'head_units', 'base_hosts', 'head_hosts', 'base_observations', 'head_observations', 'smallest_change', 'smallest_relative_change', 'load_ratio', 'notes'] },
+{ name: "regression_flame", usage: "regression_flame(base, head [, options])", columns: ['node', 'parent', 'depth', 'name', 'base_self', 'head_self', 'base_total', 'head_total', 'unit', 'within_noise'] },
+{ name: "releases", usage: "releases(selector)", columns: ['service', 'release', 'previous', 'first_seen', 'last_seen', 'hosts', 'types'] },
+{ name: "memory", usage: "memory(selector [, container_limit [, footprint]])", columns: ['service', 'host', 'instance', 'verdict', 'floor_scope', 'floor_bytes', 'slope_bytes_per_s', 'alloc_bytes_per_s', 'seconds_to_limit', 'growing_class', 'urgency', 'reason', 'missing', 'notes', 'process', 'release', 'source', 'collector', 'first_time', 'last_time', 'restarts', 'floors', 'slope_low', 'slope_high', 'limit_bytes', 'collections', 'induced_collections', 'gc_time_share', 'max_pause_seconds', 'gen0_collections', 'gen1_collections', 'gen2_collections', 'large_object_bytes', 'pinned_object_bytes', 'free_share', 'large_object_churn', 'fragmented', 'container_bytes', 'footprint_bytes', 'outside_heap_bytes', 'largest_heap_bytes'] },
+{ name: "memory_floors", usage: "memory_floors(selector [, container_limit [, footprint]])", columns: ['process', 'service', 'host', 'instance', 'time', 'seconds', 'scope', 'bytes', 'used', 'trend_bytes'] },
+{ name: "memory_classes", usage: "memory_classes(selector)", columns: ['process', 'service', 'host', 'instance', 'class', 'application', 'instances', 'bytes', 'instances_gained', 'bytes_gained'] },
+{ name: "allocations", usage: "allocations(selector)", columns: ['service', 'app_frame', 'stack', 'bytes', 'share', 'bytes_per_s'] },
+{ name: "memory_releases", usage: "memory_releases(selector)", columns: ['service', 'release', 'previous', 'processes', 'alloc_bytes_per_s', 'previous_alloc_bytes_per_s', 'alloc_change', 'floor_bytes', 'leaks'] },
+{ name: "findings", usage: "findings(selector [, options])", columns: ['kind', 'status', 'urgency', 'service', 'release', 'host', 'instance', 'name', 'site', 'text', 'advice', 'first_time', 'last_time', 'ongoing', 'evidence', 'hosts', 'processes', 'scope', 'size'] },
+];
+export const TYPES_WITH_IDLE = ["threads","goroutine","block","mutex"];
+export const ROLLED_BACK_AFTER_SECONDS = 300;

@@ -11,8 +11,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use tepui_schemas::{row, words};
 
 use super::page::Page;
 use super::reported::ReportedFinding;
@@ -36,34 +37,36 @@ pub trait Storage: Send + Sync {
     async fn list(&self, folder: &str) -> Result<Vec<String>, StorageError>;
 }
 
-/// One run of a schedule, as it is listed and announced.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Run {
-    pub id: String,
-    pub schedule: String,
-    pub title: String,
-    pub time: DateTime<Utc>,
-    pub verdict: String,
-    pub headline: String,
-    pub findings: Vec<ReportedFinding>,
-    pub deliveries: Vec<Delivery>,
+row! {
+    /// One run of a schedule, as it is listed and announced.
+    pub struct Run {
+        pub id: String,
+        pub schedule: String,
+        pub title: String,
+        pub time: DateTime<Utc>,
+        pub verdict: String,
+        pub headline: String,
+        pub findings: Vec<ReportedFinding>,
+        pub deliveries: Vec<Delivery>,
+    }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Delivery {
-    pub target: String,
-    pub status: Status,
-    pub tries: u32,
-    pub error: Option<String>,
-    pub next_try: Option<DateTime<Utc>>,
+row! {
+    pub struct Delivery {
+        pub target: String,
+        pub status: Status,
+        pub tries: u32,
+        pub error: Option<String>,
+        pub next_try: Option<DateTime<Utc>>,
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    Pending,
-    Delivered,
-    Failed,
+words! {
+    Status {
+        Pending = "pending",
+        Delivered = "delivered",
+        Failed = "failed",
+    }
 }
 
 /// `20260105T080000Z-daily`, and `.3` after it for a release's report. Ids sort by time.

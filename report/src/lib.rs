@@ -18,7 +18,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-pub use archive::{Archive, Run, Storage, StorageError};
+pub use archive::{Archive, Delivery, Run, Storage, StorageError};
 pub use compose::{Check, Request, compose};
 pub use config::{ConfigError, DEFAULT_SILENCE, Schedule, parse_schedules};
 pub use delivery::Target;

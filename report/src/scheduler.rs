@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use chrono::{DateTime, Utc};
-use serde::Serialize;
 use tepui_query::{QueryError, Sql};
+use tepui_schemas::row;
 use tokio_util::sync::CancellationToken;
 
 use super::archive::{Archive, Delivery, Run, Status, StorageError, run_id};
@@ -49,17 +49,18 @@ pub(super) enum RunError {
     TooLong,
 }
 
-/// A schedule as `GET /api/v1/schedules` shows it.
-#[derive(Debug, Serialize)]
-pub struct ScheduleStatus {
-    name: String,
-    trigger: String,
-    selector: String,
-    next_run: Option<DateTime<Utc>>,
-    last_report: Option<String>,
-    last_error: Option<String>,
-    targets: Vec<String>,
-    checks: Vec<String>,
+row! {
+    /// A schedule as `GET /api/v1/schedules` shows it.
+    pub struct ScheduleStatus {
+        name: String,
+        trigger: String,
+        selector: String,
+        next_run: Option<DateTime<Utc>>,
+        last_report: Option<String>,
+        last_error: Option<String>,
+        targets: Vec<String>,
+        checks: Vec<String>,
+    }
 }
 
 fn state_name(schedule: &Schedule) -> String {

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BooleanArray, Float64Array, Int64Array, ListBuilder, StringArray, StringBuilder,
+    ArrayRef, BooleanArray, Float64Array, Int64Array, ListArray, ListBuilder, StringArray, StringBuilder, StructArray,
     TimestampMicrosecondArray,
 };
-use arrow::datatypes::DataType;
-use chrono::{DateTime, NaiveDateTime};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, Field};
+use chrono::{DateTime, NaiveDateTime, Utc};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::Row;
 use crate::Timestamp;
 use crate::columns::{names_type, time_type};
 
@@ -86,8 +88,10 @@ cell!(Arc<str>: DataType::Utf8, "string", text_cells, |text: &Arc<str>| Value::f
 cell!(bool: DataType::Boolean, "boolean", booleans, |flag: &bool| (*flag).into(), |value: Value| value.as_bool());
 cell!(i64: DataType::Int64, "number", integers, |number: &i64| (*number).into(), |value: Value| value.as_i64());
 cell!(usize: DataType::Int64, "number", integers, |count: &usize| (*count).into(), |value: Value| value.as_u64()?.try_into().ok());
+cell!(u32: DataType::Int64, "number", integers, |count: &u32| (*count).into(), |value: Value| value.as_u64()?.try_into().ok());
 cell!(f64: DataType::Float64, "number", doubles, double_json, double);
 cell!(Timestamp: time_type(), "string", times, |time: &Timestamp| time.to_string().into(), time);
+cell!(DateTime<Utc>: time_type(), "string", times, |time| serde_json::json!(time), |value| serde_json::from_value(value).ok());
 cell!(Vec<String>: names_type(), "string[]", lists, |names: &Vec<String>| names.as_slice().into(), names);
 
 fn booleans<'a>(cells: impl Iterator<Item = Option<&'a bool>>) -> ArrayRef {
@@ -102,8 +106,8 @@ fn doubles<'a>(cells: impl Iterator<Item = Option<&'a f64>>) -> ArrayRef {
     Arc::new(cells.map(Option::<&f64>::copied).collect::<Float64Array>())
 }
 
-fn times<'a>(cells: impl Iterator<Item = Option<&'a Timestamp>>) -> ArrayRef {
-    let micros = cells.map(|time| Some(time?.micros()));
+fn times<'a, Time: Copy + Into<Timestamp> + 'a>(cells: impl Iterator<Item = Option<&'a Time>>) -> ArrayRef {
+    let micros = cells.map(|time| Some((*time?).into().micros()));
     Arc::new(TimestampMicrosecondArray::from_iter(micros).with_data_type(time_type()))
 }
 
@@ -157,6 +161,38 @@ impl<Inner: Cell> Cell for Option<Inner> {
 
     fn from_json(value: Value) -> Option<Self> {
         if value.is_null() { Some(None) } else { Inner::from_json(value).map(Some) }
+    }
+}
+
+/// Rows within a row: a list of structs in Arrow, and of objects in JSON.
+impl<Nested: Row + Clone> Cell for Vec<Nested> {
+    fn data_type() -> DataType {
+        DataType::new_list(DataType::Struct(Nested::schema().fields().clone()), true)
+    }
+
+    fn typescript() -> String {
+        format!("{}[]", Nested::NAME)
+    }
+
+    fn array<'a>(cells: impl Iterator<Item = Option<&'a Self>>) -> ArrayRef {
+        let lists: Vec<Option<&Self>> = cells.collect();
+        let rows: Self = lists.iter().flatten().flat_map(|list| list.iter().cloned()).collect();
+        let fields = Nested::schema().fields().clone();
+        Arc::new(ListArray::new(
+            Arc::new(Field::new_list_field(DataType::Struct(fields.clone()), true)),
+            OffsetBuffer::from_lengths(lists.iter().map(|list| list.map_or(0, Vec::len))),
+            Arc::new(StructArray::new(fields, Nested::arrays(&rows), None)),
+            Some(lists.iter().map(Option::is_some).collect()),
+        ))
+    }
+
+    fn to_json(&self) -> Value {
+        let names: Vec<&str> = Nested::columns().iter().map(|column| column.name).collect();
+        self.iter().map(|row| names.iter().copied().zip(row.values()).collect::<Value>()).collect()
+    }
+
+    fn from_json(value: Value) -> Option<Self> {
+        serde_json::from_value(value).ok()
     }
 }
 

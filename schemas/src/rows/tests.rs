@@ -43,3 +43,18 @@ fn a_missing_or_mistyped_column_is_an_error_and_never_null() {
     mistyped["state"] = "asleep".into();
     assert!(read(mistyped).is_err());
 }
+
+#[test]
+fn rows_nest_as_lists() {
+    crate::row! {
+        struct Outer {
+            inner: Vec<Example>,
+        }
+    }
+    let object = json!({"inner": [example(), example()]});
+    let outer: Outer = serde_json::from_value(object.clone()).unwrap();
+    assert_eq!(serde_json::to_value(&outer).unwrap(), object);
+    assert_eq!(Outer::columns()[0].typescript, "Example[]");
+    let batch = Outer::batch(&[Outer { inner: Vec::new() }, outer]).unwrap();
+    assert_eq!(arrow::array::AsArray::as_list::<i32>(batch.column(0)).value_offsets(), [0, 0, 2]);
+}

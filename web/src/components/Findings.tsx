@@ -125,7 +125,7 @@ function Item({ finding, linkOf = pageOf, hideFacts }: Omit<ListProps, "findings
         <KindBadge finding={finding} /> {is_new && <Badge word="new" />}
       </span>
       <div>
-        <div class="what">
+        <div>
           {!files && <b>{service}</b>} {text}
         </div>
         {advice && <Advice text={advice} />}

@@ -21,6 +21,6 @@ pub use cluster::Peers;
 pub use engine::Slice;
 pub use engine::{Batches, Engine, EngineConfig, Limits};
 pub use error::QueryError;
-pub use functions::wait_types;
+pub use functions::{Signature, signatures, wait_types};
 use tepui_analysis::app_frames::AppFrames;
 pub use tepui_schemas::rows::literal;

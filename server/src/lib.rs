@@ -42,6 +42,7 @@ use self::intake::Intake;
 use self::listener::Listener;
 use self::metrics::Metrics;
 pub use self::server_error::ServerError;
+pub use self::web::ScratchReply;
 use self::workers::Workers;
 pub use self::workers::{WORKER_COMMAND, WorkerSettings, run as run_worker};
 

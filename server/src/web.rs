@@ -13,6 +13,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use rust_embed::Embed;
 
+pub use self::scratch::ScratchReply;
 pub(crate) use self::scratch_files::answers as scratch_answers;
 use crate::State;
 use crate::access::Access;

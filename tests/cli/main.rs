@@ -22,5 +22,6 @@ mod released;
 mod reports;
 mod shell;
 mod support;
+mod typescript;
 mod upkeep;
 mod web;

@@ -1,7 +1,7 @@
 // The HTTP API: tokens, errors, and a bound on the requests under way.
 
 import { Cell } from "./cell";
-import type { ErrorBody } from "./generated";
+import type { ErrorKind } from "./generated";
 
 const TOKEN_KEY = "tepui-token";
 const REQUESTS_AT_ONCE = 5;
@@ -21,7 +21,7 @@ export class ApiError extends Error {
   constructor(
     message: string,
     /** Undefined unless it was Tepui that answered. */
-    readonly kind?: ErrorBody["kind"],
+    readonly kind?: ErrorKind,
   ) {
     super(message);
   }
@@ -55,7 +55,7 @@ export async function request(path: string, init: RequestInit = {}): Promise<Res
   });
   if (response.ok) return response;
   const { status, statusText } = response;
-  const { error, kind } = (await response.json().catch(() => ({}))) as Partial<ErrorBody>;
+  const { error, kind } = (await response.json().catch(() => ({}))) as { error?: string; kind?: ErrorKind };
   const wantsToken = status === 401 || kind === "wrong_token";
   if (wantsToken && offered === token.value) needsToken.set(true);
   throw new ApiError(error ?? `The server answered ${status} ${statusText}.`, kind);

@@ -1,6 +1,94 @@
+// Generated from the Rust structs. Do not edit it; run `UPDATE_TYPES=1 cargo test --test cli typescript`.
+
+export interface AllocationRow {
+  service: string;
+  app_frame: string | null;
+  stack: string[];
+  bytes: number;
+  share: number;
+  bytes_per_s: number | null;
+}
+
+export interface ChainRow {
+  dump_id: string;
+  chain: number;
+  kind: "deadlock" | "open" | "closed";
+  position: number;
+  thread: string | null;
+  thread_id: number | null;
+  waits_for: string | null;
+  lock_class: string | null;
+  deadlocked: boolean;
+  waits_for_id: number | null;
+  lock_id: string | null;
+  waiter_site: string | null;
+  holder_site: string | null;
+  time: string;
+  service: string;
+  release: string;
+  host: string;
+  instance: string;
+}
+
+export interface ContentionRow {
+  lock_class: string;
+  holder_site: string | null;
+  waiter_site: string | null;
+  waits: number;
+  max_waiters: number | null;
+  dumps: number;
+  hosts: number;
+  seen_from: "dump" | "waiter" | "holder";
+  wait_seconds: number | null;
+}
+
+export interface Delivery {
+  target: string;
+  status: "pending" | "delivered" | "failed";
+  tries: number;
+  error: string | null;
+  next_try: string | null;
+}
+
 export interface DiagnosisRow {
   diagnosis: string;
 }
+
+export interface DiffFlameRow {
+  node: number;
+  parent: number | null;
+  depth: number;
+  name: string;
+  base_self: number;
+  head_self: number;
+  base_total: number;
+  head_total: number;
+  unit: string;
+}
+
+export interface DiffFlameViewRow {
+  node: number;
+  depth: number;
+  name: string;
+  base_self: number;
+  head_self: number;
+  base_total: number;
+  head_total: number;
+  hidden: number;
+  unit: string;
+}
+
+export interface DiffRow {
+  name: string;
+  base_self: number;
+  head_self: number;
+  base_total: number;
+  head_total: number;
+  self_change: number;
+  total_change: number;
+  unit: string;
+}
+
 export interface Finding {
   kind: "deadlock" | "regression" | "leak" | "memory_limit" | "contention" | "check" | "error" | "silent" | "outlier_host";
   status: "found" | "undecided" | "clear";
@@ -22,101 +110,37 @@ export interface Finding {
   scope: string;
   size: number | null;
 }
-export interface RegressionRow {
-  name: string;
-  verdict: "regression" | "outlier_host" | "improvement" | "cost_shift";
-  base_share: number;
-  head_share: number;
-  change: number;
-  change_low: number;
-  change_high: number;
-  q_value: number;
-  path: string[];
-  cores: number | null;
-  cause: "own_code" | "callees" | "new" | "gone" | "moved" | "traffic" | "host" | "service";
-  related: string | null;
-  explanation: string;
-  evidence: "hosts" | "processes" | "windows" | "dumps" | "none";
-}
-export interface SummaryRow {
-  verdict: "regression" | "clear" | "too_little_data";
-  regressions: number;
-  findings: number;
-  type: string | null;
-  unit: string | null;
-  evidence: "hosts" | "processes" | "windows" | "dumps" | "none";
-  base_units: number;
-  head_units: number;
-  base_hosts: number;
-  head_hosts: number;
-  base_observations: number;
-  head_observations: number;
-  smallest_change: number | null;
-  smallest_relative_change: number | null;
-  load_ratio: number | null;
-  notes: string[];
-}
-export interface RegressionFlameRow {
+
+export interface FlameRow {
   node: number;
   parent: number | null;
   depth: number;
   name: string;
-  base_self: number;
-  head_self: number;
-  base_total: number;
-  head_total: number;
+  self: number;
+  total: number;
   unit: string;
-  within_noise: boolean | null;
 }
-export interface ReleaseRow {
-  service: string;
-  release: string;
-  previous: string | null;
-  first_seen: string;
-  last_seen: string;
-  hosts: number;
-  types: string[];
+
+export interface FlameViewRow {
+  node: number;
+  depth: number;
+  name: string;
+  self: number;
+  total: number;
+  hidden: number;
+  unit: string;
 }
-export interface TreeThread {
-  name: string | null;
-  id: number | null;
-  lock_class: string | null;
-  lock_id: string | null;
-  lock_kind: string | null;
-  waiter_site: string | null;
-  holder_site: string | null;
-  holder: number | null;
-  behind: number;
-}
-export interface TreeRow {
-  dump_id: string;
+
+export interface FunctionTimelineRow {
   time: string;
-  service: string;
-  release: string;
-  host: string;
-  instance: string;
-  root: "cycle" | "stated" | "holder" | "no_owner";
-  roots: number;
-  waiting: number;
-  threads: string;
+  self: number;
+  total: number;
+  self_share: number | null;
+  total_share: number | null;
+  unit: string;
+  step_seconds: number;
 }
-export interface StuckThreadRow {
-  service: string;
-  release: string;
-  host: string;
-  instance: string;
-  thread: string;
-  thread_id: number;
-  native_id: number | null;
-  state: "runnable" | "blocked" | "waiting" | "timed_waiting" | "unknown";
-  site: string | null;
-  since: string;
-  dumps: number;
-  seconds: number;
-  cpu_seconds: number | null;
-  ongoing: boolean;
-  stack: string[];
-}
+
 export interface HotThreadRow {
   service: string;
   release: string;
@@ -133,45 +157,44 @@ export interface HotThreadRow {
   cores: number | null;
   stack: string[];
 }
-export interface ChainRow {
-  dump_id: string;
-  chain: number;
-  kind: "deadlock" | "open" | "closed";
-  position: number;
-  thread: string | null;
-  thread_id: number | null;
-  waits_for: string | null;
-  lock_class: string | null;
-  deadlocked: boolean;
-  waits_for_id: number | null;
-  lock_id: string | null;
-  waiter_site: string | null;
-  holder_site: string | null;
-  time: string;
+
+export interface LabelValueRow {
+  key: string;
+  value: string;
+}
+
+export interface MeasureRow {
+  type: string;
+  unit: string;
+  period_nanos: number | null;
+}
+
+export interface MemoryClassRow {
+  process: string;
   service: string;
-  release: string;
   host: string;
   instance: string;
-}
-export interface ContentionRow {
-  lock_class: string;
-  holder_site: string | null;
-  waiter_site: string | null;
-  waits: number;
-  max_waiters: number | null;
-  dumps: number;
-  hosts: number;
-  seen_from: "dump" | "waiter" | "holder";
-  wait_seconds: number | null;
-}
-export interface AllocationRow {
-  service: string;
-  app_frame: string | null;
-  stack: string[];
+  class: string;
+  application: boolean;
+  instances: number;
   bytes: number;
-  share: number;
-  bytes_per_s: number | null;
+  instances_gained: number;
+  bytes_gained: number;
 }
+
+export interface MemoryFloorRow {
+  process: string;
+  service: string;
+  host: string;
+  instance: string;
+  time: string;
+  seconds: number;
+  scope: "full" | "cycle" | "mixed" | "remark" | "cleanup" | "young" | "gen2" | "gen0";
+  bytes: number;
+  used: boolean;
+  trend_bytes: number | null;
+}
+
 export interface MemoryReleaseRow {
   service: string;
   release: string;
@@ -183,6 +206,7 @@ export interface MemoryReleaseRow {
   floor_bytes: number | null;
   leaks: number;
 }
+
 export interface MemoryRow {
   service: string;
   host: string;
@@ -226,93 +250,7 @@ export interface MemoryRow {
   outside_heap_bytes: number | null;
   largest_heap_bytes: number | null;
 }
-export interface MemoryFloorRow {
-  process: string;
-  service: string;
-  host: string;
-  instance: string;
-  time: string;
-  seconds: number;
-  scope: "full" | "cycle" | "mixed" | "remark" | "cleanup" | "young" | "gen2" | "gen0";
-  bytes: number;
-  used: boolean;
-  trend_bytes: number | null;
-}
-export interface MemoryClassRow {
-  process: string;
-  service: string;
-  host: string;
-  instance: string;
-  class: string;
-  application: boolean;
-  instances: number;
-  bytes: number;
-  instances_gained: number;
-  bytes_gained: number;
-}
-export interface TopRow {
-  name: string;
-  self: number;
-  total: number;
-  self_share: number;
-  total_share: number;
-  unit: string;
-}
-export interface DiffRow {
-  name: string;
-  base_self: number;
-  head_self: number;
-  base_total: number;
-  head_total: number;
-  self_change: number;
-  total_change: number;
-  unit: string;
-}
-export interface MeasureRow {
-  type: string;
-  unit: string;
-  period_nanos: number | null;
-}
-export interface FlameRow {
-  node: number;
-  parent: number | null;
-  depth: number;
-  name: string;
-  self: number;
-  total: number;
-  unit: string;
-}
-export interface DiffFlameRow {
-  node: number;
-  parent: number | null;
-  depth: number;
-  name: string;
-  base_self: number;
-  head_self: number;
-  base_total: number;
-  head_total: number;
-  unit: string;
-}
-export interface FlameViewRow {
-  node: number;
-  depth: number;
-  name: string;
-  self: number;
-  total: number;
-  hidden: number;
-  unit: string;
-}
-export interface DiffFlameViewRow {
-  node: number;
-  depth: number;
-  name: string;
-  base_self: number;
-  head_self: number;
-  base_total: number;
-  head_total: number;
-  hidden: number;
-  unit: string;
-}
+
 export interface NeighbourRow {
   relation: "callee" | "caller" | "self";
   name: string;
@@ -320,26 +258,47 @@ export interface NeighbourRow {
   share: number;
   unit: string;
 }
-export interface TimelineRow {
-  time: string;
-  name: string | null;
-  value: number;
+
+export interface RegressionFlameRow {
+  node: number;
+  parent: number | null;
+  depth: number;
+  name: string;
+  base_self: number;
+  head_self: number;
+  base_total: number;
+  head_total: number;
   unit: string;
-  step_seconds: number;
+  within_noise: boolean | null;
 }
-export interface FunctionTimelineRow {
-  time: string;
-  self: number;
-  total: number;
-  self_share: number | null;
-  total_share: number | null;
-  unit: string;
-  step_seconds: number;
+
+export interface RegressionRow {
+  name: string;
+  verdict: "regression" | "outlier_host" | "improvement" | "cost_shift";
+  base_share: number;
+  head_share: number;
+  change: number;
+  change_low: number;
+  change_high: number;
+  q_value: number;
+  path: string[];
+  cores: number | null;
+  cause: "own_code" | "callees" | "new" | "gone" | "moved" | "traffic" | "host" | "service";
+  related: string | null;
+  explanation: string;
+  evidence: "hosts" | "processes" | "windows" | "dumps" | "none";
 }
-export interface LabelValueRow {
-  key: string;
-  value: string;
+
+export interface ReleaseRow {
+  service: string;
+  release: string;
+  previous: string | null;
+  first_seen: string;
+  last_seen: string;
+  hosts: number;
+  types: string[];
 }
+
 export interface ReportedFinding {
   kind: "deadlock" | "regression" | "leak" | "memory_limit" | "contention" | "check" | "error" | "silent" | "outlier_host";
   service: string;
@@ -355,12 +314,7 @@ export interface ReportedFinding {
   processes: string[];
   size: number | null;
 }
-export interface Delivery {
-  target: string;
-  status: string;
-  tries: number;
-  error: string | null;
-}
+
 export interface Run {
   id: string;
   schedule: string;
@@ -371,27 +325,169 @@ export interface Run {
   findings: ReportedFinding[];
   deliveries: Delivery[];
 }
+
 export interface ScheduleStatus {
   name: string;
   trigger: string;
   selector: string;
   next_run: string | null;
+  last_report: string | null;
   last_error: string | null;
   targets: string[];
+  checks: string[];
 }
+
 export interface ScratchReply {
   id: string;
+  profiles: number;
+  formats: string[];
   skipped_lines: number;
   first_skipped: string | null;
   warnings: string[];
   unknown_files: string[];
 }
-export interface ErrorBody {
-  error: string;
-  kind: string;
+
+export interface StuckThreadRow {
+  service: string;
+  release: string;
+  host: string;
+  instance: string;
+  thread: string;
+  thread_id: number;
+  native_id: number | null;
+  state: "runnable" | "blocked" | "waiting" | "timed_waiting" | "unknown";
+  site: string | null;
+  since: string;
+  dumps: number;
+  seconds: number;
+  cpu_seconds: number | null;
+  ongoing: boolean;
+  stack: string[];
 }
-export interface TableRows {
-samples: {  time: string;
+
+export interface SummaryRow {
+  verdict: "regression" | "clear" | "too_little_data";
+  regressions: number;
+  findings: number;
+  type: string | null;
+  unit: string | null;
+  evidence: "hosts" | "processes" | "windows" | "dumps" | "none";
+  base_units: number;
+  head_units: number;
+  base_hosts: number;
+  head_hosts: number;
+  base_observations: number;
+  head_observations: number;
+  smallest_change: number | null;
+  smallest_relative_change: number | null;
+  load_ratio: number | null;
+  notes: string[];
+}
+
+export interface TimelineRow {
+  time: string;
+  name: string | null;
+  value: number;
+  unit: string;
+  step_seconds: number;
+}
+
+export interface TopRow {
+  name: string;
+  self: number;
+  total: number;
+  self_share: number;
+  total_share: number;
+  unit: string;
+}
+
+export interface TreeRow {
+  dump_id: string;
+  time: string;
+  service: string;
+  release: string;
+  host: string;
+  instance: string;
+  root: "cycle" | "stated" | "holder" | "no_owner";
+  roots: number;
+  waiting: number;
+  threads: string;
+}
+
+export interface TreeThread {
+  name: string | null;
+  id: number | null;
+  lock_class: string | null;
+  lock_id: string | null;
+  lock_kind: string | null;
+  waiter_site: string | null;
+  holder_site: string | null;
+  holder: number | null;
+  behind: number;
+}
+
+export interface FunctionRows {
+  top: TopRow;
+  diff: DiffRow;
+  measure: MeasureRow;
+  flame: FlameRow;
+  diff_flame: DiffFlameRow;
+  contention: ContentionRow;
+  lock_chains: ChainRow;
+  lock_trees: TreeRow;
+  stuck_threads: StuckThreadRow;
+  hot_threads: HotThreadRow;
+  timeline: TimelineRow;
+  function_timeline: FunctionTimelineRow;
+  flame_view: FlameViewRow;
+  diff_flame_view: DiffFlameViewRow;
+  label_values: LabelValueRow;
+  neighbours: NeighbourRow;
+  regressions: RegressionRow;
+  regression_summary: SummaryRow;
+  regression_flame: RegressionFlameRow;
+  releases: ReleaseRow;
+  memory: MemoryRow;
+  memory_floors: MemoryFloorRow;
+  memory_classes: MemoryClassRow;
+  allocations: AllocationRow;
+  memory_releases: MemoryReleaseRow;
+  findings: Finding;
+  diagnosis: DiagnosisRow;
+}
+
+export const FUNCTIONS = [
+  { name: "top", usage: "top(selector [, by])", columns: ["name", "self", "total", "self_share", "total_share", "unit"] },
+  { name: "diff", usage: "diff(base, head [, by])", columns: ["name", "base_self", "head_self", "base_total", "head_total", "self_change", "total_change", "unit"] },
+  { name: "measure", usage: "measure(selector)", columns: ["type", "unit", "period_nanos"] },
+  { name: "flame", usage: "flame(selector)", columns: ["node", "parent", "depth", "name", "self", "total", "unit"] },
+  { name: "diff_flame", usage: "diff_flame(base, head)", columns: ["node", "parent", "depth", "name", "base_self", "head_self", "base_total", "head_total", "unit"] },
+  { name: "contention", usage: "contention(selector)", columns: ["lock_class", "holder_site", "waiter_site", "waits", "max_waiters", "dumps", "hosts", "seen_from", "wait_seconds"] },
+  { name: "lock_chains", usage: "lock_chains(selector)", columns: ["dump_id", "chain", "kind", "position", "thread", "thread_id", "waits_for", "lock_class", "deadlocked", "waits_for_id", "lock_id", "waiter_site", "holder_site", "time", "service", "release", "host", "instance"] },
+  { name: "lock_trees", usage: "lock_trees(selector)", columns: ["dump_id", "time", "service", "release", "host", "instance", "root", "roots", "waiting", "threads"] },
+  { name: "stuck_threads", usage: "stuck_threads(selector)", columns: ["service", "release", "host", "instance", "thread", "thread_id", "native_id", "state", "site", "since", "dumps", "seconds", "cpu_seconds", "ongoing", "stack"] },
+  { name: "hot_threads", usage: "hot_threads(selector)", columns: ["service", "release", "host", "instance", "thread", "thread_id", "native_id", "state", "site", "dumps", "seconds", "cpu_seconds", "cores", "stack"] },
+  { name: "timeline", usage: "timeline(selector [, by [, step_seconds]])", columns: ["time", "name", "value", "unit", "step_seconds"] },
+  { name: "function_timeline", usage: "function_timeline(selector, function [, step_seconds])", columns: ["time", "self", "total", "self_share", "total_share", "unit", "step_seconds"] },
+  { name: "flame_view", usage: "flame_view(selector [, options])", columns: ["node", "depth", "name", "self", "total", "hidden", "unit"] },
+  { name: "diff_flame_view", usage: "diff_flame_view(base, head [, options])", columns: ["node", "depth", "name", "base_self", "head_self", "base_total", "head_total", "hidden", "unit"] },
+  { name: "label_values", usage: "label_values(selector)", columns: ["key", "value"] },
+  { name: "neighbours", usage: "neighbours(selector, function)", columns: ["relation", "name", "value", "share", "unit"] },
+  { name: "regressions", usage: "regressions(base, head [, options])", columns: ["name", "verdict", "base_share", "head_share", "change", "change_low", "change_high", "q_value", "path", "cores", "cause", "related", "explanation", "evidence"] },
+  { name: "regression_summary", usage: "regression_summary(base, head [, options])", columns: ["verdict", "regressions", "findings", "type", "unit", "evidence", "base_units", "head_units", "base_hosts", "head_hosts", "base_observations", "head_observations", "smallest_change", "smallest_relative_change", "load_ratio", "notes"] },
+  { name: "regression_flame", usage: "regression_flame(base, head [, options])", columns: ["node", "parent", "depth", "name", "base_self", "head_self", "base_total", "head_total", "unit", "within_noise"] },
+  { name: "releases", usage: "releases(selector)", columns: ["service", "release", "previous", "first_seen", "last_seen", "hosts", "types"] },
+  { name: "memory", usage: "memory(selector [, container_limit [, footprint]])", columns: ["service", "host", "instance", "verdict", "floor_scope", "floor_bytes", "slope_bytes_per_s", "alloc_bytes_per_s", "seconds_to_limit", "growing_class", "urgency", "reason", "missing", "notes", "process", "release", "source", "collector", "first_time", "last_time", "restarts", "floors", "slope_low", "slope_high", "limit_bytes", "collections", "induced_collections", "gc_time_share", "max_pause_seconds", "gen0_collections", "gen1_collections", "gen2_collections", "large_object_bytes", "pinned_object_bytes", "free_share", "large_object_churn", "fragmented", "container_bytes", "footprint_bytes", "outside_heap_bytes", "largest_heap_bytes"] },
+  { name: "memory_floors", usage: "memory_floors(selector [, container_limit [, footprint]])", columns: ["process", "service", "host", "instance", "time", "seconds", "scope", "bytes", "used", "trend_bytes"] },
+  { name: "memory_classes", usage: "memory_classes(selector)", columns: ["process", "service", "host", "instance", "class", "application", "instances", "bytes", "instances_gained", "bytes_gained"] },
+  { name: "allocations", usage: "allocations(selector)", columns: ["service", "app_frame", "stack", "bytes", "share", "bytes_per_s"] },
+  { name: "memory_releases", usage: "memory_releases(selector)", columns: ["service", "release", "previous", "processes", "alloc_bytes_per_s", "previous_alloc_bytes_per_s", "alloc_change", "floor_bytes", "leaks"] },
+  { name: "findings", usage: "findings(selector [, options])", columns: ["kind", "status", "urgency", "service", "release", "host", "instance", "name", "site", "text", "advice", "first_time", "last_time", "ongoing", "evidence", "hosts", "processes", "scope", "size"] },
+  { name: "diagnosis", usage: "diagnosis(selector [, options])", columns: ["diagnosis"] },
+];
+
+export interface SamplesTableRow {
+  time: string;
   service: string;
   release: string;
   host: string;
@@ -403,124 +499,157 @@ samples: {  time: string;
   state: string;
   stack_id: string;
   stack: string[];
-  leaf: string;
-  app_frame: string;
+  leaf: string | null;
+  app_frame: string | null;
   value: number;
-  count: number;
+  count: number | null;
   idle: boolean;
   temporality: string;
-};
-profiles: {  time: string;
+}
+
+export interface ProfilesTableRow {
+  time: string;
   service: string;
   release: string;
   host: string;
   instance: string;
   labels: Record<string, string>;
-  profile_id: string;
-  format: string;
-  duration: number;
-  skipped_lines: number;
-  folded_series: number;
-};
-threads: {  time: string;
+  profile_id: string | null;
+  format: string | null;
+  duration: number | null;
+  skipped_lines: number | null;
+  folded_series: number | null;
+}
+
+export interface ThreadsTableRow {
+  time: string;
   service: string;
   release: string;
   host: string;
   instance: string;
   labels: Record<string, string>;
-  dump_id: string;
-  thread_id: number;
-  name: string;
-  state: string;
+  dump_id: string | null;
+  thread_id: number | null;
+  name: string | null;
+  state: string | null;
   daemon: boolean | null;
-  idle: boolean;
-  cpu_seconds: number;
-  stack: string[];
-  depth: number;
-  native_id: number;
-  detail: string;
-  elapsed_seconds: number;
-  wait_seconds: number;
-};
-lock_waits: {  time: string;
+  idle: boolean | null;
+  cpu_seconds: number | null;
+  stack: string[] | null;
+  depth: number | null;
+  native_id: number | null;
+  detail: string | null;
+  elapsed_seconds: number | null;
+  wait_seconds: number | null;
+}
+
+export interface LockWaitsTableRow {
+  time: string;
   service: string;
   release: string;
   host: string;
   instance: string;
   labels: Record<string, string>;
-  dump_id: string;
-  waiter: string;
-  waiter_id: number;
-  waiter_site: string;
-  holder: string;
-  holder_id: number;
+  dump_id: string | null;
+  waiter: string | null;
+  waiter_id: number | null;
+  waiter_site: string | null;
+  holder: string | null;
+  holder_id: number | null;
   holder_site: string | null;
-  lock_id: string;
-  lock_class: string;
-  lock_kind: string;
-};
+  lock_id: string | null;
+  lock_class: string | null;
+  lock_kind: string | null;
 }
-export interface FunctionRows {
-  top: TopRow;
-  diff: DiffRow;
-  measure: MeasureRow;
-  flame: FlameRow;
-  diff_flame: DiffFlameRow;
-  flame_view: FlameViewRow;
-  diff_flame_view: DiffFlameViewRow;
-  neighbours: NeighbourRow;
-  timeline: TimelineRow;
-  function_timeline: FunctionTimelineRow;
-  label_values: LabelValueRow;
-  contention: ContentionRow;
-  lock_chains: ChainRow;
-  lock_trees: TreeRow;
-  stuck_threads: StuckThreadRow;
-  hot_threads: HotThreadRow;
-  regressions: RegressionRow;
-  regression_summary: SummaryRow;
-  regression_flame: RegressionFlameRow;
-  releases: ReleaseRow;
-  memory: MemoryRow;
-  memory_floors: MemoryFloorRow;
-  memory_classes: MemoryClassRow;
-  allocations: AllocationRow;
-  memory_releases: MemoryReleaseRow;
-  findings: Finding;
+
+export interface GcEventsTableRow {
+  time: string;
+  service: string;
+  release: string;
+  host: string;
+  instance: string;
+  labels: Record<string, string>;
+  uptime: number | null;
+  collector: string | null;
+  scope: string | null;
+  cause: string | null;
+  pause_seconds: number | null;
+  before_bytes: number | null;
+  after_bytes: number | null;
+  capacity_bytes: number | null;
+  limit_bytes: number | null;
+  live_bytes: number | null;
+  allocated_bytes: number | null;
+  duration_seconds: number | null;
+  gc_id: number | null;
+  source: string | null;
+  event_id: number | null;
 }
+
+export interface HeapClassesTableRow {
+  time: string;
+  service: string;
+  release: string;
+  host: string;
+  instance: string;
+  labels: Record<string, string>;
+  snapshot_id: string | null;
+  class: string | null;
+  instances: number | null;
+  bytes: number | null;
+  source: string | null;
+}
+
+export interface CountersTableRow {
+  time: string;
+  service: string;
+  release: string;
+  host: string;
+  instance: string;
+  labels: Record<string, string>;
+  name: string | null;
+  value: number | null;
+  provider: string | null;
+  source: string | null;
+  event_id: number | null;
+}
+
+export interface RejectsTableRow {
+  time: string;
+  service: string;
+  release: string;
+  host: string;
+  instance: string;
+  labels: Record<string, string>;
+  source: string | null;
+  reason: string | null;
+  record: string | null;
+}
+
+export interface TableRows {
+  samples: SamplesTableRow;
+  profiles: ProfilesTableRow;
+  threads: ThreadsTableRow;
+  lock_waits: LockWaitsTableRow;
+  gc_events: GcEventsTableRow;
+  heap_classes: HeapClassesTableRow;
+  counters: CountersTableRow;
+  rejects: RejectsTableRow;
+}
+
 export const TABLES = [
-{ name: "samples", columns: ['time', 'service', 'release', 'host', 'instance', 'labels', 'type', 'unit', 'thread', 'state', 'stack_id', 'stack', 'leaf', 'app_frame', 'value', 'count', 'idle', 'temporality'] },
-{ name: "profiles", columns: ['time', 'service', 'release', 'host', 'instance', 'labels', 'profile_id', 'format', 'duration', 'skipped_lines', 'folded_series'] },
-{ name: "threads", columns: ['time', 'service', 'release', 'host', 'instance', 'labels', 'dump_id', 'thread_id', 'name', 'state', 'daemon', 'idle', 'cpu_seconds', 'stack', 'depth', 'native_id', 'detail', 'elapsed_seconds', 'wait_seconds'] },
-{ name: "lock_waits", columns: ['time', 'service', 'release', 'host', 'instance', 'labels', 'dump_id', 'waiter', 'waiter_id', 'waiter_site', 'holder', 'holder_id', 'holder_site', 'lock_id', 'lock_class', 'lock_kind'] },
+  { name: "samples", columns: ["time", "service", "release", "host", "instance", "labels", "type", "unit", "thread", "state", "stack_id", "stack", "leaf", "app_frame", "value", "count", "idle", "temporality"] },
+  { name: "profiles", columns: ["time", "service", "release", "host", "instance", "labels", "profile_id", "format", "duration", "skipped_lines", "folded_series"] },
+  { name: "threads", columns: ["time", "service", "release", "host", "instance", "labels", "dump_id", "thread_id", "name", "state", "daemon", "idle", "cpu_seconds", "stack", "depth", "native_id", "detail", "elapsed_seconds", "wait_seconds"] },
+  { name: "lock_waits", columns: ["time", "service", "release", "host", "instance", "labels", "dump_id", "waiter", "waiter_id", "waiter_site", "holder", "holder_id", "holder_site", "lock_id", "lock_class", "lock_kind"] },
+  { name: "gc_events", columns: ["time", "service", "release", "host", "instance", "labels", "uptime", "collector", "scope", "cause", "pause_seconds", "before_bytes", "after_bytes", "capacity_bytes", "limit_bytes", "live_bytes", "allocated_bytes", "duration_seconds", "gc_id", "source", "event_id"] },
+  { name: "heap_classes", columns: ["time", "service", "release", "host", "instance", "labels", "snapshot_id", "class", "instances", "bytes", "source"] },
+  { name: "counters", columns: ["time", "service", "release", "host", "instance", "labels", "name", "value", "provider", "source", "event_id"] },
+  { name: "rejects", columns: ["time", "service", "release", "host", "instance", "labels", "source", "reason", "record"] },
 ];
-export const FUNCTIONS = [
-{ name: "top", usage: "top(selector [, by])", columns: ['name', 'self', 'total', 'self_share', 'total_share', 'unit'] },
-{ name: "diff", usage: "diff(base, head [, by])", columns: ['name', 'base_self', 'head_self', 'base_total', 'head_total', 'self_change', 'total_change', 'unit'] },
-{ name: "measure", usage: "measure(selector)", columns: ['type', 'unit', 'period_nanos'] },
-{ name: "flame", usage: "flame(selector)", columns: ['node', 'parent', 'depth', 'name', 'self', 'total', 'unit'] },
-{ name: "diff_flame", usage: "diff_flame(base, head)", columns: ['node', 'parent', 'depth', 'name', 'base_self', 'head_self', 'base_total', 'head_total', 'unit'] },
-{ name: "flame_view", usage: "flame_view(selector [, options])", columns: ['node', 'depth', 'name', 'self', 'total', 'hidden', 'unit'] },
-{ name: "diff_flame_view", usage: "diff_flame_view(base, head [, options])", columns: ['node', 'depth', 'name', 'base_self', 'head_self', 'base_total', 'head_total', 'hidden', 'unit'] },
-{ name: "neighbours", usage: "neighbours(selector, function)", columns: ['relation', 'name', 'value', 'share', 'unit'] },
-{ name: "timeline", usage: "timeline(selector [, by [, step_seconds]])", columns: ['time', 'name', 'value', 'unit', 'step_seconds'] },
-{ name: "function_timeline", usage: "function_timeline(selector, function [, step_seconds])", columns: ['time', 'self', 'total', 'self_share', 'total_share', 'unit', 'step_seconds'] },
-{ name: "label_values", usage: "label_values(selector)", columns: ['key', 'value'] },
-{ name: "contention", usage: "contention(selector)", columns: ['lock_class', 'holder_site', 'waiter_site', 'waits', 'max_waiters', 'dumps', 'hosts', 'seen_from', 'wait_seconds'] },
-{ name: "lock_chains", usage: "lock_chains(selector)", columns: ['dump_id', 'chain', 'kind', 'position', 'thread', 'thread_id', 'waits_for', 'lock_class', 'deadlocked', 'waits_for_id', 'lock_id', 'waiter_site', 'holder_site', 'time', 'service', 'release', 'host', 'instance'] },
-{ name: "lock_trees", usage: "lock_trees(selector)", columns: ['dump_id', 'time', 'service', 'release', 'host', 'instance', 'root', 'roots', 'waiting', 'threads'] },
-{ name: "stuck_threads", usage: "stuck_threads(selector)", columns: ['service', 'release', 'host', 'instance', 'thread', 'thread_id', 'native_id', 'state', 'site', 'since', 'dumps', 'seconds', 'cpu_seconds', 'ongoing', 'stack'] },
-{ name: "hot_threads", usage: "hot_threads(selector)", columns: ['service', 'release', 'host', 'instance', 'thread', 'thread_id', 'native_id', 'state', 'site', 'dumps', 'seconds', 'cpu_seconds', 'cores', 'stack'] },
-{ name: "regressions", usage: "regressions(base, head [, options])", columns: ['name', 'verdict', 'base_share', 'head_share', 'change', 'change_low', 'change_high', 'q_value', 'path', 'cores', 'cause', 'related', 'explanation', 'evidence'] },
-{ name: "regression_summary", usage: "regression_summary(base, head [, options])", columns: ['verdict', 'regressions', 'findings', 'type', 'unit', 'evidence', 'base_units', 'head_units', 'base_hosts', 'head_hosts', 'base_observations', 'head_observations', 'smallest_change', 'smallest_relative_change', 'load_ratio', 'notes'] },
-{ name: "regression_flame", usage: "regression_flame(base, head [, options])", columns: ['node', 'parent', 'depth', 'name', 'base_self', 'head_self', 'base_total', 'head_total', 'unit', 'within_noise'] },
-{ name: "releases", usage: "releases(selector)", columns: ['service', 'release', 'previous', 'first_seen', 'last_seen', 'hosts', 'types'] },
-{ name: "memory", usage: "memory(selector [, container_limit [, footprint]])", columns: ['service', 'host', 'instance', 'verdict', 'floor_scope', 'floor_bytes', 'slope_bytes_per_s', 'alloc_bytes_per_s', 'seconds_to_limit', 'growing_class', 'urgency', 'reason', 'missing', 'notes', 'process', 'release', 'source', 'collector', 'first_time', 'last_time', 'restarts', 'floors', 'slope_low', 'slope_high', 'limit_bytes', 'collections', 'induced_collections', 'gc_time_share', 'max_pause_seconds', 'gen0_collections', 'gen1_collections', 'gen2_collections', 'large_object_bytes', 'pinned_object_bytes', 'free_share', 'large_object_churn', 'fragmented', 'container_bytes', 'footprint_bytes', 'outside_heap_bytes', 'largest_heap_bytes'] },
-{ name: "memory_floors", usage: "memory_floors(selector [, container_limit [, footprint]])", columns: ['process', 'service', 'host', 'instance', 'time', 'seconds', 'scope', 'bytes', 'used', 'trend_bytes'] },
-{ name: "memory_classes", usage: "memory_classes(selector)", columns: ['process', 'service', 'host', 'instance', 'class', 'application', 'instances', 'bytes', 'instances_gained', 'bytes_gained'] },
-{ name: "allocations", usage: "allocations(selector)", columns: ['service', 'app_frame', 'stack', 'bytes', 'share', 'bytes_per_s'] },
-{ name: "memory_releases", usage: "memory_releases(selector)", columns: ['service', 'release', 'previous', 'processes', 'alloc_bytes_per_s', 'previous_alloc_bytes_per_s', 'alloc_change', 'floor_bytes', 'leaks'] },
-{ name: "findings", usage: "findings(selector [, options])", columns: ['kind', 'status', 'urgency', 'service', 'release', 'host', 'instance', 'name', 'site', 'text', 'advice', 'first_time', 'last_time', 'ongoing', 'evidence', 'hosts', 'processes', 'scope', 'size'] },
-];
-export const TYPES_WITH_IDLE = ["threads","goroutine","block","mutex"];
+
+export type ErrorKind = "invalid" | "unauthenticated" | "wrong_token" | "foreign_origin" | "not_found" | "wrong_method" | "timed_out" | "gone" | "too_large" | "wrong_content_type" | "over_limit" | "busy" | "internal" | "unimplemented" | "unavailable";
+
+export const TYPES_WITH_IDLE = ["threads", "goroutine", "block", "mutex"];
+
 export const ROLLED_BACK_AFTER_SECONDS = 300;

@@ -105,7 +105,14 @@ export function literal(text: string): string {
   return `'${text.replaceAll("'", "''")}'`;
 }
 
-export function table<Name extends keyof TableRows>(name: Name): Select<TableRows[Name]> {
+/** A table's stored schema lets most columns be NULL, even these, which every thread is written with. */
+type AlwaysWritten = "dump_id" | "thread_id" | "name" | "state" | "idle" | "stack";
+
+type StoredRows = Omit<TableRows, "threads"> & {
+  threads: TableRows["threads"] & { [Name in AlwaysWritten]: NonNullable<TableRows["threads"][Name]> };
+};
+
+export function table<Name extends keyof StoredRows>(name: Name): Select<StoredRows[Name]> {
   return new Select({ list: "*", from: name });
 }
 

@@ -37,7 +37,7 @@ pub use input::{Comparison, ComparisonOptions, ComparisonSide, ProcessWindow, St
 pub use judge::{ComparisonOutcome, judge};
 use outcome::WHOLE_SERVICE;
 pub use outcome::{Cause, Confidence, CostChange, EvidenceUnit, Verdict};
-pub use plan::{Pair, Plan, arguments, last_of, of_service};
+pub use plan::{Pair, Plan, ROLLED_BACK_AFTER_SECONDS, arguments, last_of, of_service};
 pub use rows::{Overall, RegressionFlameRow, RegressionRow, ReleaseRow, SummaryRow};
 pub use table::AMPLE_UNITS;
 

@@ -12,7 +12,7 @@ use crate::findings::Options;
 /// How long before its range a question looks for earlier releases.
 const LOOK_BACK: Duration = Duration::from_secs(30 * 86_400);
 /// A release is rolled back once an earlier one has outlived it by this much. Hosts' uploads lag each other by less.
-const ROLLED_BACK_AFTER_SECONDS: f64 = 300.0;
+pub const ROLLED_BACK_AFTER_SECONDS: f64 = 300.0;
 /// The first of these that a service has is its main type.
 const MAIN_TYPES: [&str; 3] = ["cpu", "wall", "threads"];
 

@@ -6,7 +6,7 @@ use tepui_schemas::{Key, Matcher, Selector};
 /// thread, whatever it does. Go's block and mutex profiles hold the waits of the profiler itself.
 ///
 /// Other types stay whole, so that their totals agree with the tool that recorded them.
-const TYPES_WITH_IDLE: [&str; 4] = ["threads", "goroutine", "block", "mutex"];
+pub const TYPES_WITH_IDLE: [&str; 4] = ["threads", "goroutine", "block", "mutex"];
 
 /// The sides of a question about samples of `sample_types`, with idle threads set aside.
 ///

@@ -12,7 +12,7 @@ mod top;
 mod tree;
 mod weights;
 
-pub use at_work::{at_work, without_idle};
+pub use at_work::{TYPES_WITH_IDLE, at_work, without_idle};
 pub use breakdown::By;
 pub use flame::{ViewOptions, call_tree, diff_flame, diff_flame_view, flame, flame_view};
 pub use named::NamedStacks;

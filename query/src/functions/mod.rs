@@ -28,6 +28,7 @@ use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionContext;
 use futures::future::BoxFuture;
+use tepui_schemas::rows::Column;
 use tokio::sync::OnceCell;
 
 use self::arguments::Arguments;
@@ -42,8 +43,24 @@ type Run =
 
 struct Function {
     usage: &'static str,
+    row_name: &'static str,
+    columns: fn() -> Vec<Column>,
     schema: SchemaRef,
     run: Box<Run>,
+}
+
+/// What a table function takes and gives.
+pub struct Signature {
+    pub name: &'static str,
+    /// Such as `top(selector [, by])`.
+    pub usage: &'static str,
+    /// The name of the struct that its rows are.
+    pub row_name: &'static str,
+    pub columns: Vec<Column>,
+}
+
+pub fn signatures() -> impl Iterator<Item = Signature> {
+    all().map(|it| Signature { name: it.name(), usage: it.usage, row_name: it.row_name, columns: (it.columns)() })
 }
 
 impl Function {
@@ -67,7 +84,7 @@ impl Function {
                 Ok(batches)
             })
         };
-        Self { usage, schema: Given::schema(), run: Box::new(run) }
+        Self { usage, row_name: Given::NAME, columns: Given::columns, schema: Given::schema(), run: Box::new(run) }
     }
 
     fn name(&self) -> &'static str {

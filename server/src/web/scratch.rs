@@ -12,10 +12,9 @@ use axum::extract::{Path, RawQuery, State as Shared};
 use axum::response::Response;
 use axum::routing::post;
 use axum::{Json, Router};
-use serde_json::{Value, json};
 use tepui_aggregate::DirectWriter;
 use tepui_ingest::{Options, Outcome, Reader};
-use tepui_schemas::{ErrorKind, Profile, Timestamp, units};
+use tepui_schemas::{ErrorKind, Profile, Timestamp, row, units};
 use tepui_store::{Store, WINDOW};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::timeout;
@@ -34,6 +33,20 @@ const MAX_STORED_BYTES: u64 = 32 << 20;
 const UPLOADS_AT_ONCE: usize = 2;
 const QUERIES_AT_ONCE: usize = 2;
 const QUEUED_PROFILES: usize = 16;
+
+row! {
+    /// The answer to a dropped file. [`Outcome`] explains the fields after `id`.
+    pub struct ScratchReply {
+        /// Of the scratch store that has the file.
+        id: String,
+        profiles: usize,
+        formats: Vec<String>,
+        skipped_lines: usize,
+        first_skipped: Option<String>,
+        warnings: Vec<String>,
+        unknown_files: Vec<String>,
+    }
+}
 
 struct Scratches {
     /// Most recently used last.
@@ -147,7 +160,7 @@ async fn write(store: &Store, mut profiles: mpsc::Receiver<Profile>) -> Result<D
     Ok(writer)
 }
 
-async fn add(scratches: Shared<Arc<Scratches>>, query: RawQuery, body: Body) -> Result<Json<Value>, ApiError> {
+async fn add(scratches: Shared<Arc<Scratches>>, query: RawQuery, body: Body) -> Result<Json<ScratchReply>, ApiError> {
     let mut upload = ScratchUpload::parse(&query.0.unwrap_or_default()).map_err(ApiError::invalid)?;
     upload.options.limits = scratches.read_limits;
     let (id, scratch) = match upload.id.take() {
@@ -165,10 +178,8 @@ async fn add(scratches: Shared<Arc<Scratches>>, query: RawQuery, body: Body) -> 
     writer.finish().await?;
     scratches.keep(&id, &scratch);
     let Outcome { profiles, formats, skipped_lines, first_skipped, warnings, unknown, .. } = outcome;
-    Ok(Json(json!({
-        "id": id, "profiles": profiles, "formats": formats, "skipped_lines": skipped_lines,
-        "first_skipped": first_skipped, "warnings": warnings, "unknown_files": unknown,
-    })))
+    let (profiles, skipped_lines) = (profiles as usize, skipped_lines as usize);
+    Ok(Json(ScratchReply { id, profiles, formats, skipped_lines, first_skipped, warnings, unknown_files: unknown }))
 }
 
 async fn query(

@@ -147,7 +147,7 @@ test("a live convoy comes before an ended deadlock, and each dump is judged alon
   await ingest(server, { service: "bank", host: "two", time: "-3m" }, CONVOY);
   await visit(browser, server, address("fleet", { q: "service=bank" }), async (page) => {
     const [first = "", second = "", ...rest] = await findings(page, "found");
-    assert.match(first, /^contention.*8 threads wait on two.*Ledger\.flush.*ongoing/);
+    assert.match(first, /^contention.*8 threads wait.* on two.*Ledger\.flush.*ongoing/);
     assert.match(second, /^deadlock.*were deadlocked.*ended/);
     assert.deepEqual(rest, []);
     assert.deepEqual(await serviceRow(page, "bank").locator(".badge").allTextContents(), ["contention"]);

@@ -7,8 +7,9 @@ use crate::support::{Fleet, Scratch, Server, fixture, run};
 
 fn pages() -> Vec<(PathBuf, String)> {
     let docs = fs::read_dir(fixture("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let paths =
-        docs.chain([fixture("README.md").into()]).filter(|path| path.extension().is_some_and(|ending| ending == "md"));
+    let paths = docs
+        .chain(["README.md", "CONTRIBUTING.md", "CHANGELOG.md"].map(|name| fixture(name).into()))
+        .filter(|path| path.extension().is_some_and(|ending| ending == "md"));
     paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
 

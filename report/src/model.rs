@@ -95,9 +95,11 @@ impl Report {
 
     /// The kind of the worst finding, else `too_little_data` or `clear`.
     pub fn verdict(&self) -> &'static str {
+        // That the data is old takes nothing from what it shows about its own time.
+        let leaves_doubt = |row: &Finding| row.kind != Kind::Silent || presence::is_no_data(row);
         match self.findings.first() {
             Some(finding) => finding.kind.as_str(),
-            None if self.rows.is_empty() || self.with_status(Status::Undecided).next().is_some() => "too_little_data",
+            None if self.rows.is_empty() || self.with_status(Status::Undecided).any(leaves_doubt) => "too_little_data",
             None => "clear",
         }
     }

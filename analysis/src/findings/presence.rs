@@ -14,15 +14,30 @@ const RETIRED_AFTER: Duration = Duration::from_secs(7 * 86_400);
 /// By Jaro-Winkler. One slip in a short word scores about 0.9, and unrelated names stay under 0.7.
 const LEAST_LIKENESS: f64 = 0.8;
 
-/// `last_seen` is by service. `end` is that of the range; with none, the data may be old as a whole, so the services are
-/// held against the newest of them.
-pub fn silence(last_seen: &BTreeMap<String, Timestamp>, end: Option<Timestamp>, limit: Duration) -> Vec<Finding> {
-    let Some(end) = end.or(last_seen.values().copied().max()) else { return Vec::new() };
+/// `last_seen` is by service, and `range_end` is that of the question.
+///
+/// A question with no end may be about an archive, so a service is then found silent only if it stopped before the
+/// newest did. Only the clock can clear it.
+pub fn silence(
+    last_seen: &BTreeMap<String, Timestamp>,
+    range_end: Option<Timestamp>,
+    now: Timestamp,
+    limit: Duration,
+) -> Vec<Finding> {
+    let Some(end) = range_end.or(last_seen.values().copied().max()) else { return Vec::new() };
     let mut findings = Vec::new();
     for (service, &last) in last_seen {
         let seconds = last.seconds_until(end);
-        let finding = if seconds <= limit.as_secs_f64() {
+        let age = last.seconds_until(range_end.unwrap_or(now));
+        let finding = if age <= limit.as_secs_f64() {
             Finding::clear(Kind::Silent, service, format!("The last samples are from {}.", minute(last)))
+        } else if seconds <= limit.as_secs_f64() {
+            if age > RETIRED_AFTER.as_secs_f64() {
+                continue;
+            }
+            let text = format!("The newest samples are {} old, so this says nothing about now.", span(age));
+            let advice = "If the service should be sending, check its agent. With --last, this counts as silence.";
+            Finding::undecided(Kind::Silent, service, text, advice)
         } else if seconds <= RETIRED_AFTER.as_secs_f64() {
             let text = format!("No samples for {}, since {}.", span(seconds), minute(last));
             Finding::found(Kind::Silent, Urgency::Ticket, service, service, text)
@@ -44,7 +59,7 @@ pub fn no_data(selector: &Selector, suggestion: Option<String>) -> Finding {
 }
 
 pub fn is_no_data(finding: &Finding) -> bool {
-    (finding.kind, finding.status) == (Kind::Silent, Status::Undecided)
+    (finding.kind, finding.status) == (Kind::Silent, Status::Undecided) && finding.service.is_empty()
 }
 
 /// What the user may have meant, given the values that each key of a selector could have had.
@@ -79,6 +94,19 @@ fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a String>) -> Opti
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_fleet_that_stopped_as_a_whole_is_never_clear() {
+        let hour = |count: i64| Timestamp::from_seconds(3600 * count);
+        let last_seen = BTreeMap::from([("first".to_owned(), hour(1)), ("last".to_owned(), hour(2))]);
+        let statuses = |range_end, now| {
+            Vec::from_iter(silence(&last_seen, range_end, now, Duration::from_secs(900)).iter().map(|it| it.status))
+        };
+        assert_eq!(statuses(None, hour(2)), [Status::Found, Status::Clear]);
+        assert_eq!(statuses(None, hour(5)), [Status::Found, Status::Undecided]);
+        assert_eq!(statuses(Some(hour(5)), hour(5)), [Status::Found, Status::Found]);
+        assert_eq!(statuses(None, hour(500)), [Status::Found]);
+    }
 
     #[test]
     fn a_mistyped_label_or_value_gets_a_suggestion() {

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde_json::Value;
 use tepui_analysis::findings::checks::{self, CheckRow};
-use tepui_analysis::findings::{Diagnosis, Finding, Kind};
+use tepui_analysis::findings::{Diagnosis, Finding, Kind, Status};
 use tepui_analysis::numbers::{counted, minute};
 use tepui_query::{QueryError, literal};
 use tepui_render::rows::Rows;
@@ -26,6 +26,7 @@ impl Draft<'_> {
         let silent: Vec<Finding> = self.rows(Kind::Silent, None).filter(|it| it.is_found()).cloned().collect();
         let mut section = Section {
             summary: match silent.len() {
+                0 if judged.status == Status::Undecided => judged.text.clone(),
                 0 => "None.".into(),
                 count => format!(
                     "{} sent no samples in the {limit} before {}.",

@@ -48,7 +48,7 @@ pub(super) fn silence(plan: &Plan, history: &Releases, options: &Options, now: T
     let last_seen =
         history.iter().filter_map(|(name, all)| Some((name.clone(), all.iter().map(|it| it.last_seen).max()?)));
     let end = plan.selector.time_range(now).to;
-    let findings = presence::silence(&last_seen.collect(), (end != Timestamp::MAX).then(|| end.min(now)), limit);
+    let findings = presence::silence(&last_seen.collect(), (end != Timestamp::MAX).then(|| end.min(now)), now, limit);
     let evidence = format!("SELECT * FROM releases({})", literal(plan.history()));
     findings.into_iter().map(|finding| finding.shown_by(&evidence)).collect()
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use tepui_aggregate::{DirectWriter, Flushed};
+use tepui_analysis::idle;
 use tepui_ingest::{Error, Options, Outcome, Reader, discover};
 use tepui_render::rows::counted;
 use tepui_schemas::Profile;
@@ -93,7 +94,8 @@ impl<Item: Send + 'static> Reading<Item> {
             readers.spawn_blocking(move || {
                 let mut reader = Reader::new();
                 let next = || sources.lock().unwrap_or_else(PoisonError::into_inner).next();
-                let mut emit = |profile: Profile| {
+                let mut emit = |mut profile: Profile| {
+                    idle::mark(&mut profile);
                     show_progress(&progress, started);
                     let place = room.clone().acquire_many_owned(profile.rows().min(QUEUED_ROWS) as u32);
                     let queued = (prepare(profile), futures::executor::block_on(place).ok());

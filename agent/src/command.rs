@@ -11,7 +11,8 @@ use tokio::process::Command;
 use tokio::time::{Instant, timeout};
 
 use crate::process::send_signal;
-use crate::repeats::Printed;
+use crate::repeats::{Printed, still_growing};
+use crate::spool::{note_of, profile_in};
 use crate::{MAX_CAPTURE_BYTES, Spool, Target, next_round, read_capture};
 
 /// A command may sample for its whole interval, and then has this long to print.
@@ -94,15 +95,22 @@ async fn read(name: &str, output: Vec<u8>, started: Timestamp, options: Options)
 
 pub(crate) async fn run(target: Target, words: Vec<String>, spool: Spool) {
     let (name, limit) = (words.join(" "), target.interval + EXTRA_TIME);
-    let mut printed = Printed::default();
+    let subject = format!("exec {name} {:?}", target.labels);
+    let (_, mut printed) = Printed::default().new_in(Vec::from_iter(profile_in(&spool.load_note(&subject))));
     loop {
         let (started, time) = (Instant::now(), Timestamp::now());
         let round = async {
             let output = timeout(limit, capture(&words)).await.map_err(|_| format!("it was killed after {limit:?}"))?;
             let profiles = read(&name, output.map_err(|error| error.to_string())?, time, target.options()).await?;
+            let note = still_growing(&profiles).map(note_of).transpose().map_err(|error| error.to_string())?;
             let (new, now_printed) = printed.new_in(profiles);
             if !new.is_empty() {
                 spool.put(new).await.map_err(|error| error.to_string())?;
+                let subject = subject.clone();
+                let save = move |spool: Spool| note.map_or(Ok(()), |note| spool.save_note(&subject, &note));
+                if let Err(cause) = spool.off_thread(save).await {
+                    tracing::warn!(command = %name, %cause, "a restart now would send the last recording again");
+                }
             }
             Ok::<_, String>(now_printed)
         };

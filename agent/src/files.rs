@@ -172,7 +172,7 @@ impl Watcher {
             present.extend(keep_new(&mut profile.clone(), &HashSet::default()));
             let marks = keep_new(&mut profile, sent);
             if !marks.is_empty() {
-                stored = self.spool.put_blocking(&profile).map(|()| sent.extend(marks));
+                stored = self.spool.put_blocking(profile).map(|()| sent.extend(marks));
             }
             if stored.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });

@@ -17,13 +17,23 @@ pub(crate) struct Printed {
     recordings: HashMap<(String, Timestamp), Vec<Series>>,
 }
 
+/// Of one run's profiles, the only one that may come again with more samples. The others keep their ids, so the store
+/// knows them. It is all that an agent needs to remember across a restart.
+pub(crate) fn still_growing(profiles: &[Profile]) -> Option<&Profile> {
+    profiles.iter().filter(|profile| is_recording(profile)).max_by_key(|profile| profile.time)
+}
+
+fn is_recording(profile: &Profile) -> bool {
+    !profile.time_floats && profile.threads.is_empty() && !profile.series.is_empty()
+}
+
 impl Printed {
     /// What is new in the next run's profiles, and what to remember of that run once it is safe in the spool.
     pub(crate) fn new_in(&self, profiles: Vec<Profile>) -> (Vec<Profile>, Self) {
         let (mut new, mut next) = (Vec::new(), Self::default());
         for mut profile in profiles {
             next.marks.extend(keep_new(&mut profile.clone(), &HashSet::default()));
-            if !profile.time_floats && profile.threads.is_empty() {
+            if is_recording(&profile) {
                 let start = (profile.format.clone(), profile.time);
                 next.recordings.entry(start.clone()).or_default().extend(profile.series.iter().cloned());
                 if let Some(earlier) = self.recordings.get(&start) {
@@ -89,5 +99,14 @@ mod tests {
         let (new, printed) = printed.new_in(next.clone());
         assert_eq!(Vec::from_iter(new.iter().map(values)), [vec![("a", 4.0), ("c", 3.0)], vec![("a", 5.0)]]);
         assert!(printed.new_in(next).0.is_empty());
+    }
+
+    #[test]
+    fn a_note_of_the_growing_recording_is_enough_after_a_restart() {
+        let before = [recording(1, 10, &[("a", 5)]), recording(2, 20, &[("a", 2)])];
+        let note = crate::spool::note_of(still_growing(&before).unwrap()).unwrap();
+        let (_, printed) = Printed::default().new_in(vec![crate::spool::profile_in(&note).unwrap()]);
+        let (new, _) = printed.new_in(vec![recording(3, 20, &[("a", 9)])]);
+        assert_eq!(values(&new[0]), [("a", 7.0)]);
     }
 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tepui_schemas::record::{self, framing};
 use tepui_schemas::{Profile, Temporality, Timestamp};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};
 
 use crate::deltas::{is_cumulative, since};
+use crate::spool::{note_of, profile_in};
 use crate::{Network, Spool, SpoolError, Target, next_round, parse};
 
 const EXTRA_TIME: Duration = Duration::from_secs(20);
@@ -50,30 +50,21 @@ pub(crate) async fn run(target: Target, base: String, name: String, spool: Spool
     }
 }
 
-fn reading_in(note: &[u8]) -> Option<Profile> {
-    let mut parts = framing::split(note).map(|part| record::decode(part.ok()?).ok());
-    let mut whole = parts.next()??;
-    for part in parts {
-        whole.series.extend(part?.series);
-    }
-    Some(whole)
-}
-
 /// A reading is saved before its delta is spooled, and becomes the baseline after. If the agent ends in between,
 /// the very same delta is spooled again, so no growth is lost and none counts twice.
 fn store(spool: &Spool, subject: &str, profile: Profile) -> Result<(), SpoolError> {
     let is_reading = profile.series.is_empty() || profile.series.iter().any(is_cumulative);
     if !is_reading {
-        return spool.put_blocking(&profile);
+        return spool.put_blocking(profile);
     }
     let newest = format!("{subject} newest");
     let note = spool.load_note(&newest);
     if note != spool.load_note(subject)
-        && let Some(unfinished) = reading_in(&note)
+        && let Some(unfinished) = profile_in(&note)
     {
         advance(spool, subject, unfinished, &note)?;
     }
-    let note = framing::join(record::encode(&profile)?);
+    let note = note_of(&profile)?;
     spool.save_note(&newest, &note)?;
     advance(spool, subject, profile, &note)
 }
@@ -87,17 +78,17 @@ fn store_difference(spool: &Spool, subject: &str, mut profile: Profile) -> Resul
     for series in profile.series.iter_mut().filter(|series| is_cumulative(series)) {
         series.key.temporality = Temporality::Delta;
     }
-    if profile.series.is_empty() { Ok(()) } else { spool.put_blocking(&profile) }
+    if profile.series.is_empty() { Ok(()) } else { spool.put_blocking(profile) }
 }
 
 fn advance(spool: &Spool, subject: &str, mut profile: Profile, note: &[u8]) -> Result<(), SpoolError> {
-    match reading_in(&spool.load_note(subject)) {
+    match profile_in(&spool.load_note(subject)) {
         Some(baseline) => profile = since(&baseline, &profile),
         // What the process counted before the agent first saw it belongs to no known time.
         None => profile.series.retain(|series| !is_cumulative(series)),
     }
     if !profile.series.is_empty() {
-        spool.put_blocking(&profile)?;
+        spool.put_blocking(profile)?;
     }
     spool.save_note(subject, note)
 }
@@ -106,7 +97,7 @@ fn advance(spool: &Spool, subject: &str, mut profile: Profile, note: &[u8]) -> R
 mod tests {
     use std::collections::BTreeMap;
 
-    use tepui_schemas::{ProfileId, Sample, Series, SeriesKey, Stack};
+    use tepui_schemas::{ProfileId, Sample, Series, SeriesKey, Stack, record};
 
     use super::*;
 

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use tepui_analysis::idle;
 use tepui_log::{Key, Record};
 use tepui_schemas::{Profile, record, units};
 use tokio::sync::Notify;
@@ -138,7 +139,7 @@ impl Spool {
         self.queue().bytes
     }
 
-    async fn off_thread<Done: Send + 'static>(
+    pub(crate) async fn off_thread<Done: Send + 'static>(
         &self,
         work: impl FnOnce(Self) -> Result<Done, SpoolError> + Send + 'static,
     ) -> Result<Done, SpoolError> {
@@ -147,8 +148,9 @@ impl Spool {
     }
 
     /// Blocks until the profile is on disk. A full spool keeps what it has and refuses the new.
-    pub(crate) fn put_blocking(&self, profile: &Profile) -> Result<(), SpoolError> {
-        let records = record::encode(profile)?;
+    pub(crate) fn put_blocking(&self, mut profile: Profile) -> Result<(), SpoolError> {
+        idle::mark(&mut profile);
+        let records = record::encode(&profile)?;
         let size = |record: &Vec<u8>| (record.len() as u64).next_multiple_of(BLOCK_BYTES);
         let mut queue = self.queue();
         if queue.bytes + records.iter().map(size).sum::<u64>() > self.0.limit {
@@ -166,7 +168,7 @@ impl Spool {
 
     pub(crate) async fn put(&self, profiles: Vec<Profile>) -> Result<(), SpoolError> {
         let put = move |spool: Self| {
-            for profile in &profiles {
+            for profile in profiles {
                 spool.put_blocking(profile)?;
             }
             Ok(())
@@ -255,6 +257,20 @@ impl Spool {
     pub(crate) fn save_note(&self, subject: &str, bytes: &[u8]) -> Result<(), SpoolError> {
         write_whole(&self.note_path(subject), bytes)
     }
+}
+
+/// The series of a profile, with its id and time, in the form of a note.
+pub(crate) fn note_of(profile: &Profile) -> Result<Vec<u8>, SpoolError> {
+    Ok(record::framing::join(record::encode(profile)?))
+}
+
+pub(crate) fn profile_in(note: &[u8]) -> Option<Profile> {
+    let mut parts = record::framing::split(note).map(|part| record::decode(part.ok()?).ok());
+    let mut whole = parts.next()??;
+    for part in parts {
+        whole.series.extend(part?.series);
+    }
+    Some(whole)
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use tepui_aggregate::AggregatorStats;
+use tepui_analysis::idle;
 use tepui_ingest::receivers::{Receiver, Refusal};
 use tepui_ingest::{Emit, Limits, Options, Outcome, Reader};
 use tepui_log::{Log, Record};
@@ -76,16 +77,17 @@ impl Parser {
         let mut reader = std::mem::take(&mut self.reader);
         let mut added = Ok(());
         let read = read(&mut reader, &mut |profile| {
-            added = self.add(&profile);
+            added = self.add(profile);
             if added.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
         self.reader = reader;
         added.map(|()| read)
     }
 
-    fn add(&mut self, profile: &Profile) -> Result<(), ApiError> {
+    fn add(&mut self, mut profile: Profile) -> Result<(), ApiError> {
         profile.validate(Timestamp::now()).map_err(ApiError::invalid)?;
-        self.add_encoded(profile, Record::encode(profile).map_err(ApiError::too_large)?)
+        idle::mark(&mut profile);
+        self.add_encoded(&profile, Record::encode(&profile).map_err(ApiError::too_large)?)
     }
 
     /// Adds the records of a profile that has been validated.

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::support::{Fleet, Ran, Scratch, provided, rows, run};
+use crate::support::{Fleet, Ran, Scratch, fixture, provided, rows, run};
 
 const DUCKDB_TOP: &str = "
 import duckdb, json, sys
@@ -30,6 +30,23 @@ fn answers_survive_compaction_and_duckdb_agrees() {
     let views = run(&["export", "--store", &store]).ok().stdout;
     let duckdb = Ran::of(Command::new(provided("TEPUI_TEST_PYTHON")).args(["-c", DUCKDB_TOP]), views.as_bytes());
     assert_eq!(duckdb.ok().json(), before);
+}
+
+#[test]
+fn duckdb_sees_the_same_idle_threads() {
+    let scratch = Scratch::new();
+    let store = scratch.path("store");
+    let dumps = ["jdk17-jstack.txt", "go-panic.txt"].map(|name| fixture(&format!("ingest/fixtures/dumps/{name}")));
+    run(&["ingest", "--store", &store, &dumps[0], &dumps[1]]).ok();
+    let sql = "SELECT (SELECT count(*) FROM threads WHERE idle) AS threads, \
+               (SELECT sum(value)::BIGINT FROM samples WHERE idle) AS samples";
+    let script = "import duckdb, json, sys
+db = duckdb.connect(config={'autoinstall_known_extensions': False})
+db.execute(sys.stdin.read())
+print(json.dumps([dict(zip(['threads', 'samples'], db.execute(sys.argv[1]).fetchone()))]))";
+    let views = run(&["export", "--store", &store]).ok().stdout;
+    let duckdb = Ran::of(Command::new(provided("TEPUI_TEST_PYTHON")).args(["-c", script, sql]), views.as_bytes());
+    assert_eq!(duckdb.ok().json(), rows(&["sql", sql, "--store", &store]));
 }
 
 #[test]

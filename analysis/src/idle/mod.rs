@@ -4,8 +4,9 @@
 //! function of the stack's names, the thread's state and the stored `idle`, so `threads` and `samples` agree.
 //!
 //! The stored `idle` is a hint. It carries what only the source knew: Go's wait reason, the files of Python's frames,
-//! V8's own mark, or that a thread with no frames is the runtime's. Earlier releases stored their whole decision there,
-//! sometimes wrongly, so the hint is ignored wherever the names are enough.
+//! V8's own mark, or that a thread with no frames is the runtime's. Before a profile is stored, [`mark`] writes the whole
+//! decision there, for engines that read the files themselves. That may be an older rule's, so a query ignores the hint
+//! wherever the names are enough.
 //!
 //! A stack does not say which runtime it is from, so that is told from its names too. All names here are root first.
 
@@ -19,7 +20,7 @@ mod python;
 mod tests;
 
 use foldhash::HashMap;
-use tepui_schemas::{SeriesKey, Stack, ThreadState};
+use tepui_schemas::{Profile, Series, SeriesKey, Stack, ThreadState};
 
 /// The rules that apply to a type of sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -88,6 +89,27 @@ impl IdleStacks {
     pub fn is_idle(&mut self, series: &SeriesKey, stack: &Stack) -> bool {
         let Some(rules) = RuleSet::of(&series.sample_type) else { return series.idle };
         *self.known.entry((stack.clone(), rules, series.state, series.idle)).or_insert_with(|| is_idle(series, stack))
+    }
+}
+
+/// Replaces a reader's hints with the decisions. The rules give the same answer for the result as for the original.
+pub fn mark(profile: &mut Profile) {
+    for thread in &mut profile.threads {
+        thread.idle = is_idle_thread(&Vec::from_iter(thread.stack.names()), thread.state, thread.idle);
+    }
+    let mut stacks = IdleStacks::default();
+    for series in std::mem::take(&mut profile.series) {
+        if !depends_on_stack(&series.key.sample_type) {
+            profile.series.push(series);
+            continue;
+        }
+        let Series { key, offset_micros, samples } = series;
+        let (idle, busy): (Vec<_>, Vec<_>) = samples.into_iter().partition(|it| stacks.is_idle(&key, &it.stack));
+        for (idle, samples) in [(false, busy), (true, idle)] {
+            if !samples.is_empty() {
+                profile.series.push(Series { key: SeriesKey { idle, ..key.clone() }, offset_micros, samples });
+            }
+        }
     }
 }
 

@@ -56,7 +56,7 @@ test("the fleet shows each planted fault, and each leads to its evidence", () =>
     const found = panel(page, "Findings").locator("li.found");
     await shows(found.first(), /^deadlock payments/);
     await shows(found, /^regression checkout .*Discounts\.bestOffer/);
-    await shows(found, /^leak catalog .* on catalog-01/);
+    await shows(found, /^leak catalog .* on host catalog-01/);
     await shows(found, /^contention inventory \d+ threads wait.*StockLedger/);
     await shows(row("checkout"), /1\.5\.0.*bestOffer.*regression/);
     await row("payments").getByRole("img", { name: "Trend of payments" }).waitFor();

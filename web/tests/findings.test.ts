@@ -36,7 +36,8 @@ function dump(...threads: Thread[]): string {
   const text = ([name, state, ...lines]: Thread, at: number) =>
     `"${name}" #${at + 1} prio=5 os_prio=0 tid=0x${at + 1} nid=0x${at + 1} runnable\n` +
     `   java.lang.Thread.State: ${state}\n${lines.map((line) => `\t${line}\n`).join("")}`;
-  return `Full thread dump OpenJDK 64-Bit Server VM (17.0.15+6 mixed mode):\n\n${threads.map(text).join("\n")}\n`;
+  const banner = "Full thread dump OpenJDK 64-Bit Server VM (17.0.15+6 mixed mode):\n";
+  return [banner, ...threads.map(text), "JNI global refs: 9, weak refs: 0\n"].join("\n");
 }
 
 function times<Item>(count: number, item: (at: number) => Item): Item[] {
@@ -145,9 +146,10 @@ test("a live convoy comes before an ended deadlock, and each dump is judged alon
   await ingest(server, { service: "bank", host: "one", time: "-20h" }, DEADLOCK);
   await ingest(server, { service: "bank", host: "one", time: "-4m" }, HEALTHY);
   await ingest(server, { service: "bank", host: "two", time: "-3m" }, CONVOY);
+  await stored("service = 'bank'", 3);
   await visit(browser, server, address("fleet", { q: "service=bank" }), async (page) => {
     const [first = "", second = "", ...rest] = await findings(page, "found");
-    assert.match(first, /^contention.*8 threads wait.* on two.*Ledger\.flush.*ongoing/);
+    assert.match(first, /^contention.*8 threads wait.* on host two.*Ledger\.flush.*ongoing/);
     assert.match(second, /^deadlock.*were deadlocked.*ended/);
     assert.deepEqual(rest, []);
     assert.deepEqual(await serviceRow(page, "bank").locator(".badge").allTextContents(), ["contention"]);

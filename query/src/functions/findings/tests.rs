@@ -31,7 +31,7 @@ async fn a_regression_closes_when_its_release_is_rolled_back() {
 #[tokio::test]
 async fn each_findings_evidence_is_sql_that_runs() {
     let engine = engine([fleet("release=1", 0, 600), fleet("release=2", 60, 2400)].concat()).await;
-    let evidence = rows(&engine, "SELECT evidence FROM findings('', 'silent_after=15m')").await;
+    let evidence = rows(&engine, "SELECT evidence FROM findings('to=now', 'silent_after=1000y')").await;
     assert_eq!(evidence.as_array().unwrap().len(), 3);
     for sql in evidence.as_array().unwrap() {
         assert!(!engine.query(sql[0].as_str().unwrap()).await.unwrap().rows.is_empty(), "{sql}");

@@ -10,7 +10,7 @@ use super::*;
 
 const NOON: Timestamp = Timestamp::from_seconds(1_767_614_400);
 
-fn profile(id: u128, service: &str, samples: &[(&str, f64, Option<i64>)]) -> Profile {
+pub(crate) fn profile(id: u128, service: &str, samples: &[(&str, f64, Option<i64>)]) -> Profile {
     let sample =
         |&(stack, value, count): &(&str, _, _)| Sample { stack: Stack::from_names(stack.split(';')), value, count };
     let samples = samples.iter().map(sample).collect();

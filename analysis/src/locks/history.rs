@@ -115,6 +115,11 @@ impl ThreadHistory {
         }
     }
 
+    /// Its memory is in proportion to this.
+    pub fn threads_kept(&self) -> usize {
+        self.live.len() + self.stays.len() + self.cpu_users.len()
+    }
+
     fn close(&mut self, mut tracked: TrackedThread, is_alive: bool) {
         tracked.end_stay(is_alive);
         self.stays.extend(tracked.longest_stay);

@@ -4,13 +4,16 @@ use arrow::array::RecordBatch;
 use foldhash::{HashMap, HashSet};
 use tepui_analysis::locks::DumpName;
 use tepui_schemas::columns::{LabelColumns, TIME};
-use tepui_schemas::tables::{RowDecoder, StoredColumn, lock_waits, threads};
+use tepui_schemas::tables::{Projection, RowDecoder, StoredColumn, lock_waits, threads};
 use tepui_schemas::{Key, LockWait, Selector, Table, Thread, Timestamp};
 
+use super::dump_order::DumpList;
 use crate::QueryError;
 use crate::context::QueryContext;
+use crate::scan::picks_threads;
 
 const BYTES_PER_ROW: usize = 512;
+const BYTES_PER_LISTED_DUMP: usize = 256;
 
 #[derive(Debug)]
 pub(super) struct Dump<Row> {
@@ -18,30 +21,29 @@ pub(super) struct Dump<Row> {
     pub(super) rows: Vec<Row>,
 }
 
-/// A table whose rows belong to dumps.
-struct DumpTable<Row: 'static> {
-    table: Table,
-    dump_id: StoredColumn<String>,
-    decoder: RowDecoder<Row>,
+/// Each run of rows that are of one dump, with its length. A dump may come in several runs.
+fn runs(batch: &RecordBatch, dump_id: StoredColumn<String>) -> Result<Vec<(DumpName, usize)>, QueryError> {
+    let (labels, ids, times) = (LabelColumns::of(batch)?, dump_id.of(batch)?, TIME.of(batch)?);
+    let (mut runs, mut start) = (Vec::new(), 0);
+    while start < batch.num_rows() {
+        let length = (start..batch.num_rows()).take_while(|&row| ids.value(row) == ids.value(start)).count();
+        let time = Timestamp::from_micros(times.value(start));
+        runs.push((DumpName { id: ids.value(start).into(), time, labels: labels.labels(start) }, length));
+        start += length;
+    }
+    Ok(runs)
 }
 
-/// Hands over each run of rows that are of one dump. A dump may come in several runs.
 async fn each_run<Row: Default>(
     context: &QueryContext,
-    DumpTable { table, dump_id, mut decoder }: DumpTable<Row>,
+    (table, dump_id, mut decoder): (Table, StoredColumn<String>, RowDecoder<Row>),
     selector: &Selector,
     mut take: impl FnMut(&DumpName, Vec<Row>) -> Result<(), QueryError>,
 ) -> Result<(), QueryError> {
     let split = |batch: RecordBatch| {
-        let (labels, ids) = (LabelColumns::of(&batch)?, dump_id.of(&batch)?);
-        let times = TIME.of(&batch)?;
-        let (mut rows, mut start) = (decoder.decode(&batch)?.into_iter(), 0);
-        while start < batch.num_rows() {
-            let length = (start..batch.num_rows()).take_while(|&row| ids.value(row) == ids.value(start)).count();
-            let time = Timestamp::from_micros(times.value(start));
-            let name = DumpName { id: ids.value(start).into(), time, labels: labels.labels(start) };
+        let mut rows = decoder.decode(&batch)?.into_iter();
+        for (name, length) in runs(&batch, dump_id)? {
             take(&name, rows.by_ref().take(length).collect())?;
-            start += length;
         }
         Ok(())
     };
@@ -49,14 +51,10 @@ async fn each_run<Row: Default>(
 }
 
 /// Oldest first. A dump that was stored in parts comes back whole.
-async fn dumps<Row: Default>(
-    context: &QueryContext,
-    table: DumpTable<Row>,
-    selector: &Selector,
-) -> Result<Vec<Dump<Row>>, QueryError> {
-    let mut dumps: Vec<Dump<Row>> = Vec::new();
+pub(super) async fn lock_waits(context: &QueryContext, selector: &Selector) -> Result<Vec<Dump<LockWait>>, QueryError> {
+    let mut dumps: Vec<Dump<LockWait>> = Vec::new();
     let mut positions: HashMap<String, usize> = HashMap::default();
-    each_run(context, table, selector, |name, rows| {
+    each_run(context, (Table::LockWaits, lock_waits::DUMP_ID, lock_waits::decoder()), selector, |name, rows| {
         context.reserve(rows.len() * BYTES_PER_ROW)?;
         let position = *positions.entry(name.id.clone()).or_insert(dumps.len());
         if position == dumps.len() {
@@ -70,31 +68,43 @@ async fn dumps<Row: Default>(
     Ok(dumps)
 }
 
-pub(super) async fn lock_waits(context: &QueryContext, selector: &Selector) -> Result<Vec<Dump<LockWait>>, QueryError> {
-    let table = DumpTable { table: Table::LockWaits, dump_id: lock_waits::DUMP_ID, decoder: lock_waits::decoder() };
-    dumps(context, table, selector).await
-}
-
-fn thread_table() -> DumpTable<Thread> {
-    DumpTable { table: Table::Threads, dump_id: threads::DUMP_ID, decoder: threads::decoder() }
-}
-
-/// Streams every thread of the dumps with the selector's labels and times.
+/// Streams every thread of the dumps with the selector's labels and times. A dump may come in several parts.
 pub(super) async fn each_thread(
     context: &QueryContext,
     selector: &Selector,
     take: impl FnMut(&DumpName, Vec<Thread>) -> Result<(), QueryError>,
 ) -> Result<(), QueryError> {
-    each_run(context, thread_table(), selector, take).await
+    each_run(context, (Table::Threads, threads::DUMP_ID, threads::decoder()), selector, take).await
 }
 
-/// Only the threads that the selector picks.
-pub(super) async fn threads(context: &QueryContext, selector: &Selector) -> Result<Vec<Dump<Thread>>, QueryError> {
-    let mut found = dumps(context, thread_table(), selector).await?;
-    for dump in &mut found {
-        dump.rows.retain(|thread| picks(selector, thread));
-    }
-    Ok(found)
+/// Streams whole dumps, each process's oldest first, with only the threads that the selector picks.
+pub(super) async fn each_dump(
+    context: &QueryContext,
+    selector: &Selector,
+    mut take: impl FnMut(Dump<Thread>) -> Result<(), QueryError>,
+) -> Result<(), QueryError> {
+    let mut list = DumpList::default();
+    let add_to_list = |batch: RecordBatch| {
+        for (name, length) in runs(&batch, threads::DUMP_ID)? {
+            if list.add(name, length) {
+                context.reserve(BYTES_PER_LISTED_DUMP)?;
+            }
+        }
+        Ok(())
+    };
+    context.each_batch(Projection::new(Table::Threads, &[&threads::DUMP_ID]), selector, add_to_list).await?;
+
+    let (mut order, mut reserved_rows) = (list.into_order(), 0);
+    each_thread(context, selector, |name, threads| {
+        for mut dump in order.add(name, threads) {
+            dump.rows.retain(|thread| picks(selector, thread));
+            take(dump)?;
+        }
+        let more = order.held_rows().saturating_sub(reserved_rows);
+        reserved_rows += more;
+        context.reserve(more * BYTES_PER_ROW)
+    })
+    .await
 }
 
 fn picks(selector: &Selector, thread: &Thread) -> bool {
@@ -109,11 +119,17 @@ pub(super) struct PickedThreads(Option<HashMap<String, HashSet<i64>>>);
 
 impl PickedThreads {
     pub(super) async fn new(context: &QueryContext, selector: &Selector) -> Result<Self, QueryError> {
-        if ![Key::Thread, Key::State, Key::Idle, Key::Stack].iter().any(|key| selector.mentions(key)) {
+        if !picks_threads(selector) {
             return Ok(Self(None));
         }
-        let ids = |dump: Dump<Thread>| (dump.name.id, dump.rows.iter().map(|thread| thread.id).collect());
-        Ok(Self(Some(threads(context, selector).await?.into_iter().map(ids).collect())))
+        let mut picked: HashMap<String, HashSet<i64>> = HashMap::default();
+        each_thread(context, selector, |name, mut threads| {
+            threads.retain(|thread| picks(selector, thread));
+            picked.entry(name.id.clone()).or_default().extend(threads.iter().map(|thread| thread.id));
+            context.reserve(BYTES_PER_LISTED_DUMP + 2 * threads.len() * size_of::<i64>())
+        })
+        .await?;
+        Ok(Self(Some(picked)))
     }
 
     pub(super) fn has(&self, dump_id: &str, thread: Option<i64>) -> bool {

@@ -1,6 +1,7 @@
 //! The table functions. Each is an async function from its arguments to rows, whose fields are the columns that SQL shows.
 
 mod arguments;
+mod dump_order;
 mod dump_rows;
 mod explore;
 mod findings;

@@ -10,6 +10,8 @@ use super::{Arguments, Function, dump_rows};
 use crate::QueryError;
 use crate::context::QueryContext;
 
+const BYTES_PER_KEPT_THREAD: usize = 1024;
+
 pub(super) fn all() -> Vec<Function> {
     vec![
         Function::new("stuck_threads(selector)", |context, arguments| async move {
@@ -22,12 +24,20 @@ pub(super) fn all() -> Vec<Function> {
 }
 
 async fn follow(context: Arc<QueryContext>, arguments: Arguments) -> Result<FollowedThreads, QueryError> {
-    let dumps = dump_rows::threads(&context, &arguments.selector(0)?).await?;
-    let mut histories: BTreeMap<Labels, ThreadHistory> = BTreeMap::new();
-    for dump in &dumps {
-        histories.entry(dump.name.labels.clone()).or_default().add_dump(dump.name.time, &dump.rows);
-    }
-    if histories.len() == dumps.len() {
+    let (mut histories, mut dumps) = (BTreeMap::<Labels, ThreadHistory>::new(), 0);
+    let (mut kept, mut reserved) = (0, 0);
+    dump_rows::each_dump(&context, &arguments.selector(0)?, |dump| {
+        let history = histories.entry(dump.name.labels).or_default();
+        kept -= history.threads_kept();
+        history.add_dump(dump.name.time, &dump.rows);
+        kept += history.threads_kept();
+        dumps += 1;
+        let more = kept.saturating_sub(reserved);
+        reserved += more;
+        context.reserve(more * BYTES_PER_KEPT_THREAD)
+    })
+    .await?;
+    if histories.len() == dumps {
         context.note("following threads takes two or more dumps of one process, and no process here has them");
     }
     Ok(FollowedThreads::of(histories, &context.app_frames))

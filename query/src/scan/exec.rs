@@ -31,8 +31,9 @@ pub(super) type BatchStream = BoxStream<'static, Result<RecordBatch, QueryError>
 pub(crate) enum ScanOutput {
     /// One row for each partition, which holds its blocks' [`Tally`].
     Tally(Grouping),
-    /// A superset of the selected rows, with these columns of the table's SQL schema.
-    Rows { table: Table, columns: Vec<usize>, app_frames: Arc<AppFrames> },
+    /// The selected rows, with these columns of the table's SQL schema. Unless the query `is_scoped`, the selector came
+    /// from filters that SQL applies again, so other rows may come too.
+    Rows { table: Table, columns: Vec<usize>, is_scoped: bool, app_frames: Arc<AppFrames> },
 }
 
 /// All that a node needs to know to run a scan, with no snapshot of its own.
@@ -126,7 +127,7 @@ fn read_blocks(node: NodeResources, scan: Arc<Scan>, blocks: Vec<Arc<BlockMeta>>
             };
             stream::once(batch).boxed()
         }
-        ScanOutput::Rows { table, app_frames, .. } => {
+        ScanOutput::Rows { table, is_scoped, app_frames, .. } => {
             let read = move |block: Arc<BlockMeta>| {
                 let (node, scan, schema, app_frames) = (node.clone(), scan.clone(), schema.clone(), app_frames.clone());
                 async move {
@@ -134,7 +135,11 @@ fn read_blocks(node: NodeResources, scan: Arc<Scan>, blocks: Vec<Arc<BlockMeta>>
                     if table == Table::Samples {
                         return samples::read(&node.store, &block, &scan, schema, app_frames).await;
                     }
-                    Ok(stream::iter(flat::read(&node.store, &block, &Projection { table, schema }).await?).boxed())
+                    let projection = Projection { table, schema };
+                    if is_scoped {
+                        return flat::read_selected(&node.store, &block, projection, scan).await;
+                    }
+                    Ok(stream::iter(flat::read(&node.store, &block, &projection).await?).boxed())
                 }
             };
             stream::iter(blocks).then(read).try_flatten().boxed()

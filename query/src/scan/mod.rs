@@ -23,6 +23,7 @@ use datafusion::prelude::SessionContext;
 use tepui_schemas::Table;
 
 pub(crate) use self::exec::{Scan, ScanExec, ScanOutput};
+pub(crate) use self::threads::picks_threads;
 use crate::context::QueryContext;
 
 pub(crate) fn register_tables(session: &SessionContext, context: &Arc<QueryContext>) -> Result<()> {
@@ -62,14 +63,14 @@ impl TableProvider for StoredTable {
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let (context, selector) = (&self.context, pushdown::selector(self.table, filters).and(&self.context.scope));
-        let is_scoped = !context.scope.is_empty();
-        if self.table != Table::Samples && (is_scoped || self.table.event_id().is_some()) {
-            let batches = context.rows(self.table, &selector).await?;
+        if self.table.event_id().is_some() {
+            let batches = context.events(self.table, &selector).await?;
             return Ok(MemorySourceConfig::try_new_exec(&[batches], self.schema(), projection.cloned())?);
         }
         let range = selector.time_range(context.now);
         let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
-        let output = ScanOutput::Rows { table: self.table, columns, app_frames: context.app_frames.clone() };
+        let (is_scoped, app_frames) = (!context.scope.is_empty(), context.app_frames.clone());
+        let output = ScanOutput::Rows { table: self.table, columns, is_scoped, app_frames };
         let blocks = context.snapshot.blocks_for(self.table, &selector, range);
         let scan = Scan::new(&context.node, blocks, selector, range, output);
         Ok(Arc::new(ScanExec::new(scan, context.node.clone())?))

@@ -1,7 +1,8 @@
 use serde_json::json;
 use tepui_schemas::{Key, Profile, Sample, Selector, Series, SeriesKey, Stack, Thread, ThreadState};
 
-use crate::testing::{engine, profile, rows};
+use crate::testing::{engine, profile, rows, store};
+use crate::{Engine, EngineConfig, Limits};
 
 /// A dump whose stored hints are wrong both ways. `pay` is in a task but marked idle. `pool` has two threads that are
 /// not marked, and so share a series; only the first awaits work.
@@ -54,4 +55,26 @@ async fn series_and_groups_are_split_by_the_answer() {
     let slices = engine.slices(&everything, vec![Key::Idle], None).await.unwrap();
     let totals = slices.iter().map(|slice| (slice.values[0].as_str(), slice.stacks.iter().map(|each| each.1).sum()));
     assert_eq!(totals.collect::<Vec<(&str, f64)>>(), [("false", 2.0), ("true", 1.0)]);
+}
+
+#[tokio::test]
+async fn dumps_stream_through_a_memory_limit_that_could_not_hold_them() {
+    let thread =
+        |id| Thread { id, name: format!("t{id}"), stack: Stack::from_names(["a.B.spin"]), ..Thread::default() };
+    let dump = |host: i64, minute| Profile {
+        threads: (0..100).map(thread).collect(),
+        ..profile(&format!("host=h{host}"), minute, &[])
+    };
+    // They are stored newest first, and would take 4 MB if they were held.
+    let store = store((0..40).rev().flat_map(|minute| [dump(1, minute), dump(2, minute)])).await;
+    let limits = Limits { memory_bytes: 1 << 19, ..Limits::NONE };
+    let engine = Engine::new(store, EngineConfig { limits, ..EngineConfig::default() }).unwrap();
+    let stuck = "SELECT count(*), min(dumps), min(seconds) = 39 * 60 FROM stuck_threads('')";
+    assert_eq!(rows(&engine, stuck).await, json!([[200, 40, true]]));
+
+    let within = |selector: &str| engine.within(&Selector::parse(selector).unwrap());
+    assert_eq!(rows(&within("service=shop"), "SELECT count(*) FROM threads").await, json!([[8000]]));
+    assert_eq!(rows(&within("host=h1,thread=t7"), "SELECT count(*) FROM threads").await, json!([[40]]));
+    let one = "SELECT thread_id, host FROM threads LIMIT 1";
+    assert_eq!(rows(&within("host=h2,thread=t7"), one).await, json!([[7, "h2"]]));
 }

@@ -16,6 +16,11 @@ use tepui_schemas::{Key, Selector, Table, ThreadState};
 pub(super) const IDLE_INPUTS: &[&dyn AnyColumn] = &[&STACK, &STATE, &IDLE];
 pub(super) const SELECTOR_INPUTS: &[&dyn AnyColumn] = &[&NAME, &STACK, &STATE, &IDLE];
 
+/// Whether the selector tells the threads of one dump apart.
+pub(crate) fn picks_threads(selector: &Selector) -> bool {
+    [Key::Thread, Key::State, Key::Idle, Key::Stack].iter().any(|key| selector.mentions(key))
+}
+
 pub(super) fn shows_idle(projection: &Projection) -> bool {
     projection.table == Table::Threads && projection.schema.index_of(IDLE.name()).is_ok()
 }

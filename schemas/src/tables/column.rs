@@ -158,6 +158,9 @@ impl FieldValue for Stack {
     }
 }
 
+/// More than a service has at one time. Past it the pool starts again, so that a long scan takes bounded memory.
+const POOLED_STACKS: usize = 1 << 16;
+
 /// Makes the equal frames and stacks of decoded rows share their memory.
 #[derive(Default)]
 pub(super) struct StackPool {
@@ -167,6 +170,9 @@ pub(super) struct StackPool {
 
 impl StackPool {
     fn get<'a>(&mut self, names: impl Iterator<Item = &'a str>) -> Stack {
+        if self.stacks.len() >= POOLED_STACKS {
+            *self = Self::default();
+        }
         let mut frames = Vec::new();
         for name in names {
             frames.push(match self.frames.get(name) {

@@ -205,9 +205,19 @@ impl Projection {
 
     /// Appends those of `more` that it lacks.
     pub fn with(self, more: &[&dyn AnyColumn]) -> Self {
+        self.with_those(|field| more.iter().any(|column| column.name() == field.name()))
+    }
+
+    /// Appends those of the columns for time and labels that it lacks.
+    pub fn with_common_columns(self) -> Self {
+        let common = columns::common_fields();
+        self.with_those(|field| common.contains(field))
+    }
+
+    fn with_those(self, is_wanted: impl Fn(&Field) -> bool) -> Self {
         let mut fields = self.schema.fields().to_vec();
         for field in self.table.stored_schema().fields() {
-            if more.iter().any(|column| column.name() == field.name()) && !fields.contains(field) {
+            if is_wanted(field) && !fields.contains(field) {
                 fields.push(field.clone());
             }
         }

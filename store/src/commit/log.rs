@@ -1,6 +1,7 @@
 //! Reads and appends commits. Opening costs one checkpoint and the few commits after it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use bytes::Bytes;
 use tepui_schemas::failpoint;
@@ -24,6 +25,9 @@ pub(super) fn commit_path(version: u64) -> String {
 pub(crate) struct CommitLog {
     pub(super) objects: Arc<Objects>,
     newest: Mutex<Option<Arc<Snapshot>>>,
+    /// How many refreshes have begun, and which of them was the last to succeed. Both change only under `newest`.
+    refreshes_begun: AtomicU64,
+    last_refresh_done: AtomicU64,
 }
 
 /// What became of an attempt to write one commit number.
@@ -37,7 +41,7 @@ pub(super) enum Append {
 
 impl CommitLog {
     pub(crate) fn new(objects: Arc<Objects>) -> Self {
-        Self { objects, newest: Mutex::default() }
+        Self { objects, newest: Mutex::default(), refreshes_begun: 0.into(), last_refresh_done: 0.into() }
     }
 
     /// The orphan sweep's fence, as of the last commit that was read.
@@ -45,8 +49,15 @@ impl CommitLog {
         self.newest.lock().await.as_ref()?.swept_through
     }
 
+    /// Has every commit that was made before the call. Callers that wait together share one refresh: the first that
+    /// begins after they arrived. The one already under way may have missed a commit that they know of.
     pub(crate) async fn refresh(&self) -> Result<Arc<Snapshot>, StoreError> {
+        let begun_before = self.refreshes_begun.load(SeqCst);
         let mut newest = self.newest.lock().await;
+        if let Some(shared) = newest.as_ref().filter(|_| self.last_refresh_done.load(SeqCst) > begun_before) {
+            return Ok(shared.clone());
+        }
+        let number = self.refreshes_begun.fetch_add(1, SeqCst) + 1;
         let (mut known, mut first) = (newest.clone(), 0);
         for _ in 0..MAX_LOADS {
             let (mut snapshot, listed) = match known.take() {
@@ -63,6 +74,7 @@ impl CommitLog {
             }
             if !self.is_retired(first).await? {
                 Self::check_reaches(&snapshot, listed)?;
+                self.last_refresh_done.store(number, SeqCst);
                 return Ok(newest.insert(snapshot).clone());
             }
         }
@@ -120,5 +132,42 @@ impl CommitLog {
             tracing::warn!(%error, "could not write a checkpoint; opening the store will be slower until the next");
         }
         after
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use object_store::memory::InMemory;
+    use object_store::throttle::{ThrottleConfig, ThrottledStore};
+
+    use super::*;
+    use crate::{BlockBuilder, Proposal, Store, WINDOW};
+
+    #[tokio::test]
+    async fn callers_share_a_refresh_and_still_see_every_commit_before_their_call() {
+        let objects = Arc::new(InMemory::new());
+        let slow = ThrottleConfig { wait_get_per_call: Duration::from_millis(4), ..ThrottleConfig::default() };
+        let (writer, reader) =
+            (Store::over(objects.clone()), Store::over(Arc::new(ThrottledStore::new(objects, slow))));
+        // Each round commits at another point of the refresh that is under way.
+        for round in 0..12 {
+            let begun = reader.log.refreshes_begun.load(SeqCst);
+            let commit_and_ask = async {
+                tokio::time::sleep(Duration::from_millis(round)).await;
+                let mut builder = BlockBuilder::default();
+                builder
+                    .add_profiles(&[&crate::tests::profile(round.into(), "a", &[("f", 1.0, None)])], WINDOW)
+                    .unwrap();
+                let proposal =
+                    Proposal { add: vec![writer.write_block(builder).await.unwrap()], ..Proposal::default() };
+                writer.commit(&writer.snapshot().await.unwrap(), &proposal).await.unwrap();
+                futures::future::try_join_all((0..20).map(|_| reader.snapshot())).await
+            };
+            let (_, seen) = tokio::try_join!(reader.snapshot(), commit_and_ask).unwrap();
+            assert!(seen.iter().all(|snapshot| snapshot.version() == round + 1), "round {round}");
+            assert!(reader.log.refreshes_begun.load(SeqCst) - begun <= 3, "round {round}");
+        }
     }
 }

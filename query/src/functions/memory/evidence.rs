@@ -26,7 +26,7 @@ pub(super) async fn read(context: &QueryContext, selector: &Selector) -> Result<
     ];
     let mut all = ByLabels::new();
     for (projection, decode, row_bytes) in tables {
-        let batches = context.rows(projection, selector).await?;
+        let batches = context.events(projection, selector).await?;
         context.reserve(batches.iter().map(RecordBatch::num_rows).sum::<usize>() * row_bytes)?;
         let add = move || {
             for batch in &batches {

@@ -170,18 +170,26 @@ async fn by_dump(
     let (mut stacks, mut numbers) = (Vec::new(), HashMap::default());
     let mut sides = [ComparisonSide::default(), ComparisonSide::default()];
     for (side, selector) in sides.iter_mut().zip(selectors) {
-        // Dumps with no time of their own can share one, so their order stands in for it.
-        for (order, dump) in (0..).zip(dump_rows::threads(context, selector).await?) {
-            let with_frames = dump.rows.into_iter().filter(|thread| !thread.stack.frames().is_empty());
-            let cells = with_frames.map(|thread| {
+        let mut dumps = Vec::new();
+        dump_rows::each_dump(context, selector, |dump| {
+            let mut cells = Vec::with_capacity(dump.rows.len());
+            for thread in dump.rows.into_iter().filter(|thread| !thread.stack.frames().is_empty()) {
                 let stack = *numbers.entry(thread.stack).or_insert_with_key(|stack| {
                     stacks.push(stack.clone());
                     stacks.len() as u32 - 1
                 });
-                StackCost { stack, value: 1.0, count: Some(1.0) }
-            });
-            let (host, instance) = (dump.name.labels.get("host").into(), dump.name.labels.get("instance").into());
-            side.units.push(ProcessWindow { host, instance, time: Some(order), seconds: None, cells: cells.collect() });
+                cells.push(StackCost { stack, value: 1.0, count: Some(1.0) });
+            }
+            context.reserve(cells.capacity() * size_of::<StackCost>())?;
+            dumps.push((dump.name, cells));
+            Ok(())
+        })
+        .await?;
+        dumps.sort_by(|(a, _), (b, _)| (a.time, &a.labels).cmp(&(b.time, &b.labels)));
+        // Dumps with no time of their own can share one, so their order stands in for it.
+        for (order, (name, cells)) in (0..).zip(dumps) {
+            let (host, instance) = (name.labels.get("host").into(), name.labels.get("instance").into());
+            side.units.push(ProcessWindow { host, instance, time: Some(order), seconds: None, cells });
         }
     }
     Ok((stacks, sides))

@@ -102,3 +102,21 @@ fn a_gate_with_nothing_to_judge_does_not_pass() {
     assert!(mistyped.status == 4 && mistyped.stdout.contains("Did you mean service=checkout?"), "{mistyped:?}");
     assert_eq!(run(&["diagnose", &profile, "--fail-on", "deadlok"]).status, 2);
 }
+
+#[test]
+fn an_excerpt_is_never_clear_and_ends_no_deadlock() {
+    let scratch = Scratch::new();
+    let text = |name: &str| std::fs::read_to_string(fixture(&format!("ingest/fixtures/dumps/{name}"))).unwrap();
+    let java = text("jdk17-jstack.txt");
+    let thread = java.split("\n\n").find(|part| part.starts_with("\"credit\"")).unwrap();
+    let go = "goroutine 1 [sleep]:\nmain.main()\n\t/src/main.go:9 +0x1d\n\ngoroutine 7 [chan receive]:\nmain.work(...)\n\t/src/main.go:4\n";
+    let creator = "created by main.main in goroutine 1\n\t/src/main.go:8 +0x37\n";
+    let status = |parts: &[&str]| {
+        let paths =
+            Vec::from_iter(parts.iter().enumerate().map(|(at, part)| scratch.write(&format!("{at}.txt"), part)));
+        run(&[&["diagnose", "--fail-on", "page"][..], &Vec::from_iter(paths.iter().map(String::as_str))].concat())
+            .status
+    };
+    assert_eq!([status(&[thread]), status(&[&java, thread])], [4, 3]);
+    assert_eq!([status(&[go]), status(&[&[go, creator].concat()])], [4, 0]);
+}

@@ -121,10 +121,22 @@ fn found(dumps: &Dumps, name: &str, episode: &Episode, typical: Sighting, own_co
         (Some(site), _) => {
             (format!(", while {site} {hold} it"), format!("Shorten what {site} does while it holds the lock."))
         }
-        (None, site) => (
-            site.as_ref().map(|site| format!(" in {site}")).unwrap_or_default(),
-            "The dump shows no holder. Take several more, with `jstack -l` for a JVM.".into(),
-        ),
+        (None, _) if let Some(holder) = dump.thread(&tree.threads[0]).filter(|_| tree.root == TreeRoot::Holder) => {
+            let advice = match holder.idle {
+                true => {
+                    "That thread is idle, so a task failed to unlock. Restart the process, and unlock on every path."
+                }
+                false => "See that thread's stack with `tepui locks`.",
+            };
+            (format!(", while the thread {} {hold} it", holder.name), advice.into())
+        }
+        (None, site) => {
+            let advice = match dump.is_go() {
+                true => "Go does not show who holds a lock. Its mutex profile shows who held it longest.",
+                false => "The dump shows no holder. Take several more, with `jstack -l` for a JVM.",
+            };
+            (site.as_ref().map(|site| format!(" in {site}")).unwrap_or_default(), advice.into())
+        }
     };
     let threads = counted(tree.waiting(), if dump.is_go() { "goroutine" } else { "thread" });
     let text = format!("{threads} {wait} for {name}{}{cause}.", episode.place.in_words());

@@ -33,7 +33,7 @@ pub(super) fn findings(dumps: &Dumps, own_code: &mut OwnCode) -> Vec<Finding> {
     let has_none = findings.is_empty();
     let running = dumps.processes.iter().filter(|process| !process.has_ended);
     let is_deadlocked = |process: &Process| {
-        process.dumps.last().is_some_and(|dump| dump.trees.iter().any(|tree| tree.root.is_deadlock()))
+        sightings(std::slice::from_ref(process)).any(|it| it.tree.root.is_deadlock() && it.goes_on())
     };
     let (undecided, cleared) = doubts(dumps, running.filter(|process| !is_deadlocked(process)), own_code);
     if has_none && undecided.is_empty() {
@@ -142,7 +142,9 @@ fn clear(dumps: &Dumps, processes: &[&Process]) -> Finding {
     // Every Go program has goroutines that wait to receive for as long as it runs.
     let extent =
         if is_go { ", apart from goroutines that wait to receive or in a select, which look idle" } else { "" };
-    Finding { text: format!("No deadlock in {in_dumps}{extent}."), ..finding }
+    let is_assumed = matches!(processes, [only] if only.dumps.len() > 1 && only.dumps[0].goroutines.is_some());
+    let assumption = if is_assumed { ", taken to be of one process" } else { "" };
+    Finding { text: format!("No deadlock in {in_dumps}{assumption}{extent}."), ..finding }
 }
 
 /// How much was examined, as `3 dumps of 2 processes`, and a clear finding about it that still needs its text.

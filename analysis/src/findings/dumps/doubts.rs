@@ -19,7 +19,7 @@ pub(super) fn of_blind_dump(doubt: Doubt, dump: &DumpEvidence) -> (&'static str,
             "This JVM uses virtual threads, and its dumps leave them out",
             "Capture `jcmd PID Thread.dump_to_file -format=json FILE`, which shows their locks from JDK 25.",
         ),
-        _ if dump.is_cut() => ("The dump is cut short", "Capture a whole dump, straight into a file."),
+        _ if dump.is_cut() => ("The dump is cut short or is an excerpt", "Capture a whole dump, straight into a file."),
         (_, "py-spy" | "faulthandler") => (
             "Python's dumps do not say which threads wait for a lock",
             "Take several dumps a few seconds apart. `tepui threads` then lists the threads that never move.",
@@ -82,6 +82,9 @@ fn describe(doubt: Doubt, suspects: &[Suspect], sites: &[&str], lock: &str, dump
 
 fn advise(doubt: Doubt, suspects: &[Suspect], dump: &DumpEvidence) -> String {
     let next = match suspects.iter().max_by_key(|suspect| suspect.dumps).filter(|suspect| suspect.dumps > 1) {
+        Some(stayed) if stayed.have_others_left => {
+            "Others have left that place, so it may only be slow. Take dumps further apart.".into()
+        }
         Some(stayed) => format!(
             "Nothing there has changed in {} dumps over {}. If it should have, treat it as a deadlock.",
             stayed.dumps,
@@ -91,7 +94,9 @@ fn advise(doubt: Doubt, suspects: &[Suspect], dump: &DumpEvidence) -> String {
     };
     match doubt {
         Doubt::NoOwner if !dump.is_go() => {
-            format!("{next} Only `jstack -l` names such owners, and not of a read lock or if the owner has exited.")
+            format!(
+                "{next} A dump names such an owner only with `jstack -l`. It never names a reader, or a thread that has ended."
+            )
         }
         Doubt::UnnamedWaiters => {
             "Capture a whole dump with every thread's stack. For .NET, put `clrstack -all` and `syncblk` in one file."

@@ -3,6 +3,7 @@
 use foldhash::{HashMap, HashSet};
 use tepui_schemas::{CUT_SUFFIX, LockWait, Thread, ThreadState};
 
+use super::go_runs::Goroutines;
 use crate::app_frames::OwnCode;
 use crate::locks::{DumpName, TreeThread, WaitTree, wait_trees};
 
@@ -50,6 +51,9 @@ pub struct DumpEvidence {
     pub(super) threads: HashMap<i64, Thread>,
     pub(super) thread_count: usize,
     pub(super) process_mark: Option<i64>,
+    /// Kept only for a Go dump whose labels name no process.
+    pub(super) goroutines: Option<Goroutines>,
+    has_main_goroutine: bool,
     in_trees: HashSet<i64>,
     /// JDK 21's `Thread.dump_to_file` gives no thread a state, and `jstack -F` only those that run.
     stateless_threads: usize,
@@ -70,6 +74,8 @@ impl DumpEvidence {
             threads: HashMap::default(),
             thread_count: 0,
             process_mark: None,
+            goroutines: None,
+            has_main_goroutine: false,
             stateless_threads: 0,
             has_virtual_threads: false,
             has_platform_details: false,
@@ -85,6 +91,10 @@ impl DumpEvidence {
             || thread.stack.names().any(|name| name == CARRIER_FRAME);
         if thread.name == LIFELONG_THREAD {
             self.process_mark = thread.native_id;
+        }
+        self.has_main_goroutine |= thread.id == 1;
+        if self.is_go() && ["host", "instance"].iter().all(|label| self.name.labels.get(label).is_empty()) {
+            self.goroutines.get_or_insert_default().add(&thread);
         }
         let is_kept = self.in_trees.contains(&thread.id)
             || awaits_another_thread(&thread)
@@ -114,12 +124,13 @@ impl DumpEvidence {
         }
     }
 
+    /// Whether threads are missing from either end.
     pub(super) fn is_cut(&self) -> bool {
-        self.format.ends_with(CUT_SUFFIX)
+        self.format.ends_with(CUT_SUFFIX) || (self.is_go() && !self.has_main_goroutine)
     }
 
     pub(super) fn is_go(&self) -> bool {
-        self.format == GO_FORMAT
+        self.format.trim_end_matches(CUT_SUFFIX) == GO_FORMAT
     }
 
     pub(super) fn is_in_a_tree(&self, thread: &Thread) -> bool {

@@ -4,6 +4,7 @@ mod contention;
 mod deadlock;
 mod doubts;
 mod evidence;
+mod go_runs;
 mod process;
 mod summary;
 mod suspects;

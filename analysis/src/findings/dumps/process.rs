@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tepui_schemas::{Labels, Timestamp};
 
 use super::evidence::{DumpEvidence, Sight};
+use super::go_runs::GoRuns;
 use crate::findings::lives::{Life, have_ended};
 use crate::findings::row::Place;
 use crate::locks::WaitTree;
@@ -38,11 +39,13 @@ pub(super) fn processes(dumps: &[DumpEvidence]) -> Vec<Process<'_>> {
     // Files with no labels may be of several JVMs, and labels outlive a restart, so the JVM's own mark counts too.
     let mut last_marks: BTreeMap<Vec<(&str, &str)>, Option<i64>> = BTreeMap::new();
     let mut grouped: BTreeMap<_, Vec<&DumpEvidence>> = BTreeMap::new();
+    let mut go_runs: BTreeMap<Vec<(&str, &str)>, GoRuns> = BTreeMap::new();
     for dump in in_order {
         let labels: Vec<_> = dump.name.labels.iter().filter(|(name, _)| *name != TRIGGER_LABEL).collect();
         let mark = last_marks.entry(labels.clone()).or_default();
         *mark = dump.process_mark.or(*mark);
-        grouped.entry((labels, *mark)).or_default().push(dump);
+        let go_run = dump.goroutines.as_ref().map(|it| go_runs.entry(labels.clone()).or_default().number_of(it));
+        grouped.entry((labels, *mark, go_run)).or_default().push(dump);
     }
     fn life<'a>(dumps: &[&'a DumpEvidence]) -> Life<'a> {
         let (first, last) = (&dumps[0].name, &dumps[dumps.len() - 1].name);
@@ -65,7 +68,7 @@ pub(super) struct Sighting<'a> {
 
 impl Sighting<'_> {
     /// Whether it must be taken to go on: no later dump that could show it is without it.
-    fn goes_on(&self) -> bool {
+    pub(super) fn goes_on(&self) -> bool {
         let Self { process, dump, tree, .. } = self;
         // Another form of dump may show a cycle's threads still waiting, without the owners that close the cycle.
         let still_waits = |later: &DumpEvidence| {

@@ -48,6 +48,8 @@ pub(super) struct Suspect<'a> {
     pub(super) since: Timestamp,
     /// Until it has stayed for this many, it is what a healthy lock looks like.
     fewest_dumps: usize,
+    /// Other threads were seen to leave this place.
+    pub(super) have_others_left: bool,
 }
 
 /// Why the process's latest dumps cannot show waits at all, if they cannot.
@@ -83,9 +85,10 @@ pub(super) fn uncleared<'a>(process: &Process<'a>, own_code: &mut OwnCode) -> Ve
         }
         previous = current;
     }
-    previous.retain(|it| {
-        it.dumps >= it.fewest_dumps && (it.dumps > 1 || !places_left.contains(&(it.doubt, it.site.clone())))
-    });
+    for suspect in &mut previous {
+        suspect.have_others_left = places_left.contains(&(suspect.doubt, suspect.site.clone()));
+    }
+    previous.retain(|it| it.dumps >= it.fewest_dumps && (it.dumps > 1 || !it.have_others_left));
     // One thread that waits for another closes no cycle unless it holds a lock, and then it is at the root of a tree.
     if previous.iter().filter(|suspect| suspect.doubt == Doubt::UnownedWaits).count() < 2 {
         previous.retain(|suspect| suspect.doubt != Doubt::UnownedWaits);
@@ -122,6 +125,7 @@ fn suspects<'a>(dump: &'a DumpEvidence, own_code: &mut OwnCode) -> Vec<Suspect<'
                 dumps: 1,
                 since,
                 fewest_dumps,
+                have_others_left: false,
             });
         }
     }
@@ -135,7 +139,16 @@ fn suspects<'a>(dump: &'a DumpEvidence, own_code: &mut OwnCode) -> Vec<Suspect<'
             true if dump.is_blocked_goroutine(thread) => Doubt::Channels,
             _ => continue,
         };
-        found.push(Suspect { doubt, site, lock_class: None, thread: Some(thread), dumps: 1, since, fewest_dumps: 1 });
+        found.push(Suspect {
+            doubt,
+            site,
+            lock_class: None,
+            thread: Some(thread),
+            dumps: 1,
+            since,
+            fewest_dumps: 1,
+            have_others_left: false,
+        });
     }
     found
 }

@@ -226,3 +226,13 @@ fn a_cycle_with_a_timeout_wakes_no_one() {
     let cycle = dump("a", 0, threads, &[wait(1, Some(2), "A", "synchronizer"), wait(2, Some(1), "B", "synchronizer")]);
     assert_eq!(judged(&[cycle])[0].urgency, Some(Urgency::Ticket));
 }
+
+#[test]
+fn an_idle_holder_is_named() {
+    let waiters = (2..9).map(|id| thread(id, Waiting, PARKED));
+    let holder = Thread { idle: true, ..thread(1, Waiting, "java.util.concurrent.ThreadPoolExecutor.getTask") };
+    let waits: Vec<_> = (2..9).map(|id| wait(id, Some(1), "shop.Ledger", "synchronizer")).collect();
+    let queue = judged(&[dump("a", 0, waiters.chain([holder]).collect(), &waits)]).remove(0);
+    assert!(queue.text.ends_with("while the thread t1 holds it."), "{queue:?}");
+    assert!(queue.advice.unwrap().contains("failed to unlock"));
+}

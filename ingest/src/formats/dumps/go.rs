@@ -27,6 +27,9 @@ const DEADLOCK: &str = "fatal error: all goroutines are asleep - deadlock!";
 /// The kind of each goroutine's wait, when the runtime has found that none of them can go on.
 const ALL_ASLEEP: &str = "all_asleep";
 
+/// Where the stack of a goroutine that has no creator ends.
+const ROOTS: [&str; 3] = ["main.main", "runtime.main", "runtime.goexit"];
+
 #[derive(Default)]
 struct Go {
     /// A call is a frame only if its file follows, which keeps a log's other lines out.
@@ -36,6 +39,8 @@ struct Go {
     /// The banner just read states a deadlock. The dump before it is yet to be completed.
     next_is_deadlocked: bool,
     is_deadlocked: bool,
+    /// The last goroutine that was read to its end: its creator, or the main function.
+    last_whole: Option<i64>,
 }
 
 enum Call {
@@ -65,10 +70,14 @@ impl Dialect for Go {
         let entry = thread?;
         if let Some(location) = location(text).filter(|_| self.call.is_some()) {
             if let Some(Call::Frame(name)) = self.call.take() {
+                if ROOTS.contains(&name.as_str()) {
+                    self.last_whole = entry.id;
+                }
                 entry.frames.push(sink.caches.frame(&format!("{name}\n{location}"), frame));
             }
         } else if text.starts_with("created by ") {
             self.call = Some(Call::CreatedBy);
+            self.last_whole = entry.id;
         } else if let Some((name, arguments)) =
             text.strip_suffix(')').and_then(|call| call.rsplit_once('(')).filter(|(name, _)| !name.contains(": "))
         {
@@ -86,6 +95,9 @@ impl Dialect for Go {
     }
 
     fn complete(&mut self, dump: &mut Dump, _: &Sink) -> Result {
+        // A thread's own stack has no id, and no creator.
+        let last = dump.entries.last().and_then(|entry| entry.id);
+        dump.is_cut = last.is_some() && last != self.last_whole.take();
         if !std::mem::replace(&mut self.is_deadlocked, std::mem::take(&mut self.next_is_deadlocked)) {
             return Ok(());
         }

@@ -34,6 +34,9 @@ pub(crate) const FORMAT: Format = Format {
 /// A JVM has one thread of each of these names.
 const ONLY_ONE: &[&str] = &["main", "Reference Handler", "Finalizer", "AWT-EventQueue-0"];
 
+/// What the JVM lists first: the oldest thread since JDK 9, and before that the newest, which took the dump.
+const FIRST_THREADS: &[&str] = &["main", "Reference Handler", "Attach Listener", "DestroyJavaVM"];
+
 /// Lines of a dump that tell us nothing.
 const FILLER: &[&str] = &[
     "Threads class SMR info",
@@ -80,6 +83,14 @@ struct Progress {
     report: Report,
 }
 
+impl Progress {
+    /// For threads with no banner above them. The JVM's own listing is whole only from its first thread to its last line.
+    fn is_excerpt(&self, entries: &[Entry]) -> bool {
+        let has_start = entries.first().is_some_and(|first| FIRST_THREADS.contains(&first.thread.name.as_str()));
+        !self.has_standard_thread || (self.has_an_end && !(has_start && self.ended))
+    }
+}
+
 impl LineReader for JavaReader {
     fn take(&mut self, line: &Line, sink: &mut Sink) -> Result<bool> {
         let text = line.text.trim_start_matches(|c: char| c.is_whitespace());
@@ -117,6 +128,8 @@ impl LineReader for JavaReader {
         }
         if progress.banner.is_some() {
             find_initialisers(&mut self.dump.entries);
+        } else if progress.kind.is_none() {
+            self.dump.is_cut = progress.is_excerpt(&self.dump.entries);
         }
         progress.report.add_to(&mut self.dump);
         let format = match progress.kind {

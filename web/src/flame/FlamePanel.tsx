@@ -218,7 +218,7 @@ export function FlamePanel({ sql, selector, palette, spotlight, hideNotes, aside
             </>
           ) : (
             <Empty>
-              No stacks here. Widen the time range or the selector.{" "}
+              No stacks here. Widen the time range or the selector, or keep idle threads if they are set aside.{" "}
               {root && <a href={changed({ root: "", zoom: "" })}>Show all stacks</a>}
             </Empty>
           )

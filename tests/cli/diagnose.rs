@@ -79,7 +79,7 @@ fn the_worst_is_read_first_and_an_old_finding_hides_no_live_one() {
     let deadlock = fs::read_to_string(pasted("go-all-asleep.txt")).unwrap();
     scratch.write("service=old/host=a/20260105T010000Z.txt", deadlock);
     scratch
-        .write("service=old/host=a/20260105T210000Z.txt", "goroutine 1 [running]:\nmain.work()\n\tmain.go:3 +0x1d\n");
+        .write("service=old/host=a/20260105T210000Z.txt", "goroutine 1 [running]:\nmain.main()\n\tmain.go:3 +0x1d\n");
     scratch.write(
         "service=live/host=b/gc.log.gz",
         fs::read(fixture("ingest/fixtures/memory/known/g1-17-leak.log.gz")).unwrap(),

@@ -7,6 +7,7 @@ pub mod idle;
 pub mod locks;
 mod median;
 pub mod memory;
+mod names;
 pub mod numbers;
 pub mod regression;
 pub mod stacks;

@@ -2,6 +2,8 @@
 
 use tepui_schemas::{Frame, FrameKind};
 
+use crate::names::{ends_with_any, starts_with_any};
+
 use super::known::{
     C_FUNCTIONS, LIBRARY_PATHS, LIBRARY_PREFIXES, PYTHON_MODULES, PYTHON_PACKAGES, RUNTIME_PREFIXES, SYSTEM_MODULES,
 };
@@ -86,12 +88,4 @@ fn is_python_library(file: &str) -> bool {
         Some((package, _)) => PYTHON_PACKAGES.contains(package),
         None => PYTHON_MODULES.contains(path),
     }
-}
-
-fn starts_with_any(text: &str, prefixes: &[&str]) -> bool {
-    prefixes.iter().any(|prefix| text.starts_with(prefix))
-}
-
-fn ends_with_any(text: &str, endings: &[&str]) -> bool {
-    endings.iter().any(|ending| text.ends_with(ending))
 }

@@ -22,6 +22,8 @@ mod tests;
 use foldhash::HashMap;
 use tepui_schemas::{Profile, Series, SeriesKey, Stack, ThreadState};
 
+use crate::names::{ends_with_any, starts_with_any};
+
 /// The rules that apply to a type of sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum RuleSet {
@@ -111,14 +113,6 @@ pub fn mark(profile: &mut Profile) {
             }
         }
     }
-}
-
-fn starts_with_any(name: &str, starts: &[&str]) -> bool {
-    starts.iter().any(|start| name.starts_with(start))
-}
-
-fn ends_with_any(name: &str, ends: &[&str]) -> bool {
-    ends.iter().any(|end| name.ends_with(end))
 }
 
 /// Whether some frame's name has one of these `ends`.

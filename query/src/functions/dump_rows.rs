@@ -94,15 +94,13 @@ pub(super) async fn each_dump(
     };
     context.each_batch(Projection::new(Table::Threads, &[&threads::DUMP_ID]), selector, add_to_list).await?;
 
-    let (mut order, mut reserved_rows) = (list.into_order(), 0);
+    let (mut order, mut reserve_rows) = (list.into_order(), context.peak_reserver(BYTES_PER_ROW));
     each_thread(context, selector, |name, threads| {
         for mut dump in order.add(name, threads) {
             dump.rows.retain(|thread| picks(selector, thread));
             take(dump)?;
         }
-        let more = order.held_rows().saturating_sub(reserved_rows);
-        reserved_rows += more;
-        context.reserve(more * BYTES_PER_ROW)
+        reserve_rows(order.held_rows())
     })
     .await
 }

@@ -25,16 +25,14 @@ pub(super) fn all() -> Vec<Function> {
 
 async fn follow(context: Arc<QueryContext>, arguments: Arguments) -> Result<FollowedThreads, QueryError> {
     let (mut histories, mut dumps) = (BTreeMap::<Labels, ThreadHistory>::new(), 0);
-    let (mut kept, mut reserved) = (0, 0);
+    let (mut kept, mut reserve_threads) = (0, context.peak_reserver(BYTES_PER_KEPT_THREAD));
     dump_rows::each_dump(&context, &arguments.selector(0)?, |dump| {
         let history = histories.entry(dump.name.labels).or_default();
         kept -= history.threads_kept();
         history.add_dump(dump.name.time, &dump.rows);
         kept += history.threads_kept();
         dumps += 1;
-        let more = kept.saturating_sub(reserved);
-        reserved += more;
-        context.reserve(more * BYTES_PER_KEPT_THREAD)
+        reserve_threads(kept)
     })
     .await?;
     if histories.len() == dumps {

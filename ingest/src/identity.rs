@@ -32,6 +32,17 @@ pub(crate) enum When {
     Absent,
 }
 
+impl When {
+    /// The date and time that the text gives, whatever the zone.
+    fn as_written(self) -> Option<Timestamp> {
+        match self {
+            Self::Absolute(time) => Some(time),
+            Self::Local(time) => Some(time.and_utc().into()),
+            Self::Relative { .. } | Self::Absent => None,
+        }
+    }
+}
+
 /// A hash of the bytes that a profile was read from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Fingerprint(u128);
@@ -112,6 +123,7 @@ impl<'a> Stamper<'a> {
         id.add(self.options.sample_type.as_deref().unwrap_or(""));
         let stated = self.stated(when);
         add_time(&mut id, stated.unwrap_or_default());
+        profile.anchor = when.as_written().or(stated.and_then(When::as_written)).filter(|_| profile.time_floats);
         for (name, value) in profile.labels.iter() {
             id.add(name);
             id.add(value);

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use crate::tables::{Table, TableRole};
 use crate::{
-    CounterReading, GcEvent, HeapClass, Labels, LockWait, Series, Stack, ThreadState, TimeRange, Timestamp, limits,
-    units,
+    CounterReading, GcEvent, HeapClass, Labels, LockWait, Series, Stack, Tenant, ThreadState, TimeRange, Timestamp,
+    limits, units,
 };
 
 /// Ends the `format` of a dump that was cut short, and so may lack any thread.
@@ -44,12 +44,17 @@ impl Default for Part {
 /// One profile, dump, histogram or stretch of a log, from one process.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Profile {
+    pub tenant: Tenant,
+    /// Unique within the tenant.
     pub id: ProfileId,
     pub part: Part,
     pub labels: Labels,
     pub time: Timestamp,
     /// The same id may come again with another time, because the time is an mtime or depends on a zone.
     pub time_floats: bool,
+    /// For a time that floats: one that every copy of the profile has, such as its wall clock read as UTC. The store
+    /// finds copies by it. `None` if only an mtime dates the profile.
+    pub anchor: Option<Timestamp>,
     pub duration: Option<Duration>,
     pub format: String,
     pub skipped_lines: u64,
@@ -88,6 +93,7 @@ pub struct Thread {
 /// A log record that could not be used, kept whole.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Reject {
+    pub tenant: Tenant,
     pub time: Timestamp,
     pub labels: Labels,
     /// Where it came from, such as a partition and offset.

@@ -126,7 +126,7 @@ impl<'a> Receiver<'a> {
         let mut outcome = Outcome::default();
         let mut emit = |mut profile: Profile| -> ControlFlow<()> {
             // A request's time is part of its id, so the same id never comes with another.
-            profile.time_floats = false;
+            (profile.time_floats, profile.anchor) = (false, None);
             for series in &mut profile.series {
                 conventions::map_sample_labels(&mut series.key.labels);
             }

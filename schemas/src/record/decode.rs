@@ -18,6 +18,8 @@ pub(super) fn from_wire(mut record: wire::Record, known: &mut Known, size: Size)
     let series = all_series.into_iter().map(|each| series(each, &mut stacks)).collect::<Result<_, _>>()?;
     let threads = threads.into_iter().map(|each| thread(each, &mut stacks)).collect::<Result<_, _>>()?;
     Ok(Profile {
+        tenant: Default::default(),
+        anchor: None,
         id: ProfileId(u128::from_be_bytes(id)),
         part: Part { number: record.part, of: record.parts },
         labels: record.labels.into_iter().collect(),

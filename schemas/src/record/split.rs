@@ -28,6 +28,7 @@ pub(super) fn part(whole: &Profile, part: Part) -> Profile {
         (!samples.is_empty()).then(|| Series { key: series.key.clone(), offset_micros: series.offset_micros, samples })
     });
     Profile {
+        tenant: whole.tenant.clone(),
         part,
         labels: whole.labels.clone(),
         format: whole.format.clone(),

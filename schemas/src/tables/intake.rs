@@ -15,6 +15,7 @@ flat_table! {
             PART "part": i64 = |profile, _| profile.part.number.into(),
             PARTS "parts": i64 = |profile, _| profile.part.of.into(),
             TIME_FLOATS "time_floats": bool => time_floats,
+            ANCHOR_MICROS "anchor_micros": Option<i64> = |profile, _| profile.anchor.map(crate::Timestamp::micros),
         }
     }
 }

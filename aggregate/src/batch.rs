@@ -6,11 +6,15 @@ use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
 use foldhash::{HashMap, HashSet};
-use tepui_schemas::{Footprint, Part, Profile, ProfileId, Reject, Sample, Stack};
+use futures::{StreamExt, TryStreamExt, stream};
+use tepui_schemas::{Footprint, Part, Profile, ProfileId, Reject, Sample, Stack, Tenant};
 use tepui_store::{BlockBuilder, LastRecord, OffsetRange, Proposal, RecordKey, Refusal, Store, StoreError};
+
+use crate::overflow;
 
 /// Each rebuild means that another writer committed one of our records or upkeep overtook us, so few are ever needed.
 const REBUILDS: ConstantBuilder = ConstantBuilder::new().with_delay(Duration::ZERO).with_max_times(16);
+const BLOCKS_IN_FLIGHT: usize = 8;
 const BYTES_PER_PROFILE: usize = 8192;
 const BYTES_PER_FLAT_ROW: usize = 512;
 
@@ -31,14 +35,16 @@ impl std::ops::AddAssign for Flushed {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Layout {
     pub(crate) window: Duration,
-    /// With more services and dates than this, a flush writes one shared block.
+    /// With more services and dates than this, a flush writes one shared block for the tenant.
     pub(crate) max_blocks: usize,
+    /// Whether what a store has no room for, because of its number of tenants, goes to rejects. If not, it is an error.
+    pub(crate) keeps_overflow: bool,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Batch {
     profiles: Vec<Arc<Profile>>,
-    parts: HashMap<ProfileId, Vec<Part>>,
+    parts: HashMap<(Tenant, ProfileId), Vec<Part>>,
     /// One copy of each stack, however many profiles have it.
     stacks: HashSet<Stack>,
     footprint: Footprint,
@@ -58,7 +64,7 @@ impl Batch {
 
     pub(crate) fn push(&mut self, mut profile: Profile) {
         let key = RecordKey::of(&profile);
-        let parts = self.parts.entry(profile.id).or_default();
+        let parts = self.parts.entry((profile.tenant.clone(), profile.id)).or_default();
         if parts.iter().any(|&part| key.overlaps(part)) {
             self.duplicates += u64::from(profile.part.number == 0);
             return;
@@ -89,26 +95,32 @@ impl Batch {
 
     async fn try_flush(&self, store: &Store, layout: Layout) -> Result<Flushed, StoreError> {
         let basis = store.snapshot().await?;
-        let keys: Vec<RecordKey> = self.profiles.iter().map(|profile| RecordKey::of(profile)).collect();
+        let (mut profiles, mut rejects) = (self.profiles.clone(), self.rejects.clone());
+        if layout.keeps_overflow {
+            overflow::set_aside(&basis, &mut profiles, &mut rejects)?;
+        }
+        let keys: Vec<RecordKey> = profiles.iter().map(|profile| RecordKey::of(profile)).collect();
         let found = store.find_records(&basis, &keys).await?;
 
         let mut flushed = Flushed { stored: 0, duplicates: self.duplicates };
         let (offsets, lost, last_records) = (self.offsets.clone(), self.lost.clone(), self.last_records.clone());
         let mut proposal = Proposal { offsets, lost, last_records, ..Proposal::default() };
         let mut fresh = Vec::new();
-        for ((profile, key), is_stored) in self.profiles.iter().zip(keys).zip(found) {
+        for ((profile, key), is_stored) in profiles.into_iter().zip(keys).zip(found) {
             let counter = if is_stored { &mut flushed.duplicates } else { &mut flushed.stored };
             *counter += u64::from(profile.part.number == 0);
             if !is_stored {
                 proposal.records.push(key);
-                fresh.push(profile.clone());
+                fresh.push(profile);
             }
         }
 
-        let rejects = self.rejects.clone();
-        for builder in tokio::task::spawn_blocking(move || build_blocks(fresh, &rejects, layout)).await?? {
-            proposal.add.push(store.write_block(builder).await?);
-        }
+        let builders = tokio::task::spawn_blocking(move || build_blocks(fresh, &rejects, layout)).await??;
+        let write = |(tenant, builder): (Tenant, BlockBuilder)| {
+            let store = store.for_tenant(&tenant);
+            async move { store.write_block(builder).await }
+        };
+        proposal.add = stream::iter(builders).map(write).buffered(BLOCKS_IN_FLIGHT).try_collect().await?;
         if proposal.add.is_empty() && proposal.offsets.is_empty() {
             return Ok(flushed);
         }
@@ -117,8 +129,27 @@ impl Batch {
 }
 
 fn build_blocks(
-    mut profiles: Vec<Arc<Profile>>,
+    profiles: Vec<Arc<Profile>>,
     rejects: &[Reject],
+    layout: Layout,
+) -> Result<Vec<(Tenant, BlockBuilder)>, StoreError> {
+    let mut by_tenant: BTreeMap<Tenant, (Vec<Arc<Profile>>, Vec<&Reject>)> = BTreeMap::new();
+    for profile in profiles {
+        by_tenant.entry(profile.tenant.clone()).or_default().0.push(profile);
+    }
+    for reject in rejects {
+        by_tenant.entry(reject.tenant.clone()).or_default().1.push(reject);
+    }
+    let mut all = Vec::new();
+    for (tenant, (profiles, rejects)) in by_tenant {
+        all.extend(build_for_tenant(profiles, &rejects, layout)?.into_iter().map(|builder| (tenant.clone(), builder)));
+    }
+    Ok(all)
+}
+
+fn build_for_tenant(
+    mut profiles: Vec<Arc<Profile>>,
+    rejects: &[&Reject],
     layout: Layout,
 ) -> Result<Vec<BlockBuilder>, StoreError> {
     profiles.sort_by(|a, b| (a.labels.service(), &a.labels, a.time).cmp(&(b.labels.service(), &b.labels, b.time)));

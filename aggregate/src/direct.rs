@@ -24,13 +24,13 @@ pub struct DirectWriter {
 impl DirectWriter {
     pub fn new(store: Store, window: Duration) -> Self {
         // No compactor may follow, so every block goes straight to its service and date.
-        let layout = Layout { window, max_blocks: usize::MAX };
+        let layout = Layout { window, max_blocks: usize::MAX, keeps_overflow: false };
         Self { store, layout, batch: Batch::default(), flushing: JoinSet::new(), flushed: Flushed::default() }
     }
 
-    /// Takes a profile that has passed [`Profile::validate`].
+    /// Takes a profile that has passed [`Profile::validate`], for the tenant of the store's handle.
     pub async fn push(&mut self, profile: Profile) -> Result<(), StoreError> {
-        self.batch.push(profile);
+        self.batch.push(Profile { tenant: self.store.tenant().clone(), ..profile });
         if self.batch.bytes() >= FLUSH_BYTES {
             self.start_flush().await?;
         }
@@ -61,7 +61,7 @@ impl DirectWriter {
 
 #[cfg(test)]
 mod tests {
-    use tepui_schemas::{ProfileId, Table};
+    use tepui_schemas::{ProfileId, Selector, Table, TimeRange};
     use tepui_store::WINDOW;
 
     use super::*;
@@ -86,7 +86,8 @@ mod tests {
         assert_eq!(total, Flushed { stored: 9, duplicates: 19 });
 
         let snapshot = store.snapshot().await.unwrap();
-        assert_eq!(snapshot.blocks().map(|block| block.files[&Table::Profiles].rows).sum::<u64>(), 9);
-        assert!(snapshot.blocks().all(|block| block.folder.starts_with("service=service-")));
+        let blocks = store.blocks(&snapshot, &Selector::default(), TimeRange::ALL).await.unwrap();
+        assert_eq!(blocks.iter().map(|block| block.files[&Table::Profiles].rows).sum::<u64>(), 9);
+        assert!(blocks.iter().all(|block| block.folder.starts_with("service=service-")));
     }
 }

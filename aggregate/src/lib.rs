@@ -4,6 +4,7 @@ mod aggregator;
 mod batch;
 mod direct;
 mod metric;
+mod overflow;
 mod stall;
 mod upkeep;
 
@@ -12,4 +13,4 @@ pub use batch::Flushed;
 pub use direct::DirectWriter;
 pub use metric::Metric;
 pub use stall::{Stall, StallDetector};
-pub use upkeep::{Compactor, CompactorConfig, CompactorStats, DeleteMode, Deleted, IdleRule, delete};
+pub use upkeep::{Compactor, CompactorConfig, CompactorStats, DeleteMode, Deleted, IdleRule, Retention, delete};

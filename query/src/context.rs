@@ -8,8 +8,8 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::prelude::SessionConfig;
-use tepui_schemas::{Selector, Timestamp};
-use tepui_store::{Snapshot, Store};
+use tepui_schemas::{Selector, Table, TimeRange, Timestamp};
+use tepui_store::{BlockMeta, Detail, Snapshot, Store};
 
 use crate::cluster::Cluster;
 use crate::{AppFrames, QueryError};
@@ -77,6 +77,26 @@ impl QueryContext {
             held: self.held.new_empty(),
             notes: Mutex::default(),
         }
+    }
+
+    /// The tenant's blocks that may hold rows of `table` that match, oldest first.
+    pub(crate) async fn blocks_for(
+        &self,
+        table: Table,
+        selector: &Selector,
+        range: TimeRange,
+    ) -> Result<Vec<Arc<BlockMeta>>, QueryError> {
+        Ok(self.node.store.blocks_for(&self.snapshot, table, selector, range).await?)
+    }
+
+    /// Blocks of samples, with rollups in their place wherever those give the same sums.
+    pub(crate) async fn sample_blocks(
+        &self,
+        selector: &Selector,
+        range: TimeRange,
+        detail: &Detail,
+    ) -> Result<Vec<Arc<BlockMeta>>, QueryError> {
+        Ok(self.node.store.sample_blocks(&self.snapshot, selector, range, detail).await?)
     }
 
     /// Counts `bytes` against the memory limit until the query ends.

@@ -24,9 +24,9 @@ use datafusion::sql::parser::Statement;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tepui_schemas::{Selector, units};
+use tepui_schemas::{Selector, Tenant, units};
 use tepui_store::Store;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub use self::direct::Slice;
 use crate::answer::json_rows;
@@ -118,6 +118,11 @@ impl Engine {
         Self { scope: self.scope.clone().and(selector), ..self.clone() }
     }
 
+    /// An engine that sees only this tenant's data, within the limits that it shares with this one.
+    pub fn for_tenant(&self, tenant: &Tenant) -> Self {
+        Self { node: NodeResources { store: self.node.store.for_tenant(tenant), ..self.node.clone() }, ..self.clone() }
+    }
+
     /// An engine that answers from `store` alone, within the limits that it shares with this one.
     pub fn over(&self, store: Store) -> Self {
         Self { node: NodeResources { store, ..self.node.clone() }, cluster: None, ..self.clone() }
@@ -155,8 +160,17 @@ impl Engine {
         QueryContext::new(self.node.clone(), self.cluster.clone(), self.scope.clone(), self.app_frames.clone()).await
     }
 
-    async fn plan(&self, statement: Statement) -> Result<(Arc<QueryContext>, SessionState, LogicalPlan), QueryError> {
-        let context = Arc::new(self.context().await?);
+    /// Pins a snapshot, then waits for a turn to run. In that order, no slot is spent waiting for the store's commits.
+    async fn start(&self) -> Result<(QueryContext, Option<SemaphorePermit<'_>>), QueryError> {
+        Ok((self.context().await?, self.running.acquire().await.ok()))
+    }
+
+    async fn plan(
+        &self,
+        context: QueryContext,
+        statement: Statement,
+    ) -> Result<(Arc<QueryContext>, SessionState, LogicalPlan), QueryError> {
+        let context = Arc::new(context);
         let session = self.session(&context)?;
         let plan = session.statement_to_plan(statement).await?;
         let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
@@ -175,8 +189,8 @@ impl Engine {
 
     async fn run(self, sql: String) -> Result<Batches, QueryError> {
         let statement = guard::parse(&sql)?;
-        let _slot = self.running.acquire().await;
-        let (context, session, plan) = self.plan(statement).await?;
+        let (context, _slot) = self.start().await?;
+        let (context, session, plan) = self.plan(context, statement).await?;
         let local = session.create_physical_plan(&plan).await?;
         let shared = self.collect_shared(&context, &session, &plan, &local).await;
         let (batches, memory) = match shared {
@@ -240,8 +254,8 @@ impl Engine {
         let (engine, sql) = (self.clone(), sql.to_owned());
         self.limited(async move {
             let statement = guard::parse(&sql)?;
-            let _slot = engine.running.acquire().await;
-            let (_, session, plan) = engine.plan(statement).await?;
+            let (context, _slot) = engine.start().await?;
+            let (_, session, plan) = engine.plan(context, statement).await?;
             // Optimising settles the types, of a UNION for one.
             Ok(session.optimize(&plan)?.schema().inner().clone())
         })

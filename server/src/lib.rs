@@ -189,8 +189,11 @@ fn open_log(config: &Config) -> Result<Option<Arc<dyn Log>>, ServerError> {
 }
 
 fn aggregator_config(config: &Config) -> AggregatorConfig {
-    let is_local = config.kafka.is_none() && !config.store.contains("://");
-    let defaults = if is_local { AggregatorConfig::embedded() } else { AggregatorConfig::kafka() };
+    let defaults = match (config.store.contains("://"), &config.kafka) {
+        (true, _) if config.flush_interval.is_none() => AggregatorConfig::bucket(),
+        (false, None) => AggregatorConfig::embedded(),
+        _ => AggregatorConfig::kafka(),
+    };
     AggregatorConfig {
         window: config.window,
         flush_interval: config.flush_interval.unwrap_or(defaults.flush_interval),

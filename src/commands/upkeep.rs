@@ -6,7 +6,7 @@ use serde_json::json;
 use tepui_aggregate::{Compactor, DeleteMode};
 use tepui_render::rows::Rows;
 use tepui_schemas::{Selector, Timestamp, units};
-use tepui_store::Store;
+use tepui_store::{Proposal, Store};
 
 use super::options::UpkeepArgs;
 use crate::exit::{Status, usage};
@@ -25,11 +25,22 @@ pub(crate) struct CompactArgs {
     place: StoreArgs,
     #[command(flatten)]
     upkeep: UpkeepArgs,
+    /// Also work on a store that only older builds have written to. They cannot use it afterwards
+    #[arg(long)]
+    upgrade: bool,
 }
 
 pub(crate) async fn compact(args: CompactArgs) -> anyhow::Result<Status> {
-    let mut compactor = Compactor::new(Store::open(&args.place.store).await?, args.upkeep.config());
+    let store = Store::open(&args.place.store).await?;
+    let snapshot = store.snapshot().await?;
+    if args.upgrade && snapshot.has_old_format() {
+        store.commit(&snapshot, &Proposal::default()).await?;
+    }
+    let mut compactor = Compactor::new(store, args.upkeep.config());
     let compacted = compactor.compact().await;
+    if compacted.is_ok() && compactor.is_waiting_for_upgrade() {
+        note("left the store alone, since older builds may still write to it; if none does, add --upgrade");
+    }
     let stats = compactor.stats();
     note(format!(
         "blocks: {} merged into {}, {} rolled up, {} expired; files deleted: {}; live blocks: {}, in {}",

@@ -1,9 +1,12 @@
 //! SQL views over the live files, so that DuckDB can read the store with no help from us.
 
+use std::sync::Arc;
+
 use arrow::datatypes::DataType;
 use tepui_schemas::tables::{Table, TableRole};
+use tepui_schemas::{Selector, TimeRange};
 
-use crate::{Snapshot, Store, StoreError};
+use crate::{BlockMeta, Store, StoreError};
 
 const IDLE_NOTE: &str = "\
 -- In these views, `idle` is only a hint from the profile's source. Tepui decides which threads are idle when it
@@ -35,22 +38,23 @@ impl Store {
     pub async fn export_views(&self) -> Result<String, StoreError> {
         let root = self.objects.root().ok_or_else(|| StoreError::encode("a store in memory has no files to export"))?;
         let snapshot = self.snapshot().await?;
+        let blocks = self.blocks(&snapshot, &Selector::default(), TimeRange::ALL).await?;
         let mut script = format!("-- The live files of a Tepui store at commit {}.\n", snapshot.version());
         script += IDLE_NOTE;
         for table in Table::with_role(TableRole::Narrow) {
-            let rows = rows(&snapshot, root, table, true);
+            let rows = rows(&blocks, root, table, true);
             script += &format!("\nCREATE OR REPLACE VIEW stored_{table} AS\n{rows};\n");
         }
         script += SAMPLES_VIEW;
         for table in Table::in_sql().filter(|table| table.role() != TableRole::Narrow) {
-            script += &format!("\nCREATE OR REPLACE VIEW {table} AS\n{};\n", rows(&snapshot, root, table, false));
+            script += &format!("\nCREATE OR REPLACE VIEW {table} AS\n{};\n", rows(&blocks, root, table, false));
         }
         Ok(script)
     }
 }
 
-fn rows(snapshot: &Snapshot, root: &str, table: Table, with_block: bool) -> String {
-    let blocks = snapshot.blocks().filter(|block| block.files.contains_key(&table));
+fn rows(blocks: &[Arc<BlockMeta>], root: &str, table: Table, with_block: bool) -> String {
+    let blocks = blocks.iter().filter(|block| block.files.contains_key(&table));
     let files: Vec<String> = blocks.map(|block| file_literal(&format!("{root}/{}", block.path(table)))).collect();
     if files.is_empty() {
         let schema = table.stored_schema();

@@ -1,11 +1,14 @@
 //! Parquet blocks, and the commit log that says which of them are live.
 //!
 //! A writer fills a [`BlockBuilder`], uploads it with [`Store::write_block`] and proposes it with
-//! [`Store::commit`]. A reader pins a [`Snapshot`] and reads only the files that it lists.
+//! [`Store::commit`]. A reader pins a [`Snapshot`] and reads only the files that its catalogue lists.
 
 mod age;
 mod aws_profile;
 mod block;
+mod cache;
+mod catalogue;
+mod claims;
 mod commit;
 mod dedup;
 mod error;
@@ -16,15 +19,19 @@ mod objects;
 mod read;
 mod rollup;
 mod store;
+mod tenant;
 #[cfg(test)]
 mod tests;
 mod verify;
 
 pub use age::has_waited;
 pub use block::{BlockBuilder, BlockId, BlockMeta, FileMeta, SampleFile, SampleRow, ServiceSpan, StoredSeries, WINDOW};
+pub use block::{HostId, ReleaseSpan};
+pub use catalogue::{Folder, Hint, Place, Section};
 pub use commit::{LastRecord, LogPartition, OffsetRange, Proposal, Refusal, Snapshot};
 pub use dedup::RecordKey;
 pub use error::StoreError;
 pub use rollup::{Detail, Rollup, Step};
 pub use store::Store;
+pub use tenant::{MAX_TENANTS, overflow_tenant};
 pub use verify::{Damage, Verified};

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use backon::BlockingRetryable;
 use bytes::Bytes;
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::aws::AmazonS3Builder;
 use object_store::local::LocalFileSystem;
@@ -198,7 +199,13 @@ impl Objects {
     }
 
     pub(crate) async fn list(&self, prefix: &str) -> Result<Vec<ObjectMeta>, StoreError> {
-        self.store.list(Some(&parse(prefix)?)).try_collect().await.map_err(|cause| access("list", prefix, cause))
+        self.each_under(prefix)?.try_collect().await
+    }
+
+    /// As [`Objects::list`], for a folder that may be too large to hold.
+    pub(crate) fn each_under(&self, prefix: &str) -> Result<BoxStream<'_, Result<ObjectMeta, StoreError>>, StoreError> {
+        let (files, prefix) = (self.store.list(Some(&parse(prefix)?)), prefix.to_owned());
+        Ok(files.map_err(move |cause| access("list", &prefix, cause)).boxed())
     }
 }
 

@@ -6,61 +6,18 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use bytes::Bytes;
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
 use tepui_schemas::{Stack, Table};
 use tokio::task::spawn_blocking;
 
 use crate::block::parquet::{self, Batches};
 use crate::block::{checksum, decode_series, decode_stacks};
+use crate::cache::{FileCache, TableCache};
 use crate::dedup::StoredRecord;
-use crate::{BlockId, BlockMeta, SampleFile, Store, StoreError, StoredSeries};
+use crate::{BlockMeta, Place, SampleFile, Store, StoreError, StoredSeries};
 
 const BATCH_ROWS: usize = 1024;
-const EXPECTED_CACHED_BLOCKS: usize = 4096;
-
-/// A decoded table and roughly how many bytes it takes.
-type Weighed<Entry> = (Arc<[Entry]>, u64);
-
-#[derive(Clone, Debug)]
-struct ByBytes;
-
-impl<Entry> Weighter<BlockId, Weighed<Entry>> for ByBytes {
-    fn weight(&self, _: &BlockId, (_, bytes): &Weighed<Entry>) -> u64 {
-        bytes + 128
-    }
-}
-
-#[derive(Debug)]
-pub(crate) struct TableCache<Entry>(Cache<BlockId, Weighed<Entry>, ByBytes>);
-
-impl<Entry> TableCache<Entry> {
-    fn holding(bytes: u64) -> Self {
-        let options = quick_cache::OptionsBuilder::new()
-            .shards(1)
-            .estimated_items_capacity(EXPECTED_CACHED_BLOCKS)
-            .weight_capacity(bytes)
-            .build();
-        Self(options.map_or_else(
-            |_| Cache::with_weighter(EXPECTED_CACHED_BLOCKS, bytes, ByBytes),
-            |options| Cache::with_options(options, ByBytes, Default::default(), Default::default()),
-        ))
-    }
-
-    pub(crate) async fn get(
-        &self,
-        block: BlockId,
-        weigh: fn(&Entry) -> usize,
-        load: impl Future<Output = Result<Vec<Entry>, StoreError>>,
-    ) -> Result<Arc<[Entry]>, StoreError> {
-        let weighed = async {
-            let entries = load.await?;
-            let bytes = entries.iter().map(weigh).sum::<usize>() as u64;
-            Ok((entries.into(), bytes))
-        };
-        self.0.get_or_insert_async(&block, weighed).await.map(|(entries, _)| entries)
-    }
-}
+/// A larger file takes longer to decode than to fetch, and would push out many small ones.
+const MAX_CACHED_FILE_BYTES: u64 = 4 << 20;
 
 /// Blocks never change, so what is decoded from them is never stale.
 #[derive(Debug)]
@@ -68,6 +25,7 @@ pub(crate) struct BlockCache {
     series: TableCache<StoredSeries>,
     stacks: TableCache<Stack>,
     pub(crate) records: TableCache<StoredRecord>,
+    files: FileCache,
 }
 
 impl Default for BlockCache {
@@ -76,6 +34,7 @@ impl Default for BlockCache {
             series: TableCache::holding(32 << 20),
             stacks: TableCache::holding(128 << 20),
             records: TableCache::holding(32 << 20),
+            files: FileCache::holding(32 << 20),
         }
     }
 }
@@ -85,16 +44,33 @@ impl Store {
     /// handle's cache to the queries.
     pub fn uncached(&self) -> Self {
         let (series, stacks, records) = (TableCache::holding(0), TableCache::holding(0), TableCache::holding(0));
-        Self { cache: Arc::new(BlockCache { series, stacks, records }), ..self.clone() }
+        Self { cache: Arc::new(BlockCache { series, stacks, records, files: FileCache::holding(0) }), ..self.clone() }
     }
 
     /// The verified bytes of one of a block's files.
     pub(crate) async fn read_file(&self, block: &BlockMeta, table: Table) -> Result<Bytes, StoreError> {
+        // A folder's files are in the system's cache already.
+        match block.files.get(&table).filter(|file| file.bytes <= MAX_CACHED_FILE_BYTES && !self.objects.is_folder()) {
+            Some(file) => {
+                // A copy, since the bytes of a response may keep a much larger buffer alive.
+                let load = async { Ok((Bytes::copy_from_slice(&self.fetch_file(block, table).await?), file.bytes)) };
+                self.cache.files.get_or_load((block.id, table), load).await
+            }
+            None => self.fetch_file(block, table).await,
+        }
+    }
+
+    /// For a block or a rollup, as of the newest commit.
+    pub async fn is_live(&self, block: &BlockMeta) -> Result<bool, StoreError> {
+        let (snapshot, store) = (self.snapshot().await?, self.for_tenant(&block.tenant));
+        Ok(store.folders_at(&snapshot, vec![Place::of(block)]).await?.values().any(|folder| folder.has(block.id)))
+    }
+
+    async fn fetch_file(&self, block: &BlockMeta, table: Table) -> Result<Bytes, StoreError> {
         let path = block.path(table);
         let want = block.files.get(&table).ok_or_else(|| StoreError::damaged(&path, "its commit does not list it"))?;
         let Some(bytes) = self.objects.get(&path).await? else {
-            let is_live = self.snapshot().await?.is_live(block.id);
-            return Err(if is_live {
+            return Err(if self.is_live(block).await? {
                 StoreError::damaged(&path, "it is missing")
             } else {
                 StoreError::Removed { path }

@@ -8,10 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashSet;
+use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use tepui_schemas::{Key, Matcher, Selector, Table, TimeRange, Timestamp};
 
-use crate::{BlockId, BlockMeta, Snapshot};
+use crate::{BlockId, BlockMeta, Folder, Place, Snapshot, Store, StoreError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -29,6 +30,9 @@ impl Step {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rollup {
     pub step: Step,
+    /// Of the blocks that it covers, which are all of one date.
+    #[serde(default)]
+    pub service: String,
     /// The rollup is removed along with any of these.
     pub covers: Vec<BlockId>,
     /// Holds every row of the covered blocks. A summed row is at the start of its step, or of this if later.
@@ -49,6 +53,10 @@ pub struct Detail {
 impl Rollup {
     pub const DROPPED: [&str; 2] = ["host", "instance"];
 
+    pub fn place(&self) -> Place {
+        Place::dated(self.range.from, &self.service)
+    }
+
     pub fn has_samples(&self) -> bool {
         self.block.files.contains_key(&Table::Samples)
     }
@@ -63,17 +71,34 @@ impl Rollup {
     }
 }
 
-impl Snapshot {
-    /// As [`Snapshot::blocks_for`] on samples, with a rollup in place of the blocks it covers wherever
+impl Store {
+    /// As [`Store::blocks_for`] on samples, with a rollup in place of the blocks it covers wherever
     /// the sums are the same. Do not count hosts, series or windows in the result.
-    pub fn sample_blocks(&self, selector: &Selector, range: TimeRange, detail: &Detail) -> Vec<Arc<BlockMeta>> {
-        let mut blocks = self.blocks_for(Table::Samples, selector, range);
+    pub async fn sample_blocks(
+        &self,
+        snapshot: &Snapshot,
+        selector: &Selector,
+        range: TimeRange,
+        detail: &Detail,
+    ) -> Result<Vec<Arc<BlockMeta>>, StoreError> {
+        let (mut blocks, mut folders) = (Vec::new(), self.folders(snapshot, selector, range));
+        while let Some(folder) = folders.try_next().await? {
+            blocks.extend(folder.sample_blocks(selector, range, detail));
+        }
+        blocks.sort_unstable_by_key(|block| block.id);
+        Ok(blocks)
+    }
+}
+
+impl Folder {
+    fn sample_blocks(self, selector: &Selector, range: TimeRange, detail: &Detail) -> Vec<Arc<BlockMeta>> {
+        let Self { mut blocks, mut rollups, .. } = self;
+        blocks.retain(|block| block.files.contains_key(&Table::Samples) && block.may_match(selector, range));
         let is_dropped = |key: &Key| matches!(key, Key::Label(name) if Rollup::DROPPED.contains(&name.as_str()));
         if selector.matchers().iter().map(Matcher::key).chain(&detail.keys).any(is_dropped) {
             return blocks;
         }
         let wanted: HashSet<BlockId> = blocks.iter().map(|block| block.id).collect();
-        let mut rollups: Vec<&Rollup> = self.rollups().collect();
         rollups.retain(|rollup| rollup.covers.iter().any(|block| wanted.contains(block)));
         rollups.retain(|rollup| rollup.has_samples() && rollup.resolves(range, detail.step));
         rollups.sort_by_key(|rollup| Reverse(rollup.step));

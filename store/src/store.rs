@@ -6,8 +6,9 @@ use bytes::Bytes;
 use futures::future::join_all;
 use object_store::ObjectStore;
 use object_store::memory::InMemory;
-use tepui_schemas::{Timestamp, failpoint};
+use tepui_schemas::{Tenant, Timestamp, failpoint};
 
+use crate::cache::CatalogueCache;
 use crate::commit::CommitLog;
 use crate::objects::{Objects, Put};
 use crate::read::BlockCache;
@@ -16,18 +17,36 @@ use crate::{BlockBuilder, BlockMeta, Snapshot, StoreError};
 /// About what the smallest flush takes.
 const SPACE_PROBE_BYTES: usize = 64 << 10;
 
-/// Cheap to clone. Clones share one cache and one view of the commit log.
+/// Cheap to clone. Clones share their caches and one view of the commit log.
+///
+/// A handle lists, writes and names the files of one tenant, at first the default. Commits and clean-up are for all.
 #[derive(Clone, Debug)]
 pub struct Store {
     pub(crate) objects: Arc<Objects>,
     pub(crate) log: Arc<CommitLog>,
     pub(crate) cache: Arc<BlockCache>,
+    pub(crate) catalogue_cache: Arc<CatalogueCache>,
+    pub(crate) tenant: Tenant,
 }
 
 impl Store {
     fn new(objects: Objects) -> Self {
         let objects = Arc::new(objects);
-        Self { log: Arc::new(CommitLog::new(objects.clone())), objects, cache: Arc::default() }
+        let (cache, catalogue_cache, tenant) = Default::default();
+        Self { log: Arc::new(CommitLog::new(objects.clone())), objects, cache, catalogue_cache, tenant }
+    }
+
+    pub fn for_tenant(&self, tenant: &Tenant) -> Self {
+        Self { tenant: tenant.clone(), ..self.clone() }
+    }
+
+    /// For a walk through a whole catalogue, which would push out of the caches what other work needs.
+    pub(crate) fn for_one_pass(&self, tenant: &Tenant) -> Self {
+        Self { catalogue_cache: Arc::new(CatalogueCache::none()), ..self.uncached().for_tenant(tenant) }
+    }
+
+    pub fn tenant(&self) -> &Tenant {
+        &self.tenant
     }
 
     /// Opens a folder that exists, or `s3://bucket/prefix` with the usual `AWS_*` variables or profile.
@@ -87,8 +106,9 @@ impl Store {
 
     /// Uploads the block's files. No reader sees them until a commit adds the block.
     pub async fn write_block(&self, builder: BlockBuilder) -> Result<BlockMeta, StoreError> {
-        let fence = self.log.known_fence().await;
-        let (meta, files) = tokio::task::spawn_blocking(move || builder.finish(fence)).await??;
+        let fence = self.log.known_fence();
+        let (mut meta, files) = tokio::task::spawn_blocking(move || builder.finish(fence)).await??;
+        meta.tenant = self.tenant.clone();
         let puts = files.into_iter().map(|(table, bytes)| {
             let path = meta.path(table);
             async move {

@@ -23,14 +23,18 @@ pub(crate) fn profile(id: u128, service: &str, samples: &[(&str, f64, Option<i64
     }
 }
 
-async fn write(store: &Store, profiles: &[Profile]) -> Proposal {
+pub(crate) async fn write(store: &Store, profiles: &[Profile]) -> Proposal {
     let mut builder = BlockBuilder::default();
     builder.add_profiles(&Vec::from_iter(profiles), WINDOW).unwrap();
     let add = vec![store.write_block(builder).await.unwrap()];
     Proposal { add, records: profiles.iter().map(RecordKey::of).collect(), ..Proposal::default() }
 }
 
-async fn stored(store: &Store, profiles: &[Profile]) -> BlockMeta {
+pub(crate) async fn live(store: &Store) -> Vec<Arc<BlockMeta>> {
+    store.blocks(&store.snapshot().await.unwrap(), &Selector::default(), TimeRange::ALL).await.unwrap()
+}
+
+pub(crate) async fn stored(store: &Store, profiles: &[Profile]) -> BlockMeta {
     let mut proposal = write(store, profiles).await;
     store.commit(&store.snapshot().await.unwrap(), &proposal).await.unwrap();
     proposal.add.remove(0)
@@ -61,11 +65,11 @@ async fn a_store_that_needs_a_newer_writer_is_read_but_loses_no_file() {
     let location = folder.path().to_str().unwrap();
     let store = Store::create(location).await.unwrap();
     let block = stored(&store, &[profile(1, "shop", &[("a", 1.0, None)])]).await;
-    let removal = Proposal { remove: vec![block.id], ..Proposal::default() };
+    let removal = Proposal { remove: vec![Arc::new(block.clone())], ..Proposal::default() };
     store.commit(&store.snapshot().await.unwrap(), &removal).await.unwrap();
     let last = fs::read_dir(folder.path().join("commits")).unwrap().map(|file| file.unwrap().path()).max().unwrap();
     let text = fs::read_to_string(&last).unwrap();
-    let newer = text.lines().next().unwrap().replace(r#""min_writer":1"#, r#""min_writer":2"#);
+    let newer = text.lines().next().unwrap().replace(r#""min_writer":2"#, r#""min_writer":3"#);
     fs::write(last, format!("{newer}\n{{\"xxh3\":\"{}\"}}\n", block::checksum(newer.as_bytes()))).unwrap();
 
     let store = Store::open(location).await.unwrap();
@@ -140,12 +144,13 @@ async fn service_time_and_labels_prune_blocks() {
     let store = Store::in_memory();
     stored(&store, &[profile(1, "a", &[("m", 1.0, None)])]).await;
     let snapshot = store.snapshot().await.unwrap();
-    let blocks = |text: &str| {
+    let kept = ["", "service=a,release=~1.*", "zone!=b", "from=now"].map(|text| (text, 1));
+    let pruned = ["service=b", "release=2", "zone=b", "to=now", "from=2026-01-06"].map(|text| (text, 0));
+    for (text, count) in kept.into_iter().chain(pruned) {
         let selector = Selector::parse(text).unwrap();
-        snapshot.blocks_for(Table::Samples, &selector, selector.time_range(NOON)).len()
-    };
-    assert_eq!(["", "service=a,release=~1.*", "zone!=b", "from=now"].map(blocks), [1; 4]);
-    assert_eq!(["service=b", "release=2", "zone=b", "to=now", "from=2026-01-06"].map(blocks), [0; 5]);
+        let blocks = store.blocks_for(&snapshot, Table::Samples, &selector, selector.time_range(NOON)).await;
+        assert_eq!(blocks.unwrap().len(), count, "{text}");
+    }
 }
 
 #[tokio::test]
@@ -162,13 +167,14 @@ async fn a_stale_aggregator_is_fenced_by_its_offsets() {
 #[tokio::test]
 async fn a_block_that_was_removed_fences_whoever_relied_on_it() {
     let store = Store::in_memory();
-    let id = stored(&store, &[profile(1, "a", &[("m", 1.0, None)])]).await.id;
+    let old = Arc::new(stored(&store, &[profile(1, "a", &[("m", 1.0, None)])]).await);
+    let (id, range) = (old.id, old.range());
     let basis = store.snapshot().await.unwrap();
-    let removal = Proposal { remove: vec![id], ..Proposal::default() };
+    let removal = Proposal { remove: vec![old], ..Proposal::default() };
     store.commit(&basis, &removal).await.unwrap();
     assert_eq!(refusal(store.commit(&basis, &removal).await), Refusal::NotLive(id));
     let block = Arc::new(store.write_block(BlockBuilder::for_rollup()).await.unwrap());
-    let rollups = vec![Rollup { step: Step::Hour, covers: vec![id], range: TimeRange::ALL, block }];
+    let rollups = vec![Rollup { step: Step::Hour, service: "a".into(), covers: vec![id], range, block }];
     let derived = Proposal { rollups, ..Proposal::default() };
     assert_eq!(refusal(store.commit(&basis, &derived).await), Refusal::NotLive(id));
 }
@@ -207,9 +213,9 @@ async fn a_store_reopens_from_its_checkpoint_and_notices_a_missing_commit() {
     }
     let remove = |version: u64| fs::remove_file(folder.path().join(format!("commits/{version:020}.json"))).unwrap();
     remove(7);
-    let reopened = Store::open(location).await.unwrap().snapshot().await.unwrap();
-    assert_eq!(reopened.next_offset(&offsets(0, 0).offsets[0].source), 52);
-    assert_eq!(reopened.blocks().map(AsRef::as_ref).collect::<Vec<_>>(), [&block]);
+    let reopened = Store::open(location).await.unwrap();
+    assert_eq!(reopened.snapshot().await.unwrap().next_offset(&offsets(0, 0).offsets[0].source), 52);
+    assert_eq!(live(&reopened).await, [Arc::new(block)]);
 
     remove(52);
     assert!(matches!(Store::open(location).await, Err(StoreError::Damaged { .. })));

@@ -98,7 +98,14 @@ impl Buffer {
         let source = format!("{} partition {} offset {}", self.log, entry.partition, entry.offset);
         tracing::warn!(source, reason, "rejecting a record");
         self.reject_bytes += BYTES_PER_REJECT + entry.bytes.len();
-        self.batch.rejects.push(Reject { time, labels, source, reason, bytes: entry.bytes.to_vec(), ..Reject::default() });
+        self.batch.rejects.push(Reject {
+            time,
+            labels,
+            source,
+            reason,
+            bytes: entry.bytes.to_vec(),
+            ..Reject::default()
+        });
     }
 
     /// Notes that the log went from `from` straight to `to`.

@@ -5,6 +5,7 @@
 
 mod buffer;
 mod log_ends;
+mod pace;
 mod session;
 mod stats;
 
@@ -34,6 +35,8 @@ pub struct AggregatorConfig {
     pub window: Duration,
     /// The least time between two flushes. A record that finds the aggregator idle is flushed at once.
     pub flush_interval: Duration,
+    /// The time between flushes that have had only a few records each for a while.
+    pub trickle_interval: Duration,
     /// Decoded profiles of about this size are flushed early. Flushing takes about twice this again.
     pub flush_bytes: usize,
     /// How long to go on storing what the log holds after being told to stop.
@@ -49,7 +52,12 @@ impl AggregatorConfig {
     /// For several aggregators that take turns at one commit log.
     pub fn kafka() -> Self {
         let (flush_interval, drain_timeout) = (Duration::from_secs(2), Duration::from_secs(10));
-        Self { window: WINDOW, flush_interval, flush_bytes: 64 << 20, drain_timeout }
+        Self { window: WINDOW, flush_interval, trickle_interval: Duration::ZERO, flush_bytes: 64 << 20, drain_timeout }
+    }
+
+    /// For a store that charges by the request.
+    pub fn bucket() -> Self {
+        Self { trickle_interval: Duration::from_secs(10), ..Self::kafka() }
     }
 }
 

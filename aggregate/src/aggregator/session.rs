@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 use backon::{BackoffBuilder, ExponentialBackoff};
 use tepui_log::{Entry, Event, LogId, Positions, Reader};
 use tepui_schemas::{Timestamp, failpoint};
-use tepui_store::StoreError;
+use tepui_store::{Proposal, StoreError};
 use tokio_util::sync::CancellationToken;
 
 use super::buffer::Buffer;
 use super::log_ends::LogEnds;
+use super::pace::Pace;
 use super::{Aggregator, AggregatorError, LONGEST_DELAY, RETRIES};
 use crate::batch::Layout;
 
@@ -31,7 +32,7 @@ pub(super) struct Session<'a> {
     /// When to start again from the store's offsets. Until then the reader is paused, but it is
     /// still polled, so that a failing store does not hold up the group's rebalances.
     reload_at: Option<Instant>,
-    flush_at: Instant,
+    pace: Pace,
     ends: Positions,
     measure_at: Instant,
     log_ends: LogEnds,
@@ -47,7 +48,7 @@ impl<'a> Session<'a> {
             assignment: None,
             buffer,
             reload_at: None,
-            flush_at: now,
+            pace: Pace::new(of.config.flush_interval, of.config.trickle_interval, now),
             ends,
             measure_at: now,
             log_ends: LogEnds::default(),
@@ -60,7 +61,7 @@ impl<'a> Session<'a> {
         }
         let goal = self.reader.ends().await.unwrap_or_default();
         loop {
-            self.flush_at = Instant::now();
+            self.pace.hurry(Instant::now());
             self.step().await?;
             if self.has_stored(&goal) {
                 return Ok(());
@@ -112,7 +113,7 @@ impl<'a> Session<'a> {
         }
         match self.reload_at {
             Some(due) if now >= due => self.reload().await,
-            None if now >= self.flush_at => self.flush().await,
+            None if self.pace.allows(self.buffer.records, now) => self.flush().await,
             _ => Ok(()),
         }
     }
@@ -151,6 +152,11 @@ impl<'a> Session<'a> {
     async fn reload(&mut self) -> Result {
         if let Some((log, partitions)) = &self.assignment {
             let mut snapshot = self.of.store.snapshot().await?;
+            if snapshot.has_old_format() {
+                // Upkeep waits for this, and must not wait for a record that may never come.
+                tracing::info!("moving the store to this build's format; older builds can no longer use it");
+                snapshot = self.of.store.commit(&snapshot, &Proposal::default()).await?;
+            }
             if let Some(proposal) = self.log_ends.replacement(&snapshot, log, !partitions.is_empty()) {
                 snapshot = self.of.store.commit(&snapshot, &proposal).await?;
                 self.log_ends.note_replacement_committed();
@@ -205,10 +211,11 @@ impl<'a> Session<'a> {
             return Ok(false);
         }
         let Aggregator { store, config, stats, .. } = self.of;
-        self.flush_at = Instant::now() + config.flush_interval;
+        self.pace.note_flush(self.buffer.records, Instant::now());
         self.buffer.claim_offsets();
         let batch = &self.buffer.batch;
-        let flushed = batch.flush(store, Layout { window: config.window, max_blocks: MAX_BLOCKS }).await?;
+        let flushed =
+            batch.flush(store, Layout { window: config.window, max_blocks: MAX_BLOCKS, keeps_overflow: true }).await?;
         stats.note_losses(&batch.lost);
         stats.profiles.add(flushed.stored);
         stats.duplicates.add(flushed.duplicates);

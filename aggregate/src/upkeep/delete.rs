@@ -30,7 +30,7 @@ pub enum DeleteMode {
 /// Decides whether a sample is idle. Pass the rule that queries use, so that `idle=` deletes what they show.
 pub type IdleRule = fn(&SeriesKey, &Stack) -> bool;
 
-/// Removes matching rows from every table; a selector with a key that only samples have removes only
+/// Removes the tenant's matching rows from every table; a selector with a key that only samples have removes only
 /// samples. Each block is a commit of its own, so after an error, run it again. The old files stay
 /// until a compactor purges them.
 pub async fn delete(
@@ -45,7 +45,7 @@ pub async fn delete(
     for _ in 0..MAX_PASSES {
         let snapshot = store.snapshot().await?;
         let mut is_complete = true;
-        for block in snapshot.blocks().filter(|block| block.may_match(selector, deletion.range)) {
+        for block in &store.blocks(&snapshot, selector, deletion.range).await? {
             if done.contains(&block.id) {
                 continue;
             }

@@ -3,13 +3,13 @@
 //! While data arrives, blocks merge only with others of their own size, so a row is rewritten a
 //! few times however often the aggregator flushes. Once a date is quiet, all that fits is merged.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashSet;
-use tepui_schemas::{Table, TimeRange, Timestamp};
-use tepui_store::{BlockId, BlockMeta, Rollup, Snapshot, Step, has_waited};
+use foldhash::{HashMap, HashSet};
+use tepui_schemas::{Table, Tenant, TimeRange, Timestamp};
+use tepui_store::{BlockId, BlockMeta, Folder, Place, Rollup, Step, has_waited};
 
 use super::CompactorConfig;
 
@@ -17,13 +17,15 @@ use super::CompactorConfig;
 const FAN_IN: usize = 8;
 /// Keeps a backlog moving in steps that a failure cannot set far back.
 const BLOCKS_PER_JOB: u64 = 64;
-const JOBS_PER_GROUP: u64 = 64;
+/// Many small services then take few commits, and still divide between compactors.
+const JOBS_PER_GROUP: u64 = 16;
 const SMALLEST_TIER_BYTES: u64 = 64 << 10;
 /// Rows are held as read, as gathered and as laid out for writing.
 const COPIES_IN_MEMORY: u64 = 3;
 
 type Blocks = Vec<Arc<BlockMeta>>;
 
+/// Each has at least one input, and all its inputs are in one folder.
 #[derive(Debug)]
 pub(super) enum Job {
     /// Into one block.
@@ -42,17 +44,57 @@ pub(super) struct RollupInput {
 }
 
 impl Job {
-    pub(super) fn inputs(&self) -> Vec<&BlockMeta> {
+    pub(super) fn inputs(&self) -> Vec<&Arc<BlockMeta>> {
         match self {
-            Self::Merge(blocks) | Self::Split(blocks) => blocks.iter().map(AsRef::as_ref).collect(),
-            Self::RollUp(_, sources) => sources.iter().map(|source| &*source.block).collect(),
+            Self::Merge(blocks) | Self::Split(blocks) => blocks.iter().collect(),
+            Self::RollUp(_, sources) => sources.iter().map(|source| &source.block).collect(),
         }
+    }
+
+    fn first_input(&self) -> &BlockMeta {
+        match self {
+            Self::Merge(blocks) | Self::Split(blocks) => &blocks[0],
+            Self::RollUp(_, sources) => &sources[0].block,
+        }
+    }
+
+    /// What it is claimed by. Compactors that plan a moment apart differ in a job's newest inputs, not its first.
+    pub(super) fn key(&self) -> BlockId {
+        self.first_input().id
+    }
+
+    pub(super) fn tenant(&self) -> &Tenant {
+        &self.first_input().tenant
+    }
+
+    pub(super) fn place(&self) -> Place {
+        Place::of(self.first_input())
+    }
+
+    /// False once another compactor has done it, or has replaced one of its inputs.
+    pub(super) fn is_needed_in(&self, folder: &Folder) -> bool {
+        let is_summed = match self {
+            Self::RollUp(step, sources) => folder.rollups.iter().any(|rollup| {
+                rollup.step == *step
+                    && sources.iter().any(|source| source.covers.iter().any(|id| rollup.covers.contains(id)))
+            }),
+            _ => false,
+        };
+        !is_summed && self.inputs().iter().all(|block| folder.has(block.id))
     }
 }
 
-/// Jobs that may run at once and share a commit, so that many small services take few commits.
-pub(super) fn job_groups(jobs: Vec<Job>, memory_bytes: u64) -> Vec<Vec<Job>> {
-    pack(jobs, memory_bytes, |job| job.inputs().into_iter().map(cost).sum::<u64>().max(memory_bytes / JOBS_PER_GROUP))
+/// Takes from the front of `jobs` as many as fit in memory beside `group`, and one if that is empty.
+pub(super) fn fill_group(group: &[Job], jobs: &mut VecDeque<Job>, memory_bytes: u64) -> Vec<Job> {
+    let share = |job: &Job| job.inputs().into_iter().map(|it| cost(it)).sum::<u64>().max(memory_bytes / JOBS_PER_GROUP);
+    let (mut more, mut total) = (Vec::new(), group.iter().map(share).sum::<u64>());
+    while let Some(job) =
+        jobs.pop_front_if(|job| (group.is_empty() && more.is_empty()) || total + share(job) <= memory_bytes)
+    {
+        total += share(&job);
+        more.push(job);
+    }
+    more
 }
 
 /// Runs that each cost at most `budget`, or are one item.
@@ -88,39 +130,34 @@ pub(super) struct Planner<'a> {
     /// Blocks first stored in this range are left as they are, or a thorough pass would chase a live writer.
     pub arrivals: Option<TimeRange>,
     /// Blocks to leave as they are.
-    pub damaged: &'a HashSet<BlockId>,
+    pub damaged: &'a HashMap<BlockId, Arc<BlockMeta>>,
 }
 
 impl Planner<'_> {
     /// Jobs with no block in common. Running them may make more.
-    pub(super) fn jobs(&self, snapshot: &Snapshot) -> Vec<Job> {
-        let mut folders: BTreeMap<&str, (Blocks, Vec<_>)> = BTreeMap::new();
+    pub(super) fn jobs(&self, folder: &Folder) -> Vec<Job> {
         let is_new = |block: &BlockMeta| self.arrivals.is_some_and(|range| range.contains(block.first_stored));
-        for block in snapshot.blocks().filter(|block| !self.damaged.contains(&block.id) && !is_new(block)) {
-            folders.entry(&block.folder).or_default().0.push(block.clone());
+        let blocks = folder.blocks.iter().filter(|block| !self.damaged.contains_key(&block.id) && !is_new(block));
+        let blocks: Blocks = blocks.cloned().collect();
+        if folder.place.is_shared() {
+            return self.for_shared(blocks);
         }
-        for rollup in snapshot.rollups() {
-            let folder = rollup.covers.first().and_then(|&id| folders.get_mut(snapshot.block(id)?.folder.as_str()));
-            folder.into_iter().for_each(|(_, rollups)| rollups.push(rollup));
+        let is_quiet = blocks.iter().all(|block| self.is_settled(block, Step::Day));
+        let merges = if is_quiet { self.merge_all(&blocks) } else { self.merge_tiers(&blocks) };
+        if !merges.is_empty() {
+            return merges;
         }
-        let (mut shared, mut merges, mut sums) = (Vec::new(), Vec::new(), Vec::new());
-        for (blocks, rollups) in folders.into_values() {
-            if blocks.iter().any(|block| block.is_shared()) {
-                shared = self.for_shared(blocks);
-                continue;
-            }
-            let is_quiet = blocks.iter().all(|block| self.is_settled(block, Step::Day));
-            let own = if is_quiet { self.merge_all(&blocks) } else { self.merge_tiers(&blocks) };
-            if own.is_empty() {
-                sums.extend(self.roll_up(&blocks, &rollups, is_quiet));
-            }
-            merges.extend(own);
-        }
-        // A split feeds the other folders, so merging them first would be wasted.
-        if self.thorough && !shared.is_empty() {
-            return shared;
-        }
-        shared.into_iter().chain(merges).chain(sums).collect()
+        // Version 1 kept threads in a form that is slow to read, and floating records where they are slow to find.
+        let is_outdated =
+            |it: &&Arc<BlockMeta>| it.lacks_hints() || (it.version == 1 && it.files.contains_key(&Table::Threads));
+        let rewrites: Vec<Job> =
+            blocks.iter().filter(is_outdated).map(|block| Job::Merge(vec![block.clone()])).collect();
+        if rewrites.is_empty() { self.roll_up(&blocks, &folder.rollups, is_quiet) } else { rewrites }
+    }
+
+    /// Whether it would have no job however long it stayed as it is.
+    pub(super) fn is_final(&self, folder: &Folder) -> bool {
+        Planner { thorough: true, arrivals: None, damaged: &HashMap::default(), ..*self }.jobs(folder).is_empty()
     }
 
     fn has_waited(&self, since: Timestamp, wait: Duration) -> bool {
@@ -172,7 +209,7 @@ impl Planner<'_> {
     }
 
     /// Hourly rollups first, so that the daily one can be summed from them.
-    fn roll_up(&self, blocks: &Blocks, rollups: &[&Rollup], is_quiet: bool) -> Vec<Job> {
+    fn roll_up(&self, blocks: &Blocks, rollups: &[Arc<Rollup>], is_quiet: bool) -> Vec<Job> {
         let uncovered = |step| {
             let covered = rollups.iter().filter(|rollup| rollup.step == step).flat_map(|rollup| &rollup.covers);
             let covered: HashSet<&BlockId> = covered.collect();
@@ -200,7 +237,7 @@ impl Planner<'_> {
         }
         let mut sources = Vec::new();
         for hourly in rollups.iter().filter(|rollup| rollup.step == Step::Hour && rollup.has_samples()) {
-            if !self.damaged.contains(&hourly.block.id) && hourly.covers.iter().all(|id| day.contains_key(id)) {
+            if !self.damaged.contains_key(&hourly.block.id) && hourly.covers.iter().all(|id| day.contains_key(id)) {
                 day.retain(|id, _| !hourly.covers.contains(id));
                 sources.push(RollupInput {
                     block: hourly.block.clone(),
@@ -212,24 +249,4 @@ impl Planner<'_> {
         sources.extend(day.into_values().map(raw));
         vec![Job::RollUp(Step::Day, sources)]
     }
-}
-
-/// The blocks that retention removes: all that end by `cutoff`, then the oldest until the rest fit.
-pub(super) fn expired(snapshot: &Snapshot, cutoff: Option<Timestamp>, max_bytes: Option<u64>) -> Vec<BlockId> {
-    if cutoff.is_none() && max_bytes.is_none() {
-        return Vec::new();
-    }
-    let mut blocks: Vec<_> = snapshot.blocks().map(|block| (block.range().to, block.id, block.bytes())).collect();
-    blocks.sort_unstable();
-    let (mut total, mut rollups): (u64, Vec<_>) = (snapshot.bytes(), snapshot.rollups().collect());
-    let mut expired = Vec::new();
-    for (end, id, bytes) in blocks {
-        if Some(end) > cutoff && max_bytes.is_none_or(|limit| total <= limit) {
-            break;
-        }
-        let with_it = rollups.extract_if(.., |rollup| rollup.covers.contains(&id));
-        total -= bytes + with_it.map(|rollup| rollup.block.bytes()).sum::<u64>();
-        expired.push(id);
-    }
-    expired
 }

@@ -9,7 +9,7 @@ use arrow::error::ArrowError;
 use futures::{StreamExt, stream};
 use tepui_schemas::columns::{LabelColumns, TIME};
 use tepui_schemas::{Table, TimeRange, Timestamp};
-use tepui_store::{BlockBuilder, BlockMeta, Proposal, SampleFile, SampleRow, Step, Store, StoreError};
+use tepui_store::{BlockBuilder, BlockMeta, Hint, Proposal, SampleFile, SampleRow, Step, Store, StoreError};
 
 use super::delete::Deletion;
 
@@ -23,6 +23,7 @@ pub(super) struct Rewrite {
     splits: bool,
     deletion: Option<Arc<Deletion>>,
     inputs: Vec<Arc<BlockMeta>>,
+    hints: Vec<Hint>,
     outputs: BTreeMap<Destination, BlockBuilder>,
     /// How many rows the deletion took from each table.
     pub left_out: BTreeMap<Table, u64>,
@@ -40,6 +41,7 @@ impl Rewrite {
     /// Holds one table of the block at a time, besides the rows gathered so far.
     pub(super) async fn read(mut self, store: &Store, block: &Arc<BlockMeta>) -> Result<Self, StoreError> {
         self.inputs.push(block.clone());
+        self.hints.extend(store.missing_hints(block).await?);
         if block.files.contains_key(&Table::Samples) {
             let file = store.read_samples(block).await?;
             self = tokio::task::spawn_blocking(move || self.add_samples(&file).map(|()| self)).await??;
@@ -122,8 +124,8 @@ impl Rewrite {
         let inputs = self.inputs.iter().map(Arc::as_ref);
         let writes = self.outputs.into_values().map(|builder| store.write_block(builder.copied_from(inputs.clone())));
         let written: Vec<_> = stream::iter(writes.collect::<Vec<_>>()).buffered(CONCURRENT_WRITES).collect().await;
-        let mut proposal =
-            Proposal { remove: self.inputs.iter().map(|block| block.id).collect(), ..Proposal::default() };
+        let mut proposal = Proposal { remove: self.inputs.clone(), ..Proposal::default() };
+        proposal.hints.insert(store.tenant().clone(), self.hints);
         let mut failure = None;
         for block in written {
             match block {

@@ -95,7 +95,8 @@ pub(super) async fn roll_up(
     memory_bytes: u64,
 ) -> Result<Proposal, StoreError> {
     let (mut sums, mut covers, mut rows_read) = (Sums::default(), Vec::new(), 0);
-    let Some(mut range) = sources.first().map(|source| source.range) else { return Ok(Proposal::default()) };
+    let Some(first) = sources.first() else { return Ok(Proposal::default()) };
+    let (mut range, service) = (first.range, first.block.services.keys().next().cloned().unwrap_or_default());
     for source in sources {
         let file = store.read_samples(&source.block).await?;
         sums = tokio::task::spawn_blocking(move || sums.add(&file, step).map(|()| sums)).await??;
@@ -109,5 +110,5 @@ pub(super) async fn roll_up(
     let saves_enough = sums.cells.len() as u64 * 4 <= rows_read * 3;
     let build = move || if saves_enough { sums.into_builder(range.from) } else { BlockBuilder::for_rollup() };
     let block = Arc::new(store.write_block(tokio::task::spawn_blocking(build).await?).await?);
-    Ok(Proposal { rollups: vec![Rollup { step, covers, range, block }], ..Proposal::default() })
+    Ok(Proposal { rollups: vec![Rollup { step, service, covers, range, block }], ..Proposal::default() })
 }

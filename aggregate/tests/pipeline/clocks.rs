@@ -42,7 +42,7 @@ async fn a_fence_in_the_future_stops_no_commit_and_still_fences() {
     assert!(matches!(commit(&store, &late).await, Err(StoreError::Refused(Refusal::Swept(_)))));
 
     Compactor::new(store.clone(), eager()).do_due_work(Timestamp::now().plus(60 * MINUTE)).await.unwrap();
-    assert_eq!(store.snapshot().await.unwrap().blocks().count(), 1);
+    assert_eq!(live(&store).await.len(), 1);
     Model::of((0..3).map(|id| profile(id, "shop"))).assert_stored_in(&store).await;
 }
 
@@ -53,10 +53,7 @@ async fn blocks_that_were_stored_in_the_future_are_compacted() {
         commit(&store, &upload(&store, 0, Some(Timestamp::now().plus(YEAR))).await).await.unwrap();
         let mut compactor = Compactor::new(store.clone(), eager());
         if is_thorough { compactor.compact().await } else { compactor.do_due_work(Timestamp::now()).await }.unwrap();
-        assert_eq!(
-            store.snapshot().await.unwrap().blocks().map(|block| block.is_shared()).collect::<Vec<_>>(),
-            [false; 2]
-        );
+        assert_eq!(live(&store).await.iter().map(|block| block.is_shared()).collect::<Vec<_>>(), [false; 2]);
     }
 }
 
@@ -66,7 +63,7 @@ async fn files_that_were_removed_or_left_in_the_future_are_deleted() {
     let store = Store::create(folder.path().to_str().unwrap()).await.unwrap();
     let added = upload(&store, 0, None).await;
     commit(&store, &added).await.unwrap();
-    commit(&store, &Proposal { remove: vec![added.add[0].id], ..Proposal::default() }).await.unwrap();
+    commit(&store, &Proposal { remove: live(&store).await, ..Proposal::default() }).await.unwrap();
     assert_eq!(store.purge_removed(MINUTE, Timestamp::now()).await.unwrap(), 0);
     assert_eq!(store.purge_removed(MINUTE, Timestamp::now().minus(YEAR)).await.unwrap(), 6);
 

@@ -34,7 +34,7 @@ async fn opening_takes_as_many_requests_however_old_the_store() {
         assert_eq!(opener.store().snapshot().await.unwrap().version(), store.snapshot().await.unwrap().version());
         requests.push(opener.reads.load(SeqCst));
     }
-    assert_eq!(requests, [54, 54], "49 commits since the checkpoint is the worst case");
+    assert_eq!(requests, [53, 53], "49 commits since the checkpoint is the worst case");
     assert_eq!(store.retire_commits().await.unwrap(), 2_499);
     assert_eq!(objects.list(Some(&"checkpoints".into())).count().await, 2);
 }

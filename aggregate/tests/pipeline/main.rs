@@ -6,13 +6,15 @@ mod commits;
 mod flaky;
 mod model;
 mod outside;
+mod scale;
 mod upkeep;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tepui_aggregate::{Compactor, CompactorConfig, DirectWriter, Flushed};
-use tepui_schemas::{Profile, ProfileId, Sample, Series, SeriesKey, Stack, Timestamp};
-use tepui_store::{Store, WINDOW};
+use tepui_schemas::{Profile, ProfileId, Sample, Selector, Series, SeriesKey, Stack, TimeRange, Timestamp};
+use tepui_store::{BlockMeta, Store, WINDOW};
 
 /// 2026-01-05, midnight.
 const START: Timestamp = Timestamp::from_seconds(1_767_571_200);
@@ -37,6 +39,11 @@ async fn write(store: &Store, profiles: impl IntoIterator<Item = Profile>) -> Fl
         writer.push(profile).await.expect("push");
     }
     writer.finish().await.expect("finish")
+}
+
+async fn live(store: &Store) -> Vec<Arc<BlockMeta>> {
+    let snapshot = store.snapshot().await.expect("snapshot");
+    store.blocks(&snapshot, &Selector::default(), TimeRange::ALL).await.expect("blocks")
 }
 
 /// Keeps nothing that was removed, and rolls up even a few rows.

@@ -52,7 +52,7 @@ impl Question {
     /// Also says how many rollups the planner picked.
     pub(crate) async fn ask_at(&self, store: &Store, snapshot: &Snapshot) -> (Answer, usize) {
         let range = self.selector.time_range(START);
-        let blocks = snapshot.sample_blocks(&self.selector, range, &self.detail);
+        let blocks = store.sample_blocks(snapshot, &self.selector, range, &self.detail).await.expect("blocks");
         let mut rows = Vec::new();
         for block in &blocks {
             let file = store.read_samples(block).await.expect("read");
@@ -65,7 +65,7 @@ impl Question {
                 rows.push(Row { labels: series.labels.clone(), key: series.key.clone(), time: row.time, sample });
             }
         }
-        (self.answer(rows.iter()), blocks.iter().filter(|block| snapshot.block(block.id).is_none()).count())
+        (self.answer(rows.iter()), blocks.iter().filter(|block| block.folder.starts_with("rollups/")).count())
     }
 }
 
@@ -105,6 +105,5 @@ impl Model {
 }
 
 pub(crate) async fn rows_in(store: &Store, table: Table) -> u64 {
-    let snapshot = store.snapshot().await.expect("snapshot");
-    snapshot.blocks().filter_map(|block| block.files.get(&table)).map(|file| file.rows).sum()
+    crate::live(store).await.iter().filter_map(|block| block.files.get(&table)).map(|file| file.rows).sum()
 }

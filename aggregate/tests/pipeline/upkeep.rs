@@ -151,8 +151,9 @@ async fn the_planner_takes_the_coarsest_rollup_that_is_exact() {
     let source = async |text: &str, keys: &[&str], step| {
         let (selector, snapshot) = (Selector::parse(text).unwrap(), store.snapshot().await.unwrap());
         let detail = Detail { keys: keys.iter().map(|key| Key::parse(key)).collect(), step };
-        let blocks = snapshot.sample_blocks(&selector, selector.time_range(START), &detail);
-        let step_of = |id| snapshot.rollups().find(|rollup| rollup.block.id == id).map(|rollup| rollup.step);
+        let blocks = store.sample_blocks(&snapshot, &selector, selector.time_range(START), &detail).await.unwrap();
+        let folder = store.folders(&snapshot, &selector, TimeRange::ALL).next().await.unwrap().unwrap();
+        let step_of = |id| folder.rollups.iter().find(|rollup| rollup.block.id == id).map(|rollup| rollup.step);
         blocks.iter().map(|block| step_of(block.id)).collect::<Vec<_>>()
     };
     assert_eq!(source("service=shop", &["release"], None).await, [Some(Step::Day)]);
@@ -179,8 +180,7 @@ async fn frequent_flushes_leave_few_blocks_and_shared_ones_move_into_the_layout(
     assert!(compactor.stats().blocks_written.get() <= 9);
 
     compactor.do_due_work(Timestamp::now().plus(6 * MINUTE)).await.unwrap();
-    let snapshot = store.snapshot().await.unwrap();
-    let mut folders: Vec<_> = snapshot.blocks().map(|block| block.folder.as_str()).collect();
+    let mut folders: Vec<_> = live(&store).await.iter().map(|block| block.folder.clone()).collect();
     folders.sort_unstable();
     assert_eq!(folders, ["service=cart/date=2026-01-05", "service=shop/date=2026-01-05"]);
     Model::of((0..64).flat_map(pair)).assert_stored_in(&store).await;
@@ -196,11 +196,8 @@ async fn many_small_services_are_compacted_in_few_commits() {
     flush(&store, &fleet(100).collect::<Vec<_>>()).await;
     compact(&store, CompactorConfig::default()).await;
     let snapshot = store.snapshot().await.unwrap();
-    assert_eq!(
-        (snapshot.blocks().count(), snapshot.version()),
-        (100, 5),
-        "two flushes, a split, two job_groups of merges"
-    );
+    assert_eq!(snapshot.block_count(), 100);
+    assert!(snapshot.version() <= 12, "two flushes, a split, seven groups of merges, and the catalogue's filing");
     Model::of(fleet(0).chain(fleet(100))).assert_stored_in(&store).await;
 }
 
@@ -212,7 +209,7 @@ async fn the_memory_budget_caps_what_is_merged() {
     }
     let blocks = async |memory_bytes| {
         compact(&store, CompactorConfig { memory_bytes, ..eager() }).await;
-        store.snapshot().await.unwrap().blocks().count()
+        live(&store).await.len()
     };
     assert_eq!(blocks(1_000).await, 12);
     assert!((2..12).contains(&blocks(16_000).await));
@@ -225,8 +222,7 @@ async fn removed_files_stay_for_the_grace_period() {
     let store = objects.store();
     write(&store, [profile(0, "shop")]).await;
     write(&store, [profile(1, "shop")]).await;
-    let pinned = store.snapshot().await.unwrap();
-    let old = pinned.blocks().next().unwrap();
+    let old = &live(&store).await[0];
 
     compact(&store, CompactorConfig::default()).await;
     objects.store().read_samples(old).await.unwrap();
@@ -282,7 +278,7 @@ async fn damage_is_named_and_stops_neither_upkeep_nor_repair() {
         write(&objects.store(), [profile]).await;
     }
     let store = objects.store();
-    let blocks: Vec<_> = store.snapshot().await.unwrap().blocks().cloned().collect();
+    let blocks = live(&store).await;
     let paths = [blocks[1].path(Table::Frames), blocks[4].path(Table::Profiles)];
     objects.put(&paths[0].as_str().into(), "PAR1".into()).await.unwrap();
     objects.delete(&paths[1].as_str().into()).await.unwrap();

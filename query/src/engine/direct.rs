@@ -31,11 +31,10 @@ impl Engine {
     ) -> Result<BTreeSet<Description>, QueryError> {
         let (engine, selector) = (self.clone(), selector.clone().and(&self.scope));
         self.limited(async move {
-            let _slot = engine.running.acquire().await;
-            let context = engine.context().await?;
+            let (context, _slot) = engine.start().await?;
             let range = selector.time_range(context.now);
             let detail = Detail { keys, step: None };
-            let (blocks, mut found) = (context.snapshot.sample_blocks(&selector, range, &detail), BTreeSet::new());
+            let (blocks, mut found) = (context.sample_blocks(&selector, range, &detail).await?, BTreeSet::new());
             let (described, limits) = (&mut found, &engine);
             try_visit_series(&context, &selector, &detail.keys, &blocks, move |series| {
                 described.extend(describe(&series.labels, &series.key));
@@ -56,9 +55,9 @@ impl Engine {
     ) -> Result<Vec<Slice>, QueryError> {
         let (engine, selector) = (self.clone(), selector.clone().and(&self.scope));
         self.limited(async move {
-            let _slot = engine.running.acquire().await;
+            let (context, _slot) = engine.start().await?;
             let grouping = Grouping { keys, step, totals_only: step.is_some() };
-            let weights = engine.context().await?.weights([&selector], &grouping).await?;
+            let weights = context.weights([&selector], &grouping).await?;
             let ([side], stacks) = (weights.sides, weights.stacks);
             engine.check_rows(side.groups.len(), "narrow its selector")?;
             let slices = side.groups.into_iter().map(|group| {

@@ -91,7 +91,7 @@ impl QueryContext {
         take: impl FnMut(RecordBatch) -> Result<(), QueryError>,
     ) -> Result<(), QueryError> {
         let projection: Projection = projection.into();
-        let mut blocks = self.snapshot.blocks_for(projection.table, selector, selector.time_range(self.now));
+        let mut blocks = self.blocks_for(projection.table, selector, selector.time_range(self.now)).await?;
         blocks.sort_by_key(|block| block.range().from);
         self.each_batch_in(&blocks, projection, selector, take).await
     }

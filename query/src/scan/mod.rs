@@ -71,7 +71,7 @@ impl TableProvider for StoredTable {
         let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let (is_scoped, app_frames) = (!context.scope.is_empty(), context.app_frames.clone());
         let output = ScanOutput::Rows { table: self.table, columns, is_scoped, app_frames };
-        let blocks = context.snapshot.blocks_for(self.table, &selector, range);
+        let blocks = context.blocks_for(self.table, &selector, range).await?;
         let scan = Scan::new(&context.node, blocks, selector, range, output);
         Ok(Arc::new(ScanExec::new(scan, context.node.clone())?))
     }

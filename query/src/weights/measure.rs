@@ -52,7 +52,7 @@ async fn candidates(
     grouping: &Grouping,
 ) -> Result<Candidates, QueryError> {
     let range = selector.time_range(context.now);
-    let blocks = context.snapshot.sample_blocks(selector, range, &grouping.detail());
+    let blocks = context.sample_blocks(selector, range, &grouping.detail()).await?;
     let mut found = Candidates::new();
     // Every type has busy samples, so `idle=false` is not worth the reading of samples that it would take here.
     let selector = selector.clone().without(|key| *key == Key::Idle && selector.matches_idle(false));
@@ -76,7 +76,7 @@ async fn count_profiles(context: &QueryContext, selector: &Selector, found: &mut
     let keys = [Key::Type, Key::Unit].into_iter().chain(process).collect();
     let grouping = Grouping { keys, step: Some(Duration::from_micros(1)), totals_only: true };
     let range = selector.time_range(context.now);
-    let blocks = context.snapshot.blocks_for(Table::Samples, selector, range);
+    let blocks = context.blocks_for(Table::Samples, selector, range).await?;
     let job = TallyJob { selector: selector.clone().without(is_filter), range, grouping };
     for cell in tally::run(context, job, blocks).await?.cells.keys() {
         if let Some(candidate) = found.get_mut(&(cell.values[0].clone(), cell.values[1].clone())) {

@@ -67,7 +67,7 @@ impl QueryContext {
             if let Some(measure) = &measure {
                 let range = selector.time_range(self.now);
                 let selector = measure.narrow(selector);
-                let blocks = self.snapshot.sample_blocks(&selector, range, &grouping.detail());
+                let blocks = self.sample_blocks(&selector, range, &grouping.detail()).await?;
                 let tally = tally::run(self, TallyJob { selector, range, grouping: grouping.clone() }, blocks).await?;
                 let (set_aside, step) = (tally.set_aside, grouping.step);
                 (side.groups, stacks) = compute(move || (readings::settle(tally, step, &mut stacks), stacks)).await?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, RecordBatch};
 use arrow::error::ArrowError;
 use bytes::Bytes;
 use tepui_schemas::columns::{LabelColumns, TIME};
@@ -11,9 +11,11 @@ use tepui_schemas::tables::{records, rejects};
 use tepui_schemas::{Labels, Profile, Reject, SeriesKey, Stack, Table, Temporality, TimeRange, Timestamp};
 
 use super::meta::{LabelSummary, checksum, folder_for};
+use super::releases::ReleaseSpans;
 use super::sample_rows::SampleRows;
 use super::{BlockId, BlockMeta, FileMeta, ServiceSpan, parquet};
 use crate::StoreError;
+use crate::commit::FORMAT_VERSION;
 
 /// The default length of the windows that samples are merged into.
 pub const WINDOW: Duration = Duration::from_secs(60);
@@ -24,6 +26,7 @@ pub struct BlockBuilder {
     flat: BTreeMap<Table, Vec<RecordBatch>>,
     services: BTreeMap<String, ServiceSpan>,
     labels: LabelSummary,
+    releases: ReleaseSpans,
     first_stored: Option<Timestamp>,
     window: Option<Duration>,
     is_rollup: bool,
@@ -74,7 +77,8 @@ impl BlockBuilder {
         time: Timestamp,
         samples: impl Iterator<Item = (&'a Stack, f64, Option<i64>)>,
     ) {
-        self.note_time(labels.service(), time, false);
+        self.note_time(labels.service(), time, false, None);
+        self.releases.note(labels, &key.sample_type, time);
         labels.iter().chain(key.labels.iter()).for_each(|(name, value)| self.labels.note(name, value));
         self.samples.add(labels, key, time, samples);
     }
@@ -92,20 +96,23 @@ impl BlockBuilder {
         let labels = LabelColumns::of(batch)?;
         let times = TIME.of(batch)?;
         let floats = (table == Table::Records).then(|| records::TIME_FLOATS.of(batch)).transpose()?;
+        let anchors = (table == Table::Records).then(|| records::ANCHOR_MICROS.of(batch)).transpose()?;
         for row in 0..batch.num_rows() {
-            let floating = floats.is_some_and(|floats| floats.value(row));
-            self.note_time(labels.get(row, "service"), Timestamp::from_micros(times.value(row)), floating);
+            let anchor = anchors.filter(|it| it.is_valid(row)).map(|it| Timestamp::from_micros(it.value(row)));
+            let floating = anchor.is_none() && floats.is_some_and(|floats| floats.value(row));
+            self.note_time(labels.get(row, "service"), Timestamp::from_micros(times.value(row)), floating, anchor);
             labels.pairs(row).for_each(|(name, value)| self.labels.note(name, value));
         }
         Ok(())
     }
 
-    fn note_time(&mut self, service: &str, time: Timestamp, floating: bool) {
-        let range = TimeRange::at(time);
+    fn note_time(&mut self, service: &str, time: Timestamp, floating: bool, anchor: Option<Timestamp>) {
+        let (range, anchors) = (TimeRange::at(time), anchor.map(TimeRange::at));
         if let Some(span) = self.services.get_mut(service) {
-            *span = ServiceSpan { range: span.range.span(range), floating: span.floating || floating };
+            let anchors = span.anchors.into_iter().chain(anchors).reduce(TimeRange::span);
+            *span = ServiceSpan { range: span.range.span(range), floating: span.floating || floating, anchors };
         } else {
-            self.services.insert(service.into(), ServiceSpan { range, floating });
+            self.services.insert(service.into(), ServiceSpan { range, floating, anchors });
         }
     }
 
@@ -124,7 +131,11 @@ impl BlockBuilder {
         let folder = [if self.is_rollup { "rollups/" } else { "" }, &folder_for(&services)].concat();
         let first_stored = self.first_stored.unwrap_or_else(Timestamp::now);
         let window_millis = self.window.filter(|window| *window != WINDOW).map(|window| window.as_millis() as u64);
-        Ok((BlockMeta { id, folder, first_stored, files, services, labels, window_millis }, encoded))
+        let (tenant, version) = (Default::default(), FORMAT_VERSION);
+        let releases = self.releases.finish().filter(|_| !self.is_rollup);
+        let meta =
+            BlockMeta { id, tenant, version, folder, first_stored, files, services, labels, window_millis, releases };
+        Ok((meta, encoded))
     }
 }
 

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
-use tepui_schemas::{Key, Matcher, Selector, Table, TimeRange, Timestamp};
+use tepui_schemas::{Key, Matcher, Selector, Table, Tenant, TimeRange, Timestamp};
 use twox_hash::XxHash3_64;
 use uuid::Uuid;
 
-use super::WINDOW;
+use super::{ReleaseSpan, WINDOW};
+use crate::tenant::prefix;
 
 const MAX_SUMMARY_NAMES: usize = 32;
 const MAX_SUMMARY_VALUES: usize = 32;
@@ -37,6 +38,10 @@ impl BlockId {
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let id = Uuid::try_parse(text).ok().filter(|id| id.get_version() == Some(uuid::Version::SortRand));
         id.map(Self).filter(|id| id.time() < YEAR_10000)
+    }
+
+    pub(crate) fn random_half(self) -> u64 {
+        self.0.as_u64_pair().1
     }
 
     /// When the block was made, to the millisecond, or a later time if the fence was ahead.
@@ -71,8 +76,11 @@ pub struct ServiceSpan {
     /// Holds the time of each of the service's rows, in every table.
     #[serde(flatten)]
     pub range: TimeRange,
-    /// Some record may come again with the same id and another time.
+    /// Some record has no anchor, and may come again with the same id and another time.
     pub floating: bool,
+    /// Holds the anchor of each record that has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub anchors: Option<TimeRange>,
 }
 
 /// The values that each label takes in a block, while they are few.
@@ -120,6 +128,11 @@ impl LabelSummary {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BlockMeta {
     pub id: BlockId,
+    #[serde(default, skip_serializing_if = "Tenant::is_default")]
+    pub tenant: Tenant,
+    /// Of the format that its files have.
+    #[serde(default = "first_version")]
+    pub version: u32,
     /// `service=S/date=D`, or `shared` for a block of several services or dates. A rollup's starts with `rollups/`.
     pub folder: String,
     /// When the oldest of its rows reached the store.
@@ -129,6 +142,13 @@ pub struct BlockMeta {
     pub(crate) labels: LabelSummary,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) window_millis: Option<u64>,
+    /// Sums up all its series. `None` for a rollup, a block of version 1, or one with very many hosts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub releases: Option<Vec<ReleaseSpan>>,
+}
+
+fn first_version() -> u32 {
+    1
 }
 
 impl BlockMeta {
@@ -139,7 +159,16 @@ impl BlockMeta {
 
     /// Where `table`'s file is, from the root of the store.
     pub fn path(&self, table: Table) -> String {
-        file_path(table, &self.folder, self.id)
+        file_path(&self.tenant, table, &self.folder, self.id)
+    }
+
+    /// Whether it has floating records that a search finds only by reading it.
+    pub fn lacks_hints(&self) -> bool {
+        self.version == 1 && self.services.values().any(|span| span.floating)
+    }
+
+    pub(crate) fn listed_hosts(&self) -> usize {
+        self.releases.iter().flatten().map(|release| release.hosts.len()).sum()
     }
 
     pub fn is_shared(&self) -> bool {
@@ -168,8 +197,8 @@ impl BlockMeta {
     }
 }
 
-pub(crate) fn file_path(table: Table, folder: &str, block: BlockId) -> String {
-    format!("{table}/{folder}/{block}.parquet")
+pub(crate) fn file_path(tenant: &Tenant, table: Table, folder: &str, block: BlockId) -> String {
+    format!("{}{table}/{folder}/{block}.parquet", prefix(tenant))
 }
 
 pub(super) fn folder_for(services: &BTreeMap<String, ServiceSpan>) -> String {

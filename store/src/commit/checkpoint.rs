@@ -13,6 +13,7 @@ use tepui_schemas::failpoint;
 
 use super::log::{COMMITS, CommitLog, commit_path};
 use super::sealed::{seal, unseal};
+use super::version_1::Listing;
 use super::{Commit, Snapshot};
 use crate::StoreError;
 use crate::objects::Put;
@@ -53,14 +54,24 @@ impl CommitLog {
         let Some(bytes) = self.objects.get(&path).await? else { return Ok(None) };
         let decode = move || {
             let sealed = zstd::decode_all(&*bytes).map_err(|cause| StoreError::damaged(&path, cause))?;
-            unseal(&path, &sealed).map(Some)
+            let mut snapshot: Snapshot = unseal(&path, &sealed)?;
+            if snapshot.min_writer == 1 {
+                unseal::<Listing>(&path, &sealed)?.add_to(&mut snapshot);
+            }
+            Ok(Some(snapshot))
         };
         tokio::task::spawn_blocking(decode).await?
     }
 
-    /// The newest checkpoint that can be read, or the empty store.
-    pub(super) async fn newest_checkpoint(&self) -> Result<Snapshot, StoreError> {
-        for version in self.versions(CHECKPOINTS).await?.into_iter().rev() {
+    /// The newest checkpoint that can be read, or the empty store, and the highest number of a commit after it.
+    pub(super) async fn newest_checkpoint(&self) -> Result<(Snapshot, u64), StoreError> {
+        let versions = self.versions(CHECKPOINTS).await?;
+        let newest = versions.last().copied().unwrap_or(0);
+        tokio::try_join!(self.newest_sound(versions), self.last_listed(newest))
+    }
+
+    async fn newest_sound(&self, versions: Vec<u64>) -> Result<Snapshot, StoreError> {
+        for version in versions.into_iter().rev() {
             match self.read_checkpoint(version).await {
                 Ok(Some(snapshot)) => return Ok(snapshot),
                 Ok(None) => {}
@@ -87,7 +98,8 @@ impl CommitLog {
 
     /// Deletes the epochs that end at least one epoch before a sound checkpoint. Returns how many commits went.
     pub(crate) async fn retire_commits(&self) -> Result<u64, StoreError> {
-        let first_kept = (self.newest_checkpoint().await?.version() / COMMITS_PER_EPOCH).saturating_sub(1);
+        let first_kept = (self.newest_sound(self.versions(CHECKPOINTS).await?).await?.version() / COMMITS_PER_EPOCH)
+            .saturating_sub(1);
         let mut epochs: BTreeMap<u64, Vec<String>> = BTreeMap::new();
         for version in self.versions(COMMITS).await? {
             epochs.entry(version / COMMITS_PER_EPOCH).or_default().push(commit_path(version));

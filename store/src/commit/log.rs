@@ -1,9 +1,10 @@
 //! Reads and appends commits. Opening costs one checkpoint and the few commits after it.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, PoisonError, RwLock};
 
 use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
 use tepui_schemas::failpoint;
 use tokio::sync::Mutex;
 
@@ -15,6 +16,9 @@ use crate::{BlockId, StoreError};
 const COMMITS_PER_CHECKPOINT: u64 = 50;
 /// Each further load means that clean-up overtook the last.
 const MAX_LOADS: u32 = 3;
+/// A reader that finds this many new commits one after another lists the rest, and reads them together.
+const COMMITS_BEFORE_LISTING: u64 = 3;
+const COMMITS_IN_FLIGHT: usize = 64;
 pub(super) const COMMITS: &str = "commits";
 
 pub(super) fn commit_path(version: u64) -> String {
@@ -25,6 +29,8 @@ pub(super) fn commit_path(version: u64) -> String {
 pub(crate) struct CommitLog {
     pub(super) objects: Arc<Objects>,
     newest: Mutex<Option<Arc<Snapshot>>>,
+    /// Of `newest`, for those who must not wait for a refresh.
+    fence: RwLock<Option<BlockId>>,
     /// How many refreshes have begun, and which of them was the last to succeed. Both change only under `newest`.
     refreshes_begun: AtomicU64,
     last_refresh_done: AtomicU64,
@@ -41,12 +47,18 @@ pub(super) enum Append {
 
 impl CommitLog {
     pub(crate) fn new(objects: Arc<Objects>) -> Self {
-        Self { objects, newest: Mutex::default(), refreshes_begun: 0.into(), last_refresh_done: 0.into() }
+        let (newest, fence, refreshes_begun, last_refresh_done) = Default::default();
+        Self { objects, newest, fence, refreshes_begun, last_refresh_done }
     }
 
     /// The orphan sweep's fence, as of the last commit that was read.
-    pub(crate) async fn known_fence(&self) -> Option<BlockId> {
-        self.newest.lock().await.as_ref()?.swept_through
+    pub(crate) fn known_fence(&self) -> Option<BlockId> {
+        *self.fence.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn adopt(&self, newest: &mut Option<Arc<Snapshot>>, snapshot: Arc<Snapshot>) -> Arc<Snapshot> {
+        *self.fence.write().unwrap_or_else(PoisonError::into_inner) = snapshot.swept_through;
+        newest.insert(snapshot).clone()
     }
 
     /// Has every commit that was made before the call. Callers that wait together share one refresh: the first that
@@ -58,27 +70,68 @@ impl CommitLog {
             return Ok(shared.clone());
         }
         let number = self.refreshes_begun.fetch_add(1, SeqCst) + 1;
-        let (mut known, mut first) = (newest.clone(), 0);
-        for _ in 0..MAX_LOADS {
-            let (mut snapshot, listed) = match known.take() {
-                Some(known) => (known, 0),
-                None => {
-                    let checkpoint = self.newest_checkpoint().await?;
-                    let listed = self.last_listed(checkpoint.version()).await?;
-                    (Arc::new(checkpoint), listed)
-                }
-            };
-            first = snapshot.version() + 1;
-            while let Some(commit) = self.read(snapshot.version() + 1).await? {
-                Arc::make_mut(&mut snapshot).apply(commit);
+        let caught_up = match newest.clone() {
+            Some(known) => self.catch_up(known).await?,
+            None => None,
+        };
+        let snapshot = match caught_up {
+            Some(snapshot) => snapshot,
+            None => self.load().await?,
+        };
+        self.last_refresh_done.store(number, SeqCst);
+        Ok(self.adopt(&mut newest, snapshot))
+    }
+
+    /// One round trip if nothing is new. `None` if the store has moved so far that a checkpoint is the better way.
+    async fn catch_up(&self, mut snapshot: Arc<Snapshot>) -> Result<Option<Arc<Snapshot>>, StoreError> {
+        let first = snapshot.version() + 1;
+        // Clean-up that falls between these two requests hides new commits only from this one refresh.
+        let (mut next, is_retired) = tokio::try_join!(self.read(first), self.is_retired(first))?;
+        if is_retired || next.is_none() {
+            return Ok((!is_retired).then_some(snapshot));
+        }
+        let mut listed = 0;
+        while let Some(commit) = next.take() {
+            Arc::make_mut(&mut snapshot).apply(commit);
+            if snapshot.version() + 1 < first + COMMITS_BEFORE_LISTING {
+                next = self.read(snapshot.version() + 1).await?;
+                continue;
             }
+            listed = self.last_listed(snapshot.version()).await?;
+            if listed > snapshot.version() + 2 * COMMITS_PER_CHECKPOINT {
+                return Ok(None);
+            }
+            self.read_through(listed, &mut snapshot).await?;
+        }
+        if self.is_retired(first).await? {
+            return Ok(None);
+        }
+        Self::check_reaches(&snapshot, listed).map(|()| Some(snapshot))
+    }
+
+    /// Four round trips, however old the store.
+    async fn load(&self) -> Result<Arc<Snapshot>, StoreError> {
+        let mut first = 0;
+        for _ in 0..MAX_LOADS {
+            let (checkpoint, listed) = self.newest_checkpoint().await?;
+            first = checkpoint.version() + 1;
+            let mut snapshot = Arc::new(checkpoint);
+            self.read_through(listed, &mut snapshot).await?;
             if !self.is_retired(first).await? {
-                Self::check_reaches(&snapshot, listed)?;
-                self.last_refresh_done.store(number, SeqCst);
-                return Ok(newest.insert(snapshot).clone());
+                return Self::check_reaches(&snapshot, listed).map(|()| snapshot);
             }
         }
         Err(StoreError::damaged(&commit_path(first), "it was cleaned up, and no later checkpoint can be read"))
+    }
+
+    /// Stops early at a commit that is missing.
+    async fn read_through(&self, last: u64, snapshot: &mut Arc<Snapshot>) -> Result<(), StoreError> {
+        let versions = stream::iter(snapshot.version() + 1..=last);
+        let mut commits = versions.map(|version| self.read(version)).buffered(COMMITS_IN_FLIGHT);
+        while let Some(Some(commit)) = commits.try_next().await? {
+            Arc::make_mut(snapshot).apply(commit);
+        }
+        Ok(())
     }
 
     /// A lost commit file would otherwise look like the end of the log. `listed` was there before we read.
@@ -117,16 +170,17 @@ impl CommitLog {
 
     /// Takes note of our own commit, which followed `before`.
     pub(super) async fn advance(&self, before: &Snapshot, commit: Commit) -> Arc<Snapshot> {
-        let mut after = before.clone();
+        // Whoever opens the store next is then spared the large commits that made the filing due.
+        let (mut after, has_filed) = (before.clone(), !commit.filings.is_empty());
         after.apply(commit);
         let after = Arc::new(after);
         {
             let mut newest = self.newest.lock().await;
             if newest.as_ref().is_none_or(|known| known.version() < after.version()) {
-                *newest = Some(after.clone());
+                self.adopt(&mut newest, after.clone());
             }
         }
-        if after.version().is_multiple_of(COMMITS_PER_CHECKPOINT)
+        if (has_filed || after.version().is_multiple_of(COMMITS_PER_CHECKPOINT))
             && let Err(error) = self.write_checkpoint(after.clone()).await
         {
             tracing::warn!(%error, "could not write a checkpoint; opening the store will be slower until the next");

@@ -3,20 +3,29 @@
 mod checkpoint;
 mod log;
 mod propose;
+mod removed;
+mod rules;
 mod sealed;
 mod snapshot;
+mod version_1;
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use tepui_schemas::Timestamp;
+use tepui_schemas::{Tenant, Timestamp};
 use uuid::Uuid;
 
 pub(crate) use self::log::CommitLog;
-pub use self::propose::{Proposal, Refusal};
+pub use self::propose::Proposal;
+pub(crate) use self::removed::Removed;
+use self::removed::RemovedBlock;
+pub use self::rules::Refusal;
 pub use self::snapshot::Snapshot;
-use crate::{BlockId, BlockMeta, Rollup};
+use crate::catalogue::Filing;
+use crate::{BlockId, BlockMeta, Hint, Rollup};
 
 /// The version of blocks and commits that this build writes, and the newest that it reads.
-const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 2;
 
 /// One partition of one log. A topic that is made again has another `log`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -51,7 +60,17 @@ struct Commit {
     min_reader: u32,
     min_writer: u32,
     add: Vec<BlockMeta>,
+    /// Version 1 had this in place of `removed`.
+    #[serde(default, skip_serializing)]
     remove: Vec<BlockId>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    removed: Vec<Removed>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    hints: BTreeMap<Tenant, Vec<Hint>>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    tidy: BTreeMap<Tenant, Vec<BlockId>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    filings: Vec<Filing>,
     offsets: Vec<OffsetRange>,
     lost: Vec<OffsetRange>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

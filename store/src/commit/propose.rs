@@ -1,16 +1,18 @@
-//! The rules that a commit must pass. They make every writer safe against every other, with no locks.
+//! Turns a proposal into the next commit.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
-use tepui_schemas::{ProfileId, Timestamp, failpoint};
+use tepui_schemas::{Tenant, Timestamp, failpoint};
 use uuid::Uuid;
 
 use super::log::Append;
 use super::sealed::seal;
-use super::{Commit, FORMAT_VERSION, LastRecord, LogPartition, OffsetRange, Snapshot};
-use crate::{BlockId, BlockMeta, RecordKey, Rollup, Store, StoreError};
+use super::{Commit, FORMAT_VERSION, LastRecord, OffsetRange, Removed, Snapshot};
+use crate::catalogue::Filing;
+use crate::{BlockId, BlockMeta, Hint, RecordKey, Rollup, Store, StoreError};
 
 const MAX_LOST_RACES: u32 = 64;
 const AFTER_LOST_RACE: ExponentialBuilder = ExponentialBuilder::new()
@@ -25,7 +27,8 @@ const AFTER_FAILED_PUT: ExponentialBuilder =
 #[derive(Debug, Default)]
 pub struct Proposal {
     pub add: Vec<BlockMeta>,
-    pub remove: Vec<BlockId>,
+    /// Blocks, or the blocks of rollups.
+    pub remove: Vec<Arc<BlockMeta>>,
     pub rollups: Vec<Rollup>,
     /// What this commit consumes: at most one range for each partition.
     pub offsets: Vec<OffsetRange>,
@@ -37,6 +40,10 @@ pub struct Proposal {
     pub last_records: Vec<LastRecord>,
     /// The records that are new in `add`, as of the snapshot given to [`Store::commit`].
     pub records: Vec<RecordKey>,
+    /// The [`Store::missing_hints`] of the blocks that `add` replaces.
+    pub hints: BTreeMap<Tenant, Vec<Hint>>,
+    /// Parts of the catalogue in which upkeep will never have work.
+    pub tidy: BTreeMap<Tenant, Vec<BlockId>>,
     /// The files removed by this commit number and earlier ones have been deleted.
     pub purged_through: Option<u64>,
     /// Orphans up to this id are about to be deleted.
@@ -44,60 +51,70 @@ pub struct Proposal {
 }
 
 impl Proposal {
-    fn new_blocks(&self) -> impl Iterator<Item = &BlockMeta> {
+    /// Takes over the blocks, rollups and hints of another job.
+    pub fn absorb(&mut self, other: Self) {
+        self.add.extend(other.add);
+        self.remove.extend(other.remove);
+        self.rollups.extend(other.rollups);
+        for (tenant, hints) in other.hints {
+            self.hints.entry(tenant).or_default().extend(hints);
+        }
+    }
+
+    pub(super) fn new_blocks(&self) -> impl Iterator<Item = &BlockMeta> {
         self.add.iter().chain(self.rollups.iter().map(|rollup| &*rollup.block))
     }
-}
 
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
-    #[error("it covers offsets {from} to {to} of partition {}, which is stored up to {stored}", of.partition)]
-    Offsets { of: LogPartition, from: i64, to: i64, stored: i64 },
-    #[error("block {0} is no longer live")]
-    NotLive(BlockId),
-    #[error("profile {0} was committed meanwhile")]
-    Duplicate(ProfileId),
-    #[error("block {0} is older than an orphan sweep, which may have deleted its files")]
-    Swept(BlockId),
-}
-
-impl Snapshot {
-    /// Must pass before any change to the store, since a newer format may need files that this build would delete.
-    pub(crate) fn check_writer(&self) -> Result<(), StoreError> {
-        if self.min_writer > FORMAT_VERSION {
-            return Err(StoreError::TooNew { role: "writer", needed: self.min_writer, have: FORMAT_VERSION });
+    fn to_commit(&self, removed: Vec<Removed>, filings: &[Filing]) -> Commit {
+        let mut hints = self.hints.clone();
+        for (tenant, hint) in self.records.iter().filter_map(RecordKey::hint) {
+            hints.entry(tenant.clone()).or_default().push(hint);
         }
-        Ok(())
+        hints.retain(|_, hints| !hints.is_empty());
+        Commit {
+            id: Uuid::new_v4(),
+            time: Timestamp::now(),
+            min_reader: FORMAT_VERSION,
+            min_writer: FORMAT_VERSION,
+            add: self.add.clone(),
+            remove: Vec::new(),
+            removed,
+            hints,
+            tidy: self.tidy.clone(),
+            filings: filings.to_vec(),
+            offsets: self.offsets.clone(),
+            lost: self.lost.clone(),
+            last_records: self.last_records.clone(),
+            rollups: self.rollups.clone(),
+            purged_through: self.purged_through,
+            swept_through: self.swept_through,
+        }
     }
 }
 
 impl Store {
     /// Commits a proposal that was built on `basis`, and returns the store as of that commit.
     pub async fn commit(&self, basis: &Snapshot, proposal: &Proposal) -> Result<Arc<Snapshot>, StoreError> {
-        let commit = Commit {
-            id: Uuid::new_v4(),
-            time: Timestamp::now(),
-            min_reader: FORMAT_VERSION,
-            min_writer: FORMAT_VERSION,
-            add: proposal.add.clone(),
-            remove: proposal.remove.clone(),
-            offsets: proposal.offsets.clone(),
-            lost: proposal.lost.clone(),
-            last_records: proposal.last_records.clone(),
-            rollups: proposal.rollups.clone(),
-            purged_through: proposal.purged_through,
-            swept_through: proposal.swept_through,
-        };
-        let sealed = seal(&commit)?;
+        let after = self.append_commit(basis, proposal, &[]).await?;
+        self.file_if_due(&after).await;
+        Ok(after)
+    }
+
+    pub(crate) async fn append_commit(
+        &self,
+        basis: &Snapshot,
+        proposal: &Proposal,
+        filings: &[Filing],
+    ) -> Result<Arc<Snapshot>, StoreError> {
         self.objects.check_put_if_absent().await?;
         failpoint::crash("crash.commit.before");
         let take_next_number = || async {
             let current = self.snapshot().await?;
-            self.check(basis, &current, proposal).await?;
-            let version = current.version() + 1;
+            let commit = proposal.to_commit(self.check(basis, &current, proposal, filings).await?, filings);
+            let (version, sealed) = (current.version() + 1, seal(&commit)?);
             // A put in doubt is repeated under the same number only, so the commit cannot land twice.
             match (|| self.log.append(version, &sealed)).retry(AFTER_FAILED_PUT).await {
-                Ok(Append::Written) => Ok(current),
+                Ok(Append::Written) => Ok((current, commit)),
                 Ok(Append::Taken) => Err(StoreError::Contended { attempts: MAX_LOST_RACES }),
                 Ok(Append::Retired) => {
                     Err(StoreError::Unsettled { version, cause: "this writer fell too far behind".into() })
@@ -105,7 +122,7 @@ impl Store {
                 Err(cause) => Err(StoreError::Unsettled { version, cause }),
             }
         };
-        let before =
+        let (before, commit) =
             take_next_number.retry(AFTER_LOST_RACE).when(|error| matches!(error, StoreError::Contended { .. })).await?;
         Ok(self.log.advance(&before, commit).await)
     }
@@ -123,30 +140,6 @@ impl Store {
     pub async fn discard(&self, proposal: &Proposal) {
         for block in proposal.new_blocks() {
             self.discard_block(block).await;
-        }
-    }
-
-    async fn check(&self, basis: &Snapshot, current: &Snapshot, proposal: &Proposal) -> Result<(), StoreError> {
-        current.check_writer()?;
-        for &OffsetRange { ref source, from, to } in &proposal.offsets {
-            let stored = current.next_offset(source);
-            let was_cut_back = || proposal.lost.iter().any(|lost| lost.source == *source && lost.to < lost.from);
-            if from != stored || (to < from && !was_cut_back()) {
-                return Err(Refusal::Offsets { of: source.clone(), from, to, stored }.into());
-            }
-        }
-        if let Some(late) = proposal.new_blocks().find(|block| Some(block.id) <= current.swept_through) {
-            return Err(Refusal::Swept(late.id).into());
-        }
-        let covered = proposal.rollups.iter().flat_map(|rollup| &rollup.covers);
-        if let Some(&gone) = proposal.remove.iter().chain(covered).find(|&&id| !current.is_live(id)) {
-            return Err(Refusal::NotLive(gone).into());
-        }
-        let newer = current.blocks().filter(|block| !basis.is_live(block.id)).map(AsRef::as_ref).collect();
-        let found = self.find_records_in(newer, &proposal.records).await?;
-        match proposal.records.iter().zip(found).find(|(_, found)| *found) {
-            Some((record, _)) => Err(Refusal::Duplicate(record.id()).into()),
-            None => Ok(()),
         }
     }
 }

@@ -1,15 +1,14 @@
-//! The state of the store after some number of commits.
+//! The state of the store after some number of commits. It stays small, since it only points to the catalogue's parts.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
-use tepui_schemas::{Selector, Table, TimeRange, Timestamp};
+use tepui_schemas::{Tenant, Timestamp};
 
-use super::{Commit, LastRecord, LogPartition, OffsetRange};
-use crate::block::file_path;
-use crate::{BlockId, BlockMeta, Rollup};
+use super::{Commit, FORMAT_VERSION, LastRecord, LogPartition, OffsetRange, RemovedBlock};
+use crate::BlockId;
+use crate::catalogue::{Catalogue, Entry, catalogue_paths};
 
 /// The commits themselves hold every loss; a snapshot carries only the newest.
 const MAX_LOSSES: usize = 1000;
@@ -20,15 +19,15 @@ pub struct Snapshot {
     version: u64,
     min_reader: u32,
     pub(super) min_writer: u32,
-    blocks: BTreeMap<BlockId, Arc<BlockMeta>>,
+    #[serde(default)]
+    catalogues: BTreeMap<Tenant, Arc<Catalogue>>,
     /// The next offset to store, by log and partition.
     offsets: BTreeMap<String, BTreeMap<i32, i64>>,
     /// Of the record before each of `offsets`, where the commit that set the offset gave one.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     fingerprints: BTreeMap<String, BTreeMap<i32, u64>>,
     lost: Vec<OffsetRange>,
-    rollups: BTreeMap<BlockId, Arc<Rollup>>,
-    /// Removed blocks whose files may still exist, oldest first.
+    /// Removed files that may still exist, oldest first.
     pub(crate) removals: Vec<Arc<Removal>>,
     /// No block with this id or an older one may be added: its files may have been swept.
     pub(super) swept_through: Option<BlockId>,
@@ -39,23 +38,19 @@ pub struct Snapshot {
 pub(crate) struct Removal {
     pub(crate) version: u64,
     pub(crate) time: Timestamp,
-    pub(crate) blocks: Vec<RemovedBlock>,
+    blocks: Vec<RemovedBlock>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    catalogue_files: Vec<(Tenant, BlockId)>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct RemovedBlock {
-    pub(crate) id: BlockId,
-    folder: String,
-    tables: Vec<Table>,
-}
-
-impl RemovedBlock {
-    fn of(block: &BlockMeta) -> Self {
-        Self { id: block.id, folder: block.folder.clone(), tables: block.files.keys().copied().collect() }
+impl Removal {
+    pub(crate) fn ids(&self) -> impl Iterator<Item = BlockId> {
+        self.blocks.iter().map(|block| block.id).chain(self.catalogue_files.iter().map(|(_, id)| *id))
     }
 
     pub(crate) fn paths(&self) -> impl Iterator<Item = String> {
-        self.tables.iter().map(|&table| file_path(table, &self.folder, self.id))
+        let of_catalogue = self.catalogue_files.iter().flat_map(|(tenant, id)| catalogue_paths(tenant, *id));
+        self.blocks.iter().flat_map(RemovedBlock::paths).chain(of_catalogue)
     }
 }
 
@@ -65,35 +60,42 @@ impl Snapshot {
         self.version
     }
 
-    /// The live blocks, oldest first.
-    pub fn blocks(&self) -> impl Iterator<Item = &Arc<BlockMeta>> {
-        self.blocks.values()
+    /// Whether older builds can still use the store. Any commit of this build ends that.
+    pub fn has_old_format(&self) -> bool {
+        self.version > 0 && self.min_writer < FORMAT_VERSION
     }
 
-    pub fn block(&self, id: BlockId) -> Option<&Arc<BlockMeta>> {
-        self.blocks.get(&id)
+    /// Those that have live blocks.
+    pub fn tenants(&self) -> impl Iterator<Item = &Tenant> {
+        self.all_tenants().filter(|tenant| self.catalogue(tenant).blocks > 0)
     }
 
-    pub fn rollups(&self) -> impl Iterator<Item = &Rollup> {
-        self.rollups.values().map(AsRef::as_ref)
+    /// With those whose blocks have all gone.
+    pub(crate) fn all_tenants(&self) -> impl Iterator<Item = &Tenant> {
+        self.catalogues.keys()
     }
 
-    /// For a block or a rollup.
-    pub fn is_live(&self, block: BlockId) -> bool {
-        self.blocks.contains_key(&block) || self.rollups.contains_key(&block)
+    pub(crate) fn catalogue(&self, tenant: &Tenant) -> &Catalogue {
+        static EMPTY: LazyLock<Catalogue> = LazyLock::new(Catalogue::default);
+        self.catalogues.get(tenant).map_or(&EMPTY, AsRef::as_ref)
     }
 
-    /// The size of all live files.
+    pub(super) fn catalogue_mut(&mut self, tenant: &Tenant) -> &mut Catalogue {
+        Arc::make_mut(self.catalogues.entry(tenant.clone()).or_default())
+    }
+
+    /// How many blocks are live, of all tenants.
+    pub fn block_count(&self) -> u64 {
+        self.catalogues.values().map(|catalogue| catalogue.blocks).sum()
+    }
+
+    /// The size of all live blocks and rollups.
     pub fn bytes(&self) -> u64 {
-        self.blocks().chain(self.rollups().map(|rollup| &rollup.block)).map(|block| block.bytes()).sum()
+        self.catalogues.values().map(|catalogue| catalogue.bytes).sum()
     }
 
-    /// The blocks that may hold rows of `table` that match `selector` within `range`.
-    pub fn blocks_for(&self, table: Table, selector: &Selector, range: TimeRange) -> Vec<Arc<BlockMeta>> {
-        self.blocks()
-            .filter(|block| block.files.contains_key(&table) && block.may_match(selector, range))
-            .cloned()
-            .collect()
+    pub fn bytes_of(&self, tenant: &Tenant) -> u64 {
+        self.catalogue(tenant).bytes
     }
 
     /// The first offset of `source` that is not stored.
@@ -116,15 +118,21 @@ impl Snapshot {
         &self.lost
     }
 
-    pub(super) fn apply(&mut self, commit: Commit) {
+    pub(super) fn apply(&mut self, mut commit: Commit) {
+        let is_version_1 = commit.min_writer == 1;
+        if is_version_1 {
+            super::version_1::complete(&mut commit, self);
+        }
         self.version += 1;
         self.min_reader = self.min_reader.max(commit.min_reader);
         self.min_writer = self.min_writer.max(commit.min_writer);
-        self.remove(&commit);
-        self.removals.retain(|removal| Some(removal.version) > commit.purged_through);
         self.swept_through = self.swept_through.max(commit.swept_through);
-        self.rollups.extend(commit.rollups.into_iter().map(|rollup| (rollup.block.id, Arc::new(rollup))));
-        self.blocks.extend(commit.add.into_iter().map(|block| (block.id, Arc::new(block))));
+        self.change_catalogues(&mut commit);
+        if is_version_1 {
+            // No filing can be under way, so a removal need not be remembered.
+            self.catalogue_mut(&Tenant::default()).changes.retain(|_, change| change.entry.is_some());
+        }
+        self.removals.retain(|removal| Some(removal.version) > commit.purged_through);
         for OffsetRange { source, to, .. } in commit.offsets {
             if let Some(fingerprints) = self.fingerprints.get_mut(&source.log) {
                 fingerprints.remove(&source.partition);
@@ -138,22 +146,29 @@ impl Snapshot {
         self.lost.drain(..self.lost.len().saturating_sub(MAX_LOSSES));
     }
 
-    /// A rollup goes with any block that it covers, and gives way to a newer one of the same step.
-    fn remove(&mut self, commit: &Commit) {
-        if commit.remove.is_empty() && commit.rollups.is_empty() {
-            return;
+    fn change_catalogues(&mut self, commit: &mut Commit) {
+        let version = self.version;
+        let mut removal = Removal { version, time: commit.time, blocks: Vec::new(), catalogue_files: Vec::new() };
+        for removed in commit.removed.drain(..) {
+            self.catalogue_mut(&removed.block.tenant).remove(version, &removed);
+            removal.blocks.push(removed.block);
         }
-        let gone: HashSet<&BlockId> = commit.remove.iter().collect();
-        let is_stale = |id: &BlockId, old: &mut Arc<Rollup>| {
-            let newer = || commit.rollups.iter().filter(|new| new.step == old.step);
-            let is_replaced = |block| gone.contains(block) || newer().any(|new| new.covers.contains(block));
-            gone.contains(id) || old.covers.iter().any(is_replaced)
-        };
-        let rollups = self.rollups.extract_if(.., is_stale).map(|(_, rollup)| rollup.block.clone());
-        let blocks = commit.remove.iter().filter_map(|id| self.blocks.remove(id));
-        let blocks: Vec<_> = blocks.chain(rollups).map(|block| RemovedBlock::of(&block)).collect();
-        if !blocks.is_empty() {
-            self.removals.push(Arc::new(Removal { version: self.version, time: commit.time, blocks }));
+        let blocks = commit.add.drain(..).map(|block| Entry::Block(Arc::new(block)));
+        for entry in blocks.chain(commit.rollups.drain(..).map(|rollup| Entry::Rollup(Arc::new(rollup)))) {
+            self.catalogue_mut(&entry.block().tenant).add(version, entry);
+        }
+        for (tenant, hints) in std::mem::take(&mut commit.hints) {
+            self.catalogue_mut(&tenant).add_hints(version, hints);
+        }
+        for (tenant, parts) in &commit.tidy {
+            self.catalogue_mut(tenant).mark_tidy(parts);
+        }
+        for filing in commit.filings.drain(..) {
+            removal.catalogue_files.extend(filing.replaced.iter().map(|&id| (filing.tenant.clone(), id)));
+            self.catalogue_mut(&filing.tenant).apply_filing(filing);
+        }
+        if removal.ids().next().is_some() {
+            self.removals.push(Arc::new(removal));
         }
     }
 }

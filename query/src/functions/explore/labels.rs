@@ -20,7 +20,7 @@ pub(super) fn function() -> Function {
 
 async fn label_values(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<LabelValueRow>, QueryError> {
     let selector = arguments.selector(0)?;
-    let blocks = context.snapshot.blocks_for(Table::Samples, &selector, selector.time_range(context.now));
+    let blocks = context.blocks_for(Table::Samples, &selector, selector.time_range(context.now)).await?;
     let mut found: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     let mut is_cut = false;
     visit_series(&context, &selector, &blocks, |series| {

@@ -38,7 +38,7 @@ async fn step(context: &QueryContext, arguments: &Arguments, selector: &Selector
     let range = selector.time_range(context.now);
     // A daily rollup would make a day of data look like an instant.
     let hourly = Detail { keys: Vec::new(), step: Some(Duration::from_secs(3600)) };
-    let blocks = context.snapshot.sample_blocks(selector, range, &hourly);
+    let blocks = context.sample_blocks(selector, range, &hourly).await?;
     let mut span: Option<TimeRange> = None;
     visit_series(context, selector, &blocks, |series| {
         span = Some(span.map_or(series.range, |span| span.span(series.range)));

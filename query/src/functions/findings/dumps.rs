@@ -63,7 +63,7 @@ async fn read(context: &QueryContext, selector: &Selector) -> Result<Vec<DumpEvi
 /// By profile id, from the blocks that hold dumps.
 async fn formats(context: &QueryContext, selector: &Selector) -> Result<HashMap<String, String>, QueryError> {
     let mut formats = HashMap::default();
-    let blocks = context.snapshot.blocks_for(Table::Threads, selector, selector.time_range(context.now));
+    let blocks = context.blocks_for(Table::Threads, selector, selector.time_range(context.now)).await?;
     context
         .each_batch_in(&blocks, Projection::new(Table::Profiles, &[&PROFILE_ID, &FORMAT]), selector, |batch| {
             context.reserve(batch.num_rows() * BYTES_EACH / 4)?;

@@ -7,7 +7,7 @@ use tepui_analysis::regression::Plan;
 use tepui_schemas::columns::LabelColumns;
 use tepui_schemas::rows::literal;
 use tepui_schemas::tables::{Projection, TableRole};
-use tepui_schemas::{Key, Selector, Table, Timestamp};
+use tepui_schemas::{Key, Selector, Table, TimeRange, Timestamp};
 
 use super::Releases;
 use crate::QueryError;
@@ -16,6 +16,7 @@ use crate::series::visit_series;
 
 /// Suggestions come from this many of the newest blocks, so that a slip in a selector never costs a long scan.
 const BLOCKS_FOR_SUGGESTIONS: usize = 200;
+const PARTS_FOR_SUGGESTIONS: usize = 16;
 
 /// Those that the selector picks, and that are not among `known`.
 pub(super) async fn services_without_samples(
@@ -25,7 +26,7 @@ pub(super) async fn services_without_samples(
 ) -> Result<BTreeSet<String>, QueryError> {
     let (mut found, key) = (BTreeSet::<String>::new(), Key::Label("service".into()));
     for table in Table::with_role(TableRole::Evidence) {
-        for block in context.snapshot.blocks_for(table, selector, selector.time_range(context.now)) {
+        for block in context.blocks_for(table, selector, selector.time_range(context.now)).await? {
             let is_new =
                 |name: &String| selector.accepts(&key, name) && !known.contains_key(name) && !found.contains(name);
             if !block.services.keys().any(is_new) {
@@ -65,12 +66,13 @@ impl QueryContext {
             return Ok(None);
         }
         let mut known: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-        let services = self.snapshot.blocks().flat_map(|block| block.services.keys().cloned());
-        known.insert("service".into(), services.collect());
+        let newest = self.node.store.newest_range(&self.snapshot, PARTS_FOR_SUGGESTIONS);
+        let all = self.node.store.blocks(&self.snapshot, &Selector::default(), newest).await?;
+        known.insert("service".into(), all.iter().flat_map(|block| block.services.keys().cloned()).collect());
         // The other labels' values are those of the services that the selector picks, if it picks any.
         let of_services = selector.clone().without_times().without(|key| *key != Key::Label("service".into()));
-        let mut blocks = self.snapshot.blocks_for(Table::Samples, &of_services, tepui_schemas::TimeRange::ALL);
-        let is_complete = blocks.len() <= BLOCKS_FOR_SUGGESTIONS;
+        let mut blocks = self.blocks_for(Table::Samples, &of_services, newest).await?;
+        let is_complete = blocks.len() <= BLOCKS_FOR_SUGGESTIONS && newest == TimeRange::ALL;
         blocks.drain(..blocks.len().saturating_sub(BLOCKS_FOR_SUGGESTIONS));
         visit_series(self, &of_services, &blocks, |series| {
             for (name, value) in series.labels.iter().chain([("type", series.key.sample_type.as_str())]) {

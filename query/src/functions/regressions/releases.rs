@@ -1,12 +1,14 @@
-//! `releases`: each service's releases in the order they were first seen. It reads no samples.
+//! `releases`: each service's releases in the order they were first seen. It comes from the catalogue, and reads a
+//! block's series only where the selector may pick a part of a release in it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures::TryStreamExt;
 use tepui_analysis::regression::ReleaseRow;
 use tepui_schemas::columns::{LabelColumns, TIME};
 use tepui_schemas::tables::Projection;
 use tepui_schemas::{Key, Matcher, Selector, Table, TimeRange, Timestamp, natural_order};
-use tepui_store::{StoredSeries, WINDOW};
+use tepui_store::{BlockMeta, HostId, ReleaseSpan, StoredSeries, WINDOW};
 
 use crate::QueryError;
 use crate::context::QueryContext;
@@ -17,7 +19,7 @@ struct Release {
     name: String,
     previous: Option<String>,
     seen: TimeRange,
-    hosts: BTreeSet<String>,
+    hosts: BTreeSet<HostId>,
     types: BTreeSet<String>,
 }
 
@@ -28,27 +30,60 @@ pub(super) async fn each_series(
     mut visit: impl FnMut(&StoredSeries, TimeRange),
 ) -> Result<(), QueryError> {
     let range = selector.time_range(context.now);
-    let blocks = context.snapshot.blocks_for(Table::Samples, selector, range);
+    let blocks = context.blocks_for(Table::Samples, selector, range).await?;
     visit_series(context, selector, &blocks, |series| visit(series, series.range.intersect(range))).await
+}
+
+/// By service and name.
+#[derive(Default)]
+struct Releases(BTreeMap<(String, String), Release>);
+
+impl Releases {
+    fn seen(&mut self, service: &str, name: &str, seen: TimeRange) -> &mut Release {
+        let release = self.0.entry((service.into(), name.into())).or_insert_with(|| {
+            let (service, name, (hosts, types)) = (service.into(), name.into(), Default::default());
+            Release { service, name, previous: None, seen, hosts, types }
+        });
+        release.seen = release.seen.span(seen);
+        release
+    }
+
+    /// False if the catalogue does not say enough of the block.
+    fn add_summary(&mut self, block: &BlockMeta, selector: &Selector, range: TimeRange) -> bool {
+        let judge = |span| Some((span, ReleaseSpan::is_picked(span, selector, range)?));
+        let judged = block.releases.as_ref().and_then(|spans| spans.iter().map(judge).collect::<Option<Vec<_>>>());
+        for (span, _) in judged.iter().flatten().filter(|(_, is_picked)| *is_picked) {
+            for sample_type in span.types.iter().filter(|name| selector.accepts(&Key::Type, name)) {
+                let release = self.seen(span.label("service"), span.label("release"), span.range);
+                release.hosts.extend(&span.hosts);
+                release.types.insert(sample_type.clone());
+            }
+        }
+        judged.is_some()
+    }
 }
 
 pub(in crate::functions) async fn releases(
     context: &QueryContext,
     selector: &Selector,
 ) -> Result<Vec<ReleaseRow>, QueryError> {
-    let mut found: BTreeMap<(String, String), Release> = BTreeMap::new();
-    each_series(context, selector, |series, seen| {
-        let key = (series.labels.get("service").into(), series.labels.get("release").into());
-        let release = found.entry(key).or_insert_with_key(|(service, name)| {
-            let (service, name, (hosts, types)) = (service.clone(), name.clone(), Default::default());
-            Release { service, name, previous: None, seen, hosts, types }
-        });
-        release.seen = release.seen.span(seen);
-        release.hosts.insert(series.labels.get("host").into());
+    let (mut found, mut to_read, range) = (Releases::default(), Vec::new(), selector.time_range(context.now));
+    let mut folders = context.node.store.folders(&context.snapshot, selector, range);
+    while let Some(folder) = folders.try_next().await? {
+        for block in folder.blocks {
+            let has_some = block.files.contains_key(&Table::Samples) && block.may_match(selector, range);
+            if has_some && !found.add_summary(&block, selector, range) {
+                to_read.push(block);
+            }
+        }
+    }
+    visit_series(context, selector, &to_read, |series| {
+        let release = found.seen(series.labels.service(), series.labels.get("release"), series.range.intersect(range));
+        release.hosts.insert(HostId::of(&series.labels));
         release.types.insert(series.key.sample_type.clone());
     })
     .await?;
-    let mut all: Vec<Release> = found.into_values().collect();
+    let mut all: Vec<Release> = found.0.into_values().collect();
     // Only releases that began at the very same instant fall back on their names, numbers by value.
     let order = |a: &Release, b: &Release| {
         (&a.service, a.seen.from).cmp(&(&b.service, b.seen.from)).then_with(|| natural_order(&a.name, &b.name))

@@ -73,16 +73,15 @@ impl Summary {
 }
 
 /// Files being read in the background. Dropping this stops the reading.
-pub(crate) struct Reading<Item> {
-    items: mpsc::Receiver<(Item, Option<OwnedSemaphorePermit>)>,
+pub(crate) struct Reading {
+    items: mpsc::Receiver<(Profile, Option<OwnedSemaphorePermit>)>,
     readers: JoinSet<()>,
     summary: Arc<Mutex<Summary>>,
     progress: ProgressBar,
 }
 
-impl<Item: Send + 'static> Reading<Item> {
-    /// `prepare` runs on the reading threads.
-    pub(crate) fn start(paths: &[PathBuf], options: &Options, prepare: fn(Profile) -> Item) -> Self {
+impl Reading {
+    pub(crate) fn start(paths: &[PathBuf], options: &Options) -> Self {
         let (sender, items) = mpsc::channel(QUEUED_PROFILES);
         let sources = Arc::new(Mutex::new(discover(paths).fuse()));
         let (summary, progress) = (Arc::<Mutex<Summary>>::default(), ProgressBar::hidden());
@@ -98,7 +97,7 @@ impl<Item: Send + 'static> Reading<Item> {
                     idle::mark(&mut profile);
                     show_progress(&progress, started);
                     let place = room.clone().acquire_many_owned(profile.rows().min(QUEUED_ROWS) as u32);
-                    let queued = (prepare(profile), futures::executor::block_on(place).ok());
+                    let queued = (profile, futures::executor::block_on(place).ok());
                     sender.blocking_send(queued).map_or(ControlFlow::Break(()), ControlFlow::Continue)
                 };
                 while let Some(source) = next().filter(|_| !sender.is_closed()) {
@@ -117,7 +116,7 @@ impl<Item: Send + 'static> Reading<Item> {
         Self { items, readers, summary, progress }
     }
 
-    pub(crate) async fn next(&mut self) -> Option<Item> {
+    pub(crate) async fn next(&mut self) -> Option<Profile> {
         self.items.recv().await.map(|(item, _place)| item)
     }
 
@@ -157,7 +156,7 @@ pub(crate) async fn read_into(
     options: &Options,
     window: Duration,
 ) -> anyhow::Result<(Summary, Flushed)> {
-    let mut reading = Reading::start(paths, options, std::convert::identity);
+    let mut reading = Reading::start(paths, options);
     let mut writer = DirectWriter::new(store.clone(), window);
     while let Some(profile) = reading.next().await {
         writer.push(profile).await?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
-use tepui_schemas::{Profile, ProfileId, Sample, Series, SeriesKey, Stack, Temporality};
+use tepui_schemas::{Profile, ProfileId, Sample, SampleMerger, Series, SeriesKey, Stack, Temporality};
 use twox_hash::XxHash3_128;
 
 /// Estimates can wobble. A larger fall than this share means that the process restarted.
@@ -23,10 +23,29 @@ fn cumulative_samples(profile: &Profile) -> HashMap<(SeriesKey, &Stack), &Sample
     all.flat_map(|series| series.samples.iter().map(|sample| ((counter(&series.key), &sample.stack), sample))).collect()
 }
 
+fn is_plain(profile: &Profile) -> bool {
+    profile.series.iter().flat_map(|series| &series.samples).all(|sample| sample.stack.is_plain())
+}
+
+/// The profile with [`Stack::plain`] stacks, which is how an earlier release saved its baseline.
+fn plain(profile: &Profile) -> Profile {
+    let mut merger = SampleMerger::default();
+    for series in &profile.series {
+        let handle = merger.series(series.key.clone(), series.offset_micros);
+        series.samples.iter().for_each(|sample| merger.add(handle, &sample.stack.plain(), sample.value, sample.count));
+    }
+    let mut plain = Profile { series: Vec::new(), ..profile.clone() };
+    merger.finish_into(&mut plain);
+    plain
+}
+
 /// `current`, with each cumulative series replaced by its growth since `baseline`. After a restart all of it is growth.
 ///
 /// The id and time come from the baseline, so a delta that is made again is recognised as a copy.
 pub(crate) fn since(baseline: &Profile, current: &Profile) -> Profile {
+    if is_plain(baseline) && !is_plain(current) {
+        return since(baseline, &plain(current));
+    }
     let (mut before, after) = (cumulative_samples(baseline), cumulative_samples(current));
     let fall = |(key, then): (_, &&Sample)| (then.value - after.get(key).map_or(0.0, |now| now.value)).max(0.0);
     if before.iter().map(fall).sum::<f64>() > RESTART_FALL * before.values().map(|then| then.value).sum::<f64>() {
@@ -59,7 +78,7 @@ pub(crate) fn since(baseline: &Profile, current: &Profile) -> Profile {
 
 #[cfg(test)]
 mod tests {
-    use tepui_schemas::Timestamp;
+    use tepui_schemas::{FrameParts, Timestamp};
 
     use super::*;
 
@@ -83,6 +102,14 @@ mod tests {
     fn a_stack_that_is_newly_judged_idle_is_no_restart() {
         let mut current = reading(20, &[("a", 130.0)]);
         current.series[0].key.idle = true;
+        assert_eq!(values(&since(&reading(10, &[("a", 100.0)]), &current)), [("a", 30.0)]);
+    }
+
+    #[test]
+    fn a_stack_that_newly_has_start_lines_is_no_restart() {
+        let mut current = reading(20, &[("a", 130.0)]);
+        let frame = FrameParts { name: "a", start_line: 7, ..FrameParts::default() };
+        current.series[0].samples[0].stack = Stack::new(vec![frame.into()]);
         assert_eq!(values(&since(&reading(10, &[("a", 100.0)]), &current)), [("a", 30.0)]);
     }
 

@@ -119,7 +119,7 @@ mod tests {
             store_difference(&spool, "delta_heap", reading(amount)).unwrap();
         }
         let sent = spool.oldest().await.unwrap().records;
-        let series = sent.iter().map(|sent| record::decode(&sent.bytes).unwrap().series.remove(0));
+        let series = sent.iter().flat_map(|sent| record::decode(&sent.bytes).unwrap()).flat_map(|delta| delta.series);
         let amounts: Vec<_> = series.map(|series| (series.key.temporality, series.samples[0].value)).collect();
         assert_eq!(amounts, [(Temporality::Delta, 7.0), (Temporality::Delta, 8.0)]);
     }
@@ -135,8 +135,8 @@ mod tests {
         store(&spool, "heap", reading(15)).unwrap();
 
         let mut first_of_each_id = BTreeMap::new();
-        for sent in spool.oldest().await.unwrap().records {
-            let delta = record::decode(&sent.bytes).unwrap();
+        for delta in spool.oldest().await.unwrap().records.iter().flat_map(|sent| record::decode(&sent.bytes).unwrap())
+        {
             first_of_each_id.entry(delta.id).or_insert(delta.series[0].samples[0].value);
         }
         assert_eq!(first_of_each_id.values().sum::<f64>(), 5.0);

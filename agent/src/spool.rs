@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tepui_analysis::idle;
-use tepui_log::{Key, Record};
-use tepui_schemas::{Profile, record, units};
+use tepui_log::Record;
+use tepui_schemas::record::{self, Decoder, Packer};
+use tepui_schemas::{Profile, units};
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 use twox_hash::XxHash3_64;
@@ -189,24 +190,22 @@ impl Spool {
         }
     }
 
+    /// Each file has one profile, so that it can be given up alone. Those that wait together share records.
     fn read_batch(&self) -> Result<Batch, SpoolError> {
         let numbers = self.queue().next_batch();
-        let mut batch = Batch { numbers: Vec::new(), records: Vec::new() };
+        let (mut packed, mut packer, mut decoder) = (Vec::new(), Packer::default(), Decoder::default());
         for number in numbers {
             let path = self.path(number);
             let read = match fs::read(&path) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(at(&path)(error)),
                 read => read.unwrap_or_default(),
             };
-            match record::decode(&read) {
-                Ok(profile) => {
-                    batch.numbers.push(number);
-                    batch.records.push(Record { key: Key::of(&profile.labels), bytes: read.into() });
-                }
+            match decoder.decode(&read).and_then(|all| all.iter().try_for_each(|profile| packer.push(profile))) {
+                Ok(()) => packed.push(number),
                 Err(cause) => self.give_up(number, &cause.to_string())?,
             }
         }
-        Ok(batch)
+        Ok(Batch { numbers: packed, records: packer.finish()?.into_iter().map(Record::from).collect() })
     }
 
     fn forget(&self, number: u64, removed: io::Result<()>) -> Result<(), SpoolError> {
@@ -265,7 +264,7 @@ pub(crate) fn note_of(profile: &Profile) -> Result<Vec<u8>, SpoolError> {
 }
 
 pub(crate) fn profile_in(note: &[u8]) -> Option<Profile> {
-    let mut parts = record::framing::split(note).map(|part| record::decode(part.ok()?).ok());
+    let mut parts = record::framing::split(note).map(|part| record::decode(part.ok()?).ok()?.pop());
     let mut whole = parts.next()??;
     for part in parts {
         whole.series.extend(part?.series);
@@ -284,7 +283,7 @@ mod tests {
     }
 
     fn ids(batch: &Batch) -> Vec<u128> {
-        batch.records.iter().map(|each| record::decode(&each.bytes).unwrap().id.0).collect()
+        batch.records.iter().flat_map(|each| record::decode(&each.bytes).unwrap()).map(|profile| profile.id.0).collect()
     }
 
     #[tokio::test]
@@ -298,7 +297,7 @@ mod tests {
 
         let spool = open().unwrap();
         let batch = spool.oldest().await.unwrap();
-        assert_eq!(ids(&batch), [0, 1]);
+        assert_eq!((ids(&batch), batch.records.len()), (vec![0, 1], 1));
         spool.remove(batch).await.unwrap();
         spool.put(profiles(2..4)).await.unwrap();
         assert_eq!(ids(&spool.oldest().await.unwrap()), [2, 3]);

@@ -14,7 +14,7 @@ use std::{fmt, io};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use tepui_schemas::record::{self, RecordError};
+use tepui_schemas::record::{Packed, Packer, RecordError};
 use tepui_schemas::{Labels, Profile, Timestamp};
 
 pub use embedded::{EmbeddedConfig, open_embedded, open_embedded_with};
@@ -68,7 +68,7 @@ impl LogError {
 pub struct Key([u8; 8]);
 
 impl Key {
-    /// Spreads a service over the partitions, and keeps each of its hosts in order.
+    /// Spreads a service over the partitions by host. A record of several profiles has the key of its first.
     pub fn of(labels: &Labels) -> Self {
         let name = [labels.service(), "\0", labels.get("host")].concat();
         Self(twox_hash::XxHash3_64::oneshot(name.as_bytes()).to_be_bytes())
@@ -81,11 +81,23 @@ pub struct Record {
     pub bytes: Bytes,
 }
 
+impl From<Packed> for Record {
+    fn from(packed: Packed) -> Self {
+        Self { key: Key::of(&packed.labels), bytes: packed.bytes.into() }
+    }
+}
+
 impl Record {
     /// One record, or several when the profile is too large for one.
     pub fn encode(profile: &Profile) -> Result<Vec<Self>, RecordError> {
-        let key = Key::of(&profile.labels);
-        Ok(record::encode(profile)?.into_iter().map(|bytes| Self { key, bytes: bytes.into() }).collect())
+        Self::pack([profile])
+    }
+
+    /// As few records as hold the profiles.
+    pub fn pack<'a>(profiles: impl IntoIterator<Item = &'a Profile>) -> Result<Vec<Self>, RecordError> {
+        let mut packer = Packer::default();
+        profiles.into_iter().try_for_each(|profile| packer.push(profile))?;
+        Ok(packer.finish()?.into_iter().map(Self::from).collect())
     }
 }
 

@@ -37,7 +37,7 @@ pub use order::natural_order;
 pub use profile::{CUT_SUFFIX, InvalidProfile, Part, Profile, ProfileId, Reject, Thread};
 pub use selector::{Key, Matcher, Operator, Selector, SelectorError, TimeBound};
 pub use series::{Sample, Series, SeriesKey, WALL_SAMPLER};
-pub use stack::{Footprint, Frame, Stack, stack_id};
+pub use stack::{Footprint, Frame, FrameParts, Stack, stack_id};
 pub use tables::{Table, columns};
 pub use tenant::{InvalidTenant, Tenant};
 pub use time::{TimeRange, Timestamp};

@@ -70,7 +70,10 @@ message! {
     #[derive(Copy)]
     Mapping {
         ID = 1, id: u64 as [uint64],
+        MEMORY_START = 2, memory_start: u64 as [uint64],
+        FILE_OFFSET = 4, file_offset: u64 as [uint64],
         FILE = 5, file: i64 as [int64],
+        BUILD_ID = 6, build_id: i64 as [int64],
         /// Stops pprof from looking for a binary to take names from.
         HAS_FUNCTIONS = 7, has_functions: bool as [bool],
     }
@@ -80,6 +83,7 @@ message! {
     Location {
         ID = 1, id: u64 as [uint64],
         MAPPING = 2, mapping: u64 as [uint64],
+        ADDRESS = 3, address: u64 as [uint64],
         /// Each but the last was inlined into the next.
         LINES = 4, lines: Vec<Line> as [message, repeated],
     }
@@ -100,5 +104,6 @@ message! {
         NAME = 2, name: i64 as [int64],
         SYSTEM_NAME = 3, system_name: i64 as [int64],
         FILE = 4, file: i64 as [int64],
+        START_LINE = 5, start_line: i64 as [int64],
     }
 }

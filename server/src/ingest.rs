@@ -7,10 +7,8 @@ use axum::body::Body;
 use axum::extract::{RawQuery, State as Shared};
 use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
-use bytes::Bytes;
 use serde_json::{Value, json};
 use tepui_ingest::Options;
-use tepui_log::{Key, Record};
 use tepui_schemas::record::{Decoder, framing};
 use tepui_schemas::{Labels, TimeBound, Timestamp, limits, units};
 
@@ -100,12 +98,9 @@ fn add_records(body: &[u8], parser: &mut Parser) -> Result<u64, ApiError> {
                 units::bytes(limits::RECORD_BYTES as f64)
             )));
         }
-        let profile = decoder.decode(bytes).map_err(|cause| wrong(&cause))?;
-        profile.validate(Timestamp::now()).map_err(|cause| wrong(&cause))?;
-        parser.add_encoded(
-            &profile,
-            vec![Record { key: Key::of(&profile.labels), bytes: Bytes::copy_from_slice(bytes) }],
-        )?;
+        let profiles = decoder.decode(bytes).map_err(|cause| wrong(&cause))?;
+        profiles.iter().try_for_each(|profile| profile.validate(Timestamp::now())).map_err(|cause| wrong(&cause))?;
+        parser.add_record(bytes, profiles)?;
     }
     Ok(count)
 }

@@ -14,13 +14,15 @@ use tepui_aggregate::AggregatorStats;
 use tepui_analysis::idle;
 use tepui_ingest::receivers::{Receiver, Refusal};
 use tepui_ingest::{Emit, Limits, Options, Outcome, Reader};
-use tepui_log::{Log, Record};
+use tepui_log::{Key, Log};
+use tepui_schemas::record;
 use tepui_schemas::{ErrorKind, Profile, Timestamp, units};
 use tokio::sync::Semaphore;
 
 use crate::config::UploadLimits;
 use crate::error::ApiError;
 use crate::metrics::IntakeMetrics;
+use crate::packing::{Appender, ClosedParcel, Parcel};
 use crate::upload_memory::{Upload, UploadMemory};
 
 /// How many bodies of the largest size may be in memory at once.
@@ -49,8 +51,7 @@ pub(crate) struct Parser {
     reader: Reader,
     limits: Limits,
     lane: LaneLimits,
-    records: Vec<Record>,
-    encoded_bytes: usize,
+    parcel: Parcel,
     rows: usize,
     profiles: u64,
 }
@@ -87,27 +88,48 @@ impl Parser {
     fn add(&mut self, mut profile: Profile) -> Result<(), ApiError> {
         profile.validate(Timestamp::now()).map_err(ApiError::invalid)?;
         idle::mark(&mut profile);
-        self.add_encoded(&profile, Record::encode(&profile).map_err(ApiError::too_large)?)
+        self.add_valid(profile)
     }
 
-    /// Adds the records of a profile that has been validated.
-    pub(crate) fn add_encoded(&mut self, profile: &Profile, records: Vec<Record>) -> Result<(), ApiError> {
-        self.encoded_bytes += records.iter().map(|record| record.bytes.len() + size_of::<Record>()).sum::<usize>();
+    fn add_valid(&mut self, profile: Profile) -> Result<(), ApiError> {
+        self.count(&profile);
+        self.parcel.add(profile).map_err(ApiError::too_large)?;
+        self.check_size()
+    }
+
+    /// Adds a record, given its profiles, which have been validated. One that its sender has packed goes to the log as
+    /// it is. A lone profile is encoded again, to share a record with others and in today's version.
+    pub(crate) fn add_record(&mut self, bytes: &[u8], profiles: Vec<Profile>) -> Result<(), ApiError> {
+        match &profiles[..] {
+            [first, rest @ ..]
+                if record::version(bytes) == Some(record::VERSION) && (!rest.is_empty() || first.part.of > 1) =>
+            {
+                self.parcel.add_record(Key::of(&first.labels), bytes);
+                profiles.iter().for_each(|profile| self.count(profile));
+                self.check_size()
+            }
+            _ => profiles.into_iter().try_for_each(|profile| self.add_valid(profile)),
+        }
+    }
+
+    fn count(&mut self, profile: &Profile) {
         self.rows += profile.rows();
-        if self.encoded_bytes > self.lane.encoded_bytes || self.rows > self.lane.rows {
+        self.profiles += u64::from(profile.part.number == 0);
+    }
+
+    fn check_size(&self) -> Result<(), ApiError> {
+        if self.parcel.encoded_bytes() > self.lane.encoded_bytes || self.rows > self.lane.rows {
             return Err(ApiError::too_large(format!(
                 "the upload's profiles are over the limit of {} once encoded",
                 units::bytes(self.lane.encoded_bytes as f64)
             )));
         }
-        self.profiles += u64::from(profile.part.number == 0);
-        self.records.extend(records);
         Ok(())
     }
 }
 
 pub(crate) struct Intake {
-    log: Arc<dyn Log>,
+    appender: Arc<Appender>,
     /// Of this process's aggregator, if it has one.
     aggregator: Option<Arc<AggregatorStats>>,
     limits: Limits,
@@ -127,7 +149,7 @@ impl Intake {
     ) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Self {
-            log,
+            appender: Appender::new(log),
             aggregator,
             limits: Limits { expanded_bytes: limits.max_expanded, ..Limits::default() },
             memory: UploadMemory::new(limits.max_body, BODIES_HELD),
@@ -152,15 +174,15 @@ impl Intake {
         self.check_storing()?;
         let (upload, parse) = (Arc::new(upload), Arc::new(parse));
         let mut lane = LANES.iter().take_while(|lane| lane.body_bytes < upload.bytes.len()).count();
-        let (parsed, parser) = loop {
+        let (parsed, parcel, profiles) = loop {
             let (upload, parse) = (upload.clone(), parse.clone());
             match self.parse_in(lane, move |parser| parse(&upload.bytes, parser)).await {
                 Err(error) if error.kind == ErrorKind::TooLarge && lane + 1 < LANES.len() => lane += 1,
                 outcome => break outcome?,
             }
         };
-        self.log.append(parser.records).await?;
-        self.metrics.profiles.inc_by(parser.profiles);
+        self.appender.append(parcel).await?;
+        self.metrics.profiles.inc_by(profiles);
         Ok(parsed)
     }
 
@@ -178,19 +200,18 @@ impl Intake {
         &self,
         lane: usize,
         parse: impl FnOnce(&mut Parser) -> Result<Parsed, ApiError> + Send + 'static,
-    ) -> Result<(Parsed, Parser), ApiError> {
+    ) -> Result<(Parsed, ClosedParcel, u64), ApiError> {
         let slot = self.slots[lane].clone().acquire_owned().await.map_err(ApiError::internal)?;
-        let (readers, lane) = (self.readers.clone(), LANES[lane]);
+        let (readers, lane, parcel) = (self.readers.clone(), LANES[lane], self.appender.parcel());
         let limits = Limits { expanded_bytes: self.limits.expanded_bytes.min(lane.expanded_bytes), ..self.limits };
         let parsing = tokio::task::spawn_blocking(move || {
             let spare = || readers.lock().unwrap_or_else(PoisonError::into_inner);
             let reader = spare().pop().unwrap_or_default();
-            let mut parser =
-                Parser { reader, limits, lane, records: Vec::new(), encoded_bytes: 0, rows: 0, profiles: 0 };
+            let mut parser = Parser { reader, limits, lane, parcel, rows: 0, profiles: 0 };
             let parsed = parse(&mut parser);
             spare().push(std::mem::take(&mut parser.reader));
-            drop(slot);
-            parsed.map(|parsed| (parsed, parser))
+            let _slot = slot;
+            Ok((parsed?, parser.parcel.close().map_err(ApiError::too_large)?, parser.profiles))
         });
         parsing.await.map_err(ApiError::internal)?
     }

@@ -15,6 +15,7 @@ mod ingest;
 mod intake;
 mod listener;
 mod metrics;
+mod packing;
 mod peers;
 mod protocols;
 mod reports;

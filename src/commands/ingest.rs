@@ -9,6 +9,7 @@ use tepui_aggregate::Flushed;
 use tepui_ingest::{Charset, Options};
 use tepui_log::Record;
 use tepui_render::rows::{Rows, counted};
+use tepui_schemas::record::{Packed, Packer};
 use tepui_schemas::{Profile, TimeBound, Timestamp};
 use tepui_store::Store;
 
@@ -19,7 +20,8 @@ use crate::files::{Reading, Summary, read_into};
 use crate::output::{OutputArgs, note};
 use crate::remote::{Remote, RemoteArgs};
 
-const BATCH_BYTES: usize = 4 << 20;
+const BATCH_BYTES: usize = 1 << 20;
+const BATCH_RECORDS: usize = 8;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -55,34 +57,28 @@ pub(crate) struct Args {
     output: OutputArgs,
 }
 
-fn encode(profile: Profile) -> Result<Vec<Record>, String> {
-    Record::encode(&profile).map_err(|cause| {
-        format!("the {} profile of {} at {}: {cause}", profile.format, profile.labels.service(), profile.time)
-    })
-}
-
 async fn send(remote: &Remote, args: &Args, options: &Options) -> anyhow::Result<Summary> {
-    let mut reading = Reading::start(&args.paths, options, encode);
-    let (mut batch, mut bytes, mut unsent) = (Vec::new(), 0, 0);
-    let flush = async |batch: Vec<Record>| retrying(args.retries, || remote.send(&batch)).await;
-    while let Some(encoded) = reading.next().await {
-        let records = encoded.unwrap_or_else(|cause| {
-            note(format!("error: cannot send {cause}"));
+    let mut reading = Reading::start(&args.paths, options);
+    let (mut packer, mut unsent) = (Packer::default(), 0);
+    let flush = async |packed: Vec<Packed>| {
+        let records: Vec<Record> = packed.into_iter().map(Record::from).collect();
+        // The parts of one profile can be many.
+        for batch in records.chunks(BATCH_RECORDS) {
+            retrying(args.retries, || remote.send(batch)).await?;
+        }
+        anyhow::Ok(())
+    };
+    while let Some(profile) = reading.next().await {
+        if let Err(cause) = packer.push(&profile) {
+            let Profile { format, labels, time, .. } = profile;
+            note(format!("error: cannot send the {format} profile of {} at {time}: {cause}", labels.service()));
             unsent += 1;
-            Vec::new()
-        });
-        for record in records {
-            bytes += record.bytes.len();
-            batch.push(record);
-            if bytes >= BATCH_BYTES {
-                flush(std::mem::take(&mut batch)).await?;
-                bytes = 0;
-            }
+        }
+        if packer.full_bytes() >= BATCH_BYTES {
+            flush(packer.take_full()).await?;
         }
     }
-    if !batch.is_empty() {
-        flush(batch).await?;
-    }
+    flush(packer.finish()?).await?;
     let mut summary = reading.finish().await?;
     summary.failed_files += unsent;
     summary.profiles -= unsent;

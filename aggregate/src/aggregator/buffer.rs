@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use tepui_log::{Entry, Fingerprints, Positions};
-use tepui_schemas::record::{Decoder, RecordError};
-use tepui_schemas::{Labels, Reject, Timestamp};
+use tepui_schemas::record::{self, Decoder, RecordError};
+use tepui_schemas::{Profile, Reject, Timestamp};
 use tepui_store::{LastRecord, LogPartition, OffsetRange, Snapshot};
 
 use crate::batch::Batch;
@@ -69,7 +69,7 @@ impl Buffer {
     fn push(&mut self, entry: &Entry, now: Timestamp) {
         let &Entry { partition, offset, appended, .. } = entry;
         let decoded = match &entry.damage {
-            None => self.decoder.decode(&entry.bytes),
+            None => self.decoder.decode_each(&entry.bytes),
             Some(why) => Err(RecordError::Damaged(why.clone())),
         };
         match decoded {
@@ -78,15 +78,8 @@ impl Buffer {
                 self.paused.insert(partition);
                 return;
             }
-            Err(error) => self.reject(entry, Labels::default(), error.to_string(), now),
-            // If this clock is behind, it must not turn what was acknowledged into rejects from the future.
-            Ok(profile) => match profile.validate(now.max(appended)) {
-                Ok(()) => self.batch.push(profile),
-                Err(error) => {
-                    let labels = Some(profile.labels).filter(|labels| labels.validate().is_ok());
-                    self.reject(entry, labels.unwrap_or_default(), error.to_string(), now);
-                }
-            },
+            Err(error) => self.reject_damaged(entry, &error, now),
+            Ok(profiles) => self.push_profiles(entry, profiles, now),
         }
         self.read.insert(partition, offset + 1);
         self.last_read.extend(entry.fingerprint.map(|fingerprint| (partition, fingerprint)));
@@ -94,18 +87,44 @@ impl Buffer {
         self.oldest = Some(self.oldest.map_or(appended, |oldest| oldest.min(appended)));
     }
 
-    fn reject(&mut self, entry: &Entry, labels: Labels, reason: String, time: Timestamp) {
+    /// The record's sound profiles are stored, whatever is wrong with its others.
+    fn push_profiles(&mut self, entry: &Entry, profiles: Vec<Result<Profile, RecordError>>, now: Timestamp) {
+        let (is_alone, mut damage) = (profiles.len() == 1, None);
+        for profile in profiles {
+            // If this clock is behind, it must not turn what was acknowledged into rejects from the future.
+            match profile.map(|profile| (profile.validate(now.max(entry.appended)), profile)) {
+                Ok((Ok(()), profile)) => self.batch.push(profile),
+                Ok((Err(cause), profile)) => {
+                    // A reject can be read and deleted by its labels, so it must not hold the record's other profiles.
+                    let own = if is_alone { Ok(vec![entry.bytes.to_vec()]) } else { record::encode(&profile) };
+                    let labels = Some(profile.labels).filter(|labels| labels.validate().is_ok()).unwrap_or_default();
+                    let (tenant, reason) = (profile.tenant, cause.to_string());
+                    let reject = Reject { tenant, time: now, labels, reason, ..Reject::default() };
+                    match own {
+                        Ok(own) => {
+                            own.into_iter().for_each(|bytes| self.reject(entry, Reject { bytes, ..reject.clone() }))
+                        }
+                        Err(error) => damage = damage.or(Some(error)),
+                    }
+                }
+                Err(error) => damage = damage.or(Some(error)),
+            }
+        }
+        if let Some(error) = damage {
+            self.reject_damaged(entry, &error, now);
+        }
+    }
+
+    fn reject_damaged(&mut self, entry: &Entry, error: &RecordError, time: Timestamp) {
+        let (tenant, reason, bytes) = (record::owner(&entry.bytes), error.to_string(), entry.bytes.to_vec());
+        self.reject(entry, Reject { tenant, time, reason, bytes, ..Reject::default() });
+    }
+
+    fn reject(&mut self, entry: &Entry, reject: Reject) {
         let source = format!("{} partition {} offset {}", self.log, entry.partition, entry.offset);
-        tracing::warn!(source, reason, "rejecting a record");
-        self.reject_bytes += BYTES_PER_REJECT + entry.bytes.len();
-        self.batch.rejects.push(Reject {
-            time,
-            labels,
-            source,
-            reason,
-            bytes: entry.bytes.to_vec(),
-            ..Reject::default()
-        });
+        tracing::warn!(source, tenant = %reject.tenant, reason = reject.reason, "rejecting a record");
+        self.reject_bytes += BYTES_PER_REJECT + reject.bytes.len();
+        self.batch.rejects.push(Reject { source, ..reject });
     }
 
     /// Notes that the log went from `from` straight to `to`.
@@ -141,17 +160,43 @@ impl Buffer {
 #[cfg(test)]
 mod tests {
     use tepui_log::Record;
-    use tepui_schemas::Profile;
+    use tepui_schemas::{ProfileId, Tenant};
 
     use super::*;
 
+    const TIME: Timestamp = Timestamp::from_seconds(1_767_571_200);
+
+    fn profile(id: u128, tenant: &Tenant) -> Profile {
+        let labels = [("service", "shop")].into_iter().collect();
+        Profile { tenant: tenant.clone(), id: ProfileId(id), time: TIME, labels, ..Profile::default() }
+    }
+
+    fn buffer_of(bytes: &[u8], now: Timestamp) -> Buffer {
+        let bytes = bytes.to_vec().into();
+        let entry = Entry { partition: 0, offset: 0, appended: TIME, bytes, damage: None, fingerprint: None };
+        let mut buffer = Buffer::at(&Snapshot::default(), "log", &[0]);
+        buffer.decode_entries(&mut [entry].into(), usize::MAX, now);
+        buffer
+    }
+
     #[test]
     fn a_clock_that_is_behind_rejects_nothing() {
-        let (time, labels) = (Timestamp::from_seconds(1_767_571_200), [("service", "shop")].into_iter().collect());
-        let bytes = Record::encode(&Profile { time, labels, ..Profile::default() }).unwrap().remove(0).bytes;
-        let entry = Entry { partition: 0, offset: 0, appended: time, bytes, damage: None, fingerprint: None };
-        let mut buffer = Buffer::at(&Snapshot::default(), "log", &[0]);
-        buffer.decode_entries(&mut [entry].into(), usize::MAX, Timestamp::from_seconds(0));
+        let record = Record::encode(&profile(1, &Tenant::default())).unwrap().remove(0);
+        let buffer = buffer_of(&record.bytes, Timestamp::from_seconds(0));
         assert_eq!((buffer.records, buffer.batch.rejects.len()), (1, 0));
+    }
+
+    #[test]
+    fn a_tenants_rejects_get_its_damaged_record_and_only_the_invalid_profile_of_a_sound_one() {
+        let tenant = "a".parse().unwrap();
+        let invalid = Profile { time: Timestamp::from_seconds(-1), ..profile(2, &tenant) };
+        let record = Record::pack([&profile(1, &tenant), &invalid, &profile(3, &tenant)]).unwrap().remove(0).bytes;
+        let only_reject = |bytes| {
+            let [reject] = buffer_of(bytes, TIME).batch.rejects.try_into().unwrap();
+            assert_eq!(reject.tenant, tenant);
+            reject.bytes
+        };
+        assert_eq!(record::decode(&only_reject(&record)).unwrap(), [invalid]);
+        assert_eq!(only_reject(&record[..20]), record[..20]);
     }
 }

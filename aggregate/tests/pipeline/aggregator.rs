@@ -104,7 +104,8 @@ async fn poison_is_kept_in_rejects(log: Arc<dyn Log>) {
     let store = Store::in_memory();
     append_bytes(&log, b"not a record").await;
     let from_the_future = Profile { time: Timestamp::now().plus(MINUTE * 10_000), ..profile(9, "shop") };
-    append(&log, profiles(0..3).chain([from_the_future])).await;
+    let together: Vec<Profile> = profiles(0..1).chain([from_the_future]).chain(profiles(1..3)).collect();
+    log.append(Record::pack(&together).expect("pack")).await.expect("append");
     assert_eq!(Running::start(&log, &store).drain().await.rejects.get(), 2);
     compact(&store, eager()).await;
     Model::of(profiles(0..3)).assert_stored_in(&store).await;

@@ -97,13 +97,21 @@ fn has_fallen(before: &Amounts, after: &Amounts) -> bool {
 }
 
 /// The tally's groups, with its stacks numbered in `stacks`.
-pub(super) fn settle(tally: Tally, step: Option<Duration>, stacks: &mut NumberedStacks) -> Vec<Group> {
+pub(super) fn settle(mut tally: Tally, step: Option<Duration>, stacks: &mut NumberedStacks) -> Vec<Group> {
     let mut sums = GroupSums { step, groups: BTreeMap::new() };
     let mut readings: BTreeMap<ProcessReading, Amounts> =
         tally.readings.into_iter().map(|each| (each, Amounts::new())).collect();
+    let mut plain_numbers = HashMap::default();
     for (cell, amounts) in tally.cells {
         match cell.reading {
-            Some(reading) => readings.entry(reading).or_default().insert(cell.values, amounts),
+            Some(reading) => {
+                let mut plain: HashMap<u32, ValueAndCount> = HashMap::default();
+                for (stack, amount) in amounts {
+                    let number = *plain_numbers.entry(stack).or_insert_with(|| tally.stacks.number_of_plain(stack));
+                    *plain.entry(number).or_default() += amount;
+                }
+                readings.entry(reading).or_default().insert(cell.values, plain)
+            }
             None => sums.groups.insert((cell.values, cell.bucket), amounts),
         };
     }

@@ -13,7 +13,7 @@ use datafusion::prelude::SessionContext;
 use foldhash::HashMap;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
-use tepui_schemas::{Frame, FrameKind, Stack};
+use tepui_schemas::{Frame, FrameKind, FrameParts, Stack};
 use tepui_store::BlockMeta;
 
 use super::tally::{ProcessReading, Tally, TallyJob, TallyKey, ValueAndCount};
@@ -22,9 +22,25 @@ use crate::context::QueryContext;
 use crate::error::compute;
 use crate::scan::{Scan, ScanExec, ScanOutput};
 
+/// The fields of [`FrameParts`], in their order.
+#[derive(Serialize, Deserialize)]
+struct SentFrame(String, String, u32, FrameKind, u32, String, u64);
+
+impl From<FrameParts<'_>> for SentFrame {
+    fn from(FrameParts { name, file, line, kind, start_line, build_id, address }: FrameParts) -> Self {
+        Self(name.into(), file.into(), line, kind, start_line, build_id.into(), address)
+    }
+}
+
+impl From<&SentFrame> for Frame {
+    fn from(&SentFrame(ref name, ref file, line, kind, start_line, ref build_id, address): &SentFrame) -> Self {
+        FrameParts { name, file, line, kind, start_line, build_id, address }.into()
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct SentTally {
-    frames: Vec<(String, String, u32, String)>,
+    frames: Vec<SentFrame>,
     stacks: Vec<Vec<usize>>,
     cells: Vec<(TallyKey, Vec<(u32, ValueAndCount)>)>,
     readings: BTreeSet<ProcessReading>,
@@ -44,7 +60,7 @@ impl Tally {
         for stack in &stacks {
             let sent = stack.frames().iter().map(|frame| {
                 *numbers.entry(frame).or_insert_with(|| {
-                    frames.push((frame.name().into(), frame.file().into(), frame.line(), frame.kind().to_string()));
+                    frames.push(frame.parts().into());
                     frames.len() - 1
                 })
             });
@@ -58,10 +74,7 @@ impl Tally {
 
     fn from_json(json: &[u8]) -> Result<Self, QueryError> {
         let sent: SentTally = serde_json::from_slice(json)?;
-        let frame = |(name, file, line, kind): &(String, String, u32, String)| {
-            Frame::new(name, file, *line, FrameKind::parse(kind).unwrap_or_default())
-        };
-        let frames: Vec<Frame> = sent.frames.iter().map(frame).collect();
+        let frames: Vec<Frame> = sent.frames.iter().map(Frame::from).collect();
         let malformed = || QueryError::Failed("a query node sent a malformed tally".into());
         let mut tally = Self { readings: sent.readings, set_aside: sent.set_aside, ..Self::default() };
         let mut numbers = Vec::with_capacity(sent.stacks.len());

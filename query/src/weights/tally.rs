@@ -82,6 +82,11 @@ impl NumberedStacks {
         })
     }
 
+    /// The number of the [`Stack::plain`] form of the stack that has `number`.
+    pub(super) fn number_of_plain(&mut self, number: u32) -> u32 {
+        self.number(&self.list[number as usize].plain())
+    }
+
     pub(super) fn into_list(self) -> Vec<Stack> {
         self.list
     }

@@ -36,10 +36,10 @@ pub(super) fn write(
     let strings = [""].into_iter().chain(names).chain([unit]).chain(columns.iter().map(|column| column.name.as_str()));
     let unit_string = last_id as i64 + 1;
     let value_type = |column: usize| ValueType { name: unit_string + 1 + column as i64, unit: unit_string };
-    let location = |id| Location { id, mapping: 1, lines: vec![Line { function: id, number: 0 }] };
+    let location = |id| Location { id, mapping: 1, address: 0, lines: vec![Line { function: id, number: 0 }] };
     let tables = Profile {
         sample_types: (0..columns.len()).map(value_type).collect(),
-        mappings: vec![Mapping { id: 1, file: 0, has_functions: true }],
+        mappings: vec![Mapping { id: 1, has_functions: true, ..Mapping::default() }],
         locations: (1..=last_id).map(location).collect(),
         functions: (1..=last_id).map(|id| Function { id, name: id as i64, ..Function::default() }).collect(),
         strings: strings.map(str::to_owned).collect(),

@@ -1,25 +1,70 @@
 //! Protobuf to model. Every index and word is checked, since anyone can write to a topic.
 
-use std::mem::take;
 use std::time::Duration;
 
-use super::size::Size;
-use super::stacks::{Known, Stacks};
-use super::{RecordError, damaged, word};
-use crate::{Part, Profile, ProfileId, Sample, Series, SeriesKey, Temporality, Thread, ThreadState, Timestamp, wire};
+use prost::Message;
 
-pub(super) fn from_wire(mut record: wire::Record, known: &mut Known, size: Size) -> Result<Profile, RecordError> {
+use super::size::{self, MAX_PROFILES, Size};
+use super::stacks::{Known, Stacks};
+use super::{RecordError, VERSION, damaged, header, word};
+use crate::{
+    Part, Profile, ProfileId, Sample, Series, SeriesKey, Temporality, Tenant, Thread, ThreadState, Timestamp, limits,
+    units, wire,
+};
+
+/// For one who reads many records: it remembers, within bounds, the stacks that it has made.
+#[derive(Debug, Default)]
+pub struct Decoder(Known);
+
+impl Decoder {
+    /// The record's profiles, of which there is at least one. Checks their structure; [`Profile::validate`] checks
+    /// their meaning.
+    pub fn decode(&mut self, record: &[u8]) -> Result<Vec<Profile>, RecordError> {
+        self.decode_each(record)?.into_iter().collect()
+    }
+
+    /// As [`Decoder::decode`], but damage that lies within one profile is an error for that one only.
+    pub fn decode_each(&mut self, record: &[u8]) -> Result<Vec<Result<Profile, RecordError>>, RecordError> {
+        let (tenant, compressed) = header::read(record)?;
+        let body = decompress(compressed)?;
+        let mut size = Size::default();
+        size.grow(size::of_body(&body))?;
+        let mut tables = wire::Record::decode(body.as_slice()).map_err(damaged)?;
+        let mut written = std::mem::take(&mut tables.profiles);
+        if header::version(record) == Some(VERSION) {
+            size.grow(written.iter().map(|profile| size::of_fields(profile)).sum())?;
+        } else {
+            written = vec![body];
+        }
+        if !(1..=MAX_PROFILES).contains(&written.len()) {
+            return Err(damaged(format!("it has {} profiles, not 1 to {MAX_PROFILES}", written.len())));
+        }
+        let text = tables.text.concat();
+        let mut stacks = Stacks::of(&tables, &text, &mut self.0, size)?;
+        let profiles = written.iter().map(|bytes| profile(bytes, &tenant, &mut stacks)).collect();
+        self.0.forget_if_full();
+        Ok(profiles)
+    }
+}
+
+fn decompress(compressed: &[u8]) -> Result<Vec<u8>, RecordError> {
+    let stated = zstd::zstd_safe::get_frame_content_size(compressed).ok().flatten();
+    let room = stated.unwrap_or(u64::MAX).min(limits::RECORD_EXPANDED_BYTES as u64);
+    zstd::bulk::decompress(compressed, room as usize)
+        .map_err(|cause| damaged(format!("it does not decompress into {}: {cause}", units::bytes(room as f64))))
+}
+
+fn profile(bytes: &[u8], tenant: &Tenant, stacks: &mut Stacks) -> Result<Profile, RecordError> {
+    let record = wire::Profile::decode(bytes).map_err(damaged)?;
     let id = record.id.as_slice().try_into().map_err(|_| damaged("its id is not 16 bytes"))?;
     if record.part >= record.parts {
         return Err(damaged(format!("it is part {} of {}", record.part, record.parts)));
     }
-    let (all_series, threads) = (take(&mut record.series), take(&mut record.threads));
-    let mut stacks = Stacks::of(&record, known, size)?;
-    let series = all_series.into_iter().map(|each| series(each, &mut stacks)).collect::<Result<_, _>>()?;
-    let threads = threads.into_iter().map(|each| thread(each, &mut stacks)).collect::<Result<_, _>>()?;
+    let series = record.series.into_iter().map(|each| series(each, stacks)).collect::<Result<_, _>>()?;
+    let threads = record.threads.into_iter().map(|each| thread(each, stacks)).collect::<Result<_, _>>()?;
     Ok(Profile {
-        tenant: Default::default(),
-        anchor: None,
+        tenant: tenant.clone(),
+        anchor: record.anchor_micros.map(Timestamp::from_micros),
         id: ProfileId(u128::from_be_bytes(id)),
         part: Part { number: record.part, of: record.parts },
         labels: record.labels.into_iter().collect(),

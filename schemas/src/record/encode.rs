@@ -1,57 +1,108 @@
 //! Model to protobuf: each string, frame and stack is written once.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::HashMap;
+use prost::Message;
+use twox_hash::XxHash3_128;
 
 use super::size;
 use crate::stack::{FrameKey, StackKey};
-use crate::{Frame, Labels, Profile, Sample, Series, Stack, Thread, wire};
+use crate::{Frame, Labels, Profile, Sample, Series, Stack, Thread, Timestamp, wire};
 
 /// Tables are made large enough at once, up to a point: large profiles repeat their stacks.
 const MAX_RESERVED_ROWS: usize = 8_192;
 const USUAL_STACKS_PER_ROW: usize = 8;
 
-struct Tables<'a> {
-    record: wire::Record,
-    strings: HashMap<&'a str, u32>,
+/// The numbers of the strings, frames and stacks in one record's body.
+#[derive(Default)]
+pub(super) struct Tables {
+    /// By their hashes, so that the profiles need not outlive the record.
+    strings: HashMap<u128, u32>,
     frames: HashMap<FrameKey, u32>,
     stacks: HashMap<StackKey, u32>,
+    /// What the profile under way adds to the tables.
+    added: wire::Record,
+    added_text: String,
     frames_in_rows: usize,
 }
 
-impl<'a> Tables<'a> {
-    fn for_rows(rows: usize) -> Self {
-        let rows = rows.min(MAX_RESERVED_ROWS);
-        let mut stacks = HashMap::with_capacity(rows * USUAL_STACKS_PER_ROW);
-        stacks.insert(StackKey::EMPTY, 0);
-        let (strings, frames) = (HashMap::with_capacity(rows), HashMap::with_capacity(rows));
-        Self { record: wire::Record::default(), strings, frames, stacks, frames_in_rows: 0 }
+impl Tables {
+    /// Writes the profile at the end of `body`. Returns what its tables and rows add to the [`size`] of those bytes.
+    pub(super) fn append(&mut self, profile: &Profile, body: &mut Vec<u8>) -> usize {
+        if self.stacks.is_empty() {
+            let rows = profile.rows().min(MAX_RESERVED_ROWS);
+            self.strings.reserve(rows);
+            self.frames.reserve(rows);
+            self.stacks.reserve(rows * USUAL_STACKS_PER_ROW);
+            self.stacks.insert(StackKey::EMPTY, 0);
+        }
+        let written = self.profile(profile).encode_to_vec();
+        let mut added = take(&mut self.added);
+        let added_bytes = size::of_tables(&added) + size::of_fields(&written) + take(&mut self.frames_in_rows);
+        (added.text, added.profiles) = (vec![take(&mut self.added_text)], vec![written]);
+        body.extend(added.encode_to_vec());
+        added_bytes
     }
 
-    fn string(&mut self, text: &'a str) -> u32 {
-        *self.strings.entry(text).or_insert_with(|| {
-            self.record.text.push_str(text);
-            self.record.string_lengths.push(text.len() as u32);
-            self.record.string_lengths.len() as u32 - 1
+    fn profile(&mut self, profile: &Profile) -> wire::Profile {
+        let mut series = Vec::with_capacity(profile.series.len());
+        profile.series.iter().for_each(|each| self.add_series(each, &mut series));
+        wire::Profile {
+            id: profile.id.0.to_be_bytes().to_vec(),
+            part: profile.part.number,
+            parts: profile.part.of,
+            labels: label_map(&profile.labels),
+            time_micros: profile.time.micros(),
+            time_floats: profile.time_floats,
+            anchor_micros: profile.anchor.map(Timestamp::micros),
+            duration_micros: profile.duration.map(|span| u64::try_from(span.as_micros()).unwrap_or(u64::MAX)),
+            format: profile.format.clone(),
+            skipped_lines: profile.skipped_lines,
+            folded_series: profile.folded_series,
+            series,
+            threads: profile.threads.iter().map(|thread| self.thread(thread)).collect(),
+            lock_waits: profile.lock_waits.clone(),
+            gc_events: profile.gc_events.clone(),
+            heap_classes: profile.heap_classes.clone(),
+            counters: profile.counters.clone(),
+        }
+    }
+
+    fn string(&mut self, text: &str) -> u32 {
+        let next = self.strings.len() as u32;
+        *self.strings.entry(XxHash3_128::oneshot(text.as_bytes())).or_insert_with(|| {
+            self.added_text.push_str(text);
+            self.added.string_lengths.push(text.len() as u32);
+            next
         })
     }
 
-    fn frame(&mut self, frame: &'a Frame) -> u32 {
+    fn frame(&mut self, frame: &Frame) -> u32 {
         let next = self.frames.len() as u32;
         let number = *self.frames.entry(frame.key()).or_insert(next);
-        if number == next {
-            let [name, file, kind] = [frame.name(), frame.file(), frame.kind().as_str()].map(|text| self.string(text));
-            self.record.frame_names.push(name);
-            self.record.frame_files.push(file);
-            self.record.frame_lines.push(frame.line());
-            self.record.frame_kinds.push(kind);
+        if number != next {
+            return number;
+        }
+        let parts = frame.parts();
+        let [name, file, kind] = [parts.name, parts.file, parts.kind.as_str()].map(|text| self.string(text));
+        self.added.frame_names.push(name);
+        self.added.frame_files.push(file);
+        self.added.frame_lines.push(parts.line);
+        self.added.frame_kinds.push(kind);
+        self.added.frame_start_lines.push(parts.start_line);
+        if !parts.build_id.is_empty() {
+            let build_id = self.string(parts.build_id);
+            self.added.native_frames.push(number);
+            self.added.native_build_ids.push(build_id);
+            self.added.native_addresses.push(parts.address);
         }
         number
     }
 
     /// Works from the leaf, so the frames that a stack shares with an earlier one are never looked at.
-    fn stack(&mut self, stack: &'a Stack) -> u32 {
+    fn stack(&mut self, stack: &Stack) -> u32 {
         let frames = stack.frames();
         self.frames_in_rows += frames.len();
         let (mut key, mut depth) = (stack.key(), frames.len());
@@ -63,9 +114,9 @@ impl<'a> Tables<'a> {
             key = key.without_leaf(frames[depth].key());
         };
         for frame in &frames[depth..] {
-            let (leaf, next) = (self.frame(frame), self.record.stack_leaves.len() as u32 + 1);
-            self.record.stack_callers.push(next - number);
-            self.record.stack_leaves.push(leaf);
+            let (leaf, next) = (self.frame(frame), self.stacks.len() as u32);
+            self.added.stack_callers.push(next - number);
+            self.added.stack_leaves.push(leaf);
             (key, number) = (key.with_leaf(frame.key()), next);
             self.stacks.insert(key, number);
         }
@@ -73,7 +124,7 @@ impl<'a> Tables<'a> {
     }
 
     /// The wire holds counts for all of a series or for none, so counted and uncounted samples go apart.
-    fn add_series(&mut self, series: &'a Series) {
+    fn add_series(&mut self, series: &Series, all: &mut Vec<wire::Series>) {
         let (counted, uncounted): (Vec<&Sample>, _) = series.samples.iter().partition(|sample| sample.count.is_some());
         let key = &series.key;
         for samples in [counted, uncounted].into_iter().filter(|samples| !samples.is_empty()) {
@@ -96,12 +147,12 @@ impl<'a> Tables<'a> {
                 values: samples.iter().map(|sample| sample.value).collect(),
                 counts: samples.iter().filter_map(|sample| sample.count).collect(),
             };
-            self.record.series.push(written);
+            all.push(written);
         }
     }
 
-    fn add_thread(&mut self, thread: &'a Thread) {
-        let written = wire::Thread {
+    fn thread(&mut self, thread: &Thread) -> wire::Thread {
+        wire::Thread {
             id: thread.id,
             native_id: thread.native_id,
             name: thread.name.clone(),
@@ -113,37 +164,10 @@ impl<'a> Tables<'a> {
             elapsed_seconds: thread.elapsed_seconds,
             wait_seconds: thread.wait_seconds,
             stack: self.stack(&thread.stack),
-        };
-        self.record.threads.push(written);
+        }
     }
 }
 
 fn label_map(labels: &Labels) -> BTreeMap<String, String> {
     labels.iter().map(|(name, value)| (name.into(), value.into())).collect()
-}
-
-/// The record, and what its tables and rows add to its [`size`].
-pub(super) fn to_wire(profile: &Profile) -> (wire::Record, usize) {
-    let mut tables = Tables::for_rows(profile.rows());
-    profile.series.iter().for_each(|series| tables.add_series(series));
-    profile.threads.iter().for_each(|thread| tables.add_thread(thread));
-    let added_bytes = size::of_tables(&tables.record) + tables.frames_in_rows;
-    let record = wire::Record {
-        id: profile.id.0.to_be_bytes().to_vec(),
-        part: profile.part.number,
-        parts: profile.part.of,
-        labels: label_map(&profile.labels),
-        time_micros: profile.time.micros(),
-        time_floats: profile.time_floats,
-        duration_micros: profile.duration.map(|span| u64::try_from(span.as_micros()).unwrap_or(u64::MAX)),
-        format: profile.format.clone(),
-        skipped_lines: profile.skipped_lines,
-        folded_series: profile.folded_series,
-        lock_waits: profile.lock_waits.clone(),
-        gc_events: profile.gc_events.clone(),
-        heap_classes: profile.heap_classes.clone(),
-        counters: profile.counters.clone(),
-        ..tables.record
-    };
-    (record, added_bytes)
 }

@@ -9,14 +9,22 @@ use crate::{limits, units, wire};
 const BYTES_PER_FIELD: usize = 32;
 const BYTES_PER_TABLE_ENTRY: usize = 8;
 
-/// Needs no decoding. Damage ends the count, as it would end the decoding.
+/// Each takes far more memory than its few bytes.
+pub(super) const MAX_PROFILES: usize = 512;
+
 pub(super) fn of_body(body: &[u8]) -> usize {
-    let mut rest = body;
+    body.len() + of_fields(body)
+}
+
+/// What a message's fields take beyond their bytes. Needs no decoding. Damage ends the count, as it would end the
+/// decoding.
+pub(super) fn of_fields(message: &[u8]) -> usize {
+    let mut rest = message;
     let fields = std::iter::from_fn(|| {
         let (number, shape) = (!rest.is_empty()).then(|| decode_key(&mut rest))?.ok()?;
         skip_field(shape, number, &mut rest, DecodeContext::default()).ok()
     });
-    body.len() + BYTES_PER_FIELD * fields.count()
+    BYTES_PER_FIELD * fields.count()
 }
 
 pub(super) fn of_tables(record: &wire::Record) -> usize {

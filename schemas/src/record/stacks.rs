@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::size::{self, Size};
 use super::{RecordError, damaged, word};
 use crate::stack::{FrameKey, StackKey};
-use crate::{Frame, FrameKind, Stack, limits, units, wire};
+use crate::{Frame, FrameKind, FrameParts, Stack, limits, units, wire};
 
 const CACHED_BYTES: usize = 32 << 20;
 
@@ -24,9 +24,9 @@ impl Known {
         }
     }
 
-    fn frame(&mut self, &WrittenFrame { name, file, line, kind, key }: &WrittenFrame) -> Frame {
+    fn frame(&mut self, &WrittenFrame { parts, key }: &WrittenFrame) -> Frame {
         let frame = self.frames.entry(key).or_insert_with(|| {
-            let frame = Frame::new(name, file, line, kind);
+            let frame = Frame::from(parts);
             self.bytes += frame.bytes();
             frame
         });
@@ -35,10 +35,7 @@ impl Known {
 }
 
 struct WrittenFrame<'a> {
-    name: &'a str,
-    file: &'a str,
-    line: u32,
-    kind: FrameKind,
+    parts: FrameParts<'a>,
     key: FrameKey,
 }
 
@@ -59,9 +56,14 @@ pub(super) struct Stacks<'a> {
 
 impl<'a> Stacks<'a> {
     /// Checks every entry of the record's tables.
-    pub(super) fn of(record: &'a wire::Record, known: &'a mut Known, mut size: Size) -> Result<Self, RecordError> {
+    pub(super) fn of(
+        record: &wire::Record,
+        text: &'a str,
+        known: &'a mut Known,
+        mut size: Size,
+    ) -> Result<Self, RecordError> {
         size.grow(size::of_tables(record))?;
-        let frames = frames(record, &strings(record)?)?;
+        let frames = frames(record, &strings(record, text)?)?;
         Ok(Self { stacks: stacks(record, &frames)?, frames, known, size })
     }
 
@@ -88,8 +90,7 @@ fn entry<'a, Entry>(table: &'a [Entry], number: u32, what: &str) -> Result<&'a E
     table.get(number as usize).ok_or_else(|| damaged(format!("it uses {what} {number} but has only {}", table.len())))
 }
 
-fn strings(record: &wire::Record) -> Result<Vec<&str>, RecordError> {
-    let mut rest = record.text.as_str();
+fn strings<'a>(record: &wire::Record, mut rest: &'a str) -> Result<Vec<&'a str>, RecordError> {
     let mut strings = Vec::with_capacity(record.string_lengths.len());
     for &length in &record.string_lengths {
         let split = rest.split_at_checked(length as usize).ok_or_else(|| damaged("its strings do not fit its text"))?;
@@ -104,19 +105,34 @@ fn frames<'a>(record: &wire::Record, strings: &[&'a str]) -> Result<Vec<WrittenF
     if [&record.frame_files, &record.frame_lines, &record.frame_kinds].iter().any(|column| column.len() != count) {
         return Err(damaged("its frames have unequal numbers of names, files, lines and kinds"));
     }
+    let natives = record.native_frames.len();
+    if record.native_build_ids.len() != natives || record.native_addresses.len() != natives {
+        return Err(damaged("its native frames have unequal numbers of build ids and addresses"));
+    }
+    let mut natives =
+        record.native_frames.iter().zip(&record.native_build_ids).zip(&record.native_addresses).peekable();
     let (mut frames, mut text_bytes) = (Vec::with_capacity(count), 0);
     for (number, &line) in record.frame_lines.iter().enumerate() {
         let string = |column: &[u32]| entry(strings, column[number], "string").copied();
         let (name, file) = (string(&record.frame_names)?, string(&record.frame_files)?);
         let kind = word(string(&record.frame_kinds)?, FrameKind::parse, "kind of frame")?;
+        let start_line = record.frame_start_lines.get(number).copied().unwrap_or(0);
+        let (build_id, address) = match natives.next_if(|((frame, _), _)| **frame as usize == number) {
+            Some(((_, &build_id), &address)) => (*entry(strings, build_id, "string")?, address),
+            None => ("", 0),
+        };
         // Each frame copies its strings, so a small record could otherwise fill memory.
-        text_bytes += name.len() + file.len();
+        text_bytes += name.len() + file.len() + build_id.len();
         if text_bytes > limits::DUMP_NAME_BYTES {
             return Err(damaged(format!("its frames expand past {}", units::bytes(limits::DUMP_NAME_BYTES as f64))));
         }
-        frames.push(WrittenFrame { name, file, line, kind, key: FrameKey::of(name, file, line, kind) });
+        let parts = FrameParts { name, file, line, kind, start_line, build_id, address };
+        frames.push(WrittenFrame { parts, key: FrameKey::of(parts) });
     }
-    Ok(frames)
+    match natives.next() {
+        Some(((frame, _), _)) => Err(damaged(format!("the address of frame {frame} is out of order"))),
+        None => Ok(frames),
+    }
 }
 
 fn stacks(record: &wire::Record, frames: &[WrittenFrame]) -> Result<Vec<WrittenStack>, RecordError> {

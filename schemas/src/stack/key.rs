@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 
 use twox_hash::XxHash3_128;
 
-use crate::FrameKind;
+use super::FrameParts;
 
 /// Any odd number with well-mixed bits would do. The two multiply to 1, modulo 2^128.
 const SCRAMBLE: u128 = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
@@ -14,9 +14,10 @@ const UNSCRAMBLE: u128 = 0x2896_9101_c228_2353_2f07_eb1a_988d_4a1d;
 pub(crate) struct FrameKey(u128);
 
 impl FrameKey {
-    pub(crate) fn of(name: &str, file: &str, line: u32, kind: FrameKind) -> Self {
-        let name_key = XxHash3_128::oneshot_with_seed(u64::from(line) << 8 | kind as u64, name.as_bytes());
-        Self(name_key ^ XxHash3_128::oneshot(file.as_bytes()).rotate_left(1))
+    pub(crate) fn of(FrameParts { name, file, line, kind, start_line, build_id, address }: FrameParts) -> Self {
+        let hash = |text: &str, seed: u64| XxHash3_128::oneshot_with_seed(seed, text.as_bytes());
+        let key = hash(name, u64::from(line) << 8 | kind as u64) ^ hash(file, start_line.into()).rotate_left(1);
+        Self(if build_id.is_empty() { key } else { key ^ hash(build_id, address).rotate_left(2) })
     }
 }
 
@@ -56,7 +57,7 @@ mod tests {
 
     #[test]
     fn every_stack_of_two_functions_has_its_own_key_and_leads_back_to_its_caller() {
-        let leaves = ["a", "b"].map(|name| FrameKey::of(name, "", 0, FrameKind::Unmarked));
+        let leaves = ["a", "b"].map(|name| FrameKey::of(FrameParts { name, ..FrameParts::default() }));
         let (mut level, mut seen) = (vec![StackKey::EMPTY], HashSet::from([StackKey::EMPTY.0 as u64]));
         for _ in 0..15 {
             let calls: Vec<_> = level.iter().flat_map(|&caller| leaves.map(|leaf| (caller, leaf))).collect();
@@ -70,7 +71,7 @@ mod tests {
 
     #[test]
     fn a_name_and_a_file_do_not_cancel_or_swap() {
-        let key = |name, file| FrameKey::of(name, file, 0, FrameKind::Unmarked);
+        let key = |name, file| FrameKey::of(FrameParts { name, file, ..FrameParts::default() });
         assert_ne!(key("a", "a"), key("b", "b"));
         assert_ne!(key("a", "b"), key("b", "a"));
     }

@@ -14,6 +14,21 @@ pub use self::footprint::Footprint;
 pub(crate) use self::key::{FrameKey, StackKey};
 use crate::FrameKind;
 
+/// All that a [`Frame`] holds. Text is empty and a number is 0 where the source does not say.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FrameParts<'a> {
+    pub name: &'a str,
+    pub file: &'a str,
+    pub line: u32,
+    pub kind: FrameKind,
+    /// The line at which the function starts.
+    pub start_line: u32,
+    /// For a frame whose source gave it no name: the build id of its binary, by which it can be named later.
+    pub build_id: &'a str,
+    /// With a `build_id`: the frame's offset in the binary's file, which is the same wherever that was loaded.
+    pub address: u64,
+}
+
 #[derive(Clone)]
 pub struct Frame(Arc<FrameData>);
 
@@ -22,14 +37,24 @@ struct FrameData {
     file: Box<str>,
     line: u32,
     kind: FrameKind,
+    start_line: u32,
+    build_id: Box<str>,
+    address: u64,
     key: FrameKey,
+}
+
+impl From<FrameParts<'_>> for Frame {
+    fn from(parts: FrameParts) -> Self {
+        let FrameParts { line, kind, start_line, address, .. } = parts;
+        let [name, file, build_id] = [parts.name, parts.file, parts.build_id].map(Box::from);
+        Self(Arc::new(FrameData { name, file, line, kind, start_line, build_id, address, key: FrameKey::of(parts) }))
+    }
 }
 
 impl Frame {
     /// `file` is empty and `line` is 0 where the source does not say.
     pub fn new(name: &str, file: &str, line: u32, kind: FrameKind) -> Self {
-        let key = FrameKey::of(name, file, line, kind);
-        Self(Arc::new(FrameData { name: name.into(), file: file.into(), line, kind, key }))
+        FrameParts { name, file, line, kind, ..FrameParts::default() }.into()
     }
 
     pub fn named(name: &str) -> Self {
@@ -52,13 +77,18 @@ impl Frame {
         self.0.kind
     }
 
+    pub fn parts(&self) -> FrameParts<'_> {
+        let &FrameData { ref name, ref file, line, kind, start_line, ref build_id, address, .. } = &*self.0;
+        FrameParts { name, file, line, kind, start_line, build_id, address }
+    }
+
     pub(crate) fn key(&self) -> FrameKey {
         self.0.key
     }
 
     /// Roughly the memory that it takes, with its entry in a table.
     pub fn bytes(&self) -> usize {
-        160 + self.name().len() + self.file().len()
+        192 + self.name().len() + self.file().len() + self.0.build_id.len()
     }
 }
 
@@ -75,7 +105,7 @@ impl fmt::Debug for Frame {
     }
 }
 
-/// Frames, root first. Equality sees line numbers; [`stack_id`] does not.
+/// Frames, root first. Equality sees line numbers and addresses; [`stack_id`] does not.
 #[derive(Clone)]
 pub struct Stack(Arc<StackData>);
 
@@ -100,6 +130,21 @@ impl Stack {
 
     pub fn names(&self) -> impl DoubleEndedIterator<Item = &str> + ExactSizeIterator + Clone {
         self.frames().iter().map(Frame::name)
+    }
+
+    /// Whether it has no start line and no address.
+    pub fn is_plain(&self) -> bool {
+        self.frames().iter().all(|frame| frame.0.start_line == 0 && frame.0.build_id.is_empty())
+    }
+
+    /// The stack without start lines and addresses. Readings of one process are compared in this form, since one that
+    /// format version 1 stored has neither.
+    pub fn plain(&self) -> Self {
+        if self.is_plain() {
+            return self.clone();
+        }
+        let plain = |frame: &Frame| Frame::new(frame.name(), frame.file(), frame.line(), frame.kind());
+        Self::new(self.frames().iter().map(plain).collect())
     }
 
     /// How many frames from the root it has in common with `other`.

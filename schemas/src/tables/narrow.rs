@@ -71,6 +71,9 @@ narrow_table! {
         FILE "file": String,
         LINE "line": i64,
         KIND "kind": String,
+        START_LINE "start_line": Option<i64>,
+        BUILD_ID "build_id": Option<String>,
+        ADDRESS "address": Option<i64>,
     }
 }
 

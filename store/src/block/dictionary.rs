@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, Int32Array, Int64Array, ListArray, RecordBatch};
+use arrow::array::{AsArray, Int32Array, Int64Array, ListArray, RecordBatch, StringArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, Int32Type};
 use arrow::error::ArrowError;
 use foldhash::HashMap;
 use tepui_schemas::columns::text_array;
-use tepui_schemas::tables::frames::{FILE, KIND, LINE, NAME};
+use tepui_schemas::tables::frames::{ADDRESS, BUILD_ID, FILE, KIND, LINE, NAME, START_LINE};
 use tepui_schemas::tables::stacks::FRAMES;
-use tepui_schemas::{Frame, FrameKind, Stack, Table};
+use tepui_schemas::{Frame, FrameKind, FrameParts, Stack, Table};
 
 use super::parquet::Batches;
 
@@ -28,7 +28,7 @@ pub(super) fn encode_stacks(stacks: &[Stack]) -> Result<Dictionary, ArrowError> 
     let mut frame_numbers: HashMap<&Frame, i32> =
         stacks.iter().flat_map(Stack::frames).map(|frame| (frame, 0)).collect();
     let mut frames: Vec<&Frame> = frame_numbers.keys().copied().collect();
-    frames.sort_unstable_by_key(|&frame| (frame.name(), frame.file(), frame.line(), frame.kind()));
+    frames.sort_unstable_by_key(|&frame| frame.parts());
     frame_numbers.extend(frames.iter().copied().zip(0..));
 
     let numbered = |stack: &Stack| stack.frames().iter().map(|frame| frame_numbers[frame]).collect();
@@ -53,6 +53,8 @@ pub(super) fn encode_stacks(stacks: &[Stack]) -> Result<Dictionary, ArrowError> 
 }
 
 fn frame_batch(frames: &[&Frame]) -> Result<RecordBatch, ArrowError> {
+    let parts = || frames.iter().map(|frame| frame.parts());
+    let native = || parts().map(|parts| (!parts.build_id.is_empty()).then_some(parts));
     RecordBatch::try_new(
         Table::Frames.stored_schema(),
         vec![
@@ -61,6 +63,9 @@ fn frame_batch(frames: &[&Frame]) -> Result<RecordBatch, ArrowError> {
             text_array(frames.iter().map(|frame| frame.file())),
             Arc::new(Int64Array::from_iter_values(frames.iter().map(|frame| frame.line().into()))),
             text_array(frames.iter().map(|frame| frame.kind().as_str())),
+            Arc::new(parts().map(|it| (it.start_line > 0).then_some(i64::from(it.start_line))).collect::<Int64Array>()),
+            Arc::new(native().map(|parts| Some(parts?.build_id)).collect::<StringArray>()),
+            Arc::new(native().map(|parts| Some(parts?.address.cast_signed())).collect::<Int64Array>()),
         ],
     )
 }
@@ -71,9 +76,17 @@ pub(crate) fn decode_stacks(frame_batches: Batches, stack_batches: Batches) -> R
     for batch in frame_batches {
         let batch = batch?;
         let (names, files, kinds, lines) = (NAME.of(&batch)?, FILE.of(&batch)?, KIND.of(&batch)?, LINE.of(&batch)?);
-        frames.extend((0..batch.num_rows()).map(|row| {
-            let kind = FrameKind::parse(kinds.value(row)).unwrap_or_default();
-            Frame::new(names.value(row), files.value(row), lines.value(row) as u32, kind)
+        let details = START_LINE.of(&batch)?.iter().zip(BUILD_ID.of(&batch)?).zip(ADDRESS.of(&batch)?);
+        frames.extend(details.enumerate().map(|(row, ((start_line, build_id), address))| {
+            Frame::from(FrameParts {
+                name: names.value(row),
+                file: files.value(row),
+                line: lines.value(row) as u32,
+                kind: FrameKind::parse(kinds.value(row)).unwrap_or_default(),
+                start_line: start_line.unwrap_or(0) as u32,
+                build_id: build_id.unwrap_or(""),
+                address: address.unwrap_or(0).cast_unsigned(),
+            })
         }));
     }
     let frame = |&number: &i32| {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use cpp_demangle::DemangleOptions;
 use regex::Regex;
-use tepui_schemas::{Frame, FrameKind};
+use tepui_schemas::{Frame, FrameKind, FrameParts};
 
 use crate::formats::pattern;
 use crate::names::{self, UNKNOWN};
@@ -42,6 +42,19 @@ pub(crate) fn frame(symbol: &str, module: &str, kind: FrameKind) -> Frame {
         FrameKind::Kernel => Frame::new("[kernel]", "", 0, kind),
         _ => Frame::new(&format!("[{module}]"), "", 0, kind),
     }
+}
+
+/// A frame that was never symbolised, named after its `module`. It keeps its address only if its binary has a build id:
+/// no other address can be named later, and it would only keep equal stacks apart.
+pub(crate) fn unnamed_frame(module: &str, kind: FrameKind, build_id: &str, address: u64) -> Frame {
+    let frame = frame("", module, kind);
+    if build_id.is_empty() { frame } else { FrameParts { build_id, address, ..frame.parts() }.into() }
+}
+
+/// Where `address` is in the file that is mapped from `file_offset` on at `memory_start`. An address below the mapping
+/// is already one within the binary.
+pub(crate) fn offset_in_file(address: u64, memory_start: u64, file_offset: u64) -> u64 {
+    address.checked_sub(memory_start).map_or(address, |offset| offset.wrapping_add(file_offset))
 }
 
 /// `module` if it is a shared object, and otherwise nothing. It is kept as the frame's file, by which the system's

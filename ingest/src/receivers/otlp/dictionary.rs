@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use foldhash::HashMap;
-use tepui_schemas::{Frame, FrameKind, Labels, Stack, limits};
+use tepui_schemas::{Frame, FrameKind, FrameParts, Labels, Stack, limits};
 
 use super::{misread, wire};
 use crate::formats::profiles::symbols;
@@ -15,6 +15,9 @@ use crate::receivers::{Refusal, Result};
 const STRING_BYTES: usize = limits::LABEL_VALUE_BYTES;
 /// These can hold secrets, and are never stored.
 const PRIVATE: [&str; 3] = ["process.command_args", "process.command_line", "process.environment_variable."];
+/// A mapping's attributes that identify its binary, the most widely known first.
+const BUILD_IDS: [&str; 3] =
+    ["process.executable.build_id.gnu", "process.executable.build_id.go", "process.executable.build_id.htlhash"];
 
 /// Entry 0 of each table is the empty one, and some senders leave an unused table out.
 fn entry<'a, Entry>(table: &'a [Entry], index: i32, what: &str) -> Result<Option<&'a Entry>> {
@@ -140,15 +143,20 @@ impl<'a> Dictionary<'a> {
             let name = self.string(name)?;
             let name = symbols::demangled(name).unwrap_or_else(|| names::any(name).into_owned());
             let kind = if number < location.lines.len() { FrameKind::Inlined } else { own_kind };
-            let frame =
-                Frame::new(&name, self.string(function.filename_strindex)?, line.line.try_into().unwrap_or(0), kind);
-            frames.push(self.budget.frame(frame));
+            let file = self.string(function.filename_strindex)?;
+            let [line, start_line] = [line.line, function.start_line].map(|number| number.try_into().unwrap_or(0));
+            let parts = FrameParts { name: &name, file, line, kind, start_line, ..FrameParts::default() };
+            frames.push(self.budget.frame(parts.into()));
             self.budget.check().map_err(|fault| Refusal::of("the request", fault))?;
         }
         if frames.is_empty() {
-            let mapping = entry(&self.tables.mapping_table, location.mapping_index, "mapping")?;
-            let binary = self.string(mapping.map_or(0, |mapping| mapping.filename_strindex))?;
-            frames.push(self.budget.frame(symbols::frame("", binary, own_kind)));
+            let none = wire::Mapping::default();
+            let mapping = entry(&self.tables.mapping_table, location.mapping_index, "mapping")?.unwrap_or(&none);
+            let attributes = self.attributes(&mapping.attribute_indices)?;
+            let build_id = BUILD_IDS.iter().map(|key| attributes.get(key)).find(|id| !id.is_empty()).unwrap_or("");
+            let address = symbols::offset_in_file(location.address, mapping.memory_start, mapping.file_offset);
+            let frame = symbols::unnamed_frame(self.string(mapping.filename_strindex)?, own_kind, build_id, address);
+            frames.push(self.budget.frame(frame));
         }
         Ok(frames)
     }

@@ -38,7 +38,7 @@ impl Receiver<'_> {
             return Err(misread("the samples have links where their values belong"));
         }
         let tables = request.dictionary.unwrap_or_default();
-        let shared = Fingerprint::of(tables.encode_to_vec());
+        let shared = Fingerprint::of(tables.identity());
         let mut dictionary = Dictionary::new(&tables, body.len());
         let mut position = 0_u64;
         for resource in &request.resource_profiles {

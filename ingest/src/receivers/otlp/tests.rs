@@ -60,6 +60,26 @@ fn both_encodings_give_the_same_stacks_links_and_minutes() {
 }
 
 #[test]
+fn addresses_and_start_lines_are_kept_and_leave_the_id_as_it_was() {
+    let mut plain = request(2, json!([{"stackIndex": 1, "values": [1]}]));
+    let tables = &mut plain["dictionary"];
+    tables["stringTable"][8] = json!("process.executable.build_id.gnu");
+    tables["attributeTable"][1]["value"]["stringValue"] = json!("ab12");
+    let mut detailed = plain.clone();
+    let tables = &mut detailed["dictionary"];
+    tables["mappingTable"][1] =
+        json!({"filenameStrindex": 7, "memoryStart": "4096", "fileOffset": 512, "attributeIndices": [1]});
+    tables["locationTable"][2]["address"] = json!("4100");
+    tables["functionTable"][2]["startLine"] = json!(5);
+
+    let [plain, detailed] = [plain, detailed].map(|it| export(&binary(it), Encoding::Binary).unwrap().remove(0));
+    assert_eq!(detailed.id, plain.id);
+    let [_, hot, libc] = detailed.series[0].samples[0].stack.frames() else { panic!("{detailed:?}") };
+    assert_eq!(hot.parts().start_line, 5);
+    assert_eq!((libc.name(), libc.parts().build_id, libc.parts().address), ("[libc.so.6]", "ab12", 516));
+}
+
+#[test]
 fn a_breach_of_the_protocol_is_named() {
     for (unit, sample, cause) in [
         (2, json!({"stackIndex": 9, "values": [1]}), "no stack 9"),

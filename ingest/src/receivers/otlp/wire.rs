@@ -80,7 +80,10 @@ messages! {
         #[prost(bytes, tag = "2")] #[serde(deserialize_with = "json::hex")] span_id: Vec<u8>,
     }
     struct Mapping {
+        #[prost(uint64, tag = "1")] #[serde(deserialize_with = "json::integer")] memory_start: u64,
+        #[prost(uint64, tag = "3")] #[serde(deserialize_with = "json::integer")] file_offset: u64,
         #[prost(int32, tag = "4")] filename_strindex: i32,
+        #[prost(int32, repeated, tag = "5")] attribute_indices: Vec<i32>,
     }
     struct Stack {
         /// Leaf first.
@@ -88,6 +91,7 @@ messages! {
     }
     struct Location {
         #[prost(int32, tag = "1")] mapping_index: i32,
+        #[prost(uint64, tag = "2")] #[serde(deserialize_with = "json::integer")] address: u64,
         /// Each but the last was inlined into the next.
         #[prost(message, repeated, tag = "3")] lines: Vec<Line>,
         #[prost(int32, repeated, tag = "4")] attribute_indices: Vec<i32>,
@@ -100,10 +104,24 @@ messages! {
         #[prost(int32, tag = "1")] name_strindex: i32,
         #[prost(int32, tag = "2")] system_name_strindex: i32,
         #[prost(int32, tag = "3")] filename_strindex: i32,
+        #[prost(int64, tag = "4")] #[serde(deserialize_with = "json::integer")] start_line: i64,
     }
     struct Attribute {
         #[prost(int32, tag = "1")] key_strindex: i32,
         #[prost(message, optional, tag = "2")] value: Option<AnyValue>,
+    }
+}
+
+impl Dictionary {
+    /// What a profile's id is made from. It leaves out addresses and start lines, as ids that are already stored do.
+    pub(super) fn identity(&self) -> Vec<u8> {
+        let mut bare = self.clone();
+        for mapping in &mut bare.mapping_table {
+            *mapping = Mapping { filename_strindex: mapping.filename_strindex, ..Mapping::default() };
+        }
+        bare.location_table.iter_mut().for_each(|location| location.address = 0);
+        bare.function_table.iter_mut().for_each(|function| function.start_line = 0);
+        bare.encode_to_vec()
     }
 }
 

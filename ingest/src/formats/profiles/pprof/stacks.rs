@@ -1,7 +1,7 @@
 //! Turns a sample's locations into a stack. An agent sends much the same stacks each time, under other ids, so a
 //! stack is looked up by the text that its locations stand for, and only a new one has its frames made.
 
-use tepui_schemas::{Frame, FrameKind, Stack, limits};
+use tepui_schemas::{Frame, FrameKind, FrameParts, Stack, limits};
 
 use super::wire::{Document, LocationEntry};
 use crate::caches::Caches;
@@ -19,11 +19,15 @@ struct Site {
     file: i64,
     line: u32,
     kind: FrameKind,
+    start_line: u32,
+    /// Without a name: the build id of its binary, and its offset there.
+    native: Option<(i64, u64)>,
 }
 
 /// Leaf first, and at least one.
 fn sites<'a>(document: &'a Document, location: &LocationEntry) -> impl Iterator<Item = Site> + 'a {
-    let binary = document.mappings.get(location.mapping).map_or(-1, |mapping| mapping.file);
+    let mapping = document.mappings.get(location.mapping);
+    let binary = mapping.map_or(-1, |mapping| mapping.file);
     let is_kernel = document.strings.get(binary as usize).is_some_and(|path| path.starts_with(b"[kernel"));
     let own_kind = if is_kernel { FrameKind::Kernel } else { FrameKind::Unmarked };
     let lines = &document.lines[location.lines.clone()];
@@ -34,9 +38,16 @@ fn sites<'a>(document: &'a Document, location: &LocationEntry) -> impl Iterator<
             file: function.file,
             line: line.number.try_into().unwrap_or(0),
             kind: if count < lines.len() { FrameKind::Inlined } else { own_kind },
+            start_line: function.start_line.try_into().unwrap_or(0),
+            native: None,
         })
     });
-    let first = named.next().unwrap_or(Site { name: None, file: binary, line: 0, kind: own_kind });
+    let first = named.next().unwrap_or_else(|| {
+        let native = mapping.filter(|it| it.build_id != 0);
+        let native =
+            native.map(|it| (it.build_id, symbols::offset_in_file(location.address, it.memory_start, it.file_offset)));
+        Site { name: None, file: binary, line: 0, kind: own_kind, start_line: 0, native }
+    });
     std::iter::once(first).chain(named)
 }
 
@@ -83,8 +94,13 @@ impl<'a> Stacks<'a> {
 
     fn key_of(&self, site: Site) -> Fingerprint {
         let string = |number: i64| self.string_keys.get(number as usize).copied().unwrap_or_default().bytes();
-        let rest = u128::from(site.line) << 16 | (site.kind as u128) << 8 | u128::from(site.name.is_some());
-        Fingerprint::of([string(site.name.unwrap_or(-1)), string(site.file), rest.to_le_bytes()].as_flattened())
+        let (text, number) = match site.native {
+            Some((build_id, address)) => (build_id, address),
+            None => (site.name.unwrap_or(-1), site.start_line.into()),
+        };
+        let flags = u128::from(site.line) << 16 | (site.kind as u128) << 8 | u128::from(site.name.is_some());
+        let rest = u128::from(number) << 64 | flags;
+        Fingerprint::of([string(text), string(site.file), rest.to_le_bytes()].as_flattened())
     }
 
     /// `locations` are ids, leaf first.
@@ -117,9 +133,13 @@ impl<'a> Stacks<'a> {
         let frame = self.budget.frame(match site.name {
             Some(name) => {
                 let function = caches.frame(&self.document.string(name), function_frame);
-                Frame::new(function.name(), &file, site.line, site.kind)
+                let Site { line, kind, start_line, .. } = site;
+                FrameParts { file: &file, line, kind, start_line, ..function.parts() }.into()
             }
-            None => symbols::frame("", &file, site.kind),
+            None => {
+                let (build_id, address) = site.native.unwrap_or((-1, 0));
+                symbols::unnamed_frame(&file, site.kind, &self.document.string(build_id), address)
+            }
         });
         self.budget.check()?;
         Ok(caches.keep_frame(key, frame))

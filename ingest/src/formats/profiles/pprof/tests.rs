@@ -1,7 +1,7 @@
 //! The amounts are what `fixtures/profiles/programs/workload.go` does.
 
 use prost::Message;
-use tepui_schemas::{FrameKind, Profile, Temporality, pprof};
+use tepui_schemas::{FrameKind, FrameParts, Profile, Temporality, pprof};
 
 use crate::formats::profiles::testing::{fixture, rows, survives_damage, total, under};
 use crate::testing::{error, read};
@@ -26,8 +26,8 @@ fn sample(locations: &[u64], values: &[i64]) -> Vec<u8> {
 fn handmade(columns: &[(&str, &str)], values: &[i64]) -> Vec<u8> {
     let mut tables = pprof::Profile {
         strings: vec![String::new(), "/bin/shop".into()],
-        mappings: vec![pprof::Mapping { id: 1, file: 1, has_functions: false }],
-        locations: vec![pprof::Location { id: 1, mapping: 1, lines: Vec::new() }],
+        mappings: vec![pprof::Mapping { id: 1, file: 1, ..Default::default() }],
+        locations: vec![pprof::Location { id: 1, mapping: 1, address: 0x7f00_0123, lines: Vec::new() }],
         ..Default::default()
     };
     for &(name, unit) in columns {
@@ -56,6 +56,21 @@ fn cpu_has_time_and_count_with_labels_and_inlined_frames() {
     assert_eq!((key.unit.as_str(), key.labels.get("tenant")), ("nanoseconds", "acme"));
     let [.., spin, mix] = sample.stack.frames() else { panic!("{sample:?}") };
     assert_eq!((spin.name(), spin.line(), mix.name(), mix.kind()), ("main.spin", 27, "main.mix", FrameKind::Inlined));
+    assert!((20..=27).contains(&spin.parts().start_line), "{:?}", spin.parts());
+}
+
+#[test]
+fn a_location_without_lines_keeps_its_offset_in_a_binary_that_has_a_build_id() {
+    let unnamed = |build_id| {
+        let mut tables = pprof::Profile::decode(&handmade(&[("cpu", "nanoseconds")], &[1])[..]).unwrap();
+        tables.strings.push("ab12".into());
+        let mapping = &mut tables.mappings[0];
+        (mapping.memory_start, mapping.file_offset, mapping.build_id) = (0x7f00_0000, 0x1000, build_id);
+        read(tables.encode_to_vec()).0[0].series[0].samples[0].stack.frames()[0].clone()
+    };
+    let plain = FrameParts { name: "[shop]", ..FrameParts::default() };
+    assert_eq!(unnamed(4).parts(), FrameParts { build_id: "ab12", address: 0x1123, ..plain });
+    assert_eq!(unnamed(0).parts(), plain);
 }
 
 #[test]

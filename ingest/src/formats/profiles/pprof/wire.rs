@@ -31,6 +31,7 @@ pub(super) fn read_sample(sample: &mut Sample, mut bytes: &[u8]) -> Option<()> {
 /// A [`Location`] whose lines lie in the document's one list.
 pub(super) struct LocationEntry {
     pub(super) mapping: u64,
+    pub(super) address: u64,
     /// In [`Document::lines`]. Each but the last was inlined into the next.
     pub(super) lines: Range<usize>,
 }
@@ -93,16 +94,17 @@ impl<'a> Document<'a> {
     }
 
     fn add_location(&mut self, mut bytes: &[u8]) -> Option<()> {
-        let (mut id, mut mapping, first_line) = (0, 0, self.lines.len());
+        let (mut id, mut mapping, mut address, first_line) = (0, 0, 0, self.lines.len());
         while !bytes.is_empty() {
             match next_field(&mut bytes)? {
                 Field::Number(Location::ID, number) => id = number,
                 Field::Number(Location::MAPPING, number) => mapping = number,
+                Field::Number(Location::ADDRESS, number) => address = number,
                 Field::Bytes(Location::LINES, line) => self.lines.push(Line::decode(line).ok()?),
                 _ => {}
             }
         }
-        self.locations.insert(id, LocationEntry { mapping, lines: first_line..self.lines.len() });
+        self.locations.insert(id, LocationEntry { mapping, address, lines: first_line..self.lines.len() });
         Some(())
     }
 

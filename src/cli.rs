@@ -92,7 +92,7 @@ impl Command {
             Self::Ingest(args) => ingest::run(args).await,
             Self::Serve(args) => serve::run(*args, &file).await,
             Self::Agent(args) => agent::run(args, &file).await,
-            Self::Compact(args) => upkeep::compact(args).await,
+            Self::Compact(args) => upkeep::compact(args, &file).await,
             Self::Verify(args) => upkeep::verify(args).await,
             Self::Delete(args) => upkeep::delete(args).await,
             Self::Export(args) => upkeep::export(args).await,

@@ -10,8 +10,8 @@ use reqwest::header::RETRY_AFTER;
 use reqwest::{RequestBuilder, StatusCode};
 use serde_json::{Value, json};
 use tepui_query::{Answer, QueryError, Sql};
-use tepui_schemas::{ErrorKind, Selector};
-use tepui_server::Token;
+use tepui_schemas::{ErrorKind, Selector, Tenant};
+use tepui_server::{TENANT_HEADER, Token};
 use url::{Host, Url};
 
 use crate::output::note;
@@ -100,6 +100,8 @@ pub(crate) struct Client {
     http: reqwest::Client,
     base: Url,
     token: Option<Token>,
+    /// With `None` the server chooses, by the token.
+    tenant: Option<Tenant>,
     scope: Selector,
 }
 
@@ -122,7 +124,11 @@ impl Client {
             // Loading the system's certificates takes longer than a small query.
             .tls_built_in_root_certs(base.scheme() == "https" || !is_local);
         let http = if is_local { builder.no_proxy() } else { builder }.build()?;
-        Ok(Self { http, base, token, scope: Selector::default() })
+        Ok(Self { http, base, token, tenant: None, scope: Selector::default() })
+    }
+
+    pub(crate) fn for_tenant(&self, tenant: Option<&Tenant>) -> Self {
+        Self { tenant: tenant.cloned(), ..self.clone() }
     }
 
     pub(crate) fn within(&self, selector: &Selector) -> Self {
@@ -130,7 +136,10 @@ impl Client {
     }
 
     fn post(&self, path: &str) -> RequestBuilder {
-        let request = self.http.post(format!("{}api/v1/{path}", self.base));
+        let mut request = self.http.post(format!("{}api/v1/{path}", self.base));
+        if let Some(tenant) = &self.tenant {
+            request = request.header(TENANT_HEADER, tenant.as_str());
+        }
         match &self.token {
             Some(Token(token)) => request.bearer_auth(token),
             None => request,

@@ -21,7 +21,7 @@ use crate::exit::usage;
 /// different one of them in the file.
 const PLACES: [&str; 3] = ["store", "server", "kafka"];
 /// Tables that are not options. Whoever needs one reads it from [`ConfigFile::text`].
-const SECTIONS: [&str; 3] = ["app-frames", "schedule", "collect"];
+const SECTIONS: [&str; 4] = ["app-frames", "schedule", "collect", "tenants"];
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ConfigFile {

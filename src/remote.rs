@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use tepui_log::{Log, LogError, Record, open_kafka};
-use tepui_schemas::ErrorKind;
+use tepui_schemas::{ErrorKind, Tenant};
 use tepui_server::Token;
 use url::Url;
 
 use crate::client::{Client, Failure};
 use crate::commands::options::{self, KafkaArgs};
+use crate::commands::tenants::TenantArg;
 use crate::exit::usage;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -19,6 +20,8 @@ pub(crate) struct RemoteArgs {
     /// The server's ingest token
     #[arg(long)]
     token: Option<Token>,
+    #[command(flatten)]
+    pub(crate) tenant: TenantArg,
     #[command(flatten)]
     kafka: KafkaArgs,
 }
@@ -41,9 +44,11 @@ impl RemoteArgs {
 
 impl Remote {
     /// Returns once the records are durable. Sending them again is always safe.
-    pub(crate) async fn send(&self, records: &[Record]) -> Result<(), Failure> {
+    ///
+    /// `tenant` is the one in the records. With `None` they have `default`, and a server gives them to the token's tenant.
+    pub(crate) async fn send(&self, tenant: Option<&Tenant>, records: &[Record]) -> Result<(), Failure> {
         match self {
-            Self::Server(client) => client.send_records(records).await,
+            Self::Server(client) => client.for_tenant(tenant).send_records(records).await,
             Self::Kafka(log) => log.append(records.to_vec()).await.map_err(|error| {
                 let kind = match error {
                     LogError::Refused(_) => Some(ErrorKind::TooLarge),

@@ -17,6 +17,7 @@ use url::Url;
 
 use crate::client::Client;
 use crate::commands::options;
+use crate::commands::tenants::TenantArg;
 use crate::config::ConfigFile;
 use crate::exit::{Status, usage};
 use crate::files::read_into;
@@ -36,6 +37,8 @@ pub(crate) struct SourceArgs {
     /// The server's read token
     #[arg(long)]
     token: Option<Token>,
+    #[command(flatten)]
+    pub(crate) tenant: TenantArg,
     /// Narrow the data, as in service=checkout,from=-1h
     #[arg(long = "where", value_name = "SELECTOR")]
     selector: Option<Selector>,
@@ -108,8 +111,10 @@ impl SourceArgs {
                 }
                 Backend::Local(local(store)?)
             }
-            (true, Some(location), None) => Backend::Local(local(Store::open(location).await?)?),
-            (true, None, Some(url)) => Backend::Remote(Client::new(url.clone(), self.token.clone())?),
+            (true, Some(location), None) => Backend::Local(local(self.tenant.open(location).await?)?),
+            (true, None, Some(url)) => {
+                Backend::Remote(Client::new(url.clone(), self.token.clone())?.for_tenant(self.tenant.tenant.as_ref()))
+            }
             (true, None, None) => return Err(usage("give files to read, or --store, or --server")),
             _ => return Err(usage("give only one of: files to read, --store, --server")),
         };
@@ -140,7 +145,8 @@ impl SourceArgs {
 }
 
 fn is_store(path: &Path) -> bool {
-    ["commits", "records"].iter().all(|folder| path.join(folder).is_dir())
+    let has = |folder| path.join(folder).is_dir();
+    has("commits") && (has("records") || has("tenants"))
 }
 
 impl Source {

@@ -24,7 +24,7 @@ use futures::future::BoxFuture;
 use regex::Regex;
 use tepui_ingest::{Charset, Limits, Options, Reader};
 use tepui_log::Record;
-use tepui_schemas::{Labels, Profile, Timestamp};
+use tepui_schemas::{Labels, Profile, Tenant, Timestamp};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep_until};
 
@@ -73,8 +73,8 @@ pub enum SendError {
 
 /// The network calls that the agent makes. The caller supplies them, with its own tokens and certificates.
 pub trait Network: Send + Sync {
-    /// Returns once the records are durable.
-    fn send<'a>(&'a self, records: &'a [Record]) -> BoxFuture<'a, Result<(), SendError>>;
+    /// Returns once the records are durable. With no `tenant`, a server chooses one by the token.
+    fn send<'a>(&'a self, tenant: Option<&'a Tenant>, records: &'a [Record]) -> BoxFuture<'a, Result<(), SendError>>;
     /// The body of a GET, of at most [`MAX_CAPTURE_BYTES`].
     fn fetch<'a>(&'a self, url: &'a str) -> BoxFuture<'a, Result<Vec<u8>, String>>;
 }
@@ -93,16 +93,26 @@ pub async fn run(targets: Vec<Target>, spool: Spool, network: Arc<dyn Network>) 
             TargetKind::Command(words) => tasks.spawn(command::run(target, words, spool)),
         };
     }
-    tasks.spawn(forward(spool, network));
+    // Each tenant's records have their own retries, since the token may be good for only one of them.
+    for left_over in spool.left_over() {
+        // The token was chosen for the agent's tenant, so it must not decide whose the unnamed records are.
+        let tenant = left_over.tenant().cloned().unwrap_or_default();
+        tracing::warn!(%tenant, "the spool has records for another tenant, and they will go only to that one");
+        tasks.spawn(forward(left_over, Some(tenant), network.clone()));
+    }
+    let tenant = spool.tenant().cloned();
+    tasks.spawn(forward(spool, tenant, network));
     while let Some(ended) = tasks.join_next().await {
         ended?;
     }
     Ok(())
 }
 
-async fn forward(spool: Spool, network: Arc<dyn Network>) {
+async fn forward(spool: Spool, tenant: Option<Tenant>, network: Arc<dyn Network>) {
     loop {
-        let retried = (|| send_oldest(&spool, &*network)).retry(SEND_RETRIES).adjust(|_, wait| wait.map(jittered));
+        let retried = (|| send_oldest(&spool, tenant.as_ref(), &*network))
+            .retry(SEND_RETRIES)
+            .adjust(|_, wait| wait.map(jittered));
         let sent = retried.notify(|cause, _| {
             tracing::warn!(%cause, spooled_bytes = spool.bytes(), "could not send; the data stays in the spool");
         });
@@ -112,9 +122,9 @@ async fn forward(spool: Spool, network: Arc<dyn Network>) {
 }
 
 /// Waits for a batch, and takes it out of the spool once it is acknowledged or refused for good.
-async fn send_oldest(spool: &Spool, network: &dyn Network) -> Result<(), String> {
+async fn send_oldest(spool: &Spool, tenant: Option<&Tenant>, network: &dyn Network) -> Result<(), String> {
     let batch = spool.oldest().await.map_err(|error| error.to_string())?;
-    let removed = match network.send(&batch.records).await {
+    let removed = match network.send(tenant, &batch.records).await {
         Ok(()) => spool.remove(batch).await,
         Err(SendError::Refused(cause)) => spool.set_aside(batch, &cause).await,
         Err(SendError::Failed(cause)) => return Err(cause),

@@ -114,7 +114,7 @@ mod tests {
     #[tokio::test]
     async fn godeltaprofs_differences_are_not_subtracted_again() {
         let folder = tempfile::tempdir().unwrap();
-        let spool = Spool::open(folder.path(), 1 << 20).unwrap();
+        let spool = Spool::open(folder.path(), 1 << 20, None).unwrap();
         for amount in [900, 7, 8] {
             store_difference(&spool, "delta_heap", reading(amount)).unwrap();
         }
@@ -127,7 +127,7 @@ mod tests {
     #[tokio::test]
     async fn no_growth_is_lost_when_the_agent_ends_before_it_moves_the_baseline() {
         let folder = tempfile::tempdir().unwrap();
-        let spool = Spool::open(folder.path(), 1 << 20).unwrap();
+        let spool = Spool::open(folder.path(), 1 << 20, None).unwrap();
         store(&spool, "heap", reading(10)).unwrap();
         let baseline = spool.load_note("heap");
         store(&spool, "heap", reading(12)).unwrap();

@@ -1,4 +1,7 @@
 //! Records on disk that wait to be sent, and the small notes that collectors keep beside them.
+//!
+//! A record's file is `NUMBER.TENANT.record`, or `NUMBER.record` if the agent was given no tenant. The notes are not by
+//! tenant, so that what was collected for one is not collected again for the next.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -9,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tepui_analysis::idle;
 use tepui_log::Record;
 use tepui_schemas::record::{self, Decoder, Packer};
-use tepui_schemas::{Profile, units};
+use tepui_schemas::{Profile, Tenant, units};
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 use twox_hash::XxHash3_64;
@@ -35,8 +38,8 @@ pub enum SpoolError {
 
 #[derive(Debug, Default)]
 struct Queue {
-    /// The size on disk of each waiting record, by number.
-    waiting: BTreeMap<u64, u64>,
+    /// The size on disk of each waiting record, by its tenant and number.
+    waiting: BTreeMap<Option<Tenant>, BTreeMap<u64, u64>>,
     bytes: u64,
     next: u64,
     /// Records up to this number go one at a time, to find which of a refused batch is at fault.
@@ -44,10 +47,15 @@ struct Queue {
 }
 
 impl Queue {
-    /// The numbers of the oldest records: as many as fit in a batch, and at least one if any wait.
-    fn next_batch(&self) -> Vec<u64> {
+    fn add(&mut self, tenant: Option<Tenant>, number: u64, bytes: u64) {
+        self.waiting.entry(tenant).or_default().insert(number, bytes);
+        (self.bytes, self.next) = (self.bytes + bytes, self.next.max(number.saturating_add(1)));
+    }
+
+    /// The numbers of a tenant's oldest records: as many as fit in a batch, and at least one if any wait.
+    fn next_batch(&self, tenant: &Option<Tenant>) -> Vec<u64> {
         let (mut numbers, mut bytes) = (Vec::new(), 0);
-        for (&number, &size) in &self.waiting {
+        for (&number, &size) in self.waiting.get(tenant).into_iter().flatten() {
             bytes += size;
             if bytes > BATCH_BYTES && !numbers.is_empty() {
                 break;
@@ -66,13 +74,16 @@ struct SpoolState {
     folder: PathBuf,
     limit: u64,
     queue: Mutex<Queue>,
-    arrived: Notify,
     _lock: File,
 }
 
-/// One file for each record. Cheap to clone.
+/// One file for each record. A handle puts and takes only its own tenant's, and is cheap to clone.
 #[derive(Clone, Debug)]
-pub struct Spool(Arc<SpoolState>);
+pub struct Spool {
+    state: Arc<SpoolState>,
+    tenant: Option<Tenant>,
+    arrived: Arc<Notify>,
+}
 
 pub(crate) struct Batch {
     numbers: Vec<u64>,
@@ -98,42 +109,52 @@ fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), SpoolError> {
     written.map_err(at(path))
 }
 
+/// The number, the tenant and the ending of a record's or a draft's file.
+fn parse_name(path: &Path) -> Option<(u64, Option<Tenant>, &str)> {
+    let (stem, ending) = path.file_name()?.to_str()?.rsplit_once('.')?;
+    Some(match stem.split_once('.') {
+        Some((number, tenant)) => (number.parse().ok()?, Some(tenant.parse().ok()?), ending),
+        None => (stem.parse().ok()?, None, ending),
+    })
+}
+
 impl Spool {
-    pub fn open(folder: &Path, limit: u64) -> Result<Self, SpoolError> {
+    pub fn open(folder: &Path, limit: u64, tenant: Option<Tenant>) -> Result<Self, SpoolError> {
         fs::create_dir_all(folder).map_err(at(folder))?;
         let lock = File::create(folder.join("lock")).map_err(at(folder))?;
         lock.try_lock().map_err(|_| SpoolError::Locked(folder.into()))?;
         let mut queue = Queue::default();
         for entry in fs::read_dir(folder).map_err(at(folder))? {
             let path = entry.map_err(at(folder))?.path();
-            let Some((stem, ending)) = path.file_name().and_then(|name| name.to_str()?.split_once('.')) else {
-                continue;
-            };
-            match (stem.parse::<u64>(), ending) {
-                (Ok(_), "draft") => fs::remove_file(&path).map_err(at(&path))?,
-                (Ok(number), "record") => {
-                    let bytes = path.metadata().map_err(at(&path))?.len().next_multiple_of(BLOCK_BYTES);
-                    queue.waiting.insert(number, bytes);
-                    (queue.bytes, queue.next) = (queue.bytes + bytes, queue.next.max(number.saturating_add(1)));
+            match parse_name(&path) {
+                Some((_, _, "draft")) => fs::remove_file(&path).map_err(at(&path))?,
+                Some((number, tenant, "record")) => {
+                    queue.add(tenant, number, path.metadata().map_err(at(&path))?.len().next_multiple_of(BLOCK_BYTES));
                 }
                 _ => {}
             }
         }
-        Ok(Self(Arc::new(SpoolState {
-            folder: folder.into(),
-            limit,
-            queue: queue.into(),
-            arrived: Notify::new(),
-            _lock: lock,
-        })))
+        let state = SpoolState { folder: folder.into(), limit, queue: queue.into(), _lock: lock };
+        Ok(Self { state: Arc::new(state), tenant, arrived: Arc::default() })
+    }
+
+    pub(crate) fn tenant(&self) -> Option<&Tenant> {
+        self.tenant.as_ref()
+    }
+
+    /// A handle for each other tenant that an earlier run left records for.
+    pub(crate) fn left_over(&self) -> Vec<Self> {
+        let handle = |tenant: &Option<Tenant>| Self { tenant: tenant.clone(), arrived: Arc::default(), ..self.clone() };
+        self.queue().waiting.keys().filter(|tenant| **tenant != self.tenant).map(handle).collect()
     }
 
     fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.0.queue.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn path(&self, number: u64) -> PathBuf {
-        self.0.folder.join(format!("{number:020}.record"))
+        let tenant = self.tenant().map(|tenant| format!(".{tenant}")).unwrap_or_default();
+        self.state.folder.join(format!("{number:020}{tenant}.record"))
     }
 
     pub(crate) fn bytes(&self) -> u64 {
@@ -151,18 +172,18 @@ impl Spool {
     /// Blocks until the profile is on disk. A full spool keeps what it has and refuses the new.
     pub(crate) fn put_blocking(&self, mut profile: Profile) -> Result<(), SpoolError> {
         idle::mark(&mut profile);
+        profile.tenant = self.tenant.clone().unwrap_or_default();
         let records = record::encode(&profile)?;
         let size = |record: &Vec<u8>| (record.len() as u64).next_multiple_of(BLOCK_BYTES);
         let mut queue = self.queue();
-        if queue.bytes + records.iter().map(size).sum::<u64>() > self.0.limit {
-            return Err(SpoolError::Full(self.0.limit));
+        if queue.bytes + records.iter().map(size).sum::<u64>() > self.state.limit {
+            return Err(SpoolError::Full(self.state.limit));
         }
         for record in &records {
             let number = queue.next;
             write_whole(&self.path(number), record)?;
-            queue.waiting.insert(number, size(record));
-            (queue.bytes, queue.next) = (queue.bytes + size(record), number + 1);
-            self.0.arrived.notify_one();
+            queue.add(self.tenant.clone(), number, size(record));
+            self.arrived.notify_one();
         }
         Ok(())
     }
@@ -184,15 +205,15 @@ impl Spool {
             if !batch.numbers.is_empty() {
                 return Ok(batch);
             }
-            if self.bytes() == 0 {
-                self.0.arrived.notified().await;
+            if self.queue().waiting.get(&self.tenant).is_none_or(BTreeMap::is_empty) {
+                self.arrived.notified().await;
             }
         }
     }
 
     /// Each file has one profile, so that it can be given up alone. Those that wait together share records.
     fn read_batch(&self) -> Result<Batch, SpoolError> {
-        let numbers = self.queue().next_batch();
+        let numbers = self.queue().next_batch(&self.tenant);
         let (mut packed, mut packer, mut decoder) = (Vec::new(), Packer::default(), Decoder::default());
         for number in numbers {
             let path = self.path(number);
@@ -213,12 +234,12 @@ impl Spool {
             return Err(at(&self.path(number))(error));
         }
         let mut queue = self.queue();
-        queue.bytes -= queue.waiting.remove(&number).unwrap_or(0);
+        queue.bytes -= queue.waiting.get_mut(&self.tenant).and_then(|waiting| waiting.remove(&number)).unwrap_or(0);
         Ok(())
     }
 
     fn give_up(&self, number: u64, cause: &str) -> Result<(), SpoolError> {
-        let kept = self.0.folder.join(format!("refused-{}", number % REFUSED_KEPT));
+        let kept = self.state.folder.join(format!("refused-{}", number % REFUSED_KEPT));
         tracing::error!(%cause, kept = %kept.display(), "gave up on a record");
         self.forget(number, fs::rename(self.path(number), kept))
     }
@@ -245,7 +266,7 @@ impl Spool {
     }
 
     fn note_path(&self, subject: &str) -> PathBuf {
-        self.0.folder.join(format!("note-{:016x}", XxHash3_64::oneshot(subject.as_bytes())))
+        self.state.folder.join(format!("note-{:016x}", XxHash3_64::oneshot(subject.as_bytes())))
     }
 
     /// What a collector last saved about `subject`; empty if nothing. Losing a note only means sending again.
@@ -289,7 +310,7 @@ mod tests {
     #[tokio::test]
     async fn a_full_spool_keeps_what_it_has_across_a_restart() {
         let folder = tempfile::tempdir().unwrap();
-        let open = || Spool::open(folder.path(), 2 * BLOCK_BYTES);
+        let open = || Spool::open(folder.path(), 2 * BLOCK_BYTES, None);
         let spool = open().unwrap();
         assert!(matches!(spool.put(profiles(0..3)).await, Err(SpoolError::Full(_))));
         assert!(matches!(open(), Err(SpoolError::Locked(_))));
@@ -304,9 +325,26 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn records_stay_with_the_tenant_that_they_were_collected_for() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = |name: Option<&str>| Spool::open(folder.path(), u64::MAX, name.map(|name| name.parse().unwrap()));
+        for (id, name) in (0..).zip([None, Some("a.record"), Some("default"), Some("b")]) {
+            open(name).unwrap().put(profiles(id..id + 1)).await.unwrap();
+        }
+        let (spool, mut found) = (open(Some("b")).unwrap(), Vec::new());
+        for handle in spool.left_over().into_iter().chain([spool]) {
+            let batch = handle.oldest().await.unwrap();
+            let inside = record::owner(&batch.records[0].bytes);
+            found.push(format!("{:?} {inside} {:?}", handle.tenant().map(Tenant::as_str), ids(&batch)));
+        }
+        let named = [r#"Some("default") default [2]"#, r#"Some("a.record") a.record [1]"#, r#"Some("b") b [3]"#];
+        assert_eq!((found[0].as_str(), &found[1..]), ("None default [0]", &named.map(String::from)[..]));
+    }
+
+    #[tokio::test]
     async fn only_the_damaged_and_the_refused_are_given_up() {
         let folder = tempfile::tempdir().unwrap();
-        let spool = Spool::open(folder.path(), u64::MAX).unwrap();
+        let spool = Spool::open(folder.path(), u64::MAX, None).unwrap();
         spool.put(profiles(0..4)).await.unwrap();
         fs::write(spool.path(0), "damaged").unwrap();
         let mut sent = Vec::new();

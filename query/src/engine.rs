@@ -1,6 +1,7 @@
 //! Runs each query against its own pinned snapshot, within limits.
 
 mod direct;
+mod memory_share;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -29,6 +30,7 @@ use tepui_store::Store;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub use self::direct::Slice;
+pub use self::memory_share::MemoryShare;
 use crate::answer::json_rows;
 use crate::cluster::{Cluster, Peers, note_fallback};
 use crate::context::{NodeResources, QueryContext};
@@ -38,7 +40,8 @@ use crate::{Answer, AppFrames, QueryError, Sql, functions, guard, scan};
 /// One short call of any of these can allocate gigabytes, which would cost a server its query worker.
 const UNBOUNDED_FUNCTIONS: [&str; 7] =
     ["repeat", "lpad", "rpad", "array_repeat", "array_resize", "range", "generate_series"];
-const WAITING_PER_SLOT: usize = 8;
+/// How many queries may wait for each one that may run.
+pub const WAITING_PER_SLOT: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {

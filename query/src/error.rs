@@ -33,7 +33,7 @@ impl QueryError {
     /// The error of a query that a server refused with `kind`.
     pub fn of_kind(kind: ErrorKind, text: String) -> Self {
         match kind {
-            ErrorKind::Invalid => Self::Invalid(text),
+            ErrorKind::Invalid | ErrorKind::InvalidTenant => Self::Invalid(text),
             ErrorKind::OverLimit | ErrorKind::TooLarge => Self::OverLimit(text),
             _ if kind.is_retryable() => Self::Unavailable(text),
             _ => Self::Failed(text),

@@ -18,8 +18,7 @@ mod weights;
 
 pub use answer::{Answer, Sql, Typed};
 pub use cluster::Peers;
-pub use engine::Slice;
-pub use engine::{Batches, Engine, EngineConfig, Limits};
+pub use engine::{Batches, Engine, EngineConfig, Limits, MemoryShare, Slice, WAITING_PER_SLOT};
 pub use error::QueryError;
 pub use functions::{Signature, signatures, wait_types};
 use tepui_analysis::app_frames::AppFrames;

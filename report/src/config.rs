@@ -11,7 +11,7 @@ use serde::Deserialize;
 use tepui_analysis::findings::Options;
 use tepui_analysis::regression;
 use tepui_query::{QueryError, Sql};
-use tepui_schemas::Selector;
+use tepui_schemas::{Selector, Tenant};
 use toml::Spanned;
 
 use super::compose::{Check, Request};
@@ -29,6 +29,9 @@ pub struct ConfigError {
 
 #[derive(Clone, Debug)]
 pub struct Schedule {
+    /// Whose data it reports on, and who may read its reports.
+    pub tenant: Tenant,
+    /// Unique within the tenant.
     pub name: String,
     pub trigger: Trigger,
     pub request: Request,
@@ -118,6 +121,7 @@ struct File {
 #[serde(deny_unknown_fields)]
 struct Entry {
     name: Text,
+    tenant: Option<Text>,
     cron: Option<Text>,
     timezone: Option<Text>,
     on: Option<Text>,
@@ -179,10 +183,11 @@ pub fn parse_schedules(toml: &str, environment: &dyn Fn(&str) -> Option<String>)
         toml::from_str(toml).map_err(|error| reader.error(error.span().unwrap_or(0..0), error.message()))?;
     let mut schedules: Vec<Schedule> = Vec::new();
     for entry in &file.schedule {
-        if schedules.iter().any(|schedule| schedule.name == *entry.name.get_ref()) {
+        let schedule = reader.schedule(entry)?;
+        if schedules.iter().any(|other| (&other.tenant, &other.name) == (&schedule.tenant, &schedule.name)) {
             return Err(reader.error(entry.name.span(), "two schedules have this name"));
         }
-        schedules.push(reader.schedule(entry)?);
+        schedules.push(schedule);
     }
     Ok(schedules)
 }
@@ -263,7 +268,9 @@ impl Reader<'_> {
         };
         let public_url = entry.public_url.as_ref().map(|text| self.parse::<reqwest::Url>(text, "a URL")).transpose()?;
         let webhooks = entry.webhook.iter().map(|webhook| self.webhook(webhook));
+        let tenant = |text: &Text| text.get_ref().parse().map_err(|cause| self.error(text.span(), cause));
         Ok(Schedule {
+            tenant: entry.tenant.as_ref().map_or(Ok(Tenant::default()), tenant)?,
             name: name.clone(),
             trigger,
             request,

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::archive::{Archive, Delivery, Run, Status, StorageError, run_id};
 use super::compose::{Request, compose};
 use super::config::{Notify, ReleaseTrigger, Schedule, Trigger};
-use super::delivery::{Failure, Message};
+use super::delivery::{Failure, Message, escaped};
 use super::lease::{self, Lease};
 use super::page::{Page, RenderError};
 use super::releases::ready_releases;
@@ -103,7 +103,8 @@ impl Scheduler {
             let nap = match self.tick(&shutdown).await {
                 Ok(next) => (next - (self.clock)()).to_std().unwrap_or_default().clamp(SHORTEST_NAP, LONGEST_NAP),
                 Err(error) => {
-                    tracing::error!(schedule = self.schedule.name, %error, "a scheduled report failed and will be tried again");
+                    let Schedule { tenant, name, .. } = &self.schedule;
+                    tracing::error!(%tenant, schedule = name, %error, "a scheduled report failed and will be tried again");
                     LONGEST_NAP
                 }
             };
@@ -247,7 +248,8 @@ impl Scheduler {
         state.runs += 1;
         state.last_report = Some(run.id.clone());
         self.save(lease, state).await?;
-        tracing::info!(schedule = run.schedule, report = run.id, verdict = run.verdict, "made a report");
+        let tenant = &self.schedule.tenant;
+        tracing::info!(%tenant, schedule = run.schedule, report = run.id, verdict = run.verdict, "made a report");
         let unsent: Vec<&str> = state.outbox.iter().map(|unsent| unsent.id.as_str()).collect();
         Ok(self.archive.prune(&run.schedule, self.schedule.keep, &unsent).await?)
     }
@@ -275,7 +277,9 @@ impl Scheduler {
 
     async fn send(&self, run: &mut Run, is_last_try: bool) -> Result<(), RunError> {
         let html = self.archive.page(&run.id, Page::Html).await?.unwrap_or_default();
-        let link = self.schedule.public_url.as_ref().map(|url| format!("{url}/api/v1/reports/{}", run.id));
+        let tenant = &self.schedule.tenant;
+        let query = if tenant.is_default() { String::new() } else { format!("?tenant={}", escaped(tenant)) };
+        let link = self.schedule.public_url.as_ref().map(|url| format!("{url}/api/v1/reports/{}{query}", run.id));
         for at in 0..run.deliveries.len() {
             let Delivery { target, next_try, .. } = &run.deliveries[at];
             if !next_try.is_some_and(|time| is_last_try || is_due(time, (self.clock)())) {
@@ -284,7 +288,7 @@ impl Scheduler {
             // Several webhooks on one host read alike, and are told apart by their order.
             let alike_before = run.deliveries[..at].iter().filter(|earlier| earlier.target == *target).count();
             let outcome = match self.schedule.targets.iter().filter(|it| it.describe() == *target).nth(alike_before) {
-                Some(target) => target.send(&Message { run, link: link.clone(), html: &html }).await,
+                Some(target) => target.send(&Message { tenant, run, link: link.clone(), html: &html }).await,
                 None => Err(Failure {
                     cause: "the schedule no longer has this target".into(),
                     is_final: true,
@@ -292,7 +296,7 @@ impl Scheduler {
                 }),
             };
             if let Err(failure) = &outcome {
-                tracing::warn!(report = run.id, target, cause = failure.cause, "a report was not delivered");
+                tracing::warn!(%tenant, report = run.id, target, cause = failure.cause, "a report was not delivered");
             }
             note(&mut run.deliveries[at], outcome, is_last_try, (self.clock)());
             self.archive.save_run(run).await?;

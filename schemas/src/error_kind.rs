@@ -5,6 +5,8 @@ crate::words! {
     ErrorKind {
         /// The file, parameter or query is wrong.
         Invalid = "invalid",
+        /// The tenant's name is not valid, or the request names several tenants, or none where it must.
+        InvalidTenant = "invalid_tenant",
         /// The request has no token that the server knows.
         Unauthenticated = "unauthenticated",
         /// The token is known, but does not grant this request.
@@ -20,9 +22,9 @@ crate::words! {
         /// A body is over a limit.
         TooLarge = "too_large",
         WrongContentType = "wrong_content_type",
-        /// A query is sound, but needs more time, memory or rows than it may have.
+        /// A query is sound, but needs more time, memory or rows than it may have. Or there is no room for a tenant.
         OverLimit = "over_limit",
-        /// Uploads are arriving faster than they can be taken.
+        /// Uploads, or one tenant's queries, are arriving faster than they can be taken.
         Busy = "busy",
         /// Damage in the store, or a bug.
         Internal = "internal",

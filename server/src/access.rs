@@ -1,5 +1,6 @@
-//! Who may do what: tokens, and the checks that keep other sites' pages away from a local server.
+//! Who may do what, and for which tenant: tokens, and the checks that keep other sites' pages away from a local server.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
@@ -7,45 +8,62 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Uri};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
-use subtle::{Choice, ConstantTimeEq};
-use tepui_schemas::ErrorKind;
+use subtle::ConstantTimeEq;
+use tepui_schemas::{ErrorKind, Tenant};
 
 use crate::ServerError;
-use crate::config::{Config, Token};
+use crate::config::{Access, Config, Grant};
 use crate::error::ApiError;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Access {
-    Ingest,
-    Read,
-    Admin,
+/// The header that names a request's tenant, as in Pyroscope, Mimir and Loki.
+pub const TENANT_HEADER: &str = "x-scope-orgid";
+
+/// The tenants that a token is good for.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    All,
+    Only(BTreeSet<Tenant>),
+}
+
+impl Reach {
+    pub(crate) fn includes(&self, tenant: &Tenant) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(tenants) => tenants.contains(tenant),
+        }
+    }
+
+    fn check(&self, tenant: Tenant) -> Result<Tenant, ApiError> {
+        if !self.includes(&tenant) {
+            return Err(ApiError::new(ErrorKind::WrongToken, format!("your token is not for the tenant {tenant}")));
+        }
+        Ok(tenant)
+    }
 }
 
 pub(crate) struct AccessControl {
     /// With none, everyone may do everything.
-    tokens: Vec<(Access, Token)>,
+    grants: Vec<Grant>,
     /// A name that an attacker points at 127.0.0.1 would make their page same-origin with a server that has no tokens.
     only_local_names: bool,
 }
 
 impl AccessControl {
     pub(crate) fn new(config: &Config) -> Result<Self, ServerError> {
-        let access = &config.access;
-        let lists = [
-            (Access::Ingest, &access.ingest_tokens),
-            (Access::Read, &access.read_tokens),
-            (Access::Admin, &access.admin_tokens),
-        ];
-        let tokens: Vec<_> = lists
-            .into_iter()
-            .flat_map(|(access, list)| list.iter().map(move |token| (access, token.clone())))
-            .collect();
-        if tokens.iter().any(|(_, Token(text))| text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_graphic())) {
+        let (access, grants) = (&config.access, config.access.grants.clone());
+        let is_malformed = |text: &str| text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_graphic());
+        if grants.iter().any(|grant| is_malformed(&grant.token.0)) {
             return Err(ServerError::Config(
                 "a token must be one or more printable ASCII characters, with no spaces".into(),
             ));
         }
-        let is_open = tokens.is_empty() && !access.allow_anonymous;
+        let is_unbound = |text: &str| grants.iter().any(|grant| grant.tenant.is_none() && grant.token.0 == text);
+        if let Some(tenant) =
+            grants.iter().find_map(|grant| grant.tenant.as_ref().filter(|_| is_unbound(&grant.token.0)))
+        {
+            return Err(ServerError::Config(format!("a token of the tenant {tenant} is also given for every tenant")));
+        }
+        let is_open = grants.is_empty() && !access.allow_anonymous;
         if let Some(address) =
             [config.listen].into_iter().chain(config.grpc_listen).find(|address| is_open && !address.ip().is_loopback())
         {
@@ -53,36 +71,62 @@ impl AccessControl {
                 "other machines can reach {address}: give --ingest-token, --read-token or --admin-token, or else --allow-anonymous"
             )));
         }
-        Ok(Self { tokens, only_local_names: is_open })
+        Ok(Self { grants, only_local_names: is_open })
     }
 
-    pub(crate) fn admit(&self, needed: Access, headers: &HeaderMap) -> Result<(), ApiError> {
-        if self.tokens.is_empty() {
-            return Ok(());
+    /// The tenant that the request is for: the one that it names, or else its token's only one, or else `default`.
+    pub(crate) fn admit(&self, needed: Access, headers: &HeaderMap) -> Result<Tenant, ApiError> {
+        match (self.reach(needed, headers)?, named_tenant(headers)?) {
+            (reach, Some(tenant)) => reach.check(tenant),
+            (Reach::Only(mut tenants), None) if !tenants.contains(&Tenant::default()) => {
+                let cause = "your token is for several tenants: name one with --tenant, or X-Scope-OrgID";
+                let only = tenants.pop_first().filter(|_| tenants.is_empty());
+                only.ok_or_else(|| ApiError::new(ErrorKind::InvalidTenant, cause))
+            }
+            (_, None) => Ok(Tenant::default()),
+        }
+    }
+
+    /// For an answer about several tenants. A request that names one gets only that, so a proxy can confine it.
+    pub(crate) fn readable(&self, headers: &HeaderMap) -> Result<Reach, ApiError> {
+        let reach = self.reach(Access::Read, headers)?;
+        Ok(match named_tenant(headers)? {
+            Some(tenant) => Reach::Only([reach.check(tenant)?].into()),
+            None => reach,
+        })
+    }
+
+    /// A peer's plan may be for any tenant.
+    pub(crate) fn admit_peer(&self, headers: &HeaderMap) -> Result<(), ApiError> {
+        if self.reach(Access::Admin, headers)? != Reach::All || headers.contains_key(TENANT_HEADER) {
+            return Err(ApiError::new(ErrorKind::WrongToken, "this is for query nodes, and not for one tenant"));
+        }
+        Ok(())
+    }
+
+    fn reach(&self, needed: Access, headers: &HeaderMap) -> Result<Reach, ApiError> {
+        if self.grants.is_empty() {
+            return Ok(Reach::All);
         }
         let offered = offered_token(headers).unwrap_or_default();
-        let (mut is_known, mut is_enough) = (Choice::from(0), Choice::from(0));
-        for (access, Token(token)) in &self.tokens {
-            let is_same = token.as_bytes().ct_eq(&offered);
-            is_known |= is_same;
-            is_enough |= is_same & Choice::from(u8::from(*access == needed || *access == Access::Admin));
-        }
+        let mut held: Vec<&Grant> =
+            self.grants.iter().filter(|grant| grant.token.0.as_bytes().ct_eq(&offered).into()).collect();
         let name = match needed {
             Access::Ingest => "an ingest",
             Access::Read => "a read",
             Access::Admin => "an admin",
         };
-        match (bool::from(is_enough), bool::from(is_known)) {
-            (true, _) => Ok(()),
-            (false, true) => Err(ApiError::new(
-                ErrorKind::WrongToken,
-                format!("this needs {name} token, and yours is of another kind"),
-            )),
-            (false, false) => Err(ApiError::new(
-                ErrorKind::Unauthenticated,
-                format!("this needs {name} token: give --token, or Authorization: Bearer"),
-            )),
+        if held.is_empty() {
+            let cause = format!("this needs {name} token: give --token, or Authorization: Bearer");
+            return Err(ApiError::new(ErrorKind::Unauthenticated, cause));
         }
+        held.retain(|grant| [needed, Access::Admin].contains(&grant.access));
+        if held.is_empty() {
+            let cause = format!("this needs {name} token, and yours is of another kind");
+            return Err(ApiError::new(ErrorKind::WrongToken, cause));
+        }
+        let tenants: Option<BTreeSet<Tenant>> = held.iter().map(|grant| grant.tenant.clone()).collect();
+        Ok(tenants.map_or(Reach::All, Reach::Only))
     }
 
     /// A browser sends any site's simple POST without asking first, so the server must refuse it.
@@ -103,6 +147,17 @@ impl AccessControl {
         }
         Ok(())
     }
+}
+
+pub(crate) fn named_tenant(headers: &HeaderMap) -> Result<Option<Tenant>, ApiError> {
+    let wrong =
+        |cause: &dyn std::fmt::Display| ApiError::new(ErrorKind::InvalidTenant, format!("X-Scope-OrgID: {cause}"));
+    let Some(value) = headers.get(TENANT_HEADER) else { return Ok(None) };
+    let name = String::from_utf8_lossy(value.as_bytes());
+    if name.contains('|') || headers.get_all(TENANT_HEADER).iter().any(|other| other != value) {
+        return Err(wrong(&"a request is for one tenant, and this one names several"));
+    }
+    name.parse().map(Some).map_err(|cause| wrong(&cause))
 }
 
 fn is_local_name(host: &str) -> bool {

@@ -1,5 +1,6 @@
 //! What a server is started with. The command line fills it in, and owns the defaults.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::fmt;
 use std::net::SocketAddr;
@@ -12,6 +13,7 @@ use tepui_aggregate::CompactorConfig;
 use tepui_analysis::app_frames::AppFrames;
 use tepui_log::KafkaConfig;
 use tepui_report::Schedule;
+use tepui_schemas::Tenant;
 use url::Url;
 
 pub struct Config {
@@ -32,7 +34,7 @@ pub struct Config {
     pub access: AccessConfig,
     /// For every listener.
     pub tls: Option<TlsFiles>,
-    pub upload_limits: UploadLimits,
+    pub tenants: TenantConfig,
     pub query_limits: tepui_query::Limits,
     /// The query nodes that share large queries, this one included.
     pub query_peers: Vec<Url>,
@@ -61,12 +63,27 @@ pub enum Role {
     Report,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Ingest,
+    Read,
+    /// Both of those, and deleting. With no tenant, also what query nodes ask of each other.
+    Admin,
+}
+
+/// What the bearer of a token may do. A token may have several.
+#[derive(Clone, Debug)]
+pub struct Grant {
+    pub token: Token,
+    pub access: Access,
+    /// `None` for every tenant.
+    pub tenant: Option<Tenant>,
+}
+
 #[derive(Clone, Debug)]
 pub struct AccessConfig {
-    pub ingest_tokens: Vec<Token>,
-    pub read_tokens: Vec<Token>,
-    /// Query nodes use the first to call each other.
-    pub admin_tokens: Vec<Token>,
+    /// Query nodes call each other with the first admin token that is for every tenant.
+    pub grants: Vec<Grant>,
     /// Lets a server with no tokens listen on any address, and answer to any host name.
     pub allow_anonymous: bool,
 }
@@ -78,13 +95,34 @@ pub struct TlsFiles {
     pub key: PathBuf,
 }
 
-/// The most that one upload may take.
+#[derive(Clone, Debug)]
+pub struct TenantConfig {
+    pub max_tenants: usize,
+    /// For each tenant that is not in `overrides`.
+    pub defaults: TenantLimits,
+    pub overrides: BTreeMap<Tenant, TenantLimits>,
+}
+
+/// The most that one tenant may take of one process.
 #[derive(Clone, Copy, Debug)]
-pub struct UploadLimits {
-    /// In bytes, as sent.
+pub struct TenantLimits {
+    /// Of one upload, in bytes as sent.
     pub max_body: u64,
-    /// In bytes, once decompressed.
+    /// Of one upload, in bytes once decompressed.
     pub max_expanded: u64,
+    /// In bytes a second, as sent.
+    pub upload_rate: Option<u64>,
+    /// Of the memory for uploads, the parsers and the appends under way. `None` is half, once there are two tenants.
+    pub upload_share: Option<f64>,
+    /// Of the query slots, their queue and their memory. `None` is as for `upload_share`.
+    pub query_share: Option<f64>,
+}
+
+#[cfg(test)]
+impl TenantLimits {
+    pub(crate) const fn of_size(max_body: u64, max_expanded: u64) -> Self {
+        Self { max_body, max_expanded, upload_rate: None, upload_share: None, query_share: None }
+    }
 }
 
 /// How a process writes its own log.

@@ -1,5 +1,7 @@
 //! A failed request. Its body is `{"error": "…", "kind": "…"}`, and its status and gRPC code follow from the kind.
 
+use std::time::Duration;
+
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -12,7 +14,6 @@ use tepui_schemas::ErrorKind;
 use tepui_store::StoreError;
 use tonic::Code;
 
-const RETRY_AFTER_SECONDS: u16 = 1;
 const GRPC_MESSAGE_BYTES: usize = 2_048;
 
 #[derive(Debug, Serialize, Deserialize, thiserror::Error)]
@@ -21,11 +22,18 @@ pub(crate) struct ApiError {
     #[serde(rename = "error")]
     pub(crate) text: String,
     pub(crate) kind: ErrorKind,
+    /// How long a retry should wait, if that is known.
+    #[serde(skip)]
+    wait: Duration,
 }
 
 impl ApiError {
     pub(crate) fn new(kind: ErrorKind, text: impl ToString) -> Self {
-        Self { text: text.to_string(), kind }
+        Self { text: text.to_string(), kind, wait: Duration::ZERO }
+    }
+
+    pub(crate) fn retry_after(self, wait: Duration) -> Self {
+        Self { wait, ..self }
     }
 
     pub(crate) fn invalid(text: impl ToString) -> Self {
@@ -71,7 +79,7 @@ impl ApiError {
     /// The code of gRPC and Connect. A full queue is `Unavailable`, since that is the code that senders retry.
     pub(crate) fn code(&self) -> Code {
         match self.kind {
-            ErrorKind::Invalid | ErrorKind::WrongContentType => Code::InvalidArgument,
+            ErrorKind::Invalid | ErrorKind::InvalidTenant | ErrorKind::WrongContentType => Code::InvalidArgument,
             ErrorKind::Unauthenticated => Code::Unauthenticated,
             ErrorKind::WrongToken | ErrorKind::ForeignOrigin => Code::PermissionDenied,
             // All that a gRPC call can fail to find is its method.
@@ -85,7 +93,7 @@ impl ApiError {
 
     fn status(&self) -> StatusCode {
         match self.kind {
-            ErrorKind::Invalid => StatusCode::BAD_REQUEST,
+            ErrorKind::Invalid | ErrorKind::InvalidTenant => StatusCode::BAD_REQUEST,
             ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,
             ErrorKind::ForeignOrigin | ErrorKind::WrongToken => StatusCode::FORBIDDEN,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
@@ -107,7 +115,7 @@ impl ApiError {
         self.log();
         let mut response = (self.status(), [(CONTENT_TYPE, content_type)], body).into_response();
         let header = match self.kind {
-            ErrorKind::Busy | ErrorKind::Unavailable => Some((RETRY_AFTER, RETRY_AFTER_SECONDS.into())),
+            ErrorKind::Busy | ErrorKind::Unavailable => Some((RETRY_AFTER, (self.wait.as_secs() + 1).into())),
             ErrorKind::Unauthenticated => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
             _ => None,
         };

@@ -12,14 +12,14 @@ use axum::extract::{Path, Request, State as Shared};
 use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::post;
-use tepui_query::Engine;
 use tonic::Status;
+use tonic::codegen::Service;
 
-use crate::access::Access;
-use crate::config::{Config, Role};
-use crate::error::{ApiError, part};
+use crate::config::{Access, Config, Role};
+use crate::error::part;
 use crate::listener::Listener;
 use crate::routes::Routes;
+use crate::workers::{Engines, TenantEngine, address_to};
 use crate::{ServerError, State, Tasks};
 
 pub(crate) async fn start(config: &Config, state: &Arc<State>, listeners: &mut Tasks) -> Result<(), ServerError> {
@@ -30,8 +30,7 @@ pub(crate) async fn start(config: &Config, state: &Arc<State>, listeners: &mut T
         routes = routes.route(otlp::PATH, post(otlp::export));
     }
     if config.has(Role::Query) {
-        let queries = Routes::new().route(flight::PATH, post(flight_call));
-        routes = routes.merge(queries.route_layer(middleware::from_fn_with_state(state.clone(), readers_only)));
+        routes = routes.route(flight::PATH, post(flight_call));
     }
     let router = routes
         .fallback(async || {
@@ -45,32 +44,29 @@ pub(crate) async fn start(config: &Config, state: &Arc<State>, listeners: &mut T
 }
 
 /// Only these two calls run a query. The others may stream their requests, so they cannot be held whole.
-async fn flight_call(state: Shared<Arc<State>>, Path(call): Path<String>, request: Request) -> Response {
+async fn flight_call(state: Shared<Arc<State>>, Path(call): Path<String>, mut request: Request) -> Response {
     let answer = async {
-        let workers = part(&state.workers)?;
-        match call.as_str() {
-            "DoGet" | "DoAction" => state.timed(workers.ask(request)).await,
-            _ => workers.relay(request).await,
+        let tenant = state.access_control.admit(Access::Read, request.headers())?;
+        if matches!(call.as_str(), "DoGet" | "DoAction") {
+            return state.ask(tenant, request).await;
         }
+        address_to(&state.tenants.reader(tenant), request.headers_mut())?;
+        part(&state.workers)?.relay(request).await
     };
     answer.await.unwrap_or_else(|refusal| Status::from(refusal).into_http())
 }
 
 /// The worker's side of [`flight_call`].
-pub(crate) fn flight_answers(engine: &Engine) -> Router<Engine> {
-    Router::new().route_service(flight::PATH, FlightServiceServer::new(flight::Flight(engine.clone())))
-}
-
-async fn readers_only(state: Shared<Arc<State>>, request: Request, next: Next) -> Response {
-    pass(state.access_control.admit(Access::Read, request.headers()), request, next).await
+pub(crate) fn flight_answers() -> Router<Engines> {
+    let answer = async |asked: TenantEngine, request: Request| {
+        let Ok(response) = FlightServiceServer::new(flight::Flight(asked)).call(request).await;
+        response
+    };
+    Router::new().route(flight::PATH, post(answer))
 }
 
 async fn guard(state: Shared<Arc<State>>, request: Request, next: Next) -> Response {
-    pass(state.access_control.check_origin(request.headers(), request.uri()), request, next).await
-}
-
-async fn pass(checked: Result<(), ApiError>, request: Request, next: Next) -> Response {
-    match checked {
+    match state.access_control.check_origin(request.headers(), request.uri()) {
         Ok(()) => next.run(request).await,
         Err(refusal) => Status::from(refusal).into_http(),
     }

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::body::Body;
 use axum::extract::{RawQuery, State as Shared};
 use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
+use axum::{Extension, Json};
 use serde_json::{Value, json};
 use tepui_ingest::Options;
 use tepui_schemas::record::{Decoder, framing};
-use tepui_schemas::{Labels, TimeBound, Timestamp, limits, units};
+use tepui_schemas::{Labels, Tenant, TimeBound, Timestamp, limits, units};
 
 use crate::State;
 use crate::error::{ApiError, part};
@@ -57,17 +57,20 @@ fn has_lost_its_lines(headers: &HeaderMap, body: &[u8]) -> bool {
 
 pub(crate) async fn file(
     state: Shared<Arc<State>>,
+    Extension(tenant): Extension<Tenant>,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Value>, ApiError> {
     let intake = part(&state.intake)?;
     let (name, options) = parameters(&query.unwrap_or_default()).map_err(ApiError::invalid)?;
-    let upload = intake.receive(body).await?;
+    let sender = state.tenants.sender(tenant).await?;
+    let upload = intake.receive(&sender, body).await?;
     if has_lost_its_lines(&headers, &upload.bytes) {
         return Err(ApiError::invalid("the body has no line ends; with curl, use --data-binary and not -d"));
     }
-    let outcome = intake.accept(upload, move |bytes, parser| parser.add_file(&name, bytes, options.clone())).await?;
+    let outcome =
+        intake.accept(&sender, upload, move |bytes, parser| parser.add_file(&name, bytes, options.clone())).await?;
     if outcome.profiles == 0 {
         let causes: Vec<String> = outcome
             .warnings
@@ -105,8 +108,13 @@ fn add_records(body: &[u8], parser: &mut Parser) -> Result<u64, ApiError> {
     Ok(count)
 }
 
-pub(crate) async fn records(state: Shared<Arc<State>>, body: Body) -> Result<Json<Value>, ApiError> {
+pub(crate) async fn records(
+    state: Shared<Arc<State>>,
+    Extension(tenant): Extension<Tenant>,
+    body: Body,
+) -> Result<Json<Value>, ApiError> {
     let intake = part(&state.intake)?;
-    let count = intake.accept(intake.receive(body).await?, add_records).await?;
+    let sender = state.tenants.sender(tenant).await?;
+    let count = intake.accept(&sender, intake.receive(&sender, body).await?, add_records).await?;
     Ok(Json(json!({ "records": count })))
 }

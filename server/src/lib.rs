@@ -22,6 +22,7 @@ mod reports;
 mod routes;
 mod server_error;
 mod sql;
+mod tenants;
 mod upload_memory;
 mod web;
 mod workers;
@@ -37,12 +38,16 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use self::access::AccessControl;
-pub use self::config::{AccessConfig, Config, LogSettings, Role, TlsFiles, Token, UploadLimits};
+pub use self::access::TENANT_HEADER;
+pub use self::config::{
+    Access, AccessConfig, Config, Grant, LogSettings, Role, TenantConfig, TenantLimits, TlsFiles, Token,
+};
 use self::health::Readiness;
 use self::intake::Intake;
 use self::listener::Listener;
 use self::metrics::Metrics;
 pub use self::server_error::ServerError;
+use self::tenants::Tenants;
 pub use self::web::ScratchReply;
 use self::workers::Workers;
 pub use self::workers::{WORKER_COMMAND, WorkerSettings, run as run_worker};
@@ -56,6 +61,7 @@ type Tasks = JoinSet<Result<(), ServerError>>;
 /// What request handlers share. A part is `None` when no role of this process needs it.
 struct State {
     access_control: AccessControl,
+    tenants: Arc<Tenants>,
     metrics: Metrics,
     readiness: Readiness,
     log: Option<Arc<dyn Log>>,
@@ -85,6 +91,7 @@ impl Server {
         let (draining, drained) = (CancellationToken::new(), CancellationToken::new());
         let (mut listeners, mut background, mut metrics) = (Tasks::new(), Tasks::new(), Metrics::new());
         let mut readiness = Readiness::default();
+        let tenants = start_tenants(config, store.clone(), &draining, &mut background).await?;
 
         if let Some((log, store)) = log.clone().zip(store.clone()).filter(|_| config.has(Role::Aggregate)) {
             let aggregator = Aggregator::new(log, store, aggregator_config(config));
@@ -111,9 +118,10 @@ impl Server {
         let intake = log
             .clone()
             .filter(|_| config.has(Role::Ingest))
-            .map(|log| Intake::new(log, readiness.aggregator.clone(), config.upload_limits, metrics.intake()));
+            .map(|log| Intake::new(log, readiness.aggregator.clone(), tenants.clone(), metrics.intake()));
         let state = Arc::new(State {
             access_control,
+            tenants,
             metrics,
             readiness,
             log,
@@ -165,6 +173,23 @@ async fn finish(tasks: &mut Tasks) -> Result<(), ServerError> {
         finished??;
     }
     Ok(())
+}
+
+async fn start_tenants(
+    config: &Config,
+    store: Option<Store>,
+    draining: &CancellationToken,
+    background: &mut Tasks,
+) -> Result<Arc<Tenants>, ServerError> {
+    let with_tokens = config.access.grants.iter().filter_map(|grant| grant.tenant.clone());
+    let named = with_tokens.chain(config.schedules.iter().map(|schedule| schedule.tenant.clone())).collect();
+    let tenants = Tenants::new(&config.tenants, named, config.query_limits, store).await?;
+    let (watched, draining) = (tenants.clone(), draining.clone());
+    background.spawn(async move {
+        draining.run_until_cancelled(watched.watch()).await;
+        Ok(())
+    });
+    Ok(tenants)
 }
 
 fn open_log(config: &Config) -> Result<Option<Arc<dyn Log>>, ServerError> {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State as Shared;
-use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use prometheus_client::collector::Collector;
+use prometheus_client::encoding::text::{encode, encode_registry};
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
@@ -18,6 +19,7 @@ use prometheus_client::registry::Registry;
 use tepui_aggregate::{AggregatorStats, CompactorStats, Metric};
 
 use crate::State;
+use crate::access::Reach;
 use crate::error::ApiError;
 use crate::workers::Workers;
 
@@ -179,11 +181,15 @@ impl Collector for Watched {
     }
 }
 
-pub(crate) async fn serve(state: Shared<Arc<State>>) -> Result<impl IntoResponse, ApiError> {
-    if let Some(workers) = &state.workers {
-        workers.count_blocks().await;
+/// The process's own metrics add all tenants up, so a caller who may read only some tenants does not get them.
+pub(crate) async fn serve(state: Shared<Arc<State>>, headers: HeaderMap) -> Result<impl IntoResponse, ApiError> {
+    let (reach, mut text) = (state.access_control.readable(&headers)?, String::new());
+    if reach == Reach::All {
+        if let Some(workers) = &state.workers {
+            workers.count_blocks().await;
+        }
+        encode_registry(&mut text, &state.metrics.registry).map_err(ApiError::internal)?;
     }
-    let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &state.metrics.registry).map_err(ApiError::internal)?;
+    encode(&mut text, &state.tenants.metrics(&reach)).map_err(ApiError::internal)?;
     Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }

@@ -94,6 +94,20 @@ pub(crate) enum ClosedParcel {
     Encoded(Vec<Record>),
 }
 
+impl ClosedParcel {
+    pub(crate) fn is_empty(&self) -> bool {
+        matches!(self, Self::Encoded(records) if records.is_empty())
+    }
+
+    /// Profiles that are still loose count for nothing.
+    pub(crate) fn encoded_bytes(&self) -> usize {
+        match self {
+            Self::Loose(_) => 0,
+            Self::Encoded(records) => records.iter().map(|record| record.bytes.len()).sum(),
+        }
+    }
+}
+
 type Reply = oneshot::Sender<Result<(), ApiError>>;
 /// A tenant and one of its services.
 type Group = (Tenant, String);

@@ -7,10 +7,10 @@ use axum::extract::{Request, State as Shared};
 use axum::routing::post;
 use tepui_query::{Engine, Peers};
 
-use crate::access::Access;
-use crate::config::{Config, Token};
+use crate::config::{Access, Config};
 use crate::error::part;
-use crate::routes::{Routes, needing};
+use crate::routes::Routes;
+use crate::workers::Engines;
 use crate::{ServerError, State};
 
 const PATH: &str = "/worker.WorkerService/{method}";
@@ -20,25 +20,24 @@ pub(crate) fn configured(config: &Config) -> Result<Option<Peers>, ServerError> 
     if urls.is_empty() {
         return Ok(None);
     }
-    let Token(token) = config
-        .access
-        .admin_tokens
-        .first()
-        .cloned()
+    let grant = (config.access.grants.iter().find(|grant| grant.access == Access::Admin && grant.tenant.is_none()))
         .ok_or_else(|| ServerError::Config("--query-peers needs --admin-token, the same on each node".into()))?;
-    Ok(Some(Peers { urls, token, bytes_per_peer: config.bytes_per_peer }))
+    Ok(Some(Peers { urls, token: grant.token.0.clone(), bytes_per_peer: config.bytes_per_peer }))
 }
 
 /// If the worker ends during a peer's share of a query, that peer does the work alone.
-pub(crate) fn routes(config: &Config, state: &Arc<State>) -> Routes {
+pub(crate) fn routes(config: &Config) -> Routes {
     if config.query_peers.is_empty() {
         return Routes::new();
     }
-    let relay = async |state: Shared<Arc<State>>, request: Request| part(&state.workers)?.relay(request).await;
-    needing(Access::Admin, state, Routes::new().route(PATH, post(relay)))
+    let relay = async |state: Shared<Arc<State>>, request: Request| {
+        state.access_control.admit_peer(request.headers())?;
+        part(&state.workers)?.relay(request).await
+    };
+    Routes::new().route(PATH, post(relay))
 }
 
-/// The worker's side of [`routes`].
-pub(crate) fn answers(engine: &Engine) -> Router<Engine> {
+/// The worker's side of [`routes`]. Each scan in a plan names its own tenant.
+pub(crate) fn answers(engine: &Engine) -> Router<Engines> {
     engine.peer_routes().map_or_else(Router::new, |service| Router::new().route_service(PATH, service))
 }

@@ -8,15 +8,17 @@ mod querier;
 use std::time::Instant;
 
 use axum::body::Body;
+use axum::extract::Request;
 use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
+use axum::response::Response;
 use axum::routing::post;
 use tepui_ingest::receivers::{Receiver, Refusal};
+use tepui_schemas::Tenant;
 
 pub(crate) use self::querier::answers as querier_answers;
 use crate::State;
-use crate::access::Access;
-use crate::config::{Config, Role};
+use crate::config::{Access, Config, Role};
 use crate::error::{ApiError, part};
 use crate::routes::Routes;
 
@@ -42,18 +44,18 @@ impl State {
         body: Body,
         read: impl Fn(&[u8], &mut Receiver) -> Result<(), Refusal> + Send + Sync + 'static,
     ) -> Result<(), ApiError> {
-        self.access_control.admit(Access::Ingest, headers)?;
+        let sender = self.tenants.sender(self.access_control.admit(Access::Ingest, headers)?).await?;
         let intake = part(&self.intake)?;
-        let upload = intake.receive(body).await?;
-        intake.accept(upload, move |bytes, parser| parser.add_request(|receiver| read(bytes, receiver))).await
+        let upload = intake.receive(&sender, body).await?;
+        intake.accept(&sender, upload, move |bytes, parser| parser.add_request(|receiver| read(bytes, receiver))).await
     }
 
-    /// Counts `query` in the metrics of queries.
-    pub(crate) async fn timed<Output>(&self, query: impl Future<Output = Output>) -> Output {
+    /// Has a worker answer `request` from the tenant's data, and counts it in the metrics of queries.
+    pub(crate) async fn ask(&self, tenant: Tenant, request: Request) -> Result<Response, ApiError> {
         let (_running, started) = (self.metrics.query_started(), Instant::now());
-        let output = query.await;
+        let answer = part(&self.workers)?.ask(&self.tenants.reader(tenant), request).await;
         self.metrics.time_query(started.elapsed());
-        output
+        answer
     }
 }
 

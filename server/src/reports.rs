@@ -14,13 +14,14 @@ use axum::{Extension, Json};
 use chrono::Utc;
 use serde::Deserialize;
 use tepui_report::{Archive, Page, Run, Schedule, ScheduleStatus, Scheduler, Storage, StorageError};
-use tepui_schemas::ErrorKind;
+use tepui_schemas::{ErrorKind, Tenant};
 use tepui_store::{Store, StoreError};
 
-use crate::access::Access;
-use crate::config::{Config, Role};
+use crate::access::TENANT_HEADER;
+use crate::config::{Access, Config, Role};
 use crate::error::ApiError;
 use crate::routes::{Routes, needing};
+use crate::workers::TenantSql;
 use crate::{State, Tasks};
 
 const MOST_LISTED: usize = 500;
@@ -29,28 +30,46 @@ const PAGE_POLICY: &str =
     "sandbox allow-scripts; default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
 struct Reports {
-    archive: Archive,
+    store: Store,
     schedules: Vec<Schedule>,
+}
+
+impl Reports {
+    fn archive(&self, tenant: &Tenant) -> Archive {
+        Archive(Arc::new(StoreObjects(self.store.for_tenant(tenant))))
+    }
 }
 
 pub(crate) fn start(config: &Config, state: &Arc<State>, tasks: &mut Tasks) -> Routes {
     let Some((store, workers)) = state.store.clone().zip(state.workers.clone()) else { return Routes::new() };
-    let archive = Archive(Arc::new(StoreObjects(store)));
-    let schedules = config.schedules.clone();
-    for schedule in schedules.iter().filter(|_| config.has(Role::Report)) {
-        let scheduler = Scheduler::new(schedule.clone(), workers.clone(), archive.clone(), Arc::new(Utc::now));
+    let reports = Reports { store, schedules: config.schedules.clone() };
+    for schedule in reports.schedules.iter().filter(|_| config.has(Role::Report)) {
+        let sql = TenantSql { workers: workers.clone(), caller: state.tenants.reader(schedule.tenant.clone()) };
+        let archive = reports.archive(&schedule.tenant);
+        let scheduler = Scheduler::new(schedule.clone(), Arc::new(sql), archive, Arc::new(Utc::now));
         let draining = state.draining.clone();
         tasks.spawn(async move {
             scheduler.run(draining).await;
             Ok(())
         });
     }
-    let routes = Routes::new()
-        .route("/api/v1/reports", get(list))
-        .route("/api/v1/reports/{id}", get(page))
-        .route("/api/v1/schedules", get(statuses))
-        .layer(Extension(Arc::new(Reports { archive, schedules })));
-    needing(Access::Read, state, routes).route_layer(middleware::from_fn(prompt_browsers))
+    let lists = Routes::new().route("/api/v1/reports", get(list)).route("/api/v1/schedules", get(statuses));
+    let pages = Routes::new().route("/api/v1/reports/{id}", get(page));
+    needing(Access::Read, state, pages)
+        .route_layer(middleware::from_fn(tenant_from_link))
+        .merge(needing(Access::Read, state, lists))
+        .route_layer(middleware::from_fn(prompt_browsers))
+        .layer(Extension(Arc::new(reports)))
+}
+
+/// A link cannot set a header, so it has `?tenant=NAME`. That counts as one more header, and so cannot overrule a proxy's.
+async fn tenant_from_link(mut request: Request, next: Next) -> Result<Response, ApiError> {
+    let query = request.uri().query().unwrap_or_default().to_owned();
+    for (_, name) in url::form_urlencoded::parse(query.as_bytes()).filter(|(key, _)| key == "tenant") {
+        let tenant: Tenant = name.parse().map_err(|cause| ApiError::new(ErrorKind::InvalidTenant, cause))?;
+        request.headers_mut().append(TENANT_HEADER, tenant.as_str().parse().map_err(ApiError::internal)?);
+    }
+    Ok(next.run(request).await)
 }
 
 /// Someone who follows a link from a message is asked for the read token, as a password.
@@ -78,29 +97,40 @@ struct PageParameters {
 
 type Given<Parameters> = Result<Query<Parameters>, QueryRejection>;
 
-async fn list(reports: Extension<Arc<Reports>>, given: Given<ListParameters>) -> Result<Json<Vec<Run>>, ApiError> {
+async fn list(
+    reports: Extension<Arc<Reports>>,
+    tenant: Extension<Tenant>,
+    given: Given<ListParameters>,
+) -> Result<Json<Vec<Run>>, ApiError> {
     let given = given.map_err(ApiError::invalid)?;
-    Ok(Json(reports.archive.runs(given.schedule.as_deref(), given.limit.unwrap_or(50).min(MOST_LISTED)).await?))
+    Ok(Json(
+        reports.archive(&tenant).runs(given.schedule.as_deref(), given.limit.unwrap_or(50).min(MOST_LISTED)).await?,
+    ))
 }
 
 async fn page(
     reports: Extension<Arc<Reports>>,
+    tenant: Extension<Tenant>,
     id: Result<Path<String>, PathRejection>,
     given: Given<PageParameters>,
 ) -> Result<Response, ApiError> {
     let Path(id) = id.map_err(ApiError::invalid)?;
     let format = given.map_err(ApiError::invalid)?.0.format;
     let page: Page = format.as_deref().unwrap_or("html").parse().map_err(ApiError::invalid)?;
-    let body = reports.archive.page(&id, page).await?;
+    let body = reports.archive(&tenant).page(&id, page).await?;
     let body = body.ok_or_else(|| ApiError::new(ErrorKind::NotFound, "there is no such report, or it has expired"))?;
     Ok(([(CONTENT_TYPE, page.content_type()), (CONTENT_SECURITY_POLICY, PAGE_POLICY)], body).into_response())
 }
 
-async fn statuses(reports: Extension<Arc<Reports>>, query: RawQuery) -> Result<Json<Vec<ScheduleStatus>>, ApiError> {
+async fn statuses(
+    reports: Extension<Arc<Reports>>,
+    Extension(tenant): Extension<Tenant>,
+    query: RawQuery,
+) -> Result<Json<Vec<ScheduleStatus>>, ApiError> {
     crate::body::no_parameters(query)?;
-    let mut statuses = Vec::new();
-    for schedule in &reports.schedules {
-        statuses.push(schedule.status(&reports.archive, Utc::now()).await?);
+    let (archive, mut statuses) = (reports.archive(&tenant), Vec::new());
+    for schedule in reports.schedules.iter().filter(|schedule| schedule.tenant == tenant) {
+        statuses.push(schedule.status(&archive, Utc::now()).await?);
     }
     Ok(Json(statuses))
 }

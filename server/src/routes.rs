@@ -13,20 +13,20 @@ use hyper::body::Body as _;
 use tepui_schemas::ErrorKind;
 use tower_http::compression::{CompressionLayer, CompressionLevel};
 
-use crate::access::Access;
-use crate::config::{Config, Role};
+use crate::config::{Access, Config, Role};
 use crate::error::ApiError;
-use crate::{State, admin, health, ingest, metrics, peers, protocols, sql, web};
+use crate::{State, admin, health, ingest, metrics, peers, protocols, sql, tenants, web};
 
 pub(crate) type Routes = Router<Arc<State>>;
 
-/// Puts every route of `routes`, of which there must be some, behind a token that grants `access`.
+/// Puts every route of `routes`, of which there must be some, behind a token that grants `access`. Their handlers
+/// get the request's tenant as an `Extension<Tenant>`.
 pub(crate) fn needing(access: Access, state: &Arc<State>, routes: Routes) -> Routes {
     let state = state.clone();
-    routes.route_layer(middleware::from_fn(move |request: Request, next: Next| {
+    routes.route_layer(middleware::from_fn(move |mut request: Request, next: Next| {
         let admitted = state.access_control.admit(access, request.headers());
         async move {
-            admitted?;
+            request.extensions_mut().insert(admitted?);
             Ok::<_, ApiError>(next.run(request).await)
         }
     }))
@@ -40,7 +40,7 @@ pub(crate) fn all(config: &Config, state: &Arc<State>, reports: Routes) -> Route
             "/api/v1/openapi.json",
             get(async || ([(CONTENT_TYPE, "application/json")], include_str!("openapi.json"))),
         )
-        .merge(needing(Access::Read, state, Routes::new().route("/metrics", get(metrics::serve))))
+        .route("/metrics", get(metrics::serve))
         .merge(protocols::routes(config))
         .merge(reports);
     if config.has(Role::Ingest) {
@@ -53,7 +53,8 @@ pub(crate) fn all(config: &Config, state: &Arc<State>, reports: Routes) -> Route
         let compression = CompressionLayer::new().quality(CompressionLevel::Fastest);
         routes = routes
             .merge(queries.merge(web::routes(config, state)).layer(compression))
-            .merge(peers::routes(config, state));
+            .route("/api/v1/tenants", get(tenants::list))
+            .merge(peers::routes(config));
     }
     if config.has(Role::Compact) {
         routes =

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::body::Body;
 use axum::extract::{Request, State as Shared};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
-use tepui_query::{Answer, Engine, Sql};
+use tepui_query::{Answer, Sql};
 use tepui_render::rows::{Format, Rows};
-use tepui_schemas::Selector;
+use tepui_schemas::{Selector, Tenant};
 
-use crate::error::{ApiError, part};
+use crate::error::ApiError;
+use crate::workers::TenantEngine;
 use crate::{State, body};
 
 pub(crate) const PATH: &str = "/api/v1/sql";
@@ -37,12 +39,16 @@ struct SqlRequest {
     format: AnswerFormat,
 }
 
-pub(crate) async fn query(state: Shared<Arc<State>>, request: Request) -> Result<Response, ApiError> {
-    state.timed(part(&state.workers)?.ask(request)).await
+pub(crate) async fn query(
+    state: Shared<Arc<State>>,
+    Extension(tenant): Extension<Tenant>,
+    request: Request,
+) -> Result<Response, ApiError> {
+    state.ask(tenant, request).await
 }
 
 /// The worker's side of [`query`].
-pub(crate) async fn answer(engine: Shared<Engine>, body: Body) -> Result<Response, ApiError> {
+pub(crate) async fn answer(TenantEngine { engine, .. }: TenantEngine, body: Body) -> Result<Response, ApiError> {
     let query: SqlRequest = body::json(body, r#"{"sql": "SELECT 1"}"#).await?;
     let scope = Selector::parse(&query.selector).map_err(ApiError::invalid)?;
     let answer = engine.within(&scope).query(&query.sql).await?;

@@ -16,8 +16,7 @@ use rust_embed::Embed;
 pub use self::scratch::ScratchReply;
 pub(crate) use self::scratch_files::answers as scratch_answers;
 use crate::State;
-use crate::access::Access;
-use crate::config::Config;
+use crate::config::{Access, Config};
 use crate::routes::{Routes, needing};
 
 /// Trusted types forbid every way of turning a string into markup or code.
@@ -31,7 +30,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 struct Bundle;
 
 pub(crate) fn routes(config: &Config, state: &Arc<State>) -> Routes {
-    let scratch = scratch::routes(config, state.workers.clone());
+    let scratch = scratch::routes(config, state);
     let mut routes = needing(Access::Read, state, scratch);
     for name in Bundle::iter() {
         let path = if name == "index.html" { "/".into() } else { format!("/{name}") };

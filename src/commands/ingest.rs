@@ -60,15 +60,17 @@ pub(crate) struct Args {
 async fn send(remote: &Remote, args: &Args, options: &Options) -> anyhow::Result<Summary> {
     let mut reading = Reading::start(&args.paths, options);
     let (mut packer, mut unsent) = (Packer::default(), 0);
+    let tenant = &args.remote.tenant;
     let flush = async |packed: Vec<Packed>| {
         let records: Vec<Record> = packed.into_iter().map(Record::from).collect();
         // The parts of one profile can be many.
         for batch in records.chunks(BATCH_RECORDS) {
-            retrying(args.retries, || remote.send(batch)).await?;
+            retrying(args.retries, || remote.send(tenant.tenant.as_ref(), batch)).await?;
         }
         anyhow::Ok(())
     };
-    while let Some(profile) = reading.next().await {
+    while let Some(mut profile) = reading.next().await {
+        profile.tenant = tenant.or_default();
         if let Err(cause) = packer.push(&profile) {
             let Profile { format, labels, time, .. } = profile;
             note(format!("error: cannot send the {format} profile of {} at {time}: {cause}", labels.service()));
@@ -96,8 +98,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Status> {
     };
     let (summary, flushed) = match (&args.store, args.remote.open()?) {
         (Some(location), None) => {
-            let (summary, flushed) =
-                read_into(&Store::create(location).await?, &args.paths, &options, args.window).await?;
+            let store = Store::create(location).await?.for_tenant(&args.remote.tenant.or_default());
+            let (summary, flushed) = read_into(&store, &args.paths, &options, args.window).await?;
             (summary, Some(flushed))
         }
         (None, Some(remote)) => (send(&remote, &args, &options).await?, None),

@@ -16,6 +16,7 @@ pub(crate) mod regressions;
 pub(crate) mod report;
 pub(crate) mod serve;
 pub(crate) mod sql;
+pub(crate) mod tenants;
 pub(crate) mod threads;
 pub(crate) mod top;
 pub(crate) mod upkeep;

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use tepui_aggregate::CompactorConfig;
+use tepui_aggregate::{CompactorConfig, Retention};
 use tepui_log::KafkaConfig;
 use tepui_schemas::Labels;
 use url::Url;
 
+use crate::config::ConfigFile;
 use crate::exit::usage;
 
 /// `key=value`
@@ -76,7 +77,7 @@ pub(crate) struct UpkeepArgs {
     /// Remove data older than this, such as 30d [default: keep it]
     #[arg(long, value_name = "SPAN", value_parser = span)]
     retain_age: Option<Duration>,
-    /// Remove the oldest data while the store is larger than this, such as 500GiB [default: keep it]
+    /// Remove a tenant's oldest data while it has more than this, such as 500GiB [default: keep it]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     retain_size: Option<u64>,
     /// The memory that compaction may use, such as 1GiB
@@ -85,16 +86,18 @@ pub(crate) struct UpkeepArgs {
 }
 
 impl UpkeepArgs {
-    pub(crate) fn config(&self) -> CompactorConfig {
+    pub(crate) fn config(&self, file: &ConfigFile) -> anyhow::Result<CompactorConfig> {
+        let shared = Retention { max_age: self.retain_age, max_bytes: self.retain_size };
         let defaults = CompactorConfig::default();
         let memory_bytes = self.compact_memory.unwrap_or(defaults.memory_bytes);
-        CompactorConfig {
+        Ok(CompactorConfig {
             grace: self.grace,
             max_age: self.retain_age,
             max_bytes: self.retain_size,
+            retention: super::tenants::retention(&shared, file)?,
             memory_bytes,
             ..defaults
-        }
+        })
     }
 }
 

@@ -56,8 +56,10 @@ pub(crate) async fn schedules(file: &ConfigFile, sends: bool) -> anyhow::Result<
 async fn request(args: &Args, file: &ConfigFile) -> anyhow::Result<Request> {
     let mut request = match &args.like {
         Some(name) => {
-            let schedule = schedules(file, false).await?.into_iter().find(|schedule| schedule.name == *name);
-            schedule.ok_or_else(|| usage(format!("the --config file has no schedule named {name:?}")))?.request
+            let (tenant, all) = (args.source.tenant.or_default(), schedules(file, false).await?);
+            let schedule = all.into_iter().find(|schedule| schedule.name == *name && schedule.tenant == tenant);
+            let absent = || usage(format!("the --config file has no schedule named {name:?} for the tenant {tenant}"));
+            schedule.ok_or_else(absent)?.request
         }
         None => Request { title: "Tepui report".into(), options: default_options(&args.source), ..Request::default() },
     };

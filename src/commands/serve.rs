@@ -4,13 +4,14 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tepui_server::{AccessConfig, Config, LogSettings, Role, Server, TlsFiles, Token, UploadLimits, WorkerSettings};
+use tepui_server::{Access, AccessConfig, Config, Grant, LogSettings, Role, Server, TlsFiles, Token, WorkerSettings};
 use url::Url;
 
 use super::options::{self, KafkaArgs, UpkeepArgs};
 use super::report::schedules;
+use super::tenants::{BoundToken, SharingArgs};
 use crate::config::ConfigFile;
-use crate::exit::Status;
+use crate::exit::{Status, usage};
 use crate::output;
 use crate::process::{on_signal, start_logging};
 
@@ -70,6 +71,8 @@ pub(crate) struct Args {
     access: AccessArgs,
     #[command(flatten, next_help_heading = "Limits")]
     limits: LimitArgs,
+    #[command(flatten, next_help_heading = "Tenants")]
+    sharing: SharingArgs,
     #[command(flatten, next_help_heading = "Query nodes")]
     cluster: ClusterArgs,
     #[command(flatten, next_help_heading = "Upkeep")]
@@ -87,6 +90,15 @@ struct AccessArgs {
     /// Lets a client do anything. Query nodes use the first to call each other
     #[arg(long, value_name = "TOKEN")]
     admin_token: Vec<Token>,
+    /// As --ingest-token, for only the tenants that it names, as in payments,search=TOKEN
+    #[arg(long, value_name = "NAMES=TOKEN", conflicts_with = "allow_anonymous")]
+    tenant_ingest_token: Vec<Token>,
+    /// As --read-token, for only the tenants that it names
+    #[arg(long, value_name = "NAMES=TOKEN", conflicts_with = "allow_anonymous")]
+    tenant_read_token: Vec<Token>,
+    /// Lets a client upload, query and delete, for only the tenants that it names
+    #[arg(long, value_name = "NAMES=TOKEN", conflicts_with = "allow_anonymous")]
+    tenant_admin_token: Vec<Token>,
     /// Serve any address and host name with no tokens, as behind a proxy that checks its own
     #[arg(long, conflicts_with_all = ["ingest_token", "read_token", "admin_token"])]
     allow_anonymous: bool,
@@ -142,6 +154,25 @@ impl From<RoleArg> for Role {
     }
 }
 
+impl AccessArgs {
+    fn config(&self) -> anyhow::Result<AccessConfig> {
+        let mut grants = Vec::new();
+        for (access, name, unbound, bound) in [
+            (Access::Ingest, "ingest", &self.ingest_token, &self.tenant_ingest_token),
+            (Access::Read, "read", &self.read_token, &self.tenant_read_token),
+            (Access::Admin, "admin", &self.admin_token, &self.tenant_admin_token),
+        ] {
+            grants.extend(unbound.iter().map(|token| Grant { token: token.clone(), access, tenant: None }));
+            for text in bound {
+                let wrong = || usage(format!("--tenant-{name}-token: write it as NAME=TOKEN, with a valid name"));
+                let BoundToken { tenants, token } = BoundToken::parse(text).ok_or_else(wrong)?;
+                grants.extend(tenants.into_iter().map(|it| Grant { token: token.clone(), access, tenant: Some(it) }));
+            }
+        }
+        Ok(AccessConfig { grants, allow_anonymous: self.allow_anonymous })
+    }
+}
+
 impl Args {
     /// Leaves the query workers silent, since only the caller knows whether this process logs.
     pub(crate) async fn into_config(self, file: &ConfigFile) -> anyhow::Result<Config> {
@@ -157,17 +188,12 @@ impl Args {
             kafka: self.kafka.config(),
             wal: self.wal,
             flush_interval: self.flush_interval,
-            access: AccessConfig {
-                ingest_tokens: access.ingest_token,
-                read_tokens: access.read_token,
-                admin_tokens: access.admin_token,
-                allow_anonymous: access.allow_anonymous,
-            },
+            access: access.config()?,
             tls: access
                 .tls_cert
                 .zip(access.tls_key)
                 .map(|(certificate_chain, key)| TlsFiles { certificate_chain, key }),
-            upload_limits: UploadLimits { max_body: limits.max_body, max_expanded: limits.max_expanded },
+            tenants: self.sharing.config(limits.max_body, limits.max_expanded, file)?,
             query_limits: tepui_query::Limits {
                 memory_bytes: usize::try_from(limits.query_memory).unwrap_or(usize::MAX),
                 time: limits.query_timeout,
@@ -176,7 +202,7 @@ impl Args {
             },
             query_peers: cluster.query_peers,
             bytes_per_peer: cluster.bytes_per_peer,
-            upkeep: self.upkeep.config(),
+            upkeep: self.upkeep.config(file)?,
             app_frames: file.app_frames.clone(),
             schedules: if lists_reports { schedules(file, runs_reports).await? } else { Vec::new() },
             worker_logging: None,

@@ -1,14 +1,16 @@
-//! `tepui compact`, `verify`, `delete` and `export`: work on a store as a whole.
+//! `tepui compact`, `verify`, `delete` and `export`: work directly on a store.
 
 use std::path::PathBuf;
 
 use serde_json::json;
 use tepui_aggregate::{Compactor, DeleteMode};
 use tepui_render::rows::Rows;
-use tepui_schemas::{Selector, Timestamp, units};
+use tepui_schemas::{Selector, Tenant, Timestamp, units};
 use tepui_store::{Proposal, Store};
 
 use super::options::UpkeepArgs;
+use super::tenants::TenantArg;
+use crate::config::ConfigFile;
 use crate::exit::{Status, usage};
 use crate::output::{self, OutputArgs, note, write_file};
 
@@ -30,13 +32,14 @@ pub(crate) struct CompactArgs {
     upgrade: bool,
 }
 
-pub(crate) async fn compact(args: CompactArgs) -> anyhow::Result<Status> {
+pub(crate) async fn compact(args: CompactArgs, file: &ConfigFile) -> anyhow::Result<Status> {
+    let config = args.upkeep.config(file)?;
     let store = Store::open(&args.place.store).await?;
     let snapshot = store.snapshot().await?;
     if args.upgrade && snapshot.has_old_format() {
         store.commit(&snapshot, &Proposal::default()).await?;
     }
-    let mut compactor = Compactor::new(store, args.upkeep.config());
+    let mut compactor = Compactor::new(store, config);
     let compacted = compactor.compact().await;
     if compacted.is_ok() && compactor.is_waiting_for_upgrade() {
         note("left the store alone, since older builds may still write to it; if none does, add --upgrade");
@@ -59,6 +62,9 @@ pub(crate) async fn compact(args: CompactArgs) -> anyhow::Result<Status> {
 pub(crate) struct VerifyArgs {
     #[command(flatten)]
     place: StoreArgs,
+    /// Check only this tenant's files [default: every tenant's]
+    #[arg(long, value_name = "NAME")]
+    tenant: Option<Tenant>,
     /// Give up damaged blocks, so that the rest can be queried and their files ingested again
     #[arg(long)]
     drop_damaged: bool,
@@ -67,8 +73,11 @@ pub(crate) struct VerifyArgs {
 }
 
 pub(crate) async fn verify(args: VerifyArgs) -> anyhow::Result<Status> {
-    let store = Store::open(&args.place.store).await?;
-    let verified = store.verify().await?;
+    let store = match args.tenant {
+        None => Store::open(&args.place.store).await?,
+        Some(_) => TenantArg { tenant: args.tenant.clone() }.open(&args.place.store).await?,
+    };
+    let verified = if args.tenant.is_some() { store.verify().await? } else { store.verify_all().await? };
     let rows = verified.damage.iter().map(|damage| vec![json!(damage.path), json!(damage.cause)]).collect();
     if !(verified.damage.is_empty() && args.output.is_for_people()) {
         args.output.print(&Rows { columns: vec!["path".into(), "cause".into()], rows })?;
@@ -95,6 +104,8 @@ pub(crate) async fn verify(args: VerifyArgs) -> anyhow::Result<Status> {
 pub(crate) struct DeleteArgs {
     #[command(flatten)]
     place: StoreArgs,
+    #[command(flatten)]
+    tenant: TenantArg,
     /// What to remove, as in service=checkout,to=2026-01-01
     #[arg(long = "where", value_name = "SELECTOR")]
     selector: Selector,
@@ -109,7 +120,7 @@ pub(crate) async fn delete(args: DeleteArgs) -> anyhow::Result<Status> {
     if args.selector.is_empty() {
         return Err(usage("an empty selector would remove everything; if you mean that, write --where 'service=~.*'"));
     }
-    let store = Store::open(&args.place.store).await?;
+    let store = args.tenant.open(&args.place.store).await?;
     let mode = if args.dry_run { DeleteMode::DryRun } else { DeleteMode::Commit };
     let deleted =
         tepui_aggregate::delete(&store, &args.selector, tepui_analysis::idle::is_idle, Timestamp::now(), mode).await?;
@@ -127,13 +138,15 @@ pub(crate) async fn delete(args: DeleteArgs) -> anyhow::Result<Status> {
 pub(crate) struct ExportArgs {
     #[command(flatten)]
     place: StoreArgs,
+    #[command(flatten)]
+    tenant: TenantArg,
     /// The script to write, for duckdb -init FILE [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     out: Option<PathBuf>,
 }
 
 pub(crate) async fn export(args: ExportArgs) -> anyhow::Result<Status> {
-    let views = Store::open(&args.place.store).await?.export_views().await?;
+    let views = args.tenant.open(&args.place.store).await?.export_views().await?;
     match &args.out {
         Some(path) => write_file(path, |out| out.write_all(views.as_bytes()))?,
         None => output::print(&views)?,

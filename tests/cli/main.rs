@@ -22,6 +22,7 @@ mod released;
 mod reports;
 mod shell;
 mod support;
+mod tenants;
 mod typescript;
 mod upkeep;
 mod web;

@@ -28,10 +28,7 @@ impl Guarded {
         let store = Scratch::new();
         let access = ["--ingest-token", WRITER, "--read-token", READER, "--grpc-listen", "127.0.0.1:0"];
         let server = Server::start(&[&["--store", &store.path("store")], &access[..], more].concat());
-        let log = server.log();
-        let after = log.split_once("serving gRPC on ").and_then(|(_, rest)| rest.split_once("://")).unwrap().1;
-        let grpc = after.chars().take_while(|c| c.is_ascii_digit() || ".:".contains(*c)).collect();
-        Self { server, grpc, _store: store }
+        Self { grpc: server.grpc_address(), server, _store: store }
     }
 
     #[track_caller]
@@ -73,7 +70,7 @@ fn installed(path: &str) -> String {
     format!("{}/{path}", provided("TEPUI_TEST_CLIENTS"))
 }
 
-fn python(program: &str) -> Command {
+pub(crate) fn python(program: &str) -> Command {
     let mut python = Command::new(installed("python/bin/python"));
     python.arg(fixture(&format!("tests/clients/python/{program}"))).env("no_proxy", "127.0.0.1");
     python

@@ -1,7 +1,8 @@
-// The HTTP API: tokens, errors, and a bound on the requests under way.
+// The HTTP API: tokens, the tenant, errors, and a bound on the requests under way.
 
 import { Cell } from "./cell";
 import type { ErrorKind } from "./generated";
+import { route } from "./route";
 
 const TOKEN_KEY = "tepui-token";
 const REQUESTS_AT_ONCE = 5;
@@ -46,10 +47,18 @@ async function inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
   }
 }
 
-/** Rejects with an `ApiError` unless the server answers with success. */
-export async function request(path: string, init: RequestInit = {}): Promise<Response> {
+/** Rejects with an `ApiError` unless the server answers with success. With an empty `tenant`, none is named. */
+export async function request(
+  path: string,
+  init: RequestInit = {},
+  tenant = route.value.params.tenant ?? "",
+): Promise<Response> {
   const offered = token.value;
-  const headers: HeadersInit = offered ? { authorization: `Bearer ${offered}` } : {};
+  const headers = {
+    ...(offered && { authorization: `Bearer ${offered}` }),
+    // Every valid name stays as it is, and the server says what is wrong with any other.
+    ...(tenant && { "x-scope-orgid": encodeURIComponent(tenant) }),
+  };
   const response = await inTurn(() => fetch(`api/v1/${path}`, { ...init, headers })).catch(() => {
     throw new ApiError("The server did not answer. Check that it is running and that you can reach it.");
   });

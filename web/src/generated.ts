@@ -648,7 +648,7 @@ export const TABLES = [
   { name: "rejects", columns: ["time", "service", "release", "host", "instance", "labels", "source", "reason", "record"] },
 ];
 
-export type ErrorKind = "invalid" | "unauthenticated" | "wrong_token" | "foreign_origin" | "not_found" | "wrong_method" | "timed_out" | "gone" | "too_large" | "wrong_content_type" | "over_limit" | "busy" | "internal" | "unimplemented" | "unavailable";
+export type ErrorKind = "invalid" | "invalid_tenant" | "unauthenticated" | "wrong_token" | "foreign_origin" | "not_found" | "wrong_method" | "timed_out" | "gone" | "too_large" | "wrong_content_type" | "over_limit" | "busy" | "internal" | "unimplemented" | "unavailable";
 
 export const TYPES_WITH_IDLE = ["threads", "goroutine", "block", "mutex"];
 

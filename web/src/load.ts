@@ -40,7 +40,7 @@ async function cached(key: string, send: () => Promise<Response>): Promise<unkno
 
 /** `name` stands for the request; with none, nothing is loaded. */
 function useLoad<Data>(name: string | undefined, send: (signal: AbortSignal) => Promise<Response>): Loading<Data> {
-  const key = `${useCell(generation)} ${name ?? ""}`;
+  const key = `${useCell(generation)} ${useParams().tenant ?? ""} ${name ?? ""}`;
   const [settled, setSettled] = useState<{ key: string; data?: Data; error?: string }>();
   useEffect(() => {
     if (name === undefined) return;
@@ -61,6 +61,11 @@ function useLoad<Data>(name: string | undefined, send: (signal: AbortSignal) => 
 
 export function useJson<Data>(path: string): Loading<Data> {
   return useLoad(path, (signal) => request(path, { signal }));
+}
+
+/** All that the token may read, whichever is chosen. */
+export function useTenants(): Loading<string[]> {
+  return useLoad("tenants", (signal) => request("tenants", { signal }, ""));
 }
 
 export function useAnswer(sql: string | undefined, where?: string): Loading<Answer> {

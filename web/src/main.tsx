@@ -1,4 +1,4 @@
-// The frame around every page: navigation, the theme, the token and dropped files.
+// The frame around every page: navigation, the theme, the tenant, the token and dropped files.
 
 import "uplot/dist/uPlot.min.css";
 import "./styles/base.css";
@@ -12,6 +12,7 @@ import { messageOf, needsToken, setToken, token } from "./api";
 import { useCell } from "./cell";
 import { DroppedFiles, DropZone, FileButton } from "./components/Drop";
 import { Empty, Loaded } from "./components/Panel";
+import { TenantPicker } from "./components/TenantPicker";
 import { TokenForm } from "./components/TokenForm";
 import { refresh, useRows } from "./load";
 import { Compare } from "./pages/Compare";
@@ -22,7 +23,7 @@ import { Locks } from "./pages/Locks";
 import { Memory } from "./pages/Memory";
 import { Reports } from "./pages/Reports";
 import { Sql } from "./pages/Sql";
-import { href, route } from "./route";
+import { home, href, route } from "./route";
 import { ALL_TIME, DefaultFrom } from "./scope";
 import { without } from "./selector";
 import { table } from "./sql";
@@ -54,7 +55,7 @@ function Header() {
   };
   return (
     <header class="top">
-      <a class="brand" href="#/fleet">
+      <a class="brand" href={home()}>
         <img src="icon.svg" alt="" width={22} height={22} /> Tepui
       </a>
       <nav aria-label="Pages">
@@ -69,6 +70,7 @@ function Header() {
             </a>
           ))}
       </nav>
+      <TenantPicker />
       <FileButton>Analyse a file…</FileButton>
       {useCell(token) && (
         <button class="quiet" onClick={forget}>
@@ -118,7 +120,7 @@ function App() {
         ) : (
           <>
             <DroppedFiles />
-            <Page key={`${page} ${params.files ?? ""}`} name={page} files={params.files} />
+            <Page key={`${page} ${params.tenant ?? ""} ${params.files ?? ""}`} name={page} files={params.files} />
           </>
         )}
       </main>

@@ -21,11 +21,18 @@ export function useParams(): Params {
   return useCell(route).params;
 }
 
-/** The address of a page. The selector, the time range and the dropped files carry over unless `params` has them. */
+/** The address of a page. The tenant, selector, time range and dropped files carry over unless `params` has them. */
 export function href(page: string, params: Params = {}): string {
-  const { q, from, to, files } = route.value.params;
-  const pairs = Object.entries({ files, q, from, to, ...params }).filter((pair): pair is [string, string] => !!pair[1]);
+  const { tenant, q, from, to, files } = route.value.params;
+  const pairs = Object.entries({ tenant, files, q, from, to, ...params }).filter(
+    (pair): pair is [string, string] => !!pair[1],
+  );
   return `#/${page}${pairs.length > 0 ? "?" : ""}${new URLSearchParams(pairs).toString()}`;
+}
+
+/** The address of the tenant's first page. */
+export function home(): string {
+  return href("fleet", { files: "", q: "", from: "", to: "" });
 }
 
 /** The address of this view with some parameters changed. An empty one is removed. */

@@ -176,3 +176,35 @@ test("it asks for a token, refuses a wrong one, and can forget the right one", a
     await page.getByText("This server needs a token").waitFor();
   });
 });
+
+test("the tenant is chosen from those of the token, and stays in the address", async (context) => {
+  const shared = await startServer(["--tenant-admin-token", "blue,red=both", "--tenant-read-token", "green=other"]);
+  context.after(shared.stop);
+  for (const tenant of ["blue", "red"]) {
+    const headers = { authorization: "Bearer both", "x-scope-orgid": tenant };
+    const post = (path: string, body: string) =>
+      fetch(`${shared.url}/api/v1/${path}`, { method: "POST", headers, body });
+    await post("ingest?service=shop", `main;only_${tenant} 1\n`);
+    await eventually(async () =>
+      assert.match(await (await post("sql", '{"sql": "SELECT leaf FROM samples"}')).text(), /only/),
+    );
+  }
+  await visit(browser, shared, "explore", async (page) => {
+    const [picker, main] = [page.getByLabel("Tenant"), page.locator("main")];
+    await page.getByPlaceholder("Token").fill("both");
+    await page.keyboard.press("Enter");
+    await shows(main, "only_blue");
+    assert.deepEqual(await picker.locator("option").allTextContents(), ["blue", "red"]);
+    await picker.selectOption("red");
+    await shows(main, "only_red");
+    assert.doesNotMatch((await main.textContent()) ?? "", /only_blue/);
+    await page.getByRole("link", { name: "Tepui" }).click();
+    await page.reload();
+    await shows(main, "shop");
+    assert.equal(await currentRoute(page), "fleet?tenant=red");
+    await page.goto(`${shared.url}/#/fleet?tenant=green`);
+    await shows(page.getByRole("alert"), "refused for the tenant green");
+    await picker.selectOption("blue");
+    await shows(main, "shop");
+  });
+});

@@ -28,7 +28,9 @@ use crate::context::{NodeResources, QueryContext};
 use crate::scan::ScanExec;
 
 /// Nodes of different versions do not share plans, so a rolling upgrade is safe.
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+fn version() -> String {
+    format!("{} with format {}", env!("CARGO_PKG_VERSION"), tepui_store::FORMAT_VERSION)
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Peers {
@@ -76,7 +78,7 @@ impl Cluster {
         let (cluster, node, runtime) = (self.clone(), node.clone(), node.runtime.clone());
         let build =
             move |query: WorkerQueryContext| std::future::ready(Ok(cluster.connect(query.builder, &node).build()));
-        Worker::from_session_builder(build).with_runtime_env(runtime).with_version(VERSION)
+        Worker::from_session_builder(build).with_runtime_env(runtime).with_version(version())
     }
 
     /// Makes `builder` plan for the peers that answer now; `None` if `plan` is too small to share, or too few do.
@@ -90,7 +92,7 @@ impl Cluster {
         if most_tasks(plan, bytes_per_peer) < 2 {
             return Ok(None);
         }
-        let (alive, absent) = self.channels.find_live_peers(VERSION).await;
+        let (alive, absent) = self.channels.find_live_peers(&version()).await;
         for (url, cause) in absent {
             tracing::warn!(%url, %cause, "a query node is left out");
             context.note(format!("the query node {url} was left out, and the others did its share: {cause}"));

@@ -16,7 +16,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use tepui_schemas::tables::Projection;
-use tepui_schemas::{Selector, Table, TimeRange};
+use tepui_schemas::{Selector, Table, Tenant, TimeRange};
 use tepui_store::BlockMeta;
 
 use super::{flat, samples};
@@ -90,6 +90,10 @@ impl ScanExec {
 
     pub(crate) fn scan(&self) -> &Scan {
         &self.scan
+    }
+
+    pub(crate) fn tenant(&self) -> &Tenant {
+        self.node.store.tenant()
     }
 
     /// How many nodes the scan is worth.

@@ -85,9 +85,8 @@ impl Mail {
         }
         let letter = lettre::Message::builder()
             .from(self.from.clone())
-            .subject(visible(&format!("[{}] {}", run.schedule, run.headline)))
-            // The same on every try, so that a mailbox can drop a repeat.
-            .message_id(Some(format!("<{}@{}>", run.id, self.from.email.domain())));
+            .subject(visible(&format!("[{}] {}", message.sender(), run.headline)))
+            .message_id(Some(format!("<{}@{}>", message.key(), self.from.email.domain())));
         self.to.iter().fold(letter, |letter, to| letter.to(to.clone())).multipart(body)
     }
 }

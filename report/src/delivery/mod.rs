@@ -6,6 +6,7 @@ mod webhook;
 use std::time::Duration;
 
 pub(super) use mail::Mail;
+use tepui_schemas::Tenant;
 pub(super) use webhook::{Webhook, WebhookFormat};
 
 use super::archive::Run;
@@ -21,6 +22,7 @@ pub enum Target {
 }
 
 pub(super) struct Message<'a> {
+    pub tenant: &'a Tenant,
     pub run: &'a Run,
     pub link: Option<String>,
     pub html: &'a [u8],
@@ -62,7 +64,27 @@ impl Failure {
     }
 }
 
+/// The name with its marks percent-encoded, so that it can end a link and stand in a message's id.
+pub(super) fn escaped(tenant: &Tenant) -> String {
+    let escape = |letter: char| match letter {
+        'a'..='z' | 'A'..='Z' | '0'..='9' | '-' | '_' => letter.to_string(),
+        mark => format!("%{:02X}", u32::from(mark)),
+    };
+    tenant.as_str().chars().map(escape).collect()
+}
+
 impl Message<'_> {
+    /// The same on every try, so that a receiver can drop a repeat. Two tenants' runs may have the same id.
+    fn key(&self) -> String {
+        if self.tenant.is_default() { self.run.id.clone() } else { format!("{}/{}", escaped(self.tenant), self.run.id) }
+    }
+
+    /// The schedule's name, after its tenant's.
+    fn sender(&self) -> String {
+        let schedule = &self.run.schedule;
+        if self.tenant.is_default() { schedule.clone() } else { format!("{}/{schedule}", self.tenant) }
+    }
+
     /// A label and a text for each finding, the ongoing and new ones first, and then how many were left out.
     fn lines(&self) -> Vec<(String, String)> {
         let mut findings: Vec<_> = self.run.findings.iter().collect();

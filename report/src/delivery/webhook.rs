@@ -52,7 +52,7 @@ impl Webhook {
         let body = if self.format == WebhookFormat::Slack { slack(message) } else { generic(message) };
         // A redirect would turn the POST into a GET, which looks like success and delivers nothing.
         let client = Client::builder().redirect(redirect::Policy::none()).build().map_err(unreachable)?;
-        let mut request = client.post(self.url.clone()).header("Idempotency-Key", &message.run.id).json(&body);
+        let mut request = client.post(self.url.clone()).header("Idempotency-Key", message.key()).json(&body);
         if let Some(token) = &self.token {
             request = request.bearer_auth(token);
         }
@@ -78,9 +78,10 @@ fn unreachable(error: reqwest::Error) -> Failure {
     Failure::passing(deepest.map(ToString::to_string).unwrap_or_default())
 }
 
-fn generic(Message { run, link, .. }: &Message) -> Value {
+fn generic(Message { tenant, run, link, .. }: &Message) -> Value {
     json!({
         "id": run.id,
+        "tenant": tenant,
         "schedule": run.schedule,
         "time": run.time,
         "verdict": run.verdict,
@@ -98,7 +99,7 @@ fn slack(message: &Message) -> Value {
         json!({"type": "plain_text", "text": cut, "emoji": false})
     };
     let escaped = |text: &str| visible(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    let headline = format!("{}: {}", message.run.schedule, message.run.headline);
+    let headline = format!("{}: {}", message.sender(), message.run.headline);
     let mut blocks = vec![json!({"type": "header", "text": plain(&headline, SLACK_HEADER)})];
     let section = |(label, text)| json!({"type": "section", "text": plain(&format!("{label}: {text}"), SLACK_TEXT)});
     blocks.extend(message.lines().into_iter().map(section));

@@ -33,6 +33,19 @@ async fn a_webhook_is_retried_with_one_id_across_restarts_and_as_late_as_it_asks
 }
 
 #[tokio::test]
+async fn a_tenants_message_has_its_own_link_and_id() {
+    let (world, receiver) = (World::with_regression().await, Receiver::start(&[]).await);
+    let server = world.server(&receiver.hourly("tenant = 'shop(eu)'\npublic_url = 'https://tepui.example.com'"));
+    for time in ["07:10", "08:00"] {
+        world.tick(&server, at(time)).await;
+    }
+    let (headers, body) = receiver.requests.lock().unwrap().remove(0);
+    assert_eq!(headers["idempotency-key"], "shop%28eu%29/20260105T080000Z-daily");
+    assert_eq!(body["tenant"], "shop(eu)");
+    assert_eq!(body["url"], "https://tepui.example.com/api/v1/reports/20260105T080000Z-daily?tenant=shop%28eu%29");
+}
+
+#[tokio::test]
 async fn a_refused_message_is_not_retried_and_its_findings_stay_new() {
     let (world, receiver) = (World::with_regression().await, Receiver::start(&[404]).await);
     let server = world.server(&receiver.hourly("notify = 'new'\nsilent_after = '0s'"));

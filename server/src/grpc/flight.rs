@@ -1,5 +1,8 @@
-//! Arrow Flight SQL. A ticket and a prepared statement are the query's own text, so the server keeps nothing
+//! Arrow Flight SQL. A ticket and a prepared statement are the query's tenant and its text, so the server keeps nothing
 //! between calls and any query node can answer any of them.
+//!
+//! They grant nothing, since each call is for the tenant of its own header or token. They name the tenant so that a
+//! client which leaves the header off one call is told, and does not get another tenant's rows in place of its own.
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
@@ -18,17 +21,18 @@ use arrow_flight::{
     SchemaAsIpc, Ticket,
 };
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 use prost::Message;
 use serde_json::json;
 use tepui_ingest::receivers::unknown_field;
-use tepui_query::Engine;
 use tepui_schemas::Table;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::access::offered_token;
 use crate::error::ApiError;
+use crate::workers::TenantEngine;
 
 pub(super) const PATH: &str = "/arrow.flight.protocol.FlightService/{call}";
 /// The key in a schema's metadata of the answer's notes, as a JSON array.
@@ -42,7 +46,7 @@ type Reply<Message> = Result<Response<Message>, Status>;
 type Data = BoxStream<'static, Result<FlightData, Status>>;
 type Asking = Request<FlightDescriptor>;
 
-pub(super) struct Flight(pub(super) Engine);
+pub(super) struct Flight(pub(super) TenantEngine);
 
 fn encode(schema: Schema, batches: impl Stream<Item = RecordBatch> + Send + 'static) -> Response<Data> {
     let encoder = FlightDataEncoderBuilder::new().with_schema(schema.into()).build(batches.map(Ok));
@@ -75,9 +79,23 @@ fn read_only() -> Status {
 }
 
 impl Flight {
+    fn handle(&self, sql: &str) -> Bytes {
+        format!("{}:{sql}", self.0.tenant).into()
+    }
+
+    fn sql_in<'a>(&self, handle: &'a [u8]) -> Result<&'a str, Status> {
+        let parts = str::from_utf8(handle).ok().and_then(|text| text.split_once(':'));
+        let (owner, sql) = parts.ok_or_else(|| Status::invalid_argument("the ticket is not one of ours"))?;
+        if owner != self.0.tenant.as_str() {
+            let cause =
+                format!("the ticket is not for the tenant {}; name the same tenant in every call", self.0.tenant);
+            return Err(Status::permission_denied(cause));
+        }
+        Ok(sql)
+    }
+
     async fn rows(&self, handle: &[u8]) -> Reply<Data> {
-        let sql = str::from_utf8(handle).map_err(|_| Status::invalid_argument("the ticket is not one of ours"))?;
-        let mut answer = self.0.batches(sql).await.map_err(ApiError::from)?;
+        let mut answer = self.0.engine.batches(self.sql_in(handle)?).await.map_err(ApiError::from)?;
         let mut schema = answer.schema.as_ref().clone();
         schema.metadata.insert(NOTES.into(), json!(answer.notes).to_string());
         answer.batches.reverse();
@@ -105,7 +123,7 @@ impl FlightSqlService for Flight {
 
     async fn get_flight_info_statement(&self, query: sql::CommandStatementQuery, request: Asking) -> Reply<FlightInfo> {
         check_fields(&query, &request)?;
-        ticket(&sql::TicketStatementQuery { statement_handle: query.query.into() }, request)
+        ticket(&sql::TicketStatementQuery { statement_handle: self.handle(&query.query) }, request)
     }
 
     async fn do_get_statement(&self, ticket: sql::TicketStatementQuery, _: Request<Ticket>) -> Reply<Data> {
@@ -117,10 +135,10 @@ impl FlightSqlService for Flight {
         statement: ActionCreatePreparedStatementRequest,
         _: Request<Action>,
     ) -> Result<ActionCreatePreparedStatementResult, Status> {
-        let schema = self.0.schema(&statement.query).await.map_err(ApiError::from)?;
+        let schema = self.0.engine.schema(&statement.query).await.map_err(ApiError::from)?;
         let encoded: Result<IpcMessage, ArrowError> = SchemaAsIpc::new(&schema, &IpcWriteOptions::default()).try_into();
         Ok(ActionCreatePreparedStatementResult {
-            prepared_statement_handle: statement.query.into(),
+            prepared_statement_handle: self.handle(&statement.query),
             dataset_schema: encoded.map_err(ApiError::internal)?.0,
             ..Default::default()
         })
@@ -140,6 +158,7 @@ impl FlightSqlService for Flight {
         request: Asking,
     ) -> Reply<FlightInfo> {
         check_fields(&query, &request)?;
+        self.sql_in(&query.prepared_statement_handle)?;
         ticket(&sql::TicketStatementQuery { statement_handle: query.prepared_statement_handle }, request)
     }
 

@@ -1,5 +1,6 @@
 //! Files dropped on the UI. Each drop gets a store of its own in memory, so it never enters the fleet's
-//! data or sets off a report. The least recently used is forgotten first.
+//! data or sets off a report. It is found only by the tenant that dropped it. When there are too many, the tenant that has
+//! most loses its least recently used.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
@@ -11,21 +12,22 @@ use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, RawQuery, State as Shared};
 use axum::response::Response;
 use axum::routing::post;
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use tepui_aggregate::DirectWriter;
 use tepui_ingest::{Options, Outcome, Reader};
-use tepui_schemas::{ErrorKind, Profile, Timestamp, row, units};
+use tepui_schemas::{ErrorKind, Profile, Tenant, Timestamp, row, units};
 use tepui_store::{Store, WINDOW};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::timeout;
 
 use super::scratch_files::Scratch;
-use crate::body;
 use crate::config::Config;
 use crate::error::{ApiError, part};
 use crate::routes::Routes;
+use crate::tenants::{Limit, Tenants};
 use crate::upload_memory::UploadMemory;
 use crate::workers::{SCRATCH_PATH, Workers};
+use crate::{State, body};
 
 const MAX_SCRATCHES: usize = 16;
 /// Of Parquet, in one scratch store.
@@ -48,27 +50,33 @@ row! {
     }
 }
 
+struct Kept {
+    tenant: Tenant,
+    id: String,
+    store: Scratch,
+}
+
 struct Scratches {
     /// Most recently used last.
-    stores: Mutex<VecDeque<(String, Scratch)>>,
+    stores: Mutex<VecDeque<Kept>>,
     /// Turns at reading: for large files, and for small ones.
     uploads: [Arc<Semaphore>; 2],
     queries: Semaphore,
     memory: UploadMemory,
-    read_limits: tepui_ingest::Limits,
     query_timeout: Duration,
     workers: Option<Arc<Workers>>,
+    tenants: Arc<Tenants>,
 }
 
-pub(super) fn routes(config: &Config, workers: Option<Arc<Workers>>) -> Routes {
+pub(super) fn routes(config: &Config, state: &State) -> Routes {
     let scratches = Scratches {
         stores: Mutex::default(),
         uploads: [(); 2].map(|()| Arc::new(Semaphore::new(UPLOADS_AT_ONCE))),
         queries: Semaphore::new(QUERIES_AT_ONCE),
-        memory: UploadMemory::new(config.upload_limits.max_body, UPLOADS_AT_ONCE),
-        read_limits: tepui_ingest::Limits { expanded_bytes: config.upload_limits.max_expanded, ..Default::default() },
+        memory: UploadMemory::new(state.tenants.largest_body(), UPLOADS_AT_ONCE),
         query_timeout: config.query_limits.time,
-        workers,
+        workers: state.workers.clone(),
+        tenants: state.tenants.clone(),
     };
     Router::new()
         .route("/api/v1/scratch", post(add))
@@ -77,25 +85,29 @@ pub(super) fn routes(config: &Config, workers: Option<Arc<Workers>>) -> Routes {
 }
 
 impl Scratches {
-    fn stores(&self) -> MutexGuard<'_, VecDeque<(String, Scratch)>> {
+    fn stores(&self) -> MutexGuard<'_, VecDeque<Kept>> {
         self.stores.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn find(&self, id: &str) -> Result<Scratch, ApiError> {
-        let found = self.stores().iter().find(|(known, _)| known == id).map(|(_, store)| store.clone());
+    fn find(&self, tenant: &Tenant, id: &str) -> Result<Scratch, ApiError> {
+        let is_wanted = |kept: &&Kept| kept.id == id && kept.tenant == *tenant;
+        let found = self.stores().iter().find(is_wanted).map(|kept| kept.store.clone());
         let cause = "these files are no longer in the server's memory; drop them again";
         let store = found.ok_or_else(|| ApiError::new(ErrorKind::Gone, cause))?;
-        self.keep(id, &store);
+        self.keep(tenant, id, &store);
         Ok(store)
     }
 
-    fn keep(&self, id: &str, store: &Scratch) {
+    fn keep(&self, tenant: &Tenant, id: &str, store: &Scratch) {
         let mut stores = self.stores();
-        stores.retain(|(known, _)| known != id);
-        if stores.len() == MAX_SCRATCHES {
-            stores.pop_front();
+        stores.retain(|kept| kept.id != id);
+        stores.push_back(Kept { tenant: tenant.clone(), id: id.into(), store: store.clone() });
+        if stores.len() > MAX_SCRATCHES {
+            let held_by_its_tenant =
+                |place: &usize| stores.iter().filter(|kept| kept.tenant == stores[*place].tenant).count();
+            let oldest_of_most = (0..stores.len()).rev().max_by_key(held_by_its_tenant);
+            stores.remove(oldest_of_most.unwrap_or_default());
         }
-        stores.push_back((id.into(), store.clone()));
     }
 }
 
@@ -160,23 +172,31 @@ async fn write(store: &Store, mut profiles: mpsc::Receiver<Profile>) -> Result<D
     Ok(writer)
 }
 
-async fn add(scratches: Shared<Arc<Scratches>>, query: RawQuery, body: Body) -> Result<Json<ScratchReply>, ApiError> {
+async fn add(
+    scratches: Shared<Arc<Scratches>>,
+    Extension(tenant): Extension<Tenant>,
+    query: RawQuery,
+    body: Body,
+) -> Result<Json<ScratchReply>, ApiError> {
     let mut upload = ScratchUpload::parse(&query.0.unwrap_or_default()).map_err(ApiError::invalid)?;
-    upload.options.limits = scratches.read_limits;
+    let caller = scratches.tenants.reader(tenant);
+    upload.options.limits.expanded_bytes = caller.limits.max_expanded;
     let (id, scratch) = match upload.id.take() {
-        Some(id) => scratches.find(&id).map(|store| (id, store))?,
+        Some(id) => scratches.find(&caller.tenant, &id).map(|store| (id, store))?,
         None => (format!("{:032x}", rand::random::<u128>()), Scratch::new()),
     };
-    let body = scratches.memory.receive(body).await?;
+    let own_turn = caller.scratch_turn().await?;
+    let body = scratches.memory.receive(body, caller.limits.max_body, None).await;
+    let body = body.inspect_err(|error| caller.note_refusal(error, Limit::UploadMemory))?;
     let turn =
         scratches.uploads[usize::from(body.is_small())].clone().acquire_owned().await.map_err(ApiError::internal)?;
 
     let (sender, profiles) = mpsc::channel(QUEUED_PROFILES);
-    let reading = tokio::task::spawn_blocking(move || (upload.read(&body.bytes, &sender), turn, body));
+    let reading = tokio::task::spawn_blocking(move || (upload.read(&body.bytes, &sender), turn, own_turn, body));
     let writer = write(&scratch.store, profiles).await?;
     let outcome = reading.await.map_err(ApiError::internal)?.0?;
     writer.finish().await?;
-    scratches.keep(&id, &scratch);
+    scratches.keep(&caller.tenant, &id, &scratch);
     let Outcome { profiles, formats, skipped_lines, first_skipped, warnings, unknown, .. } = outcome;
     let (profiles, skipped_lines) = (profiles as usize, skipped_lines as usize);
     Ok(Json(ScratchReply { id, profiles, formats, skipped_lines, first_skipped, warnings, unknown_files: unknown }))
@@ -184,15 +204,18 @@ async fn add(scratches: Shared<Arc<Scratches>>, query: RawQuery, body: Body) -> 
 
 async fn query(
     scratches: Shared<Arc<Scratches>>,
+    Extension(tenant): Extension<Tenant>,
     id: Result<Path<String>, PathRejection>,
     query: RawQuery,
     body: Body,
 ) -> Result<Response, ApiError> {
     let Path(id) = id.map_err(ApiError::invalid)?;
     body::no_parameters(query)?;
-    let (request, scratch) = (body::small(body).await?, scratches.find(&id)?);
+    let (request, scratch) = (body::small(body).await?, scratches.find(&tenant, &id)?);
+    let caller = scratches.tenants.reader(tenant);
+    let _own_turn = caller.scratch_turn().await?;
     let busy = |_| ApiError::new(ErrorKind::Unavailable, "too many queries of dropped files are waiting");
     let _turn = timeout(scratches.query_timeout, scratches.queries.acquire()).await.map_err(busy)?;
     let query = scratch.query(&id, request).await.map_err(ApiError::internal)?;
-    part(&scratches.workers)?.post(SCRATCH_PATH, query).await
+    part(&scratches.workers)?.post(&caller, SCRATCH_PATH, query).await
 }

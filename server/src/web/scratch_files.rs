@@ -3,7 +3,6 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use axum::body::Body;
-use axum::extract::State as Shared;
 use axum::routing::{MethodRouter, post};
 use bytes::Bytes;
 use futures::TryStreamExt;
@@ -11,11 +10,11 @@ use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 use prost::Message;
-use tepui_query::Engine;
 use tepui_store::Store;
 
 use crate::error::ApiError;
 use crate::sql;
+use crate::workers::{Engines, TenantEngine};
 
 /// A store in memory, and the files under it.
 #[derive(Clone)]
@@ -75,9 +74,9 @@ impl Scratch {
 }
 
 /// The worker's route. It keeps the last scratch store, with its decoded blocks, since a page asks many questions.
-pub(crate) fn answers() -> MethodRouter<Engine> {
+pub(crate) fn answers() -> MethodRouter<Engines> {
     let last: Arc<Mutex<Option<(String, Scratch)>>> = Arc::default();
-    post(async move |engine: Shared<Engine>, body: Body| {
+    post(async move |asked: TenantEngine, body: Body| {
         let body = axum::body::to_bytes(body, usize::MAX).await.map_err(ApiError::internal)?;
         let ScratchQuery { scratch_id, files, request } = ScratchQuery::decode(body).map_err(ApiError::internal)?;
         let scratch = {
@@ -86,6 +85,6 @@ pub(crate) fn answers() -> MethodRouter<Engine> {
             last.get_or_insert_with(|| (scratch_id, Scratch::new())).1.clone()
         };
         scratch.add(files).await.map_err(ApiError::internal)?;
-        sql::answer(Shared(engine.over(scratch.store)), request.into()).await
+        sql::answer(TenantEngine { engine: asked.engine.over(scratch.store), ..asked }, request.into()).await
     })
 }

@@ -6,7 +6,6 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 use std::{fs, io, thread};
 
-use axum::extract::State as Shared;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use hyper::server::conn::http2::Builder;
@@ -18,6 +17,7 @@ use tepui_query::{Engine, EngineConfig, Limits, Peers};
 use tepui_store::Store;
 use tokio::runtime::{self, Handle};
 
+use super::Engines;
 use super::process::{CONNECTION_WINDOW, STREAM_WINDOW};
 use crate::{LogSettings, ServerError, grpc, peers, protocols, sql, web};
 
@@ -65,14 +65,15 @@ async fn routes(settings: WorkerSettings) -> Result<Router, ServerError> {
     if let Some(peers) = &peers {
         engine = engine.with_peers(peers)?;
     }
+    let counted = engine.clone();
     Ok(Router::new()
-        .route(SCANNED_PATH, get(async |engine: Shared<Engine>| Json(engine.blocks_scanned())))
+        .route(SCANNED_PATH, get(async move || Json(counted.blocks_scanned())))
         .route(sql::PATH, post(sql::answer))
         .route(SCRATCH_PATH, web::scratch_answers())
         .merge(protocols::querier_answers(window))
-        .merge(grpc::flight_answers(&engine))
+        .merge(grpc::flight_answers())
         .merge(peers::answers(&engine))
-        .with_state(engine))
+        .with_state(Engines::new(engine)))
 }
 
 fn serve_connection(routes: Router, requests: Handle) -> Result<(), ServerError> {

@@ -9,6 +9,7 @@
 //! alone, in a spare worker. One that ends the spare too is refused, and the others are answered a little late.
 
 mod child;
+mod engines;
 mod process;
 mod supervisor;
 
@@ -32,10 +33,12 @@ use tokio::time::timeout;
 
 pub(crate) use self::child::SCRATCH_PATH;
 pub use self::child::{WorkerSettings, run};
+pub(crate) use self::engines::{Engines, TenantEngine, address_to};
 pub use self::process::WORKER_COMMAND;
 use self::process::{Unanswered, Worker};
 use self::supervisor::Supervisor;
 use crate::error::ApiError;
+use crate::tenants::Caller;
 use crate::{ServerError, body, sql};
 
 /// What a worker holds beside its queries: its caches of decoded blocks, the list of blocks, and its threads.
@@ -110,15 +113,15 @@ impl Workers {
     }
 
     /// Answers a request that has a small body and no parameters, and changes nothing.
-    pub(crate) async fn ask(&self, request: Request) -> Result<Response, ApiError> {
+    pub(crate) async fn ask(&self, caller: &Caller, request: Request) -> Result<Response, ApiError> {
         let (head, body) = request.into_parts();
         body::no_parameters(RawQuery(head.uri.query().map(String::from)))?;
-        self.answer(&HeldRequest { head, body: body::small(body).await? }).await
+        self.answer(caller, HeldRequest { head, body: body::small(body).await? }).await
     }
 
     /// As [`Workers::ask`], for a request of the server's own.
-    pub(crate) async fn post(&self, path: &'static str, body: Vec<u8>) -> Result<Response, ApiError> {
-        self.answer(&HeldRequest { head: head(Method::POST, path), body: body.into() }).await
+    pub(crate) async fn post(&self, caller: &Caller, path: &'static str, body: Vec<u8>) -> Result<Response, ApiError> {
+        self.answer(caller, HeldRequest { head: head(Method::POST, path), body: body.into() }).await
     }
 
     /// Streams a request to the main worker, once. If the worker ends, the caller has to recover.
@@ -130,8 +133,10 @@ impl Workers {
             .map_err(|_| ApiError::new(ErrorKind::Unavailable, "the query worker ended before it answered"))
     }
 
-    async fn answer(&self, held: &HeldRequest) -> Result<Response, ApiError> {
-        let hash = self.hasher.hash_one((held.head.uri.path(), &held.body));
+    async fn answer(&self, caller: &Caller, mut held: HeldRequest) -> Result<Response, ApiError> {
+        let _turn = caller.query_turn().await?;
+        address_to(caller, &mut held.head.headers)?;
+        let hash = self.hasher.hash_one((&caller.tenant, held.head.uri.path(), &held.body));
         let time_limit = self.settings.limits.time.saturating_add(GRACE);
         let too_slow = || ApiError::from(self.settings.limits.too_slow());
         if !self.refused.lock().unwrap_or_else(PoisonError::into_inner).contains(&hash) {
@@ -146,7 +151,7 @@ impl Workers {
                 }
             }
         }
-        timeout(time_limit, self.answer_alone(held, hash)).await.map_err(|_| too_slow())?
+        timeout(time_limit, self.answer_alone(&held, hash)).await.map_err(|_| too_slow())?
     }
 
     async fn answer_alone(&self, held: &HeldRequest, hash: u64) -> Result<Response, ApiError> {
@@ -212,12 +217,18 @@ impl Workers {
     }
 }
 
+/// Answers the server's own queries about one tenant, which count against that tenant's share.
+pub(crate) struct TenantSql {
+    pub(crate) workers: Arc<Workers>,
+    pub(crate) caller: Caller,
+}
+
 #[async_trait]
-impl Sql for Workers {
+impl Sql for TenantSql {
     async fn query(&self, sql: &str) -> Result<Answer, QueryError> {
         let request = serde_json::to_vec(&json!({ "sql": sql, "format": "full" }))?;
-        let (head, body) = self.post(sql::PATH, request).await?.into_parts();
-        let body = body::within(body, MAX_READ_BYTES, self.settings.limits.time).await?;
+        let (head, body) = self.workers.post(&self.caller, sql::PATH, request).await?.into_parts();
+        let body = body::within(body, MAX_READ_BYTES, self.workers.settings.limits.time).await?;
         if head.status.is_success() {
             return Ok(serde_json::from_slice(&body)?);
         }

@@ -11,7 +11,7 @@ use futures::{FutureExt, TryFutureExt};
 use tepui_agent::{MAX_CAPTURE_BYTES, Network, SendError, Spool, TargetKind};
 use tepui_ingest::Charset;
 use tepui_log::Record;
-use tepui_schemas::units;
+use tepui_schemas::{Tenant, units};
 
 use super::options;
 use super::options::LabelArgs;
@@ -81,8 +81,8 @@ impl HostNetwork {
 }
 
 impl Network for HostNetwork {
-    fn send<'a>(&'a self, records: &'a [Record]) -> BoxFuture<'a, Result<(), SendError>> {
-        let sent = self.remote.send(records);
+    fn send<'a>(&'a self, tenant: Option<&'a Tenant>, records: &'a [Record]) -> BoxFuture<'a, Result<(), SendError>> {
+        let sent = self.remote.send(tenant, records);
         sent.map_err(|failure| {
             if failure.blames_content() { SendError::Refused(failure.text) } else { SendError::Failed(failure.text) }
         })
@@ -106,7 +106,7 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
         .redirect(reqwest::redirect::Policy::none())
         .tls_built_in_root_certs(needs_certificates);
     let network = Arc::new(HostNetwork { remote, http: http.build()? });
-    let spool = Spool::open(&args.spool, args.spool_size)?;
+    let spool = Spool::open(&args.spool, args.spool_size, args.remote.tenant.tenant)?;
     tracing::info!(targets = targets.len(), "started");
     stop.run_until_cancelled(tepui_agent::run(targets, spool, network)).await.transpose()?;
     Ok(Status::Done)

@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::support::{Ran, Scratch, Server, command, eventually, fixture, free_port, fresh_name, provided, run};
 
 /// Killed when dropped, as by a crash.
-struct Process(Child);
+pub(crate) struct Process(Child);
 
 impl Drop for Process {
     fn drop(&mut self) {
@@ -22,13 +22,13 @@ impl Drop for Process {
     }
 }
 
-fn agent(scratch: &Scratch, arguments: &[&str]) -> Process {
+pub(crate) fn agent(scratch: &Scratch, arguments: &[&str]) -> Process {
     let mut agent = command([&["agent", "--spool", &scratch.path("spool")], arguments].concat());
     let log = OpenOptions::new().create(true).append(true).open(scratch.path("agent.log")).unwrap();
     Process(agent.env("TEPUI_INTERVAL", "300ms").stderr(log).spawn().unwrap())
 }
 
-fn await_log(scratch: &Scratch, want: &str) {
+pub(crate) fn await_log(scratch: &Scratch, want: &str) {
     eventually(|| {
         Some(fs::read_to_string(scratch.path("agent.log")).unwrap())
             .filter(|log| !log.contains(want))

@@ -13,7 +13,7 @@ use std::{env, fs, thread};
 
 use serde_json::Value;
 
-pub(crate) use self::fleet::Fleet;
+pub(crate) use self::fleet::{Fleet, files_under};
 pub(crate) use self::server::Server;
 
 const PATIENCE: Duration = Duration::from_secs(180);

@@ -47,6 +47,13 @@ impl Server {
         String::from_utf8_lossy(&fs::read(self.log.path()).unwrap()).into()
     }
 
+    /// Of `--grpc-listen`, as `127.0.0.1:4041`.
+    pub(crate) fn grpc_address(&self) -> String {
+        let log = self.log();
+        let after = log.split_once("serving gRPC on ").and_then(|(_, rest)| rest.split_once("://")).unwrap().1;
+        after.chars().take_while(|c| c.is_ascii_digit() || ".:".contains(*c)).collect()
+    }
+
     pub(crate) fn get(&self, path: &str) -> RequestBuilder {
         self.http.get(format!("{}{path}", self.url))
     }
@@ -72,7 +79,7 @@ impl Server {
         });
     }
 
-    /// One unlabelled series of `/metrics`.
+    /// One series of `/metrics`, by its name and any labels.
     pub(crate) fn metric(&self, name: &str) -> f64 {
         let text = self.get("/metrics").send().unwrap().text().unwrap();
         let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));

@@ -1,4 +1,4 @@
-"""Asks through ADBC and pandas, and prints each answer as JSON: flight.py URL bearer|basic TOKEN [AUTHORITY.pem]
+"""Asks through ADBC and pandas, and prints answers as JSON: flight.py URL bearer|basic TOKEN [AUTHORITY.pem [TENANT]]
 
 Each line of input is a query, or the word `tables` with any of ADBC's filters as NAME=VALUE.
 """
@@ -25,12 +25,14 @@ def answer(connection: dbapi.Connection, query: str) -> object:
     return {"columns": frame["columns"], "rows": frame["data"], "notes": notes}
 
 
-def main(url: str, scheme: str, token: str, authority: str = "") -> None:
+def main(url: str, scheme: str, token: str, authority: str = "", tenant: str = "") -> None:
     options = {"username": "anyone", "password": token}
     if scheme == "bearer":
         options = {DatabaseOptions.AUTHORIZATION_HEADER.value: f"Bearer {token}"}
     if authority:
         options[DatabaseOptions.TLS_ROOT_CERTS.value] = Path(authority).read_text()
+    if tenant:
+        options[f"{DatabaseOptions.RPC_CALL_HEADER_PREFIX.value}x-scope-orgid"] = tenant
     answers = []
     for query in sys.stdin.read().splitlines():
         try:

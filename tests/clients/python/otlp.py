@@ -1,4 +1,4 @@
-"""Exports profiles with OpenTelemetry's own message classes, and prints how each call ended: otlp.py URL GRPC TOKEN"""
+"""Exports profiles with OpenTelemetry's own classes, and prints how each call ended: otlp.py URL GRPC TOKEN [TENANT]"""
 
 import gzip
 import json
@@ -11,7 +11,8 @@ import grpc
 from opentelemetry.proto.collector.profiles.v1development import profiles_service_pb2 as messages
 from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2_grpc import ProfilesServiceStub
 
-URL, GRPC, TOKEN = sys.argv[1:]
+URL, GRPC, TOKEN = sys.argv[1:4]
+TENANT = [("x-scope-orgid", name) for name in sys.argv[4:]]
 STARTED = time.time_ns()
 
 
@@ -40,6 +41,7 @@ def export_of(service: str, *stacks: int) -> messages.ExportProfilesServiceReque
 
 def over_http(request: messages.ExportProfilesServiceRequest, token: str) -> int:
     headers = {"Content-Type": "application/x-protobuf", "Content-Encoding": "gzip", "Authorization": f"Bearer {token}"}
+    headers.update(TENANT)
     post = urllib.request.Request(f"{URL}/v1development/profiles", gzip.compress(request.SerializeToString()), headers)
     try:
         with urllib.request.urlopen(post) as response:
@@ -51,7 +53,7 @@ def over_http(request: messages.ExportProfilesServiceRequest, token: str) -> int
 def over_grpc(request: messages.ExportProfilesServiceRequest, token: str) -> str:
     with grpc.insecure_channel(GRPC, compression=grpc.Compression.Gzip) as channel:
         try:
-            ProfilesServiceStub(channel).Export(request, metadata=[("authorization", f"Bearer {token}")])
+            ProfilesServiceStub(channel).Export(request, metadata=[("authorization", f"Bearer {token}"), *TENANT])
         except grpc.RpcError as error:
             return str(error.code().name)
     return "OK"

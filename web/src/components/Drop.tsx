@@ -9,7 +9,7 @@ import { distinct } from "../collections";
 import { counted } from "../format";
 import type { ScratchReply } from "../generated";
 import { fetchRows, refresh, useRows } from "../load";
-import { go, href, useParams } from "../route";
+import { go, home, href, useParams } from "../route";
 import { count, table } from "../sql";
 import { Notes } from "./Panel";
 
@@ -134,7 +134,7 @@ export function DroppedFiles() {
             <Notes notes={last?.id === files ? last.warnings : []} />
           </span>
           {formats.data && <FileButton into={files}>Add files…</FileButton>}
-          <a class="button" href="#/fleet">
+          <a class="button" href={home()}>
             Back to the fleet
           </a>
         </aside>

@@ -4,9 +4,11 @@ import { useEffect, useRef } from "preact/hooks";
 
 import { setToken, token } from "../api";
 import { refresh } from "../load";
+import { useParams } from "../route";
 
 export function TokenForm() {
   const [text, remember] = [useRef<HTMLInputElement>(null), useRef<HTMLInputElement>(null)];
+  const { tenant } = useParams();
   useEffect(() => text.current?.focus(), []);
   const onSubmit = (event: Event) => {
     event.preventDefault();
@@ -22,7 +24,7 @@ export function TokenForm() {
       </p>
       {token.value && (
         <p class="worse" role="alert">
-          The last token was refused.
+          The last token was refused{tenant && ` for the tenant ${tenant}`}.
         </p>
       )}
       <input ref={text} type="password" aria-label="Token" placeholder="Token" required pattern="\s*[!-~]+\s*" />

@@ -17,7 +17,7 @@ import { ago, counted, dateTime, number, percent, seconds } from "../format";
 import type { Finding, ReleaseRow } from "../generated";
 import { useSamples } from "../idle";
 import { type Loading, refresh, useRows } from "../load";
-import { changed, href, update } from "../route";
+import { changed, href, update, useParams } from "../route";
 import { ALL_TIME, useScope } from "../scope";
 import { setting } from "../selector";
 import { call, count, type RowOf, table, typed } from "../sql";
@@ -170,6 +170,9 @@ function Services({ services, findings }: { services: Service[]; findings: Loadi
 
 function Welcome() {
   const server = new URL(".", location.href).href.replace(/\/$/, "");
+  // The name comes from a link, and is about to be pasted into a shell.
+  const tenant = encodeURIComponent(useParams().tenant ?? "").replaceAll("'", "'\\''");
+  const [option, header] = tenant ? [` --tenant='${tenant}'`, ` -H 'X-Scope-OrgID: ${tenant}'`] : ["", ""];
   return (
     <section class="panel welcome">
       <img src="icon.svg" alt="" width={48} height={48} />
@@ -179,9 +182,9 @@ function Welcome() {
         Drop a thread dump, a profile or a GC log anywhere on this page. <FileButton>Choose a file…</FileButton>
       </p>
       <h3>Send files to the store</h3>
-      <pre>{`tepui ingest app.jfr --server ${server} --service checkout --release 1.4.0`}</pre>
+      <pre>{`tepui ingest app.jfr --server ${server}${option} --service checkout --release 1.4.0`}</pre>
       <h3>Or send a dump with no client at all</h3>
-      <pre>{`jcmd PID Thread.print | curl --data-binary @- '${server}/api/v1/ingest?service=checkout'`}</pre>
+      <pre>{`jcmd PID Thread.print | curl${header} --data-binary @- '${server}/api/v1/ingest?service=checkout'`}</pre>
       <p>
         To see a sample fleet first, run <code>tepui demo</code>. <button onClick={refresh}>Look again</button>
       </p>

@@ -53,7 +53,9 @@ function Schedules() {
 
 function OneRun({ report }: { report: Run }) {
   const [error, setError] = useState<string>();
+  const { tenant } = useParams();
   const path = `reports/${encodeURIComponent(report.id)}`;
+  const link = `api/v1/${path}${tenant ? `?tenant=${encodeURIComponent(tenant)}` : ""}`;
   // A run lists only what was found. The rest is in its report, unless that was stored before reports had `rows`.
   const whole = useJson<{ rows?: Finding[] }>(`${path}?format=json`);
   const rows = whole.data?.rows ?? [];
@@ -78,7 +80,7 @@ function OneRun({ report }: { report: Run }) {
         <Badge word={report.verdict} /> <b>{report.headline}</b>
       </p>
       <div class="bar">
-        <a class="button primary" href={`api/v1/${path}`} target="_blank" rel="noopener">
+        <a class="button primary" href={link} target="_blank" rel="noopener">
           Open the full report
         </a>
         <button onClick={() => save("html")}>Download HTML</button>

@@ -21,9 +21,10 @@ use tepui_schemas::{ErrorKind, Key, Labels, Matcher, SeriesKey};
 
 use self::selection::{NAME_LABEL, Selection, TYPE_LABEL, Weighed, key_named, type_part};
 use super::connect::{self, ConnectError};
-use crate::access::Access;
-use crate::error::{ApiError, part};
+use crate::config::Access;
+use crate::error::ApiError;
 use crate::routes::Routes;
+use crate::workers::{Engines, TenantEngine};
 use crate::{State, body};
 
 const PATH: &str = "/querier.v1.QuerierService/{call}";
@@ -35,16 +36,16 @@ const MAX_LISTED: usize = 64;
 
 pub(super) fn routes() -> Routes {
     let handler = async |state: Shared<Arc<State>>, request: Request| {
-        state.access_control.admit(Access::Read, request.headers())?;
-        Ok::<_, ConnectError>(state.timed(part(&state.workers)?.ask(request)).await?)
+        let tenant = state.access_control.admit(Access::Read, request.headers())?;
+        Ok::<_, ConnectError>(state.ask(tenant, request).await?)
     };
     Routes::new().route(PATH, post(handler))
 }
 
 /// The worker's side of [`routes`]. `window` is the length of time that samples are stored by.
-pub(crate) fn answers(window: Duration) -> Router<Engine> {
-    let handler = async move |engine: Shared<Engine>, Path(call): Path<String>, headers: HeaderMap, body: Body| {
-        answer(&engine, window, &call, &headers, body).await.map_err(ConnectError::from)
+pub(crate) fn answers(window: Duration) -> Router<Engines> {
+    let handler = async move |asked: TenantEngine, Path(call): Path<String>, headers: HeaderMap, body: Body| {
+        answer(&asked.engine, window, &call, &headers, body).await.map_err(ConnectError::from)
     };
     Router::new().route(PATH, post(handler))
 }

@@ -34,7 +34,7 @@ pub use error_kind::ErrorKind;
 pub use labels::Labels;
 pub use merger::{OTHER, SampleMerger, SeriesHandle};
 pub use order::natural_order;
-pub use profile::{CUT_SUFFIX, InvalidProfile, Part, Profile, ProfileId, Reject, Thread};
+pub use profile::{CUT_SUFFIX, HeldLock, InvalidProfile, Part, Profile, ProfileId, Reject, Thread};
 pub use selector::{Key, Matcher, Operator, Selector, SelectorError, TimeBound};
 pub use series::{Sample, Series, SeriesKey, WALL_SAMPLER};
 pub use stack::{Footprint, Frame, FrameParts, Stack, stack_id};

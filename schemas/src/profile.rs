@@ -88,6 +88,25 @@ pub struct Thread {
     /// How long it has been in its present wait.
     pub wait_seconds: Option<f64>,
     pub stack: Stack,
+    /// The function that started it, and the id of the thread that called that function.
+    pub creator: Option<String>,
+    pub creator_id: Option<i64>,
+    pub is_virtual: Option<bool>,
+    /// The lock, condition or other object that it waits on. The id means something only inside its own dump.
+    pub awaited_id: Option<String>,
+    pub awaited_class: Option<String>,
+    /// Innermost first.
+    pub held_locks: Vec<HeldLock>,
+}
+
+/// A lock that a thread holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HeldLock {
+    /// Means something only inside its own dump.
+    pub id: String,
+    pub class: String,
+    /// The position in the thread's stack of the frame that took it, from 1 at the root. 0 if the dump does not say.
+    pub frame: u32,
 }
 
 /// A log record that could not be used, kept whole.

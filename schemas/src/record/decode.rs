@@ -8,7 +8,7 @@ use super::size::{self, MAX_PROFILES, Size};
 use super::stacks::{Known, Stacks};
 use super::{RecordError, VERSION, damaged, header, word};
 use crate::{
-    Part, Profile, ProfileId, Sample, Series, SeriesKey, Temporality, Tenant, Thread, ThreadState, Timestamp, limits,
+    HeldLock, Part, Profile, ProfileId, Sample, Series, SeriesKey, Temporality, Tenant, Thread, ThreadState, Timestamp, limits,
     units, wire,
 };
 
@@ -61,7 +61,12 @@ fn profile(bytes: &[u8], tenant: &Tenant, stacks: &mut Stacks) -> Result<Profile
         return Err(damaged(format!("it is part {} of {}", record.part, record.parts)));
     }
     let series = record.series.into_iter().map(|each| series(each, stacks)).collect::<Result<_, _>>()?;
-    let threads = record.threads.into_iter().map(|each| thread(each, stacks)).collect::<Result<_, _>>()?;
+    let mut threads: Vec<_> = record.threads.into_iter().map(|each| thread(each, stacks)).collect::<Result<_, _>>()?;
+    for wire::HeldLock { thread, id, class, frame } in record.held_locks {
+        let holder =
+            threads.get_mut(thread as usize).ok_or_else(|| damaged("a lock is held by a thread that it lacks"))?;
+        holder.held_locks.push(HeldLock { id, class, frame });
+    }
     Ok(Profile {
         tenant: tenant.clone(),
         anchor: record.anchor_micros.map(Timestamp::from_micros),
@@ -119,5 +124,11 @@ fn thread(thread: wire::Thread, stacks: &mut Stacks) -> Result<Thread, RecordErr
         elapsed_seconds: thread.elapsed_seconds,
         wait_seconds: thread.wait_seconds,
         stack: stacks.get(thread.stack)?,
+        creator: thread.creator,
+        creator_id: thread.creator_id,
+        is_virtual: thread.is_virtual,
+        awaited_id: thread.awaited_id,
+        awaited_class: thread.awaited_class,
+        held_locks: Vec::new(),
     })
 }

@@ -9,7 +9,7 @@ use twox_hash::XxHash3_128;
 
 use super::size;
 use crate::stack::{FrameKey, StackKey};
-use crate::{Frame, Labels, Profile, Sample, Series, Stack, Thread, Timestamp, wire};
+use crate::{Frame, HeldLock, Labels, Profile, Sample, Series, Stack, Thread, Timestamp, wire};
 
 /// Tables are made large enough at once, up to a point: large profiles repeat their stacks.
 const MAX_RESERVED_ROWS: usize = 8_192;
@@ -63,6 +63,7 @@ impl Tables {
             folded_series: profile.folded_series,
             series,
             threads: profile.threads.iter().map(|thread| self.thread(thread)).collect(),
+            held_locks: held_locks(&profile.threads),
             lock_waits: profile.lock_waits.clone(),
             gc_events: profile.gc_events.clone(),
             heap_classes: profile.heap_classes.clone(),
@@ -164,8 +165,21 @@ impl Tables {
             elapsed_seconds: thread.elapsed_seconds,
             wait_seconds: thread.wait_seconds,
             stack: self.stack(&thread.stack),
+            creator: thread.creator.clone(),
+            creator_id: thread.creator_id,
+            is_virtual: thread.is_virtual,
+            awaited_id: thread.awaited_id.clone(),
+            awaited_class: thread.awaited_class.clone(),
         }
     }
+}
+
+fn held_locks(threads: &[Thread]) -> Vec<wire::HeldLock> {
+    let of_each = (0..).zip(threads).flat_map(|(thread, holder)| {
+        let locks = holder.held_locks.iter().cloned();
+        locks.map(move |HeldLock { id, class, frame }| wire::HeldLock { thread, id, class, frame })
+    });
+    of_each.collect()
 }
 
 fn label_map(labels: &Labels) -> BTreeMap<String, String> {

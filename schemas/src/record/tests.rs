@@ -24,7 +24,15 @@ fn profile(stacks: usize) -> Profile {
         time: Timestamp::from_seconds(60),
         format: "folded".into(),
         series: vec![Series { key: SeriesKey::new("cpu", "samples"), offset_micros: 5, samples }],
-        threads: vec![Thread { id: 1, name: "main".into(), stack: stack(0), ..Thread::default() }],
+        threads: vec![Thread {
+            id: 1,
+            name: "main".into(),
+            stack: stack(0),
+            creator: Some("start".into()),
+            awaited_id: Some("0x1".into()),
+            held_locks: vec![crate::HeldLock { id: "0x2".into(), class: "Cart".into(), frame: 2 }],
+            ..Thread::default()
+        }],
         lock_waits: vec![LockWait { lock_id: "0x1".into(), ..LockWait::default() }],
         ..Profile::default()
     }

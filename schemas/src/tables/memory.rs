@@ -26,6 +26,12 @@ flat_table! {
             GC_ID "gc_id": Option<i64> => gc_id,
             SOURCE "source": String => source,
             EVENT_ID "event_id": Option<i64> = |_, event| known(event.event_id),
+            METASPACE_BYTES "metaspace_bytes": Option<i64> => metaspace_bytes,
+            OLD_BYTES "old_bytes": Option<i64> => old_bytes,
+            OLD_CAPACITY_BYTES "old_capacity_bytes": Option<i64> => old_capacity_bytes,
+            NATIVE_BYTES "native_bytes": Option<i64> => native_bytes,
+            CGROUP_BYTES "cgroup_bytes": Option<i64> => cgroup_bytes,
+            CGROUP_LIMIT_BYTES "cgroup_limit_bytes": Option<i64> => cgroup_limit_bytes,
         }
     }
 }
@@ -41,6 +47,7 @@ flat_table! {
             INSTANCES "instances": i64 => instances,
             BYTES "bytes": i64 => bytes,
             SOURCE "source": String => source,
+            RETAINED_BYTES "retained_bytes": Option<i64> => retained_bytes,
         }
     }
 }

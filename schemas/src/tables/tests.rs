@@ -14,6 +14,7 @@ fn dump() -> Profile {
         elapsed_seconds: Some(2.5),
         wait_seconds: Some(60.0),
         stack: Stack::from_names(["main", "pay"]),
+        ..Thread::default()
     };
     let wait =
         LockWait { waiter_id: Some(7), holder: Some("ship".into()), lock_id: "0x1".into(), ..LockWait::default() };

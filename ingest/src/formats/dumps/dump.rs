@@ -141,7 +141,7 @@ impl Dump {
         let mut profile = Profile { format, lock_waits: waits, ..Profile::default() };
         profile.labels.extend(instance.map(|instance| ("instance", instance)));
         let mut merger = SampleMerger::default();
-        for Entry { mut thread, mut frames, wants, .. } in entries {
+        for Entry { mut thread, mut frames, wants, waits_on, holds, .. } in entries {
             if frames.len() > limits::STACK_DEPTH {
                 sink.warn(format_args!("kept the innermost {} frames of a deeper stack", limits::STACK_DEPTH));
                 frames.truncate(limits::STACK_DEPTH);
@@ -149,6 +149,7 @@ impl Dump {
             frames.reverse();
             thread.stack = Stack::new(frames);
             thread.idle &= wants.is_none();
+            locks::describe(&mut thread, [wants, waits_on], holds);
             if !thread.stack.frames().is_empty() {
                 let (state, idle) = (thread.state, thread.idle);
                 let key =

@@ -75,7 +75,9 @@ impl Dialect for Go {
                 }
                 entry.frames.push(sink.caches.frame(&format!("{name}\n{location}"), frame));
             }
-        } else if text.starts_with("created by ") {
+        } else if let Some(creator) = text.strip_prefix("created by ") {
+            let (function, id) = creator.split_once(" in goroutine ").unwrap_or((creator, ""));
+            (entry.thread.creator, entry.thread.creator_id) = (Some(function.into()), id.parse().ok());
             self.call = Some(Call::CreatedBy);
             self.last_whole = entry.id;
         } else if let Some((name, arguments)) =

@@ -4,7 +4,7 @@
 //! only fills gaps: it names threads ambiguously, and covers only some of them.
 
 use foldhash::HashMap;
-use tepui_schemas::{LockWait, ThreadState};
+use tepui_schemas::{HeldLock, LockWait, Thread, ThreadState};
 
 use super::dump::{Entry, Runtime, hex};
 
@@ -120,6 +120,19 @@ pub(super) fn resolve<'a>(
         })
     };
     entries.iter().enumerate().filter_map(wait_of)
+}
+
+/// Gives a thread, whose stack is set, the object that it awaits and the locks that it holds. `awaited` has the lock that
+/// it wants and the object that it sleeps on. It holds neither, whatever its lines say.
+pub(super) fn describe(thread: &mut Thread, awaited: [Option<Lock>; 2], holds: Vec<Hold>) {
+    for Hold { lock, depth } in holds {
+        if awaited.iter().flatten().all(|other| other.key != lock.key) {
+            let frame = depth.map_or(0, |depth| thread.stack.frames().len().saturating_sub(depth));
+            thread.held_locks.push(HeldLock { id: lock.id, class: lock.class, frame: frame as u32 });
+        }
+    }
+    (thread.awaited_id, thread.awaited_class) =
+        awaited.into_iter().flatten().next().map(|it| (it.id, it.class)).unzip();
 }
 
 /// For each lock, its holder and the outermost frame that took it. A thread does not hold what it waits for.

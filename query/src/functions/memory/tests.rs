@@ -26,6 +26,7 @@ fn histogram(source: &str, orders: i64) -> Profile {
         instances: orders,
         bytes: orders * each,
         source: source.into(),
+        retained_bytes: None,
     };
     let heap_classes = [("byte[]", 1000), ("java.util.HashMap$Node", 32), ("shop.Order", 24)].map(row).into();
     Profile { heap_classes, series: Vec::new(), ..profile("host=a", 0, &[]) }

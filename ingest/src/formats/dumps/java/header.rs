@@ -171,7 +171,7 @@ fn read_fields(fields: &str, layout: Layout, entry: &mut Entry) -> Option<i64> {
             ("elapsed", time) => thread.elapsed_seconds = seconds(time),
             ("lock", lock) => entry.waits_on = syntax::lock(lock),
             ("", "daemon") => thread.daemon = Some(true),
-            ("", "virtual") => thread.detail = Some("virtual".into()),
+            ("", "virtual") => thread.detail = Some(super::runtime::VIRTUAL.into()),
             ("", "on") if layout == Layout::Tool => entry.waits_on = words.clone().next().and_then(syntax::lock),
             ("" | "state", word) => {
                 if let Some(id) = word.strip_prefix('#').or_else(|| word.strip_prefix("t@")) {

@@ -167,7 +167,7 @@ fn entry(object: &str, sink: &mut Sink) -> Option<Entry> {
     let json: JsonThread = serde_json::from_str(object).ok()?;
     let mut entry = Entry::new(json.name?, id(&json.tid));
     entry.thread.state = json.state.as_deref().and_then(syntax::state).unwrap_or_default();
-    entry.thread.detail = json.is_virtual.then(|| "virtual".into());
+    entry.thread.detail = json.is_virtual.then(|| super::runtime::VIRTUAL.into());
     entry.thread.daemon = json.daemon;
 
     entry.frames.extend(json.stack.iter().map(|text| sink.caches.frame(text, syntax::frame)));

@@ -14,6 +14,9 @@ pub(super) const CLASS_INIT: &str = "class_init";
 /// With the state `RUNNABLE`, these words of a header mean that the thread waits for a class to be initialised.
 pub(super) const IN_OBJECT_WAIT: &str = "in Object.wait()";
 
+/// The `detail` of a virtual thread.
+pub(super) const VIRTUAL: &str = "virtual";
+
 fn is_lock_code(name: &str) -> bool {
     let parts = [
         "java.util.concurrent.",
@@ -67,6 +70,9 @@ fn settle(entry: &mut Entry) {
             entry.holds.push(Hold { lock: Lock::new(class, class, CLASS_INIT), depth: Some(depth) });
         }
     }
+    // Only a platform thread has a native id.
+    let is_marked_virtual = entry.thread.detail.as_deref() == Some(VIRTUAL);
+    entry.thread.is_virtual = (is_marked_virtual || entry.thread.native_id.is_some()).then_some(is_marked_virtual);
     // The JVM's own threads, such as its compilers, have no Java frames.
     entry.thread.idle = entry.frames.is_empty();
 }

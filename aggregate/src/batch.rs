@@ -74,16 +74,20 @@ impl Batch {
         for sample in profile.series.iter_mut().flat_map(|series| &mut series.samples) {
             flat_rows -= 1;
             self.row_bytes += size_of::<Sample>();
-            if let Some(shared) = self.stacks.get(&sample.stack) {
-                sample.stack = shared.clone();
-            } else {
-                self.footprint.add(&sample.stack);
-                self.stacks.insert(sample.stack.clone());
-            }
+            self.share(&mut sample.stack);
         }
-        let thread_names: usize = profile.threads.iter().flat_map(|thread| thread.stack.names()).map(str::len).sum();
-        self.row_bytes += BYTES_PER_PROFILE + (flat_rows + profile.series.len()) * BYTES_PER_FLAT_ROW + thread_names;
+        profile.threads.iter_mut().for_each(|thread| self.share(&mut thread.stack));
+        self.row_bytes += BYTES_PER_PROFILE + (flat_rows + profile.series.len()) * BYTES_PER_FLAT_ROW;
         self.profiles.push(Arc::new(profile));
+    }
+
+    fn share(&mut self, stack: &mut Stack) {
+        if let Some(shared) = self.stacks.get(stack) {
+            *stack = shared.clone();
+        } else {
+            self.footprint.add(stack);
+            self.stacks.insert(stack.clone());
+        }
     }
 
     /// Writes and commits what the store does not have yet. After an error the batch is as it was,

@@ -2,6 +2,7 @@
 //! so this crate builds and tests in seconds.
 
 pub mod app_frames;
+pub mod dump;
 pub mod findings;
 pub mod idle;
 pub mod locks;

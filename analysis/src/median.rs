@@ -2,8 +2,10 @@
 
 pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let mut values: Vec<f64> = values.into_iter().collect();
-    values.sort_by(f64::total_cmp);
-    Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0)
+    let count = Some(values.len()).filter(|count| *count > 0)?;
+    let (below, &mut upper, _) = values.select_nth_unstable_by(count / 2, f64::total_cmp);
+    let lower = below.iter().copied().max_by(f64::total_cmp).filter(|_| count.is_multiple_of(2));
+    Some((upper + lower.unwrap_or(upper)) / 2.0)
 }
 
 /// The standard deviation, estimated from the distances of values to their centre in a way that a few wild ones do not move.

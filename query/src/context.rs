@@ -104,16 +104,6 @@ impl QueryContext {
         Ok(self.held.try_grow(bytes)?)
     }
 
-    /// For a number of items that rises and falls. Call the result with each new number, and the highest is reserved.
-    pub(crate) fn peak_reserver(&self, bytes_each: usize) -> impl FnMut(usize) -> Result<(), QueryError> {
-        let mut reserved = 0;
-        move |count| {
-            let more = count.saturating_sub(reserved);
-            reserved += more;
-            self.reserve(more * bytes_each)
-        }
-    }
-
     /// Adds a sentence to the answer's notes, once.
     pub(crate) fn note(&self, note: impl Into<String>) {
         let (note, mut notes) = (note.into(), self.notes.lock().unwrap_or_else(PoisonError::into_inner));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::{InvalidProfile, limits};
 
 /// Labels, sorted by name. An empty value and a missing label are the same thing.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Labels(BTreeMap<String, String>);
 
 impl Labels {

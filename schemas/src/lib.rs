@@ -6,6 +6,7 @@
 // Lets this crate use its own `row!`.
 extern crate self as tepui_schemas;
 
+pub mod dump_facts;
 mod error_kind;
 pub mod failpoint;
 mod labels;
@@ -30,6 +31,7 @@ mod wire {
     include!(concat!(env!("OUT_DIR"), "/tepui.rs"));
 }
 
+pub use dump_facts::DumpFacts;
 pub use error_kind::ErrorKind;
 pub use labels::Labels;
 pub use merger::{OTHER, SampleMerger, SeriesHandle};

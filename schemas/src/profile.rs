@@ -13,7 +13,7 @@ use crate::{
 pub const CUT_SUFFIX: &str = "-cut";
 
 /// Identifies a profile by its source, so that sending it twice counts it once.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct ProfileId(pub u128);
 
 impl ProfileId {
@@ -193,7 +193,8 @@ impl Profile {
     /// The rows that this profile adds to all tables, before any merging.
     pub fn rows(&self) -> usize {
         let samples: usize = self.series.iter().map(|series| series.samples.len()).sum();
-        samples + Table::with_role(TableRole::Evidence).map(|table| table.count_in(self)).sum::<usize>()
+        let flat: usize = Table::with_role(TableRole::Evidence).map(|table| table.count_in(self)).sum();
+        samples + self.threads.len() + flat
     }
 }
 

@@ -1,9 +1,11 @@
 //! `tepui threads`
 
-use tepui_analysis::locks::{HotThreadRow, StuckThreadRow};
+use anyhow::Context;
+use tepui_analysis::locks::FollowedRow;
 use tepui_query::literal;
 use tepui_render::rows::Rows;
 use tepui_render::threads;
+use tepui_schemas::rows::Json;
 
 use crate::config::ConfigFile;
 use crate::exit::Status;
@@ -19,13 +21,6 @@ enum View {
 }
 
 impl View {
-    fn function(self) -> &'static str {
-        match self {
-            Self::Stuck => "stuck_threads",
-            Self::Hottest => "hot_threads",
-        }
-    }
-
     fn heading(self) -> &'static str {
         match self {
             Self::Stuck => "Stuck in the same place, dump after dump",
@@ -62,13 +57,15 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
         None if is_for_people => vec![View::Stuck, View::Hottest],
         view => vec![view.unwrap_or(View::Stuck)],
     };
+    let sql = format!("SELECT * FROM followed_threads({}, {})", literal(&source.selector), args.limit);
+    let followed = source.rows(&sql).await?.pop().context("the query for threads gave no row")?;
+    let FollowedRow { stuck: Json(stuck), hottest: Json(hottest) } = followed;
     for (position, view) in views.into_iter().enumerate() {
-        let sql = format!("SELECT * FROM {}({}) LIMIT {}", view.function(), literal(&source.selector), args.limit);
         let rows = match (view, is_for_people) {
-            (View::Stuck, true) => threads::stuck(source.rows(&sql).await?),
-            (View::Hottest, true) => threads::hottest(source.rows(&sql).await?),
-            (View::Stuck, false) => Rows::of(&source.rows::<StuckThreadRow>(&sql).await?),
-            (View::Hottest, false) => Rows::of(&source.rows::<HotThreadRow>(&sql).await?),
+            (View::Stuck, true) => threads::stuck(stuck.clone()),
+            (View::Hottest, true) => threads::hottest(hottest.clone()),
+            (View::Stuck, false) => Rows::of(&stuck),
+            (View::Hottest, false) => Rows::of(&hottest),
         };
         if rows.rows.is_empty() {
             note(format!("note: {}", view.why_empty()));

@@ -1,10 +1,9 @@
 //! SQL views over the live files, so that DuckDB can read the store with no help from us.
 
-use std::sync::Arc;
-
-use arrow::datatypes::DataType;
-use tepui_schemas::tables::{Table, TableRole};
-use tepui_schemas::{Selector, TimeRange};
+use arrow::datatypes::{DataType, SchemaRef};
+use tepui_schemas::dump_facts::{CARRIER_FRAME, LIFELONG_THREAD, VIRTUAL_THREAD_HELPERS};
+use tepui_schemas::tables::{AnyColumn, Table, TableRole, dumps};
+use tepui_schemas::{CUT_SUFFIX, Selector, ThreadState, TimeRange};
 
 use crate::{BlockMeta, Store, StoreError};
 
@@ -32,6 +31,50 @@ JOIN stored_series USING (block, series)
 LEFT JOIN stack_names USING (block, stack);
 ";
 
+const THREADS_VIEW: &str = "
+CREATE OR REPLACE VIEW threads AS
+SELECT time, service, release, host, instance, labels, dump_id,
+       thread.* EXCLUDE (block, dump) REPLACE (coalesce(names, []) AS stack), len(coalesce(names, [])) AS depth
+FROM stored_threads AS thread
+JOIN stored_dumps USING (block, dump)
+LEFT JOIN stack_names ON stack_names.block = thread.block AND stack_names.stack = thread.stack
+UNION ALL BY NAME
+SELECT * EXCLUDE (block) FROM version_1_threads;
+";
+
+/// Adds up each dump's parts. Format version 1 has no `dumps` files, so its parts are worked out from their rows.
+fn dumps_view() -> String {
+    let counts = dumps::THREADS_BY_STATE.map(|column| column.name());
+    let by_state = |(state, name): (&ThreadState, &str)| format!("count(*) FILTER (state = '{state}') AS {name}");
+    let by_state = Vec::from_iter(ThreadState::ALL.iter().zip(counts).map(by_state)).join(", ");
+    let counts = ["threads"].into_iter().chain(counts).chain(["lock_waits", "virtual_threads"]);
+    let sums = Vec::from_iter(counts.map(|name| format!("coalesce(sum({name}), 0)::BIGINT AS {name}"))).join(", ");
+    let dump = "time, service, release, host, instance, labels, dump_id";
+    format!(
+        "
+CREATE OR REPLACE VIEW dumps AS
+WITH version_1_parts AS (
+  SELECT {dump}, count(*) AS threads, {by_state},
+         bool_or(name IN {VIRTUAL_THREAD_HELPERS:?} OR '{CARRIER_FRAME}' IN stack) AS uses_virtual_threads,
+         bool_or(native_id IS NOT NULL OR daemon IS NOT NULL) AS has_platform_details,
+         max(native_id) FILTER (name = '{LIFELONG_THREAD}') AS process_mark
+  FROM version_1_threads GROUP BY ALL
+  UNION ALL BY NAME
+  SELECT {dump}, count(*) AS lock_waits FROM version_1_lock_waits GROUP BY ALL
+), parts AS (
+  SELECT version_1_parts.*, coalesce(format, '') AS format FROM version_1_parts LEFT JOIN profiles ON profile_id = dump_id
+  UNION ALL BY NAME
+  SELECT * FROM stored_dumps
+)
+SELECT {dump}, max(format) AS format, bool_or(ends_with(format, '{CUT_SUFFIX}')) AS cut, {sums},
+       coalesce(bool_or(uses_virtual_threads), false) AS uses_virtual_threads,
+       coalesce(bool_or(has_platform_details), false) AS has_platform_details, max(process_mark) AS process_mark
+FROM parts GROUP BY ALL;
+"
+    )
+    .replace('"', "'")
+}
+
 impl Store {
     /// A DuckDB script that makes a view for each table as of the newest commit. It works until
     /// upkeep replaces one of the files and the grace period passes.
@@ -41,23 +84,32 @@ impl Store {
         let blocks = self.blocks(&snapshot, &Selector::default(), TimeRange::ALL).await?;
         let mut script = format!("-- The live files of a Tepui store at commit {}.\n", snapshot.version());
         script += IDLE_NOTE;
+        let (old, new): (Vec<&BlockMeta>, _) = blocks.iter().map(|it| &**it).partition(|it| it.has_old_dumps());
+        let all = [&old[..], &new[..]].concat();
+        let mut add_view = |name: &str, blocks: &[&BlockMeta], table, schema, with_block| {
+            let rows = rows(blocks, root, table, schema, with_block);
+            script += &format!("\nCREATE OR REPLACE VIEW {name} AS\n{rows};\n");
+        };
         for table in Table::with_role(TableRole::Narrow) {
-            let rows = rows(&blocks, root, table, true);
-            script += &format!("\nCREATE OR REPLACE VIEW stored_{table} AS\n{rows};\n");
+            add_view(&format!("stored_{table}"), &all, table, table.stored_schema(), true);
         }
-        script += SAMPLES_VIEW;
-        for table in Table::in_sql().filter(|table| table.role() != TableRole::Narrow) {
-            script += &format!("\nCREATE OR REPLACE VIEW {table} AS\n{};\n", rows(&blocks, root, table, false));
+        for table in [Table::Dumps, Table::Threads] {
+            add_view(&format!("stored_{table}"), &new, table, table.stored_schema(), true);
         }
-        Ok(script)
+        for table in [Table::Threads, Table::LockWaits] {
+            add_view(&format!("version_1_{table}"), &old, table, table.sql_schema(), true);
+        }
+        for table in Table::in_sql().filter(|table| table.sql_schema() == table.stored_schema()) {
+            add_view(table.name(), &all, table, table.stored_schema(), false);
+        }
+        Ok([&script, SAMPLES_VIEW, THREADS_VIEW, &dumps_view()].concat())
     }
 }
 
-fn rows(blocks: &[Arc<BlockMeta>], root: &str, table: Table, with_block: bool) -> String {
+fn rows(blocks: &[&BlockMeta], root: &str, table: Table, schema: SchemaRef, with_block: bool) -> String {
     let blocks = blocks.iter().filter(|block| block.files.contains_key(&table));
     let files: Vec<String> = blocks.map(|block| file_literal(&format!("{root}/{}", block.path(table)))).collect();
     if files.is_empty() {
-        let schema = table.stored_schema();
         let nulls = schema
             .fields()
             .iter()

@@ -85,7 +85,12 @@ impl Store {
         Ok(bytes)
     }
 
-    async fn batches(&self, block: &BlockMeta, table: Table, schema: SchemaRef) -> Result<Batches, StoreError> {
+    pub(crate) async fn batches(
+        &self,
+        block: &BlockMeta,
+        table: Table,
+        schema: SchemaRef,
+    ) -> Result<Batches, StoreError> {
         if !block.files.contains_key(&table) {
             return Ok(Box::new(std::iter::empty()));
         }
@@ -100,7 +105,7 @@ impl Store {
         table: Table,
         decode: impl FnOnce(Batches) -> Result<Decoded, ArrowError> + Send + 'static,
     ) -> Result<Decoded, StoreError> {
-        let batches = self.batches(block, table, table.stored_schema()).await?;
+        let batches = self.batches(block, table, block.schema_of(table)).await?;
         spawn_blocking(|| decode(batches)).await?.map_err(|cause| StoreError::damaged(&block.path(table), cause))
     }
 
@@ -125,7 +130,7 @@ impl Store {
         self.cache.series.get(block.id, weigh, self.decode_table(block, Table::Series, decode_series)).await
     }
 
-    async fn read_stacks(&self, block: &BlockMeta) -> Result<Arc<[Stack]>, StoreError> {
+    pub(crate) async fn read_stacks(&self, block: &BlockMeta) -> Result<Arc<[Stack]>, StoreError> {
         let load = async {
             let frames = self.batches(block, Table::Frames, Table::Frames.stored_schema()).await?;
             self.decode_table(block, Table::Stacks, |stacks| decode_stacks(frames, stacks)).await

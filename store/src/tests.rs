@@ -105,7 +105,7 @@ async fn profiles_in_one_window_merge_and_keep_fractions_periods_and_counts() {
 }
 
 #[tokio::test]
-async fn frames_and_flat_rows_come_back_whole() {
+async fn frames_and_threads_come_back_whole() {
     let store = Store::in_memory();
     let stack = Stack::new(vec![Frame::new("f", "F.java", 9, FrameKind::Jit)]);
     let mut dump = profile(1, "a", &[("f", 1.0, None)]);
@@ -116,8 +116,13 @@ async fn frames_and_flat_rows_come_back_whole() {
 
     let file = store.read_samples(&block).await.unwrap();
     assert_eq!((&file.stacks[0], &file.series[0].labels), (&stack, &dump.labels));
-    let rows = store.read_rows(&block, Table::Threads, Table::Threads.stored_schema()).await.unwrap();
-    assert_eq!(rows.map(Result::unwrap).collect::<Vec<_>>(), [Table::Threads.rows_of(&[&dump]).unwrap().unwrap()]);
+    let mut dumps = store.read_dumps(&block, &DumpColumns::all()).await.unwrap().rows(|_| true);
+    let rows = dumps.next().unwrap().unwrap();
+    let number = tepui_schemas::tables::threads::STACK.of(&rows.threads).unwrap().value(0);
+    assert_eq!(
+        (&rows.stacks[number as usize], &*rows.dump.labels, rows.dump.facts.threads()),
+        (&stack, &dump.labels, 1)
+    );
 }
 
 #[tokio::test]

@@ -37,6 +37,7 @@ fn column_type(field: &Field) -> String {
         DataType::Boolean => "boolean",
         DataType::Utf8 | DataType::Binary | DataType::Timestamp(..) => "string",
         DataType::List(item) if *item.data_type() == DataType::Utf8 => "string[]",
+        DataType::List(item) if item.data_type().is_numeric() => "number[]",
         DataType::Map(..) => "Record<string, string>",
         number if number.is_numeric() => "number",
         other => panic!("give the type {other} of the column {} a TypeScript type", field.name()),

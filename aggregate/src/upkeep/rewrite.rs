@@ -9,7 +9,9 @@ use arrow::error::ArrowError;
 use futures::{StreamExt, stream};
 use tepui_schemas::columns::{LabelColumns, TIME};
 use tepui_schemas::{Table, TimeRange, Timestamp};
-use tepui_store::{BlockBuilder, BlockMeta, Hint, Proposal, SampleFile, SampleRow, Step, Store, StoreError};
+use tepui_store::{
+    BlockBuilder, BlockMeta, DumpColumns, DumpRows, Hint, Proposal, SampleFile, SampleRow, Step, Store, StoreError,
+};
 
 use super::delete::Deletion;
 
@@ -45,6 +47,11 @@ impl Rewrite {
         if block.files.contains_key(&Table::Samples) {
             let file = store.read_samples(block).await?;
             self = tokio::task::spawn_blocking(move || self.add_samples(&file).map(|()| self)).await??;
+        }
+        if block.has_dumps() {
+            let mut dumps = store.read_dumps(block, &DumpColumns::all()).await?.rows(|_| true);
+            let add = move || dumps.try_for_each(|rows| self.add_dump(rows?)).map(|()| self);
+            self = tokio::task::spawn_blocking(add).await??;
         }
         for table in Table::flat().filter(|table| block.files.contains_key(table)) {
             let mut batches = store.read_rows(block, table, table.stored_schema()).await?;
@@ -94,6 +101,18 @@ impl Rewrite {
         let samples = rows.iter().map(|row| (&file.stacks[row.stack as usize], row.value, row.count));
         let place = self.place(series.labels.service(), time);
         self.outputs.entry(place).or_default().add_samples(&series.labels, &series.key, time, samples);
+    }
+
+    fn add_dump(&mut self, rows: DumpRows) -> Result<(), StoreError> {
+        let (labels, time) = (&rows.dump.labels, rows.dump.time);
+        if self.deletion.as_ref().is_some_and(|deletion| deletion.has_row(Table::Dumps, time, |name| labels.get(name)))
+        {
+            self.leave_out(Table::Dumps, 1);
+            self.leave_out(Table::Threads, rows.threads.num_rows());
+            self.leave_out(Table::LockWaits, rows.waits.num_rows());
+            return Ok(());
+        }
+        self.outputs.entry(self.place(labels.service(), time)).or_default().add_dump(rows)
     }
 
     fn add_rows(&mut self, table: Table, batch: &RecordBatch) -> Result<(), StoreError> {

@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 
 use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 use tepui_schemas::{LockWait, row, words};
 
 words! {
@@ -47,122 +48,144 @@ row! {
     }
 }
 
-/// Takes waits in any order.
-#[derive(Default)]
+/// Takes dumps and profiles in any order.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(from = "Vec<(GroupKey, Group)>", into = "Vec<(GroupKey, Group)>")]
 pub struct Contention {
     groups: HashMap<GroupKey, Group>,
-    words: Words,
 }
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct GroupKey {
     seen_from: SeenFrom,
-    lock_class: Word,
-    holder_site: Option<Word>,
+    lock_class: String,
+    holder_site: Option<String>,
     /// Set only for profiles that name no holder, where the waiter's site is all there is to go on.
-    waiter_site: Option<Word>,
+    waiter_site: Option<String>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Group {
     waits: i64,
     wait_seconds: Option<f64>,
-    by_waiter_site: HashMap<Word, i64>,
-    by_dump_and_lock: HashMap<(Word, Word), i64>,
-    hosts: HashSet<Word>,
+    by_waiter_site: HashMap<String, i64>,
+    max_waiters: Option<i64>,
+    dumps: i64,
+    hosts: HashSet<String>,
 }
 
 impl Group {
-    fn add(&mut self, host: Word, waiter_site: Option<Word>, waits: i64) {
-        self.waits = self.waits.saturating_add(waits);
-        self.hosts.insert(host);
-        if let Some(site) = waiter_site {
-            let count = self.by_waiter_site.entry(site).or_default();
-            *count = count.saturating_add(waits);
+    fn add_host(&mut self, host: &str) {
+        if !self.hosts.contains(host) {
+            self.hosts.insert(host.into());
         }
+    }
+
+    fn add_waits(&mut self, waits: i64, seconds: Option<f64>) {
+        self.waits = self.waits.saturating_add(waits);
+        if let Some(seconds) = seconds {
+            *self.wait_seconds.get_or_insert(0.0) += seconds;
+        }
+    }
+
+    fn add_site(&mut self, waiter_site: &str, waits: i64) {
+        match self.by_waiter_site.get_mut(waiter_site) {
+            Some(count) => *count = count.saturating_add(waits),
+            None => drop(self.by_waiter_site.insert(waiter_site.into(), waits)),
+        }
+    }
+}
+
+/// JSON has no maps with such keys.
+impl From<Contention> for Vec<(GroupKey, Group)> {
+    fn from(contention: Contention) -> Self {
+        contention.groups.into_iter().collect()
+    }
+}
+
+impl From<Vec<(GroupKey, Group)>> for Contention {
+    fn from(groups: Vec<(GroupKey, Group)>) -> Self {
+        Self { groups: groups.into_iter().collect() }
     }
 }
 
 impl Contention {
-    pub fn add_wait(&mut self, host: &str, dump_id: &str, wait: &LockWait) {
-        let words = &mut self.words;
-        let key = GroupKey {
-            seen_from: SeenFrom::Dump,
-            lock_class: words.intern(&wait.lock_class),
-            holder_site: wait.holder_site.as_deref().map(|site| words.intern(site)),
-            waiter_site: None,
-        };
-        let group = self.groups.entry(key).or_default();
-        group.add(words.intern(host), wait.waiter_site.as_deref().map(|site| words.intern(site)), 1);
-        *group.by_dump_and_lock.entry((words.intern(dump_id), words.intern(&wait.lock_id))).or_default() += 1;
+    /// Takes all the waits of one dump.
+    pub fn add_dump(&mut self, host: &str, mut waits: Vec<LockWait>) {
+        waits.sort_by(|a, b| {
+            (&a.lock_class, &a.holder_site, &a.lock_id).cmp(&(&b.lock_class, &b.holder_site, &b.lock_id))
+        });
+        for alike in waits.chunk_by(|a, b| (&a.lock_class, &a.holder_site) == (&b.lock_class, &b.holder_site)) {
+            let (lock_class, holder_site) = (alike[0].lock_class.clone(), alike[0].holder_site.clone());
+            let key = GroupKey { seen_from: SeenFrom::Dump, lock_class, holder_site, waiter_site: None };
+            let group = self.groups.entry(key).or_default();
+            let most = alike.chunk_by(|a, b| a.lock_id == b.lock_id).map(|of_one_lock| of_one_lock.len() as i64).max();
+            (group.dumps, group.max_waiters) = (group.dumps + 1, group.max_waiters.max(most));
+            group.add_host(host);
+            group.add_waits(alike.len() as i64, None);
+            alike.iter().filter_map(|wait| wait.waiter_site.as_deref()).for_each(|site| group.add_site(site, 1));
+        }
     }
 
     pub fn add_profiled(&mut self, waits: ProfiledWaits) {
-        let words = &mut self.words;
-        let holder_site = waits.holder_site.map(|site| words.intern(site));
-        let waiter_site = waits.waiter_site.map(|site| words.intern(site));
         let key = GroupKey {
             seen_from: waits.seen_from,
-            lock_class: words.intern(waits.lock_class),
-            holder_site,
-            waiter_site: waiter_site.filter(|_| holder_site.is_none()),
+            lock_class: waits.lock_class.into(),
+            holder_site: waits.holder_site.map(String::from),
+            waiter_site: waits.waiter_site.filter(|_| waits.holder_site.is_none()).map(String::from),
         };
         let group = self.groups.entry(key).or_default();
-        group.add(words.intern(waits.host), waiter_site, waits.waits);
-        if let Some(seconds) = waits.wait_seconds {
-            *group.wait_seconds.get_or_insert(0.0) += seconds;
+        group.add_host(waits.host);
+        group.add_waits(waits.waits, waits.wait_seconds);
+        if let Some(site) = waits.waiter_site {
+            group.add_site(site, waits.waits);
         }
+    }
+
+    /// Adds the waits of other dumps and profiles.
+    pub fn merge(&mut self, other: Self) {
+        for (key, more) in other.groups {
+            let group = self.groups.entry(key).or_default();
+            (group.dumps, group.max_waiters) = (group.dumps + more.dumps, group.max_waiters.max(more.max_waiters));
+            group.hosts.extend(more.hosts);
+            group.add_waits(more.waits, more.wait_seconds);
+            more.by_waiter_site.iter().for_each(|(site, waits)| group.add_site(site, *waits));
+        }
+    }
+
+    /// Its memory is in proportion to this.
+    pub fn names_kept(&self) -> usize {
+        self.groups.values().map(|group| 2 + group.hosts.len() + group.by_waiter_site.len()).sum()
     }
 
     /// Most waits first.
     pub fn finish(self) -> Vec<ContentionRow> {
-        let mut rows: Vec<_> = self.groups.iter().map(|(key, group)| self.row(key, group)).collect();
+        let mut rows: Vec<_> = self.groups.into_iter().map(|(key, group)| row(key, group)).collect();
         rows.sort_by(|a, b| {
             let longer = b.wait_seconds.unwrap_or(0.0).total_cmp(&a.wait_seconds.unwrap_or(0.0));
             b.waits.cmp(&a.waits).then(longer).then_with(|| tie_break(a).cmp(&tie_break(b)))
         });
         rows
     }
+}
 
-    fn row(&self, key: &GroupKey, group: &Group) -> ContentionRow {
-        let text = |word: Word| self.words.text[word].as_str();
-        let commonest = group.by_waiter_site.iter().map(|(&site, &waits)| (Reverse(waits), text(site))).min();
-        let dumps: HashSet<Word> = group.by_dump_and_lock.keys().map(|&(dump, _)| dump).collect();
-        ContentionRow {
-            lock_class: text(key.lock_class).to_owned(),
-            holder_site: key.holder_site.map(|site| text(site).to_owned()),
-            waiter_site: commonest.map(|(_, site)| site.to_owned()),
-            waits: group.waits,
-            max_waiters: group.by_dump_and_lock.values().copied().max(),
-            dumps: dumps.len() as i64,
-            hosts: group.hosts.len() as i64,
-            seen_from: key.seen_from,
-            wait_seconds: group.wait_seconds,
-        }
+fn row(key: GroupKey, group: Group) -> ContentionRow {
+    let commonest = group.by_waiter_site.into_iter().map(|(site, waits)| (Reverse(waits), site)).min();
+    ContentionRow {
+        lock_class: key.lock_class,
+        holder_site: key.holder_site,
+        waiter_site: commonest.map(|(_, site)| site),
+        waits: group.waits,
+        max_waiters: group.max_waiters,
+        dumps: group.dumps,
+        hosts: group.hosts.len() as i64,
+        seen_from: key.seen_from,
+        wait_seconds: group.wait_seconds,
     }
 }
 
 fn tie_break(row: &ContentionRow) -> impl Ord {
     (row.seen_from, &row.lock_class, &row.holder_site, &row.waiter_site)
-}
-
-type Word = usize;
-
-#[derive(Default)]
-struct Words {
-    text: Vec<String>,
-    numbers: HashMap<String, Word>,
-}
-
-impl Words {
-    fn intern(&mut self, text: &str) -> Word {
-        if let Some(&word) = self.numbers.get(text) {
-            return word;
-        }
-        self.numbers.insert(text.to_owned(), self.text.len());
-        self.text.push(text.to_owned());
-        self.text.len() - 1
-    }
 }
 
 #[cfg(test)]
@@ -182,11 +205,11 @@ mod tests {
     #[test]
     fn waits_are_blamed_on_the_holder_and_lock_ids_stay_inside_their_dump() {
         let mut contention = Contention::default();
-        contention.add_wait("a", "1", &wait("0x1", Some("post"), "audit"));
-        contention.add_wait("b", "2", &wait("0x1", Some("post"), "post"));
-        contention.add_wait("a", "1", &wait("0x1", Some("post"), "audit"));
-        contention.add_wait("a", "1", &wait("0x2", Some("post"), "audit"));
-        contention.add_wait("a", "1", &wait("0x3", None, "read"));
+        let audit = |lock| wait(lock, Some("post"), "audit");
+        contention.add_dump("a", vec![audit("0x1"), audit("0x2"), wait("0x3", None, "read"), audit("0x1")]);
+        let mut elsewhere = Contention::default();
+        elsewhere.add_dump("b", vec![wait("0x1", Some("post"), "post")]);
+        contention.merge(elsewhere);
         let rows = contention.finish();
         let top = &rows[0];
         assert_eq!((top.holder_site.as_deref(), top.waiter_site.as_deref()), (Some("post"), Some("audit")));
@@ -197,7 +220,7 @@ mod tests {
     #[test]
     fn profiles_keep_rows_of_their_own() {
         let mut contention = Contention::default();
-        contention.add_wait("a", "1", &wait("0x1", None, "post"));
+        contention.add_dump("a", vec![wait("0x1", None, "post")]);
         for (site, waits) in [("post", 5), ("audit", 2), ("post", 1)] {
             contention.add_profiled(ProfiledWaits {
                 seen_from: SeenFrom::Waiter,

@@ -1,10 +1,15 @@
 //! Follows each thread through one process's dumps, to find those that do not move and those that burn CPU.
 //! Only the last dump and the findings are held, so any number of dumps can stream through.
 
+use std::collections::hash_map::Entry;
+
 use foldhash::HashMap;
-use tepui_schemas::{Labels, Stack, Thread, ThreadState, Timestamp, row};
+use serde::{Deserialize, Serialize};
+use tepui_schemas::rows::Json;
+use tepui_schemas::{Labels, Stack, ThreadState, Timestamp, row};
 
 use crate::app_frames::{AppFrames, OwnCode};
+use crate::dump::{ThreadView, is_same_place};
 
 /// Dumps print their time to the second, and take a while to write.
 const CLOCK_SLACK_SECONDS: f64 = 2.0;
@@ -58,7 +63,15 @@ row! {
     }
 }
 
-#[derive(Debug, Default)]
+row! {
+    /// The one row of `followed_threads`, which gives both lists from one reading of the dumps.
+    pub struct FollowedRow {
+        pub stuck: Json<Vec<StuckThreadRow>>,
+        pub hottest: Json<Vec<HotThreadRow>>,
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct FollowedThreads {
     /// Longest stay first.
     pub stuck: Vec<StuckThreadRow>,
@@ -70,8 +83,8 @@ impl FollowedThreads {
     /// `processes` has each process's labels and history.
     pub fn of(processes: impl IntoIterator<Item = (Labels, ThreadHistory)>, app_frames: &AppFrames) -> Self {
         let mut all = Self::default();
-        for (labels, mut history) in processes {
-            history.finish();
+        for (labels, history) in processes {
+            let history = history.finish();
             let mut own_code = app_frames.of(labels.service());
             for stay in history.stays {
                 all.stuck.push(stay.into_stuck_row(&labels, &mut own_code));
@@ -80,47 +93,46 @@ impl FollowedThreads {
                 all.hottest.push(life.into_hot_row(&labels, &mut own_code));
             }
         }
-        all.stuck.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
-        all.hottest.sort_by(|a, b| b.cpu_seconds.total_cmp(&a.cpu_seconds));
-        all
+        all.sorted()
+    }
+
+    fn sorted(mut self) -> Self {
+        self.stuck.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+        self.hottest.sort_by(|a, b| b.cpu_seconds.total_cmp(&a.cpu_seconds));
+        self
+    }
+}
+
+/// Joins the results for different processes.
+impl FromIterator<Self> for FollowedThreads {
+    fn from_iter<Parts: IntoIterator<Item = Self>>(parts: Parts) -> Self {
+        let mut all = Self::default();
+        for part in parts {
+            all.stuck.extend(part.stuck);
+            all.hottest.extend(part.hottest);
+        }
+        all.sorted()
     }
 }
 
 /// Takes the dumps of one process, oldest first.
 #[derive(Default)]
 pub struct ThreadHistory {
+    dumps: i64,
     live: HashMap<i64, TrackedThread>,
-    /// The longest stay of each thread that has ended.
+    ended: EndedThreads,
+}
+
+#[derive(Default)]
+struct EndedThreads {
+    /// The longest stay of each.
     stays: Vec<DumpRange>,
-    /// The whole life of each thread that has ended, if it used any CPU.
+    /// The whole life of each that used any CPU.
     cpu_users: Vec<DumpRange>,
 }
 
-impl ThreadHistory {
-    pub fn add_dump(&mut self, time: Timestamp, threads: &[Thread]) {
-        let mut previous = std::mem::take(&mut self.live);
-        for thread in threads {
-            let tracked = match previous.remove(&thread.id) {
-                Some(tracked) if tracked.continues_as(time, thread) => tracked.extended(time, thread),
-                Some(ended) => {
-                    self.close(ended, false);
-                    TrackedThread::new(time, thread)
-                }
-                None => TrackedThread::new(time, thread),
-            };
-            self.live.insert(thread.id, tracked);
-        }
-        for ended in previous.into_values() {
-            self.close(ended, false);
-        }
-    }
-
-    /// Its memory is in proportion to this.
-    pub fn threads_kept(&self) -> usize {
-        self.live.len() + self.stays.len() + self.cpu_users.len()
-    }
-
-    fn close(&mut self, mut tracked: TrackedThread, is_alive: bool) {
+impl EndedThreads {
+    fn add(&mut self, mut tracked: TrackedThread, is_alive: bool) {
         tracked.end_stay(is_alive);
         self.stays.extend(tracked.longest_stay);
         let life = DumpRange { thread: tracked.thread, first: tracked.first, last: tracked.last, ongoing: is_alive };
@@ -128,24 +140,75 @@ impl ThreadHistory {
             self.cpu_users.push(life);
         }
     }
+}
+
+impl ThreadHistory {
+    /// A thread that goes on as it was is updated in place, and costs no allocation.
+    pub fn add_dump(&mut self, time: Timestamp, threads: &[ThreadView]) {
+        self.dumps += 1;
+        let mut seen = 0;
+        for thread in threads {
+            let now = ThreadClocks { dump: self.dumps, time, age: thread.elapsed_seconds, cpu: thread.cpu_seconds };
+            match self.live.entry(thread.id) {
+                Entry::Occupied(known) if known.get().last.dump == now.dump => continue,
+                Entry::Occupied(known) if known.get().continues_as(time, thread) => {
+                    known.into_mut().extend(now, thread)
+                }
+                Entry::Occupied(mut known) => self.ended.add(known.insert(TrackedThread::new(now, thread)), false),
+                Entry::Vacant(new) => drop(new.insert(TrackedThread::new(now, thread))),
+            }
+            seen += 1;
+        }
+        if seen < self.live.len() {
+            for (_, gone) in self.live.extract_if(|_, tracked| tracked.last.dump < self.dumps) {
+                self.ended.add(gone, false);
+            }
+        }
+    }
+
+    pub fn dumps(&self) -> i64 {
+        self.dumps
+    }
+
+    /// Its memory is in proportion to this.
+    pub fn threads_kept(&self) -> usize {
+        self.live.len() + self.ended.stays.len() + self.ended.cpu_users.len()
+    }
 
     /// Closes the threads of the last dump, and puts the results in an order that does not depend on hashing.
-    fn finish(&mut self) {
-        for tracked in std::mem::take(&mut self.live).into_values() {
-            self.close(tracked, true);
+    fn finish(self) -> EndedThreads {
+        let mut all = self.ended;
+        for tracked in self.live.into_values() {
+            all.add(tracked, true);
         }
-        self.stays.sort_by(|a, b| {
+        all.stays.sort_by(|a, b| {
             let longer = b.dumps().cmp(&a.dumps()).then(b.seconds().round().total_cmp(&a.seconds().round()));
             longer.then((a.thread.id, a.first.time).cmp(&(b.thread.id, b.first.time)))
         });
-        self.cpu_users.sort_by_key(|life| (life.thread.id, life.first.time));
+        all.cpu_users.sort_by_key(|life| (life.thread.id, life.first.time));
+        all
     }
+}
+
+/// What is kept of a thread in one dump.
+#[derive(Clone)]
+struct SeenThread {
+    id: i64,
+    native_id: Option<i64>,
+    name: String,
+    state: ThreadState,
+    is_busy: bool,
+    stack: Stack,
+}
+
+fn is_busy(thread: &ThreadView) -> bool {
+    !thread.idle && !thread.stack.frames().is_empty()
 }
 
 /// Some dumps in a row of one thread.
 struct DumpRange {
     /// As the last of those dumps has it.
-    thread: Thread,
+    thread: SeenThread,
     first: ThreadClocks,
     last: ThreadClocks,
     ongoing: bool,
@@ -153,7 +216,7 @@ struct DumpRange {
 
 impl DumpRange {
     fn dumps(&self) -> i64 {
-        self.last.dumps - self.first.dumps + 1
+        self.last.dump - self.first.dump + 1
     }
 
     /// The thread's own age is finer than a dump's timestamp, so it is preferred.
@@ -210,19 +273,13 @@ fn site(stack: &Stack, own_code: &mut OwnCode) -> Option<String> {
     own_code.innermost(stack).or(stack.frames().last()).map(|frame| frame.name().into())
 }
 
-/// A thread's clocks in one dump, and how many dumps had shown it by then.
+/// A thread's clocks in one dump, and that dump's number among the process's.
 #[derive(Clone, Copy)]
 struct ThreadClocks {
-    dumps: i64,
+    dump: i64,
     time: Timestamp,
     age: Option<f64>,
     cpu: Option<f64>,
-}
-
-impl ThreadClocks {
-    fn new(dumps: i64, time: Timestamp, thread: &Thread) -> Self {
-        Self { dumps, time, age: thread.elapsed_seconds, cpu: thread.cpu_seconds }
-    }
 }
 
 /// Rounded to microseconds, which removes the noise of subtracting two printed decimals.
@@ -232,7 +289,7 @@ fn growth(from: Option<f64>, to: Option<f64>) -> Option<f64> {
 
 /// One thread, over dumps in a row.
 struct TrackedThread {
-    thread: Thread,
+    thread: SeenThread,
     first: ThreadClocks,
     /// When it came to the place where it is now.
     arrived: ThreadClocks,
@@ -241,16 +298,18 @@ struct TrackedThread {
 }
 
 impl TrackedThread {
-    fn new(time: Timestamp, thread: &Thread) -> Self {
-        let now = ThreadClocks::new(1, time, thread);
-        Self { thread: thread.clone(), first: now, arrived: now, last: now, longest_stay: None }
+    fn new(now: ThreadClocks, seen: &ThreadView) -> Self {
+        let ThreadView { id, native_id, name, state, stack, .. } = *seen;
+        let thread =
+            SeenThread { id, native_id, name: name.into(), state, is_busy: is_busy(seen), stack: stack.clone() };
+        Self { thread, first: now, arrived: now, last: now, longest_stay: None }
     }
 
     /// False when the id now belongs to another thread, after a restart or because it was reused.
-    fn continues_as(&self, time: Timestamp, next: &Thread) -> bool {
-        let fell = |from, to| growth(from, to).is_some_and(|change| change < 0.0);
-        let gap = self.last.time.seconds_until(time);
-        let born_since = next.elapsed_seconds.is_some_and(|age| age + CLOCK_SLACK_SECONDS < gap);
+    fn continues_as(&self, time: Timestamp, next: &ThreadView) -> bool {
+        let fell = |from, to| to < from && growth(from, to).is_some_and(|change| change < 0.0);
+        let gap = || self.last.time.seconds_until(time);
+        let born_since = next.elapsed_seconds.is_some_and(|age| age + CLOCK_SLACK_SECONDS < gap());
         // Pools rename their threads, so a name decides only where there is no native id.
         let same_identity = match (self.thread.native_id, next.native_id) {
             (Some(before), Some(after)) => before == after,
@@ -262,18 +321,24 @@ impl TrackedThread {
             && !fell(self.last.cpu, next.cpu_seconds)
     }
 
-    fn extended(mut self, time: Timestamp, next: &Thread) -> Self {
-        let now = ThreadClocks::new(self.last.dumps + 1, time, next);
-        let busy = |thread: &Thread| !thread.idle && !thread.stack.frames().is_empty();
-        if !(busy(&self.thread) && busy(next) && self.thread.stack.names().eq(next.stack.names())) {
+    fn extend(&mut self, now: ThreadClocks, next: &ThreadView) {
+        let is_busy = is_busy(next);
+        if !(self.thread.is_busy && is_busy && is_same_place(&self.thread.stack, next.stack)) {
             self.end_stay(false);
             self.arrived = now;
         }
-        Self { thread: next.clone(), last: now, ..self }
+        let thread = &mut self.thread;
+        (self.last, thread.native_id, thread.state, thread.is_busy) = (now, next.native_id, next.state, is_busy);
+        if thread.name != next.name {
+            next.name.clone_into(&mut thread.name);
+        }
+        if thread.stack != *next.stack {
+            thread.stack = next.stack.clone();
+        }
     }
 
     fn end_stay(&mut self, ongoing: bool) {
-        let dumps = self.last.dumps - self.arrived.dumps + 1;
+        let dumps = self.last.dump - self.arrived.dump + 1;
         if dumps >= self.longest_stay.as_ref().map_or(2, DumpRange::dumps) {
             let thread = self.thread.clone();
             self.longest_stay = Some(DumpRange { thread, first: self.arrived, last: self.last, ongoing });
@@ -283,7 +348,7 @@ impl TrackedThread {
 
 #[cfg(test)]
 mod tests {
-    use tepui_schemas::{Frame, FrameKind};
+    use tepui_schemas::{Frame, FrameKind, Thread};
 
     use super::*;
 
@@ -298,7 +363,8 @@ mod tests {
     fn follow(dumps: impl IntoIterator<Item = Vec<Thread>>) -> FollowedThreads {
         let mut history = ThreadHistory::default();
         for (number, threads) in (0..).zip(dumps) {
-            history.add_dump(Timestamp::from_seconds(10 * number), &threads);
+            history
+                .add_dump(Timestamp::from_seconds(10 * number), &Vec::from_iter(threads.iter().map(ThreadView::from)));
         }
         FollowedThreads::of([(Labels::default(), history)], &AppFrames::default())
     }

@@ -8,7 +8,7 @@ mod trees;
 
 pub use chains::{ChainKind, ChainRow, chains};
 pub use contention::{Contention, ContentionRow, ProfiledWaits, SeenFrom};
-pub use history::{FollowedThreads, HotThreadRow, StuckThreadRow, ThreadHistory};
+pub use history::{FollowedRow, FollowedThreads, HotThreadRow, StuckThreadRow, ThreadHistory};
 use tepui_schemas::{Labels, Timestamp};
 pub use trees::{TreeRoot, TreeRow, TreeThread, WaitTree, wait_trees};
 

@@ -1,5 +1,6 @@
 //! Everything that is said about one process: its verdict, how urgent that is, and what else stands out.
 
+use serde::{Deserialize, Serialize};
 use tepui_schemas::units::{bytes, span};
 use tepui_schemas::{Labels, Timestamp};
 
@@ -21,18 +22,18 @@ const NOTABLE_GC_TIME: f64 = 0.1;
 const RECENT_FROM: f64 = 0.8;
 
 /// What the caller knows about the process's container.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Container {
     pub limit_bytes: Option<f64>,
     pub footprint_bytes: Option<f64>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Assessment {
     /// Unique among the processes of one answer.
     pub(super) process: String,
-    pub(crate) labels: Labels,
-    /// The run that was judged.
+    pub labels: Labels,
+    /// The run that was judged, with only a sample of its floors.
     pub(crate) run: Run,
     pub(super) restarts: usize,
     pub(crate) first_seen: Timestamp,
@@ -67,7 +68,7 @@ impl Assessment {
             labels: labels.clone(),
             first_seen: runs[0].first,
             last_seen: runs[latest].last,
-            run: runs.swap_remove(chosen),
+            run: runs.swap_remove(chosen).with_sampled_floors(),
             restarts: latest,
             judgement: judgements.swap_remove(chosen),
             grown,
@@ -75,6 +76,13 @@ impl Assessment {
             page,
             is_latest_run: chosen == latest,
         })
+    }
+
+    /// Roughly the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        let all_floors = self.run.thorough.iter().chain([&self.run.partial, &self.judgement.used]);
+        let floors: usize = all_floors.map(|floors| size_of_val(floors.floors.as_slice())).sum();
+        2048 + floors + 2 * size_of_val(self.grown.as_slice())
     }
 
     /// A rising floor is a ticket, and nearness to a limit is a page. A high peak is neither.

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
 use tepui_schemas::{OTHER, Timestamp, natural_order};
 
 /// Histograms are dated by their files, so copies made this close together say nothing by their times.
@@ -20,7 +21,7 @@ pub struct Histogram {
     pub classes: BTreeMap<String, (f64, f64)>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Growth {
     pub class: String,
     pub is_application: bool,

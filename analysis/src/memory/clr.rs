@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
 use tepui_schemas::Timestamp;
 
 use super::run::{FloorScope, Floors, Run};
@@ -103,7 +104,7 @@ impl Reading {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ClrFigures {
     /// Of gen 0, 1 and 2. Each collection counts once, under the oldest generation that it took.
     pub collections: [Option<i64>; 3],

@@ -1,5 +1,6 @@
 //! Chooses which floors of a run to trust, and gives the verdict that they support.
 
+use serde::{Deserialize, Serialize};
 use tepui_schemas::units::{bytes, span};
 use tepui_schemas::words;
 
@@ -38,7 +39,7 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RunJudgement {
     pub verdict: MemoryVerdict,
     pub reason: String,

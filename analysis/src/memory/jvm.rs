@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tepui_schemas::{GcEvent, Timestamp};
+use tepui_schemas::Timestamp;
 
 use super::run::{FloorScope, Floors, MAX_CANDIDATES, Run};
 use super::trend::Floor;
@@ -18,13 +18,33 @@ const CLOCK_DRIFT_SECONDS: f64 = 5.0;
 /// A concurrent cycle takes a number of its own and is reported late, so numbers can skip this far with nothing lost.
 const MOST_SKIPPED_IDS: i64 = 3;
 
-#[derive(Clone, Debug)]
-pub struct Collection {
+#[derive(Clone, Copy, Debug)]
+pub struct Collection<'a> {
     pub time: Timestamp,
-    pub event: GcEvent,
+    pub event: EventView<'a>,
 }
 
-impl Collection {
+/// The fields of a [`GcEvent`](tepui_schemas::GcEvent) that the analysis uses. It borrows its text from the columns that
+/// it was read from.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct EventView<'a> {
+    pub uptime: Option<f64>,
+    pub collector: &'a str,
+    pub scope: &'a str,
+    pub cause: Option<&'a str>,
+    pub pause_seconds: Option<f64>,
+    pub before_bytes: Option<i64>,
+    pub after_bytes: Option<i64>,
+    pub capacity_bytes: Option<i64>,
+    pub limit_bytes: Option<i64>,
+    pub live_bytes: Option<i64>,
+    pub allocated_bytes: Option<i64>,
+    pub duration_seconds: Option<f64>,
+    pub gc_id: Option<i64>,
+    pub source: &'a str,
+}
+
+impl Collection<'_> {
     fn is(&self, scope: &str) -> bool {
         self.event.scope == scope
     }
@@ -35,7 +55,7 @@ impl Collection {
 }
 
 pub(super) fn runs(mut collections: Vec<Collection>) -> Vec<Run> {
-    collections.sort_by(|a, b| (&a.event.source, a.time).cmp(&(&b.event.source, b.time)));
+    collections.sort_by(|a, b| (a.event.source, a.time).cmp(&(b.event.source, b.time)));
     let mut stretches: Vec<&[Collection]> = collections.chunk_by(|a, b| !breaks(a, b)).collect();
     stretches.sort_by(|a, b| {
         let uptime = |stretch: &[Collection]| stretch[0].event.uptime.unwrap_or(0.0);
@@ -107,16 +127,15 @@ fn run(life: &[&Collection]) -> Run {
     });
 
     let events = || timed.iter().map(|(_, collection)| &collection.event);
-    let collector =
-        events().map(|event| event.collector.as_str()).rfind(|name| *name != "unknown").unwrap_or("unknown");
+    let collector = events().map(|event| event.collector).rfind(|name| *name != "unknown").unwrap_or("unknown");
     let seconds = timed.last().map_or(0.0, |(seconds, _)| *seconds);
     let pauses = || events().filter_map(|event| event.pause_seconds);
     let capacities = || events().filter_map(|event| event.capacity_bytes);
-    let is_collection = |event: &&GcEvent| matches!(event.scope.as_str(), "young" | "mixed" | "full" | "cycle");
+    let is_collection = |event: &&EventView| matches!(event.scope, "young" | "mixed" | "full" | "cycle");
     // A log with no stamps has only the order of its events, a microsecond apart.
     let has_clock = seconds > timed.len() as f64 * 1e-5;
     Run {
-        source: last.event.source.clone(),
+        source: last.event.source.into(),
         collector: collector.into(),
         first: last.time.plus_micros((seconds * -1e6) as i64),
         last: last.time,
@@ -135,13 +154,13 @@ fn run(life: &[&Collection]) -> Run {
     }
 }
 
-type Timed<'a> = [(f64, &'a Collection)];
+type Timed<'a> = [(f64, &'a Collection<'a>)];
 
 fn floor(&(seconds, collection): &(f64, &Collection)) -> Option<Floor> {
     Some(Floor { seconds, bytes: collection.event.after_bytes? as f64 })
 }
 
-fn floors_of(timed: &Timed, scope: &str, bytes: fn(&GcEvent) -> Option<i64>) -> Vec<Floor> {
+fn floors_of(timed: &Timed, scope: &str, bytes: fn(&EventView) -> Option<i64>) -> Vec<Floor> {
     let of_scope = timed.iter().filter(|(_, collection)| collection.is(scope));
     of_scope
         .filter_map(|&(seconds, collection)| Some(Floor { seconds, bytes: bytes(&collection.event)? as f64 }))
@@ -204,10 +223,10 @@ fn ends_of_mixed_cycles(timed: &Timed) -> Vec<Floor> {
 /// moved or freed memory unseen are left out of both.
 fn allocation_rate(timed: &Timed) -> Option<f64> {
     let (mut bytes, mut seconds) = (0.0, 0.0);
-    let mut previous: Option<(f64, &GcEvent)> = None;
+    let mut previous: Option<(f64, &EventView)> = None;
     for &(now, Collection { event, .. }) in timed {
         // A CMS sweep, and a G1 cycle from a recording, run beside the young collections.
-        if event.scope == "cycle" && matches!(event.collector.as_str(), "cms" | "g1") {
+        if event.scope == "cycle" && matches!(event.collector, "cms" | "g1") {
             previous = previous.filter(|_| event.collector == "g1");
             continue;
         }
@@ -215,7 +234,7 @@ fn allocation_rate(timed: &Timed) -> Option<f64> {
         if let Some((then, earlier)) = previous.replace((now, event)) {
             let gained = before as f64 - earlier.after_bytes.unwrap_or(0) as f64;
             let between = now - then - event.duration_seconds.unwrap_or(0.0);
-            let evacuating = event.collector == "shenandoah" && matches!(earlier.scope.as_str(), "cleanup" | "phase");
+            let evacuating = event.collector == "shenandoah" && matches!(earlier.scope, "cleanup" | "phase");
             // A rotated file may be missing.
             let numbers = earlier.gc_id.zip(event.gc_id);
             let lost_events =
@@ -229,11 +248,11 @@ fn allocation_rate(timed: &Timed) -> Option<f64> {
     (seconds > 0.0).then(|| bytes / seconds)
 }
 
-fn induced<'a>(collections: impl Iterator<Item = &'a GcEvent>) -> (i64, String) {
+fn induced<'a>(collections: impl Iterator<Item = &'a EventView<'a>>) -> (i64, String) {
     let mut by_cause: BTreeMap<&str, i64> = BTreeMap::new();
     // Parallel runs a young collection first, under the same cause.
     let causes = collections.filter(|event| event.scope != "young" || event.collector == "g1");
-    for cause in causes.filter_map(|event| event.cause.as_deref()) {
+    for cause in causes.filter_map(|event| event.cause) {
         if INDUCED.iter().any(|sign| cause.starts_with(sign)) {
             *by_cause.entry(cause).or_default() += 1;
         }

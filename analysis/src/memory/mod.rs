@@ -32,7 +32,7 @@ pub use self::assess::{Assessment, Container};
 pub use self::classes::Histogram;
 pub use self::clr::Reading;
 pub use self::judge::MemoryVerdict;
-pub use self::jvm::Collection;
+pub use self::jvm::{Collection, EventView};
 pub use self::releases::{MemoryReleaseRow, by_release};
 pub use self::rows::{MemoryClassRow, MemoryFloorRow, MemoryRow};
 pub use self::run::FloorScope;
@@ -43,14 +43,15 @@ pub const LIMIT_LABEL: &str = "memory_limit";
 
 /// What is known under one set of labels, in any order.
 #[derive(Default)]
-pub struct Evidence {
-    pub collections: Vec<Collection>,
+pub struct Evidence<'a> {
+    pub collections: Vec<Collection<'a>>,
     pub readings: Vec<Reading>,
     /// By snapshot id.
     pub histograms: BTreeMap<String, Histogram>,
 }
 
-/// One assessment for each process, most urgent first.
+/// One assessment for each process, to be passed to [`rank`]. Evidence under different values of [`Labels::COLUMNS`] is of
+/// different processes, so it can be assessed apart, and only one process's need be in memory.
 pub fn assess(
     evidence: BTreeMap<Labels, Evidence>,
     container: Container,
@@ -78,7 +79,13 @@ pub fn assess(
         let limit_bytes = container.limit_bytes.or_else(|| units::parse_size(labels.get(LIMIT_LABEL)).ok());
         Assessment::new(&labels, runs, grown, Container { limit_bytes, ..container })
     };
-    let mut assessments: Vec<Assessment> = processes.into_iter().filter_map(assess).collect();
+    processes.into_iter().filter_map(assess).collect()
+}
+
+/// Names the processes of one answer, and puts the most urgent first.
+pub fn rank(mut assessments: Vec<Assessment>) -> Vec<Assessment> {
+    let has_only_histograms = |one: &Assessment| one.run.collections.is_none() && one.run.clr.is_none();
+    assessments.sort_by(|a, b| (has_only_histograms(a), &a.labels).cmp(&(has_only_histograms(b), &b.labels)));
     name_processes(&mut assessments);
     assessments.sort_by_key(|assessment| (assessment.page.is_none(), assessment.judgement.verdict));
     assessments

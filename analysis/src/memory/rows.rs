@@ -10,8 +10,6 @@ use crate::findings::Urgency;
 
 /// Rows of `memory_classes` for one process.
 const LISTED_CLASSES: usize = 20;
-/// Floors of each other scope that are shown beside those used.
-const CONTEXT_FLOORS: usize = 250;
 
 row! {
     /// A row of `memory`: the verdict on one process.
@@ -155,8 +153,7 @@ impl MemoryFloorRow {
             rows.push(Self { used: true, trend_bytes, ..row(floor, judgement.used.scope) });
         }
         for other in run.thorough.iter().chain([&run.partial]).filter(|other| other.scope != judgement.used.scope) {
-            let step = other.floors.len().div_ceil(CONTEXT_FLOORS).max(1);
-            rows.extend(other.floors.iter().step_by(step).map(|floor| row(floor, other.scope)));
+            rows.extend(other.floors.iter().map(|floor| row(floor, other.scope)));
         }
         rows.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
         rows

@@ -1,5 +1,6 @@
 //! One life of one process, in terms that are the same for every runtime.
 
+use serde::{Deserialize, Serialize};
 use tepui_schemas::{Timestamp, words};
 
 use super::clr::ClrFigures;
@@ -7,6 +8,8 @@ use super::trend::Floor;
 
 /// Runs under one set of labels that a new stretch of evidence is tried against.
 pub(super) const MAX_CANDIDATES: usize = 1_024;
+/// Floors of each other scope that are shown beside those used.
+const SAMPLED_FLOORS: usize = 250;
 
 words! {
     /// The kind of collection that a floor follows.
@@ -25,13 +28,13 @@ words! {
 }
 
 /// Floors that can be compared with one another.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Floors {
     pub scope: FloorScope,
     pub floors: Vec<Floor>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Run {
     /// The file of its latest evidence.
     pub source: String,
@@ -60,6 +63,16 @@ pub(crate) struct Run {
     /// The whole process's resident size.
     pub footprint_bytes: Option<f64>,
     pub clr: Option<ClrFigures>,
+}
+
+impl Run {
+    /// Keeps an even sample of each scope's floors, which is all that is needed once the run is judged.
+    pub(super) fn with_sampled_floors(mut self) -> Self {
+        for Floors { floors, .. } in self.thorough.iter_mut().chain([&mut self.partial]) {
+            *floors = floors.iter().copied().step_by(floors.len().div_ceil(SAMPLED_FLOORS).max(1)).collect();
+        }
+        self
+    }
 }
 
 /// Sorts runs into processes, oldest run first. Runs at the same time cannot be one process's, even under one

@@ -1,6 +1,6 @@
 //! Verdicts on made-up evidence. The command's tests hold the same code to captures from real runtimes.
 
-use tepui_schemas::{GcEvent, Timestamp};
+use tepui_schemas::Timestamp;
 
 use super::*;
 use crate::findings::Urgency;
@@ -8,29 +8,29 @@ use crate::findings::Urgency;
 const MB: f64 = 1e6;
 
 /// One collection, `uptime` seconds after `start`.
-fn collection(start: i64, uptime: f64, scope: &str, before: f64, after: f64) -> Collection {
-    let event = GcEvent {
+fn collection(start: i64, uptime: f64, scope: &'static str, before: f64, after: f64) -> Collection<'static> {
+    let event = EventView {
         uptime: Some(uptime),
-        collector: "parallel".into(),
-        scope: scope.into(),
+        collector: "parallel",
+        scope,
         before_bytes: Some((before * MB) as i64),
         after_bytes: Some((after * MB) as i64),
         limit_bytes: Some((4000.0 * MB) as i64),
         capacity_bytes: Some((3200.0 * MB) as i64),
-        ..GcEvent::default()
+        ..EventView::default()
     };
     Collection { time: Timestamp::from_seconds(start).plus_micros((uptime * 1e6) as i64), event }
 }
 
 /// A collection every 40 seconds that frees 1,800 MB, and leaves `floor(uptime)` MB.
-fn log(start: i64, count: u32, scope: &str, floor: impl Fn(f64) -> f64) -> Vec<Collection> {
+fn log(start: i64, count: u32, scope: &'static str, floor: impl Fn(f64) -> f64) -> Vec<Collection<'static>> {
     let uptimes = (1..=count).map(|number| f64::from(number) * 40.0);
     uptimes.map(|uptime| collection(start, uptime, scope, floor(uptime) + 1800.0, floor(uptime))).collect()
 }
 
 fn assess_in(collections: Vec<Collection>, container: Container) -> Vec<Assessment> {
     let labels = [("service", "shop")].into_iter().collect();
-    assess([(labels, Evidence { collections, ..Evidence::default() })].into(), container, |_, _| false)
+    rank(assess([(labels, Evidence { collections, ..Evidence::default() })].into(), container, |_, _| false))
 }
 
 fn only(collections: Vec<Collection>) -> Assessment {
@@ -39,9 +39,9 @@ fn only(collections: Vec<Collection>) -> Assessment {
     all.remove(0)
 }
 
-fn from(source: &str, mut collections: Vec<Collection>) -> Vec<Collection> {
+fn from(source: &'static str, mut collections: Vec<Collection<'static>>) -> Vec<Collection<'static>> {
     for collection in &mut collections {
-        collection.event.source = source.into();
+        collection.event.source = source;
     }
     collections
 }
@@ -90,7 +90,7 @@ fn a_run_with_many_full_collections_is_asked_for_time_and_not_for_more_of_them()
 fn young_floors_that_climb_between_flat_full_ones_are_drift() {
     let mut collections = log(0, 60, "young", |uptime| 500.0 + uptime % 600.0);
     for collection in collections.iter_mut().skip(14).step_by(15) {
-        collection.event.scope = "full".into();
+        collection.event.scope = "full";
     }
     let found = only(collections);
     assert_eq!((found.judgement.verdict, found.judgement.used.scope), (MemoryVerdict::Drift, FloorScope::Full));

@@ -3,6 +3,8 @@
 //! Slopes are Theil-Sen estimates, so a few odd floors do not move them. A series keeps rising when its late part
 //! rises by more than its own scatter, and reaches above everything in its early part.
 
+use serde::{Deserialize, Serialize};
+
 use crate::median::{median, robust_deviation};
 
 const MIB: f64 = 1_048_576.0;
@@ -46,14 +48,14 @@ const WARMUP_LENGTH: f64 = 0.05;
 const WARMUP_RISE_STEPS: f64 = 3.0;
 
 /// The heap in use after a collection.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Floor {
     /// Since the first evidence of its run.
     pub seconds: f64,
     pub bytes: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TrendLine {
     /// Bytes a second.
     pub slope: f64,

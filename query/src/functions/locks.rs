@@ -1,18 +1,17 @@
 //! `contention`, `lock_chains` and `lock_trees`: who holds the lock that others wait for.
 
+mod waits;
+
 use std::sync::Arc;
 
-use foldhash::HashSet;
 use tepui_schemas::{Key, Matcher, Selector, Stack, Unit};
 
-use super::dump_rows::{PickedThreads, lock_waits};
+pub(super) use self::waits::{CountWaits, ListWaits};
 use super::{Arguments, Function};
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::weights::Grouping;
-use tepui_analysis::locks::{
-    ChainRow, Contention, ContentionRow, ProfiledWaits, SeenFrom, TreeRow, chains, wait_trees,
-};
+use tepui_analysis::locks::{ChainRow, Contention, ContentionRow, ProfiledWaits, SeenFrom, TreeRow};
 use tepui_analysis::stacks::without_idle;
 
 /// The samples that record lock waits, and whose stack each has. A thread that parks on a condition is only idle.
@@ -42,8 +41,12 @@ const LOCK_INTERNALS: [&str; 7] = [
 pub(super) fn all() -> Vec<Function> {
     vec![
         Function::new("contention(selector)", contention),
-        Function::new("lock_chains(selector)", lock_chains),
-        Function::new("lock_trees(selector)", lock_trees),
+        Function::new("lock_chains(selector)", |context, arguments| async move {
+            waits::rows::<ChainRow>(&context, &arguments.selector(0)?).await
+        }),
+        Function::new("lock_trees(selector)", |context, arguments| async move {
+            waits::rows::<TreeRow>(&context, &arguments.selector(0)?).await
+        }),
     ]
 }
 
@@ -51,12 +54,7 @@ async fn contention(context: Arc<QueryContext>, arguments: Arguments) -> Result<
     let selector = arguments.selector(0)?;
     let mut contention = Contention::default();
     if selector.accepts(&Key::Type, "threads") {
-        let picked = PickedThreads::new(&context, &selector).await?;
-        for dump in lock_waits(&context, &selector).await? {
-            for wait in dump.rows.iter().filter(|wait| picked.has(&dump.name.id, wait.waiter_id)) {
-                contention.add_wait(dump.name.labels.get("host"), &dump.name.id, wait);
-            }
-        }
+        context.fold(CountWaits, &selector).await?.into_iter().for_each(|part| contention.merge(part));
     }
     for (sample_type, condition, seen_from) in PROFILED {
         let typed = [Selector::parse(condition)?.and(&selector).with(Matcher::equal(Key::Type, sample_type))];
@@ -99,31 +97,4 @@ async fn add_profiled(
         }
     }
     Ok(())
-}
-
-/// Chains are found in the whole dump. A selector that names threads then keeps each chain that has one of them.
-async fn lock_chains(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<ChainRow>, QueryError> {
-    let selector = arguments.selector(0)?;
-    let picked = PickedThreads::new(&context, &selector).await?;
-    let mut all = Vec::new();
-    for dump in lock_waits(&context, &selector).await? {
-        let rows = chains(&dump.name, &dump.rows);
-        let kept: HashSet<i64> =
-            rows.iter().filter(|row| picked.has(&dump.name.id, row.thread_id)).map(|row| row.chain).collect();
-        all.extend(rows.into_iter().filter(|row| kept.contains(&row.chain)));
-    }
-    Ok(all)
-}
-
-/// As [`lock_chains`], with each tree whole in one row.
-async fn lock_trees(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<TreeRow>, QueryError> {
-    let selector = arguments.selector(0)?;
-    let picked = PickedThreads::new(&context, &selector).await?;
-    let mut all = Vec::new();
-    for dump in lock_waits(&context, &selector).await? {
-        let mut trees = wait_trees(&dump.rows);
-        trees.retain(|tree| tree.threads.iter().any(|thread| picked.has(&dump.name.id, thread.id)));
-        all.extend(trees.into_iter().map(|tree| tree.into_row(&dump.name)));
-    }
-    Ok(all)
 }

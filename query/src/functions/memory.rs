@@ -8,11 +8,12 @@ mod tests;
 use std::sync::Arc;
 
 use tepui_analysis::memory::{
-    Assessment, Container, LIMIT_LABEL, MemoryClassRow, MemoryFloorRow, MemoryRow, assess, by_release,
+    Assessment, Container, LIMIT_LABEL, MemoryClassRow, MemoryFloorRow, MemoryRow, by_release, rank,
 };
 use tepui_schemas::Selector;
 use tepui_schemas::units::parse_size;
 
+pub(super) use self::evidence::Assess;
 use super::{Arguments, Function};
 use crate::QueryError;
 use crate::context::QueryContext;
@@ -41,17 +42,18 @@ pub(super) async fn assessments(
     selector: &Selector,
     container: Container,
 ) -> Result<Vec<Assessment>, QueryError> {
-    let evidence = evidence::read(context, selector).await?;
-    if evidence.is_empty() {
+    let assess = Assess { container, app_frames: context.app_frames.clone() };
+    let all: Vec<Assessment> = context.fold(assess, selector).await?.into_iter().flatten().collect();
+    context.reserve(all.iter().map(Assessment::bytes).sum())?;
+    if all.is_empty() {
         let outcome = if selector.is_empty() { "are here".into() } else { format!("match {{{selector}}}") };
         context.note(format!("no GC logs, class histograms or .NET counters {outcome}"));
     }
-    let limits = evidence.keys().map(|labels| labels.get(LIMIT_LABEL)).filter(|limit| !limit.is_empty());
+    let limits = all.iter().map(|one| one.labels.get(LIMIT_LABEL)).filter(|limit| !limit.is_empty());
     for error in limits.filter_map(|limit| parse_size(limit).err()) {
         context.note(format!("the label {LIMIT_LABEL} was not used: {error}"));
     }
-    let app_frames = context.app_frames.clone();
-    compute(move || assess(evidence, container, |labels, class| app_frames.of(labels.service()).has_name(class))).await
+    compute(move || rank(all)).await
 }
 
 /// Sizes are bytes, or text such as `'2GiB'`.

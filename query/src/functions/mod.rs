@@ -1,8 +1,6 @@
 //! The table functions. Each is an async function from its arguments to rows, whose fields are the columns that SQL shows.
 
 mod arguments;
-mod dump_order;
-mod dump_rows;
 mod explore;
 mod findings;
 mod flame;
@@ -29,6 +27,7 @@ use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionContext;
 use futures::future::BoxFuture;
+use tepui_analysis::locks::{ChainRow, TreeRow};
 use tepui_schemas::rows::Column;
 use tokio::sync::OnceCell;
 
@@ -36,6 +35,7 @@ use self::arguments::Arguments;
 pub use self::locks::wait_types;
 use crate::QueryError;
 use crate::context::QueryContext;
+use crate::scan::{Fold, FoldJob, Reader};
 
 const BATCH_ROWS: usize = 8192;
 
@@ -103,6 +103,20 @@ fn all() -> impl Iterator<Item = Function> {
     let families =
         [top::all, flame::all, locks::all, threads::all, explore::all, regressions::all, memory::all, findings::all];
     families.into_iter().flat_map(|family: fn() -> Vec<Function>| family())
+}
+
+/// Runs a share of another node's fold.
+pub(crate) async fn run_fold(job: FoldJob, reader: Reader) -> Result<RecordBatch, QueryError> {
+    macro_rules! one_of {
+        ($($fold:ty),+) => {
+            $(if job.name == <$fold>::NAME {
+                return job.run::<$fold>(reader).await;
+            })+
+        };
+    }
+    use self::locks::{CountWaits, ListWaits};
+    one_of!(threads::Follow, findings::Review, memory::Assess, CountWaits, ListWaits<ChainRow>, ListWaits<TreeRow>);
+    Err(QueryError::Failed(format!("a query node asked for the unknown fold {:?}", job.name)))
 }
 
 pub(crate) fn register(session: &SessionContext, context: &Arc<QueryContext>) {

@@ -1,14 +1,17 @@
-//! `stuck_threads` and `hot_threads`: threads followed across one process's dumps.
+//! `stuck_threads`, `hot_threads` and `followed_threads`: threads followed across one process's dumps.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tepui_analysis::locks::{FollowedThreads, ThreadHistory};
-use tepui_schemas::Labels;
+use serde::{Deserialize, Serialize};
+use tepui_analysis::locks::{FollowedRow, FollowedThreads, ThreadHistory};
+use tepui_schemas::rows::Json;
+use tepui_schemas::{Labels, Selector, Table};
 
-use super::{Arguments, Function, dump_rows};
-use crate::QueryError;
+use super::{Arguments, Function};
 use crate::context::QueryContext;
+use crate::error::compute;
+use crate::scan::{Dump, DumpFold, DumpRead, Fold, Reader, Ties};
+use crate::{AppFrames, QueryError};
 
 const BYTES_PER_KEPT_THREAD: usize = 1024;
 
@@ -20,23 +23,65 @@ pub(super) fn all() -> Vec<Function> {
         Function::new("hot_threads(selector)", |context, arguments| async move {
             Ok(follow(context, arguments).await?.hottest)
         }),
+        Function::new("followed_threads(selector [, limit])", |context, arguments| async move {
+            let limit = arguments.number(1)?.map_or(usize::MAX, |limit| limit as usize);
+            let FollowedThreads { mut stuck, mut hottest } = follow(context, arguments).await?;
+            stuck.truncate(limit);
+            hottest.truncate(limit);
+            Ok(vec![FollowedRow { stuck: Json(stuck), hottest: Json(hottest) }])
+        }),
     ]
 }
 
 async fn follow(context: Arc<QueryContext>, arguments: Arguments) -> Result<FollowedThreads, QueryError> {
-    let (mut histories, mut dumps) = (BTreeMap::<Labels, ThreadHistory>::new(), 0);
-    let (mut kept, mut reserve_threads) = (0, context.peak_reserver(BYTES_PER_KEPT_THREAD));
-    dump_rows::each_dump(&context, &arguments.selector(0)?, |dump| {
-        let history = histories.entry(dump.name.labels).or_default();
-        kept -= history.threads_kept();
-        history.add_dump(dump.name.time, &dump.rows);
-        kept += history.threads_kept();
-        dumps += 1;
-        reserve_threads(kept)
-    })
-    .await?;
-    if histories.len() == dumps {
+    let parts = context.fold(Follow(context.app_frames.clone()), &arguments.selector(0)?).await?;
+    if parts.iter().all(|(_, most_dumps)| *most_dumps < 2) {
         context.note("following threads takes two or more dumps of one process, and no process here has them");
     }
-    Ok(FollowedThreads::of(histories, &context.app_frames))
+    Ok(parts.into_iter().map(|(threads, _)| threads).collect())
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Follow(Arc<AppFrames>);
+
+impl Fold for Follow {
+    const NAME: &str = "follow";
+    /// With the most dumps that any process has.
+    type Part = (FollowedThreads, i64);
+
+    fn tables(_: &Selector) -> &'static [Table] {
+        &[Table::Threads]
+    }
+
+    async fn run(self, reader: Reader) -> Result<Self::Part, QueryError> {
+        let read = DumpRead { threads: true, waits: false, process: Labels::clone, ties: Ties::Stored };
+        let Histories(mut all) = reader.fold_dumps(read, Histories::default()).await?;
+        let most_dumps = all.iter().map(|(_, history)| history.dumps()).max().unwrap_or(0);
+        all.sort_by(|(a, _), (b, _)| a.cmp(b));
+        compute(move || (FollowedThreads::of(all, &self.0), most_dumps)).await
+    }
+}
+
+#[derive(Default)]
+struct Histories(Vec<(Labels, ThreadHistory)>);
+
+impl DumpFold for Histories {
+    fn add(&mut self, process: usize, dump: &Dump) -> Result<(), QueryError> {
+        if dump.stored.facts.threads() == 0 {
+            return Ok(());
+        }
+        if self.0.len() <= process {
+            self.0.resize_with(process + 1, Default::default);
+        }
+        let (labels, history) = &mut self.0[process];
+        if history.dumps() == 0 {
+            labels.clone_from(&dump.stored.labels);
+        }
+        history.add_dump(dump.stored.time, &dump.picked_threads()?);
+        Ok(())
+    }
+
+    fn bytes(&self) -> usize {
+        self.0.iter().map(|(_, history)| history.threads_kept() * BYTES_PER_KEPT_THREAD).sum()
+    }
 }

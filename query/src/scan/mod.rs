@@ -1,13 +1,19 @@
 //! The SQL tables. Filters become a selector, which prunes blocks by their commits and series by
 //! their labels before any sample is decoded.
 
+mod dump_order;
+mod dumps;
 mod events;
 mod exec;
 mod flat;
+mod fold;
 mod pushdown;
+mod reader;
 mod samples;
+pub(crate) mod shared;
 #[cfg(test)]
 mod tests;
+mod thread_table;
 mod threads;
 
 use std::sync::Arc;
@@ -15,16 +21,40 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionContext;
-use tepui_schemas::Table;
+use tepui_schemas::{Selector, Table};
+use tepui_store::BlockMeta;
 
+pub(crate) use self::dump_order::Ties;
+pub(crate) use self::dumps::{Dump, DumpFold, DumpRead};
+pub(crate) use self::events::ProcessRows;
 pub(crate) use self::exec::{Scan, ScanExec, ScanOutput};
-pub(crate) use self::threads::picks_threads;
+pub(crate) use self::fold::{Fold, FoldJob};
+pub(crate) use self::reader::Reader;
+pub(crate) use self::threads::{optional, picks_threads};
+use crate::QueryError;
 use crate::context::QueryContext;
+
+impl QueryContext {
+    /// The blocks that may have selected rows in any of the tables.
+    pub(crate) async fn blocks_with(
+        &self,
+        tables: &[Table],
+        selector: &Selector,
+    ) -> Result<Vec<Arc<BlockMeta>>, QueryError> {
+        // Format version 1 has no files of `dumps`, whose rows are worked out from these.
+        let tables = if tables == [Table::Dumps] { &[Table::Threads, Table::LockWaits] } else { tables };
+        let (mut blocks, range) = (Vec::new(), selector.time_range(self.now));
+        for (position, &table) in tables.iter().enumerate() {
+            let is_new = |block: &Arc<BlockMeta>| !tables[..position].iter().any(|it| block.files.contains_key(it));
+            blocks.extend(self.blocks_for(table, selector, range).await?.into_iter().filter(is_new));
+        }
+        Ok(blocks)
+    }
+}
 
 pub(crate) fn register_tables(session: &SessionContext, context: &Arc<QueryContext>) -> Result<()> {
     for table in Table::in_sql() {
@@ -60,18 +90,14 @@ impl TableProvider for StoredTable {
         _: &dyn Session,
         projection: Option<&Vec<usize>>,
         filters: &[Expr],
-        _: Option<usize>,
+        limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let (context, selector) = (&self.context, pushdown::selector(self.table, filters).and(&self.context.scope));
-        if self.table.event_id().is_some() {
-            let batches = context.events(self.table, &selector).await?;
-            return Ok(MemorySourceConfig::try_new_exec(&[batches], self.schema(), projection.cloned())?);
-        }
         let range = selector.time_range(context.now);
         let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
-        let (is_scoped, app_frames) = (!context.scope.is_empty(), context.app_frames.clone());
-        let output = ScanOutput::Rows { table: self.table, columns, is_scoped, app_frames };
-        let blocks = context.blocks_for(self.table, &selector, range).await?;
+        let (dump_id, app_frames) = (pushdown::dump_id(filters), context.app_frames.clone());
+        let output = ScanOutput::Rows { table: self.table, columns, limit, dump_id, app_frames };
+        let blocks = context.blocks_with(&[self.table], &selector).await?;
         let scan = Scan::new(&context.node, blocks, selector, range, output);
         Ok(Arc::new(ScanExec::new(scan, context.node.clone())?))
     }

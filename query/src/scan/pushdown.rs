@@ -5,8 +5,9 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::utils::{split_binary, split_conjunction};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator as Sql};
 use tepui_schemas::columns::{LABELS, TIME};
+use tepui_schemas::tables::dumps::DUMP_ID;
 use tepui_schemas::tables::{AnyColumn, SampleColumn};
-use tepui_schemas::{Key, Labels, Matcher, Operator, Selector, Table, TimeRange, Timestamp};
+use tepui_schemas::{Key, Labels, Matcher, Operator, ProfileId, Selector, Table, TimeRange, Timestamp};
 
 pub(super) fn selector(table: Table, filters: &[Expr]) -> Selector {
     let mut selector = Selector::default();
@@ -18,6 +19,15 @@ pub(super) fn selector(table: Table, filters: &[Expr]) -> Selector {
         }
     }
     selector
+}
+
+/// The one dump that the filters can pass, if they name one.
+pub(super) fn dump_id(filters: &[Expr]) -> Option<ProfileId> {
+    filters.iter().flat_map(split_conjunction).find_map(|filter| {
+        let Expr::BinaryExpr(BinaryExpr { left, op: Sql::Eq, right }) = filter else { return None };
+        left.try_as_col().filter(|column| column.name() == DUMP_ID.name())?;
+        ProfileId::from_hex(text(right)?)
+    })
 }
 
 fn text(expr: &Expr) -> Option<&str> {

@@ -1,54 +1,122 @@
-//! What is particular to reading `threads`: `idle` is decided here, and a selector can pick single threads.
+//! What is particular to reading `threads`: `idle` is decided here, and a selector can pick single threads. Both are
+//! worked out once for each distinct stack of a block.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
-use arrow::compute::filter_record_batch;
-use arrow::datatypes::SchemaRef;
+use arrow::array::{Array, ArrowPrimitiveType, PrimitiveArray, RecordBatch};
 use arrow::error::ArrowError;
-use foldhash::HashMap;
-use tepui_analysis::idle;
-use tepui_schemas::columns::names_in;
-use tepui_schemas::tables::threads::{IDLE, NAME, STACK, STATE};
+use tepui_analysis::dump::ThreadView;
+use tepui_analysis::idle::is_idle_thread;
+use tepui_schemas::tables::threads::{
+    CPU_SECONDS, DETAIL, ELAPSED_SECONDS, IDLE, NAME, NATIVE_ID, STACK, STATE, THREAD_ID,
+};
 use tepui_schemas::tables::{AnyColumn, Projection};
-use tepui_schemas::{Key, Selector, Table, ThreadState};
+use tepui_schemas::{Key, Selector, Stack, Table, ThreadState};
+use tepui_store::DumpFile;
 
-pub(super) const IDLE_INPUTS: &[&dyn AnyColumn] = &[&STACK, &STATE, &IDLE];
-pub(super) const SELECTOR_INPUTS: &[&dyn AnyColumn] = &[&NAME, &STACK, &STATE, &IDLE];
+/// What [`ThreadRules::apply`] needs, with `name` too if the selector [`picks_threads`].
+pub(super) const RULE_INPUTS: &[&dyn AnyColumn] = &[&STACK, &STATE, &IDLE];
 
 /// Whether the selector tells the threads of one dump apart.
 pub(crate) fn picks_threads(selector: &Selector) -> bool {
     [Key::Thread, Key::State, Key::Idle, Key::Stack].iter().any(|key| selector.mentions(key))
 }
 
-pub(super) fn shows_idle(projection: &Projection) -> bool {
-    projection.table == Table::Threads && projection.schema.index_of(IDLE.name()).is_ok()
+/// The columns of a [`ThreadView`].
+pub(super) fn viewed_columns() -> Projection {
+    let others: &[&dyn AnyColumn] = &[&THREAD_ID, &NATIVE_ID, &NAME, &DETAIL, &CPU_SECONDS, &ELAPSED_SECONDS];
+    Projection::only(Table::Threads, RULE_INPUTS).with(others).coded()
 }
 
-/// The columns of `shown`, with the answer in place of the hint. `stored` starts with those columns, and has
-/// [`IDLE_INPUTS`].
-pub(super) fn decide_idle(stored: &RecordBatch, shown: &SchemaRef) -> Result<RecordBatch, ArrowError> {
-    let (stacks, states, hints) = (STACK.of(stored)?, STATE.of(stored)?, IDLE.of(stored)?);
-    let mut known: HashMap<(Vec<&str>, ThreadState, bool), bool> = HashMap::default();
-    let mut answers = Vec::with_capacity(stored.num_rows());
-    for row in 0..stored.num_rows() {
-        let state = ThreadState::parse(states.value(row)).unwrap_or_default();
-        let thread = known.entry((names_in(stacks, row).collect(), state, hints.value(row)));
-        answers.push(*thread.or_insert_with_key(|(names, state, hint)| idle::is_idle_thread(names, *state, *hint)));
+/// What has been decided about one stack.
+#[derive(Clone, Copy, Default)]
+struct Decided {
+    /// By the thread's state, and then its stored hint.
+    is_idle: [[Option<bool>; 2]; ThreadState::ALL.len()],
+    is_picked: Option<bool>,
+}
+
+/// For the threads of one block.
+pub(super) struct ThreadRules {
+    /// Only if it [`picks_threads`].
+    selector: Option<Arc<Selector>>,
+    stacks: Arc<[Stack]>,
+    decided: Vec<Decided>,
+}
+
+impl ThreadRules {
+    pub(super) fn new(selector: Arc<Selector>, file: &DumpFile) -> Self {
+        let decided = vec![Decided::default(); file.stacks.len()];
+        Self { selector: picks_threads(&selector).then_some(selector), stacks: file.stacks.clone(), decided }
     }
-    let mut columns: Vec<ArrayRef> = stored.columns()[..shown.fields().len()].to_vec();
-    columns[shown.index_of(IDLE.name())?] = Arc::new(BooleanArray::from(answers));
-    RecordBatch::try_new(shown.clone(), columns)
+
+    /// `stored` has coded columns. Every read of `idle` in a query comes through here, so that none sees the stored hint.
+    pub(super) fn apply(&mut self, stored: RecordBatch) -> Result<ThreadColumns, ArrowError> {
+        let (numbers, words, hints) = (STACK.of(&stored)?.values(), STATE.coded(&stored)?, IDLE.of(&stored)?.values());
+        let by_code: Vec<ThreadState> =
+            words.texts.iter().map(|word| word.and_then(ThreadState::parse).unwrap_or_default()).collect();
+        let states: Vec<ThreadState> = words.codes.iter().map(|&code| by_code[code as usize]).collect();
+        let mut idle = Vec::with_capacity(states.len());
+        for ((&number, &state), hint) in numbers.iter().zip(&states).zip(hints) {
+            let decide = || is_idle_thread(&Vec::from_iter(self.stacks[number as usize].names()), state, hint);
+            idle.push(
+                *self.decided[number as usize].is_idle[state as usize][usize::from(hint)].get_or_insert_with(decide),
+            );
+        }
+        let mut picked = None;
+        if let Some(selector) = &self.selector {
+            let (names, picked) = (NAME.coded(&stored)?, picked.insert(Vec::with_capacity(states.len())));
+            for (row, &number) in numbers.iter().enumerate() {
+                let has_stack = || selector.matches_stack(self.stacks[number as usize].names());
+                picked.push(
+                    *self.decided[number as usize].is_picked.get_or_insert_with(has_stack)
+                        && selector.matches_idle(idle[row])
+                        && selector.accepts(&Key::State, states[row].as_str())
+                        && selector.accepts(&Key::Thread, names.get(row).unwrap_or_default()),
+                );
+            }
+        }
+        Ok(ThreadColumns { stored, stacks: self.stacks.clone(), states, idle, picked })
+    }
 }
 
-/// The rows that the selector's `thread`, `state`, `idle` and `stack` pick.
-pub(super) fn pick(batch: &RecordBatch, selector: &Selector) -> Result<RecordBatch, ArrowError> {
-    let (names, states, idle, stacks) = (NAME.of(batch)?, STATE.of(batch)?, IDLE.of(batch)?, STACK.of(batch)?);
-    let is_picked = |row| {
-        selector.accepts(&Key::Thread, names.value(row))
-            && selector.accepts(&Key::State, states.value(row))
-            && selector.matches_idle(idle.value(row))
-            && selector.matches_stack(names_in(stacks, row))
-    };
-    filter_record_batch(batch, &BooleanArray::from((0..batch.num_rows()).map(is_picked).collect::<Vec<_>>()))
+/// Some threads as they are stored, and what was decided about each.
+pub(super) struct ThreadColumns {
+    stored: RecordBatch,
+    stacks: Arc<[Stack]>,
+    states: Vec<ThreadState>,
+    pub(super) idle: Vec<bool>,
+    /// `None` if the selector names no threads.
+    pub(super) picked: Option<Vec<bool>>,
+}
+
+impl ThreadColumns {
+    /// It must have been read with [`viewed_columns`].
+    pub(super) fn add_views<'a>(&'a self, views: &mut Vec<ThreadView<'a>>) -> Result<(), ArrowError> {
+        let stored = &self.stored;
+        let (ids, numbers, native_ids) =
+            (THREAD_ID.of(stored)?.values(), STACK.of(stored)?.values(), NATIVE_ID.of(stored)?);
+        let (names, details) = (NAME.coded(stored)?, DETAIL.coded(stored)?);
+        let (cpu, ages) = (CPU_SECONDS.of(stored)?, ELAPSED_SECONDS.of(stored)?);
+        views.extend((0..stored.num_rows()).map(|row| ThreadView {
+            id: ids[row],
+            native_id: optional(native_ids, row),
+            name: names.get(row).unwrap_or_default(),
+            state: self.states[row],
+            detail: details.get(row),
+            idle: self.idle[row],
+            cpu_seconds: optional(cpu, row),
+            elapsed_seconds: optional(ages, row),
+            stack: &self.stacks[numbers[row] as usize],
+        }));
+        Ok(())
+    }
+}
+
+#[inline]
+pub(crate) fn optional<Number: ArrowPrimitiveType>(
+    column: &PrimitiveArray<Number>,
+    row: usize,
+) -> Option<Number::Native> {
+    column.is_valid(row).then(|| column.value(row))
 }

@@ -5,11 +5,6 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, LargeBinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use async_trait::async_trait;
-use datafusion::catalog::{Session, TableProvider};
-use datafusion::logical_expr::{Expr, TableType};
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::prelude::SessionContext;
 use foldhash::HashMap;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
@@ -20,7 +15,7 @@ use super::tally::{ProcessReading, Tally, TallyJob, TallyKey, ValueAndCount};
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::error::compute;
-use crate::scan::{Scan, ScanExec, ScanOutput};
+use crate::scan::{Scan, ScanOutput, shared};
 
 /// The fields of [`FrameParts`], in their order.
 #[derive(Serialize, Deserialize)]
@@ -91,38 +86,15 @@ impl Tally {
     }
 }
 
-/// Lets the distributed planner see a scan that is already planned.
-#[derive(Debug)]
-struct Planned(Arc<dyn ExecutionPlan>);
-
-#[async_trait]
-impl TableProvider for Planned {
-    fn schema(&self) -> SchemaRef {
-        self.0.schema()
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Temporary
-    }
-
-    async fn scan(
-        &self,
-        _: &dyn Session,
-        _: Option<&Vec<usize>>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
-        Ok(self.0.clone())
-    }
-}
-
 /// `None` if the job is not shared.
 pub(super) async fn run(
     context: &QueryContext,
     job: &TallyJob,
     blocks: &[Arc<BlockMeta>],
 ) -> Result<Option<Tally>, QueryError> {
-    let Some(cluster) = &context.cluster else { return Ok(None) };
+    if context.cluster.is_none() {
+        return Ok(None);
+    }
     let scan = Scan::new(
         &context.node,
         blocks.to_vec(),
@@ -130,11 +102,7 @@ pub(super) async fn run(
         job.range,
         ScanOutput::Tally(job.grouping.clone()),
     );
-    let plan: Arc<dyn ExecutionPlan> = Arc::new(ScanExec::new(scan, context.node.clone())?);
-    let Some(builder) = cluster.share(context, &plan, || context.node.session()).await? else { return Ok(None) };
-
-    let session = SessionContext::new_with_state(builder.build());
-    let mut batches = session.read_table(Arc::new(Planned(plan)))?.execute_stream().await?;
+    let Some(mut batches) = shared::run(context, scan).await? else { return Ok(None) };
     let (mut whole, memory) = (Tally::default(), context.node.reservation("stack totals"));
     while let Some(batch) = batches.try_next().await? {
         let decode =

@@ -1,15 +1,15 @@
 use tepui_analysis::app_frames::AppFrames;
-use tepui_analysis::findings::dumps::{DumpEvidence, judge};
+use tepui_analysis::findings::dumps::{judge, review};
 use tepui_analysis::findings::{ServiceDiagnosis, worst_first};
-use tepui_analysis::locks::{DumpName, SeenFrom};
-use tepui_schemas::{LockWait, Selector, Thread, ThreadState, Timestamp};
+use tepui_analysis::locks::SeenFrom;
+use tepui_schemas::{LockWait, Profile, ProfileId, Selector, Thread, ThreadState, Timestamp};
 
 use super::*;
 
 /// The waiter's id, the holder's if it is visible, and the lock's class.
 type Wait = (i64, Option<i64>, String);
 
-fn dump(number: i64, waits: &[Wait]) -> DumpEvidence {
+fn dump(number: i64, waits: &[Wait]) -> Profile {
     let wait = |(waiter, holder, class): &Wait| LockWait {
         waiter: Some(format!("t{waiter}")),
         waiter_id: Some(*waiter),
@@ -22,12 +22,9 @@ fn dump(number: i64, waits: &[Wait]) -> DumpEvidence {
         lock_kind: "synchronizer".into(),
     };
     let labels = [("service", "shop"), ("host", &format!("h{}", number % 2))].into_iter().collect();
-    let name = DumpName { id: number.to_string(), time: Timestamp::from_seconds(60 * number), labels };
-    let mut dump = DumpEvidence::new(name, &waits.iter().map(wait).collect::<Vec<_>>());
-    for id in 10..13 {
-        dump.add_thread(Thread { id, state: ThreadState::Runnable, ..Thread::default() });
-    }
-    dump
+    let (id, time) = (ProfileId(number as u128), Timestamp::from_seconds(60 * number));
+    let threads = (10..13).map(|id| Thread { id, state: ThreadState::Runnable, ..Thread::default() }).collect();
+    Profile { id, time, labels, threads, lock_waits: waits.iter().map(wait).collect(), ..Profile::default() }
 }
 
 fn site(holder_site: &str, waits: i64) -> ContentionRow {
@@ -44,8 +41,9 @@ fn site(holder_site: &str, waits: i64) -> ContentionRow {
     }
 }
 
-fn printed(dumps: &[DumpEvidence], contention: &[ContentionRow]) -> String {
-    let (mut findings, locks) = judge("shop", &Selector::default(), dumps, &mut AppFrames::default().of("shop"));
+fn printed(dumps: &[Profile], contention: &[ContentionRow]) -> String {
+    let own_code = || AppFrames::default().of("shop");
+    let (mut findings, locks) = judge("shop", &Selector::default(), review(dumps, own_code()), &own_code());
     worst_first(&mut findings);
     let service = ServiceDiagnosis { name: "shop".into(), locks: Some(locks), ..ServiceDiagnosis::default() };
     text(&Diagnosis { findings, services: vec![service], ..Diagnosis::default() }, contention)

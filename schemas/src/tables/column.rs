@@ -4,15 +4,15 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, BinaryArray, BooleanArray, Float64Array, Int32Array, Int64Array, ListArray, MapArray, RecordBatch,
-    StringArray, TimestampMicrosecondArray,
+    Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Float64Array, Int32Array, Int64Array, ListArray, MapArray,
+    RecordBatch, StringArray, TimestampMicrosecondArray,
 };
-use arrow::datatypes::{DataType, Field};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::{DataType, Field, Int32Type};
 use arrow::error::ArrowError;
-use foldhash::{HashMap, HashSet};
 
 use super::columns;
-use crate::{Frame, Labels, Stack, ThreadState, Timestamp};
+use crate::{Labels, ThreadState, Timestamp};
 
 /// A column that holds values of type `T`. Only a table's spec can make one, so a misspelt column does not compile.
 pub struct StoredColumn<T> {
@@ -40,8 +40,36 @@ impl<T: ColumnType> StoredColumn<T> {
     /// This column of `batch`. It is an error if the batch was read without it.
     pub fn of(self, batch: &RecordBatch) -> Result<&T::Array, ArrowError> {
         let found = batch.column_by_name(self.name).and_then(|column| column.as_any().downcast_ref());
-        let missing = || ArrowError::SchemaError(format!("the column {} is missing or has the wrong type", self.name));
-        found.ok_or_else(missing)
+        found.ok_or_else(|| self.missing())
+    }
+
+    fn missing(self) -> ArrowError {
+        ArrowError::SchemaError(format!("the column {} is missing or has the wrong type", self.name))
+    }
+}
+
+impl<T: ColumnType<Array = StringArray>> StoredColumn<T> {
+    /// This column of a batch that was read with [`Projection::coded`](super::Projection::coded).
+    pub fn coded(self, batch: &RecordBatch) -> Result<CodedTexts<'_>, ArrowError> {
+        let found = batch.column_by_name(self.name).and_then(|column| column.as_dictionary_opt::<Int32Type>());
+        let (array, texts) =
+            found.and_then(|it| Some((it, it.values().as_string_opt()?))).ok_or_else(|| self.missing())?;
+        Ok(CodedTexts { codes: array.keys().values(), nulls: array.keys().nulls(), texts })
+    }
+}
+
+/// Text as Parquet keeps it: a code for each row, and each distinct text once. Reading it so copies no text.
+#[derive(Clone, Copy, Debug)]
+pub struct CodedTexts<'a> {
+    pub codes: &'a [i32],
+    nulls: Option<&'a NullBuffer>,
+    pub texts: &'a StringArray,
+}
+
+impl<'a> CodedTexts<'a> {
+    #[inline]
+    pub fn get(&self, row: usize) -> Option<&'a str> {
+        self.nulls.is_none_or(|nulls| nulls.is_valid(row)).then(|| self.texts.value(self.codes[row] as usize))
     }
 }
 
@@ -94,7 +122,7 @@ column_types! {
     ThreadState => StringArray, DataType::Utf8;
     Timestamp => TimestampMicrosecondArray, columns::time_type();
     Labels => MapArray, columns::map_type();
-    Stack => ListArray, columns::names_type();
+    Vec<String> => ListArray, columns::names_type();
     Vec<i32> => ListArray, DataType::new_list(DataType::Int32, false);
     Vec<u8> => BinaryArray, DataType::Binary;
 }
@@ -102,7 +130,7 @@ column_types! {
 /// A type that a flat table can write from a row's field, and read back into it.
 pub(super) trait FieldValue: ColumnType + Sized + 'static {
     fn write<'a>(values: impl Iterator<Item = &'a Self>) -> ArrayRef;
-    fn read(array: &Self::Array, row: usize, stacks: &mut StackPool) -> Self;
+    fn read(array: &Self::Array, row: usize) -> Self;
 }
 
 /// Implements [`FieldValue`] for a type and its `Option`, given how a reference to it becomes what Arrow takes.
@@ -113,7 +141,7 @@ macro_rules! field_values {
                 Arc::new(values.map($to_arrow).map(Some).collect::<Self::Array>())
             }
 
-            fn read(array: &Self::Array, row: usize, _: &mut StackPool) -> Self {
+            fn read(array: &Self::Array, row: usize) -> Self {
                 array.value(row).into()
             }
         }
@@ -123,7 +151,7 @@ macro_rules! field_values {
                 Arc::new(values.map(|value| value.as_ref().map($to_arrow)).collect::<Self::Array>())
             }
 
-            fn read(array: &Self::Array, row: usize, _: &mut StackPool) -> Self {
+            fn read(array: &Self::Array, row: usize) -> Self {
                 array.is_valid(row).then(|| array.value(row).into())
             }
         }
@@ -135,56 +163,4 @@ field_values! {
     i64: i64::clone;
     f64: f64::clone;
     String: String::as_str;
-}
-
-impl FieldValue for ThreadState {
-    fn write<'a>(values: impl Iterator<Item = &'a Self>) -> ArrayRef {
-        columns::text_array(values.map(|state| state.as_str()))
-    }
-
-    fn read(array: &StringArray, row: usize, _: &mut StackPool) -> Self {
-        Self::parse(array.value(row)).unwrap_or_default()
-    }
-}
-
-/// A flat table keeps only the names of a stack's frames.
-impl FieldValue for Stack {
-    fn write<'a>(values: impl Iterator<Item = &'a Self>) -> ArrayRef {
-        columns::names_array(values.map(Stack::names))
-    }
-
-    fn read(array: &ListArray, row: usize, stacks: &mut StackPool) -> Self {
-        stacks.get(columns::names_in(array, row))
-    }
-}
-
-/// More than a service has at one time. Past it the pool starts again, so that a long scan takes bounded memory.
-const POOLED_STACKS: usize = 1 << 16;
-
-/// Makes the equal frames and stacks of decoded rows share their memory.
-#[derive(Default)]
-pub(super) struct StackPool {
-    frames: HashMap<String, Frame>,
-    stacks: HashSet<Stack>,
-}
-
-impl StackPool {
-    fn get<'a>(&mut self, names: impl Iterator<Item = &'a str>) -> Stack {
-        if self.stacks.len() >= POOLED_STACKS {
-            *self = Self::default();
-        }
-        let mut frames = Vec::new();
-        for name in names {
-            frames.push(match self.frames.get(name) {
-                Some(known) => known.clone(),
-                None => self.frames.entry(name.into()).or_insert(Frame::named(name)).clone(),
-            });
-        }
-        let stack = Stack::new(frames);
-        if let Some(known) = self.stacks.get(&stack) {
-            return known.clone();
-        }
-        self.stacks.insert(stack.clone());
-        stack
-    }
 }

@@ -1,5 +1,6 @@
 //! The columns and Arrow types that tables share, with their builders and readers.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -129,4 +130,34 @@ impl<'a> LabelColumns<'a> {
     pub fn labels(&self, row: usize) -> Labels {
         self.pairs(row).collect()
     }
+
+    /// Each stretch of rows with the same labels. Rows are stored by process, so work on labels is done once for each.
+    pub fn runs(&self) -> Vec<Range<usize>> {
+        let rows = self.others.len();
+        let mut starts_run = vec![false; rows];
+        for column in self.named.iter().filter(|column| !is_constant(column)) {
+            (1..rows).for_each(|row| starts_run[row] |= column.value(row) != column.value(row - 1));
+        }
+        if !self.others.entries().is_empty() {
+            let others = |row| map_pairs(self.others, row);
+            (1..rows).for_each(|row| starts_run[row] = starts_run[row] || !others(row).eq(others(row - 1)));
+        }
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        for (row, is_start) in starts_run.into_iter().enumerate() {
+            match runs.last_mut() {
+                Some(run) if !is_start => run.end += 1,
+                _ => runs.push(row..row + 1),
+            }
+        }
+        runs
+    }
+}
+
+/// Texts of one length are all the same if their bytes, end to end, equal themselves moved along by that length.
+fn is_constant(texts: &StringArray) -> bool {
+    let offsets = texts.value_offsets();
+    let [first, second, .., last] = *offsets else { return true };
+    let (length, bytes) = (second - first, &texts.value_data()[first as usize..last as usize]);
+    offsets.windows(2).all(|pair| pair[1] - pair[0] == length)
+        && bytes[length as usize..] == bytes[..bytes.len() - length as usize]
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
 
-use super::column::{FieldValue, StackPool, StoredColumn};
+use super::column::{FieldValue, StoredColumn};
 use super::{AnyColumn, Table, columns};
 use crate::{Profile, TimeRange, Timestamp};
 
@@ -18,7 +18,7 @@ use crate::{Profile, TimeRange, Timestamp};
 /// - `NAME "name": Type => field,` is a column that is written from that field of the row, and read back into it.
 /// - `NAME "name": Type = |profile, row| value,` is a column that is computed when it is written.
 ///
-/// The module has a [`StoredColumn`] constant for each column, and `decoder()`.
+/// The module has a [`StoredColumn`] constant for each column, and `decode()`.
 macro_rules! flat_table {
     (
         $(#[$doc:meta])*
@@ -39,7 +39,7 @@ macro_rules! flat_table {
         pub mod $module {
             use super::*;
             use crate::tables::column::{StoredColumn, ColumnType};
-            use crate::tables::flat::{self, RowDecoder, Flat, FlatColumn};
+            use crate::tables::flat::{self, Flat, FlatColumn};
             use crate::tables::{TableRole, TableSpec};
 
             $($(#[$column_doc])* pub const $constant: StoredColumn<$value> = StoredColumn::new($name);)+
@@ -53,8 +53,8 @@ macro_rules! flat_table {
                     data_type: <$value>::data_type,
                     $(
                         write: |rows| flat::write_field::<$row, $value>(rows, |row| &row.$field),
-                        read: Some(|batch, rows, stacks| {
-                            flat::read_field($constant, batch, rows.iter_mut().map(|row| &mut row.$field), stacks)
+                        read: Some(|batch, rows| {
+                            flat::read_field($constant, batch, rows.iter_mut().map(|row| &mut row.$field))
                         }),
                     )?
                     $(
@@ -67,8 +67,9 @@ macro_rules! flat_table {
             pub(in crate::tables) const SPEC: TableSpec =
                 TableSpec { role: TableRole::$role, fields: || FLAT.fields(), source: Some(&FLAT) };
 
-            pub fn decoder() -> RowDecoder<$row> {
-                RowDecoder::new(&FLAT)
+            /// Reads rows back into the model. A field keeps its default if the batch was read without its column.
+            pub fn decode(batch: &arrow::array::RecordBatch) -> Result<Vec<$row>, arrow::error::ArrowError> {
+                FLAT.decode(batch)
             }
         }
     };
@@ -78,7 +79,7 @@ pub(super) use flat_table;
 
 /// Rows that are being written, each beside its profile.
 type RowsToWrite<'a, Row> = [(&'a Profile, &'a Row)];
-type ReadColumn<Row> = fn(&RecordBatch, &mut [Row], &mut StackPool) -> Result<(), ArrowError>;
+type ReadColumn<Row> = fn(&RecordBatch, &mut [Row]) -> Result<(), ArrowError>;
 
 pub(super) struct Flat<Row: 'static> {
     pub(super) rows: fn(&Profile) -> &[Row],
@@ -111,11 +112,10 @@ pub(super) fn read_field<'a, Value: FieldValue>(
     column: StoredColumn<Value>,
     batch: &RecordBatch,
     fields: impl Iterator<Item = &'a mut Value>,
-    stacks: &mut StackPool,
 ) -> Result<(), ArrowError> {
     let array = column.of(batch)?;
     for (row, field) in fields.enumerate() {
-        *field = Value::read(array, row, stacks);
+        *field = Value::read(array, row);
     }
     Ok(())
 }
@@ -167,30 +167,19 @@ impl<Row> ProfileRows for Flat<Row> {
     }
 }
 
-/// Reads a flat table's rows back into the model, a batch at a time.
-pub struct RowDecoder<Row: 'static> {
-    table: &'static Flat<Row>,
-    stacks: StackPool,
-}
-
-impl<Row: Default> RowDecoder<Row> {
-    pub(super) fn new(table: &'static Flat<Row>) -> Self {
-        Self { table, stacks: StackPool::default() }
-    }
-
-    /// A field keeps its default if the batch was read without its column.
-    pub fn decode(&mut self, batch: &RecordBatch) -> Result<Vec<Row>, ArrowError> {
+impl<Row: Default> Flat<Row> {
+    pub(super) fn decode(&self, batch: &RecordBatch) -> Result<Vec<Row>, ArrowError> {
         let mut rows: Vec<Row> = std::iter::repeat_with(Row::default).take(batch.num_rows()).collect();
-        for column in self.table.columns.iter().filter(|column| batch.column_by_name(column.name).is_some()) {
+        for column in self.columns.iter().filter(|column| batch.column_by_name(column.name).is_some()) {
             if let Some(read) = column.read {
-                read(batch, &mut rows, &mut self.stacks)?;
+                read(batch, &mut rows)?;
             }
         }
         Ok(rows)
     }
 }
 
-/// The columns of a flat table that a reader asks for. The others are never decoded.
+/// The stored columns of a table that a reader asks for. The others are never decoded.
 #[derive(Clone, Debug)]
 pub struct Projection {
     pub table: Table,
@@ -201,6 +190,21 @@ impl Projection {
     /// The common columns, and `own`.
     pub fn new(table: Table, own: &[&dyn AnyColumn]) -> Self {
         Self { table, schema: Arc::new(Schema::new(columns::common_fields())) }.with(own)
+    }
+
+    /// No column but `own`.
+    pub fn only(table: Table, own: &[&dyn AnyColumn]) -> Self {
+        Self { table, schema: Arc::new(Schema::empty()) }.with(own)
+    }
+
+    /// Has each column of text read as [`CodedTexts`](super::CodedTexts).
+    pub fn coded(self) -> Self {
+        let code = |field: &FieldRef| match field.data_type() {
+            DataType::Utf8 => Field::new_dictionary(field.name(), DataType::Int32, DataType::Utf8, field.is_nullable()),
+            _ => Field::clone(field),
+        };
+        let fields: Vec<Field> = self.schema.fields().iter().map(code).collect();
+        Self { table: self.table, schema: Arc::new(Schema::new(fields)) }
     }
 
     /// Appends those of `more` that it lacks.
@@ -214,10 +218,11 @@ impl Projection {
         self.with_those(|field| common.contains(field))
     }
 
-    fn with_those(self, is_wanted: impl Fn(&Field) -> bool) -> Self {
+    /// Appends those stored columns that it lacks and that are wanted.
+    pub fn with_those(self, is_wanted: impl Fn(&Field) -> bool) -> Self {
         let mut fields = self.schema.fields().to_vec();
         for field in self.table.stored_schema().fields() {
-            if is_wanted(field) && !fields.contains(field) {
+            if is_wanted(field) && self.schema.column_with_name(field.name()).is_none() {
                 fields.push(field.clone());
             }
         }

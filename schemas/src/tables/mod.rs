@@ -1,14 +1,14 @@
 //! The tables of a block. Each has one spec, which is a module here: its columns, and how rows are written and read.
 //!
-//! Samples are stored as four narrow tables that SQL shows as one. Every other table is flat: it is stored as SQL shows
-//! it, and starts with the same columns for time and labels.
+//! Samples are stored as four narrow tables that SQL shows as one. Dumps are stored as three tables that are written
+//! together. Every other table is flat: it is stored as SQL shows it, and starts with the same columns for time and labels.
 //!
 //! To add a flat table, declare it with `flat_table!` and add a line to `tables!` below. Blocks, upkeep, SQL, Flight
 //! SQL and the export all take their lists of tables from [`Table::ALL`].
 
 mod column;
 pub mod columns;
-mod dumps;
+mod dump_tables;
 mod flat;
 mod intake;
 mod memory;
@@ -24,10 +24,10 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use serde::{Deserialize, Serialize};
 
-pub use self::column::{AnyColumn, ColumnType, StoredColumn};
-pub use self::dumps::{lock_waits, threads};
+pub use self::column::{AnyColumn, CodedTexts, ColumnType, StoredColumn};
+pub use self::dump_tables::{dumps, lock_waits, threads};
 use self::flat::ProfileRows;
-pub use self::flat::{Projection, RowDecoder};
+pub use self::flat::Projection;
 pub use self::intake::{profiles, records, rejects};
 pub use self::memory::{counters, gc_events, heap_classes};
 pub use self::narrow::{SampleColumn, frames, samples, series, stacks};
@@ -74,6 +74,7 @@ tables! {
     HeapClasses => heap_classes,
     Counters => counters,
     Rejects => rejects,
+    Dumps => dumps,
 }
 
 /// What a table is for.
@@ -85,7 +86,7 @@ pub enum TableRole {
     Internal,
     /// A flat table about what was sent.
     Intake,
-    /// A flat table of what was observed in a process.
+    /// A table of what was observed in a process.
     Evidence,
 }
 
@@ -99,6 +100,9 @@ struct TableSpec {
 }
 
 impl Table {
+    /// These are written together, and `threads` can be read only with `dumps`.
+    pub const OF_DUMPS: [Self; 3] = [Self::Dumps, Self::Threads, Self::LockWaits];
+
     pub fn role(self) -> TableRole {
         self.spec().role
     }
@@ -107,13 +111,15 @@ impl Table {
         Self::ALL.iter().copied().filter(move |table| table.role() == role)
     }
 
+    /// The tables whose rows stand alone, and so can be copied from block to block as they are.
     pub fn flat() -> impl Iterator<Item = Self> {
-        Self::ALL.iter().copied().filter(|table| table.role() != TableRole::Narrow)
+        Self::ALL.iter().copied().filter(|table| table.role() != TableRole::Narrow && !Self::OF_DUMPS.contains(table))
     }
 
     /// The tables that users can query.
     pub fn in_sql() -> impl Iterator<Item = Self> {
-        [Self::Samples].into_iter().chain(Self::flat().filter(|table| table.role() != TableRole::Internal))
+        let is_shown = |table: &Self| matches!(table.role(), TableRole::Intake | TableRole::Evidence);
+        [Self::Samples].into_iter().chain(Self::ALL.iter().copied().filter(is_shown))
     }
 
     /// The schema of this table's Parquet files.
@@ -125,6 +131,8 @@ impl Table {
     pub fn sql_schema(self) -> SchemaRef {
         match self {
             Self::Samples => Arc::new(Schema::new(SampleColumn::fields())),
+            Self::Threads => Arc::new(Schema::new(threads::sql_fields())),
+            Self::Dumps => Arc::new(Schema::new(dumps::sql_fields())),
             _ => self.stored_schema(),
         }
     }

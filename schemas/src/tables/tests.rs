@@ -1,24 +1,10 @@
 use super::*;
-use crate::{GcEvent, LockWait, Stack, Thread, ThreadState, Timestamp};
+use crate::{GcEvent, LockWait, Thread, Timestamp};
 
 fn dump() -> Profile {
-    let busy = Thread {
-        id: 7,
-        native_id: Some(70),
-        name: "pay".into(),
-        state: ThreadState::Blocked,
-        detail: Some("parking".into()),
-        daemon: Some(false),
-        idle: true,
-        cpu_seconds: Some(1.5),
-        elapsed_seconds: Some(2.5),
-        wait_seconds: Some(60.0),
-        stack: Stack::from_names(["main", "pay"]),
-        ..Thread::default()
-    };
     let wait =
         LockWait { waiter_id: Some(7), holder: Some("ship".into()), lock_id: "0x1".into(), ..LockWait::default() };
-    Profile { threads: vec![busy, Thread::default()], lock_waits: vec![wait], ..Profile::default() }
+    Profile { threads: vec![Thread::default(); 2], lock_waits: vec![wait], ..Profile::default() }
 }
 
 fn batch(table: Table, profile: &Profile) -> RecordBatch {
@@ -28,21 +14,33 @@ fn batch(table: Table, profile: &Profile) -> RecordBatch {
 #[test]
 fn rows_are_read_back_as_they_were_written() {
     let dump = dump();
-    assert_eq!(threads::decoder().decode(&batch(Table::Threads, &dump)).unwrap(), dump.threads);
-    assert_eq!(lock_waits::decoder().decode(&batch(Table::LockWaits, &dump)).unwrap(), dump.lock_waits);
+    assert_eq!(lock_waits::decode(&batch(Table::LockWaits, &dump)).unwrap(), dump.lock_waits);
 }
 
 #[test]
 fn a_projection_has_the_common_columns_and_those_asked_for() {
-    let projection = Projection::new(Table::Threads, &[&threads::NAME]).with(&[&threads::NAME, &threads::THREAD_ID]);
+    use lock_waits::{HOLDER, LOCK_ID, WAITER_ID};
+    let projection = Projection::new(Table::LockWaits, &[&LOCK_ID]).with(&[&LOCK_ID, &WAITER_ID]);
     let names: Vec<&str> = projection.schema.fields().iter().map(|field| field.name().as_str()).collect();
-    assert_eq!(names, ["time", "service", "release", "host", "instance", "labels", "name", "thread_id"]);
+    assert_eq!(names, ["time", "service", "release", "host", "instance", "labels", "lock_id", "waiter_id"]);
 
-    let whole = batch(Table::Threads, &dump());
+    let whole = batch(Table::LockWaits, &dump());
     let positions: Vec<usize> = names.iter().map(|name| whole.schema().index_of(name).unwrap()).collect();
     let part = whole.project(&positions).unwrap();
-    assert_eq!(threads::decoder().decode(&part).unwrap()[0], Thread { id: 7, name: "pay".into(), ..Thread::default() });
-    assert!(threads::STACK.of(&part).is_err());
+    assert_eq!(lock_waits::decode(&part).unwrap(), [LockWait { holder: None, ..dump().lock_waits.remove(0) }]);
+    assert!(HOLDER.of(&part).is_err());
+}
+
+#[test]
+fn a_run_of_rows_ends_where_any_label_changes() {
+    let processes = [("aa", ""), ("aa", ""), ("ab", ""), ("ab", "x"), ("ab", "x"), ("ab", "y"), ("aa", "y")];
+    let profiles = processes
+        .map(|(host, zone)| Profile { labels: [("host", host), ("zone", zone)].into_iter().collect(), ..dump() });
+    let rows = Table::LockWaits.rows_of(&profiles.each_ref()).unwrap().unwrap();
+    let runs = |rows: &RecordBatch| columns::LabelColumns::of(rows).unwrap().runs();
+    assert_eq!(runs(&rows), [0..2, 2..3, 3..5, 5..6, 6..7]);
+    assert_eq!(runs(&rows.slice(1, 2)), [0..1, 1..2]);
+    assert!(runs(&rows.slice(3, 0)).is_empty());
 }
 
 #[test]

@@ -10,10 +10,11 @@ use tepui_schemas::columns::{LabelColumns, TIME};
 use tepui_schemas::tables::{records, rejects};
 use tepui_schemas::{Labels, Profile, Reject, SeriesKey, Stack, Table, Temporality, TimeRange, Timestamp};
 
+use super::dump_tables::{DumpTables, is_dump};
 use super::meta::{LabelSummary, checksum, folder_for};
 use super::releases::ReleaseSpans;
 use super::sample_rows::SampleRows;
-use super::{BlockId, BlockMeta, FileMeta, ServiceSpan, parquet};
+use super::{BlockId, BlockMeta, DumpRows, FileMeta, ServiceSpan, parquet, row_groups};
 use crate::StoreError;
 use crate::commit::FORMAT_VERSION;
 
@@ -23,6 +24,7 @@ pub const WINDOW: Duration = Duration::from_secs(60);
 #[derive(Debug, Default)]
 pub struct BlockBuilder {
     samples: SampleRows,
+    dumps: DumpTables,
     flat: BTreeMap<Table, Vec<RecordBatch>>,
     services: BTreeMap<String, ServiceSpan>,
     labels: LabelSummary,
@@ -57,12 +59,26 @@ impl BlockBuilder {
                 self.add_samples(&profile.labels, &series.key, time, samples);
             }
         }
+        let dumps: Vec<&Profile> = profiles.iter().copied().filter(|profile| is_dump(profile)).collect();
+        dumps.iter().for_each(|dump| self.note_dump(&dump.labels, dump.time));
+        self.dumps.add_profiles(&dumps).map_err(StoreError::encode)?;
         for table in Table::flat() {
             if let Some(batch) = table.rows_of(profiles).map_err(StoreError::encode)? {
                 self.add_rows(table, batch)?;
             }
         }
         Ok(())
+    }
+
+    /// Adds a dump from another block, read with [`DumpColumns::all`](super::DumpColumns::all).
+    pub fn add_dump(&mut self, rows: DumpRows) -> Result<(), StoreError> {
+        self.note_dump(&rows.dump.labels, rows.dump.time);
+        self.dumps.add(rows).map_err(StoreError::encode)
+    }
+
+    fn note_dump(&mut self, labels: &Labels, time: Timestamp) {
+        self.note_time(labels.service(), time, false);
+        labels.iter().for_each(|(name, value)| self.labels.note(name, value));
     }
 
     pub fn add_reject(&mut self, reject: &Reject) -> Result<(), StoreError> {
@@ -83,7 +99,7 @@ impl BlockBuilder {
         self.samples.add(labels, key, time, samples);
     }
 
-    /// Adds rows that have a flat table's stored schema.
+    /// Adds rows that have the stored schema of one of [`Table::flat`].
     pub fn add_rows(&mut self, table: Table, batch: RecordBatch) -> Result<(), StoreError> {
         if batch.num_rows() > 0 {
             self.note_rows(table, &batch).map_err(StoreError::encode)?;
@@ -101,7 +117,9 @@ impl BlockBuilder {
             let anchor = anchors.filter(|it| it.is_valid(row)).map(|it| Timestamp::from_micros(it.value(row)));
             let floating = anchor.is_none() && floats.is_some_and(|floats| floats.value(row));
             self.note_time(labels.get(row, "service"), Timestamp::from_micros(times.value(row)), floating, anchor);
-            labels.pairs(row).for_each(|(name, value)| self.labels.note(name, value));
+        }
+        for run in labels.runs() {
+            labels.pairs(run.start).for_each(|(name, value)| self.labels.note(name, value));
         }
         Ok(())
     }
@@ -119,7 +137,10 @@ impl BlockBuilder {
     pub(crate) fn finish(self, fence: Option<BlockId>) -> Result<(BlockMeta, Vec<(Table, Bytes)>), StoreError> {
         let mut files = BTreeMap::new();
         let mut encoded = Vec::new();
-        for (table, batches) in self.samples.finish().map_err(StoreError::encode)?.into_iter().chain(self.flat) {
+        let (mut tables, thread_stacks) = self.samples.finish(self.dumps.stacks()).map_err(StoreError::encode)?;
+        tables.extend(self.dumps.finish(&thread_stacks).map_err(StoreError::encode)?);
+        for (table, batches) in tables.into_iter().chain(self.flat) {
+            let batches = row_groups::arrange(table, batches).map_err(StoreError::encode)?;
             let bytes = parquet::encode(table, &batches).map_err(StoreError::encode)?;
             let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
             let decoded_bytes = decoded_bytes(table, &batches);

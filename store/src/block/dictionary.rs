@@ -16,6 +16,28 @@ use super::parquet::Batches;
 
 const STACKS_PER_BATCH: usize = 8192;
 
+/// Numbers stacks in the order in which they are first seen.
+#[derive(Debug, Default)]
+pub(super) struct StackNumbers {
+    list: Vec<Stack>,
+    numbers: HashMap<Stack, i32>,
+}
+
+impl StackNumbers {
+    pub(super) fn number(&mut self, stack: &Stack) -> i32 {
+        if let Some(&known) = self.numbers.get(stack) {
+            return known;
+        }
+        self.numbers.insert(stack.clone(), self.list.len() as i32);
+        self.list.push(stack.clone());
+        self.list.len() as i32 - 1
+    }
+
+    pub(super) fn list(&self) -> &[Stack] {
+        &self.list
+    }
+}
+
 pub(super) struct Dictionary {
     pub(super) frames: RecordBatch,
     pub(super) stacks: Vec<RecordBatch>,

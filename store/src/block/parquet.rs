@@ -16,6 +16,8 @@ use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use tepui_schemas::tables::{AnyColumn, Table, frames, samples, series, stacks};
 
+use super::row_groups;
+
 const ROW_GROUP_ROWS: usize = 256 * 1024;
 const COMPRESSION_LEVEL: i32 = 3;
 
@@ -39,6 +41,10 @@ pub(super) fn encode(table: Table, batches: &[RecordBatch]) -> Result<Bytes, Par
         .set_data_page_row_count_limit(ROW_GROUP_ROWS)
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true);
+    let is_grouped = row_groups::is_grouped_by_builder(table);
+    if is_grouped {
+        properties = properties.set_max_row_group_row_count(None);
+    }
     if let Some(column) = delta_packed(table) {
         properties = properties
             .set_column_dictionary_enabled(column.into(), false)
@@ -48,6 +54,9 @@ pub(super) fn encode(table: Table, batches: &[RecordBatch]) -> Result<Bytes, Par
     let mut writer = ArrowWriter::try_new_with_options(Vec::new(), table.stored_schema(), options)?;
     for batch in batches {
         writer.write(batch)?;
+        if is_grouped {
+            writer.flush()?;
+        }
     }
     Ok(writer.into_inner()?.into())
 }
@@ -69,7 +78,7 @@ pub(crate) fn decode(
     Ok(Box::new(reader.map(move |batch| conform(&batch?, &schema))))
 }
 
-fn conform(batch: &RecordBatch, schema: &Arc<Schema>) -> Result<RecordBatch, ArrowError> {
+pub(super) fn conform(batch: &RecordBatch, schema: &Arc<Schema>) -> Result<RecordBatch, ArrowError> {
     let column = |field: &FieldRef| match batch.column_by_name(field.name()) {
         Some(stored) => cast(stored, field.data_type()),
         None => Ok(new_null_array(field.data_type(), batch.num_rows())),

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Builder, Int32Array, Int64Array, Int64Builder, RecordBatch};
 use arrow::error::ArrowError;
-use foldhash::HashMap;
 use tepui_schemas::columns::time_array;
 use tepui_schemas::{Labels, SeriesKey, Stack, Table, TimeRange, Timestamp};
 
-use super::dictionary::encode_stacks;
+use super::TableBatches;
+use super::dictionary::{StackNumbers, encode_stacks};
 use super::series::{StoredSeries, encode_series};
 
 /// Past this a value is kept whole in `fraction`, since `value` could not hold it.
@@ -38,8 +38,7 @@ type Windows = BTreeMap<Timestamp, Vec<Row>>;
 pub(super) struct SampleRows {
     /// The service leads the key so that a shared block is sorted by it.
     series: BTreeMap<(String, Labels, SeriesKey), Windows>,
-    stacks: Vec<Stack>,
-    stack_numbers: HashMap<Stack, i32>,
+    stacks: StackNumbers,
 }
 
 impl SampleRows {
@@ -51,23 +50,23 @@ impl SampleRows {
         samples: impl Iterator<Item = (&'a Stack, f64, Option<i64>)>,
     ) {
         let windows = self.series.entry((labels.service().into(), labels.clone(), key.clone())).or_default();
-        windows.entry(time).or_default().extend(samples.map(|(stack, value, count)| {
-            let known = self.stack_numbers.get(stack).copied();
-            let stack = known.unwrap_or_else(|| {
-                self.stack_numbers.insert(stack.clone(), self.stacks.len() as i32);
-                self.stacks.push(stack.clone());
-                self.stacks.len() as i32 - 1
-            });
-            Row { stack, value, count }
-        }));
+        let rows = samples.map(|(stack, value, count)| Row { stack: self.stacks.number(stack), value, count });
+        windows.entry(time).or_default().extend(rows);
     }
 
-    /// The batches of `samples`, `series`, `stacks` and `frames`; none if there are no samples.
-    pub(super) fn finish(self) -> Result<Vec<(Table, Vec<RecordBatch>)>, ArrowError> {
-        if self.series.is_empty() {
-            return Ok(Vec::new());
+    /// The batches of `samples`, `series`, `stacks` and `frames`, for those that have rows. `stacks` also takes
+    /// `thread_stacks`, whose stored numbers are returned.
+    pub(super) fn finish(mut self, thread_stacks: &[Stack]) -> Result<(Vec<TableBatches>, Vec<i32>), ArrowError> {
+        let of_threads: Vec<i32> = thread_stacks.iter().map(|stack| self.stacks.number(stack)).collect();
+        if self.series.is_empty() && of_threads.is_empty() {
+            return Ok(Default::default());
         }
-        let dictionary = encode_stacks(&self.stacks)?;
+        let dictionary = encode_stacks(self.stacks.list())?;
+        let of_threads = of_threads.into_iter().map(|number| dictionary.numbers[number as usize]).collect();
+        let mut tables = vec![(Table::Stacks, dictionary.stacks), (Table::Frames, vec![dictionary.frames])];
+        if self.series.is_empty() {
+            return Ok((tables, of_threads));
+        }
         let mut all_series = Vec::with_capacity(self.series.len());
         let mut columns = Columns::default();
         for ((_, labels, key), mut windows) in self.series {
@@ -76,12 +75,8 @@ impl SampleRows {
             columns.append(all_series.len() as i32, &series, &windows);
             all_series.push(series);
         }
-        Ok(vec![
-            (Table::Samples, vec![columns.finish()?]),
-            (Table::Series, vec![encode_series(&all_series)?]),
-            (Table::Stacks, dictionary.stacks),
-            (Table::Frames, vec![dictionary.frames]),
-        ])
+        tables.extend([(Table::Samples, vec![columns.finish()?]), (Table::Series, vec![encode_series(&all_series)?])]);
+        Ok((tables, of_threads))
     }
 }
 

@@ -1,11 +1,15 @@
-//! The little that findings need of one dump. Its threads pass through once, and only the interesting ones are kept.
+//! What findings need of one dump while it passes: its wait trees, and the few threads that are of interest.
+
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use tepui_schemas::{CUT_SUFFIX, LockWait, Thread, ThreadState};
+use serde::{Deserialize, Serialize};
+use tepui_schemas::{CUT_SUFFIX, Stack, ThreadState};
 
-use super::go_runs::Goroutines;
 use crate::app_frames::OwnCode;
-use crate::locks::{DumpName, TreeThread, WaitTree, wait_trees};
+use crate::dump::{DumpView, ThreadView};
+use crate::locks::{TreeThread, WaitTree, wait_trees};
+use crate::names::starts_with_any;
 
 /// Formats that do not show every thread's waits for locks.
 const FORMATS_WITHOUT_LOCKS: [&str; 4] = ["py-spy", "faulthandler", "gdb", "hot-threads"];
@@ -24,14 +28,13 @@ const WAITS_FOR_A_THREAD: [&str; 10] = [
     "java.util.concurrent.Semaphore.acquire",
     "java.util.concurrent.Exchanger.exchange",
 ];
-/// The JDK starts these only once the program has used a virtual thread.
-const VIRTUAL_THREAD_HELPERS: [&str; 2] = ["VirtualThread-unparker", "VirtualThread-unblocker"];
-const CARRIER_FRAME: &str = "jdk.internal.vm.Continuation.run";
-/// Every JVM has this thread from start to end, so its native id tells one JVM from another.
-const LIFELONG_THREAD: &str = "Reference Handler";
+/// The frames under a function that waits.
+const WAITING_CODE: [&str; 6] = ["java.", "jdk.", "sun.misc.", "runtime.", "sync.", "internal/"];
+/// More than a service has at one time. Past it they are forgotten, so that a long scan takes bounded memory.
+const MOST_KNOWN_STACKS: usize = 1 << 16;
 
 /// How much of a process's waiting a dump can show.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Sight {
     NoLocks,
     /// The JVM has virtual threads, and the dump leaves them out.
@@ -39,139 +42,140 @@ pub(super) enum Sight {
     Whole,
 }
 
-#[derive(Debug)]
-pub struct DumpEvidence {
-    pub name: DumpName,
-    /// Empty until it is known.
-    pub format: String,
-    pub(super) trees: Vec<WaitTree>,
-    /// For each tree, whether it is to be drawn.
-    pub(super) is_picked: Vec<bool>,
-    /// By id: those in a tree, and those that may wait for another thread in a way that no lock shows.
-    pub(super) threads: HashMap<i64, Thread>,
-    pub(super) thread_count: usize,
-    pub(super) process_mark: Option<i64>,
-    /// Kept only for a Go dump whose labels name no process.
-    pub(super) goroutines: Option<Goroutines>,
-    has_main_goroutine: bool,
-    in_trees: HashSet<i64>,
-    /// JDK 21's `Thread.dump_to_file` gives no thread a state, and `jstack -F` only those that run.
-    stateless_threads: usize,
-    pub(super) has_virtual_threads: bool,
-    /// `Thread.dump_to_file`, the one form that lists virtual threads, gives no thread a native id or a daemon flag.
-    has_platform_details: bool,
+/// What a stack's names say.
+#[derive(Clone, Copy)]
+pub(super) struct StackMarks {
+    waits_for_a_thread: bool,
+    is_initialising: bool,
+    pub(super) is_joining: bool,
+    /// Its site itself waits, and not some library that the site called. Libraries park their own threads all the time.
+    pub(super) waits_in_own_code: bool,
 }
 
-impl DumpEvidence {
-    pub fn new(name: DumpName, waits: &[LockWait]) -> Self {
-        let trees = wait_trees(waits);
-        Self {
-            name,
-            format: String::new(),
-            in_trees: trees.iter().flat_map(|tree| &tree.threads).filter_map(|thread| thread.id).collect(),
-            is_picked: vec![true; trees.len()],
-            trees,
-            threads: HashMap::default(),
-            thread_count: 0,
-            process_mark: None,
-            goroutines: None,
-            has_main_goroutine: false,
-            stateless_threads: 0,
-            has_virtual_threads: false,
-            has_platform_details: false,
-        }
+/// Looks at each distinct stack once.
+pub(super) struct KnownStacks {
+    pub(super) own_code: OwnCode,
+    known: HashMap<Stack, (StackMarks, Option<Arc<str>>)>,
+}
+
+impl KnownStacks {
+    pub(super) fn new(own_code: OwnCode) -> Self {
+        Self { own_code, known: HashMap::default() }
     }
 
-    /// Call once [`DumpEvidence::format`] is set. Returns whether the thread is kept, and so takes memory.
-    pub fn add_thread(&mut self, thread: Thread) -> bool {
-        self.thread_count += 1;
-        self.stateless_threads += usize::from(thread.state == ThreadState::Unknown);
-        self.has_platform_details |= thread.native_id.is_some() || thread.daemon.is_some();
-        self.has_virtual_threads |= VIRTUAL_THREAD_HELPERS.contains(&thread.name.as_str())
-            || thread.stack.names().any(|name| name == CARRIER_FRAME);
-        if thread.name == LIFELONG_THREAD {
-            self.process_mark = thread.native_id;
-        }
-        self.has_main_goroutine |= thread.id == 1;
-        if self.is_go() && ["host", "instance"].iter().all(|label| self.name.labels.get(label).is_empty()) {
-            self.goroutines.get_or_insert_default().add(&thread);
-        }
-        let is_kept = self.in_trees.contains(&thread.id)
-            || awaits_another_thread(&thread)
-            || may_await_initialiser(&thread)
-            || self.is_blocked_goroutine(&thread);
-        if is_kept {
-            self.threads.insert(thread.id, thread);
-        }
-        is_kept
+    pub(super) fn marks(&mut self, stack: &Stack) -> StackMarks {
+        self.known.get(stack).map(|(marks, _)| *marks).unwrap_or_else(|| self.learn(stack).0)
     }
 
-    /// Leaves out of the summary, but not of the findings, the trees that have none of the threads that `is_picked`.
-    pub fn draw_only_trees_with(&mut self, is_picked: impl Fn(Option<i64>) -> bool) {
-        self.is_picked = self.trees.iter().map(|tree| tree.threads.iter().any(|thread| is_picked(thread.id))).collect();
+    /// The innermost function of the service's own code.
+    pub(super) fn site(&mut self, stack: &Stack) -> Option<Arc<str>> {
+        self.known.get(stack).map(|(_, site)| site.clone()).unwrap_or_else(|| self.learn(stack).1)
+    }
+
+    fn learn(&mut self, stack: &Stack) -> (StackMarks, Option<Arc<str>>) {
+        let site = self.own_code.innermost(stack).map(|frame| frame.name());
+        let is_wait_for_a_thread = |name: &str| {
+            starts_with_any(name, &WAITS_FOR_A_THREAD)
+                || (name.starts_with("java.util.concurrent.") && name.ends_with("Queue.put"))
+        };
+        let marks = StackMarks {
+            waits_for_a_thread: stack.names().any(is_wait_for_a_thread),
+            is_initialising: stack.names().any(|name| name.ends_with(".<clinit>")),
+            is_joining: stack.names().any(|name| name == "java.lang.Thread.join"),
+            waits_in_own_code: site.is_some()
+                && stack.names().rfind(|name| !starts_with_any(name, &WAITING_CODE)) == site,
+        };
+        if self.known.len() >= MOST_KNOWN_STACKS {
+            self.known.clear();
+        }
+        self.known.entry(stack.clone()).or_insert((marks, site.map(Arc::from))).clone()
+    }
+
+    /// With no timeout. No dump says which thread it waits for.
+    #[inline]
+    pub(super) fn awaits_another_thread(&mut self, thread: &ThreadView) -> bool {
+        thread.state == ThreadState::Waiting && self.marks(thread.stack).waits_for_a_thread
+    }
+
+    /// A thread that waits for a class's initialiser is runnable. Old forms of `jstack` add `in Object.wait()`. The forms
+    /// with no native ids add nothing, so there any thread inside an initialiser may be waiting for another.
+    #[inline]
+    pub(super) fn may_await_initialiser(&mut self, thread: &ThreadView) -> bool {
+        let is_marked = || {
+            thread.detail == Some("in Object.wait()")
+                && thread.stack.names().next_back().is_some_and(|leaf| !leaf.starts_with("java.lang.Object.wait"))
+        };
+        thread.state == ThreadState::Runnable
+            && (is_marked() || (thread.native_id.is_none() && self.marks(thread.stack).is_initialising))
+    }
+}
+
+pub(super) struct DumpEvidence<'a> {
+    pub(super) view: DumpView<'a>,
+    pub(super) trees: Vec<WaitTree>,
+    pub(super) is_go: bool,
+    /// Threads are missing from either end.
+    pub(super) is_cut: bool,
+    /// In order of id: those in a tree, and those that may wait for another thread in a way that no lock shows.
+    threads: Vec<&'a ThreadView<'a>>,
+    in_trees: HashSet<i64>,
+}
+
+impl<'a> DumpEvidence<'a> {
+    pub(super) fn new(view: DumpView<'a>, stacks: &mut KnownStacks) -> Self {
+        let trees = wait_trees(view.waits);
+        let in_trees = trees.iter().flat_map(|tree| &tree.threads).filter_map(|thread| thread.id).collect();
+        let is_go = view.format.trim_end_matches(CUT_SUFFIX) == GO_FORMAT;
+        let is_cut = view.format.ends_with(CUT_SUFFIX) || (is_go && !view.threads.iter().any(|thread| thread.id == 1));
+        let mut dump = Self { view, trees, is_go, is_cut, threads: Vec::new(), in_trees };
+        for thread in view.threads {
+            if dump.in_trees.contains(&thread.id)
+                || stacks.awaits_another_thread(thread)
+                || stacks.may_await_initialiser(thread)
+                || dump.is_blocked_goroutine(thread)
+            {
+                dump.threads.push(thread);
+            }
+        }
+        dump.threads.sort_by_key(|thread| thread.id);
+        dump
     }
 
     pub(super) fn sight(&self) -> Sight {
-        if self.is_cut()
-            || 2 * self.stateless_threads > self.thread_count
-            || FORMATS_WITHOUT_LOCKS.contains(&self.format.as_str())
-        {
+        let facts = &self.view.facts;
+        // JDK 21's `Thread.dump_to_file` gives no thread a state, and `jstack -F` only those that run.
+        let lacks_states = 2 * facts.threads_in(ThreadState::Unknown) > facts.threads();
+        if self.is_cut || lacks_states || FORMATS_WITHOUT_LOCKS.contains(&self.view.format) {
             Sight::NoLocks
-        } else if self.has_virtual_threads && self.has_platform_details {
+        } else if facts.uses_virtual_threads && facts.has_platform_details {
             Sight::PlatformThreads
         } else {
             Sight::Whole
         }
     }
 
-    /// Whether threads are missing from either end.
-    pub(super) fn is_cut(&self) -> bool {
-        self.format.ends_with(CUT_SUFFIX) || (self.is_go() && !self.has_main_goroutine)
-    }
-
-    pub(super) fn is_go(&self) -> bool {
-        self.format.trim_end_matches(CUT_SUFFIX) == GO_FORMAT
-    }
-
-    pub(super) fn is_in_a_tree(&self, thread: &Thread) -> bool {
-        self.in_trees.contains(&thread.id)
+    /// Those that may wait for another thread in a way that no lock shows, in order of id.
+    pub(super) fn outside_trees(&self) -> impl Iterator<Item = &ThreadView<'a>> {
+        self.threads.iter().copied().filter(|thread| !self.in_trees.contains(&thread.id))
     }
 
     /// On a channel or in package `sync`, where only another goroutine can wake it. A `select` may have a timer.
-    pub(super) fn is_blocked_goroutine(&self, thread: &Thread) -> bool {
-        let reason = thread.detail.as_deref().unwrap_or("");
-        self.is_go() && !thread.idle && ["chan ", "sync.", "semacquire"].iter().any(|start| reason.starts_with(start))
+    pub(super) fn is_blocked_goroutine(&self, thread: &ThreadView) -> bool {
+        self.is_go && !thread.idle && starts_with_any(thread.detail.unwrap_or(""), &["chan ", "sync.", "semacquire"])
     }
 
-    pub(super) fn thread(&self, member: &TreeThread) -> Option<&Thread> {
-        self.threads.get(&member.id?)
+    /// Only if it is of interest.
+    pub(super) fn thread(&self, id: Option<i64>) -> Option<&ThreadView<'a>> {
+        self.threads.binary_search_by_key(&id?, |thread| thread.id).ok().map(|position| self.threads[position])
     }
 
     /// The thread's innermost function of the service's own code, or else `fallback`.
-    pub(super) fn site(&self, member: &TreeThread, fallback: Option<&str>, own_code: &mut OwnCode) -> Option<String> {
-        let own = self.thread(member).and_then(|thread| own_code.innermost(&thread.stack));
-        own.map(|frame| frame.name()).or(fallback).map(String::from)
+    pub(super) fn site(
+        &self,
+        member: &TreeThread,
+        fallback: Option<&str>,
+        stacks: &mut KnownStacks,
+    ) -> Option<Arc<str>> {
+        self.thread(member.id).and_then(|thread| stacks.site(thread.stack)).or_else(|| fallback.map(Arc::from))
     }
-}
-
-pub(super) fn is_joining(thread: &Thread) -> bool {
-    thread.stack.names().any(|name| name == "java.lang.Thread.join")
-}
-
-/// With no timeout. No dump says which thread it waits for.
-pub(super) fn awaits_another_thread(thread: &Thread) -> bool {
-    let is_such_a_wait = |name: &str| {
-        WAITS_FOR_A_THREAD.iter().any(|start| name.starts_with(start))
-            || (name.starts_with("java.util.concurrent.") && name.ends_with("Queue.put"))
-    };
-    thread.state == ThreadState::Waiting && thread.stack.names().any(is_such_a_wait)
-}
-
-/// A thread that waits for a class's initialiser is runnable. Old forms of `jstack` add `in Object.wait()`. The forms
-/// with no native ids add nothing, so there any thread inside an initialiser may be waiting for another.
-pub(super) fn may_await_initialiser(thread: &Thread) -> bool {
-    let is_marked = thread.detail.as_deref() == Some("in Object.wait()")
-        && thread.stack.names().next_back().is_some_and(|leaf| !leaf.starts_with("java.lang.Object.wait"));
-    let is_initialising = || thread.stack.names().any(|name| name.ends_with(".<clinit>"));
-    thread.state == ThreadState::Runnable && (is_marked || (thread.native_id.is_none() && is_initialising()))
 }

@@ -3,7 +3,8 @@
 //! Otherwise a healthy program's dump would seem to show that another program's stuck goroutines had moved on.
 
 use foldhash::HashMap;
-use tepui_schemas::Thread;
+
+use crate::dump::ThreadView;
 
 const MAIN_GOROUTINE: i64 = 1;
 /// Idle goroutines are workers and listeners, which last. One may well end, but not all of several at once.
@@ -16,11 +17,13 @@ const MOST_RUNS: usize = 64;
 pub(super) struct Goroutines(HashMap<i64, (u64, bool)>);
 
 impl Goroutines {
-    pub(super) fn add(&mut self, thread: &Thread) {
-        if let Some(root) = thread.stack.names().next().filter(|_| thread.id > MAIN_GOROUTINE) {
+    pub(super) fn of(threads: &[ThreadView]) -> Self {
+        let describe = |thread: &ThreadView| {
+            let root = thread.stack.names().next().filter(|_| thread.id > MAIN_GOROUTINE)?;
             let root = std::hash::BuildHasher::hash_one(&foldhash::fast::FixedState::default(), root);
-            self.0.insert(thread.id, (root, thread.idle));
-        }
+            Some((thread.id, (root, thread.idle)))
+        };
+        Self(threads.iter().filter_map(describe).collect())
     }
 
     /// How many goroutines go on from `earlier`, or `None` if the two cannot be of one run. A run never reuses an id.
@@ -40,11 +43,11 @@ impl Goroutines {
 
 /// The last dump of each run so far.
 #[derive(Default)]
-pub(super) struct GoRuns<'a>(Vec<&'a Goroutines>);
+pub(super) struct GoRuns(Vec<Goroutines>);
 
-impl<'a> GoRuns<'a> {
+impl GoRuns {
     /// Takes dumps oldest first, and returns the number of the run that each is of.
-    pub(super) fn number_of(&mut self, dump: &'a Goroutines) -> usize {
+    pub(super) fn number_of(&mut self, dump: Goroutines) -> usize {
         let candidates = self.0.iter().enumerate().filter_map(|(run, last)| Some((dump.continuing(last)?, run)));
         let run = candidates.max().map_or(self.0.len().min(MOST_RUNS - 1), |(_, run)| run);
         match self.0.get_mut(run) {
@@ -57,23 +60,21 @@ impl<'a> GoRuns<'a> {
 
 #[cfg(test)]
 mod tests {
-    use tepui_schemas::Stack;
+    use tepui_schemas::{Stack, Thread};
 
     use super::*;
 
     #[test]
     fn dumps_are_of_one_run_until_an_id_is_reused_or_every_worker_has_gone() {
         let dump = |all: &[(i64, &str)]| {
-            let mut goroutines = Goroutines::default();
-            for &(id, root) in all {
-                goroutines.add(&Thread {
-                    id,
-                    idle: root == "work",
-                    stack: Stack::from_names([root]),
-                    ..Thread::default()
-                });
-            }
-            goroutines
+            let thread = |&(id, root): &(i64, &str)| Thread {
+                id,
+                idle: root == "work",
+                stack: Stack::from_names([root]),
+                ..Thread::default()
+            };
+            let threads: Vec<Thread> = all.iter().map(thread).collect();
+            Goroutines::of(&threads.iter().map(ThreadView::from).collect::<Vec<_>>())
         };
         let dumps = [
             dump(&[(1, "main"), (19, "work"), (20, "work"), (25, "pay")]),
@@ -82,6 +83,6 @@ mod tests {
             dump(&[(1, "main"), (4, "pay"), (5, "work"), (19, "pay")]),
         ];
         let mut runs = GoRuns::default();
-        assert_eq!(dumps.each_ref().map(|dump| runs.number_of(dump)), [0, 1, 0, 2]);
+        assert_eq!(dumps.map(|dump| runs.number_of(dump)), [0, 1, 0, 2]);
     }
 }

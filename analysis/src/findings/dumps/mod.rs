@@ -1,8 +1,12 @@
 //! The findings that thread dumps give.
+//!
+//! A [`DumpReview`] takes each process's dumps in time order, and keeps of them only what a finding could quote. What it
+//! leaves is plain data, so query nodes can each review some processes and one of them [`judge`] the whole.
 
 mod contention;
 mod deadlock;
 mod doubts;
+mod episode;
 mod evidence;
 mod go_runs;
 mod process;
@@ -11,37 +15,115 @@ mod suspects;
 #[cfg(test)]
 mod tests;
 
-use tepui_schemas::{Key, Selector};
+use serde::{Deserialize, Serialize};
+use tepui_schemas::{DumpFacts, Key, Profile, Selector};
 
-pub use self::evidence::DumpEvidence;
-use self::process::Process;
+use self::evidence::{DumpEvidence, KnownStacks};
+pub use self::process::process_labels;
+use self::process::{Process, SameLabels};
+use self::summary::{AlikeFold, AlikeKey};
 pub use self::summary::{AlikeTrees, LockSummary};
 use super::Finding;
 use crate::app_frames::OwnCode;
+use crate::dump::{DumpView, ThreadView};
+
+/// Folds the dumps of one service.
+pub struct DumpReview {
+    stacks: KnownStacks,
+    by_labels: Vec<SameLabels>,
+    alike: AlikeFold,
+}
+
+impl DumpReview {
+    pub fn new(own_code: OwnCode) -> Self {
+        Self { stacks: KnownStacks::new(own_code), by_labels: Vec::new(), alike: AlikeFold::default() }
+    }
+
+    /// `process` numbers the dump's [`process_labels`], in their order. Each one's dumps must come oldest first.
+    ///
+    /// The dump is judged whole. A tree with no thread that `is_picked` is only left out of the summary.
+    pub fn add(&mut self, process: usize, dump: DumpView, is_picked: impl Fn(Option<i64>) -> bool) {
+        let evidence = DumpEvidence::new(dump, &mut self.stacks);
+        if self.by_labels.len() <= process {
+            self.by_labels.resize_with(process + 1, SameLabels::default);
+        }
+        self.by_labels[process].add(&evidence, &mut self.stacks);
+        let picked = evidence.trees.iter().filter(|tree| tree.threads.iter().any(|thread| is_picked(thread.id)));
+        self.alike.add(process, &dump, picked);
+    }
+
+    /// Roughly the memory that it holds. This takes time in proportion to the processes.
+    pub fn bytes(&self) -> usize {
+        self.by_labels.iter().map(SameLabels::bytes).sum::<usize>() + self.alike.bytes()
+    }
+
+    pub fn finish(self) -> Reviewed {
+        Reviewed {
+            processes: self.by_labels.into_iter().flat_map(SameLabels::finish).collect(),
+            alike: self.alike.finish(),
+        }
+    }
+}
+
+/// What a [`DumpReview`] kept.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Reviewed {
+    processes: Vec<Process>,
+    alike: Vec<(AlikeKey, AlikeTrees)>,
+}
+
+impl Reviewed {
+    pub fn is_empty(&self) -> bool {
+        self.processes.is_empty()
+    }
+}
+
+/// Joins reviews of different processes, which must be in the order of their labels.
+impl FromIterator<Self> for Reviewed {
+    fn from_iter<Parts: IntoIterator<Item = Self>>(parts: Parts) -> Self {
+        let mut whole = Self::default();
+        for part in parts {
+            whole.processes.extend(part.processes);
+            whole.alike.extend(part.alike);
+        }
+        whole
+    }
+}
 
 /// One service's dumps, by process.
 struct Dumps<'a> {
     service: &'a str,
     /// Picks these dumps, for a finding's SQL.
     selector: &'a Selector,
-    processes: Vec<Process<'a>>,
+    processes: Vec<Process>,
 }
 
-/// Judges one service's dumps, which may come in any order. They are judged whole, whichever threads `selector` names.
+/// Reviews dumps that are in memory, in any order.
+pub fn review(dumps: &[Profile], own_code: OwnCode) -> Reviewed {
+    let mut sorted: Vec<_> = dumps.iter().map(|dump| (process_labels(&dump.labels), dump)).collect();
+    sorted.sort_by(|(a, earlier), (b, later)| (a, earlier.time).cmp(&(b, later.time)));
+    let mut review = DumpReview::new(own_code);
+    for (process, own) in sorted.chunk_by(|(a, _), (b, _)| a == b).enumerate() {
+        for (_, Profile { id, time, labels, format, threads, lock_waits: waits, .. }) in own {
+            let facts = DumpFacts::of(threads, waits.len());
+            let threads = &Vec::from_iter(threads.iter().map(ThreadView::from));
+            review.add(process, DumpView { id: *id, time: *time, labels, format, facts, threads, waits }, |_| true);
+        }
+    }
+    review.finish()
+}
+
+/// Judges one service's dumps.
 pub fn judge(
     service: &str,
     selector: &Selector,
-    dumps: &[DumpEvidence],
-    own_code: &mut OwnCode,
+    reviewed: Reviewed,
+    own_code: &OwnCode,
 ) -> (Vec<Finding>, LockSummary) {
     let selector = &selector.clone().without(|key| !matches!(key, Key::Label(_)));
-    let dumps = Dumps { service, selector, processes: process::processes(dumps) };
-    let analyses = [deadlock::findings, contention::findings];
-    let mut findings = Vec::new();
-    for analysis in analyses {
-        findings.extend(analysis(&dumps, own_code));
-    }
-    (findings, LockSummary::of(&dumps))
+    let dumps = Dumps { service, selector, processes: process::with_ends(reviewed.processes) };
+    let findings = [deadlock::findings(&dumps, own_code), contention::findings(&dumps)].concat();
+    (findings, LockSummary::of(&dumps, reviewed.alike))
 }
 
 /// For a service whose dumps were stored only as counts of stacks, as Go's grouped ones are.

@@ -1,128 +1,149 @@
-//! Sorts one service's dumps into processes, and follows something that they show from dump to dump.
+//! Sorts the dumps under one set of labels into processes, and folds each one's into a summary.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use tepui_schemas::{Labels, Timestamp};
+use serde::{Deserialize, Serialize};
+use tepui_schemas::{Labels, ProfileId, Timestamp};
 
-use super::evidence::{DumpEvidence, Sight};
-use super::go_runs::GoRuns;
+use super::contention::{QueueFold, Queues};
+use super::deadlock::{CycleFold, Cycles};
+use super::evidence::{DumpEvidence, KnownStacks};
+use super::go_runs::{GoRuns, Goroutines};
+use super::suspects::{Doubt, Suspect, SuspectFold};
 use crate::findings::lives::{Life, have_ended};
-use crate::findings::row::Place;
-use crate::locks::WaitTree;
 
 /// The agent's label for why it took a dump, which says nothing about whose dump it is.
 const TRIGGER_LABEL: &str = "trigger";
+const BYTES_PER_PROCESS: usize = 2048;
 
-pub(super) struct Process<'a> {
-    pub(super) labels: &'a Labels,
-    /// Oldest first, and at least one.
-    pub(super) dumps: Vec<&'a DumpEvidence>,
+/// Those of a dump's labels that say whose it is.
+pub fn process_labels(labels: &Labels) -> Labels {
+    labels.iter().filter(|(name, _)| *name != TRIGGER_LABEL).collect()
+}
+
+/// What is kept of a process's first dump.
+#[derive(Serialize, Deserialize)]
+pub(super) struct FirstDump {
+    pub(super) time: Timestamp,
+    pub(super) threads: usize,
+    process_mark: Option<i64>,
+    /// No label names the Go program, so its dumps were told from others' by their goroutines.
+    pub(super) is_told_by_goroutines: bool,
+}
+
+/// What is kept of its last.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct LastDump {
+    pub(super) id: ProfileId,
+    pub(super) time: Timestamp,
+    pub(super) format: String,
+    pub(super) is_cut: bool,
+    pub(super) is_go: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Process {
+    pub(super) labels: Labels,
+    pub(super) dumps: usize,
+    pub(super) first: FirstDump,
+    pub(super) last: LastDump,
+    /// Why its latest dumps cannot show waits at all, if they cannot.
+    pub(super) blindness: Option<Doubt>,
+    /// Those of its last whole dump that nothing has cleared.
+    pub(super) suspects: Vec<Suspect>,
+    pub(super) cycles: Vec<Cycles>,
+    pub(super) queues: Vec<Queues>,
+    /// Known only beside the service's other processes. See [`with_ends`].
     pub(super) has_ended: bool,
 }
 
-impl Process<'_> {
-    pub(super) fn last_time(&self) -> Timestamp {
-        self.dumps[self.dumps.len() - 1].name.time
-    }
-
+impl Process {
     /// `host/instance`. The JVM's own mark stands in for a missing instance, so that a restarted JVM is another process.
-    fn name(&self) -> String {
-        let mark = self.dumps[0].process_mark.map(|mark| format!("jvm-{mark}")).unwrap_or_default();
+    pub(super) fn name(&self) -> String {
+        let mark = self.first.process_mark.map(|mark| format!("jvm-{mark}")).unwrap_or_default();
         let instance = Some(self.labels.get("instance")).filter(|instance| !instance.is_empty());
         format!("{}/{}", self.labels.get("host"), instance.unwrap_or(&mark))
     }
 }
 
-pub(super) fn processes(dumps: &[DumpEvidence]) -> Vec<Process<'_>> {
-    let mut in_order: Vec<&DumpEvidence> = dumps.iter().collect();
-    in_order.sort_by_key(|dump| dump.name.time);
-    // Files with no labels may be of several JVMs, and labels outlive a restart, so the JVM's own mark counts too.
-    let mut last_marks: BTreeMap<Vec<(&str, &str)>, Option<i64>> = BTreeMap::new();
-    let mut grouped: BTreeMap<_, Vec<&DumpEvidence>> = BTreeMap::new();
-    let mut go_runs: BTreeMap<Vec<(&str, &str)>, GoRuns> = BTreeMap::new();
-    for dump in in_order {
-        let labels: Vec<_> = dump.name.labels.iter().filter(|(name, _)| *name != TRIGGER_LABEL).collect();
-        let mark = last_marks.entry(labels.clone()).or_default();
-        *mark = dump.process_mark.or(*mark);
-        let go_run = dump.goroutines.as_ref().map(|it| go_runs.entry(labels.clone()).or_default().number_of(it));
-        grouped.entry((labels, *mark, go_run)).or_default().push(dump);
+pub(super) fn with_ends(mut processes: Vec<Process>) -> Vec<Process> {
+    fn life(of: &Process) -> Life<'_> {
+        Life { labels: &of.labels, first: of.first.time, last: of.last.time, sightings: of.dumps }
     }
-    fn life<'a>(dumps: &[&'a DumpEvidence]) -> Life<'a> {
-        let (first, last) = (&dumps[0].name, &dumps[dumps.len() - 1].name);
-        Life { labels: &first.labels, first: first.time, last: last.time, sightings: dumps.len() }
+    let ended = have_ended(&processes.iter().map(life).collect::<Vec<_>>());
+    for (process, has_ended) in processes.iter_mut().zip(ended) {
+        process.has_ended = has_ended;
     }
-    let lives: Vec<Life> = grouped.values().map(|dumps| life(dumps)).collect();
-    let ended = have_ended(&lives);
-    let with_ends = grouped.into_values().zip(ended);
-    with_ends.map(|(dumps, has_ended)| Process { labels: &dumps[0].name.labels, dumps, has_ended }).collect()
+    processes
 }
 
-/// One tree in one dump.
-#[derive(Clone, Copy)]
-pub(super) struct Sighting<'a> {
-    pub(super) process: &'a Process<'a>,
-    pub(super) dump: &'a DumpEvidence,
-    pub(super) tree: &'a WaitTree,
-    pub(super) is_picked: bool,
+/// Files with no labels may be of several JVMs, and labels outlive a restart, so the JVM's own mark counts too.
+#[derive(Default)]
+pub(super) struct SameLabels {
+    last_mark: Option<i64>,
+    go_runs: GoRuns,
+    /// By mark and Go run.
+    processes: BTreeMap<(Option<i64>, Option<usize>), ProcessFold>,
 }
 
-impl Sighting<'_> {
-    /// Whether it must be taken to go on: no later dump that could show it is without it.
-    pub(super) fn goes_on(&self) -> bool {
-        let Self { process, dump, tree, .. } = self;
-        // Another form of dump may show a cycle's threads still waiting, without the owners that close the cycle.
-        let still_waits = |later: &DumpEvidence| {
-            let is_drawn_too = later.trees.iter().any(|other| other.root.is_deadlock());
-            tree.root.is_deadlock()
-                && !is_drawn_too
-                && tree.at_root().iter().all(|member| later.thread(member).is_some())
-        };
-        let ends_it =
-            |later: &&DumpEvidence| later.sight() >= dump.sight().max(Sight::PlatformThreads) && !still_waits(later);
-        let mut later = process.dumps.iter().rev().take_while(|other| other.name.time > dump.name.time);
-        !process.has_ended && !later.any(ends_it)
+impl SameLabels {
+    pub(super) fn add(&mut self, dump: &DumpEvidence, stacks: &mut KnownStacks) {
+        let view = &dump.view;
+        self.last_mark = view.facts.process_mark.or(self.last_mark);
+        let is_unnamed_go = dump.is_go && ["host", "instance"].iter().all(|label| view.labels.get(label).is_empty());
+        let go_run = is_unnamed_go.then(|| self.go_runs.number_of(Goroutines::of(view.threads)));
+        let start = || ProcessFold::starting_with(dump, is_unnamed_go);
+        self.processes.entry((self.last_mark, go_run)).or_insert_with(start).add(dump, stacks);
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        let of_process =
+            |it: &ProcessFold| BYTES_PER_PROCESS + it.suspects.bytes() + it.cycles.bytes() + it.queues.bytes();
+        self.processes.values().map(of_process).sum()
+    }
+
+    pub(super) fn finish(self) -> impl Iterator<Item = Process> {
+        self.processes.into_values().map(ProcessFold::finish)
     }
 }
 
-/// Every tree of every dump.
-pub(super) fn sightings<'a>(processes: &'a [Process<'a>]) -> impl Iterator<Item = Sighting<'a>> {
-    let of_dump = |process, dump: &'a DumpEvidence| {
-        dump.trees.iter().zip(&dump.is_picked).map(move |(tree, &is_picked)| Sighting {
-            process,
-            dump,
-            tree,
-            is_picked,
-        })
-    };
-    processes.iter().flat_map(move |process| process.dumps.iter().flat_map(move |dump| of_dump(process, dump)))
+struct ProcessFold {
+    labels: Labels,
+    dumps: usize,
+    first: FirstDump,
+    last: LastDump,
+    suspects: SuspectFold,
+    cycles: CycleFold,
+    queues: QueueFold,
 }
 
-/// All the sightings of one cause.
-pub(super) struct Episode<'a> {
-    /// The largest tree: of those that go on, if any does.
-    pub(super) worst: Sighting<'a>,
-    /// The place and the times are likewise those of the processes in which it goes on, if there are any.
-    pub(super) place: Place,
-    pub(super) first: Timestamp,
-    pub(super) last: Timestamp,
-    pub(super) ongoing: bool,
-}
+impl ProcessFold {
+    fn starting_with(DumpEvidence { view, .. }: &DumpEvidence, is_told_by_goroutines: bool) -> Self {
+        let (threads, process_mark) = (view.facts.threads(), view.facts.process_mark);
+        Self {
+            labels: view.labels.clone(),
+            dumps: 0,
+            first: FirstDump { time: view.time, threads, process_mark, is_told_by_goroutines },
+            last: LastDump::default(),
+            suspects: SuspectFold::default(),
+            cycles: CycleFold::default(),
+            queues: QueueFold::default(),
+        }
+    }
 
-impl<'a> Episode<'a> {
-    pub(super) fn of(sightings: &[Sighting<'a>]) -> Option<Self> {
-        let live: Vec<Sighting> = sightings.iter().copied().filter(Sighting::goes_on).collect();
-        let current = if live.is_empty() { sightings } else { &live };
-        let names: BTreeSet<String> = current.iter().map(|sighting| sighting.process.name()).collect();
-        let is_current =
-            |it: &&Sighting| live.is_empty() || live.iter().any(|other| std::ptr::eq(other.process, it.process));
-        let times = sightings.iter().filter(is_current).map(|sighting| sighting.dump.name.time);
-        let place: Place = current.iter().map(|sighting| sighting.process.labels).collect();
-        Some(Self {
-            worst: *current.iter().max_by_key(|it| (it.tree.waiting(), it.dump.name.time))?,
-            place: place.with_processes(names),
-            first: times.clone().min()?,
-            last: times.max()?,
-            ongoing: !live.is_empty(),
-        })
+    fn add(&mut self, dump: &DumpEvidence, stacks: &mut KnownStacks) {
+        let DumpEvidence { view, is_cut, is_go, .. } = *dump;
+        self.dumps += 1;
+        self.last = LastDump { id: view.id, time: view.time, format: view.format.into(), is_cut, is_go };
+        self.suspects.add(dump, stacks);
+        self.cycles.add(dump, stacks);
+        self.queues.add(dump, stacks);
+    }
+
+    fn finish(self) -> Process {
+        let Self { labels, dumps, first, last, suspects, cycles, queues } = self;
+        let (blindness, suspects) = (suspects.blindness(last.time), suspects.uncleared());
+        let (cycles, queues) = (cycles.finish(), queues.finish());
+        Process { labels, dumps, first, last, blindness, suspects, cycles, queues, has_ended: false }
     }
 }

@@ -5,12 +5,15 @@
 //! time. That leaves the suspects of the last dump. They are cleared too if they have only just arrived at a place
 //! that earlier suspects were seen to leave, which is how a busy but healthy lock looks.
 
-use foldhash::{HashMap, HashSet};
-use tepui_schemas::{Thread, ThreadState, Timestamp};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use super::evidence::{DumpEvidence, Sight, awaits_another_thread, may_await_initialiser};
-use super::process::Process;
-use crate::app_frames::OwnCode;
+use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
+use tepui_schemas::{Stack, ThreadState, Timestamp};
+
+use super::evidence::{DumpEvidence, KnownStacks, Sight};
+use crate::dump::{ThreadView, is_same_place};
 use crate::locks::{TreeRoot, TreeThread, WaitTree};
 
 /// A whole dump speaks for its process for three of the agent's intervals, when only lesser ones follow it.
@@ -19,7 +22,7 @@ const WHOLE_DUMP_LASTS_SECONDS: f64 = 90.0;
 const MONITOR_KINDS: [&str; 5] = ["monitor", "thin", "fat", "recursive", "biased"];
 
 /// In the order of how little can be seen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) enum Doubt {
     NoLocks,
     VirtualThreads,
@@ -37,12 +40,13 @@ pub(super) enum Doubt {
     Channels,
 }
 
-pub(super) struct Suspect<'a> {
+#[derive(Serialize, Deserialize)]
+pub(super) struct Suspect {
     pub(super) doubt: Doubt,
     /// Where it waits.
-    pub(super) site: Option<String>,
-    pub(super) lock_class: Option<&'a str>,
-    pub(super) thread: Option<&'a Thread>,
+    pub(super) site: Option<Arc<str>>,
+    pub(super) lock_class: Option<String>,
+    pub(super) is_joining: bool,
     /// In how many dumps in a row it has been here without moving, and the time of the first of them.
     pub(super) dumps: usize,
     pub(super) since: Timestamp,
@@ -50,64 +54,107 @@ pub(super) struct Suspect<'a> {
     fewest_dumps: usize,
     /// Other threads were seen to leave this place.
     pub(super) have_others_left: bool,
+    /// For telling whether it has moved by the next dump. `None` if the dump does not list the thread.
+    #[serde(skip)]
+    thread: Option<Whereabouts>,
 }
 
-/// Why the process's latest dumps cannot show waits at all, if they cannot.
-pub(super) fn blindness(process: &Process) -> Option<Doubt> {
-    let is_recent =
-        |dump: &&&DumpEvidence| dump.name.time.seconds_until(process.last_time()) <= WHOLE_DUMP_LASTS_SECONDS;
-    let recent = || process.dumps.iter().rev().take_while(is_recent);
-    // A dump from before the first virtual thread was whole then, and says nothing about them now.
-    let uses_virtual_threads = recent().any(|dump| dump.has_virtual_threads);
-    if recent().any(|dump| dump.sight() == Sight::Whole && dump.has_virtual_threads == uses_virtual_threads) {
-        None
-    } else if recent().any(|dump| dump.sight() == Sight::PlatformThreads) {
-        Some(Doubt::VirtualThreads)
-    } else {
-        Some(Doubt::NoLocks)
+struct Whereabouts {
+    id: i64,
+    cpu_seconds: Option<f64>,
+    stack: Stack,
+}
+
+impl Suspect {
+    fn new(doubt: Doubt, dump: &DumpEvidence, thread: Option<&ThreadView>, stacks: &mut KnownStacks) -> Self {
+        Self {
+            doubt,
+            site: thread.and_then(|thread| stacks.site(thread.stack)),
+            lock_class: None,
+            is_joining: thread.is_some_and(|thread| stacks.marks(thread.stack).is_joining),
+            dumps: 1,
+            since: dump.view.time,
+            fewest_dumps: 1,
+            have_others_left: false,
+            thread: thread.map(|it| Whereabouts { id: it.id, cpu_seconds: it.cpu_seconds, stack: it.stack.clone() }),
+        }
+    }
+
+    fn has_stayed_since(&self, before: &Whereabouts) -> bool {
+        let Some(after) = &self.thread else { return false };
+        let has_run = before.cpu_seconds.zip(after.cpu_seconds).is_some_and(|(before, after)| after > before);
+        // Polling takes CPU time and gets nowhere.
+        (!has_run || self.doubt == Doubt::HolderStays) && is_same_place(&before.stack, &after.stack)
     }
 }
 
-/// The suspects of the process's last whole dump that nothing has cleared.
-pub(super) fn uncleared<'a>(process: &Process<'a>, own_code: &mut OwnCode) -> Vec<Suspect<'a>> {
-    let mut places_left: HashSet<(Doubt, Option<String>)> = HashSet::default();
-    let mut previous: Vec<Suspect> = Vec::new();
-    for dump in process.dumps.iter().filter(|dump| dump.sight() == Sight::Whole) {
-        let mut current = suspects(dump, own_code);
+/// Takes one process's dumps, oldest first.
+#[derive(Default)]
+pub(super) struct SuspectFold {
+    /// The time of the last dump of each sight, with and without virtual threads.
+    last_seen: BTreeMap<(Sight, bool), Timestamp>,
+    places_left: HashSet<(Doubt, Option<Arc<str>>)>,
+    /// Those of the last whole dump.
+    latest: Vec<Suspect>,
+}
+
+impl SuspectFold {
+    pub(super) fn add(&mut self, dump: &DumpEvidence, stacks: &mut KnownStacks) {
+        self.last_seen.insert((dump.sight(), dump.view.facts.uses_virtual_threads), dump.view.time);
+        if dump.sight() != Sight::Whole {
+            return;
+        }
+        let previous = std::mem::replace(&mut self.latest, suspects(dump, stacks));
         let positions: HashMap<i64, usize> =
-            current.iter().zip(0..).filter_map(|(it, at)| Some((it.thread?.id, at))).collect();
+            self.latest.iter().zip(0..).filter_map(|(it, at)| Some((it.thread.as_ref()?.id, at))).collect();
         for before in previous {
-            let Some(thread) = before.thread else { continue };
-            match positions.get(&thread.id).map(|&at| &mut current[at]).filter(|after| has_stayed(thread, after)) {
+            let Some(thread) = &before.thread else { continue };
+            match positions.get(&thread.id).map(|&at| &mut self.latest[at]).filter(|it| it.has_stayed_since(thread)) {
                 Some(after) => (after.dumps, after.since) = (before.dumps + 1, before.since),
-                None => drop(places_left.insert((before.doubt, before.site))),
+                None => drop(self.places_left.insert((before.doubt, before.site))),
             }
         }
-        previous = current;
     }
-    for suspect in &mut previous {
-        suspect.have_others_left = places_left.contains(&(suspect.doubt, suspect.site.clone()));
+
+    pub(super) fn bytes(&self) -> usize {
+        2 * size_of::<Suspect>() * (self.latest.len() + self.places_left.len())
     }
-    previous.retain(|it| it.dumps >= it.fewest_dumps && (it.dumps > 1 || !it.have_others_left));
-    // One thread that waits for another closes no cycle unless it holds a lock, and then it is at the root of a tree.
-    if previous.iter().filter(|suspect| suspect.doubt == Doubt::UnownedWaits).count() < 2 {
-        previous.retain(|suspect| suspect.doubt != Doubt::UnownedWaits);
+
+    /// Why the latest dumps cannot show waits at all, if they cannot.
+    pub(super) fn blindness(&self, last_time: Timestamp) -> Option<Doubt> {
+        let is_recent = |time: &Timestamp| time.seconds_until(last_time) <= WHOLE_DUMP_LASTS_SECONDS;
+        let recent = || self.last_seen.iter().filter(|(_, time)| is_recent(time)).map(|(kind, _)| *kind);
+        // A dump from before the first virtual thread was whole then, and says nothing about them now.
+        let uses_virtual_threads = recent().any(|(_, uses)| uses);
+        if recent().any(|kind| kind == (Sight::Whole, uses_virtual_threads)) {
+            None
+        } else if recent().any(|(sight, _)| sight == Sight::PlatformThreads) {
+            Some(Doubt::VirtualThreads)
+        } else {
+            Some(Doubt::NoLocks)
+        }
     }
-    previous
+
+    /// The suspects of the last whole dump that nothing has cleared.
+    pub(super) fn uncleared(self) -> Vec<Suspect> {
+        let mut all = self.latest;
+        for suspect in &mut all {
+            suspect.have_others_left = self.places_left.contains(&(suspect.doubt, suspect.site.clone()));
+        }
+        all.retain(|it| it.dumps >= it.fewest_dumps && (it.dumps > 1 || !it.have_others_left));
+        // One thread that waits for another closes no cycle unless it holds a lock, and then it is at the root of a tree.
+        if all.iter().filter(|suspect| suspect.doubt == Doubt::UnownedWaits).count() < 2 {
+            all.retain(|suspect| suspect.doubt != Doubt::UnownedWaits);
+        }
+        all
+    }
 }
 
-fn has_stayed(before: &Thread, suspect: &Suspect) -> bool {
-    let Some(after) = suspect.thread else { return false };
-    let has_run = before.cpu_seconds.zip(after.cpu_seconds).is_some_and(|(before, after)| after > before);
-    // Polling takes CPU time and gets nowhere.
-    (!has_run || suspect.doubt == Doubt::HolderStays) && before.stack.names().eq(after.stack.names())
-}
-
-fn suspects<'a>(dump: &'a DumpEvidence, own_code: &mut OwnCode) -> Vec<Suspect<'a>> {
-    let (mut found, since) = (Vec::new(), dump.name.time);
+fn suspects(dump: &DumpEvidence, stacks: &mut KnownStacks) -> Vec<Suspect> {
+    let mut found = Vec::new();
     for tree in &dump.trees {
         for member in tree.at_root() {
-            let Some(doubt) = doubt_at_root(dump, tree, member) else { continue };
+            let Some(doubt) = doubt_at_root(dump, tree, member, stacks) else { continue };
             let lock = if tree.root == TreeRoot::Holder { tree.threads.get(1).unwrap_or(member) } else { member };
             let fewest_dumps = match doubt {
                 // A monitor with no owner is changing hands.
@@ -116,52 +163,32 @@ fn suspects<'a>(dump: &'a DumpEvidence, own_code: &mut OwnCode) -> Vec<Suspect<'
                 Doubt::HolderStays => 3,
                 _ => 1,
             };
-            let (site, thread) = (dump.site(member, member.waiter_site.as_deref(), own_code), dump.thread(member));
-            found.push(Suspect {
-                doubt,
-                site,
-                lock_class: lock.lock_class.as_deref(),
-                thread,
-                dumps: 1,
-                since,
-                fewest_dumps,
-                have_others_left: false,
-            });
+            let suspect = Suspect::new(doubt, dump, dump.thread(member.id), stacks);
+            let site = dump.site(member, member.waiter_site.as_deref(), stacks);
+            found.push(Suspect { site, lock_class: lock.lock_class.clone(), fewest_dumps, ..suspect });
         }
     }
-    let mut others: Vec<&Thread> = dump.threads.values().filter(|thread| !dump.is_in_a_tree(thread)).collect();
-    others.sort_by_key(|thread| thread.id);
-    for thread in others {
-        let site = own_code.innermost(&thread.stack).map(|frame| frame.name().to_owned());
-        let doubt = match waits_in_own_code(thread, site.as_deref()) {
-            _ if may_await_initialiser(thread) => Doubt::Initialiser,
-            true if awaits_another_thread(thread) => Doubt::UnownedWaits,
+    for thread in dump.outside_trees() {
+        let doubt = match stacks.marks(thread.stack).waits_in_own_code {
+            _ if stacks.may_await_initialiser(thread) => Doubt::Initialiser,
+            true if stacks.awaits_another_thread(thread) => Doubt::UnownedWaits,
             true if dump.is_blocked_goroutine(thread) => Doubt::Channels,
             _ => continue,
         };
-        found.push(Suspect {
-            doubt,
-            site,
-            lock_class: None,
-            thread: Some(thread),
-            dumps: 1,
-            since,
-            fewest_dumps: 1,
-            have_others_left: false,
-        });
+        found.push(Suspect::new(doubt, dump, Some(thread), stacks));
     }
     found
 }
 
-fn doubt_at_root(dump: &DumpEvidence, tree: &WaitTree, member: &TreeThread) -> Option<Doubt> {
-    let thread = dump.thread(member);
+fn doubt_at_root(dump: &DumpEvidence, tree: &WaitTree, member: &TreeThread, stacks: &mut KnownStacks) -> Option<Doubt> {
+    let thread = dump.thread(member.id);
     let state = thread.map(|thread| thread.state);
     match tree.root {
         TreeRoot::Cycle | TreeRoot::Stated => None,
         TreeRoot::NoOwner if state == Some(ThreadState::TimedWaiting) => None,
         TreeRoot::NoOwner if member.lock_kind.as_deref() == Some("class_init") => Some(Doubt::Initialiser),
         TreeRoot::NoOwner => Some(Doubt::NoOwner),
-        TreeRoot::Holder if thread.is_some_and(may_await_initialiser) => Some(Doubt::Initialiser),
+        TreeRoot::Holder if thread.is_some_and(|it| stacks.may_await_initialiser(it)) => Some(Doubt::Initialiser),
         TreeRoot::Holder => Some(match state {
             Some(ThreadState::Waiting) => Doubt::HolderWaits,
             Some(ThreadState::Runnable | ThreadState::TimedWaiting) => Doubt::HolderStays,
@@ -175,12 +202,4 @@ fn doubt_at_root(dump: &DumpEvidence, tree: &WaitTree, member: &TreeThread) -> O
 fn is_known_monitor(member: &TreeThread) -> bool {
     member.lock_kind.as_deref().is_some_and(|kind| MONITOR_KINDS.contains(&kind))
         && !member.lock_id.as_deref().unwrap_or("").starts_with("unknown-")
-}
-
-/// Whether `site` itself waits, and not some library that it called. Libraries park their own threads all the time.
-fn waits_in_own_code(thread: &Thread, site: Option<&str>) -> bool {
-    let is_waiting_code = |name: &&str| {
-        ["java.", "jdk.", "sun.misc.", "runtime.", "sync.", "internal/"].iter().any(|it| name.starts_with(it))
-    };
-    site.is_some() && thread.stack.names().rfind(|name| !is_waiting_code(name)) == site
 }

@@ -1,10 +1,9 @@
 use tepui_schemas::ThreadState::{Blocked, Runnable, TimedWaiting, Unknown, Waiting};
-use tepui_schemas::{LockWait, Stack, Thread, ThreadState, Timestamp};
+use tepui_schemas::{LockWait, ProfileId, Stack, Thread, ThreadState, Timestamp};
 
 use super::*;
 use crate::app_frames::AppFrames;
 use crate::findings::{Kind, Status, Urgency, worst_first};
-use crate::locks::DumpName;
 
 const PARKED: &str = "shop.Cache.put;java.util.concurrent.locks.LockSupport.park";
 
@@ -18,42 +17,38 @@ fn wait(waiter: i64, holder: Option<i64>, class: &str, kind: &str) -> LockWait {
     LockWait { waiter_id: Some(waiter), holder_id: holder, lock_id, lock_class, lock_kind, ..LockWait::default() }
 }
 
-fn dump(host: &str, minute: i64, threads: Vec<Thread>, waits: &[LockWait]) -> DumpEvidence {
+fn dump(host: &str, minute: i64, threads: Vec<Thread>, waits: &[LockWait]) -> Profile {
     let labels = [("service", "shop"), ("host", host)].into_iter().collect();
-    let name = DumpName { id: format!("{host}{minute}"), time: Timestamp::from_seconds(60 * minute), labels };
-    let mut dump = DumpEvidence::new(name, waits);
-    dump.format = "hotspot".into();
-    for thread in threads {
-        dump.add_thread(thread);
-    }
-    dump
+    let (id, time) = (ProfileId(minute as u128), Timestamp::from_seconds(60 * minute));
+    Profile { id, time, labels, format: "hotspot".into(), threads, lock_waits: waits.into(), ..Profile::default() }
 }
 
-fn healthy(host: &str, minute: i64) -> DumpEvidence {
+fn healthy(host: &str, minute: i64) -> Profile {
     dump(host, minute, vec![thread(1, Runnable, "shop.Cart.add")], &[])
 }
 
-fn deadlocked(host: &str, minute: i64, class: &str) -> DumpEvidence {
+fn deadlocked(host: &str, minute: i64, class: &str) -> Profile {
     let threads =
         vec![thread(1, Blocked, "shop.Cart.add;java.util.Hashtable.get"), thread(2, Blocked, "shop.Stock.take")];
     dump(host, minute, threads, &[wait(1, Some(2), class, "monitor"), wait(2, Some(1), "shop.Stock", "monitor")])
 }
 
-fn convoy(host: &str, minute: i64) -> DumpEvidence {
+fn convoy(host: &str, minute: i64) -> Profile {
     let waiters = (2..9).map(|id| thread(id, Blocked, "shop.Cart.add"));
     let holder = thread(1, Runnable, "shop.Audit.write;java.io.FileOutputStream.write");
     let waits: Vec<_> = (2..9).map(|id| wait(id, Some(1), "shop.Ledger", "monitor")).collect();
     dump(host, minute, waiters.chain([holder]).collect(), &waits)
 }
 
-fn judged(dumps: &[DumpEvidence]) -> Vec<Finding> {
-    let (mut findings, _) = judge("shop", &Selector::default(), dumps, &mut AppFrames::default().of("shop"));
+fn judged(dumps: &[Profile]) -> Vec<Finding> {
+    let own_code = || AppFrames::default().of("shop");
+    let (mut findings, _) = judge("shop", &Selector::default(), review(dumps, own_code()), &own_code());
     worst_first(&mut findings);
     findings
 }
 
 #[track_caller]
-fn deadlock_status(dumps: &[DumpEvidence]) -> Status {
+fn deadlock_status(dumps: &[Profile]) -> Status {
     let statuses: Vec<Status> =
         judged(dumps).iter().filter(|it| it.kind == Kind::Deadlock).map(|it| it.status).collect();
     assert_eq!(statuses.len(), 1, "{:#?}", judged(dumps));
@@ -168,12 +163,10 @@ fn a_cycle_through_a_join_or_an_initialiser_is_never_clear() {
 
 #[test]
 fn another_jvm_under_the_same_labels_clears_nothing() {
-    let of_jvm = |mark, mut dump: DumpEvidence| {
-        dump.name.labels = [("service", "shop")].into_iter().collect();
-        dump.add_thread(Thread {
-            name: "Reference Handler".into(),
-            ..thread(mark, Runnable, "java.lang.ref.Reference.run")
-        });
+    let of_jvm = |mark, mut dump: Profile| {
+        dump.labels = [("service", "shop")].into_iter().collect();
+        dump.threads
+            .push(Thread { name: "Reference Handler".into(), ..thread(mark, Runnable, "java.lang.ref.Reference.run") });
         dump
     };
     assert!(judged(&[of_jvm(70, deadlocked("", 0, "shop.Cart")), of_jvm(80, healthy("", 1))])[0].ongoing);

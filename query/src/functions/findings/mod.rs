@@ -16,6 +16,7 @@ use tepui_analysis::regression::{Pair, Plan, ReleaseRow, arguments, of_service};
 use tepui_schemas::rows::{Json, literal};
 use tepui_schemas::{Key, Matcher, Selector};
 
+pub(super) use self::dumps::Review;
 use super::{Arguments, Function, memory, regressions};
 use crate::QueryError;
 use crate::context::QueryContext;

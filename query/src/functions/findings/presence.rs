@@ -25,8 +25,8 @@ pub(super) async fn services_without_samples(
     known: &Releases,
 ) -> Result<BTreeSet<String>, QueryError> {
     let (mut found, key) = (BTreeSet::<String>::new(), Key::Label("service".into()));
-    for table in Table::with_role(TableRole::Evidence) {
-        for block in context.blocks_for(table, selector, selector.time_range(context.now)).await? {
+    for table in Table::flat().filter(|table| table.role() == TableRole::Evidence).chain([Table::Dumps]) {
+        for block in context.blocks_with(&[table], selector).await? {
             let is_new =
                 |name: &String| selector.accepts(&key, name) && !known.contains_key(name) && !found.contains(name);
             if !block.services.keys().any(is_new) {

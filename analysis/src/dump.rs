@@ -1,0 +1,43 @@
+//! A dump as the folds over dumps see it. It borrows from the columns that it was read from, so passing a thread to an
+//! analysis allocates nothing.
+
+use tepui_schemas::{DumpFacts, Labels, LockWait, ProfileId, Stack, Thread, ThreadState, Timestamp};
+
+#[derive(Clone, Copy, Debug)]
+pub struct DumpView<'a> {
+    pub id: ProfileId,
+    pub time: Timestamp,
+    pub labels: &'a Labels,
+    pub format: &'a str,
+    pub facts: DumpFacts,
+    pub threads: &'a [ThreadView<'a>],
+    pub waits: &'a [LockWait],
+}
+
+/// The fields of a [`Thread`] that analyses use.
+#[derive(Clone, Copy, Debug)]
+pub struct ThreadView<'a> {
+    pub id: i64,
+    pub native_id: Option<i64>,
+    pub name: &'a str,
+    pub state: ThreadState,
+    pub detail: Option<&'a str>,
+    /// The answer, not the source's hint.
+    pub idle: bool,
+    pub cpu_seconds: Option<f64>,
+    pub elapsed_seconds: Option<f64>,
+    pub stack: &'a Stack,
+}
+
+impl<'a> From<&'a Thread> for ThreadView<'a> {
+    fn from(thread: &'a Thread) -> Self {
+        let &Thread { id, native_id, state, idle, cpu_seconds, elapsed_seconds, .. } = thread;
+        let (name, detail, stack) = (&thread.name, thread.detail.as_deref(), &thread.stack);
+        Self { id, native_id, name, state, detail, idle, cpu_seconds, elapsed_seconds, stack }
+    }
+}
+
+/// Whether two stacks have the same functions, whatever their lines.
+pub(crate) fn is_same_place(a: &Stack, b: &Stack) -> bool {
+    a == b || (a.frames().len() == b.frames().len() && a.names().rev().eq(b.names().rev()))
+}

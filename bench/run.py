@@ -9,6 +9,7 @@ import on_agent
 import on_files
 import on_pipeline
 import on_readers
+import on_requests
 import on_sizing
 import on_soak
 import on_store
@@ -21,8 +22,10 @@ PARTS = {
     "pipeline": on_pipeline.rows,
     "agent": on_agent.rows,
     "sizing": on_sizing.rows,
+    "requests": on_requests.rows,
     "soak": on_soak.rows,
 }
+MAKE_THEIR_OWN_DATA = {"sizing", "requests", "compactors"}
 
 
 def main() -> None:
@@ -34,18 +37,22 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--pyroscope", metavar="URL", help="a running Pyroscope on this machine, over plain HTTP")
     parser.add_argument("--soak-minutes", type=int, default=30)
+    parser.add_argument("--jvms", type=int, default=4, help="whose history the sizing part sends; at least 2")
+    parser.add_argument("--hours", type=int, default=72, help="of that history")
     given = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as generated:
-        if not given.fleet:
+        needs_fleet = not MAKE_THEIR_OWN_DATA.issuperset(given.only)
+        if needs_fleet and not given.fleet:
             fleet.generate(Path(generated), given.hosts, given.seed)
         source = given.fleet or Path(generated)
-        if not fleet.files(source):
+        if needs_fleet and not fleet.files(source):
             parser.error(f"{source} has no profiles")
+        options = (given.pyroscope, given.soak_minutes, given.jvms, given.hours)
         print("| Work | Tepui | Peer | Result |\n|---|---|---|---|")
         for part in given.only:
             with tempfile.TemporaryDirectory() as scratch:
-                setting = Setting(given.binary.resolve(), source, Path(scratch), given.pyroscope, given.soak_minutes)
+                setting = Setting(given.binary.resolve(), source, Path(scratch), *options)
                 for row in PARTS[part](setting):
                     print(f"| {row.work} | {row.ours} | {row.peer} | {row.result} |", flush=True)
 

@@ -52,12 +52,19 @@ class Server:
     def metric(self, name: str) -> float:
         return float(re.findall(rf"^{name} (.*)$", self.call("/metrics").decode(), re.MULTILINE)[0])
 
-    def await_stored(self, profiles: int) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while self.metric("tepui_stored_profiles_total") < profiles:
-            if time.monotonic() > deadline:
-                raise RuntimeError(f"{profiles} profiles were not stored within {PATIENCE_SECONDS} s")
+    def await_metric(self, name: str, least: float) -> float:
+        """Gives up once the metric has stood still for too long."""
+        last, changed = -1.0, time.monotonic()
+        while (value := self.metric(name)) < least:
+            if value != last:
+                last, changed = value, time.monotonic()
+            if time.monotonic() > changed + PATIENCE_SECONDS:
+                raise RuntimeError(f"{name} has stood at {value}, under {least}, for {PATIENCE_SECONDS} s")
             time.sleep(0.1)
+        return value
+
+    def await_stored(self, profiles: int) -> None:
+        self.await_metric("tepui_stored_profiles_total", profiles)
 
 
 @contextmanager

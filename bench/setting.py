@@ -12,3 +12,5 @@ class Setting:
     """Empty, and removed when the part ends."""
     pyroscope: str | None
     soak_minutes: int
+    jvms: int
+    hours: int

@@ -28,7 +28,7 @@ pub(crate) struct SourceArgs {
     /// Files, folders or archives; - is standard input
     #[arg(value_name = "PATH")]
     pub(crate) paths: Vec<PathBuf>,
-    /// Read a store: a folder, or s3://bucket/prefix
+    /// Read a store: a folder, or a bucket and prefix after s3://, gs:// or az://
     #[arg(long)]
     store: Option<String>,
     /// Ask a server

@@ -2,8 +2,11 @@
 //!
 //! `TEPUI_FAILPOINTS=crash.commit.after:0.05,store.*:0.1` gives each point its chance of firing;
 //! a final `*` matches any ending. `TEPUI_FAILPOINT_SEED` fixes which passes through a point fire.
+//! `TEPUI_TEST_CLOCK_FILE` names a file with the seconds by which the clock is wrong, which may change at any time.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use twox_hash::XxHash3_64;
@@ -54,6 +57,21 @@ pub fn crash(name: &'static str) {
     if fires(name) {
         std::process::abort();
     }
+}
+
+/// How many seconds the clock is ahead. Each change is announced on standard error.
+pub fn clock_error_seconds() -> i64 {
+    static FILE: LazyLock<Option<OsString>> = LazyLock::new(|| std::env::var_os("TEPUI_TEST_CLOCK_FILE"));
+    static ANNOUNCED: AtomicI64 = AtomicI64::new(0);
+    if !cfg!(debug_assertions) {
+        return 0;
+    }
+    let Some(file) = &*FILE else { return 0 };
+    let seconds = std::fs::read_to_string(file).ok().and_then(|text| text.trim().parse().ok()).unwrap_or(0);
+    if ANNOUNCED.swap(seconds, Ordering::Relaxed) != seconds {
+        eprintln!("failpoint fired: clock {seconds:+}");
+    }
+    seconds
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ impl Timestamp {
     pub const MAX: Self = Self(i64::MAX);
 
     pub fn now() -> Self {
-        Utc::now().into()
+        Self::from(Utc::now()).plus_micros(crate::failpoint::clock_error_seconds().saturating_mul(1_000_000))
     }
 
     pub const fn from_micros(micros: i64) -> Self {

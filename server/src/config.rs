@@ -18,7 +18,7 @@ use url::Url;
 
 pub struct Config {
     pub roles: Vec<Role>,
-    /// A folder, or `s3://bucket/prefix`.
+    /// A folder, or a bucket's URL.
     pub store: String,
     pub listen: SocketAddr,
     /// For Flight SQL, and for OpenTelemetry over gRPC.

@@ -85,8 +85,7 @@ impl Server {
     pub async fn start(config: &Config) -> Result<Self, ServerError> {
         let access_control = AccessControl::new(config)?;
         let listener = Listener::bind(config.listen, config.tls.as_ref()).await?;
-        let needs_store = config.roles.iter().any(|role| *role != Role::Ingest);
-        let store = if needs_store { Some(Store::create(&config.store).await?) } else { None };
+        let store = open_store(config).await?;
         let log = open_log(config)?;
         let (draining, drained) = (CancellationToken::new(), CancellationToken::new());
         let (mut listeners, mut background, mut metrics) = (Tasks::new(), Tasks::new(), Metrics::new());
@@ -207,11 +206,21 @@ fn open_log(config: &Config) -> Result<Option<Arc<dyn Log>>, ServerError> {
     let folder = match &config.wal {
         Some(folder) => folder.clone(),
         None if config.store.contains("://") => {
-            return Err(ServerError::Config("a store on S3 needs --kafka, or --wal with a local folder".into()));
+            return Err(ServerError::Config("a store in a bucket needs --kafka, or --wal with a local folder".into()));
         }
         None => PathBuf::from(&config.store).join("log"),
     };
     Ok(Some(open_embedded(&folder).map_err(ServerError::EmbeddedLog)?))
+}
+
+/// A query node needs no right to write to a bucket, unless it is asked to delete.
+async fn open_store(config: &Config) -> Result<Option<Store>, ServerError> {
+    let writes = [Role::Aggregate, Role::Compact, Role::Report].into_iter().any(|role| config.has(role));
+    if !writes && !config.has(Role::Query) {
+        return Ok(None);
+    }
+    let only_reads = !writes && config.store.contains("://");
+    Ok(Some(if only_reads { Store::open(&config.store).await? } else { Store::create(&config.store).await? }))
 }
 
 fn aggregator_config(config: &Config) -> AggregatorConfig {

@@ -28,7 +28,7 @@ pub(crate) struct Args {
     /// Files, folders or archives; - is standard input
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
-    /// Write straight to a store: a folder, or s3://bucket/prefix
+    /// Write straight to a store: a folder, or a bucket and prefix after s3://, gs:// or az://
     #[arg(long)]
     store: Option<String>,
     #[command(flatten)]

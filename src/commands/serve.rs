@@ -37,7 +37,7 @@ enum LogFormat {
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// A folder, or s3://bucket/prefix
+    /// A folder, or a bucket and prefix after s3://, gs:// or az://
     #[arg(long, default_value = "tepui-data")]
     store: String,
     /// The address for HTTP. Any but loopback needs tokens, or --allow-anonymous

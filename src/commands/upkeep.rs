@@ -16,7 +16,7 @@ use crate::output::{self, OutputArgs, note, write_file};
 
 #[derive(Debug, clap::Args)]
 struct StoreArgs {
-    /// A folder, or s3://bucket/prefix
+    /// A folder, or a bucket and prefix after s3://, gs:// or az://
     #[arg(long)]
     store: String,
 }

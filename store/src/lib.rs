@@ -6,6 +6,7 @@
 mod age;
 mod aws_profile;
 mod block;
+mod bucket;
 mod cache;
 mod catalogue;
 mod claims;

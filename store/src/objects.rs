@@ -10,22 +10,17 @@ use backon::BlockingRetryable;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
-use object_store::aws::AmazonS3Builder;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::prefix::PrefixStore;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use tepui_schemas::{Timestamp, failpoint};
 use tokio::sync::OnceCell;
 use uuid::Uuid;
 
-use crate::{StoreError, aws_profile};
-
-type OpenError = Box<dyn std::error::Error + Send + Sync>;
+use crate::StoreError;
+use crate::bucket::{self, Bucket, OpenError};
 
 pub(crate) const PROBES: &str = "probes";
-const S3_RETRIES: usize = 5;
-const S3_RETRY_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Put {
@@ -60,14 +55,18 @@ impl Objects {
         Self { store, folder: None, root: None, honours_put_if_absent: OnceCell::new() }
     }
 
-    /// `location` is a folder or `s3://bucket/prefix`.
-    pub(crate) async fn at(location: &str, create: bool, s3_options: &[(&str, &str)]) -> Result<Self, StoreError> {
-        let opened = match location.split_once("://") {
-            None => Self::in_folder(FilePath::new(location), create),
-            Some(("s3", rest)) => Self::in_bucket(rest, s3_options).await,
-            Some((scheme, _)) => Err(format!("{scheme}:// is not supported; give a folder or s3://").into()),
+    /// `location` is a folder, or a bucket's URL.
+    pub(crate) async fn at(location: &str, create: bool, options: &[(&str, &str)]) -> Result<Self, StoreError> {
+        let in_bucket = |Bucket { store, root }| Self { root: Some(root), ..Self::over(store) };
+        let (opened, shown) = match location.split_once("://") {
+            None => (Self::in_folder(FilePath::new(location), create), location),
+            Some((scheme, rest)) => {
+                // A URL's query may be a signature.
+                let shown = location.split_once('?').map_or(location, |(start, _)| start);
+                (bucket::open(scheme, rest, options).await.map(in_bucket), shown)
+            }
         };
-        opened.map_err(|cause| StoreError::Open { location: location.into(), cause: cause.to_string() })
+        opened.map_err(|cause| StoreError::Open { location: shown.into(), cause: cause.to_string() })
     }
 
     fn in_folder(folder: &FilePath, create: bool) -> Result<Self, OpenError> {
@@ -77,18 +76,6 @@ impl Objects {
         let folder = folder.canonicalize()?;
         let files = LocalFileSystem::new_with_prefix(&folder)?.with_automatic_cleanup(true);
         Ok(Self { root: Some(folder.display().to_string()), folder: Some(folder), ..Self::over(Arc::new(files)) })
-    }
-
-    async fn in_bucket(bucket_and_prefix: &str, options: &[(&str, &str)]) -> Result<Self, OpenError> {
-        let (bucket, prefix) = bucket_and_prefix.split_once('/').unwrap_or((bucket_and_prefix, ""));
-        let retry = RetryConfig { max_retries: S3_RETRIES, retry_timeout: S3_RETRY_TIMEOUT, ..RetryConfig::default() };
-        let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
-        for (name, value) in options {
-            builder = builder.with_config(name.parse()?, *value);
-        }
-        let builder = aws_profile::apply(builder).await?;
-        let root = Some(format!("s3://{}", bucket_and_prefix.trim_end_matches('/')));
-        Ok(Self { root, ..Self::over(Arc::new(PrefixStore::new(builder.build()?, Path::parse(prefix)?))) })
     }
 
     pub(crate) fn is_folder(&self) -> bool {
@@ -166,7 +153,12 @@ impl Objects {
         let mode = if put == Put::IfAbsent { PutMode::Create } else { PutMode::Overwrite };
         match self.store.put_opts(&location, bytes.into(), mode.into()).await {
             Ok(_) => Ok(true),
-            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            // Any 409 is called `AlreadyExists`, and Azure also gives one for a container that takes no writes.
+            Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. })
+                if put == Put::IfAbsent =>
+            {
+                Ok(false)
+            }
             Err(cause) => Err(access("write", path, cause)),
         }
     }

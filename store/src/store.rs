@@ -49,7 +49,7 @@ impl Store {
         &self.tenant
     }
 
-    /// Opens a folder that exists, or `s3://bucket/prefix` with the usual `AWS_*` variables or profile.
+    /// Opens a folder that exists, or a bucket's URL with its provider's usual variables.
     pub async fn open(location: &str) -> Result<Self, StoreError> {
         Self::new(Objects::at(location, false, &[]).await?).loaded().await
     }
@@ -65,9 +65,9 @@ impl Store {
         Self::create_with(location, &[]).await
     }
 
-    /// As [`Store::create`], with S3 settings such as `aws_endpoint` that win over the variables.
-    pub async fn create_with(location: &str, s3_options: &[(&str, &str)]) -> Result<Self, StoreError> {
-        let store = Self::new(Objects::at(location, true, s3_options).await?).loaded().await?;
+    /// As [`Store::create`], with a bucket's settings such as `aws_endpoint` that win over the variables.
+    pub async fn create_with(location: &str, options: &[(&str, &str)]) -> Result<Self, StoreError> {
+        let store = Self::new(Objects::at(location, true, options).await?).loaded().await?;
         store.objects.check_put_if_absent().await?;
         Ok(store)
     }

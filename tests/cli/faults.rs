@@ -1,19 +1,24 @@
 //! Every acknowledged profile counts once, whatever breaks.
 //!
 //! Real processes take uploads while one fault after another is done to them. A fault counts only once there is
-//! proof that it happened. Each kind comes once, and `TEPUI_FAULTS=N` adds more until a test has had N.
+//! proof that it happened. Each kind comes once, and `TEPUI_FAULTS=N` adds more until a test has had N, and starts
+//! with an upgrade from the last release.
 //! `TEPUI_FAULT_SEED` fixes the order, the uploads and the failpoints' draws, but not the processes' timing.
 
-mod broker;
 mod drain;
+mod kafka;
 mod kinds;
 mod load;
 mod losses;
 mod node;
+mod on_kafka;
 mod rig;
+mod upgrade;
+mod uploads;
 
 use std::collections::BTreeMap;
 use std::env;
+use std::path::Path;
 use std::time::Instant;
 
 use rand::rngs::StdRng;
@@ -39,11 +44,16 @@ fn plan(kinds: &[(Fault, u32)], count: usize, random: &mut impl Rng) -> Vec<Faul
     plan
 }
 
-fn endure(name: &str, start: fn(u64) -> Rig, kinds: &[(Fault, u32)]) {
+fn endure(name: &str, start: fn(u64, Option<&Path>) -> Rig, kinds: &[(Fault, u32)]) {
     let (seed, count) = (setting("TEPUI_FAULT_SEED", 1), setting("TEPUI_FAULTS", 0) as usize);
     let plan = plan(kinds, count, &mut StdRng::seed_from_u64(seed));
     println!("{name}: TEPUI_FAULT_SEED={seed} TEPUI_FAULTS={}", plan.len());
-    let mut rig = start(seed);
+    let release = if count > 0 { upgrade::release() } else { None };
+    let mut rig = start(seed, release.as_deref());
+    if let Some(release) = &release {
+        upgrade::perform(&mut rig, release);
+        println!("{name}: upgraded from {}", release.display());
+    }
     let mut tally = BTreeMap::<String, u32>::new();
     for (number, fault) in (1..).zip(&plan) {
         let started = Instant::now();
@@ -67,5 +77,5 @@ fn acknowledged_profiles_count_once_on_the_embedded_log() {
 
 #[test]
 fn acknowledged_profiles_count_once_on_kafka_and_s3() {
-    endure("kafka", Rig::cluster, &[kinds::ANYWHERE, kinds::CLUSTER].concat());
+    endure("kafka", |seed, release| Rig::cluster(seed, release, 3), &[kinds::ANYWHERE, kinds::CLUSTER].concat());
 }

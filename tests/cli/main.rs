@@ -4,11 +4,13 @@
 
 mod access;
 mod agent;
+mod buckets;
 mod cluster;
 mod diagnose;
 mod docs;
 mod faults;
 mod idle;
+mod kafka_logins;
 mod layout;
 mod memory;
 mod openapi;

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: tepui
-description: Tepui's roles, on a Kafka cluster and an S3 bucket that you provide
+description: Tepui's roles, on a Kafka cluster and a bucket that you provide
 type: application
 version: 0.1.0
 appVersion: 0.1.0

@@ -2,7 +2,7 @@
 image: ""
 imagePullSecrets: []
 
-# Required: s3://bucket/prefix
+# Required: s3://bucket/prefix, gs://bucket/prefix or az://container/prefix
 store: ""
 
 kafka:
@@ -11,7 +11,7 @@ kafka:
   topic: tepui
 
 # Required: a Secret whose keys become variables. It holds TEPUI_INGEST_TOKEN, TEPUI_READ_TOKEN and
-# TEPUI_ADMIN_TOKEN, and any AWS_* keys and TEPUI_KAFKA_OPTION (one setting a line).
+# TEPUI_ADMIN_TOKEN, and the bucket's keys and TEPUI_KAFKA_OPTION (one setting a line).
 secretName: ""
 
 # Variables that are not secret, such as AWS_REGION.
@@ -22,6 +22,8 @@ config: ""
 
 # For a cloud's workload identity. The pods make no calls to Kubernetes.
 serviceAccountName: default
+# On AKS, workload identity also needs azure.workload.identity/use: "true"
+podLabels: {}
 
 # A Secret with tls.crt, tls.key and ca.crt turns on TLS. The certificate must also name
 # *.RELEASE-peers.NAMESPACE.svc, by which query nodes call each other.

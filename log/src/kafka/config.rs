@@ -4,6 +4,7 @@ use std::fmt;
 
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
+use rdkafka::producer::BaseProducer;
 
 use crate::{LogError, Result};
 
@@ -15,6 +16,9 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("socket.keepalive.enable", "true"),
     ("enable.metrics.push", "false"),
 ];
+
+/// How soon a broker that has stopped answering is given up for another.
+const ADMIN_DEFAULTS: &[(&str, &str)] = &[("socket.timeout.ms", "10000")];
 
 const PRODUCER_DEFAULTS: &[(&str, &str)] =
     &[("message.timeout.ms", "10000"), ("queue.buffering.max.kbytes", "65536"), ("linger.ms", "2")];
@@ -84,11 +88,44 @@ impl KafkaConfig {
                 return Err(LogError::Config(format!("{name} cannot be changed: counting each record once needs it")));
             }
         }
-        Ok(())
+        self.validate_login()?;
+        // Some options conflict only with a producer's own. This one has no broker, and logs in nowhere.
+        let mut unconnected = self.producer();
+        unconnected.remove("bootstrap.servers").remove("metadata.broker.list").set("security.protocol", "plaintext");
+        unconnected.create::<BaseProducer>().map(drop).map_err(creation_error)
+    }
+
+    /// librdkafka would wait for ever for a token that only a callback can give.
+    fn validate_login(&self) -> Result<()> {
+        let is = |names: &[&str], want| self.option(names).is_some_and(|value| value.eq_ignore_ascii_case(want));
+        let uses_sasl = is(&["security.protocol"], "sasl_ssl") || is(&["security.protocol"], "sasl_plaintext");
+        let fetches_tokens =
+            is(&["sasl.oauthbearer.method"], "oidc") || is(&["enable.sasl.oauthbearer.unsecure.jwt"], "true");
+        let cause = match self.option(&["sasl.mechanism", "sasl.mechanisms"]) {
+            _ if !uses_sasl => return Ok(()),
+            None | Some("GSSAPI") => {
+                "Kerberos is not supported; set sasl.mechanism to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER"
+            }
+            Some(mechanism)
+                if mechanism == "AWS_MSK_IAM" || is(&["sasl.oauthbearer.metadata.authentication.type"], "aws_iam") =>
+            {
+                "logins by AWS IAM are not supported; use SCRAM or a client certificate"
+            }
+            Some("OAUTHBEARER") if !fetches_tokens => {
+                "sasl.mechanism=OAUTHBEARER needs sasl.oauthbearer.method=oidc and a token endpoint"
+            }
+            Some(_) => return Ok(()),
+        };
+        Err(LogError::Config(cause.into()))
+    }
+
+    /// The last value that was given under any of these names.
+    pub(super) fn option(&self, names: &[&str]) -> Option<&str> {
+        self.options.iter().rfind(|(name, _)| names.contains(&name.as_str())).map(|(_, value)| value.as_str())
     }
 
     pub(super) fn admin(&self) -> ClientConfig {
-        self.client(&[], &[])
+        self.client(ADMIN_DEFAULTS, &[("enable.idempotence", "false")])
     }
 
     pub(super) fn producer(&self) -> ClientConfig {

@@ -1,6 +1,7 @@
 //! The log as a Kafka topic: an idempotent producer with `acks=all`, and a consumer group.
 
 mod config;
+mod last_error;
 mod reader;
 mod topic_id;
 
@@ -8,19 +9,18 @@ use std::collections::VecDeque;
 use std::ffi::CString;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use backon::{BlockingRetryable, ConstantBuilder};
-use rdkafka::ClientContext;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
-use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::RDKafkaErrorCode::{LeaderNotAvailable, UnknownTopicOrPartition};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
 
 pub use self::config::KafkaConfig;
 use self::config::{creation_error, safe_topic};
+use self::last_error::LastError;
 use crate::{Log, LogError, LogId, Reader, Record, Result, blocking, lock};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -33,35 +33,10 @@ const BYTES_IN_FLIGHT: usize = 4 << 20;
 /// Checks the settings and starts to connect. A broker that is down shows in [`Log::ready`].
 pub fn open_kafka(config: KafkaConfig) -> Result<Arc<dyn Log>> {
     config.validate()?;
-    let last_error = LastError::default();
-    let producer = Mutex::new(config.producer().create_with_context(last_error.clone()).map_err(creation_error)?);
-    Ok(Arc::new(Kafka(Arc::new(Topic { config, last_error, producer, exists: AtomicBool::new(false) }))))
-}
-
-/// Remembers why the last connection failed. A call itself only learns that it timed out.
-#[derive(Clone, Default)]
-struct LastError(Arc<Mutex<Option<(Instant, String)>>>);
-
-impl LastError {
-    /// librdkafka repeats an unchanged error only twice a minute.
-    const RELEVANT_FOR: Duration = Duration::from_secs(60);
-
-    fn recent(&self) -> Option<String> {
-        lock(&self.0).clone().filter(|(when, _)| when.elapsed() < Self::RELEVANT_FOR).map(|(_, reason)| reason)
-    }
-}
-
-impl ClientContext for LastError {
-    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        tracing::debug!(facility, "librdkafka: {message}");
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
-            tracing::debug!("librdkafka: {reason}");
-            *lock(&self.0) = Some((Instant::now(), reason.into()));
-        }
-    }
+    let last_error = LastError::new(&config);
+    let inspector = config.admin().create_with_context(last_error.clone()).map_err(creation_error)?;
+    let (producer, exists) = Default::default();
+    Ok(Arc::new(Kafka(Arc::new(Topic { config, last_error, inspector, producer, exists }))))
 }
 
 struct Kafka(Arc<Topic>);
@@ -69,7 +44,10 @@ struct Kafka(Arc<Topic>);
 struct Topic {
     config: KafkaConfig,
     last_error: LastError,
-    producer: Mutex<FutureProducer<LastError>>,
+    /// Asks for the topic's id, and sends nothing. Unlike an admin client, it has a thread that collects its errors.
+    inspector: FutureProducer<LastError>,
+    /// Made by the first append. It asks for a producer id, which an aggregator has no right to.
+    producer: Mutex<Option<FutureProducer<LastError>>>,
     /// The topic was there when last asked for, and no append has failed since.
     exists: AtomicBool,
 }
@@ -84,18 +62,18 @@ impl Topic {
     /// An idempotent producer refuses all work after a fatal error, so it is then replaced.
     fn producer(&self) -> Result<FutureProducer<LastError>> {
         let mut producer = lock(&self.producer);
-        if let Some((_, reason)) = producer.client().fatal_error() {
+        if let Some(present) = &*producer {
+            let Some((_, reason)) = present.client().fatal_error() else { return Ok(present.clone()) };
             tracing::warn!("replacing the Kafka producer: {reason}");
-            *producer = self.config.producer().create_with_context(self.last_error.clone()).map_err(creation_error)?;
         }
-        Ok(producer.clone())
+        let new = self.config.producer().create_with_context(self.last_error.clone()).map_err(creation_error)?;
+        Ok(producer.insert(new).clone())
     }
 
     /// Creates the topic if it is missing. Blocks.
     fn identify(&self, timeout: Duration) -> Result<LogId> {
         let name = CString::new(self.config.topic.as_str()).map_err(|cause| LogError::Config(cause.to_string()))?;
-        let producer = self.producer()?;
-        let ask = || topic_id::topic_id(producer.client(), &name, timeout);
+        let ask = || topic_id::topic_id(self.inspector.client(), &name, timeout);
         let mut answer = ask();
         if answer == Err(UnknownTopicOrPartition) {
             self.create()?;

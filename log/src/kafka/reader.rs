@@ -23,7 +23,8 @@ use tepui_schemas::Timestamp;
 use twox_hash::XxHash3_64;
 
 use super::config::creation_error;
-use super::{LastError, REQUEST_TIMEOUT, Topic};
+use super::last_error::LastError;
+use super::{REQUEST_TIMEOUT, Topic};
 use crate::{Entry, Event, Fingerprints, LogId, Positions, Reader, Result, blocking, lock};
 
 const POLL_BYTES: usize = 4 << 20;

@@ -154,6 +154,23 @@ fn unsafe_and_unknown_options_are_refused_without_their_values() {
     }
 }
 
+#[test]
+fn logins_and_options_that_cannot_work_are_refused_at_once() {
+    for (options, cause) in [
+        ("security.protocol=SASL_SSL", "Kerberos"),
+        ("security.protocol=SASL_SSL sasl.mechanism=AWS_MSK_IAM", "AWS IAM"),
+        ("security.protocol=sasl_plaintext sasl.mechanisms=OAUTHBEARER", "sasl.oauthbearer.method=oidc"),
+        ("max.in.flight=6", "max.in.flight"),
+    ] {
+        let options = options.split(' ').filter_map(|option| option.split_once('='));
+        let options = options.map(|(name, value)| (name.into(), value.into())).collect();
+        let Err(LogError::Config(message)) = open_kafka(KafkaConfig { options, ..new_topic(1) }) else {
+            panic!("not refused for {cause}")
+        };
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
 /// A broker of this test's own, with TLS and SCRAM.
 struct PrivateBroker {
     state: tempfile::TempDir,

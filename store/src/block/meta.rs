@@ -28,9 +28,17 @@ pub struct BlockId(Uuid);
 impl BlockId {
     /// An id that `fence` lets through. The fence is ahead of this clock if either was ever wrong.
     pub(crate) fn after(fence: Option<Self>) -> Self {
-        let by_clock = Self(Uuid::now_v7());
+        let by_clock = Self::by_clock();
         let Some(fence) = fence.filter(|fence| by_clock <= *fence) else { return by_clock };
         let millis = fence.time().micros().unsigned_abs() / 1_000 + 1;
+        Self(uuid::Builder::from_unix_timestamp_millis(millis, &rand::random()).into_uuid())
+    }
+
+    fn by_clock() -> Self {
+        if tepui_schemas::failpoint::clock_error_seconds() == 0 {
+            return Self(Uuid::now_v7());
+        }
+        let millis = Timestamp::now().micros().unsigned_abs() / 1_000;
         Self(uuid::Builder::from_unix_timestamp_millis(millis, &rand::random()).into_uuid())
     }
 

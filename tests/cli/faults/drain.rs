@@ -3,8 +3,8 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 
-use super::load::{Totals, Upload, add};
 use super::rig::{TOTALS, totals_of};
+use super::uploads::{DEFAULT_TENANT, Totals, Upload, add};
 use crate::support::{Scratch, Server, eventually, fresh_name, provided, rows};
 
 /// With an hour between flushes, only the drain can store the uploads after the first.
@@ -21,7 +21,7 @@ fn drains(log: &[&str]) {
     }
 
     let slow = Upload::numbered(1, 10);
-    let query = slow.labels.each_ref().map(|(name, value)| format!("{name}={value}")).join("&");
+    let query = slow.labels.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join("&");
     let mut connection = TcpStream::connect(server.url.strip_prefix("http://").unwrap()).unwrap();
     let headers = format!("Host: localhost\r\nExpect: 100-continue\r\nContent-Length: {}", slow.body.len());
     write!(connection, "POST /api/v1/ingest?{query} HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
@@ -35,7 +35,7 @@ fn drains(log: &[&str]) {
     assert_eq!(statuses.next().unwrap(), "HTTP/1.1 200 OK");
     add(&mut acknowledged, &slow);
     assert!(server.child.wait().unwrap().success(), "{}", server.log());
-    assert_eq!(totals_of(&rows(&["sql", TOTALS, "--store", &store])), acknowledged);
+    assert_eq!(totals_of(DEFAULT_TENANT, &rows(&["sql", TOTALS, "--store", &store])), acknowledged);
 }
 
 #[test]

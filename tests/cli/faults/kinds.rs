@@ -1,25 +1,27 @@
 //! Each fault: how it is done, and the proof that it happened. Every one leaves all processes running.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::thread;
 
 use rand::Rng;
+use rand::seq::IndexedRandom;
 use tepui_log::{KafkaConfig, Key, Record, open_embedded, open_kafka};
 use tepui_schemas::Labels;
 use tepui_store::{Proposal, Store};
 use tokio::runtime::Runtime;
 
-use super::broker::TOPIC;
-use super::node::{Node, SIGABRT, Variables, read, tepui};
-use super::rig::{KAFKA_OPTIONS, Rig, Role, TOTALS, totals_of};
+use super::kafka::TOPIC;
+use super::node::{SIGABRT, Variables};
+use super::on_kafka::{self, Departure};
+use super::rig::{COMMITS, Rig, Role};
 use crate::support::eventually;
 
-const ASSIGNED: &str = "tepui_assigned_partitions";
-const COMMITS: &str = "tepui_commits_total";
 const COMMITS_PER_CHECKPOINT: u64 = 50;
 const COMMITS_PER_EPOCH: u64 = 500;
+/// Two minutes, two hours and 40 days.
+const CLOCK_JUMP_SECONDS: [i64; 3] = [120, 7_200, 3_456_000];
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Fault {
@@ -32,11 +34,15 @@ pub(super) enum Fault {
     /// The aggregator's process must go on committing while this failpoint fires.
     Flaky(&'static str, f64),
     FlakyReads,
+    /// The clock of a process jumps in this direction, and later jumps back.
+    ClockJump(Role, i64),
+    RivalCompactors,
     Duplicates,
     Poison,
     TornTail,
     BrokerRestart,
     BrokerStall,
+    LeaderChange(Departure),
     Rebalance,
     Eviction,
     RecreatedTopic,
@@ -60,6 +66,11 @@ pub(super) const ANYWHERE: &[(Fault, u32)] = &[
     (Fault::Flaky("store.put.false_error", 0.1), 4),
     (Fault::Flaky("store.put.false_exists", 0.5), 4),
     (Fault::FlakyReads, 1),
+    (Fault::ClockJump(Role::Aggregate, 1), 3),
+    (Fault::ClockJump(Role::Aggregate, -1), 3),
+    (Fault::ClockJump(Role::Compact, 1), 1),
+    (Fault::ClockJump(Role::Compact, -1), 1),
+    (Fault::RivalCompactors, 2),
     (Fault::Duplicates, 8),
     (Fault::Poison, 4),
 ];
@@ -79,11 +90,16 @@ pub(super) const EMBEDDED: &[(Fault, u32)] = &[
 
 pub(super) const CLUSTER: &[(Fault, u32)] = &[
     (Fault::Kill(Role::Ingest), 16),
-    (Fault::Kill(Role::Compact), 3),
+    (Fault::Kill(Role::Compact), 6),
     (Fault::Kill(Role::Query), 3),
     (Fault::Terminate(Role::Ingest), 4),
+    (Fault::ClockJump(Role::Ingest, 1), 2),
+    (Fault::ClockJump(Role::Ingest, -1), 2),
     (Fault::BrokerRestart, 1),
-    (Fault::BrokerStall, 2),
+    (Fault::BrokerStall, 1),
+    (Fault::LeaderChange(Departure::Killed), 1),
+    (Fault::LeaderChange(Departure::Stopped), 1),
+    (Fault::LeaderChange(Departure::Frozen), 2),
     (Fault::Rebalance, 4),
     (Fault::Eviction, 3),
     (Fault::RecreatedTopic, 2),
@@ -110,15 +126,15 @@ impl Fault {
             Self::Duplicates => duplicates(rig),
             Self::Poison => poison(rig),
             Self::TornTail => torn_tail(rig),
-            Self::BrokerRestart => broker_restart(rig),
-            Self::BrokerStall => broker_stall(rig),
-            Self::Rebalance => rebalance(rig),
-            Self::Eviction => eviction(rig),
-            Self::RecreatedTopic => recreated_topic(rig),
-            Self::AddedPartitions => {
-                let partitions = rig.broker().add_partitions();
-                await_assignment_of(rig, partitions);
-            }
+            Self::ClockJump(role, direction) => clock_jump(rig, role, direction),
+            Self::RivalCompactors => rival_compactors(rig),
+            Self::BrokerRestart => on_kafka::broker_restart(rig),
+            Self::BrokerStall => on_kafka::broker_stall(rig),
+            Self::LeaderChange(departure) => on_kafka::leader_change(rig, departure),
+            Self::Rebalance => on_kafka::rebalance(rig),
+            Self::Eviction => on_kafka::eviction(rig),
+            Self::RecreatedTopic => on_kafka::recreated_topic(rig),
+            Self::AddedPartitions => on_kafka::added_partitions(rig),
         }
     }
 }
@@ -214,9 +230,9 @@ fn flaky(rig: &mut Rig, failpoint: &str, chance: f64) {
 fn flaky_reads(rig: &mut Rig) {
     let (acknowledged, index) = (rig.settle(), rig.pick(Role::Query));
     arm(rig, index, "store.get.error", 0.02);
-    eventually(|| match rig.sql(TOTALS) {
-        Ok(rows) => {
-            assert_eq!(totals_of(&rows), acknowledged);
+    eventually(|| match rig.stored() {
+        Ok(stored) => {
+            assert_eq!(stored, acknowledged);
             Err("no query has failed")
         }
         Err(error) => error.contains("injected fault").then_some(()).ok_or("a query failed for another reason"),
@@ -225,10 +241,47 @@ fn flaky_reads(rig: &mut Rig) {
     rig.load.resume();
 }
 
+fn clock_jump(rig: &mut Rig, role: Role, direction: i64) {
+    let (index, seconds) = (rig.pick(role), direction * CLOCK_JUMP_SECONDS.choose(&mut rig.random).unwrap());
+    let (node, notice) = (&rig.nodes[index], format!("clock {seconds:+}\n"));
+    let before = node.firings(&notice);
+    let wrong_clock = node.set_clock_error(seconds);
+    eventually(|| if node.firings(&notice) > before { Ok(()) } else { Err("the process has not read its clock") });
+    // A server sweeps orphans only hourly, and the sweep is what leaves a wrong time in the store.
+    if matches!(role, Role::Compact) {
+        compact_together(rig, 1, &wrong_clock);
+    }
+    rig.load.await_acknowledgements(4);
+    rig.await_commits(2);
+    node.set_clock_error(0);
+    eventually(|| node.log().rsplit(&notice).next().unwrap().contains("clock +0").then_some(()).ok_or("still wrong"));
+}
+
+/// Runs that many of `tepui compact` at once, and returns what they said. Each must succeed.
+fn compact_together(rig: &Rig, count: usize, variables: &Variables) -> String {
+    let said = thread::scope(|scope| {
+        let compact = || rig.run(&["compact", "--grace", "20s"], variables).ok().stderr;
+        let running: Vec<_> = (0..count).map(|_| scope.spawn(compact)).collect();
+        // They merge for as long as writers feed them.
+        rig.load.await_acknowledgements(4);
+        rig.load.set_held(true);
+        running.into_iter().map(|compactor| compactor.join().unwrap()).collect()
+    });
+    rig.load.resume();
+    said
+}
+
+fn rival_compactors(rig: &Rig) {
+    eventually(|| {
+        rig.await_commits(3);
+        let said = compact_together(rig, 3, &Variables::new());
+        if said.matches("blocks: 0 merged").count() < 3 { Ok(()) } else { Err(said) }
+    });
+}
+
 /// Three copies at once, and a fourth when those are acknowledged.
 fn duplicates(rig: &mut Rig) {
-    let aggregators = if rig.broker.is_some() { &rig.nodes[1..=2] } else { &rig.nodes[..] };
-    let seen = || aggregators.iter().map(|node| node.metric("tepui_duplicate_profiles_total")).sum::<u64>();
+    let seen = || rig.metric(Role::Aggregate, "tepui_duplicate_profiles_total");
     let (before, uploader) = (seen(), &rig.load.uploader);
     let upload = uploader.issue();
     thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(|| uploader.send(&upload)))));
@@ -242,15 +295,15 @@ fn poison(rig: &mut Rig) {
     let header: &[u8] = if rig.random.random() { b"TPUI\x01" } else { b"junk" };
     let key = Key::of(&Labels::from_iter([("host", rig.poison_records.to_string().as_str())]));
     let record = Record { key, bytes: [header, &noise].concat().into() };
-    let log = if let Some(broker) = &rig.broker {
+    let log = if let Some(kafka) = &rig.kafka {
         let options = vec![("message.timeout.ms".into(), "120000".into())];
-        open_kafka(KafkaConfig { options, ..KafkaConfig::new(broker.address(), TOPIC) })
+        open_kafka(KafkaConfig { options, ..KafkaConfig::new(kafka.address(), TOPIC) })
     } else {
         rig.nodes[0].kill();
         open_embedded(rig.embedded_store().join("log"))
     };
     Runtime::new().unwrap().block_on(async move { log.unwrap().append(vec![record]).await.unwrap() });
-    if rig.broker.is_none() {
+    if rig.kafka.is_none() {
         rig.nodes[0].revive();
     }
     rig.poison_records += 1;
@@ -271,90 +324,4 @@ fn torn_tail(rig: &mut Rig) {
     OpenOptions::new().append(true).open(last).unwrap().write_all(&tail).unwrap();
     rig.nodes[0].revive();
     assert!(rig.nodes[0].log().contains("cutting off a torn write"), "{}", rig.nodes[0].log());
-}
-
-/// Starts `tepui ingest`, waits until it has been refused for that `reason`, calls `mend`, and expects it to get through.
-fn ingest_through(rig: &mut Rig, reason: &str, mend: impl FnOnce(&Rig)) {
-    let (upload, url) = (rig.load.uploader.issue(), rig.nodes[0].await_listening());
-    let (file, notes) = (rig.folder().join("upload.folded"), rig.folder().join("ingest-command.log"));
-    fs::write(&file, &upload.body).unwrap();
-    let mut ingest = tepui(&["ingest", "--server", &url, "--retries", "12"], &Variables::new());
-    ingest.arg(&file).args(upload.labels.iter().map(|(name, value)| format!("--{name}={value}")));
-    let written = File::create(&notes).unwrap();
-    let mut ingest = ingest.stdout(written.try_clone().unwrap()).stderr(written).spawn().unwrap();
-    eventually(|| Some(read(&notes)).filter(|said| said.contains(reason)).ok_or_else(|| read(&notes)));
-    mend(rig);
-    assert!(ingest.wait().unwrap().success() && read(&notes).contains("trying again"), "{}", read(&notes));
-    rig.load.uploader.enter(&upload);
-}
-
-fn broker_restart(rig: &mut Rig) {
-    await_assignment_of(rig, rig.broker().partitions());
-    rig.broker().kill();
-    rig.load.await_refusal(503);
-    // One that misses the end of its session would later compete with its partitions' new owner.
-    let holds_none = |node: &Node| node.metric(ASSIGNED) == 0;
-    eventually(|| rig.nodes[1..=2].iter().all(holds_none).then_some(()).ok_or("an aggregator kept its partitions"));
-    ingest_through(rig, "the log is unavailable", |rig| rig.broker().start());
-    await_assignment_of(rig, rig.broker().partitions());
-}
-
-/// The broker stops answering, and the producer's queue fills.
-fn broker_stall(rig: &mut Rig) {
-    let options = format!("{KAFKA_OPTIONS}\nqueue.buffering.max.messages=1\nmessage.timeout.ms=180000");
-    rig.nodes[0].restart(&vec![("TEPUI_KAFKA_OPTION", options)]);
-    rig.load.await_acknowledgements(4);
-    rig.broker().signal("STOP");
-    rig.load.await_refusal(429);
-    ingest_through(rig, "the log is behind", |rig| rig.broker().signal("CONT"));
-    rig.nodes[0].revive();
-}
-
-fn await_assignment_of(rig: &Rig, partitions: u64) {
-    eventually(|| match [1, 2].map(|index| rig.nodes[index].metric(ASSIGNED)) {
-        [first, second] if first > 0 && second > 0 && first + second == partitions => Ok(()),
-        shares => Err(format!("the aggregators have {shares:?} of {partitions} partitions")),
-    });
-}
-
-fn rebalance(rig: &mut Rig) {
-    let mut third = rig.another_aggregator();
-    third.await_metric(COMMITS, 1);
-    third.stop();
-}
-
-/// An aggregator is frozen with records in hand. The other stores them, so its own commit must be refused.
-fn eviction(rig: &mut Rig) {
-    let (index, partitions) = (rig.pick(Role::Aggregate), rig.broker().partitions());
-    rig.nodes[index].restart(&vec![("TEPUI_FLUSH_INTERVAL", "1h".into())]);
-    let (frozen, heir) = (&rig.nodes[index], &rig.nodes[3 - index]);
-    frozen.await_metric(COMMITS, 1);
-    eventually(|| {
-        rig.load.await_acknowledgements(10);
-        let refused = || frozen.log().matches("which is stored up to").count();
-        let (refused_before, assignments) = (refused(), frozen.log().matches("assigned").count());
-        frozen.signal("STOP");
-        heir.await_metric(ASSIGNED, partitions);
-        heir.await_metric(COMMITS, heir.metric(COMMITS) + 2);
-        frozen.signal("CONT");
-        eventually(|| (frozen.log().matches("assigned").count() > assignments).then_some(()).ok_or("still evicted"));
-        await_assignment_of(rig, partitions);
-        if refused() > refused_before { Ok(()) } else { Err("the evicted aggregator had nothing in hand") }
-    });
-    rig.nodes[index].stop();
-    rig.nodes[index].revive();
-}
-
-/// What only the topic held would go with it, so it is drained first. The aggregators create it again.
-fn recreated_topic(rig: &mut Rig) {
-    await_assignment_of(rig, rig.broker().partitions());
-    rig.settle();
-    let noticed = || [1, 2].map(|index| rig.nodes[index].log().matches("the topic was recreated").count());
-    let before = noticed();
-    rig.broker().delete_topic();
-    eventually(|| if noticed() == before { Err("no aggregator has seen a new topic") } else { Ok(()) });
-    rig.load.resume();
-    rig.load.await_acknowledgements(10);
-    rig.settle();
-    rig.load.resume();
 }

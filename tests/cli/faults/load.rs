@@ -8,60 +8,20 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use chrono::{DateTime, SecondsFormat};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use reqwest::header::RETRY_AFTER;
 
 use super::node::{Address, HTTP};
+use super::uploads::{OTHER_TENANT, TENANT_HEADER, Totals, Upload, add};
 use crate::support::eventually;
 
 const CLIENTS: u64 = 2;
-const SERVICES: [&str; 3] = ["cart", "checkout", "search"];
-/// 2026-01-05T23:00:00Z, so that even a short run crosses midnight.
-const FIRST_TIME: i64 = 1_767_654_000;
-
-#[derive(Clone, Debug)]
-pub(super) struct Upload {
-    pub(super) labels: [(&'static str, String); 3],
-    pub(super) body: String,
-    weight: u64,
-}
-
-impl Upload {
-    /// Weights are large and random, so that a loss and a doubling cannot cancel out. One in ten is late.
-    pub(super) fn numbered(seed: u64, number: u64) -> Self {
-        let mut random = StdRng::seed_from_u64(seed.rotate_left(32) ^ number);
-        let weights: [u64; 2] = [(); 2].map(|()| random.random_range(1..1_000_000));
-        let late = if random.random_bool(0.1) { random.random_range(0..20_000) } else { 0 };
-        let time = DateTime::from_timestamp(FIRST_TIME + number as i64 * 30 - late, 0).unwrap();
-        let labels = [
-            ("service", SERVICES[random.random_range(0..SERVICES.len())].into()),
-            ("host", format!("host-{}", random.random_range(0..100))),
-            ("time", time.to_rfc3339_opts(SecondsFormat::Secs, true)),
-        ];
-        let body = format!("main;serve;step{} {}\nmain;collect {}\n", number % 50, weights[0], weights[1]);
-        Self { labels, body, weight: weights.iter().sum() }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Total {
-    pub(super) profiles: u64,
-    pub(super) weight: u64,
-}
-
-pub(super) type Totals = BTreeMap<String, Total>;
-
-pub(super) fn add(totals: &mut Totals, upload: &Upload) {
-    let total = totals.entry(upload.labels[0].1.clone()).or_default();
-    total.profiles += 1;
-    total.weight += upload.weight;
-}
 
 #[derive(Default)]
 struct Ledger {
     is_held: bool,
+    has_tenants: bool,
     issued: u64,
     acknowledged: u64,
     totals: Totals,
@@ -83,9 +43,23 @@ impl Uploader {
         self.issue_in(&mut self.ledger.lock().unwrap())
     }
 
+    /// As [`Self::issue`], but a thread dump. Uploads of other kinds that come first are sent and entered.
+    pub(super) fn issue_dump(&self) -> Upload {
+        loop {
+            let upload = self.issue();
+            if upload.total.marks > 0 {
+                return upload;
+            }
+            self.send(&upload);
+            self.enter(&upload);
+        }
+    }
+
     fn issue_in(&self, ledger: &mut Ledger) -> Upload {
         ledger.issued += 1;
-        Upload::numbered(self.seed, ledger.issued)
+        let upload = Upload::numbered(self.seed, ledger.issued);
+        let is_other = ledger.has_tenants && ledger.issued.is_multiple_of(3);
+        if is_other { Upload { tenant: OTHER_TENANT, ..upload } } else { upload }
     }
 
     pub(super) fn enter(&self, upload: &Upload) {
@@ -97,7 +71,10 @@ impl Uploader {
     /// Returns once the upload is acknowledged. Any refusal must be a 429 or a 503 that says when to come back.
     pub(super) fn send(&self, upload: &Upload) {
         while !self.is_over.load(SeqCst) {
-            let post = |url| HTTP.post(url + "/api/v1/ingest").query(&upload.labels).body(upload.body.clone()).send();
+            let post = |url| {
+                let request = HTTP.post(url + "/api/v1/ingest").header(TENANT_HEADER, upload.tenant);
+                request.query(&upload.labels).body(upload.body.clone()).send()
+            };
             match self.ingest.url().map(post) {
                 Ok(Ok(answer)) if answer.status().is_success() => return,
                 Ok(Ok(answer)) => {
@@ -150,6 +127,11 @@ impl Load {
     /// While held, uploads under way go on, and no new one starts.
     pub(super) fn set_held(&self, is_held: bool) {
         self.with_ledger(|ledger| ledger.is_held = is_held);
+    }
+
+    /// From now on, every third upload is a second tenant's.
+    pub(super) fn add_tenant(&self) {
+        self.with_ledger(|ledger| ledger.has_tenants = true);
     }
 
     pub(super) fn resume(&self) {

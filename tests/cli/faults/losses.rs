@@ -4,21 +4,21 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::broker::{Broker, TOPIC};
+use super::kafka::{Kafka, TOPIC};
 use crate::support::{Scratch, Server, eventually, run};
 
 const LOST: &str = "tepui_lost_offsets_total";
 const RESETS: &str = "tepui_log_resets_total";
 
 struct Cluster {
-    broker: Broker,
+    broker: Kafka,
     scratch: Scratch,
 }
 
 impl Cluster {
     fn start() -> Self {
         let scratch = Scratch::new();
-        Self { broker: Broker::new(Path::new(&scratch.path(""))), scratch }
+        Self { broker: Kafka::new(Path::new(&scratch.path("")), 1), scratch }
     }
 
     fn aggregator(&self) -> Server {

@@ -20,10 +20,16 @@ pub(super) static HTTP: LazyLock<Client> = LazyLock::new(|| {
 
 pub(super) type Variables = Vec<(&'static str, String)>;
 
-/// `tepui`, with core dumps off. `TEPUI_FAULT_BINARY` names a copy, so that a rebuild cannot disturb a long run.
+/// Today's `tepui`, with core dumps off. `TEPUI_FAULT_BINARY` names a copy, so that a rebuild cannot disturb a long run.
 pub(super) fn tepui(arguments: &[&str], variables: &Variables) -> Command {
+    tepui_or(None, arguments, variables)
+}
+
+/// As [`tepui`], unless another build is given.
+pub(super) fn tepui_or(build: Option<&Path>, arguments: &[&str], variables: &Variables) -> Command {
     let plain = support::command(arguments);
-    let binary = std::env::var_os("TEPUI_FAULT_BINARY").unwrap_or_else(|| plain.get_program().into());
+    let todays = std::env::var_os("TEPUI_FAULT_BINARY").unwrap_or_else(|| plain.get_program().into());
+    let binary = build.unwrap_or(todays.as_ref());
     let mut command = Command::new("sh");
     command.args(["-c", r#"ulimit -c 0 && exec "$@""#, "sh"]).arg(binary).args(arguments);
     for (name, value) in plain.get_envs() {
@@ -34,10 +40,6 @@ pub(super) fn tepui(arguments: &[&str], variables: &Variables) -> Command {
     }
     command.envs(variables.iter().cloned());
     command
-}
-
-pub(super) fn signal(process: &str, name: &str) {
-    assert!(Command::new("kill").args(["-s", name, process]).status().unwrap().success());
 }
 
 pub(super) fn read(path: &Path) -> String {
@@ -58,14 +60,18 @@ impl Address {
 
 pub(super) struct Node {
     pub(super) address: Address,
+    /// The build that its next life runs, if not today's.
+    pub(super) release: Option<PathBuf>,
     variables: Variables,
     child: Option<Child>,
     lives: u32,
 }
 
 impl Node {
-    pub(super) fn start(folder: &Path, name: &str, variables: Variables) -> Self {
-        let mut node = Self { address: Address(folder.join(name)), variables, child: None, lives: 0 };
+    pub(super) fn start(folder: &Path, name: &str, release: Option<PathBuf>, variables: Variables) -> Self {
+        let mut node = Self { address: Address(folder.join(name)), release, variables, child: None, lives: 0 };
+        let clock = node.set_clock_error(0);
+        node.variables.extend(clock);
         node.restart(&Variables::new());
         node
     }
@@ -77,7 +83,8 @@ impl Node {
             assert!(!self.log().contains("panicked"), "{}", self.log());
         }
         self.lives += 1;
-        let mut serve = tepui(&["serve", "--listen", "127.0.0.1:0"], &[&self.variables[..], extra].concat());
+        let variables = [&self.variables[..], extra].concat();
+        let mut serve = tepui_or(self.release.as_deref(), &["serve", "--listen", "127.0.0.1:0"], &variables);
         serve.stdout(File::create(&self.address.0).unwrap()).stderr(File::create(self.log_path()).unwrap());
         self.child = Some(serve.spawn().unwrap());
     }
@@ -124,7 +131,15 @@ impl Node {
     }
 
     pub(super) fn signal(&self, name: &str) {
-        signal(&self.child.as_ref().unwrap().id().to_string(), name);
+        let process = self.child.as_ref().unwrap().id().to_string();
+        assert!(Command::new("kill").args(["-s", name, &process]).status().unwrap().success());
+    }
+
+    /// Puts the process's clock ahead by that much. Returns the variable that does the same for another process.
+    pub(super) fn set_clock_error(&self, seconds: i64) -> Variables {
+        let (file, draft) = (self.address.0.with_extension("clock"), self.address.0.with_extension("draft"));
+        fs::write(&draft, seconds.to_string()).and_then(|()| fs::rename(draft, &file)).unwrap();
+        vec![("TEPUI_TEST_CLOCK_FILE", file.display().to_string())]
     }
 
     /// How the process ended, if it has.

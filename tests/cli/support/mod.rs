@@ -1,5 +1,7 @@
 //! Starts `tepui`, and waits for it.
 
+mod broker;
+mod daemon;
 mod fleet;
 mod server;
 
@@ -13,6 +15,8 @@ use std::{env, fs, thread};
 
 use serde_json::Value;
 
+pub(crate) use self::broker::Broker;
+pub(crate) use self::daemon::Daemon;
 pub(crate) use self::fleet::{Fleet, files_under};
 pub(crate) use self::server::Server;
 
@@ -22,7 +26,10 @@ const PATIENCE: Duration = Duration::from_secs(180);
 pub(crate) fn command(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tepui"));
     for (name, _) in env::vars_os() {
-        if ["TEPUI_", "AWS_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+        if ["TEPUI_", "AWS_", "AZURE_", "GOOGLE_", "SERVICE_ACCOUNT"]
+            .iter()
+            .any(|prefix| name.to_string_lossy().starts_with(prefix))
+        {
             command.env_remove(name);
         }
     }

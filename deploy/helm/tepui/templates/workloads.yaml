@@ -20,6 +20,7 @@ spec:
   template:
     metadata:
       labels: {{- include "tepui.labels" $scope | nindent 8 }}
+        {{- with $.Values.podLabels }}{{ toYaml . | nindent 8 }}{{- end }}
       annotations:
         checksum/config: {{ sha256sum $.Values.config | quote }}
     spec:

@@ -27,9 +27,9 @@ mod verify;
 
 pub use age::has_waited;
 pub use block::{BlockBuilder, BlockId, BlockMeta, FileMeta, SampleFile, SampleRow, ServiceSpan, StoredSeries, WINDOW};
+pub use block::{DumpColumns, DumpFile, DumpRows, RowGroups, StoredDump, dump_batch};
 pub use block::{HostId, ReleaseSpan};
 pub use catalogue::{Folder, Hint, Place, Section};
-pub use block::{DumpColumns, DumpFile, DumpRows, RowGroups, StoredDump, dump_batch};
 pub use commit::{LastRecord, LogPartition, OffsetRange, Proposal, Refusal, Snapshot};
 pub use dedup::RecordKey;
 pub use error::StoreError;

@@ -8,8 +8,8 @@ use super::size::{self, MAX_PROFILES, Size};
 use super::stacks::{Known, Stacks};
 use super::{RecordError, VERSION, damaged, header, word};
 use crate::{
-    HeldLock, Part, Profile, ProfileId, Sample, Series, SeriesKey, Temporality, Tenant, Thread, ThreadState, Timestamp, limits,
-    units, wire,
+    HeldLock, Part, Profile, ProfileId, Sample, Series, SeriesKey, Temporality, Tenant, Thread, ThreadState, Timestamp,
+    limits, units, wire,
 };
 
 /// For one who reads many records: it remembers, within bounds, the stacks that it has made.

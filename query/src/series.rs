@@ -1,12 +1,13 @@
-//! Reads blocks' lists of series, which are small. Samples are read only for a question about `idle`.
+//! Reads blocks' lists of series, which are small. Samples are read only for a question about `idle`, or about a
+//! many-valued label.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use tepui_analysis::idle::{self, IdleStacks};
 use tepui_schemas::{Key, Selector, TimeRange};
-use tepui_store::{BlockMeta, SampleFile, Store, StoreError, StoredSeries};
+use tepui_store::{BlockMeta, Grain, SampleFile, SampleParts, StoreError, StoredSeries};
 
 use crate::QueryError;
 use crate::context::QueryContext;
@@ -14,7 +15,7 @@ use crate::error::compute;
 
 const FILES_AT_ONCE: usize = 16;
 
-/// Visits each series of `blocks` that the selector picks, once for each block that it is in. A series' `idle` is
+/// Visits each series of `blocks` that the selector picks, at least once for each block that it is in. A series' `idle` is
 /// only the stored hint, unless the selector mentions `idle`.
 pub(crate) async fn visit_series(
     context: &QueryContext,
@@ -43,29 +44,39 @@ pub(crate) async fn try_visit_series(
     let asks_idle = selector.mentions(&Key::Idle) || keys.contains(&Key::Idle);
     let needs_split =
         |series: &StoredSeries| asks_idle && idle::depends_on_stack(&series.key.sample_type) && is_picked(series);
-    let reads: Vec<_> = blocks.iter().map(|block| read(&context.node.store, block, &needs_split)).collect();
+    let store = &context.node.store;
+    let needs_labels = |block: &BlockMeta| !block.many_valued_in(selector, Grain::Sums(keys)).is_empty();
+    let read = async |block: &BlockMeta| {
+        if !needs_labels(block) {
+            let all = store.read_series(block).await?;
+            if !all.iter().any(needs_split) {
+                return Ok((all, SampleParts::default()));
+            }
+        }
+        Ok::<_, StoreError>((Arc::default(), store.select_samples(block, selector, range, Grain::Sums(keys)).await?))
+    };
+    let mut visit_picked = |all: &[StoredSeries]| {
+        all.iter().filter(|series| is_picked(series) && selector.matches_idle(series.key.idle)).try_for_each(&mut visit)
+    };
+    let reads: Vec<_> = blocks.iter().map(|block| read(block).boxed()).collect();
     // Files of samples are far larger than lists of series.
-    let mut files = stream::iter(reads).buffered(if asks_idle { context.node.parallelism * 2 } else { FILES_AT_ONCE });
-    while let Some(all) = files.try_next().await? {
-        for series in all.iter().filter(|series| is_picked(series) && selector.matches_idle(series.key.idle)) {
-            visit(series)?;
+    let reads_samples = asks_idle || blocks.iter().any(|block| needs_labels(block));
+    let mut files = stream::iter(reads).buffered(if reads_samples { context.node.parallelism * 2 } else { FILES_AT_ONCE });
+    while let Some((listed, mut parts)) = files.try_next().await? {
+        visit_picked(&listed)?;
+        while !parts.is_empty() {
+            let part;
+            (part, parts) = compute(move || (parts.next(), parts)).await?;
+            let Some(file) = part.transpose()? else { break };
+            let wanted: Vec<bool> = file.series.iter().map(needs_split).collect();
+            if wanted.contains(&true) {
+                visit_picked(&compute(move || split_by_idle(&file, wanted)).await??)?;
+            } else {
+                visit_picked(&file.series)?;
+            }
         }
     }
     Ok(())
-}
-
-async fn read(
-    store: &Store,
-    block: &BlockMeta,
-    needs_split: &(dyn Fn(&StoredSeries) -> bool + Sync),
-) -> Result<Arc<[StoredSeries]>, QueryError> {
-    let all = store.read_series(block).await?;
-    let wanted: Vec<bool> = all.iter().map(needs_split).collect();
-    if !wanted.contains(&true) {
-        return Ok(all);
-    }
-    let file = store.read_samples(block).await?;
-    Ok(compute(move || split_by_idle(&file, wanted)).await??.into())
 }
 
 /// The file's series, with each `wanted` one replaced by a series for its idle samples and one for its busy samples,

@@ -21,12 +21,23 @@ JOIN stored_frames USING (block, frame)
 GROUP BY block, stack;
 
 CREATE OR REPLACE VIEW samples AS
-SELECT time, service, release, host, instance, map_concat(sample_labels, labels) AS labels,
-       type, unit, thread, state, coalesce(names, []) AS stack, names[-1] AS leaf,
-       sample.value::DOUBLE * scale + coalesce(fraction, 0) AS value,
-       CASE WHEN count_is_value THEN sample.value ELSE sample.count END AS count,
-       idle, temporality
-FROM stored_samples AS sample
+WITH all_rows AS (
+  SELECT block, series, time, stack, MAP() AS own_labels,
+         sample.value::DOUBLE * scale + coalesce(fraction, 0) AS value,
+         CASE WHEN count_is_value THEN sample.value ELSE sample.count END AS count
+  FROM stored_samples AS sample
+  JOIN stored_series USING (block, series)
+  ANTI JOIN stored_labelled_samples USING (block, series)
+  UNION ALL
+  SELECT block, series, time, stack,
+         map_concat(other_labels, if(trace_id IS NULL, MAP(), MAP {'trace_id': trace_id}),
+                    if(span_id IS NULL, MAP(), MAP {'span_id': span_id})),
+         value, count
+  FROM stored_labelled_samples
+)
+SELECT time, service, release, host, instance, map_concat(sample_labels, own_labels, labels) AS labels,
+       type, unit, thread, state, coalesce(names, []) AS stack, names[-1] AS leaf, value, count, idle, temporality
+FROM all_rows
 JOIN stored_series USING (block, series)
 LEFT JOIN stack_names USING (block, stack);
 ";

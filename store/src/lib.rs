@@ -28,7 +28,7 @@ mod verify;
 pub use age::has_waited;
 pub use block::{BlockBuilder, BlockId, BlockMeta, FileMeta, SampleFile, SampleRow, ServiceSpan, StoredSeries, WINDOW};
 pub use block::{DumpColumns, DumpFile, DumpRows, RowGroups, StoredDump, dump_batch};
-pub use block::{HostId, ReleaseSpan};
+pub use block::{Grain, HostId, MANY, ReleaseSpan, SampleParts};
 pub use catalogue::{Folder, Hint, Place, Section};
 pub use commit::{LastRecord, LogPartition, OffsetRange, Proposal, Refusal, Snapshot};
 pub use dedup::RecordKey;

@@ -139,10 +139,10 @@ impl Store {
         self.cache.stacks.get(block.id, |stack| 256 + size_of_val(stack.frames()), load).await
     }
 
-    /// The samples of a block that has [`Table::Samples`].
+    /// The samples of a block that has [`Table::Samples`], summed over its many-valued labels.
     pub async fn read_samples(&self, block: &BlockMeta) -> Result<SampleFile, StoreError> {
         let (series, stacks, bytes) =
             tokio::try_join!(self.read_series(block), self.read_stacks(block), self.read_file(block, Table::Samples))?;
-        Ok(SampleFile { series, stacks, bytes, path: block.path(Table::Samples) })
+        Ok(SampleFile::stored(series, stacks, block.path(Table::Samples), bytes))
     }
 }

@@ -1,7 +1,8 @@
 //! Rollups, and the rule that says when one gives the same answer as the blocks it covers.
 //!
 //! A rollup stands in for the samples of whole blocks. Its delta series have lost [`Rollup::DROPPED`]
-//! and are summed over each step. Gauge and cumulative series are kept as they were.
+//! and are summed over each step. Gauge and cumulative series keep their times and hosts. No series has the values of
+//! a label that is many-valued in a covered block.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use tepui_schemas::{Key, Matcher, Selector, Table, TimeRange, Timestamp};
 
-use crate::{BlockId, BlockMeta, Folder, Place, Snapshot, Store, StoreError};
+use crate::{BlockId, BlockMeta, Folder, Grain, Place, Snapshot, Store, StoreError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -93,6 +94,9 @@ impl Store {
 impl Folder {
     fn sample_blocks(self, selector: &Selector, range: TimeRange, detail: &Detail) -> Vec<Arc<BlockMeta>> {
         let Self { mut blocks, mut rollups, .. } = self;
+        for block in blocks.iter().filter(|it| !it.many_valued_in(selector, Grain::Sums(&detail.keys)).is_empty()) {
+            rollups.retain(|rollup| !rollup.covers.contains(&block.id));
+        }
         blocks.retain(|block| block.files.contains_key(&Table::Samples) && block.may_match(selector, range));
         let is_dropped = |key: &Key| matches!(key, Key::Label(name) if Rollup::DROPPED.contains(&name.as_str()));
         if selector.matchers().iter().map(Matcher::key).chain(&detail.keys).any(is_dropped) {

@@ -20,6 +20,7 @@ const BLOCKS_PER_JOB: u64 = 64;
 /// Many small services then take few commits, and still divide between compactors.
 const JOBS_PER_GROUP: u64 = 16;
 const SMALLEST_TIER_BYTES: u64 = 64 << 10;
+const MANY_SERIES: u64 = 4_096;
 /// Rows are held as read, as gathered and as laid out for writing.
 const COPIES_IN_MEMORY: u64 = 3;
 
@@ -118,6 +119,12 @@ fn cost(block: &BlockMeta) -> u64 {
     block.files.values().map(|file| file.decoded_bytes).sum::<u64>() * COPIES_IN_MEMORY
 }
 
+/// Version 1 kept threads and span ids in forms that are slow to read, and floating records where they are slow to find.
+fn is_outdated(block: &BlockMeta) -> bool {
+    let has_many_series = block.files.get(&Table::Series).is_some_and(|file| file.rows > MANY_SERIES);
+    block.lacks_hints() || (block.version == 1 && (block.files.contains_key(&Table::Threads) || has_many_series))
+}
+
 pub(super) fn sample_rows(block: &BlockMeta) -> u64 {
     block.files.get(&Table::Samples).map_or(0, |file| file.rows)
 }
@@ -147,11 +154,8 @@ impl Planner<'_> {
         if !merges.is_empty() {
             return merges;
         }
-        // Version 1 kept threads in a form that is slow to read, and floating records where they are slow to find.
-        let is_outdated =
-            |it: &&Arc<BlockMeta>| it.lacks_hints() || (it.version == 1 && it.files.contains_key(&Table::Threads));
         let rewrites: Vec<Job> =
-            blocks.iter().filter(is_outdated).map(|block| Job::Merge(vec![block.clone()])).collect();
+            blocks.iter().filter(|block| is_outdated(block)).map(|block| Job::Merge(vec![block.clone()])).collect();
         if rewrites.is_empty() { self.roll_up(&blocks, &folder.rollups, is_quiet) } else { rewrites }
     }
 

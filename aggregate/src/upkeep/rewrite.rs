@@ -8,9 +8,9 @@ use arrow::compute::take_record_batch;
 use arrow::error::ArrowError;
 use futures::{StreamExt, stream};
 use tepui_schemas::columns::{LabelColumns, TIME};
-use tepui_schemas::{Table, TimeRange, Timestamp};
+use tepui_schemas::{Selector, Table, TimeRange, Timestamp};
 use tepui_store::{
-    BlockBuilder, BlockMeta, DumpColumns, DumpRows, Hint, Proposal, SampleFile, SampleRow, Step, Store, StoreError,
+    BlockBuilder, BlockMeta, DumpColumns, DumpRows, Grain, Hint, Proposal, SampleFile, SampleRow, Step, Store, StoreError,
 };
 
 use super::delete::Deletion;
@@ -45,8 +45,9 @@ impl Rewrite {
         self.inputs.push(block.clone());
         self.hints.extend(store.missing_hints(block).await?);
         if block.files.contains_key(&Table::Samples) {
-            let file = store.read_samples(block).await?;
-            self = tokio::task::spawn_blocking(move || self.add_samples(&file).map(|()| self)).await??;
+            let mut parts = store.select_samples(block, &Selector::default(), TimeRange::ALL, Grain::LabelledRows).await?;
+            let add = move || parts.try_for_each(|part| self.add_samples(&part?)).map(|()| self);
+            self = tokio::task::spawn_blocking(add).await??;
         }
         if block.has_dumps() {
             let mut dumps = store.read_dumps(block, &DumpColumns::all()).await?.rows(|_| true);

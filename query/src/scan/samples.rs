@@ -6,11 +6,11 @@ use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use foldhash::HashMap;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use tepui_schemas::columns::{map_array, names_array, text_array, time_array};
 use tepui_schemas::tables::SampleColumn;
-use tepui_schemas::{Frame, Key, Stack, stack_id};
-use tepui_store::{BlockMeta, SampleFile, SampleRow, Store, StoredSeries};
+use tepui_schemas::{Frame, Key, Selector, Stack, stack_id};
+use tepui_store::{BlockMeta, Grain, SampleFile, SampleRow, Store, StoredSeries};
 
 use super::exec::{BatchStream, Scan};
 use crate::{AppFrames, QueryError};
@@ -27,51 +27,62 @@ pub(super) async fn read(
     schema: SchemaRef,
     app_frames: Arc<AppFrames>,
 ) -> Result<BatchStream, QueryError> {
-    let is_wanted = |series: &StoredSeries| {
-        series.range.overlaps(scan.range)
-            && scan.selector.matches_series(&series.labels, &series.key)
-            && (idle::depends_on_stack(&series.key.sample_type) || scan.selector.matches_idle(series.key.idle))
+    let has_column = |column: SampleColumn| schema.index_of(column.as_str()).is_ok();
+    let grain = if has_column(SampleColumn::Labels) { Grain::LabelledRows } else { Grain::Rows };
+    let parts = store.select_samples(block, &scan.selector, scan.range, grain).await?;
+    let is_kept = parts.stacks.iter().map(|stack| scan.selector.matches_stack(stack.names())).collect();
+    let longest = parts.stacks.iter().map(|stack| stack.names().map(|name| name.len() + 4).sum::<usize>());
+    let batch_rows = match has_column(SampleColumn::Stack) {
+        true => MAX_BATCH_NAME_BYTES.div_ceil(longest.max().unwrap_or(0) + 1),
+        false => usize::MAX,
     };
-    let wanted: Vec<bool> = store.read_series(block).await?.iter().map(is_wanted).collect();
-    if !wanted.contains(&true) {
-        return Ok(stream::empty().boxed());
-    }
-    let file = store.read_samples(block).await?;
-    let chunks = file.rows(wanted, scan.range)?;
-    let is_kept: Vec<bool> = file.stacks.iter().map(|stack| scan.selector.matches_stack(stack.names())).collect();
-    let longest = file.stacks.iter().map(|stack| stack.names().map(|name| name.len() + 4).sum::<usize>());
-    let batch_rows = match schema.index_of(SampleColumn::Stack.as_str()) {
-        Ok(_) => MAX_BATCH_NAME_BYTES.div_ceil(longest.max().unwrap_or(0) + 1),
-        Err(_) => usize::MAX,
-    };
-    let (selector, mut idle_stacks) = (scan.selector.clone(), IdleStacks::default());
-    let (series, stacks, asks_idle) = (file.series.clone(), file.stacks.clone(), selector.mentions(&Key::Idle));
-    let mut widener = Widener {
-        file,
-        schema,
-        idle_stacks: IdleStacks::default(),
-        app_frames,
-        stack_ids: HashMap::default(),
-        app_names: HashMap::default(),
-    };
-    let pieces = chunks.flat_map(move |chunk| match chunk {
-        Ok(mut rows) => {
-            rows.retain(|row| is_kept[row.stack as usize]);
-            if asks_idle {
-                rows.retain(|row| {
-                    let (key, stack) = (&series[row.series as usize].key, &stacks[row.stack as usize]);
-                    selector.matches_idle(idle_stacks.is_idle(key, stack))
-                });
-            }
-            rows.chunks(batch_rows).map(|piece| Ok(piece.to_vec())).collect()
-        }
-        Err(error) => vec![Err(error)],
+    let mut picker = Picker { selector: scan.selector.clone(), is_kept, idle_stacks: IdleStacks::default() };
+    let (stack_ids, app_names, idle_stacks) = Default::default();
+    let mut widener = Widener { schema, app_frames, idle_stacks, stack_ids, app_names };
+    let (selector, range) = (scan.selector.clone(), scan.range);
+    let chunks = stream::iter(parts).map(move |file| {
+        let file = file?;
+        let is_wanted = |series: &StoredSeries| {
+            series.range.overlaps(range)
+                && selector.matches_series(&series.labels, &series.key)
+                && (idle::depends_on_stack(&series.key.sample_type) || selector.matches_idle(series.key.idle))
+        };
+        let chunks = file.rows(file.series.iter().map(is_wanted).collect(), range)?;
+        Ok::<_, QueryError>(stream::iter(chunks).map(move |rows| Ok::<_, QueryError>((file.clone(), rows?))))
     });
-    Ok(stream::iter(pieces.map(move |rows| Ok(widener.batch(&rows?)?))).boxed())
+    let pieces = chunks.try_flatten().map_ok(move |(file, mut rows)| {
+        picker.retain(&file, &mut rows);
+        let pieces = rows.chunks(batch_rows).map(|piece| Ok::<_, QueryError>((file.clone(), piece.to_vec())));
+        stream::iter(pieces.collect::<Vec<_>>())
+    });
+    let widen = move |piece: Result<(SampleFile, Vec<SampleRow>), QueryError>| {
+        let (file, rows) = piece?;
+        Ok(widener.batch(&file, &rows)?)
+    };
+    Ok(pieces.try_flatten().map(widen).boxed())
+}
+
+/// Applies the matchers that depend on a row's stack.
+struct Picker {
+    selector: Selector,
+    /// By stack.
+    is_kept: Vec<bool>,
+    idle_stacks: IdleStacks,
+}
+
+impl Picker {
+    fn retain(&mut self, file: &SampleFile, rows: &mut Vec<SampleRow>) {
+        rows.retain(|row| self.is_kept[row.stack as usize]);
+        if self.selector.mentions(&Key::Idle) {
+            rows.retain(|row| {
+                let (key, stack) = (&file.series[row.series as usize].key, &file.stacks[row.stack as usize]);
+                self.selector.matches_idle(self.idle_stacks.is_idle(key, stack))
+            });
+        }
+    }
 }
 
 struct Widener {
-    file: SampleFile,
     schema: SchemaRef,
     app_frames: Arc<AppFrames>,
     idle_stacks: IdleStacks,
@@ -81,15 +92,15 @@ struct Widener {
 }
 
 impl Widener {
-    fn batch(&mut self, rows: &[SampleRow]) -> Result<RecordBatch, ArrowError> {
+    fn batch(&mut self, file: &SampleFile, rows: &[SampleRow]) -> Result<RecordBatch, ArrowError> {
         let schema = self.schema.clone();
-        let columns = schema.fields().iter().map(|field| self.column(field.name(), rows)).collect::<Result<_, _>>()?;
+        let columns = schema.fields().iter().map(|field| self.column(field.name(), file, rows)).collect::<Result<_, _>>()?;
         RecordBatch::try_new_with_options(schema, columns, &RecordBatchOptions::new().with_row_count(Some(rows.len())))
     }
 
-    fn column(&mut self, name: &str, rows: &[SampleRow]) -> Result<ArrayRef, ArrowError> {
-        let series_of = |row: &SampleRow| &self.file.series[row.series as usize];
-        let stack_of = |row: &SampleRow| -> &Stack { &self.file.stacks[row.stack as usize] };
+    fn column(&mut self, name: &str, file: &SampleFile, rows: &[SampleRow]) -> Result<ArrayRef, ArrowError> {
+        let series_of = |row: &SampleRow| &file.series[row.series as usize];
+        let stack_of = |row: &SampleRow| -> &Stack { &file.stacks[row.stack as usize] };
         let each = rows.iter();
         let unknown = || ArrowError::SchemaError(format!("samples has no column {name}"));
         Ok(match SampleColumn::parse(name).ok_or_else(unknown)? {

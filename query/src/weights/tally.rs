@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tepui_analysis::idle::{self, IdleStacks};
 use tepui_schemas::{Key, Selector, Stack, Temporality, TimeRange, Timestamp};
-use tepui_store::{BlockMeta, SampleFile, SampleRow, StoredSeries};
+use tepui_store::{BlockMeta, Grain, SampleFile, SampleRow, StoredSeries};
 
 use super::Grouping;
 use crate::QueryError;
@@ -162,31 +162,12 @@ pub(crate) async fn tally_here(
 
 async fn tally_block(node: NodeResources, job: Arc<TallyJob>, block: Arc<BlockMeta>) -> Result<Tally, QueryError> {
     let unfiltered = job.selector.clone().without(is_filter);
-    let is_wanted = |series: &StoredSeries| {
-        series.range.overlaps(job.range) && unfiltered.matches_series(&series.labels, &series.key)
-    };
-    let wanted: Vec<bool> = node.store.read_series(&block).await?.iter().map(is_wanted).collect();
-    if !wanted.contains(&true) {
-        return Ok(Tally::default());
-    }
-    let file = node.store.read_samples(&block).await?;
+    let parts = node.store.select_samples(&block, &unfiltered, job.range, Grain::Sums(&job.grouping.keys)).await?;
     compute(move || {
-        let mut counter =
-            BlockCounter { numbers: vec![StackNumber::Unseen; file.stacks.len()], tally: Tally::default() };
-        let asks_idle = job.selector.mentions(&Key::Idle) || job.grouping.keys.contains(&Key::Idle);
-        let mut idle_stacks = IdleStacks::default();
-        for rows in file.rows(wanted, job.range)? {
-            for run in rows?.chunk_by(|a, b| a.series == b.series && a.time == b.time) {
-                let key = &file.series[run[0].series as usize].key;
-                if !asks_idle || !idle::depends_on_stack(&key.sample_type) {
-                    counter.add(&job, &file, run, key.idle);
-                    continue;
-                }
-                let (idle_rows, busy_rows): (Vec<SampleRow>, Vec<SampleRow>) =
-                    run.iter().partition(|row| idle_stacks.is_idle(key, &file.stacks[row.stack as usize]));
-                counter.add(&job, &file, &idle_rows, true);
-                counter.add(&job, &file, &busy_rows, false);
-            }
+        let (numbers, tally) = (vec![StackNumber::Unseen; parts.stacks.len()], Tally::default());
+        let mut counter = BlockCounter { numbers, tally, idle_stacks: IdleStacks::default() };
+        for file in parts {
+            counter.add_file(&job, &unfiltered, &file?)?;
         }
         counter.tally.cells.retain(|_, amounts| !amounts.is_empty());
         Ok(counter.tally)
@@ -205,9 +186,31 @@ enum StackNumber {
 struct BlockCounter {
     tally: Tally,
     numbers: Vec<StackNumber>,
+    idle_stacks: IdleStacks,
 }
 
 impl BlockCounter {
+    fn add_file(&mut self, job: &TallyJob, unfiltered: &Selector, file: &SampleFile) -> Result<(), QueryError> {
+        let is_wanted = |series: &StoredSeries| {
+            series.range.overlaps(job.range) && unfiltered.matches_series(&series.labels, &series.key)
+        };
+        let asks_idle = job.selector.mentions(&Key::Idle) || job.grouping.keys.contains(&Key::Idle);
+        for rows in file.rows(file.series.iter().map(is_wanted).collect(), job.range)? {
+            for run in rows?.chunk_by(|a, b| a.series == b.series && a.time == b.time) {
+                let key = &file.series[run[0].series as usize].key;
+                if !asks_idle || !idle::depends_on_stack(&key.sample_type) {
+                    self.add(job, file, run, key.idle);
+                    continue;
+                }
+                let (idle_rows, busy_rows): (Vec<SampleRow>, Vec<SampleRow>) =
+                    run.iter().partition(|row| self.idle_stacks.is_idle(key, &file.stacks[row.stack as usize]));
+                self.add(job, file, &idle_rows, true);
+                self.add(job, file, &busy_rows, false);
+            }
+        }
+        Ok(())
+    }
+
     /// Takes rows of one series at one time. `is_idle` must hold for all of them if the job asks about it.
     fn add(&mut self, job: &TallyJob, file: &SampleFile, rows: &[SampleRow], is_idle: bool) {
         let Some(first) = rows.first() else { return };

@@ -142,6 +142,12 @@ impl Matcher {
         (self.operator == Operator::Equal).then_some(&self.value)
     }
 
+    /// All the values that it holds for, if it plainly lists them.
+    pub fn choices(&self) -> Option<Vec<&str>> {
+        let is_list = self.operator == Operator::Matches && self.value.chars().all(|c| c.is_alphanumeric() || c == '|');
+        if is_list { Some(self.value.split('|').collect()) } else { self.equals().map(|value| vec![value]) }
+    }
+
     pub fn is_negative(&self) -> bool {
         matches!(self.operator, Operator::NotEqual | Operator::NotMatches)
     }

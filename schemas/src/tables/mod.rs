@@ -1,6 +1,6 @@
 //! The tables of a block. Each has one spec, which is a module here: its columns, and how rows are written and read.
 //!
-//! Samples are stored as four narrow tables that SQL shows as one. Dumps are stored as three tables that are written
+//! Samples are stored as narrow tables that SQL shows as one. Dumps are stored as three tables that are written
 //! together. Every other table is flat: it is stored as SQL shows it, and starts with the same columns for time and labels.
 //!
 //! To add a flat table, declare it with `flat_table!` and add a line to `tables!` below. Blocks, upkeep, SQL, Flight
@@ -30,7 +30,7 @@ use self::flat::ProfileRows;
 pub use self::flat::Projection;
 pub use self::intake::{profiles, records, rejects};
 pub use self::memory::{counters, gc_events, heap_classes};
-pub use self::narrow::{SampleColumn, frames, samples, series, stacks};
+pub use self::narrow::{SampleColumn, frames, label_hashes, labelled_samples, samples, series, stacks};
 use crate::{Profile, TimeRange};
 
 /// Each line gives a variant of [`Table`] and the module of its spec, whose name is the table's.
@@ -75,12 +75,14 @@ tables! {
     Counters => counters,
     Rejects => rejects,
     Dumps => dumps,
+    LabelledSamples => labelled_samples,
+    LabelHashes => label_hashes,
 }
 
 /// What a table is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TableRole {
-    /// One of the four tables that store `samples`.
+    /// One of the tables that store `samples`.
     Narrow,
     /// A flat table that only the store reads.
     Internal,

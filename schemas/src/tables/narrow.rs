@@ -1,4 +1,4 @@
-//! `samples` as SQL shows it, and the four narrow tables that store it. `docs/storage.md` gives the meaning of each
+//! `samples` as SQL shows it, and the narrow tables that store it. `docs/storage.md` gives the meaning of each
 //! stored column. The store encodes these tables itself, since their rows refer to each other by number.
 
 use arrow::datatypes::{DataType, Field};
@@ -54,6 +54,25 @@ narrow_table! {
         COUNT_IS_VALUE "count_is_value": bool,
         FIRST_TIME "first_time": Timestamp,
         LAST_TIME "last_time": Timestamp,
+    }
+}
+
+narrow_table! {
+    pub mod labelled_samples {
+        TRACE_ID "trace_id": Option<String>,
+        SPAN_ID "span_id": Option<String>,
+        OTHER_LABELS "other_labels": Labels,
+        SERIES "series": i32,
+        TIME "time": Timestamp,
+        STACK "stack": i32,
+        VALUE "value": f64,
+        COUNT "count": Option<i64>,
+    }
+}
+
+narrow_table! {
+    pub mod label_hashes {
+        HASH "hash": i64,
     }
 }
 

@@ -77,7 +77,7 @@ impl BlockBuilder {
     }
 
     fn note_dump(&mut self, labels: &Labels, time: Timestamp) {
-        self.note_time(labels.service(), time, false);
+        self.note_time(labels.service(), time, false, None);
         labels.iter().for_each(|(name, value)| self.labels.note(name, value));
     }
 
@@ -96,6 +96,10 @@ impl BlockBuilder {
         self.note_time(labels.service(), time, false, None);
         self.releases.note(labels, &key.sample_type, time);
         labels.iter().chain(key.labels.iter()).for_each(|(name, value)| self.labels.note(name, value));
+        // A rollup has no `labelled_samples`, since a later rollup reads only its sums.
+        if !self.is_rollup {
+            self.samples.many_valued.note(&key.labels);
+        }
         self.samples.add(labels, key, time, samples);
     }
 
@@ -137,6 +141,7 @@ impl BlockBuilder {
     pub(crate) fn finish(self, fence: Option<BlockId>) -> Result<(BlockMeta, Vec<(Table, Bytes)>), StoreError> {
         let mut files = BTreeMap::new();
         let mut encoded = Vec::new();
+        let many_valued = self.samples.many_valued.names();
         let (mut tables, thread_stacks) = self.samples.finish(self.dumps.stacks()).map_err(StoreError::encode)?;
         tables.extend(self.dumps.finish(&thread_stacks).map_err(StoreError::encode)?);
         for (table, batches) in tables.into_iter().chain(self.flat) {
@@ -155,7 +160,7 @@ impl BlockBuilder {
         let (tenant, version) = (Default::default(), FORMAT_VERSION);
         let releases = self.releases.finish().filter(|_| !self.is_rollup);
         let meta =
-            BlockMeta { id, tenant, version, folder, first_stored, files, services, labels, window_millis, releases };
+            BlockMeta { id, tenant, version, folder, first_stored, files, services, labels, window_millis, releases, many_valued };
         Ok((meta, encoded))
     }
 }
@@ -164,7 +169,7 @@ fn decoded_bytes(table: Table, batches: &[RecordBatch]) -> u64 {
     // The rows of these tables are read into objects of their own, not left in columns.
     let per_row = match table {
         Table::Series => 1_024,
-        Table::Stacks | Table::Frames => 64,
+        Table::Stacks | Table::Frames | Table::LabelledSamples => 64,
         _ => 0,
     };
     let columns = batches.iter().flat_map(RecordBatch::columns);

@@ -153,6 +153,9 @@ pub struct BlockMeta {
     /// Sums up all its series. `None` for a rollup, a block of version 1, or one with very many hosts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub releases: Option<Vec<ReleaseSpan>>,
+    /// The labels of samples whose values are in `labelled_samples`, and not in its series.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub many_valued: Vec<String>,
 }
 
 fn first_version() -> u32 {

@@ -14,7 +14,7 @@ use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use tepui_schemas::tables::{AnyColumn, Table, frames, samples, series, stacks};
+use tepui_schemas::tables::{AnyColumn, Table, frames, label_hashes, samples, series, stacks};
 
 use super::row_groups;
 
@@ -30,6 +30,7 @@ fn delta_packed(table: Table) -> Option<&'static str> {
         Table::Stacks => Some(stacks::STACK.name()),
         Table::Series => Some(series::SERIES.name()),
         Table::Frames => Some(frames::FRAME.name()),
+        Table::LabelHashes => Some(label_hashes::HASH.name()),
         _ => None,
     }
 }

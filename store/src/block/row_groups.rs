@@ -25,12 +25,12 @@ pub(super) const GROUP_ROWS: usize = 32 * 1024;
 
 /// Whether each batch that is encoded for the table becomes one row group.
 pub(super) fn is_grouped_by_builder(table: Table) -> bool {
-    table.role() == TableRole::Evidence
+    table.role() == TableRole::Evidence || matches!(table, Table::LabelledSamples | Table::LabelHashes)
 }
 
 /// The batches to encode. Those of a flat table of evidence are sorted by process, and each process's keep their order.
 pub(super) fn arrange(table: Table, batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>, ArrowError> {
-    if !is_grouped_by_builder(table) || Table::OF_DUMPS.contains(&table) {
+    if table.role() != TableRole::Evidence || Table::OF_DUMPS.contains(&table) {
         return Ok(batches);
     }
     let mut processes = BTreeMap::<(&str, Labels), Vec<(usize, Range<usize>)>>::new();
@@ -97,6 +97,22 @@ impl RowGroups {
     fn statistics(&self, group: usize, name: &str) -> Option<&Statistics> {
         let columns = self.metadata.metadata().row_group(group).columns();
         columns.iter().find(|column| column.column_path().parts() == [name])?.statistics()
+    }
+
+    /// False only if none of the group's rows has `text` in the column `name`.
+    pub(super) fn may_have_text(&self, group: usize, name: &str, text: &str) -> bool {
+        let bounds = self.statistics(group, name).and_then(|it| it.min_bytes_opt().zip(it.max_bytes_opt()));
+        bounds.is_none_or(|(least, most)| (least..=most).contains(&text.as_bytes()))
+    }
+
+    /// The groups that may have one of `numbers` in the column `name`.
+    pub(super) fn with_any_number(&self, name: &str, numbers: &[i64]) -> Vec<usize> {
+        let may_have = |group: &usize| {
+            let Some(Statistics::Int64(stored)) = self.statistics(*group, name) else { return true };
+            let bounds = stored.min_opt().zip(stored.max_opt());
+            bounds.is_none_or(|(least, most)| numbers.iter().any(|number| (least..=most).contains(&number)))
+        };
+        (0..self.rows.len()).filter(may_have).collect()
     }
 
     fn times(&self, group: usize) -> Option<TimeRange> {

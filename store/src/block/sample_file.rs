@@ -25,31 +25,51 @@ pub struct SampleRow {
     pub count: Option<i64>,
 }
 
-/// One block's samples, fetched and verified but not yet decoded.
+/// Some or all of one block's samples, fetched and verified.
 #[derive(Clone, Debug)]
 pub struct SampleFile {
     pub series: Arc<[StoredSeries]>,
     pub stacks: Arc<[Stack]>,
-    pub(crate) path: String,
-    pub(crate) bytes: Bytes,
+    pub(super) rows: Rows,
 }
 
+#[derive(Clone, Debug)]
+pub(super) enum Rows {
+    /// A file of `samples`, and how many series it refers to.
+    Stored { path: String, bytes: Bytes, all_series: usize },
+    Decoded(Arc<[SampleRow]>),
+}
+
+type Chunks = Box<dyn Iterator<Item = Result<Vec<SampleRow>, StoreError>> + Send>;
+
 impl SampleFile {
-    /// The rows in `range` of the series that `wanted` marks, a few thousand at a time, in order of
-    /// series, time and stack. Decoding takes CPU, so keep it off an async worker.
-    pub fn rows(
-        &self,
-        wanted: Vec<bool>,
-        range: TimeRange,
-    ) -> Result<impl Iterator<Item = Result<Vec<SampleRow>, StoreError>> + Send + use<>, StoreError> {
-        let keep = |group: &RowGroupMetaData| may_hold(group, &wanted);
-        let batches = super::parquet::decode(self.bytes.clone(), Table::Samples.stored_schema(), BATCH_ROWS, keep);
-        let batches = batches.map_err(|cause| StoreError::damaged(&self.path, cause))?;
-        let file = self.clone();
-        Ok(batches.map(move |batch| {
-            let rows = batch.and_then(|batch| file.pick(&batch, &wanted, range));
-            rows.map_err(|cause| StoreError::damaged(&file.path, cause))
-        }))
+    pub(crate) fn stored(series: Arc<[StoredSeries]>, stacks: Arc<[Stack]>, path: String, bytes: Bytes) -> Self {
+        Self { rows: Rows::Stored { path, bytes, all_series: series.len() }, series, stacks }
+    }
+
+    pub(super) fn of_first_series(self, count: usize) -> Self {
+        if count == self.series.len() { self } else { Self { series: self.series[..count].into(), ..self } }
+    }
+
+    /// The rows in `range` of the series that `wanted` marks, a few thousand at a time, in order of series and time.
+    /// Decoding takes CPU, so keep it off an async worker.
+    pub fn rows(&self, mut wanted: Vec<bool>, range: TimeRange) -> Result<Chunks, StoreError> {
+        match self.rows.clone() {
+            Rows::Decoded(rows) => {
+                let is_wanted = |row: &&SampleRow| wanted[row.series as usize] && range.contains(row.time);
+                Ok(Box::new(std::iter::once(Ok(rows.iter().filter(is_wanted).copied().collect()))))
+            }
+            Rows::Stored { path, bytes, all_series } => {
+                wanted.resize(all_series, false);
+                let keep = |group: &RowGroupMetaData| may_hold(group, &wanted);
+                let batches = super::parquet::decode(bytes, Table::Samples.stored_schema(), BATCH_ROWS, keep);
+                let (batches, file) = (batches.map_err(|cause| StoreError::damaged(&path, cause))?, self.clone());
+                Ok(Box::new(batches.map(move |batch| {
+                    let rows = batch.and_then(|batch| file.pick(&batch, &wanted, range));
+                    rows.map_err(|cause| StoreError::damaged(&path, cause))
+                })))
+            }
+        }
     }
 
     fn pick(&self, batch: &RecordBatch, wanted: &[bool], range: TimeRange) -> Result<Vec<SampleRow>, ArrowError> {
@@ -62,12 +82,12 @@ impl SampleFile {
         let mut rows = Vec::with_capacity(batch.num_rows());
         for row in 0..batch.num_rows() {
             let (number, stack, time) = (numbers[row] as u32, stacks[row] as u32, Timestamp::from_micros(times[row]));
-            let Some(series) = self.series.get(number as usize).filter(|_| (stack as usize) < self.stacks.len()) else {
+            let Some(&is_wanted) = wanted.get(number as usize).filter(|_| (stack as usize) < self.stacks.len()) else {
                 return Err(ArrowError::ParseError(format!("the block has no series {number} or no stack {stack}")));
             };
-            if wanted.get(number as usize) != Some(&true) || !range.contains(time) {
+            let Some(series) = self.series.get(number as usize).filter(|_| is_wanted && range.contains(time)) else {
                 continue;
-            }
+            };
             let fraction = if fractions.is_valid(row) { fractions.value(row) } else { 0.0 };
             let count =
                 if series.count_is_value { Some(values[row]) } else { counts.is_valid(row).then(|| counts.value(row)) };

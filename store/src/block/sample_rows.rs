@@ -10,19 +10,30 @@ use tepui_schemas::{Labels, SeriesKey, Stack, Table, TimeRange, Timestamp};
 
 use super::TableBatches;
 use super::dictionary::{StackNumbers, encode_stacks};
+use super::many_valued::{self, LabelledRow, ManyValued};
 use super::series::{StoredSeries, encode_series};
 
 /// Past this a value is kept whole in `fraction`, since `value` could not hold it.
 const MAX_INTEGER: f64 = 9.0e18;
 
 #[derive(Clone, Copy, Debug)]
-struct Row {
-    stack: i32,
-    value: f64,
-    count: Option<i64>,
+pub(super) struct Row {
+    pub(super) stack: i32,
+    pub(super) value: f64,
+    pub(super) count: Option<i64>,
 }
 
 impl Row {
+    /// Adds `other` if it has the same stack. Counted and uncounted rows stay apart, so that `sum(count)` never changes.
+    pub(super) fn absorb(&mut self, other: &Self) -> bool {
+        let is_same = self.stack == other.stack && self.count.is_some() == other.count.is_some();
+        if is_same {
+            self.value += other.value;
+            self.count = self.count.zip(other.count).map(|(sum, count)| sum.saturating_add(count));
+        }
+        is_same
+    }
+
     fn integer(&self) -> i64 {
         if self.value.abs() < MAX_INTEGER { self.value as i64 } else { 0 }
     }
@@ -35,10 +46,20 @@ impl Row {
 type Windows = BTreeMap<Timestamp, Vec<Row>>;
 
 #[derive(Debug, Default)]
+struct Gathered {
+    windows: Windows,
+    /// The rows whose many-valued labels have been taken out of the series' key. They are not in `windows`.
+    labelled: Vec<LabelledRow>,
+}
+
+/// The service leads so that a shared block is sorted by it.
+type SeriesOrder = (String, Labels, SeriesKey);
+
+#[derive(Debug, Default)]
 pub(super) struct SampleRows {
-    /// The service leads the key so that a shared block is sorted by it.
-    series: BTreeMap<(String, Labels, SeriesKey), Windows>,
+    series: BTreeMap<SeriesOrder, Gathered>,
     stacks: StackNumbers,
+    pub(super) many_valued: ManyValued,
 }
 
 impl SampleRows {
@@ -49,13 +70,42 @@ impl SampleRows {
         time: Timestamp,
         samples: impl Iterator<Item = (&'a Stack, f64, Option<i64>)>,
     ) {
-        let windows = self.series.entry((labels.service().into(), labels.clone(), key.clone())).or_default();
+        let mut key = key.clone();
+        let row_labels = self.many_valued.take_from(&mut key.labels);
+        let gathered = self.series.entry((labels.service().into(), labels.clone(), key)).or_default();
         let rows = samples.map(|(stack, value, count)| Row { stack: self.stacks.number(stack), value, count });
-        windows.entry(time).or_default().extend(rows);
+        let window = gathered.windows.entry(time).or_default();
+        match row_labels {
+            Some(labels) => {
+                gathered.labelled.extend(rows.map(|row| LabelledRow { labels: labels.clone(), series: 0, time, row }));
+            }
+            None => window.extend(rows),
+        }
     }
 
-    /// The batches of `samples`, `series`, `stacks` and `frames`, for those that have rows. `stacks` also takes
-    /// `thread_stacks`, whose stored numbers are returned.
+    /// Those with many-valued labels come last. Some rows were added before a label was known to be one.
+    fn in_order(series: BTreeMap<SeriesOrder, Gathered>, many_valued: &ManyValued) -> Vec<(SeriesOrder, Gathered)> {
+        let (mut all, mut labelled) = (Vec::new(), BTreeMap::<SeriesOrder, Gathered>::new());
+        for (mut order, gathered) in series {
+            let Some(labels) = many_valued.take_from(&mut order.2.labels) else {
+                all.push((order, gathered));
+                continue;
+            };
+            let joined = labelled.entry(order).or_default();
+            for (time, rows) in gathered.windows {
+                joined.windows.entry(time).or_default();
+                let rows = rows.into_iter().map(|row| LabelledRow { labels: labels.clone(), series: 0, time, row });
+                joined.labelled.extend(rows);
+            }
+            let rows = gathered.labelled.into_iter();
+            joined.labelled.extend(rows.map(|row| LabelledRow { labels: row.labels.and(&labels), ..row }));
+        }
+        all.extend(labelled);
+        all
+    }
+
+    /// The batches of each narrow table that has rows. `stacks` also takes `thread_stacks`, whose stored numbers are
+    /// returned.
     pub(super) fn finish(mut self, thread_stacks: &[Stack]) -> Result<(Vec<TableBatches>, Vec<i32>), ArrowError> {
         let of_threads: Vec<i32> = thread_stacks.iter().map(|stack| self.stacks.number(stack)).collect();
         if self.series.is_empty() && of_threads.is_empty() {
@@ -68,30 +118,28 @@ impl SampleRows {
             return Ok((tables, of_threads));
         }
         let mut all_series = Vec::with_capacity(self.series.len());
-        let mut columns = Columns::default();
-        for ((_, labels, key), mut windows) in self.series {
+        let (mut columns, mut all_labelled) = (Columns::default(), Vec::new());
+        for ((_, labels, key), Gathered { mut windows, labelled }) in Self::in_order(self.series, &self.many_valued) {
+            for mut each in labelled {
+                windows.entry(each.time).or_default().push(each.row);
+                (each.series, each.row.stack) = (all_series.len() as i32, dictionary.numbers[each.row.stack as usize]);
+                all_labelled.push(each);
+            }
             windows.values_mut().for_each(|rows| merge(rows, &dictionary.numbers));
             let series = describe(labels, key, &windows);
             columns.append(all_series.len() as i32, &series, &windows);
             all_series.push(series);
         }
         tables.extend([(Table::Samples, vec![columns.finish()?]), (Table::Series, vec![encode_series(&all_series)?])]);
+        tables.extend(many_valued::encode(all_labelled)?);
         Ok((tables, of_threads))
     }
 }
 
-/// Counted and uncounted rows stay apart, so that merging never changes `sum(count)`.
 fn merge(rows: &mut Vec<Row>, stack_numbers: &[i32]) {
     rows.iter_mut().for_each(|row| row.stack = stack_numbers[row.stack as usize]);
     rows.sort_by_key(|row| (row.stack, row.count.is_some()));
-    rows.dedup_by(|row, kept| {
-        let is_same = row.stack == kept.stack && row.count.is_some() == kept.count.is_some();
-        if is_same {
-            kept.value += row.value;
-            kept.count = kept.count.zip(row.count).map(|(sum, count)| sum.saturating_add(count));
-        }
-        is_same
-    });
+    rows.dedup_by(|row, kept| kept.absorb(row));
 }
 
 fn describe(labels: Labels, key: SeriesKey, windows: &Windows) -> StoredSeries {

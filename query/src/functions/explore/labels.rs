@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tepui_analysis::stacks::LabelValueRow;
 use tepui_schemas::{Key, Table};
+use tepui_store::MANY;
 
 use crate::QueryError;
 use crate::context::QueryContext;
@@ -22,7 +23,7 @@ async fn label_values(context: Arc<QueryContext>, arguments: Arguments) -> Resul
     let selector = arguments.selector(0)?;
     let blocks = context.blocks_for(Table::Samples, &selector, selector.time_range(context.now)).await?;
     let mut found: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-    let mut is_cut = false;
+    let (mut is_cut, mut many_valued) = (false, BTreeSet::new());
     visit_series(&context, &selector, &blocks, |series| {
         let labels = series.labels.iter().chain(series.key.labels.iter()).map(|(name, _)| Key::Label(name.into()));
         for key in labels.chain([Key::Type, Key::Unit, Key::State, Key::Thread]) {
@@ -30,6 +31,10 @@ async fn label_values(context: Arc<QueryContext>, arguments: Arguments) -> Resul
                 continue;
             };
             let key = key.to_string();
+            if value == MANY {
+                many_valued.insert(key);
+                continue;
+            }
             if found.len() == MAX_KEYS && !found.contains_key(&key) {
                 is_cut = true;
                 continue;
@@ -44,6 +49,9 @@ async fn label_values(context: Arc<QueryContext>, arguments: Arguments) -> Resul
     .await?;
     if is_cut {
         context.note(format!("only {MAX_KEYS} keys and {MAX_VALUES} values of each are listed; narrow the selector"));
+    }
+    for key in many_valued {
+        context.note(format!("{key} has too many values to list; a selector can still name any of them"));
     }
     let mut rows = Vec::new();
     for (key, values) in found {

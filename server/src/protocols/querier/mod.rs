@@ -97,7 +97,7 @@ fn label_names(labels: &Labels, key: &SeriesKey) -> Vec<String> {
 
 fn label_value(name: &str, type_id: &str, labels: &Labels, key: &SeriesKey) -> Option<String> {
     let value = type_part(name, type_id).or_else(|| key_named(name).value_in(labels, key));
-    value.filter(|value| !value.is_empty()).map(String::from)
+    value.filter(|value| !value.is_empty() && *value != tepui_store::MANY).map(String::from)
 }
 
 fn pairs(pairs: impl IntoIterator<Item = (String, String)>) -> Vec<LabelPair> {

@@ -61,7 +61,8 @@ pub(crate) async fn try_visit_series(
     let reads: Vec<_> = blocks.iter().map(|block| read(block).boxed()).collect();
     // Files of samples are far larger than lists of series.
     let reads_samples = asks_idle || blocks.iter().any(|block| needs_labels(block));
-    let mut files = stream::iter(reads).buffered(if reads_samples { context.node.parallelism * 2 } else { FILES_AT_ONCE });
+    let mut files =
+        stream::iter(reads).buffered(if reads_samples { context.node.parallelism * 2 } else { FILES_AT_ONCE });
     while let Some((listed, mut parts)) = files.try_next().await? {
         visit_picked(&listed)?;
         while !parts.is_empty() {

@@ -30,7 +30,7 @@ pub use block::{BlockBuilder, BlockId, BlockMeta, FileMeta, SampleFile, SampleRo
 pub use block::{DumpColumns, DumpFile, DumpRows, RowGroups, StoredDump, dump_batch};
 pub use block::{Grain, HostId, MANY, ReleaseSpan, SampleParts};
 pub use catalogue::{Folder, Hint, Place, Section};
-pub use commit::{LastRecord, LogPartition, OffsetRange, Proposal, Refusal, Snapshot};
+pub use commit::{FORMAT_VERSION, LastRecord, LogPartition, OffsetRange, Proposal, Refusal, Snapshot};
 pub use dedup::RecordKey;
 pub use error::StoreError;
 pub use rollup::{Detail, Rollup, Step};

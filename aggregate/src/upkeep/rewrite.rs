@@ -10,7 +10,8 @@ use futures::{StreamExt, stream};
 use tepui_schemas::columns::{LabelColumns, TIME};
 use tepui_schemas::{Selector, Table, TimeRange, Timestamp};
 use tepui_store::{
-    BlockBuilder, BlockMeta, DumpColumns, DumpRows, Grain, Hint, Proposal, SampleFile, SampleRow, Step, Store, StoreError,
+    BlockBuilder, BlockMeta, DumpColumns, DumpRows, Grain, Hint, Proposal, SampleFile, SampleRow, Step, Store,
+    StoreError,
 };
 
 use super::delete::Deletion;
@@ -45,7 +46,8 @@ impl Rewrite {
         self.inputs.push(block.clone());
         self.hints.extend(store.missing_hints(block).await?);
         if block.files.contains_key(&Table::Samples) {
-            let mut parts = store.select_samples(block, &Selector::default(), TimeRange::ALL, Grain::LabelledRows).await?;
+            let mut parts =
+                store.select_samples(block, &Selector::default(), TimeRange::ALL, Grain::LabelledRows).await?;
             let add = move || parts.try_for_each(|part| self.add_samples(&part?)).map(|()| self);
             self = tokio::task::spawn_blocking(add).await??;
         }

@@ -111,7 +111,7 @@ async fn poison_is_kept_in_rejects(log: Arc<dyn Log>) {
     Model::of(profiles(0..3)).assert_stored_in(&store).await;
     assert_eq!(rows_in(&store, Table::Rejects).await, 2);
 
-    let blocks = live(store).await;
+    let blocks = live(&store).await;
     let nameless = blocks.iter().find(|block| block.services.contains_key("")).expect("a block of rejects");
     let mut batches = store.read_rows(nameless, Table::Rejects, Table::Rejects.stored_schema()).await.expect("read");
     assert_eq!(batches.next().expect("a row").expect("decode")["record"].as_binary::<i32>().value(0), b"not a record");

@@ -104,7 +104,8 @@ impl Reader {
             let mut fetched = self.table_files(blocks.clone(), Projection::new(table, &[]));
             let (mut own, mut blocks) = (Vec::new(), blocks.into_iter());
             while let Some((file, block)) = fetched.try_next().await?.zip(blocks.next()) {
-                let (selector, range, known, runs) = (self.selector.clone(), self.range, seen.len());
+                let (selector, range, known) = (self.selector.clone(), self.range, seen.len());
+                let runs;
                 (seen, runs) =
                     compute(move || find_runs(&file, &selector, range, &mut seen).map(|runs| (seen, runs))).await??;
                 memory.try_grow(size_of_val(runs.as_slice()) + (seen.len() - known) * BYTES_PER_LABELS)?;

@@ -39,6 +39,12 @@ use crate::QueryError;
 use crate::context::QueryContext;
 
 impl QueryContext {
+    /// For all the selected processes, on this node.
+    pub(crate) async fn reader(&self, tables: &[Table], selector: &Selector) -> Result<Reader, QueryError> {
+        let blocks = self.blocks_with(tables, selector).await?;
+        Ok(Reader::new(self.node.clone(), blocks, selector.clone(), selector.time_range(self.now)))
+    }
+
     /// The blocks that may have selected rows in any of the tables.
     pub(crate) async fn blocks_with(
         &self,

@@ -94,7 +94,8 @@ struct Widener {
 impl Widener {
     fn batch(&mut self, file: &SampleFile, rows: &[SampleRow]) -> Result<RecordBatch, ArrowError> {
         let schema = self.schema.clone();
-        let columns = schema.fields().iter().map(|field| self.column(field.name(), file, rows)).collect::<Result<_, _>>()?;
+        let columns =
+            schema.fields().iter().map(|field| self.column(field.name(), file, rows)).collect::<Result<_, _>>()?;
         RecordBatch::try_new_with_options(schema, columns, &RecordBatchOptions::new().with_row_count(Some(rows.len())))
     }
 

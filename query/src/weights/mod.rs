@@ -18,8 +18,7 @@ use tepui_schemas::{Key, Selector};
 use tepui_store::Detail;
 
 pub(crate) use self::measure::Measure;
-use self::tally::NumberedStacks;
-pub(crate) use self::tally::{Tally, TallyJob, tally_here};
+pub(crate) use self::tally::{NumberedStacks, Tally, TallyJob, tally_here};
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::error::compute;

@@ -68,13 +68,13 @@ pub(super) struct TallyKey {
 
 /// Numbers stacks in the order first seen.
 #[derive(Debug, Default)]
-pub(super) struct NumberedStacks {
+pub(crate) struct NumberedStacks {
     list: Vec<Stack>,
     numbers: HashMap<Stack, u32>,
 }
 
 impl NumberedStacks {
-    pub(super) fn number(&mut self, stack: &Stack) -> u32 {
+    pub(crate) fn number(&mut self, stack: &Stack) -> u32 {
         self.numbers.get(stack).copied().unwrap_or_else(|| {
             self.numbers.insert(stack.clone(), self.list.len() as u32);
             self.list.push(stack.clone());
@@ -87,7 +87,7 @@ impl NumberedStacks {
         self.number(&self.list[number as usize].plain())
     }
 
-    pub(super) fn into_list(self) -> Vec<Stack> {
+    pub(crate) fn into_list(self) -> Vec<Stack> {
         self.list
     }
 }

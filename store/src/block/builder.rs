@@ -159,8 +159,19 @@ impl BlockBuilder {
         let window_millis = self.window.filter(|window| *window != WINDOW).map(|window| window.as_millis() as u64);
         let (tenant, version) = (Default::default(), FORMAT_VERSION);
         let releases = self.releases.finish().filter(|_| !self.is_rollup);
-        let meta =
-            BlockMeta { id, tenant, version, folder, first_stored, files, services, labels, window_millis, releases, many_valued };
+        let meta = BlockMeta {
+            id,
+            tenant,
+            version,
+            folder,
+            first_stored,
+            files,
+            services,
+            labels,
+            window_millis,
+            releases,
+            many_valued,
+        };
         Ok((meta, encoded))
     }
 }

@@ -149,7 +149,7 @@ pub struct BlockMeta {
     pub services: BTreeMap<String, ServiceSpan>,
     pub(crate) labels: LabelSummary,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) window_millis: Option<u64>,
+    pub(crate) window_millis: Option<u64>,
     /// Sums up all its series. `None` for a rollup, a block of version 1, or one with very many hosts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub releases: Option<Vec<ReleaseSpan>>,

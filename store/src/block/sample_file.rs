@@ -36,7 +36,11 @@ pub struct SampleFile {
 #[derive(Clone, Debug)]
 pub(super) enum Rows {
     /// A file of `samples`, and how many series it refers to.
-    Stored { path: String, bytes: Bytes, all_series: usize },
+    Stored {
+        path: String,
+        bytes: Bytes,
+        all_series: usize,
+    },
     Decoded(Arc<[SampleRow]>),
 }
 

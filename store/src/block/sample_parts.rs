@@ -91,7 +91,8 @@ impl Store {
         let matchers: Vec<Matcher> = selector.matchers().iter().filter(|it| is_used(it.key())).cloned().collect();
         let (series, absent) = tokio::try_join!(self.read_series(block), self.absent_labels(block, &matchers))?;
         let only_sums = used.is_empty() && matches!(grain, Grain::Sums(_));
-        let plain_series = if only_sums { series.len() } else { series.partition_point(|it| !block.has_many_valued(it)) };
+        let plain_series =
+            if only_sums { series.len() } else { series.partition_point(|it| !block.has_many_valued(it)) };
         let is_picked = |it: &StoredSeries, selector: &Selector| {
             it.range.overlaps(range) && selector.matches_series(&it.labels, &it.key)
         };

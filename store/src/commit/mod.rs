@@ -25,7 +25,7 @@ use crate::catalogue::Filing;
 use crate::{BlockId, BlockMeta, Hint, Rollup};
 
 /// The version of blocks and commits that this build writes, and the newest that it reads.
-pub(crate) const FORMAT_VERSION: u32 = 2;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// One partition of one log. A topic that is made again has another `log`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

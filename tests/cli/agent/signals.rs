@@ -126,9 +126,7 @@ fn shipped_capabilities() -> Vec<String> {
 fn root_attaches_to_another_users_jdk_8_with_the_capabilities_that_we_ship() {
     let capabilities = shipped_capabilities();
     if fs::metadata("/proc/self").unwrap().uid() != 0 {
-        assert!(std::env::var_os("CI").is_none(), "this test needs root");
-        // The test harness would hide what `eprintln` writes.
-        return std::io::Write::write_all(&mut std::io::stderr(), b"SKIPPED: attaching as root needs root\n").unwrap();
+        return crate::support::skip("attaching as root needs root");
     }
     let (scratch, marker) = prepare();
     // Another user may not be able to reach it where it is installed.

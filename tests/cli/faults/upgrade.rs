@@ -1,7 +1,6 @@
 //! The last release's processes are replaced by today's under load, in the order that `docs/operations.md` gives.
 
 use std::env;
-use std::io::{Write, stderr};
 use std::path::{Path, PathBuf};
 
 use rand::Rng;
@@ -15,11 +14,7 @@ const FAILURES: &str = "tepui_aggregator_failures_total";
 pub(super) fn release() -> Option<PathBuf> {
     let binary = env::var_os("TEPUI_TEST_RELEASED").map(PathBuf::from);
     if binary.is_none() {
-        let cause =
-            "the upgrade needs TEPUI_TEST_RELEASED, which `make test` sets to what scripts/build-released prints";
-        assert!(env::var_os("CI").is_none(), "{cause}");
-        // The test harness would hide what `eprintln` writes.
-        writeln!(stderr(), "SKIPPED: {cause}").unwrap();
+        crate::support::skip("the upgrade needs TEPUI_TEST_RELEASED, which `make test` sets");
     }
     binary
 }

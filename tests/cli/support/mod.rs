@@ -160,3 +160,10 @@ pub(crate) fn certificates(scratch: &Scratch) -> [String; 3] {
     issue(&certificate, &key, &[&signed[..], &leaf].concat());
     [authority, certificate, key]
 }
+
+/// For a test that cannot run here: it says so, and fails in CI.
+pub(crate) fn skip(cause: &str) {
+    assert!(std::env::var_os("CI").is_none(), "{cause}");
+    // The test harness would hide what `eprintln` writes.
+    std::io::Write::write_all(&mut std::io::stderr(), format!("SKIPPED: {cause}\n").as_bytes()).unwrap();
+}

@@ -4,19 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use arrow::array::Array;
-use foldhash::HashMap;
 use tepui_schemas::columns::{LabelColumns, TIME};
 use tepui_schemas::tables::Projection;
 use tepui_schemas::tables::profiles::DURATION;
-use tepui_schemas::{Key, Matcher, Selector, Stack, Table, Temporality, TimeRange, Unit};
+use tepui_schemas::{Key, Labels, Matcher, Selector, Stack, Table, Temporality, TimeRange, Unit};
 
 use super::releases::each_series;
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::error::compute;
-use crate::functions::dump_rows;
-use crate::weights::{Grouping, Measure};
+use crate::scan::{Dump, DumpFold, DumpRead, Ties};
+use crate::weights::{Grouping, Measure, NumberedStacks};
 use tepui_analysis::app_frames::OwnCode;
+use tepui_analysis::locks::DumpName;
 use tepui_analysis::regression::{AMPLE_UNITS, Comparison, ComparisonSide, ProcessWindow, StackCost, ValueMeaning};
 use tepui_analysis::stacks::{NamedStacks, without_idle};
 
@@ -167,24 +167,12 @@ async fn by_dump(
     context: &QueryContext,
     selectors: &[Selector; 2],
 ) -> Result<(Vec<Stack>, [ComparisonSide; 2]), QueryError> {
-    let (mut stacks, mut numbers) = (Vec::new(), HashMap::default());
-    let mut sides = [ComparisonSide::default(), ComparisonSide::default()];
+    let (mut cells, mut sides) = (DumpCells::default(), [ComparisonSide::default(), ComparisonSide::default()]);
     for (side, selector) in sides.iter_mut().zip(selectors) {
-        let mut dumps = Vec::new();
-        dump_rows::each_dump(context, selector, |dump| {
-            let mut cells = Vec::with_capacity(dump.rows.len());
-            for thread in dump.rows.into_iter().filter(|thread| !thread.stack.frames().is_empty()) {
-                let stack = *numbers.entry(thread.stack).or_insert_with_key(|stack| {
-                    stacks.push(stack.clone());
-                    stacks.len() as u32 - 1
-                });
-                cells.push(StackCost { stack, value: 1.0, count: Some(1.0) });
-            }
-            context.reserve(cells.capacity() * size_of::<StackCost>())?;
-            dumps.push((dump.name, cells));
-            Ok(())
-        })
-        .await?;
+        let read = DumpRead { threads: true, waits: false, process: Labels::clone, ties: Ties::Stored };
+        cells = context.reader(&[Table::Threads], selector).await?.fold_dumps(read, cells).await?;
+        context.reserve(cells.bytes())?;
+        let mut dumps = std::mem::take(&mut cells.dumps);
         dumps.sort_by(|(a, _), (b, _)| (a.time, &a.labels).cmp(&(b.time, &b.labels)));
         // Dumps with no time of their own can share one, so their order stands in for it.
         for (order, (name, cells)) in (0..).zip(dumps) {
@@ -192,7 +180,30 @@ async fn by_dump(
             side.units.push(ProcessWindow { host, instance, time: Some(order), seconds: None, cells });
         }
     }
-    Ok((stacks, sides))
+    Ok((cells.stacks.into_list(), sides))
+}
+
+/// A cell for each thread of each dump.
+#[derive(Default)]
+struct DumpCells {
+    stacks: NumberedStacks,
+    dumps: Vec<(DumpName, Vec<StackCost>)>,
+}
+
+impl DumpFold for DumpCells {
+    fn add(&mut self, _: usize, dump: &Dump) -> Result<(), QueryError> {
+        let threads = dump.picked_threads()?.into_iter().filter(|thread| !thread.stack.frames().is_empty());
+        let cells = threads.map(|it| StackCost { stack: self.stacks.number(it.stack), value: 1.0, count: Some(1.0) });
+        let cells = cells.collect();
+        if dump.stored.facts.threads() > 0 {
+            self.dumps.push((dump.name(), cells));
+        }
+        Ok(())
+    }
+
+    fn bytes(&self) -> usize {
+        self.dumps.iter().map(|(_, cells)| cells.capacity() * size_of::<StackCost>()).sum()
+    }
 }
 
 /// How long a process was profiled, from the start and stated length of each of its profiles, in seconds.

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import fleet
 import on_agent
+import on_compactors
 import on_files
 import on_pipeline
 import on_readers
 import on_requests
 import on_sizing
 import on_soak
+import on_spans
 import on_store
 from setting import Setting
 
@@ -23,9 +25,11 @@ PARTS = {
     "agent": on_agent.rows,
     "sizing": on_sizing.rows,
     "requests": on_requests.rows,
+    "compactors": on_compactors.rows,
+    "spans": on_spans.rows,
     "soak": on_soak.rows,
 }
-MAKE_THEIR_OWN_DATA = {"sizing", "requests", "compactors"}
+MAKE_THEIR_OWN_DATA = {"sizing", "requests", "compactors", "spans"}
 
 
 def main() -> None:

@@ -23,6 +23,7 @@ mod recordings;
 mod released;
 mod reports;
 mod shell;
+mod span_ids;
 mod support;
 mod tenants;
 mod typescript;

@@ -6,6 +6,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use tepui_schemas::Table;
@@ -44,7 +45,7 @@ impl<Key: Clone + Eq + Hash, Value: Clone> SizedCache<Key, Value> {
     pub(crate) async fn get_or_load(
         &self,
         key: Key,
-        load: impl Future<Output = Result<(Value, u64), StoreError>>,
+        load: BoxFuture<'_, Result<(Value, u64), StoreError>>,
     ) -> Result<Value, StoreError> {
         self.0.get_or_insert_async(&key, load).await.map(|(value, _)| value)
     }
@@ -55,19 +56,19 @@ pub(crate) type TableCache<Entry> = SizedCache<BlockId, Arc<[Entry]>>;
 /// Files as they are stored.
 pub(crate) type FileCache = SizedCache<(BlockId, Table), Bytes>;
 
-impl<Entry> TableCache<Entry> {
+impl<Entry: Send + Sync> TableCache<Entry> {
     pub(crate) async fn get(
         &self,
         block: BlockId,
         weigh: fn(&Entry) -> usize,
-        load: impl Future<Output = Result<Vec<Entry>, StoreError>>,
+        load: BoxFuture<'_, Result<Vec<Entry>, StoreError>>,
     ) -> Result<Arc<[Entry]>, StoreError> {
         let weighed = async {
             let entries = load.await?;
             let bytes = entries.iter().map(weigh).sum::<usize>() as u64;
             Ok((entries.into(), bytes))
         };
-        self.get_or_load(block, weighed).await
+        self.get_or_load(block, Box::pin(weighed)).await
     }
 }
 

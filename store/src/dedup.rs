@@ -195,7 +195,7 @@ impl Store {
             records.sort_unstable_by_key(|(id, _)| *id);
             Ok(records)
         });
-        self.cache.records.get(block.id, size_of_val, load).await
+        self.cache.records.get(block.id, size_of_val, Box::pin(load)).await
     }
 
     /// The hints that must be committed with any block that replaces `block`.

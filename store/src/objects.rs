@@ -39,7 +39,15 @@ pub(crate) struct Objects {
 }
 
 fn access(action: &'static str, path: &str, cause: impl ToString) -> StoreError {
-    StoreError::Access { action, path: path.into(), cause: cause.to_string() }
+    StoreError::Access { action, path: path.into(), cause: without_signatures(&cause.to_string()) }
+}
+
+/// Some of `object_store`'s errors quote a URL with its SAS token.
+fn without_signatures(text: &str) -> String {
+    let mut parts = text.split("sig=");
+    let start = parts.next().unwrap_or_default();
+    let rests = parts.map(|part| part.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "%+/=".contains(c)));
+    std::iter::once(start).chain(rests).collect::<Vec<_>>().join("sig=…")
 }
 
 fn probe_path() -> String {

@@ -54,7 +54,7 @@ impl Store {
             Some(file) => {
                 // A copy, since the bytes of a response may keep a much larger buffer alive.
                 let load = async { Ok((Bytes::copy_from_slice(&self.fetch_file(block, table).await?), file.bytes)) };
-                self.cache.files.get_or_load((block.id, table), load).await
+                self.cache.files.get_or_load((block.id, table), Box::pin(load)).await
             }
             None => self.fetch_file(block, table).await,
         }
@@ -70,7 +70,7 @@ impl Store {
         let path = block.path(table);
         let want = block.files.get(&table).ok_or_else(|| StoreError::damaged(&path, "its commit does not list it"))?;
         let Some(bytes) = self.objects.get(&path).await? else {
-            return Err(if self.is_live(block).await? {
+            return Err(if Box::pin(self.is_live(block)).await? {
                 StoreError::damaged(&path, "it is missing")
             } else {
                 StoreError::Removed { path }
@@ -127,7 +127,7 @@ impl Store {
             let labels = series.labels.iter().chain(series.key.labels.iter());
             1024 + series.key.thread.len() + labels.map(|(name, value)| name.len() + value.len()).sum::<usize>()
         };
-        self.cache.series.get(block.id, weigh, self.decode_table(block, Table::Series, decode_series)).await
+        self.cache.series.get(block.id, weigh, Box::pin(self.decode_table(block, Table::Series, decode_series))).await
     }
 
     pub(crate) async fn read_stacks(&self, block: &BlockMeta) -> Result<Arc<[Stack]>, StoreError> {
@@ -136,7 +136,7 @@ impl Store {
             self.decode_table(block, Table::Stacks, |stacks| decode_stacks(frames, stacks)).await
         };
         // The constant allows for a stack's share of the frames that stacks have in common.
-        self.cache.stacks.get(block.id, |stack| 256 + size_of_val(stack.frames()), load).await
+        self.cache.stacks.get(block.id, |stack| 256 + size_of_val(stack.frames()), Box::pin(load)).await
     }
 
     /// The samples of a block that has [`Table::Samples`], summed over its many-valued labels.

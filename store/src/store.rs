@@ -88,7 +88,8 @@ impl Store {
 
     /// The store as of its newest commit.
     pub async fn snapshot(&self) -> Result<Arc<Snapshot>, StoreError> {
-        self.log.refresh().await
+        // Boxed, like the loads of the caches, or the futures that are built on it would overflow a debug build's stack.
+        Box::pin(self.log.refresh()).await
     }
 
     /// The time by the clock that dates the store's files, which is a server's unless the folder is local.

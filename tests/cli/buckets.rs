@@ -9,7 +9,7 @@ use std::thread;
 
 use serde_json::json;
 
-use self::azure::{ACCOUNT, Azure, account_token};
+use self::azure::{ACCOUNT, Azure, account_token, container_token};
 use self::google::Google;
 use crate::support::{Ran, Scratch, Server, command, fixture};
 
@@ -58,7 +58,7 @@ fn a_store_lives_in_google_cloud_storage() {
 fn a_store_lives_in_azure_under_each_spelling_and_login() {
     let scratch = Scratch::new();
     let Azure { endpoint, key, .. } = &Azure::start(&scratch);
-    let token = &account_token(&scratch, "rwdl");
+    let token = &container_token(&scratch, "rwdl");
     let with = |more: &[(&'static str, &str)]| {
         let always =
             [("AZURE_ALLOW_HTTP", "true"), ("AZURE_STORAGE_ENDPOINT", endpoint), ("AZURE_MSI_ENDPOINT", endpoint)];
@@ -80,6 +80,9 @@ fn a_store_lives_in_azure_under_each_spelling_and_login() {
 
     let account = ("AZURE_STORAGE_ACCOUNT", ACCOUNT);
     let (writer, reader) = ([account, ("AZURE_STORAGE_SAS_TOKEN", token)], account_token(&scratch, "rl"));
+    let refused = with(&[account, ("AZURE_STORAGE_SAS_TOKEN", &account_token(&scratch, "rwl"))]);
+    let refused = run_on("az://tepui/fleet/a", &refused, &["compact", "--grace", "0s"]);
+    assert!(refused.status == 1 && refused.stderr.contains("sig=… "), "{refused:?}");
     let compacted = run_on("az://tepui/fleet/a", &with(&writer), &["compact", "--grace", "0s"]).ok();
     assert!(!compacted.stderr.contains("files deleted: 0;"), "{compacted:?}");
     let reader = with(&[account, ("AZURE_STORAGE_SAS_TOKEN", &reader)]);

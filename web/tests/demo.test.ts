@@ -200,7 +200,7 @@ test("memory tells the leak from the churn", () =>
 
 test("a view opens its query, and the editor completes, runs, explains errors and saves CSV", () =>
   open(CHECKOUT, async (page) => {
-    await panel(page, "Plateaus").getByRole("link", { name: "SQL" }).click();
+    await panel(page, "Plateaus").getByRole("link", { name: "SQL", exact: true }).click();
     await shows(panel(page, "Result").getByRole("row").nth(1), "Discounts.bestOffer");
     const editor = page.getByRole("textbox", { name: "SQL" });
     const write = async (text: string) => {

@@ -164,7 +164,7 @@ async fn the_planner_takes_the_coarsest_rollup_that_is_exact() {
     assert_eq!(source("", &["instance"], None).await, [None]);
 
     write(&store, [profile(1, "shop")]).await;
-    assert_eq!(source("", &[], None).await, [None, Some(Step::Day)], "a late block is read as it is");
+    assert_eq!(source("", &[], None).await, [Some(Step::Day), None], "a late block is read as it is");
 }
 
 #[tokio::test]

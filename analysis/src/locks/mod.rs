@@ -10,7 +10,7 @@ pub use chains::{ChainKind, ChainRow, chains};
 pub use contention::{Contention, ContentionRow, ProfiledWaits, SeenFrom};
 pub use history::{FollowedRow, FollowedThreads, HotThreadRow, StuckThreadRow, ThreadHistory};
 use tepui_schemas::{Labels, Timestamp};
-pub use trees::{TreeRoot, TreeRow, TreeThread, WaitTree, wait_trees};
+pub use trees::{DeadlockedDumpRow, TreeRoot, TreeRow, TreeThread, WaitTree, wait_trees};
 
 /// Which dump it is, and of which process.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -67,6 +67,13 @@ row! {
     }
 }
 
+row! {
+    /// A row of `deadlocked_dumps`.
+    pub struct DeadlockedDumpRow {
+        pub dump_id: String,
+    }
+}
+
 impl TreeRoot {
     pub fn is_deadlock(self) -> bool {
         matches!(self, Self::Cycle | Self::Stated)

@@ -1,4 +1,4 @@
-//! `contention`, `lock_chains` and `lock_trees`: who holds the lock that others wait for.
+//! `contention`, `lock_chains`, `lock_trees` and `deadlocked_dumps`: who holds the lock that others wait for.
 
 mod waits;
 
@@ -11,7 +11,7 @@ use super::{Arguments, Function};
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::weights::Grouping;
-use tepui_analysis::locks::{ChainRow, Contention, ContentionRow, ProfiledWaits, SeenFrom, TreeRow};
+use tepui_analysis::locks::{ChainRow, Contention, ContentionRow, DeadlockedDumpRow, ProfiledWaits, SeenFrom, TreeRow};
 use tepui_analysis::stacks::without_idle;
 
 /// The samples that record lock waits, and whose stack each has. A thread that parks on a condition is only idle.
@@ -46,6 +46,9 @@ pub(super) fn all() -> Vec<Function> {
         }),
         Function::new("lock_trees(selector)", |context, arguments| async move {
             waits::rows::<TreeRow>(&context, &arguments.selector(0)?).await
+        }),
+        Function::new("deadlocked_dumps(selector)", |context, arguments| async move {
+            waits::rows::<DeadlockedDumpRow>(&context, &arguments.selector(0)?).await
         }),
     ]
 }

@@ -27,7 +27,7 @@ use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionContext;
 use futures::future::BoxFuture;
-use tepui_analysis::locks::{ChainRow, TreeRow};
+use tepui_analysis::locks::{ChainRow, DeadlockedDumpRow, TreeRow};
 use tepui_schemas::rows::Column;
 use tokio::sync::OnceCell;
 
@@ -115,7 +115,15 @@ pub(crate) async fn run_fold(job: FoldJob, reader: Reader) -> Result<RecordBatch
         };
     }
     use self::locks::{CountWaits, ListWaits};
-    one_of!(threads::Follow, findings::Review, memory::Assess, CountWaits, ListWaits<ChainRow>, ListWaits<TreeRow>);
+    one_of!(
+        threads::Follow,
+        findings::Review,
+        memory::Assess,
+        CountWaits,
+        ListWaits<ChainRow>,
+        ListWaits<TreeRow>,
+        ListWaits<DeadlockedDumpRow>
+    );
     Err(QueryError::Failed(format!("a query node asked for the unknown fold {:?}", job.name)))
 }
 

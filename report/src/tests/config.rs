@@ -19,7 +19,7 @@ fn whatever_is_wrong_is_refused_with_its_line() {
         ("on = 'release'\nwindow = 'long'", "line 5: \"long\" is not a length of time"),
         ("on = 'release'\nmin_change = 5.0", "line 5: a share lies between"),
         ("on = 'release'\nnotfy = 'new'", "line 5: unknown field `notfy`"),
-        ("on = 'release'\n[[schedule]]\nname = 'a'", "line 6: two schedules"),
+        ("on = 'release'\n[[schedule]]\nname = 'a'\non = 'release'", "line 6: two schedules"),
         ("on = 'release'\n[[schedule]]\nname = '../b'", "line 6: a name has"),
         ("on = 'release'\n[[schedule.webhook]]\nurl = 'example.com'", "line 6: a webhook needs a URL"),
         ("on = 'release'\n[[schedule.webhook]]\nurl_env = 'HOOK'", "line 6: the variable HOOK is not set"),

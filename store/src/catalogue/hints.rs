@@ -75,7 +75,7 @@ impl Store {
             let bytes = self.read_catalogue_file(&page.file).await?;
             Ok(bytes.as_chunks().0.iter().map(|&hint| Hint(u64::from_le_bytes(hint))).collect())
         };
-        self.catalogue_cache.hints.get(page.file.id, size_of_val, load).await
+        self.catalogue_cache.hints.get(page.file.id, size_of_val, Box::pin(load)).await
     }
 
     /// For each id, the dates under which it may be stored.

@@ -108,6 +108,6 @@ impl Store {
             let [path, _] = catalogue_paths(&self.tenant, part.file.id);
             spawn_blocking(decode).await?.map_err(|cause| StoreError::damaged(&path, cause))
         };
-        self.catalogue_cache.parts.get(part.file.id, |folder| weight(folder) * BYTES_PER_WEIGHT, load).await
+        self.catalogue_cache.parts.get(part.file.id, |folder| weight(folder) * BYTES_PER_WEIGHT, Box::pin(load)).await
     }
 }

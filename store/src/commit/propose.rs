@@ -95,8 +95,8 @@ impl Proposal {
 impl Store {
     /// Commits a proposal that was built on `basis`, and returns the store as of that commit.
     pub async fn commit(&self, basis: &Snapshot, proposal: &Proposal) -> Result<Arc<Snapshot>, StoreError> {
-        let after = self.append_commit(basis, proposal, &[]).await?;
-        self.file_if_due(&after).await;
+        let after = Box::pin(self.append_commit(basis, proposal, &[])).await?;
+        Box::pin(self.file_if_due(&after)).await;
         Ok(after)
     }
 

@@ -8,6 +8,8 @@ use base64::prelude::BASE64_STANDARD;
 use crate::support::{Daemon, Ran, Scratch, free_port, provided};
 
 pub(super) const ACCOUNT: &str = "shop";
+const EXPIRY: &str = "2999-01-01T00:00:00Z";
+const VERSION: &str = "2020-08-04";
 const KEY: &str = "a key for tests";
 
 pub(super) struct Azure {
@@ -19,13 +21,22 @@ pub(super) struct Azure {
 
 /// A shared access signature for the account. `rights` has a letter each for read, write, delete and list.
 pub(super) fn account_token(scratch: &Scratch, rights: &str) -> String {
-    let (expiry, version) = ("2999-01-01T00:00:00Z", "2020-08-04");
-    let (signed, signature) = (format!("{ACCOUNT}\n{rights}\nb\nco\n\n{expiry}\n\n\n{version}\n"), scratch.path("sig"));
-    let mut openssl = Command::new("openssl");
+    let signed = format!("{ACCOUNT}\n{rights}\nb\nco\n\n{EXPIRY}\n\n\n{VERSION}\n");
+    token(scratch, &signed, &[("ss", "b"), ("srt", "co"), ("sp", rights)])
+}
+
+/// For the container `tepui`. Azurite takes a batch of deletes with this, but not with an account's token.
+pub(super) fn container_token(scratch: &Scratch, rights: &str) -> String {
+    let signed = format!("{rights}\n\n{EXPIRY}\n/blob/{ACCOUNT}/tepui\n\n\n\n{VERSION}\nc\n\n\n\n\n\n");
+    token(scratch, &signed, &[("sr", "c"), ("sp", rights)])
+}
+
+fn token(scratch: &Scratch, signed: &str, fields: &[(&str, &str)]) -> String {
+    let (mut openssl, signature) = (Command::new("openssl"), scratch.path("sig"));
     Ran::of(openssl.args(["dgst", "-sha256", "-hmac", KEY, "-binary", "-out", &signature]), signed.as_bytes()).ok();
     let signature = BASE64_STANDARD.encode(std::fs::read(signature).unwrap());
-    let fields = [("sv", version), ("ss", "b"), ("srt", "co"), ("sp", rights), ("se", expiry), ("sig", &signature)];
-    url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish()
+    let common = [("sv", VERSION), ("se", EXPIRY), ("sig", &signature)];
+    url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).extend_pairs(common).finish()
 }
 
 impl Azure {

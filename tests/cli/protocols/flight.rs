@@ -33,7 +33,7 @@ fn a_data_frame_comes_back_under_the_tokens_and_limits_of_http() {
     );
     let note = "no samples match {service=\"none\"}. Try another service: shop.";
     assert_eq!(answers[1], json!({"columns": ["name"], "rows": [], "notes": [note]}));
-    assert_eq!(answers[2].as_object().unwrap().len(), 8, "{answers}");
+    assert_eq!(answers[2].as_object().unwrap().len(), 9, "{answers}");
     tepui.await_rows(
         "SELECT count(*) FROM information_schema.columns WHERE table_name = 'samples'",
         &json!([[answers[2]["samples"]]]),

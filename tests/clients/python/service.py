@@ -18,7 +18,6 @@ pyroscope.configure(
     server_address=sys.argv[1],
     basic_auth_username="anyone",
     basic_auth_password=sys.argv[2],
-    tenant_id="team-a",
     tags={"service_version": "1.1", "pod": "py-1"},
 )
 while not select.select([sys.stdin], [], [], 0.4)[0]:

@@ -35,10 +35,7 @@ async function firstPage(files: string): Promise<string> {
     .pick("type")
     .where((c) => `${c.type} <> 'threads'`)
     .limit(1);
-  const dumped = table("threads")
-    .pick("dump_id")
-    .groupBy((c) => [c.dump_id])
-    .limit(2);
+  const dumped = table("dumps").pick("dump_id").limit(2);
   const [samples, [dump, another]] = await Promise.all([fetchRows(profiled, files), fetchRows(dumped, files)]);
   const params = { files, q: "", from: "", to: "" };
   if (samples.length > 0) return href("explore", params);

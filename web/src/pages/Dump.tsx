@@ -151,7 +151,7 @@ function selectorOf({ service, release, host, instance, labels, time }: Thread):
 function Verdicts({ thread }: { thread: Thread | undefined }) {
   const selector = thread && selectorOf(thread);
   const findings = useFindings(selector, { kinds: ["deadlock", "contention"] });
-  const ids = table("threads").select((c) => ({ dumps: count(`DISTINCT ${c.dump_id}`) }));
+  const ids = table("dumps").select(() => ({ dumps: count() }));
   const dumps = useRows(thread && ids, selector).data?.[0]?.dumps ?? 1;
   return (
     <FindingsPanel from={findings} empty="This dump lists no threads." linkOf={() => undefined} hideFacts>

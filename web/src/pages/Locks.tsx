@@ -16,7 +16,7 @@ import { type Loading, useRows } from "../load";
 import { href, update } from "../route";
 import { useScope } from "../scope";
 import { and, matcher, setting, without } from "../selector";
-import { call, count, equals, literal, type RowOf, type Statement, table, typed } from "../sql";
+import { call, count, literal, type RowOf, type Statement, table, typed } from "../sql";
 
 const MOST_DUMPS = 500;
 const MOST_THREADS = 200;
@@ -24,23 +24,18 @@ const MOST_BARS = 240;
 const STEPS = [1, 10, 60, 300, 1800, 3600, 6 * 3600, 86_400];
 
 function dumpsSql(selector: string) {
-  const waits = call("lock_trees", selector)
-    .select((c) => ({
-      dump_id: c.dump_id,
-      waiting: typed<number>(`sum(${c.waiting})`),
-      has_cycle: typed<boolean>(`bool_or(${equals(c.root, "cycle")} OR ${equals(c.root, "stated")})`),
-    }))
-    .groupBy((c) => [c.dump_id]);
-  return table("threads")
-    .pick("dump_id", "time", "service", "host")
-    .add(() => ({ threads: count() }))
-    .groupBy((c) => [c.dump_id, c.time, c.service, c.host])
-    .join(waits, "dump_id", "waiting", "has_cycle")
+  const deadlocked = call("deadlocked_dumps", selector)
+    .pick("dump_id")
+    .add(() => ({ has_cycle: typed<boolean>("true") }));
+  return table("dumps")
+    .pick("dump_id", "time", "service", "host", "threads")
+    .add((c) => ({ waiting: c.lock_waits }))
+    .join(deadlocked, "dump_id", "has_cycle")
     .add((c) => ({
       first_time: typed<string>(`min(${c.time}) OVER ()`),
       last_time: typed<string>(`max(${c.time}) OVER ()`),
     }))
-    .orderBy((c) => `${c.has_cycle} DESC NULLS LAST, ${c.waiting} DESC NULLS LAST, ${c.time} DESC`)
+    .orderBy((c) => `${c.has_cycle} DESC NULLS LAST, ${c.waiting} DESC, ${c.time} DESC`)
     .limit(MOST_DUMPS);
 }
 
@@ -131,7 +126,7 @@ function Dumps({ dumps }: { dumps: Loading<DumpRow[]> }) {
       kind: "number",
       cell: (row) => (
         <>
-          {row.has_cycle && <Badge word="deadlock" />} {number(row.waiting ?? 0)}
+          {row.has_cycle && <Badge word="deadlock" />} {number(row.waiting)}
         </>
       ),
     },

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tepui_analysis::locks::{ChainRow, Contention, DumpName, TreeRow, chains, wait_trees};
+use tepui_analysis::locks::{ChainRow, Contention, DeadlockedDumpRow, DumpName, TreeRow, chains, wait_trees};
 use tepui_schemas::{Labels, LockWait, Selector, Table, Timestamp};
 
 use crate::QueryError;
@@ -81,6 +81,16 @@ impl WaitRow for TreeRow {
     fn all_of(dump: &DumpName, waits: &[LockWait], is_picked: impl Fn(Option<i64>) -> bool) -> Vec<Self> {
         let trees = wait_trees(waits).into_iter().filter(|tree| tree.threads.iter().any(|thread| is_picked(thread.id)));
         trees.map(|tree| tree.into_row(dump)).collect()
+    }
+}
+
+impl WaitRow for DeadlockedDumpRow {
+    const FOLD: &str = "deadlocked";
+
+    fn all_of(dump: &DumpName, waits: &[LockWait], is_picked: impl Fn(Option<i64>) -> bool) -> Vec<Self> {
+        let mut deadlocks = wait_trees(waits).into_iter().filter(|tree| tree.root.is_deadlock());
+        let has_one = deadlocks.any(|tree| tree.threads.iter().any(|thread| is_picked(thread.id)));
+        Vec::from_iter(has_one.then(|| Self { dump_id: dump.id.clone() }))
     }
 }
 

@@ -27,7 +27,7 @@ fn handmade(columns: &[(&str, &str)], values: &[i64]) -> Vec<u8> {
     let mut tables = pprof::Profile {
         strings: vec![String::new(), "/bin/shop".into()],
         mappings: vec![pprof::Mapping { id: 1, file: 1, ..Default::default() }],
-        locations: vec![pprof::Location { id: 1, mapping: 1, address: 0x7f00_0123, lines: Vec::new() }],
+        locations: vec![pprof::Location { id: 1, mapping: 1, address: 0x10_0123, lines: Vec::new() }],
         ..Default::default()
     };
     for &(name, unit) in columns {
@@ -65,7 +65,7 @@ fn a_location_without_lines_keeps_its_offset_in_a_binary_that_has_a_build_id() {
         let mut tables = pprof::Profile::decode(&handmade(&[("cpu", "nanoseconds")], &[1])[..]).unwrap();
         tables.strings.push("ab12".into());
         let mapping = &mut tables.mappings[0];
-        (mapping.memory_start, mapping.file_offset, mapping.build_id) = (0x7f00_0000, 0x1000, build_id);
+        (mapping.memory_start, mapping.file_offset, mapping.build_id) = (0x10_0000, 0x1000, build_id);
         read(tables.encode_to_vec()).0[0].series[0].samples[0].stack.frames()[0].clone()
     };
     let plain = FrameParts { name: "[shop]", ..FrameParts::default() };
@@ -166,7 +166,10 @@ fn a_profile_reads_the_same_whatever_its_reader_has_seen() {
     let mut files = ["cpu", "heap", "mutex", "block", "cpu"].map(|kind| fixture(&format!("go-{kind}.pb.gz"))).to_vec();
     // The same ids, for another binary.
     let unnamed = handmade(&[("samples", "count")], &[5]);
-    files.extend([String::from_utf8_lossy(&unnamed).replace("shop", "cart").into_bytes(), unnamed]);
+    let mut other = unnamed.clone();
+    let name = other.windows(4).position(|word| word == b"shop").unwrap();
+    other[name..name + 4].copy_from_slice(b"cart");
+    files.extend([other, unnamed]);
     for file in files {
         let mut seen = Vec::new();
         let mut keep = |profile| {

@@ -78,7 +78,11 @@ impl Secured {
             &format!("sasl.oauthbearer.scope=kafka\nhttps.ca.location={authority}\n{changed}"),
         ];
         let brokers = format!("127.0.0.1:{}", self.broker.spare_port);
-        [("TEPUI_KAFKA", brokers), ("TEPUI_KAFKA_TOPIC", TOPIC.into()), ("TEPUI_KAFKA_OPTION", options.join("\n"))]
+        [
+            ("TEPUI_KAFKA", brokers),
+            ("TEPUI_KAFKA_TOPIC", TOPIC.into()),
+            ("TEPUI_KAFKA_OPTION", options.join("\n").trim().into()),
+        ]
     }
 
     fn serve(&self, user: &str, roles: &str) -> Server {

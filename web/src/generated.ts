@@ -42,6 +42,10 @@ export interface ContentionRow {
   wait_seconds: number | null;
 }
 
+export interface DeadlockedDumpRow {
+  dump_id: string;
+}
+
 export interface Delivery {
   target: string;
   status: "pending" | "delivered" | "failed";
@@ -129,6 +133,11 @@ export interface FlameViewRow {
   total: number;
   hidden: number;
   unit: string;
+}
+
+export interface FollowedRow {
+  stuck: string;
+  hottest: string;
 }
 
 export interface FunctionTimelineRow {
@@ -435,8 +444,10 @@ export interface FunctionRows {
   contention: ContentionRow;
   lock_chains: ChainRow;
   lock_trees: TreeRow;
+  deadlocked_dumps: DeadlockedDumpRow;
   stuck_threads: StuckThreadRow;
   hot_threads: HotThreadRow;
+  followed_threads: FollowedRow;
   timeline: TimelineRow;
   function_timeline: FunctionTimelineRow;
   flame_view: FlameViewRow;
@@ -465,8 +476,10 @@ export const FUNCTIONS = [
   { name: "contention", usage: "contention(selector)", columns: ["lock_class", "holder_site", "waiter_site", "waits", "max_waiters", "dumps", "hosts", "seen_from", "wait_seconds"] },
   { name: "lock_chains", usage: "lock_chains(selector)", columns: ["dump_id", "chain", "kind", "position", "thread", "thread_id", "waits_for", "lock_class", "deadlocked", "waits_for_id", "lock_id", "waiter_site", "holder_site", "time", "service", "release", "host", "instance"] },
   { name: "lock_trees", usage: "lock_trees(selector)", columns: ["dump_id", "time", "service", "release", "host", "instance", "root", "roots", "waiting", "threads"] },
+  { name: "deadlocked_dumps", usage: "deadlocked_dumps(selector)", columns: ["dump_id"] },
   { name: "stuck_threads", usage: "stuck_threads(selector)", columns: ["service", "release", "host", "instance", "thread", "thread_id", "native_id", "state", "site", "since", "dumps", "seconds", "cpu_seconds", "ongoing", "stack"] },
   { name: "hot_threads", usage: "hot_threads(selector)", columns: ["service", "release", "host", "instance", "thread", "thread_id", "native_id", "state", "site", "dumps", "seconds", "cpu_seconds", "cores", "stack"] },
+  { name: "followed_threads", usage: "followed_threads(selector [, limit])", columns: ["stuck", "hottest"] },
   { name: "timeline", usage: "timeline(selector [, by [, step_seconds]])", columns: ["time", "name", "value", "unit", "step_seconds"] },
   { name: "function_timeline", usage: "function_timeline(selector, function [, step_seconds])", columns: ["time", "self", "total", "self_share", "total_share", "unit", "step_seconds"] },
   { name: "flame_view", usage: "flame_view(selector [, options])", columns: ["node", "depth", "name", "self", "total", "hidden", "unit"] },
@@ -541,6 +554,14 @@ export interface ThreadsTableRow {
   detail: string | null;
   elapsed_seconds: number | null;
   wait_seconds: number | null;
+  creator: string | null;
+  creator_id: number | null;
+  is_virtual: boolean | null;
+  awaited_id: string | null;
+  awaited_class: string | null;
+  held_lock_ids: string[] | null;
+  held_lock_classes: string[] | null;
+  held_lock_frames: number[] | null;
 }
 
 export interface LockWaitsTableRow {
@@ -584,6 +605,12 @@ export interface GcEventsTableRow {
   gc_id: number | null;
   source: string | null;
   event_id: number | null;
+  metaspace_bytes: number | null;
+  old_bytes: number | null;
+  old_capacity_bytes: number | null;
+  native_bytes: number | null;
+  cgroup_bytes: number | null;
+  cgroup_limit_bytes: number | null;
 }
 
 export interface HeapClassesTableRow {
@@ -598,6 +625,7 @@ export interface HeapClassesTableRow {
   instances: number | null;
   bytes: number | null;
   source: string | null;
+  retained_bytes: number | null;
 }
 
 export interface CountersTableRow {
@@ -626,6 +654,29 @@ export interface RejectsTableRow {
   record: string | null;
 }
 
+export interface DumpsTableRow {
+  time: string;
+  service: string;
+  release: string;
+  host: string;
+  instance: string;
+  labels: Record<string, string>;
+  dump_id: string;
+  format: string;
+  cut: boolean;
+  threads: number;
+  runnable_threads: number;
+  blocked_threads: number;
+  waiting_threads: number;
+  timed_waiting_threads: number;
+  unknown_threads: number;
+  lock_waits: number;
+  virtual_threads: number;
+  uses_virtual_threads: boolean;
+  has_platform_details: boolean;
+  process_mark: number | null;
+}
+
 export interface TableRows {
   samples: SamplesTableRow;
   profiles: ProfilesTableRow;
@@ -635,17 +686,19 @@ export interface TableRows {
   heap_classes: HeapClassesTableRow;
   counters: CountersTableRow;
   rejects: RejectsTableRow;
+  dumps: DumpsTableRow;
 }
 
 export const TABLES = [
   { name: "samples", columns: ["time", "service", "release", "host", "instance", "labels", "type", "unit", "thread", "state", "stack_id", "stack", "leaf", "app_frame", "value", "count", "idle", "temporality"] },
   { name: "profiles", columns: ["time", "service", "release", "host", "instance", "labels", "profile_id", "format", "duration", "skipped_lines", "folded_series"] },
-  { name: "threads", columns: ["time", "service", "release", "host", "instance", "labels", "dump_id", "thread_id", "name", "state", "daemon", "idle", "cpu_seconds", "stack", "depth", "native_id", "detail", "elapsed_seconds", "wait_seconds"] },
+  { name: "threads", columns: ["time", "service", "release", "host", "instance", "labels", "dump_id", "thread_id", "name", "state", "daemon", "idle", "cpu_seconds", "stack", "depth", "native_id", "detail", "elapsed_seconds", "wait_seconds", "creator", "creator_id", "is_virtual", "awaited_id", "awaited_class", "held_lock_ids", "held_lock_classes", "held_lock_frames"] },
   { name: "lock_waits", columns: ["time", "service", "release", "host", "instance", "labels", "dump_id", "waiter", "waiter_id", "waiter_site", "holder", "holder_id", "holder_site", "lock_id", "lock_class", "lock_kind"] },
-  { name: "gc_events", columns: ["time", "service", "release", "host", "instance", "labels", "uptime", "collector", "scope", "cause", "pause_seconds", "before_bytes", "after_bytes", "capacity_bytes", "limit_bytes", "live_bytes", "allocated_bytes", "duration_seconds", "gc_id", "source", "event_id"] },
-  { name: "heap_classes", columns: ["time", "service", "release", "host", "instance", "labels", "snapshot_id", "class", "instances", "bytes", "source"] },
+  { name: "gc_events", columns: ["time", "service", "release", "host", "instance", "labels", "uptime", "collector", "scope", "cause", "pause_seconds", "before_bytes", "after_bytes", "capacity_bytes", "limit_bytes", "live_bytes", "allocated_bytes", "duration_seconds", "gc_id", "source", "event_id", "metaspace_bytes", "old_bytes", "old_capacity_bytes", "native_bytes", "cgroup_bytes", "cgroup_limit_bytes"] },
+  { name: "heap_classes", columns: ["time", "service", "release", "host", "instance", "labels", "snapshot_id", "class", "instances", "bytes", "source", "retained_bytes"] },
   { name: "counters", columns: ["time", "service", "release", "host", "instance", "labels", "name", "value", "provider", "source", "event_id"] },
   { name: "rejects", columns: ["time", "service", "release", "host", "instance", "labels", "source", "reason", "record"] },
+  { name: "dumps", columns: ["time", "service", "release", "host", "instance", "labels", "dump_id", "format", "cut", "threads", "runnable_threads", "blocked_threads", "waiting_threads", "timed_waiting_threads", "unknown_threads", "lock_waits", "virtual_threads", "uses_virtual_threads", "has_platform_details", "process_mark"] },
 ];
 
 export type ErrorKind = "invalid" | "invalid_tenant" | "unauthenticated" | "wrong_token" | "foreign_origin" | "not_found" | "wrong_method" | "timed_out" | "gone" | "too_large" | "wrong_content_type" | "over_limit" | "busy" | "internal" | "unimplemented" | "unavailable";

@@ -7,6 +7,7 @@ use rand::Rng;
 
 use super::node::Variables;
 use super::rig::{COMMITS, Rig, Role};
+use crate::support::eventually;
 
 const FAILURES: &str = "tepui_aggregator_failures_total";
 
@@ -62,10 +63,16 @@ fn upgrade_cluster(rig: &mut Rig, release: &Path) {
     replace_all(rig, Role::Compact);
     expect_store_left_alone(rig, release);
     expect_exact_totals(rig);
-    // The second old aggregator meets the first new one's commits, and must skip nothing.
-    for index in rig.places(Role::Aggregate) {
-        replace(rig, index);
-        rig.nodes[index].await_metric(COMMITS, 2);
+    let mut aggregators = rig.places(Role::Aggregate);
+    replace(rig, aggregators.next().unwrap());
+    // The other old one meets the new one's first commit, and must exit and skip nothing.
+    for index in aggregators {
+        let node = &mut rig.nodes[index];
+        let ending = eventually(|| node.ending().ok_or("the old aggregator still runs"));
+        assert!(ending.code() == Some(1) && node.log().contains("upgrade tepui"), "{}", node.log());
+        node.release = None;
+        node.revive();
+        node.await_metric(COMMITS, 2);
     }
     expect_exact_totals(rig);
     replace_all(rig, Role::Ingest);

@@ -35,8 +35,8 @@ pub fn open_kafka(config: KafkaConfig) -> Result<Arc<dyn Log>> {
     config.validate()?;
     let last_error = LastError::new(&config);
     let inspector = config.admin().create_with_context(last_error.clone()).map_err(creation_error)?;
-    let (producer, exists) = Default::default();
-    Ok(Arc::new(Kafka(Arc::new(Topic { config, last_error, inspector, producer, exists }))))
+    let (producer, id, exists) = Default::default();
+    Ok(Arc::new(Kafka(Arc::new(Topic { config, last_error, inspector, producer, id, exists }))))
 }
 
 struct Kafka(Arc<Topic>);
@@ -48,6 +48,8 @@ struct Topic {
     inspector: FutureProducer<LastError>,
     /// Made by the first append. It asks for a producer id, which an aggregator has no right to.
     producer: Mutex<Option<FutureProducer<LastError>>>,
+    /// As of the last time that it was asked for.
+    id: Mutex<Option<u128>>,
     /// The topic was there when last asked for, and no append has failed since.
     exists: AtomicBool,
 }
@@ -86,6 +88,11 @@ impl Topic {
         match answer {
             Ok(0) => Err(LogError::Config("the broker gives no topic ids; Kafka 2.8 or later is needed".into())),
             Ok(id) => {
+                // A producer that knew the old topic may go on sending to its partitions' leaders.
+                if lock(&self.id).replace(id).is_some_and(|old| old != id) {
+                    let stale = lock(&self.producer).take();
+                    drop(stale);
+                }
                 self.exists.store(true, Ordering::Relaxed);
                 Ok(LogId(format!("kafka:{}:{id:032x}", self.config.topic)))
             }

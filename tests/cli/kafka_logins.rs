@@ -52,6 +52,7 @@ impl Secured {
             listener.name.oauth.oauthbearer.sasl.server.callback.handler.class=\
                 {package}.OAuthBearerValidatorCallbackHandler
             sasl.oauthbearer.jwks.endpoint.url={keys}
+            sasl.oauthbearer.jwt.validator.class={package}.BrokerJwtValidator
             sasl.oauthbearer.expected.audience=kafka
             sasl.oauthbearer.clock.skew.seconds=0
             connections.max.reauth.ms=3600000
@@ -110,7 +111,7 @@ impl Secured {
         let file = self.scratch.write(&format!("{cause}.folded"), "m;f 1000\n");
         eventually(|| {
             let ran = Ran::of(command(["ingest", &file, "--retries", "0"]).envs(self.login(user, changed)), b"");
-            assert_eq!(ran.status, 1, "{ran:?}");
+            assert_eq!(ran.status, 1, "{user} {changed}: {ran:?}");
             self.expect_no_secret_in(&ran.stderr);
             if ran.stderr.contains(cause) { Ok(()) } else { Err(ran) }
         });

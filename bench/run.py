@@ -8,6 +8,7 @@ import fleet
 import on_agent
 import on_compactors
 import on_files
+import on_gc_logs
 import on_pipeline
 import on_readers
 import on_requests
@@ -27,9 +28,10 @@ PARTS = {
     "requests": on_requests.rows,
     "compactors": on_compactors.rows,
     "spans": on_spans.rows,
+    "gc-logs": on_gc_logs.rows,
     "soak": on_soak.rows,
 }
-MAKE_THEIR_OWN_DATA = {"sizing", "requests", "compactors", "spans"}
+MAKE_THEIR_OWN_DATA = {"sizing", "requests", "compactors", "spans", "gc-logs"}
 
 
 def main() -> None:

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::array::{Array, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::compute::cast;
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::arrow::{ArrowWriter, ProjectionMask};
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter, ProjectionMask};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::RowGroupMetaData;
@@ -20,6 +20,7 @@ use super::row_groups;
 
 const ROW_GROUP_ROWS: usize = 256 * 1024;
 const COMPRESSION_LEVEL: i32 = 3;
+const LEAST_COMPRESSED_BYTES: usize = 1_024;
 
 pub(crate) type Batches = Box<dyn Iterator<Item = Result<RecordBatch, ArrowError>> + Send>;
 
@@ -33,6 +34,13 @@ fn delta_packed(table: Table) -> Option<&'static str> {
         Table::LabelHashes => Some(label_hashes::HASH.name()),
         _ => None,
     }
+}
+
+/// Setting up zstd for a column takes far longer than reading or writing a short one, above all in a virtual machine.
+fn has_little_to_compress(batches: &[RecordBatch], name: &str) -> bool {
+    let filled = batches.iter().filter_map(|batch| batch.column_by_name(name)).filter(|it| it.null_count() < it.len());
+    let bytes = filled.map(|column| column.to_data().get_slice_memory_size().unwrap_or(usize::MAX));
+    bytes.fold(0, usize::saturating_add) < LEAST_COMPRESSED_BYTES
 }
 
 pub(super) fn encode(table: Table, batches: &[RecordBatch]) -> Result<Bytes, ParquetError> {
@@ -50,6 +58,11 @@ pub(super) fn encode(table: Table, batches: &[RecordBatch]) -> Result<Bytes, Par
         properties = properties
             .set_column_dictionary_enabled(column.into(), false)
             .set_column_encoding(column.into(), Encoding::DELTA_BINARY_PACKED);
+    }
+    for leaf in ArrowSchemaConverter::new().convert(&table.stored_schema())?.columns() {
+        if has_little_to_compress(batches, &leaf.path().parts()[0]) {
+            properties = properties.set_column_compression(leaf.path().clone(), Compression::UNCOMPRESSED);
+        }
     }
     let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
     let mut writer = ArrowWriter::try_new_with_options(Vec::new(), table.stored_schema(), options)?;

@@ -20,8 +20,8 @@ use tepui_schemas::{Key, Labels, Matcher, Selector, Table, TimeRange, Timestamp}
 use super::parquet::conform;
 use crate::{BlockMeta, Store, StoreError};
 
-/// Few enough that the columns of a group, decoded at once, stay in the processor's cache.
-pub(super) const GROUP_ROWS: usize = 32 * 1024;
+/// A group is decoded at once, into a few megabytes. Each of its columns has a fixed cost as well.
+pub(super) const GROUP_ROWS: usize = 64 * 1024;
 
 /// Whether each batch that is encoded for the table becomes one row group.
 pub(super) fn is_grouped_by_builder(table: Table) -> bool {
@@ -141,7 +141,11 @@ impl RowGroups {
         batch_rows: usize,
     ) -> Result<impl Iterator<Item = Result<RecordBatch, StoreError>> + Send + use<>, StoreError> {
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.bytes.clone(), self.metadata.clone());
-        let wanted = self.schema.fields().iter().filter_map(|field| builder.schema().index_of(field.name()).ok());
+        let rows = self.rows[group].len() as u64;
+        let has_values =
+            |name: &&String| self.statistics(group, name).and_then(Statistics::null_count_opt) != Some(rows);
+        let names = self.schema.fields().iter().map(|field| field.name()).filter(has_values);
+        let wanted = names.filter_map(|name| builder.schema().index_of(name).ok());
         let columns = ProjectionMask::roots(builder.parquet_schema(), wanted);
         let reader = builder.with_projection(columns).with_row_groups(vec![group]).with_batch_size(batch_rows).build();
         let reader = reader.map_err(|cause| self.damaged(cause))?;

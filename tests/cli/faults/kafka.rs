@@ -6,7 +6,9 @@ use std::{fs, thread};
 
 use futures::executor::block_on;
 use rdkafka::ClientConfig;
-use rdkafka::admin::{AdminClient, AdminOptions, ConfigSource, NewPartitions, ResourceSpecifier};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, ConfigSource, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::client::DefaultClientContext;
 
 use crate::support::{Broker, eventually};
@@ -134,6 +136,16 @@ impl Kafka {
             fs::File::options().write(true).open(path).unwrap().set_len(*length).unwrap();
         }
         self.start();
+    }
+
+    pub(super) fn create_topic(&self) {
+        let (admin, topic) =
+            (self.admin(), NewTopic::new(TOPIC, 8, TopicReplication::Fixed(self.brokers.len() as i32)));
+        let in_sync = self.brokers.len().min(2).to_string();
+        block_on(admin.create_topics([&topic.set("min.insync.replicas", &in_sync)], &options()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
     }
 
     pub(super) fn delete_topic(&self) {

@@ -89,6 +89,10 @@ impl Rig {
         let folder = Folder(tempfile::tempdir().unwrap());
         let variables = [s3_variables(), vec![("TEPUI_STORE", format!("s3://tepui/{}", fresh_name()))]].concat();
         let kafka = Kafka::new(folder.0.path(), brokers);
+        // The release would give it one replica.
+        if release.is_some() {
+            kafka.create_topic();
+        }
         let nodes = ["ingest", "aggregate-a", "aggregate-b", "compact-a", "compact-b", "query"];
         let nodes = nodes.map(|name| (name, name.split('-').next().unwrap()));
         Self::start(seed, folder, Some(kafka), release, variables, &nodes)

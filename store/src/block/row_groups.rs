@@ -20,8 +20,10 @@ use tepui_schemas::{Key, Labels, Matcher, Selector, Table, TimeRange, Timestamp}
 use super::parquet::conform;
 use crate::{BlockMeta, Store, StoreError};
 
-/// A group is decoded at once, into a few megabytes. Each of its columns has a fixed cost as well.
+/// Opening a group has a fixed cost for each column, and a reader of a few rows decodes half a group on average.
 pub(super) const GROUP_ROWS: usize = 64 * 1024;
+/// Few enough that their columns stay in the processor's cache while they are used.
+const CACHED_ROWS: usize = 4 * 1024;
 
 /// Whether each batch that is encoded for the table becomes one row group.
 pub(super) fn is_grouped_by_builder(table: Table) -> bool {
@@ -62,8 +64,22 @@ pub struct RowGroups {
     schema: SchemaRef,
     /// The rows of each group, counted from the file's first.
     rows: Vec<Range<usize>>,
-    /// The group that [`RowGroups::slice`] decoded last.
-    current: Option<(usize, RecordBatch)>,
+    open: Option<OpenGroup>,
+}
+
+/// Where [`RowGroups::slice`] stands.
+struct OpenGroup {
+    group: usize,
+    /// The number in the file of the batch's first row.
+    start: usize,
+    batch: RecordBatch,
+    rest: Box<dyn Iterator<Item = Result<RecordBatch, StoreError>> + Send>,
+}
+
+impl std::fmt::Debug for OpenGroup {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "at row {}", self.start)
+    }
 }
 
 impl Store {
@@ -82,7 +98,7 @@ impl RowGroups {
             let start = rows.last().map_or(0, |before| before.end);
             rows.push(start..start.saturating_add(group.num_rows() as usize));
         }
-        Ok(Self { path, bytes, metadata, schema, rows, current: None })
+        Ok(Self { path, bytes, metadata, schema, rows, open: None })
     }
 
     /// The groups that may have a row with the selector's labels within `range`.
@@ -155,19 +171,36 @@ impl RowGroups {
         }))
     }
 
-    /// Some rows of one group, which is decoded whole and kept for the next call.
+    /// Some rows of one group. Calls that go forward through the file decode each row once.
     pub fn slice(&mut self, rows: Range<usize>) -> Result<RecordBatch, StoreError> {
         let group = self.rows.partition_point(|group| group.end <= rows.start);
         let Some(own) = self.rows.get(group).filter(|own| rows.end <= own.end).cloned() else {
             return Err(self.damaged(format!("none of its row groups has the rows {rows:?}")));
         };
-        let batch = match self.current.take() {
-            Some((kept, batch)) if kept == group => batch,
-            _ => self.whole(group)?,
+        let mut open = match self.open.take() {
+            Some(open) if open.group == group && open.start <= rows.start => open,
+            _ => {
+                let (rest, batch) = (self.batches(group, CACHED_ROWS)?, RecordBatch::new_empty(self.schema.clone()));
+                OpenGroup { group, start: own.start, batch, rest: Box::new(rest) }
+            }
         };
-        let slice = batch.slice(rows.start - own.start, rows.len());
-        self.current = Some((group, batch));
-        Ok(slice)
+        let mut pieces = Vec::new();
+        loop {
+            let (from, end) = (rows.start.max(open.start), open.start + open.batch.num_rows());
+            if from < end {
+                pieces.push(open.batch.slice(from - open.start, rows.end.min(end) - from));
+            }
+            if rows.end <= end {
+                break;
+            }
+            let next = open.rest.next().ok_or_else(|| self.damaged("a row group has fewer rows than it states"))?;
+            (open.start, open.batch) = (end, next?);
+        }
+        self.open = Some(open);
+        match <[RecordBatch; 1]>::try_from(pieces) {
+            Ok([only]) => Ok(only),
+            Err(pieces) => concat_batches(&self.schema, &pieces).map_err(|cause| self.damaged(cause)),
+        }
     }
 
     /// One group as one batch.

@@ -17,8 +17,8 @@ from slow_store import SlowStore, describe, slowed
 STORE = "s3://tepui/sizing"
 ROLES = ("ingest", "aggregate", "compact")
 SENDERS, ASKERS, ASKING_SECONDS = 16, 16, 10
-TOTALS = """SELECT (SELECT CAST(sum(total) AS BIGINT) FROM top('type=cpu', 'host')),
-                   (SELECT count(*) FROM threads), (SELECT count(*) FROM gc_events)"""
+TOTALS = """SELECT (SELECT CAST(sum(total) AS BIGINT) FROM top('type=cpu', 'host')) AS samples,
+                   (SELECT count(*) FROM threads) AS threads, (SELECT count(*) FROM gc_events) AS collections"""
 QUESTIONS = {
     "`top` of a service's last hour": ["top", "--where=service=s0,type=cpu,from=-1h"],
     "`flame` of a service": ["flame", "--where=service=s0,type=cpu,from=-30d", "--out={scratch}/flame.svg"],

@@ -1,8 +1,6 @@
 //! Follows each thread through one process's dumps, to find those that do not move and those that burn CPU.
 //! Only the last dump and the findings are held, so any number of dumps can stream through.
 
-use std::collections::hash_map::Entry;
-
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use tepui_schemas::rows::Json;
@@ -119,7 +117,10 @@ impl FromIterator<Self> for FollowedThreads {
 #[derive(Default)]
 pub struct ThreadHistory {
     dumps: i64,
-    live: HashMap<i64, TrackedThread>,
+    /// In the order first seen, which is mostly that of each dump.
+    live: Vec<TrackedThread>,
+    /// In `live`, by id.
+    positions: HashMap<i64, usize>,
     ended: EndedThreads,
 }
 
@@ -146,23 +147,26 @@ impl ThreadHistory {
     /// A thread that goes on as it was is updated in place, and costs no allocation.
     pub fn add_dump(&mut self, time: Timestamp, threads: &[ThreadView]) {
         self.dumps += 1;
-        let mut seen = 0;
+        let (mut seen, mut position) = (0, 0);
         for thread in threads {
             let now = ThreadClocks { dump: self.dumps, time, age: thread.elapsed_seconds, cpu: thread.cpu_seconds };
-            match self.live.entry(thread.id) {
-                Entry::Occupied(known) if known.get().last.dump == now.dump => continue,
-                Entry::Occupied(known) if known.get().continues_as(time, thread) => {
-                    known.into_mut().extend(now, thread)
-                }
-                Entry::Occupied(mut known) => self.ended.add(known.insert(TrackedThread::new(now, thread)), false),
-                Entry::Vacant(new) => drop(new.insert(TrackedThread::new(now, thread))),
+            if self.live.get(position).is_none_or(|next| next.thread.id != thread.id) {
+                position = *self.positions.entry(thread.id).or_insert(self.live.len());
             }
-            seen += 1;
+            match self.live.get_mut(position) {
+                Some(known) if known.last.dump == now.dump => continue,
+                Some(known) if known.continues_as(time, thread) => known.extend(now, thread),
+                Some(known) => self.ended.add(std::mem::replace(known, TrackedThread::new(now, thread)), false),
+                None => self.live.push(TrackedThread::new(now, thread)),
+            }
+            (seen, position) = (seen + 1, position + 1);
         }
         if seen < self.live.len() {
-            for (_, gone) in self.live.extract_if(|_, tracked| tracked.last.dump < self.dumps) {
+            for gone in self.live.extract_if(.., |tracked| tracked.last.dump < self.dumps) {
                 self.ended.add(gone, false);
             }
+            self.positions.clear();
+            self.positions.extend(self.live.iter().map(|tracked| tracked.thread.id).zip(0..));
         }
     }
 
@@ -178,7 +182,7 @@ impl ThreadHistory {
     /// Closes the threads of the last dump, and puts the results in an order that does not depend on hashing.
     fn finish(self) -> EndedThreads {
         let mut all = self.ended;
-        for tracked in self.live.into_values() {
+        for tracked in self.live {
             all.add(tracked, true);
         }
         all.stays.sort_by(|a, b| {

@@ -124,6 +124,7 @@ impl Stack {
         Self::new(names.into_iter().map(Frame::named).collect())
     }
 
+    #[inline]
     pub fn frames(&self) -> &[Frame] {
         &self.0.frames
     }
@@ -177,6 +178,7 @@ impl fmt::Debug for Stack {
 macro_rules! compare_by_key {
     ($name:ident) => {
         impl PartialEq for $name {
+            #[inline]
             fn eq(&self, other: &Self) -> bool {
                 Arc::ptr_eq(&self.0, &other.0) || self.0.key == other.0.key
             }

@@ -40,7 +40,8 @@ def division(setting: Setting) -> Row:
             with ThreadPoolExecutor(compactors) as pool:
                 runs = [pool.submit(run, *command, variables=slow.variables) for _ in range(compactors)]
             seconds.append(time.monotonic() - started)
-            agree("the live blocks", any(f"{SERVICES} blocks" in it.result().output + it.result().notes for it in runs), True)
+            said = "".join(each.result().notes for each in runs)
+            agree("the live blocks", said.count(f"live blocks: {SERVICES},"), compactors)
             total = run(setting.binary, "sql", TOTAL, "--format=csv", "--store", store, variables=direct).output
             agree("the total", int(total.split()[-1]), SERVICES * BLOCKS_PER_SERVICE)
     return speed_row(f"Two compactors merge {SERVICES * BLOCKS_PER_SERVICE:,} small blocks", "One", seconds)

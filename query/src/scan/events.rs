@@ -217,7 +217,8 @@ fn find_runs(
     Ok(runs)
 }
 
-/// The rows within `range` of the runs with the `wanted` labels. They are copied, so that no row group stays in memory.
+/// The rows within `range` of the runs with the `wanted` labels. Unless they are all of a row group, they are
+/// copied, so that it does not stay in memory.
 fn take_runs(
     file: &RowGroups,
     runs: &[Run],
@@ -229,6 +230,11 @@ fn take_runs(
     for of_group in runs.chunk_by(|a, b| a.group == b.group) {
         let batch = file.whole(of_group[0].group)?;
         let times = TIME.of(&batch)?.values();
+        let is_all = of_group.iter().map(|run| run.rows.len()).sum::<usize>() == batch.num_rows();
+        if is_all && times.iter().all(|&micros| range.contains(Timestamp::from_micros(micros))) {
+            taken.extend(of_group.iter().map(|run| (run.labels, batch.slice(run.rows.start as usize, run.rows.len()))));
+            continue;
+        }
         let mut by_labels: BTreeMap<usize, Vec<u32>> = BTreeMap::new();
         for run in of_group {
             let in_range = run.rows.clone().filter(|&row| range.contains(Timestamp::from_micros(times[row as usize])));

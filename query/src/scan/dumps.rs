@@ -87,6 +87,7 @@ impl Dump {
 pub(crate) struct DumpRead {
     /// Without this, dumps that have no waits are left out.
     pub(crate) threads: bool,
+    /// Also gives each thread its `detail`, which says how it waits.
     pub(crate) waits: bool,
     /// Dumps for which this gives the same labels are of one process.
     pub(crate) process: fn(&Labels) -> Labels,
@@ -99,7 +100,7 @@ impl DumpRead {
         let own_columns: &[&dyn AnyColumn] =
             &[&WAITER, &WAITER_ID, &WAITER_SITE, &HOLDER, &HOLDER_ID, &HOLDER_SITE, &LOCK_ID, &LOCK_CLASS, &LOCK_KIND];
         DumpColumns {
-            threads: (self.threads || threads::picks_threads(selector)).then(threads::viewed_columns),
+            threads: (self.threads || threads::picks_threads(selector)).then(|| threads::viewed_columns(self.waits)),
             waits: self.waits.then(|| Projection::only(Table::LockWaits, own_columns)),
         }
     }

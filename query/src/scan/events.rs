@@ -28,6 +28,8 @@ use crate::error::compute;
 
 /// What one pass holds, unless a single process takes more or the query's limit is under four times this.
 const PASS_BYTES: usize = 160 << 20;
+const SMALL_PASS_ROWS: usize = 100_000;
+const LARGE_FILE_ROWS: usize = 10_000;
 /// A row with every column of `gc_events`.
 const BYTES_PER_ROW: usize = 128;
 const BYTES_PER_LABELS: usize = 1024;
@@ -125,10 +127,26 @@ impl Reader {
             rows[run.labels] += run.rows.len();
         }
         let labels: Vec<Labels> = labels.into_iter().map(|(labels, _)| labels).collect();
-        Ok(Plan { passes: self.passes(&labels, &rows), labels, files, _memory: memory })
+        Ok(Plan { passes: self.passes(&labels, &rows, &files), labels, files, _memory: memory })
     }
 
-    fn passes(&self, labels: &[Labels], rows: &[usize]) -> Vec<Range<usize>> {
+    /// A small pass uses the same memory as the last, but a file that has rows in two passes is fetched for each. So a
+    /// pass ends early only where it cuts no large file.
+    fn passes(
+        &self,
+        labels: &[Labels],
+        rows: &[usize],
+        files: &[Vec<(Arc<BlockMeta>, Vec<Run>)>],
+    ) -> Vec<Range<usize>> {
+        let mut cuts_a_file = vec![false; labels.len()];
+        for (_, runs) in files.iter().flatten() {
+            let own = || runs.iter().map(|run| run.labels);
+            if let Some((first, last)) = own().min().zip(own().max())
+                && runs.iter().map(|run| run.rows.len()).sum::<usize>() >= LARGE_FILE_ROWS
+            {
+                cuts_a_file[first + 1..=last].fill(true);
+            }
+        }
         let most_rows = match self.node.runtime.memory_pool.memory_limit() {
             MemoryLimit::Finite(limit) => PASS_BYTES.min(limit / 4),
             MemoryLimit::Infinite | MemoryLimit::Unknown => PASS_BYTES,
@@ -141,9 +159,10 @@ impl Reader {
         let sizes: Vec<usize> = processes.iter().map(|process| rows[process.clone()].iter().sum()).collect();
         let (mut passes, mut rows_in_last) = (Vec::<Range<usize>>::new(), 0);
         for own in self.share.stretch(&sizes) {
+            let ends_early = rows_in_last >= SMALL_PASS_ROWS && !cuts_a_file[processes[own].start];
             rows_in_last += sizes[own];
             match passes.last_mut() {
-                Some(pass) if rows_in_last <= most_rows => pass.end = processes[own].end,
+                Some(pass) if rows_in_last <= most_rows && !ends_early => pass.end = processes[own].end,
                 _ => {
                     passes.push(processes[own].clone());
                     rows_in_last = sizes[own];

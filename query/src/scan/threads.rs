@@ -23,9 +23,10 @@ pub(crate) fn picks_threads(selector: &Selector) -> bool {
 }
 
 /// The columns of a [`ThreadView`].
-pub(super) fn viewed_columns() -> Projection {
-    let others: &[&dyn AnyColumn] = &[&THREAD_ID, &NATIVE_ID, &NAME, &DETAIL, &CPU_SECONDS, &ELAPSED_SECONDS];
-    Projection::only(Table::Threads, RULE_INPUTS).with(others).coded()
+pub(super) fn viewed_columns(has_details: bool) -> Projection {
+    let others: &[&dyn AnyColumn] = &[&THREAD_ID, &NATIVE_ID, &NAME, &CPU_SECONDS, &ELAPSED_SECONDS];
+    let details: &[&dyn AnyColumn] = if has_details { &[&DETAIL] } else { &[] };
+    Projection::only(Table::Threads, RULE_INPUTS).with(others).with(details).coded()
 }
 
 /// What has been decided about one stack.
@@ -96,14 +97,14 @@ impl ThreadColumns {
         let stored = &self.stored;
         let (ids, numbers, native_ids) =
             (THREAD_ID.of(stored)?.values(), STACK.of(stored)?.values(), NATIVE_ID.of(stored)?);
-        let (names, details) = (NAME.coded(stored)?, DETAIL.coded(stored)?);
+        let (names, details) = (NAME.coded(stored)?, DETAIL.coded(stored).ok());
         let (cpu, ages) = (CPU_SECONDS.of(stored)?, ELAPSED_SECONDS.of(stored)?);
         views.extend((0..stored.num_rows()).map(|row| ThreadView {
             id: ids[row],
             native_id: optional(native_ids, row),
             name: names.get(row).unwrap_or_default(),
             state: self.states[row],
-            detail: details.get(row),
+            detail: details.and_then(|details| details.get(row)),
             idle: self.idle[row],
             cpu_seconds: optional(cpu, row),
             elapsed_seconds: optional(ages, row),

@@ -13,7 +13,9 @@ from servers import s3
 from setting import Setting
 from slow_store import slowed
 
-SERVICES, BLOCKS_PER_SERVICE = 300, 4
+SERVICES, BLOCKS_PER_SERVICE = 640, 2
+# At the usual 30 ms, two compactors are held back by the CPU that MinIO takes.
+DELAY_SECONDS = 0.08
 BUDGETS_MIB = (128, 512)
 JVMS, HOURS, SPAN_PROFILES = 8, 24, 400
 TOTAL = "SELECT CAST(sum(total) AS BIGINT) FROM top('', 'service')"
@@ -32,14 +34,16 @@ def write_backlog(setting: Setting, store: str, variables: dict[str, str]) -> No
 def division(setting: Setting) -> Row:
     """Small blocks on a slow store, so that its delay is the limit and not the processors."""
     seconds = []
-    with s3(setting.scratch / "s3") as direct, slowed(direct) as slow:
+    with s3(setting.scratch / "s3") as direct, slowed(direct, DELAY_SECONDS) as slow:
         for compactors in (2, 1):
             store = f"s3://tepui/backlog-{compactors}"
             write_backlog(setting, store, direct)
             command, started = (setting.binary, "compact", "--store", store), time.monotonic()
             with ThreadPoolExecutor(compactors) as pool:
                 runs = [pool.submit(run, *command, variables=slow.variables) for _ in range(compactors)]
-            seconds.append(time.monotonic() - started)
+            whole = time.monotonic() - started
+            # Each ends by listing the whole store for orphans, which a server does once a day.
+            seconds.append(whole - run(*command, variables=slow.variables).seconds)
             said = "".join(each.result().notes for each in runs)
             agree("the live blocks", said.count(f"live blocks: {SERVICES},"), compactors)
             total = run(setting.binary, "sql", TOTAL, "--format=csv", "--store", store, variables=direct).output

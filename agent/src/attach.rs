@@ -17,6 +17,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
 use crate::hotspot::{self, Maps};
 use crate::process::{Folder, Ids, Process};
@@ -25,6 +26,7 @@ use crate::{MAX_CAPTURE_BYTES, Spool};
 /// A JVM has 10 seconds to start listening once it is signalled.
 const UNTIL_LISTENING: ConstantBuilder =
     ConstantBuilder::new().with_delay(Duration::from_millis(50)).with_max_times(200);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 const UNANSWERED_NOTE: &str = "JVMs that were signalled and have not listened";
 
 /// The identities of the JVMs that were signalled and have not listened since. They are kept in the spool, so that
@@ -76,7 +78,7 @@ impl AttachFolder {
             }
             ids = root;
         }
-        Ok(Self { folder: Folder::open(process.path("root/tmp"))?, own_pid: own_pid.into(), ids })
+        Ok(Self { folder: process.folder("/tmp")?, own_pid: own_pid.into(), ids })
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -121,7 +123,7 @@ impl Drop for Trigger {
 }
 
 pub(crate) struct Attachment {
-    process: Process,
+    pub(crate) process: Process,
     spool: Spool,
     /// Stays until the JVM listens, since one that is paused takes its signal late.
     trigger: Mutex<Option<Trigger>>,
@@ -175,22 +177,41 @@ impl Attachment {
         connect.retry(UNTIL_LISTENING).when(|error| error.kind() == ErrorKind::NotConnected).await
     }
 
-    /// The text of `jstack`, or of `jstack -l`. It never returns for a JVM that is frozen, so give it a time limit.
+    /// The text of `jstack`, or of `jstack -l`.
     pub(crate) async fn thread_dump(self: &Arc<Self>, synchronizers: bool) -> io::Result<Vec<u8>> {
+        self.ask("threaddump", if synchronizers { "-l" } else { "" }, ANSWER_TIMEOUT).await
+    }
+
+    /// What `jcmd` would print. Many commands report a failure only in that text. `line` has at most 1,024 bytes.
+    pub(crate) async fn command(self: &Arc<Self>, line: &str) -> io::Result<String> {
+        self.command_within(line, ANSWER_TIMEOUT).await
+    }
+
+    pub(crate) async fn command_within(self: &Arc<Self>, line: &str, limit: Duration) -> io::Result<String> {
+        Ok(String::from_utf8_lossy(&self.ask("jcmd", line, limit).await?).trim().into())
+    }
+
+    /// A JVM that is frozen never answers, hence the limit.
+    async fn ask(self: &Arc<Self>, operation: &str, argument: &str, limit: Duration) -> io::Result<Vec<u8>> {
+        let late = |_| io::Error::new(ErrorKind::TimedOut, format!("it did not answer within {limit:?}"));
+        timeout(limit, self.exchange(operation, argument)).await.map_err(late)?
+    }
+
+    async fn exchange(self: &Arc<Self>, operation: &str, argument: &str) -> io::Result<Vec<u8>> {
         let mut stream = self.connect().await?;
         if stream.peer_cred()?.pid() != Some(self.process.pid) {
             return Err(io::Error::other("its attach socket belongs to another process"));
         }
         // The protocol's version, the command, and always three arguments.
-        let request = format!("1\0threaddump\0{}\0\0\0", if synchronizers { "-l" } else { "" });
+        let request = format!("1\0{operation}\0{argument}\0\0\0");
         stream.write_all(request.as_bytes()).await?;
         let mut reply = Vec::new();
         stream.take(MAX_CAPTURE_BYTES as u64 + 1).read_to_end(&mut reply).await?;
         match reply.strip_prefix(b"0\n") {
             Some(_) if reply.len() > MAX_CAPTURE_BYTES => {
-                Err(io::Error::other(format!("its dump is over {}", units::bytes(MAX_CAPTURE_BYTES as f64))))
+                Err(io::Error::other(format!("its answer is over {}", units::bytes(MAX_CAPTURE_BYTES as f64))))
             }
-            Some(dump) => Ok(dump.to_vec()),
+            Some(answer) => Ok(answer.to_vec()),
             None => {
                 let start = String::from_utf8_lossy(&reply[..reply.len().min(200)]);
                 Err(io::Error::other(format!("it refused: {start:?}")))

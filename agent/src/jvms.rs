@@ -7,19 +7,20 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use regex::Regex;
-use tepui_ingest::Options;
-use tepui_schemas::Timestamp;
+use tepui_ingest::{Options, Reader};
+use tepui_schemas::{Profile, Timestamp};
 use tokio::task::{AbortHandle, JoinSet, spawn_blocking};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use crate::attach::Attachment;
+use crate::handover::Handover;
 use crate::hotspot::Maps;
 use crate::process::Process;
-use crate::{Spool, Target, next_round, parse};
+use crate::virtual_threads::VirtualThreads;
+use crate::{Spool, Target, collect, next_round, parse};
 
 const MAX_JVMS: usize = 256;
 const SEARCH_INTERVAL: Duration = Duration::from_secs(10);
-const DUMP_TIMEOUT: Duration = Duration::from_secs(20);
 /// Between tries at a JVM that gives no dump.
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 const BURST_WAITERS: usize = 3;
@@ -66,7 +67,14 @@ pub(crate) async fn run(target: Target, pattern: Regex, synchronizers: bool, spo
             if options.labels.get("instance").is_empty() {
                 options.labels.set("instance", pid.to_string());
             }
-            let jvm = Jvm { pid, attachment, synchronizers, options, spool: spool.clone() };
+            let jvm = Jvm {
+                pid,
+                attachment,
+                synchronizers,
+                options,
+                spool: spool.clone(),
+                virtual_threads: VirtualThreads::new(),
+            };
             followed.insert(identity, tasks.spawn(jvm.follow(target.interval)));
         }
         has_searched = true;
@@ -80,10 +88,14 @@ struct Jvm {
     synchronizers: bool,
     options: Options,
     spool: Spool,
+    virtual_threads: VirtualThreads,
 }
 
 impl Jvm {
-    async fn follow(self, interval: Duration) {
+    async fn follow(mut self, interval: Duration) {
+        let attachment = self.attachment.clone();
+        // If its /tmp cannot be reached, the dump will say so.
+        let _ = spawn_blocking(move || Handover::sweep(&attachment.process)).await;
         let longest = LONGEST_PAUSE.max(interval);
         let backoff = ExponentialBuilder::new()
             .with_min_delay(longest.min(interval * 2))
@@ -113,7 +125,7 @@ impl Jvm {
         }
     }
 
-    async fn burst(&self) -> Result<usize, String> {
+    async fn burst(&mut self) -> Result<usize, String> {
         let mut waiters = 0;
         for _ in 0..BURST_DUMPS {
             sleep(BURST_GAP).await;
@@ -123,19 +135,30 @@ impl Jvm {
     }
 
     /// Returns how many threads were waiting for locks. Bursts are labelled, since they over-represent bad moments.
-    async fn dump(&self, trigger: &str) -> Result<usize, String> {
+    async fn dump(&mut self, trigger: &str) -> Result<usize, String> {
         let (pid, time) = (self.pid, Timestamp::now());
-        let text = timeout(DUMP_TIMEOUT, self.attachment.thread_dump(self.synchronizers)).await;
-        let text = text
-            .map_err(|_| format!("it did not answer within {DUMP_TIMEOUT:?}"))?
-            .map_err(|error| error.to_string())?;
+        let printed = self.attachment.thread_dump(self.synchronizers).await.map_err(|error| error.to_string())?;
         let mut options = self.options.clone();
         options.labels.set("trigger", trigger);
-        let dumps = parse(format!("JVM {pid}"), text, time, options).await?;
+        let mut dumps = parse(format!("JVM {pid}"), printed.clone(), time, options.clone()).await?;
+        if let [dump] = &dumps[..]
+            && self.virtual_threads.are_wanted(&self.attachment, &printed, dump).await
+        {
+            match self.with_virtual_threads(printed, Options { time: Some(time), ..options }).await {
+                Ok(merged) => dumps = merged,
+                Err(cause) => tracing::warn!(pid, %cause, "a thread dump goes without its virtual threads"),
+            }
+        }
         let waiters = dumps.iter().map(|dump| dump.lock_waits.len()).sum();
         if let Err(cause) = self.spool.put(dumps).await {
             tracing::error!(pid, %cause, "a thread dump is lost");
         }
         Ok(waiters)
+    }
+
+    async fn with_virtual_threads(&mut self, printed: Vec<u8>, options: Options) -> Result<Vec<Profile>, String> {
+        let listed = self.virtual_threads.list(&self.attachment).await.map_err(|error| error.to_string())?;
+        let name = format!("JVM {}", self.pid);
+        collect(name, move |keep| Reader::new().read_with_virtual_threads(&printed, &listed, &options, keep)).await
     }
 }

@@ -7,12 +7,14 @@ mod attach;
 mod command;
 mod deltas;
 mod files;
+mod handover;
 mod hotspot;
 mod jvms;
 mod process;
 mod repeats;
 mod scrape;
 mod spool;
+mod virtual_threads;
 
 use std::ops::ControlFlow;
 use std::path::PathBuf;
@@ -22,7 +24,7 @@ use std::time::Duration;
 use backon::{ExponentialBuilder, Retryable};
 use futures::future::BoxFuture;
 use regex::Regex;
-use tepui_ingest::{Charset, Limits, Options, Reader};
+use tepui_ingest::{Charset, Emit, Limits, Options, Outcome, Reader};
 use tepui_log::Record;
 use tepui_schemas::{Labels, Profile, Tenant, Timestamp};
 use tokio::task::{JoinSet, spawn_blocking};
@@ -159,14 +161,21 @@ async fn parse(name: String, bytes: Vec<u8>, time: Timestamp, options: Options) 
 }
 
 async fn read_capture(name: String, bytes: Vec<u8>, options: Options) -> Result<Vec<Profile>, String> {
+    collect(name, move |keep| Reader::new().read_stream("capture", &*bytes, &options, keep)).await
+}
+
+/// The profiles that `read` finds, on a thread that may block. Its warnings are logged under `name`.
+async fn collect(
+    name: String,
+    read: impl FnOnce(Emit) -> Result<Outcome, tepui_ingest::Error> + Send + 'static,
+) -> Result<Vec<Profile>, String> {
     let read = move || {
         let mut profiles = Vec::new();
         let mut keep = |profile| {
             profiles.push(profile);
             ControlFlow::Continue(())
         };
-        let outcome = Reader::new().read_stream("capture", &*bytes, &options, &mut keep);
-        let outcome = outcome.map_err(|error| error.fault.to_string())?;
+        let outcome = read(&mut keep).map_err(|error| error.fault.to_string())?;
         for warning in &outcome.warnings {
             tracing::warn!(target = %name, %warning);
         }

@@ -4,6 +4,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 /// A folder that stays the same one whatever happens to its path.
@@ -17,6 +18,16 @@ impl Folder {
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         format!("/proc/self/fd/{}/{name}", self.0.as_raw_fd()).into()
+    }
+
+    /// A folder in this one. A link is refused.
+    pub(crate) fn child(&self, name: &str) -> io::Result<Self> {
+        File::options().read(true).custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW).open(self.path(name)).map(Self)
+    }
+
+    /// Fails if another holds the lock. It is held until the folder is dropped.
+    pub(crate) fn lock(&self) -> io::Result<()> {
+        Ok(self.0.try_lock()?)
     }
 }
 
@@ -71,6 +82,32 @@ impl Process {
 
     pub(crate) fn read(&self, name: &str) -> io::Result<String> {
         Ok(String::from_utf8_lossy(&fs::read(self.path(name))?).into())
+    }
+
+    /// The folder that the process calls `path`. Links are followed as the process would, so none leads out of its root.
+    pub(crate) fn folder(&self, path: &str) -> io::Result<Folder> {
+        const MOST_LINKS: usize = 16;
+        let steps = |path: &str| path.rsplit('/').map(String::from).collect::<Vec<_>>();
+        let (mut ahead, mut links) = (steps(path), 0);
+        let (root, mut below) = (Folder::open(self.path("root"))?, Vec::<Folder>::new());
+        while let Some(name) = ahead.pop() {
+            let here = below.last().unwrap_or(&root);
+            match name.as_str() {
+                "" | "." => {}
+                ".." => drop(below.pop()),
+                _ => match fs::read_link(here.path(&name)) {
+                    Ok(link) if links < MOST_LINKS => {
+                        links += 1;
+                        if link.is_absolute() {
+                            below.clear();
+                        }
+                        ahead.extend(steps(&link.to_string_lossy()));
+                    }
+                    _ => below.push(here.child(&name)?),
+                },
+            }
+        }
+        Ok(below.pop().unwrap_or(root))
     }
 
     pub(crate) fn status(&self) -> io::Result<ProcStatus> {

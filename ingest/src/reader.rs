@@ -70,6 +70,26 @@ impl Reader {
         self.read(&Origin { name: name.into(), modified: None }, true, &mut stream, options, emit)
     }
 
+    /// Reads a JVM's `Thread.print` and its `Thread.dump_to_file -format=json` as one dump, of the format
+    /// `hotspot+virtual`: the platform threads of the first, and the virtual threads of the second.
+    pub fn read_with_virtual_threads(
+        &mut self,
+        mut printed: &[u8],
+        listed: &[u8],
+        options: &Options,
+        emit: Emit,
+    ) -> std::result::Result<Outcome, Error> {
+        let origin = Origin { name: "thread dump".into(), modified: None };
+        let (mut outcome, cut) = (Outcome::default(), Cell::new(false));
+        let mut sink = Sink::new(&origin, options, &mut self.caches, &mut outcome, emit);
+        let mut printed = Bytes::new(&mut printed, &mut self.buffer, &cut);
+        let read = formats::read_merged(&mut printed, &String::from_utf8_lossy(listed), &mut sink);
+        match sink.finish(read) {
+            Ok(()) | Err(Fault::Stopped) => Ok(outcome),
+            Err(fault) => Err(Error::new(&origin.name, fault)),
+        }
+    }
+
     fn read(
         &mut self,
         origin: &Origin,

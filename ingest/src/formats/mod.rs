@@ -11,6 +11,7 @@ mod unread;
 
 use regex::Regex;
 
+pub(crate) use self::dumps::read_merged;
 use crate::error::{Fault, Result};
 use crate::input::{Bytes, Line, Text, Utf8Stream};
 use crate::sink::Sink;
@@ -68,7 +69,11 @@ pub(crate) fn read(bytes: &mut Bytes, sink: &mut Sink) -> Result {
     with_text(bytes, sink, read_text)
 }
 
-fn with_text(bytes: &mut Bytes, sink: &mut Sink, read: impl FnOnce(&mut Text, &mut Sink) -> Result) -> Result {
+fn with_text<Read>(
+    bytes: &mut Bytes,
+    sink: &mut Sink,
+    read: impl FnOnce(&mut Text, &mut Sink) -> Result<Read>,
+) -> Result<Read> {
     let (cut, mut buffer) = (bytes.cut(), Vec::new());
     let mut stream = Utf8Stream::new(bytes, sink.encoding())?;
     let mut bytes = Bytes::new(&mut stream, &mut buffer, cut);

@@ -2,6 +2,7 @@
 
 mod commands;
 mod signals;
+mod virtual_threads;
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{BufRead, BufReader, Write};
@@ -40,13 +41,31 @@ fn await_some(server: &Server, rows: &str) {
     server.await_rows(&format!("SELECT count(*) > 0 FROM {rows}"), &json!([[true]]));
 }
 
+/// A tool of a JDK that `tests/clients/install` installs. For 17, the system's.
+fn jdk_tool(release: u32, tool: &str) -> Command {
+    if release == 17 {
+        return Command::new(tool);
+    }
+    Command::new(format!("{}/jdk{release}/bin/{tool}", provided("TEPUI_TEST_CLIENTS")))
+}
+
+/// Compiles a program of this folder into `scratch`, for that release and later ones.
+fn compile(scratch: &Scratch, release: u32, class: &str) {
+    let source = fixture(&format!("tests/cli/agent/{class}.java"));
+    Ran::of(jdk_tool(release, "javac").args(["-d", &scratch.path(""), &source]), b"").ok();
+}
+
+/// Returns once the program has printed a line. Its input stays open.
+fn started(program: &mut Command) -> Process {
+    let mut child = Process(program.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+    BufReader::new(child.0.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    child
+}
+
 /// Returns once its threads are in their places.
 fn stuck_jvm(scratch: &Scratch, options: &[&str]) -> Process {
     let mut java = Command::new("java");
-    java.args(["-Xmx32m", "-XX:+UseSerialGC", "-cp", &scratch.path("")]).args(options).arg("Stuck");
-    let mut child = Process(java.stdout(Stdio::piped()).spawn().unwrap());
-    BufReader::new(child.0.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
-    child
+    started(java.args(["-Xmx32m", "-XX:+UseSerialGC", "-cp", &scratch.path("")]).args(options).arg("Stuck"))
 }
 
 #[test]

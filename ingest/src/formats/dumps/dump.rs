@@ -41,6 +41,12 @@ pub(super) struct Entry {
     pub(super) is_counted: bool,
     /// A fuller entry for the same thread comes later.
     pub(super) is_replaced: bool,
+    /// The id of the virtual thread that is mounted on it.
+    pub(super) carries: Option<i64>,
+    /// It is a virtual thread, and is mounted.
+    pub(super) has_carrier: bool,
+    /// Its frames are another entry's too, so it gives neither a sample nor a wait.
+    pub(super) is_echo: bool,
 }
 
 impl Entry {
@@ -141,7 +147,7 @@ impl Dump {
         let mut profile = Profile { format, lock_waits: waits, ..Profile::default() };
         profile.labels.extend(instance.map(|instance| ("instance", instance)));
         let mut merger = SampleMerger::default();
-        for Entry { mut thread, mut frames, wants, waits_on, holds, .. } in entries {
+        for Entry { mut thread, mut frames, wants, waits_on, holds, is_echo, .. } in entries {
             if frames.len() > limits::STACK_DEPTH {
                 sink.warn(format_args!("kept the innermost {} frames of a deeper stack", limits::STACK_DEPTH));
                 frames.truncate(limits::STACK_DEPTH);
@@ -150,7 +156,7 @@ impl Dump {
             thread.stack = Stack::new(frames);
             thread.idle &= wants.is_none();
             locks::describe(&mut thread, [wants, waits_on], holds);
-            if !thread.stack.frames().is_empty() {
+            if !thread.stack.frames().is_empty() && !is_echo {
                 let (state, idle) = (thread.state, thread.idle);
                 let key =
                     SeriesKey { thread: thread.name.clone(), state, idle, ..SeriesKey::new("threads", "samples") };

@@ -16,6 +16,7 @@ mod python;
 mod tests;
 
 pub(super) use direction::runs_backwards;
+pub(crate) use java::merged::read as read_merged;
 
 use super::Format;
 

@@ -22,6 +22,7 @@ use crate::formats::dumps::dates;
 use crate::formats::dumps::dump::{Dump, Entry};
 use crate::formats::dumps::locks::{Hold, Lock, Owner};
 use crate::formats::{Detection, Format, pattern};
+use crate::identity::When;
 use crate::input::Text;
 use crate::names;
 use crate::sink::Sink;
@@ -40,15 +41,24 @@ fn recognises(head: &str) -> bool {
     layouts.iter().any(|keys| keys.iter().all(|key| head.contains(key))) && LANDMARK.is_match(head)
 }
 
-fn read(text: &mut Text, sink: &mut Sink) -> Result {
-    let json = text.read_all(sink)?;
-    let mut dump = Dump::default();
-    let (mut at, mut problem) = (0, None);
-    while let Some(found) = LANDMARK.captures_at(&json, at) {
+/// What a file holds, in order.
+pub(super) enum Found<'a> {
+    Start(When),
+    /// With the text that it was read from.
+    Thread(Box<Entry>, &'a str),
+}
+
+/// Returns what ended the reading early, if anything did.
+pub(super) fn scan(
+    json: &str,
+    sink: &mut Sink,
+    take: &mut dyn FnMut(Found, &mut Sink) -> Result,
+) -> Result<Option<Fault>> {
+    let mut at = 0;
+    while let Some(found) = LANDMARK.captures_at(json, at) {
         at = found.get(1).or(found.get(0)).map_or(json.len(), |landmark| landmark.end());
         if found[0].starts_with("\"threadDump\"") {
-            dump.emit(FORMAT.name, &JAVA, sink)?;
-            dump.when = dates::iso(&found[0]).unwrap_or_default();
+            take(Found::Start(dates::iso(&found[0]).unwrap_or_default()), sink)?;
             continue;
         }
         while let Some(object) = json[at..].trim_start_matches([',', ' ', '\n', '\r', '\t']).strip_prefix('{') {
@@ -56,29 +66,38 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
             let mut values = serde_json::Deserializer::from_str(&json[at..]).into_iter::<IgnoredAny>();
             if let Some(Err(error)) = values.next() {
                 let cause = if error.is_eof() { "the file is cut short" } else { "a thread is not valid JSON" };
-                problem = Some(Fault::malformed(Place::Byte(at as u64), cause));
-                at = json.len();
-                break;
+                return Ok(Some(Fault::malformed(Place::Byte(at as u64), cause)));
             }
             let object = &json[at..at + values.byte_offset()];
             match entry(object, sink) {
-                Some(entry) => {
-                    if dump.has(&entry) {
-                        dump.emit(FORMAT.name, &JAVA, sink)?;
-                    }
-                    dump.push(entry);
-                    object
-                        .lines()
-                        .map(str::trim)
-                        .filter(|line| !line.is_empty())
-                        .for_each(|line| dump.add_source(line));
-                    dump.reserve(0, sink)?;
-                }
+                Some(entry) => take(Found::Thread(entry.into(), object), sink)?,
                 None => sink.skip(Place::Byte(at as u64)),
             }
             at += object.len();
         }
     }
+    Ok(None)
+}
+
+/// Whether jcmd's layout has come to its end. Only the outermost brace starts a line.
+pub(super) fn is_whole(json: &str) -> bool {
+    json.trim_end().ends_with("\n}")
+}
+
+fn read(text: &mut Text, sink: &mut Sink) -> Result {
+    let json = text.read_all(sink)?;
+    let mut dump = Dump::default();
+    let problem = scan(&json, sink, &mut |found, sink| match found {
+        Found::Start(when) => dump.emit(FORMAT.name, &JAVA, sink).map(|()| dump.when = when),
+        Found::Thread(entry, object) => {
+            if dump.has(&entry) {
+                dump.emit(FORMAT.name, &JAVA, sink)?;
+            }
+            dump.push(*entry);
+            object.lines().map(str::trim).filter(|line| !line.is_empty()).for_each(|line| dump.add_source(line));
+            dump.reserve(0, sink)
+        }
+    })?;
     dump.is_cut = problem.is_some() || !json.trim_end().ends_with(['}', ']']);
     dump.emit(FORMAT.name, &JAVA, sink)?;
     match problem {
@@ -105,6 +124,7 @@ struct JsonThread {
     state: Option<String>,
     #[serde(rename = "virtual")]
     is_virtual: bool,
+    carrier: Value,
     stack: Vec<String>,
     #[serde(alias = "waitingOn", alias = "lockName", alias = "lock_name")]
     blocked_on: Option<String>,
@@ -168,6 +188,7 @@ fn entry(object: &str, sink: &mut Sink) -> Option<Entry> {
     let mut entry = Entry::new(json.name?, id(&json.tid));
     entry.thread.state = json.state.as_deref().and_then(syntax::state).unwrap_or_default();
     entry.thread.detail = json.is_virtual.then(|| super::runtime::VIRTUAL.into());
+    entry.has_carrier = !json.carrier.is_null();
     entry.thread.daemon = json.daemon;
 
     entry.frames.extend(json.stack.iter().map(|text| sink.caches.frame(text, syntax::frame)));

@@ -5,6 +5,7 @@ mod deadlock;
 mod header;
 pub(super) mod javacore;
 pub(super) mod json;
+pub(super) mod merged;
 mod report;
 mod runtime;
 mod syntax;

@@ -34,6 +34,10 @@ fn is_lock_code(name: &str) -> bool {
 }
 
 fn settle(entry: &mut Entry) {
+    if entry.is_echo {
+        entry.thread.is_virtual = Some(false);
+        return;
+    }
     let innermost = || entry.names().take_while(|name| is_lock_code(name));
     let is_parked = innermost().any(|name| name.contains(".park"));
     let is_in_wait = innermost().any(|name| name.starts_with("java.lang.Object.wait"));
@@ -71,7 +75,7 @@ fn settle(entry: &mut Entry) {
         }
     }
     // Only a platform thread has a native id.
-    let is_marked_virtual = entry.thread.detail.as_deref() == Some(VIRTUAL);
+    let is_marked_virtual = entry.thread.is_virtual == Some(true) || entry.thread.detail.as_deref() == Some(VIRTUAL);
     entry.thread.is_virtual = (is_marked_virtual || entry.thread.native_id.is_some()).then_some(is_marked_virtual);
     // The JVM's own threads, such as its compilers, have no Java frames.
     entry.thread.idle = entry.frames.is_empty();

@@ -23,7 +23,7 @@ use crate::formats::dumps::dump::{Dump, Entry};
 use crate::formats::dumps::margin::Margin;
 use crate::formats::{Detection, Format, LineReader, starts_with_any};
 use crate::identity::When;
-use crate::input::Line;
+use crate::input::{Line, Text};
 use crate::sink::Sink;
 
 pub(crate) const FORMAT: Format = Format {
@@ -120,6 +120,26 @@ impl LineReader for JavaReader {
     }
 
     fn finish(&mut self, sink: &mut Sink) -> Result {
+        let format = self.complete(sink);
+        self.dump.emit(format, &JAVA, sink)
+    }
+}
+
+/// The dump that a JVM has just printed, for the caller to add to.
+pub(super) fn read_one(text: &mut Text, sink: &mut Sink) -> Result<Dump> {
+    let mut reader = JavaReader::default();
+    while let Some(line) = text.next_line(sink)? {
+        if !reader.take(&line, sink)? && !line.text.is_empty() {
+            sink.skip(line.place());
+        }
+    }
+    reader.complete(sink);
+    Ok(reader.dump)
+}
+
+impl JavaReader {
+    /// Ends the present dump, and returns its format.
+    fn complete(&mut self, sink: &mut Sink) -> &'static str {
         self.close_thread(sink);
         let progress = std::mem::take(&mut self.progress);
         if let Some(banner) = progress.banner.filter(|_| progress.has_an_end && !progress.ended) {
@@ -132,16 +152,13 @@ impl LineReader for JavaReader {
             self.dump.is_cut = progress.is_excerpt(&self.dump.entries);
         }
         progress.report.add_to(&mut self.dump);
-        let format = match progress.kind {
+        match progress.kind {
             Some(Kind::JRockit) => "jrockit",
             Some(Kind::HotThreads) => "hot-threads",
             _ => FORMAT.name,
-        };
-        self.dump.emit(format, &JAVA, sink)
+        }
     }
-}
 
-impl JavaReader {
     fn take_banner(&mut self, text: &str, line: &Line, sink: &mut Sink) -> Result<bool> {
         let Some(Banner { kind, instance }) = banner::parse(text) else { return Ok(false) };
         self.finish(sink)?;

@@ -117,6 +117,8 @@ impl OpenThread {
             &["Locked ownable synchronizers", "Locked synchronizers", "Number of locked synchronizers"],
         ) {
             self.in_synchronizers = true;
+        } else if let Some(id) = text.strip_prefix("Carrying virtual thread") {
+            self.entry.carries = number(id.trim_start_matches([' ', '#']));
         } else if text.starts_with("Mounted virtual thread") && self.carrier.is_none() {
             let (frames, holds) = (std::mem::take(&mut self.entry.frames), std::mem::take(&mut self.entry.holds));
             self.carrier = Some(Entry { frames, holds, ..Entry::default() });

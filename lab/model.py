@@ -1,0 +1,71 @@
+"""What a scenario is made of."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+
+
+class Program(Enum):
+    """Each is a folder of `programs/`."""
+
+    SPRING = "spring"
+    JETTY = "jetty"
+    GO = "go"
+    PYTHON = "python"
+
+
+@dataclass(frozen=True)
+class Runtime:
+    program: Program
+    jdk: int | None = None
+    virtual_threads: bool = False
+
+
+@dataclass(frozen=True)
+class Callers:
+    """Clients that each ask for `path`, wait for the answer, pause, and ask again. `{n}` is the client's number."""
+
+    path: str
+    count: int = 1
+    pause: float = 0.2
+
+
+@dataclass(frozen=True)
+class Fault:
+    """What changes around the program once it has been seen healthy. The program itself is told nothing."""
+
+    callers: tuple[Callers, ...] = ()
+    # Seconds that a partner takes to answer, by its path.
+    slow: Mapping[str, float] = field(default_factory=dict)
+    # Partners that answer 503.
+    failing: tuple[str, ...] = ()
+    # Seconds added to each of the database's answers. The database then runs in its own process from the start.
+    database_delay: float = 0
+    # How fast the program's standard output is read.
+    log_bytes_per_second: int | None = None
+
+
+@dataclass(frozen=True)
+class Expected:
+    """`site` is the end of a function's full name. `pool`, part of the finding's `name`, is for threads with no site."""
+
+    kind: str
+    site: str = ""
+    pool: str = ""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A scenario that expects nothing is a healthy run."""
+
+    name: str
+    runtime: Runtime
+    usual: tuple[Callers, ...] = ()
+    fault: Fault = Fault()
+    expected: Expected | None = None
+    # The program's configuration, as environment variables.
+    settings: Mapping[str, str] = field(default_factory=dict)
+    # The agent starts before the program, instead of after its warm-up.
+    from_start: bool = False
+    # Judged by what a schedule tells a webhook, with the agent's and the server's default intervals.
+    by_webhook: bool = False

@@ -1,0 +1,5 @@
+CREATE TABLE product (id INT PRIMARY KEY, name VARCHAR(40), cents INT);
+INSERT INTO product SELECT x, 'Product ' || x, 100 * x FROM SYSTEM_RANGE(1, 100);
+CREATE TABLE purchase (id BIGINT AUTO_INCREMENT PRIMARY KEY, product INT, receipt VARCHAR(40));
+CREATE TABLE coupon (code VARCHAR(20) PRIMARY KEY, percent INT);
+INSERT INTO coupon VALUES ('WELCOME', 10);

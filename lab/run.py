@@ -1,0 +1,120 @@
+"""Runs real services with planted faults, and scores Tepui's findings on them. See docs/lab.md."""
+
+import argparse
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatch
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from install import install
+from model import Scenario
+from processes import Broken, environment, interrupted
+from scenarios import SCENARIOS
+from score import Finding, Outcome, describe, judge, judge_alert, total
+from trial import Trial
+
+# Written last, so that a run that broke or was interrupted is never scored from its store.
+COMPLETE = "complete"
+
+
+def main() -> int:
+    parser = argument_parser()
+    options = parser.parse_args()
+    for pattern in options.names:
+        if not any(fnmatch(scenario.name, pattern) for scenario in SCENARIOS):
+            parser.error(f"no scenario is named {pattern}; see --list")
+    chosen = [each for each in SCENARIOS if any(fnmatch(each.name, pattern) for pattern in options.names or ["*"])]
+    if options.list:
+        for each in chosen:
+            expected = each.expected
+            print(f"{each.name:36}" + (f"{expected.kind} {expected.site or expected.pool}" if expected else "healthy"))
+        return 0
+    if options.jobs < 1:
+        parser.error("--jobs must be at least 1")
+    if options.rescore:
+        chosen = [each for each in chosen if not each.by_webhook and (options.rescore / each.name).is_dir()]
+        if not chosen:
+            parser.error(f"{options.rescore} holds no store of these scenarios")
+    tepui = options.tepui or build()
+    if not shutil.which(tepui):
+        parser.error(f"{tepui} is not a program")
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: interrupted.set())
+    with TemporaryDirectory(prefix="tepui-lab-") as scratch, ThreadPoolExecutor(options.jobs) as pool:
+        if options.rescore:
+            work = partial(diagnose, tepui=tepui, root=options.rescore)
+        else:
+            install(each.runtime for each in chosen)
+            if options.captures:
+                options.captures.mkdir(parents=True, exist_ok=True)
+            work = partial(run, tepui=tepui, root=options.keep or Path(scratch), captures=options.captures)
+        outcomes = []
+        for outcome in pool.map(work, chosen):
+            if interrupted.is_set():
+                return 130
+            print(describe(outcome), flush=True)
+            outcomes.append(outcome)
+    score, passes = total(outcomes)
+    print(f"\n{score}")
+    return 0 if passes else 1
+
+
+def argument_parser() -> argparse.ArgumentParser:
+    def path(text: str) -> Path:
+        return Path(text).resolve()
+
+    parser = argparse.ArgumentParser(prog="lab", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help="scenarios to run, with * for any text (default: all)")
+    parser.add_argument("--list", action="store_true", help="print the scenarios and what each expects")
+    parser.add_argument("--tepui", type=path, metavar="PATH", help="use this binary instead of building one")
+    parser.add_argument("--jobs", "-j", type=int, default=2, metavar="N", help="scenarios at a time (default: 2)")
+    parser.add_argument("--captures", type=path, metavar="DIR", help="also save raw dumps, and truth.tsv")
+    stores = parser.add_mutually_exclusive_group()
+    stores.add_argument("--keep", type=path, metavar="DIR", help="keep each run's store and logs in DIR/NAME")
+    stores.add_argument("--rescore", type=path, metavar="DIR", help="run nothing, and judge the stores kept in DIR")
+    return parser
+
+
+def build() -> Path:
+    root = Path(__file__).resolve().parent.parent
+    subprocess.run(["cargo", "build", "--release", "--locked"], cwd=root, check=True)
+    return root / environment().get("CARGO_TARGET_DIR", "target") / "release/tepui"
+
+
+def run(scenario: Scenario, tepui: Path, root: Path, captures: Path | None) -> Outcome:
+    if interrupted.is_set():
+        return Outcome(scenario, broken="interrupted")
+    folder = root / scenario.name
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    try:
+        if scenario.by_webhook:
+            return judge_alert(scenario, Trial(scenario, tepui, folder).await_alert())
+        Trial(scenario, tepui, folder, captures).collect()
+    except Broken as reason:
+        return Outcome(scenario, broken=str(reason))
+    (folder / COMPLETE).touch()
+    return diagnose(scenario, tepui, root)
+
+
+def diagnose(scenario: Scenario, tepui: Path, root: Path) -> Outcome:
+    folder = root / scenario.name
+    if not (folder / COMPLETE).exists():
+        return Outcome(scenario, broken="its run did not finish")
+    command = [str(tepui), "diagnose", f"--store={folder / 'store'}", "--format=json"]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment(), check=False)
+    if done.returncode:
+        return Outcome(scenario, broken=f"diagnose exited with {done.returncode}: {done.stderr.strip()}")
+    (folder / "findings.json").write_text(done.stdout)
+    return judge(scenario, [Finding.of(row) for row in json.loads(done.stdout)])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,4 +1,4 @@
-.PHONY: test lint bench tools
+.PHONY: test lint bench lab tools
 
 # Runs every test, against a real broker, S3 server and browser. ARGS goes to the test binaries.
 test: tools
@@ -10,6 +10,10 @@ lint: tools
 # Prints ratios to peers, measured in the same run. ARGS goes to bench/run.py.
 bench: tools
 	scripts/bench $(ARGS)
+
+# Scores the findings on real services with planted faults. ARGS goes to lab/run.py.
+lab:
+	python3 lab/run.py $(ARGS)
 
 tools:
 	scripts/install-tools

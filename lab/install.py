@@ -39,7 +39,8 @@ def jdk(version: int) -> Path:
     prefix = CACHE / f"jdk{version}"
     homes = [Path(os.environ.get("JAVA_HOME", prefix)), *sorted(Path("/usr/lib/jvm").glob("*")), prefix / "lib/jvm"]
     for home in homes:
-        if (home / "bin/javac").exists() and re.search(rf'JAVA_VERSION="{version}\b', (home / "release").read_text()):
+        release = (home / "release").read_text() if (home / "release").exists() else ""
+        if (home / "bin/javac").exists() and re.search(rf'JAVA_VERSION="{version}\b', release):
             return home / "bin"
     conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     if not conda:

@@ -47,10 +47,13 @@ class Fault:
 
 @dataclass(frozen=True)
 class Expected:
-    """`site` is the end of a function's full name. `pool`, part of the finding's `name`, is for threads with no site."""
+    """The finding that names an incident. A function is given by the end of its full name."""
 
     kind: str
     site: str = ""
+    # For leaked threads, the function that made them is as right as the one that they run.
+    creator: str = ""
+    # For threads that have no frame of the program's own: a part of the finding's `name`.
     pool: str = ""
 
 

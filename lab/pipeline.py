@@ -1,15 +1,12 @@
 """Tepui's side of a run: a server with its own store, and an agent."""
 
-import json
-import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from http.client import HTTPConnection
+from contextlib import contextmanager
 from pathlib import Path
 
 from launch import Service
 from model import Scenario
-from processes import Broken, Command, await_port, free_port, running, wait_until
+from processes import Command, await_port, free_port, running
 
 INTERVAL = "2s"
 

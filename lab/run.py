@@ -37,6 +37,8 @@ def main() -> int:
         return 0
     if options.jobs < 1:
         parser.error("--jobs must be at least 1")
+    if options.captures and (options.rescore or options.captures == options.keep):
+        parser.error("--captures needs a run, and a folder of its own")
     if options.rescore:
         chosen = [each for each in chosen if not each.by_webhook and (options.rescore / each.name).is_dir()]
         if not chosen:

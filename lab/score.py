@@ -1,6 +1,5 @@
 """Judges findings against what was planted. Pure functions."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -64,7 +63,9 @@ def names(finding: Finding, expected: Expected) -> bool:
         return False
     if expected.pool:
         return expected.pool in finding.name
-    return re.search(rf"(^|[./]){re.escape(expected.site)}$", finding.site) is not None
+    # Python's functions come with their file: "collect (shop/clients.py)".
+    function = finding.site.split(" ")[0]
+    return any(f".{function}".endswith(f".{right}") for right in (expected.site, expected.creator) if right)
 
 
 def judge(scenario: Scenario, findings: Sequence[Finding]) -> Outcome:

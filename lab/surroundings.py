@@ -68,6 +68,7 @@ class Surroundings:
             def do_GET(self) -> None:
                 path = urlsplit(self.path).path
                 if path in around.fault.failing:
+                    around.over.wait(QUICK_SECONDS[0])
                     self.answer(503)
                     return
                 slow = around.fault.slow.get(path, 0) * random.uniform(0.8, 1.2)

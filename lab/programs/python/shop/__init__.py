@@ -1,0 +1,1 @@
+"""A billing service with planted faults."""

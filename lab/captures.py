@@ -17,7 +17,15 @@ from model import Program, Scenario
 from processes import Command, in_background
 
 EVERY_SECONDS = 3
+TRUTH = "truth.tsv"
 truth_lock = Lock()
+
+
+def capture_of(scenario: Scenario, folder: Path) -> Path:
+    """Where the dumps that show all of the scenario's threads are saved."""
+    if scenario.runtime.virtual_threads:
+        return folder / f"{scenario.name}.json"
+    return folder / (f"{scenario.name}.txt" if scenario.runtime.jdk else scenario.name)
 
 
 @contextmanager
@@ -44,7 +52,7 @@ def capturing(scenario: Scenario, service: Service, into: Path) -> Iterator[None
         for made in Path(scratch).iterdir():
             shutil.rmtree(into / made.name, ignore_errors=True)
             made.replace(into / made.name)
-    write_truth(scenario, into / "truth.tsv")
+    write_truth(scenario, into / TRUTH)
 
 
 def dump(scenario: Scenario, service: Service, into: Path) -> None:

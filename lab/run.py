@@ -12,8 +12,10 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from captures import TRUTH, capture_of
 from install import install
 from model import Scenario
+from pipeline import ask
 from processes import Broken, environment, interrupted
 from scenarios import SCENARIOS
 from score import Finding, Outcome, describe, judge, judge_alert, total
@@ -40,9 +42,9 @@ def main() -> int:
     if options.captures and (options.rescore or options.captures == options.keep):
         parser.error("--captures needs a run, and a folder of its own")
     if options.rescore:
-        chosen = [each for each in chosen if not each.by_webhook and (options.rescore / each.name).is_dir()]
+        chosen = [each for each in chosen if not each.by_webhook]
         if not chosen:
-            parser.error(f"{options.rescore} holds no store of these scenarios")
+            parser.error("a webhook's time cannot be scored again")
     tepui = options.tepui or build()
     if not shutil.which(tepui):
         parser.error(f"{tepui} is not a program")
@@ -80,7 +82,9 @@ def argument_parser() -> argparse.ArgumentParser:
     parser.add_argument("--captures", type=path, metavar="DIR", help="also save raw dumps, and truth.tsv")
     stores = parser.add_mutually_exclusive_group()
     stores.add_argument("--keep", type=path, metavar="DIR", help="keep each run's store and logs in DIR/NAME")
-    stores.add_argument("--rescore", type=path, metavar="DIR", help="run nothing, and judge the stores kept in DIR")
+    stores.add_argument(
+        "--rescore", type=path, metavar="DIR", help="run nothing, and judge the stores or captures in DIR"
+    )
     return parser
 
 
@@ -108,14 +112,17 @@ def run(scenario: Scenario, tepui: Path, root: Path, captures: Path | None) -> O
 
 def diagnose(scenario: Scenario, tepui: Path, root: Path) -> Outcome:
     folder = root / scenario.name
-    if not (folder / COMPLETE).exists():
-        return Outcome(scenario, broken="its run did not finish")
-    command = [str(tepui), "diagnose", f"--store={folder / 'store'}", "--format=json"]
-    done = subprocess.run(command, capture_output=True, text=True, env=environment(), check=False)
-    if done.returncode:
-        return Outcome(scenario, broken=f"diagnose exited with {done.returncode}: {done.stderr.strip()}")
-    (folder / "findings.json").write_text(done.stdout)
-    return judge(scenario, [Finding.of(row) for row in json.loads(done.stdout)])
+    try:
+        if (root / TRUTH).exists():
+            rows = ask(tepui, "diagnose", str(capture_of(scenario, root)))
+        elif (folder / COMPLETE).exists():
+            rows = ask(tepui, "diagnose", f"--store={folder / 'store'}")
+            (folder / "findings.json").write_text(json.dumps(rows, indent=2))
+        else:
+            raise Broken(f"{folder} holds no finished run")
+    except Broken as reason:
+        return Outcome(scenario, broken=str(reason))
+    return judge(scenario, [Finding.of(row) for row in rows])
 
 
 if __name__ == "__main__":

@@ -63,9 +63,7 @@ def names(finding: Finding, expected: Expected) -> bool:
         return False
     if expected.pool:
         return expected.pool in finding.name
-    # Python's functions come with their file: "collect (shop/clients.py)".
-    function = finding.site.split(" ")[0]
-    return any(f".{function}".endswith(f".{right}") for right in (expected.site, expected.creator) if right)
+    return any(f".{finding.site}".endswith(f".{right}") for right in (expected.site, expected.creator) if right)
 
 
 def judge(scenario: Scenario, findings: Sequence[Finding]) -> Outcome:

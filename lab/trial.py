@@ -9,7 +9,7 @@ from pathlib import Path
 from captures import capturing
 from launch import launched
 from model import Scenario
-from pipeline import agent, server
+from pipeline import agent, ask, server
 from processes import Broken, await_port, pause, wait_until
 from score import Alert, names
 from surroundings import Surroundings
@@ -18,6 +18,8 @@ from webhook import webhook
 
 HEALTHY_SECONDS = 7
 SICK_SECONDS = 18
+# Of about 13. With fewer, silence about a healthy run would prove little.
+FEWEST_DUMPS = 6
 # Past the limit, so that a late message is told from none.
 WEBHOOK_PATIENCE_SECONDS = 100
 
@@ -34,6 +36,10 @@ class Trial:
             pause(SICK_SECONDS)
             if not self.scenario.expected:
                 self.check_served(traffic)
+        count = "SELECT count(DISTINCT time) AS dumps FROM threads"
+        dumps = ask(self.tepui, "sql", f"--store={self.folder / 'store'}", count)[0]["dumps"]
+        if dumps < FEWEST_DUMPS:
+            raise Broken(f"the agent collected {dumps} dumps, and a run needs {FEWEST_DUMPS}")
 
     def await_alert(self) -> Alert:
         expected, config = self.scenario.expected, self.folder / "tepui.toml"

@@ -93,7 +93,7 @@ def free_port() -> int:
 def await_port(child: Child, port: int) -> None:
     def listens() -> bool:
         if child.poll() is not None:
-            raise Broken(f"{child.args!r} exited with {child.returncode} while starting")
+            raise Broken(f"the process for port {port} exited with {child.returncode} while starting; see the logs")
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 

@@ -3,6 +3,8 @@
 
 use tepui_schemas::{DumpFacts, Labels, LockWait, ProfileId, Stack, Thread, ThreadState, Timestamp};
 
+use crate::activity::Runtime;
+
 #[derive(Clone, Copy, Debug)]
 pub struct DumpView<'a> {
     pub id: ProfileId,
@@ -27,17 +29,39 @@ pub struct ThreadView<'a> {
     pub cpu_seconds: Option<f64>,
     pub elapsed_seconds: Option<f64>,
     pub stack: &'a Stack,
+    pub is_virtual: bool,
+    pub creator: Option<&'a str>,
+    pub creator_id: Option<i64>,
 }
 
 impl<'a> From<&'a Thread> for ThreadView<'a> {
     fn from(thread: &'a Thread) -> Self {
-        let &Thread { id, native_id, state, idle, cpu_seconds, elapsed_seconds, .. } = thread;
+        let &Thread { id, native_id, state, idle, cpu_seconds, elapsed_seconds, creator_id, .. } = thread;
         let (name, detail, stack) = (&thread.name, thread.detail.as_deref(), &thread.stack);
-        Self { id, native_id, name, state, detail, idle, cpu_seconds, elapsed_seconds, stack }
+        let (is_virtual, creator) = (thread.is_virtual == Some(true), thread.creator.as_deref());
+        Self {
+            id,
+            native_id,
+            name,
+            state,
+            detail,
+            idle,
+            cpu_seconds,
+            elapsed_seconds,
+            stack,
+            is_virtual,
+            creator,
+            creator_id,
+        }
     }
 }
 
 /// Whether two stacks have the same functions, whatever their lines.
 pub(crate) fn is_same_place(a: &Stack, b: &Stack) -> bool {
     a == b || (a.frames().len() == b.frames().len() && a.names().rev().eq(b.names().rev()))
+}
+
+/// Whether dumps of this format say what started each thread.
+pub fn lists_creators(format: &str) -> bool {
+    Runtime::of_format(format) == Runtime::Go
 }

@@ -1,6 +1,7 @@
 //! Every judgement that Tepui makes, as pure functions with typed results. Nothing here does I/O or knows SQL's engine,
 //! so this crate builds and tests in seconds.
 
+mod activity;
 pub mod app_frames;
 pub mod dump;
 pub mod findings;

@@ -4,6 +4,10 @@ use std::str::FromStr;
 
 use super::{EvidenceKind, Finding, Kind, Status, Urgency};
 
+/// The faults of threads that usually cannot wait. While one is undecided, so is the question of a page.
+const PAGING_KINDS: [Kind; 4] =
+    [Kind::Deadlock, Kind::PoolStarvation, Kind::ResourcePoolExhausted, Kind::PinnedCarriers];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FailOn {
     Kind(Kind),
@@ -24,7 +28,7 @@ impl FailOn {
     pub fn concerns(self, kind: Kind) -> bool {
         match self {
             Self::Kind(named) => named == kind,
-            Self::Page => kind == Kind::Deadlock || kind.evidence() == Some(EvidenceKind::Memory),
+            Self::Page => PAGING_KINDS.contains(&kind) || kind.evidence() == Some(EvidenceKind::Memory),
         }
     }
 

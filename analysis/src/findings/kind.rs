@@ -8,11 +8,21 @@ words! {
     /// Among findings of one urgency, these are listed in this order.
     Kind {
         Deadlock = "deadlock",
+        /// A pool's tasks wait for tasks that are queued in the same pool.
+        PoolStarvation = "pool_starvation",
+        ResourcePoolExhausted = "resource_pool_exhausted",
+        PinnedCarriers = "pinned_carriers",
+        ExternalWait = "external_wait",
+        PoolSaturated = "pool_saturated",
         Regression = "regression",
         Leak = "leak",
         /// A process is near its limit without leaking.
         MemoryLimit = "memory_limit",
         Contention = "contention",
+        ThreadLeak = "thread_leak",
+        FinalizerBlocked = "finalizer_blocked",
+        DeepStack = "deep_stack",
+        CpuSpin = "cpu_spin",
         /// A user's SQL check returned rows.
         Check = "check",
         /// An analysis or a query failed, so findings may be missing.
@@ -43,6 +53,15 @@ impl Kind {
     fn describe(self) -> (&'static str, Option<EvidenceKind>) {
         match self {
             Self::Deadlock => ("deadlock", Some(EvidenceKind::Dumps)),
+            Self::PoolStarvation => ("starved pool", Some(EvidenceKind::Dumps)),
+            Self::ResourcePoolExhausted => ("exhausted pool", Some(EvidenceKind::Dumps)),
+            Self::PinnedCarriers => ("pinned carrier", Some(EvidenceKind::Dumps)),
+            Self::ExternalWait => ("slow outside call", Some(EvidenceKind::Dumps)),
+            Self::PoolSaturated => ("saturated pool", Some(EvidenceKind::Dumps)),
+            Self::ThreadLeak => ("thread leak", Some(EvidenceKind::Dumps)),
+            Self::FinalizerBlocked => ("blocked finalizer", Some(EvidenceKind::Dumps)),
+            Self::DeepStack => ("runaway recursion", Some(EvidenceKind::Dumps)),
+            Self::CpuSpin => ("spinning thread", Some(EvidenceKind::Dumps)),
             Self::Regression => ("regression", Some(EvidenceKind::Profiles)),
             Self::Leak => ("leak", Some(EvidenceKind::Memory)),
             Self::MemoryLimit => ("memory warning", Some(EvidenceKind::Memory)),
@@ -56,6 +75,15 @@ impl Kind {
 
     pub fn noun(self) -> &'static str {
         self.describe().0
+    }
+
+    pub fn with_article(self) -> String {
+        format!("{} {}", if self.noun().starts_with(['e', 'o']) { "an" } else { "a" }, self.noun())
+    }
+
+    /// Whether it is one of the kinds that name what holds threads up, apart from locks. They are ruled out together.
+    pub fn is_incident(self) -> bool {
+        self.evidence() == Some(EvidenceKind::Dumps) && !matches!(self, Self::Deadlock | Self::Contention)
     }
 
     pub fn evidence(self) -> Option<EvidenceKind> {

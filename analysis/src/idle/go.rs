@@ -26,7 +26,7 @@ const STANDARD_LIBRARY: &[&str] = &[
     "database/sql.",
 ];
 const AWAITING_WORK: &[&str] = &["poll.(*FD).Accept", "os/signal.signal_recv"];
-const RUNNING_A_TASK: &[&str] = &[".ServeHTTP", "grpc.(*Server).handleStream"];
+pub(crate) const RUNNING_A_TASK: &[&str] = &[".ServeHTTP", "grpc.(*Server).handleStream"];
 /// A worker takes from its channel within this many of the program's frames: its loop, and a closure that started it.
 /// Deeper, it awaits a reply.
 const WORKER_DEPTH: usize = 2;

@@ -1,5 +1,7 @@
 //! Idle threads of a JVM. The names alone decide.
 
+use tepui_schemas::Stack;
+
 use super::{calls_any, ends_with_any, innermost, starts_with_any};
 
 const RUNTIME: &[&str] = &[
@@ -100,7 +102,7 @@ const EVENT_LOOPS: &[&str] = &[
 ];
 
 /// A thread that has the program's code inside one of these was given a task, and has not finished it.
-const RUNNING_A_TASK: &[&str] = &[
+pub(crate) const RUNNING_A_TASK: &[&str] = &[
     "ThreadPoolExecutor.runWorker",
     "ThreadPoolExecutor$Worker.runTask",
     "FutureTask.run",
@@ -127,6 +129,12 @@ const THREADING: &[&str] = &[
     "COM.jrockit.",
 ];
 
+#[rustfmt::skip]
+const INPUT_READERS: &[&str] = &[
+    "java.io.FileInputStream.", "java.io.Buffered", "java.io.InputStreamReader.", "java.io.Reader.", "java.io.Console",
+    "java.lang.System$In.", "java.lang.IO.", "java.util.Scanner.", "sun.nio.cs.",
+];
+
 const SLEEPS: &[&str] =
     &["java.lang.Object.wait", "java.lang.Thread.sleep", "jrockit.vm.Locks.wait", "jrockit.vm.Threads.wait"];
 
@@ -135,13 +143,18 @@ const LOOP_DEPTH: usize = 12;
 /// A hand-made worker takes from its queue within this many of the program's frames. Deeper, it awaits a reply.
 const WORKER_DEPTH: usize = 3;
 
-fn is_runtime(name: &str) -> bool {
+pub(crate) fn is_runtime(name: &str) -> bool {
     starts_with_any(name, RUNTIME)
 }
 
 /// A server's threads that wait in its own native code may have no frame of the JDK's.
 pub(super) fn recognises(names: &[&str]) -> bool {
     names.iter().any(|name| is_runtime(name)) || calls_any(names, AWAITING_WORK) || calls_any(names, SELECTORS)
+}
+
+/// It waits for connections or for what comes on them, and so is not free to take a task.
+pub(crate) fn is_listening(stack: &Stack) -> bool {
+    stack.names().any(|name| ends_with_any(name, SELECTORS) || name.ends_with(".accept"))
 }
 
 pub(super) fn is_idle(names: &[&str]) -> bool {
@@ -158,6 +171,9 @@ pub(super) fn is_idle(names: &[&str]) -> bool {
         return !is_in_task || own.is_empty() || is_event_loop;
     }
     let inner = innermost(names, is_runtime);
+    if own.len() <= WORKER_DEPTH && names[0].ends_with(".main") && reads_standard_input(inner) {
+        return true;
+    }
     let is_asleep = inner.iter().any(|name| starts_with_any(name, SLEEPS) || name.contains(".park"));
     match own.last() {
         None => is_housekeeping(names, is_asleep, is_in_task),
@@ -169,8 +185,15 @@ pub(super) fn is_idle(names: &[&str]) -> bool {
     }
 }
 
+/// `System.in` is a buffered stream of bytes over a file. A program that reads a file's text has no such buffer.
+fn reads_standard_input(inner: &[&str]) -> bool {
+    let is_buffered = inner.iter().any(|name| name.starts_with("java.io.BufferedInputStream."));
+    let is_reader = |name: &&str| starts_with_any(name, INPUT_READERS);
+    inner.last() == Some(&"java.io.FileInputStream.readBytes") && is_buffered && inner.iter().all(is_reader)
+}
+
 /// A thread that wants a lock of `java.util.concurrent` is parked, so its state does not say so.
-fn wants_lock(names: &[&str]) -> bool {
+pub(crate) fn wants_lock(names: &[&str]) -> bool {
     let inner = innermost(names, |name| starts_with_any(name, THREADING));
     let locks: Vec<&str> = inner.iter().filter_map(|name| name.strip_prefix("java.util.concurrent.locks.")).collect();
     let calls_lock =

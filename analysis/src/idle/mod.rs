@@ -11,9 +11,9 @@
 //! A stack does not say which runtime it is from, so that is told from its names too. All names here are root first.
 
 mod clr;
-mod go;
+pub(crate) mod go;
 mod go_profilers;
-mod java;
+pub(crate) mod java;
 mod native;
 mod python;
 #[cfg(test)]

@@ -94,9 +94,8 @@ pub(super) fn findings(dumps: &Dumps, own_code: &OwnCode) -> Vec<Finding> {
     let mut findings: Vec<Finding> = cycles.into_iter().filter_map(found).collect();
 
     let has_none = findings.is_empty();
-    let running = dumps.processes.iter().filter(|process| !process.has_ended);
     let is_deadlocked = |process: &Process| process.cycles.iter().any(|(_, seen)| seen.goes_on_in(process));
-    let (undecided, cleared) = doubts(dumps, running.filter(|process| !is_deadlocked(process)));
+    let (undecided, cleared) = doubts(dumps, dumps.running().filter(|process| !is_deadlocked(process)));
     if has_none && undecided.is_empty() {
         findings.push(clear(dumps, &cleared));
     }

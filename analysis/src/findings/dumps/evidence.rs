@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use tepui_schemas::{CUT_SUFFIX, Stack, ThreadState};
 
+use crate::activity::{Activity, Pose, Runtime};
 use crate::app_frames::OwnCode;
 use crate::dump::{DumpView, ThreadView};
 use crate::locks::{TreeThread, WaitTree, wait_trees};
@@ -13,7 +14,8 @@ use crate::names::starts_with_any;
 
 /// Formats that do not show every thread's waits for locks.
 const FORMATS_WITHOUT_LOCKS: [&str; 4] = ["py-spy", "faulthandler", "gdb", "hot-threads"];
-const GO_FORMAT: &str = "goroutines";
+/// The agent's dump of a JVM's platform threads and its virtual ones.
+const MERGED_FORMAT: &str = "hotspot+virtual";
 /// Calls that return only when some other thread acts, matched by their starts. A thread that takes from a queue or
 /// awaits a condition is left out, since that is also how a healthy worker waits for work.
 const WAITS_FOR_A_THREAD: [&str; 10] = [
@@ -56,11 +58,36 @@ pub(super) struct StackMarks {
 pub(super) struct KnownStacks {
     pub(super) own_code: OwnCode,
     known: HashMap<Stack, (StackMarks, Option<Arc<str>>)>,
+    /// Positions in `activities`.
+    numbers: HashMap<(Stack, Runtime, Pose), usize>,
+    activities: Vec<Activity>,
 }
 
 impl KnownStacks {
     pub(super) fn new(own_code: OwnCode) -> Self {
-        Self { own_code, known: HashMap::default() }
+        Self { own_code, known: HashMap::default(), numbers: HashMap::default(), activities: Vec::new() }
+    }
+
+    /// The number holds until [`KnownStacks::forget_if_full`].
+    #[inline]
+    pub(super) fn activity_number(&mut self, thread: &ThreadView, runtime: Runtime) -> usize {
+        let pose = Pose::of(thread.state, thread.detail.filter(|_| runtime == Runtime::Go));
+        *self.numbers.entry((thread.stack.clone(), runtime, pose)).or_insert_with(|| {
+            self.activities.push(Activity::of(thread.stack, runtime, pose, &mut self.own_code));
+            self.activities.len() - 1
+        })
+    }
+
+    pub(super) fn activity(&self, number: usize) -> &Activity {
+        &self.activities[number]
+    }
+
+    /// Call between dumps.
+    pub(super) fn forget_if_full(&mut self) {
+        if self.activities.len() >= MOST_KNOWN_STACKS {
+            self.numbers.clear();
+            self.activities.clear();
+        }
     }
 
     pub(super) fn marks(&mut self, stack: &Stack) -> StackMarks {
@@ -94,7 +121,7 @@ impl KnownStacks {
     /// With no timeout. No dump says which thread it waits for.
     #[inline]
     pub(super) fn awaits_another_thread(&mut self, thread: &ThreadView) -> bool {
-        thread.state == ThreadState::Waiting && self.marks(thread.stack).waits_for_a_thread
+        thread.state == ThreadState::Waiting && !thread.idle && self.marks(thread.stack).waits_for_a_thread
     }
 
     /// A thread that waits for a class's initialiser is runnable. Old forms of `jstack` add `in Object.wait()`. The forms
@@ -113,6 +140,7 @@ impl KnownStacks {
 pub(super) struct DumpEvidence<'a> {
     pub(super) view: DumpView<'a>,
     pub(super) trees: Vec<WaitTree>,
+    pub(super) runtime: Runtime,
     pub(super) is_go: bool,
     /// Threads are missing from either end.
     pub(super) is_cut: bool,
@@ -125,9 +153,10 @@ impl<'a> DumpEvidence<'a> {
     pub(super) fn new(view: DumpView<'a>, stacks: &mut KnownStacks) -> Self {
         let trees = wait_trees(view.waits);
         let in_trees = trees.iter().flat_map(|tree| &tree.threads).filter_map(|thread| thread.id).collect();
-        let is_go = view.format.trim_end_matches(CUT_SUFFIX) == GO_FORMAT;
+        let runtime = Runtime::of_format(view.format);
+        let is_go = runtime == Runtime::Go;
         let is_cut = view.format.ends_with(CUT_SUFFIX) || (is_go && !view.threads.iter().any(|thread| thread.id == 1));
-        let mut dump = Self { view, trees, is_go, is_cut, threads: Vec::new(), in_trees };
+        let mut dump = Self { view, trees, runtime, is_go, is_cut, threads: Vec::new(), in_trees };
         for thread in view.threads {
             if dump.in_trees.contains(&thread.id)
                 || stacks.awaits_another_thread(thread)
@@ -147,11 +176,21 @@ impl<'a> DumpEvidence<'a> {
         let lacks_states = 2 * facts.threads_in(ThreadState::Unknown) > facts.threads();
         if self.is_cut || lacks_states || FORMATS_WITHOUT_LOCKS.contains(&self.view.format) {
             Sight::NoLocks
-        } else if facts.uses_virtual_threads && facts.has_platform_details {
+        } else if self.omits_virtual_threads() {
             Sight::PlatformThreads
         } else {
             Sight::Whole
         }
+    }
+
+    fn omits_virtual_threads(&self) -> bool {
+        self.view.facts.uses_virtual_threads
+            && self.view.facts.has_platform_details
+            && self.view.format != MERGED_FORMAT
+    }
+
+    pub(super) fn lists_every_thread(&self) -> bool {
+        !self.is_cut && !self.omits_virtual_threads() && self.view.format != "hot-threads"
     }
 
     /// Those that may wait for another thread in a way that no lock shows, in order of id.

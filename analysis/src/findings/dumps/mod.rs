@@ -3,12 +3,13 @@
 //! A [`DumpReview`] takes each process's dumps in time order, and keeps of them only what a finding could quote. What it
 //! leaves is plain data, so query nodes can each review some processes and one of them [`judge`] the whole.
 
-mod contention;
 mod deadlock;
 mod doubts;
 mod episode;
 mod evidence;
 mod go_runs;
+mod incidents;
+mod peers;
 mod process;
 mod summary;
 mod suspects;
@@ -19,12 +20,13 @@ use serde::{Deserialize, Serialize};
 use tepui_schemas::{DumpFacts, Key, Profile, Selector};
 
 use self::evidence::{DumpEvidence, KnownStacks};
+use self::incidents::IncidentFold;
 pub use self::process::process_labels;
 use self::process::{Process, SameLabels};
 use self::summary::{AlikeFold, AlikeKey};
 pub use self::summary::{AlikeTrees, LockSummary};
 use super::Finding;
-use crate::app_frames::OwnCode;
+use crate::app_frames::{AppFrames, OwnCode};
 use crate::dump::{DumpView, ThreadView};
 
 /// Folds the dumps of one service.
@@ -98,17 +100,47 @@ struct Dumps<'a> {
     processes: Vec<Process>,
 }
 
+impl Dumps<'_> {
+    fn running(&self) -> impl Iterator<Item = &Process> {
+        self.processes.iter().filter(|process| !process.has_ended)
+    }
+}
+
+fn with_view<Answer>(dump: &Profile, read: impl FnOnce(DumpView) -> Answer) -> Answer {
+    let Profile { id, time, labels, format, threads, lock_waits: waits, .. } = dump;
+    let facts = DumpFacts::of(threads, waits.len());
+    let threads = &Vec::from_iter(threads.iter().map(ThreadView::from));
+    read(DumpView { id: *id, time: *time, labels, format, facts, threads, waits })
+}
+
+/// Watches one process's dumps as they are taken, for causes that a few more dumps would settle.
+pub struct Forming {
+    stacks: KnownStacks,
+    incidents: IncidentFold,
+}
+
+impl Default for Forming {
+    fn default() -> Self {
+        Self { stacks: KnownStacks::new(AppFrames::default().of("")), incidents: IncidentFold::default() }
+    }
+}
+
+impl Forming {
+    /// Takes dumps oldest first. Returns a key for each cause that is forming in this one, the same in every dump.
+    /// Threads that wait while classes are loaded give none.
+    pub fn add(&mut self, dump: &Profile) -> Vec<String> {
+        with_view(dump, |view| self.incidents.add(&DumpEvidence::new(view, &mut self.stacks), &mut self.stacks));
+        self.incidents.forming()
+    }
+}
+
 /// Reviews dumps that are in memory, in any order.
 pub fn review(dumps: &[Profile], own_code: OwnCode) -> Reviewed {
     let mut sorted: Vec<_> = dumps.iter().map(|dump| (process_labels(&dump.labels), dump)).collect();
     sorted.sort_by(|(a, earlier), (b, later)| (a, earlier.time).cmp(&(b, later.time)));
     let mut review = DumpReview::new(own_code);
     for (process, own) in sorted.chunk_by(|(a, _), (b, _)| a == b).enumerate() {
-        for (_, Profile { id, time, labels, format, threads, lock_waits: waits, .. }) in own {
-            let facts = DumpFacts::of(threads, waits.len());
-            let threads = &Vec::from_iter(threads.iter().map(ThreadView::from));
-            review.add(process, DumpView { id: *id, time: *time, labels, format, facts, threads, waits }, |_| true);
-        }
+        own.iter().for_each(|(_, dump)| with_view(dump, |view| review.add(process, view, |_| true)));
     }
     review.finish()
 }
@@ -122,7 +154,7 @@ pub fn judge(
 ) -> (Vec<Finding>, LockSummary) {
     let selector = &selector.clone().without(|key| !matches!(key, Key::Label(_)));
     let dumps = Dumps { service, selector, processes: process::with_ends(reviewed.processes) };
-    let findings = [deadlock::findings(&dumps, own_code), contention::findings(&dumps)].concat();
+    let findings = [deadlock::findings(&dumps, own_code), incidents::findings(&dumps)].concat();
     (findings, LockSummary::of(&dumps, reviewed.alike))
 }
 

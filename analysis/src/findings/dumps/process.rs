@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use tepui_schemas::{Labels, ProfileId, Timestamp};
 
-use super::contention::{QueueFold, Queues};
 use super::deadlock::{CycleFold, Cycles};
 use super::evidence::{DumpEvidence, KnownStacks};
 use super::go_runs::{GoRuns, Goroutines};
+use super::incidents::{IncidentFold, Incidents};
 use super::suspects::{Doubt, Suspect, SuspectFold};
 use crate::findings::lives::{Life, have_ended};
 
@@ -52,7 +52,7 @@ pub(super) struct Process {
     /// Those of its last whole dump that nothing has cleared.
     pub(super) suspects: Vec<Suspect>,
     pub(super) cycles: Vec<Cycles>,
-    pub(super) queues: Vec<Queues>,
+    pub(super) incidents: Incidents,
     /// Known only beside the service's other processes. See [`with_ends`].
     pub(super) has_ended: bool,
 }
@@ -98,7 +98,7 @@ impl SameLabels {
 
     pub(super) fn bytes(&self) -> usize {
         let of_process =
-            |it: &ProcessFold| BYTES_PER_PROCESS + it.suspects.bytes() + it.cycles.bytes() + it.queues.bytes();
+            |it: &ProcessFold| BYTES_PER_PROCESS + it.suspects.bytes() + it.cycles.bytes() + it.incidents.bytes();
         self.processes.values().map(of_process).sum()
     }
 
@@ -114,7 +114,7 @@ struct ProcessFold {
     last: LastDump,
     suspects: SuspectFold,
     cycles: CycleFold,
-    queues: QueueFold,
+    incidents: IncidentFold,
 }
 
 impl ProcessFold {
@@ -127,7 +127,7 @@ impl ProcessFold {
             last: LastDump::default(),
             suspects: SuspectFold::default(),
             cycles: CycleFold::default(),
-            queues: QueueFold::default(),
+            incidents: IncidentFold::default(),
         }
     }
 
@@ -137,13 +137,13 @@ impl ProcessFold {
         self.last = LastDump { id: view.id, time: view.time, format: view.format.into(), is_cut, is_go };
         self.suspects.add(dump, stacks);
         self.cycles.add(dump, stacks);
-        self.queues.add(dump, stacks);
+        self.incidents.add(dump, stacks);
     }
 
     fn finish(self) -> Process {
-        let Self { labels, dumps, first, last, suspects, cycles, queues } = self;
+        let Self { labels, dumps, first, last, suspects, cycles, incidents } = self;
         let (blindness, suspects) = (suspects.blindness(last.time), suspects.uncleared());
-        let (cycles, queues) = (cycles.finish(), queues.finish());
-        Process { labels, dumps, first, last, blindness, suspects, cycles, queues, has_ended: false }
+        let (cycles, incidents) = (cycles.finish(), incidents.finish());
+        Process { labels, dumps, first, last, blindness, suspects, cycles, incidents, has_ended: false }
     }
 }

@@ -1,0 +1,180 @@
+//! What the words in a function's name suggest, in any language and any library.
+
+use std::sync::Arc;
+
+use tepui_schemas::Frame;
+
+use super::Lender;
+
+/// How far from the wait a lender's own function may be: in frames, and in those of them that are the user's.
+const LENDER_DEPTH: usize = 7;
+const OWN_LENDER_DEPTH: usize = 2;
+const PERMIT: &str = "a permit";
+
+const BORROWING: [&str; 9] =
+    ["borrow", "acquire", "lease", "checkout", "claim", "obtain", "reserve", "permit", "admit"];
+const FETCHING: [&str; 6] = ["get", "take", "wait", "await", "poll", "request"];
+const LENT: [&str; 7] = ["connection", "conn", "resource", "permit", "slot", "token", "session"];
+const LENDERS: [&str; 5] = ["pool", "semaphore", "bulkhead", "limiter", "permits"];
+#[rustfmt::skip]
+const LOOPS: &[&str] = &[
+    "run", "loop", "main", "poll", "poller", "listen", "watch", "consume", "receive", "recv", "serve", "monitor",
+    "heartbeat", "tick", "take", "next", "await", "wait", "idle", "worker", "dequeue", "subscribe", "read", "reader",
+    "accept", "lambda", "forever", "drain", "pump", "dispatch",
+];
+/// Library functions that return when a message comes, which may be never.
+#[rustfmt::skip]
+const LONG_POLLS: &[&str] = &[
+    "poll", "take", "receive", "recv", "subscribe", "psubscribe", "listen", "watch", "consume", "consuming", "blpop",
+    "brpop", "brpoplpush", "blmove", "xread", "notifications", "delivery", "message", "messages", "accept",
+];
+const SENDING: [&str; 7] = ["send", "publish", "post", "put", "write", "delete", "produce"];
+/// Parts of the names or files of client libraries, in lower case.
+#[rustfmt::skip]
+const CLIENTS: &[&str] = &[
+    "http", "client", "grpc", "redis", "lettuce", "kafka", "rabbit", "amqp", "feign", "retrofit", "reactor.core",
+    "amazon", "boto", "urllib", "requests/", "smtp", "mail", "ldap", "memcache", "thrift", "zookeeper",
+];
+#[rustfmt::skip]
+const DATABASES: &[&str] = &[
+    "jdbc", "database/sql", "postgres", "mysql", "mariadb", "org.h2.", "hsqldb", "sqlite", "sqlserver", "mongo", "pgx",
+    "cassandra", "datastax", "psycopg", "sqlalchemy", "django/db", "hibernate", "r2dbc",
+];
+
+/// The class or the receiver's type of a function, with its package.
+pub(crate) fn owner(name: &str) -> &str {
+    name.rsplit_once('.').map_or(name, |(owner, _)| owner)
+}
+
+/// `get`, `connection` for `getConnection` and `_get_connection`.
+fn split(identifier: &str) -> Vec<String> {
+    let mut words = vec![String::new()];
+    let mut is_after_lower_case = false;
+    for character in identifier.chars() {
+        if !character.is_alphabetic() || (character.is_uppercase() && is_after_lower_case) {
+            words.push(String::new());
+        }
+        if let Some(word) = words.last_mut().filter(|_| character.is_alphabetic()) {
+            word.extend(character.to_lowercase());
+        }
+        is_after_lower_case = character.is_lowercase();
+    }
+    words.retain(|word| !word.is_empty());
+    words
+}
+
+fn last_part(name: &str) -> &str {
+    name.rsplit('.').next().unwrap_or(name)
+}
+
+fn has_any(words: &[String], wanted: &[&str]) -> bool {
+    words.iter().any(|word| wanted.contains(&word.as_str()))
+}
+
+fn starts_with_one_of(words: &[String], wanted: &[&str]) -> bool {
+    has_any(&words[..words.len().min(1)], wanted)
+}
+
+pub(super) fn is_generated(name: &str) -> bool {
+    ["$$", "$Proxy", ".access$", ".gowrap"].iter().any(|mark| name.contains(mark))
+}
+
+pub(super) fn sleeps(name: &str) -> bool {
+    starts_with_one_of(&split(last_part(name)), &["sleep", "nap", "pause", "delay"])
+}
+
+/// `readLoop` and `run` go on for ever. `runReport` and `readOrders` do not.
+pub(super) fn loops(name: &str) -> bool {
+    let words = split(last_part(name));
+    let is_about_messages = has_any(&words, &["message", "event", "job", "task", "work", "line", "frame", "item"]);
+    match &words[..] {
+        [only] => LOOPS.contains(&only.as_str()) || only == "func",
+        [first, ..] if ["lambda", "await", "wait", "poll", "consume", "listen", "watch"].contains(&first.as_str()) => {
+            true
+        }
+        [.., last] if ["loop", "forever", "worker"].contains(&last.as_str()) => true,
+        _ => {
+            (starts_with_one_of(&words, LOOPS) && is_about_messages)
+                || (starts_with_one_of(&words, &["handle", "serve"])
+                    && has_any(&words, &["connection", "conn", "client"]))
+        }
+    }
+}
+
+pub(super) fn awaits_messages(called: &str) -> bool {
+    let words = split(last_part(called));
+    has_any(&words, LONG_POLLS) && !starts_with_one_of(&words, &SENDING) && !owner(called).ends_with("socket")
+}
+
+fn mentions(frame: &Frame, parts: &[&str]) -> bool {
+    // A Go file's path starts with whatever folder it was built in.
+    let file = if frame.file().ends_with(".py") { frame.file() } else { "" };
+    let (name, file) = (frame.name().to_lowercase(), file.to_lowercase());
+    parts.iter().any(|part| name.contains(part) || file.contains(part))
+}
+
+pub(super) fn is_client(frame: &Frame) -> bool {
+    mentions(frame, CLIENTS) || is_database(frame)
+}
+
+pub(super) fn is_database(frame: &Frame) -> bool {
+    mentions(frame, DATABASES)
+}
+
+fn lends(frame: &Frame) -> bool {
+    let method = split(last_part(frame.name()));
+    // Python's names have no class, so the file stands in.
+    let class = match frame.file().strip_suffix(".py") {
+        Some(path) => split(path),
+        None => split(last_part(owner(frame.name()))),
+    };
+    let runs_tasks = has_any(&class, &["thread", "fork", "executor", "worker"]);
+    let is_fetch = starts_with_one_of(&method, &FETCHING) || has_any(&method, &["get", "enter"]);
+    // A shop's `checkout` and `reserve` lend nothing, so those need a lender around them.
+    has_any(&method, &BORROWING[..3])
+        || (is_fetch && has_any(&method, &LENT))
+        || (has_any(&class, &LENDERS) && !runs_tasks && (is_fetch || has_any(&method, &BORROWING)))
+}
+
+/// The outermost of the frames that lend, among those nearest the wait. `frames` ends before the runtime's own.
+pub(super) fn lending_frame(frames: &[Frame], own: &[usize]) -> Option<usize> {
+    let outermost_own = own.len().checked_sub(OWN_LENDER_DEPTH).map_or(0, |at| own[at]);
+    let near = frames.len().saturating_sub(LENDER_DEPTH).max(outermost_own)..frames.len();
+    near.into_iter().find(|&at| lends(&frames[at]))
+}
+
+/// A pool that a list knows: a part of its frames' names or files, what to call it, and its users' marks.
+pub(super) type KnownLender = (&'static str, &'static str, &'static [&'static str]);
+
+/// `helpers` are the frames from the one that lends inwards.
+pub(super) fn lender(helpers: &[Frame], known: &[KnownLender]) -> Arc<Lender> {
+    let has = |part: &str| helpers.iter().any(|frame| frame.name().contains(part) || frame.file().contains(part));
+    if let Some(&(mark, name, signs)) = known.iter().find(|(mark, ..)| has(mark)) {
+        let signs_of_use = signs.iter().chain([&mark]).map(|&sign| sign.into()).collect();
+        return Arc::new(Lender { name: name.into(), thing: "a connection".into(), signs_of_use });
+    }
+    let words: Vec<String> = helpers.iter().flat_map(|frame| split(frame.name())).collect();
+    let thing = match () {
+        () if has_any(&words, &["connection", "conn", "conns", "connections"]) => "a connection",
+        () if has_any(&words, &["pool", "borrow"]) => "a pooled object",
+        () => PERMIT,
+    };
+    let name = helpers.first().map_or("a pool", |frame| match frame.file().ends_with(".py") {
+        true => frame.file(),
+        false => owner(frame.name()),
+    });
+    Arc::new(Lender { name: name.into(), thing: thing.into(), signs_of_use: Vec::new() })
+}
+
+/// For a semaphore, a channel or a queue that the user's function waits on directly.
+pub(super) fn bare_lender(what: &str, user: &Frame) -> Arc<Lender> {
+    let of = if user.file().ends_with(".py") { user.name() } else { owner(user.name()) };
+    let of = if of == "main" { user.name() } else { of };
+    let thing = if what == "queue" { "a pooled object" } else { PERMIT };
+    Arc::new(Lender { name: format!("the {what} of {of}").into(), thing: thing.into(), signs_of_use: Vec::new() })
+}
+
+/// A worker's loop may use a semaphore to wait for work, but it does not wait for work in a pool of connections.
+pub(super) fn is_strong_loan(lender: &Lender) -> bool {
+    &*lender.thing != PERMIT
+}

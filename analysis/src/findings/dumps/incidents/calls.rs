@@ -1,0 +1,54 @@
+//! `external_wait`: many threads are in one call that leaves the process.
+
+use super::certainty::{Certainty, Sizes};
+use super::scene::{Holdup, Scene};
+use super::story::Plot;
+use crate::activity::{Activity, Peer, Role, Runtime, Wait};
+use crate::findings::Kind;
+
+const SIZES: Sizes = Sizes { fewest: 5, many: 10 };
+
+/// Each function calls a service of its own, but a process has one database, one resolver and one disk.
+pub(in crate::findings) fn callee(activity: &Activity) -> Option<&str> {
+    match activity.wait {
+        Wait::Outside(Peer::Database) => Some("the database"),
+        Wait::Outside(Peer::Dns) => Some("DNS"),
+        Wait::Outside(Peer::Disk) => Some("the disk"),
+        Wait::Outside(Peer::Caller) => Some("slow clients"),
+        Wait::Outside(_) => Some(activity.site_name().unwrap_or("another service")),
+        _ => None,
+    }
+}
+
+pub(super) fn holdups(scene: &Scene) -> Vec<Holdup> {
+    let calls = scene.grouped(|busy| callee(busy.activity).filter(|_| busy.is_held() && !busy.activity.is_carrier));
+    calls.into_iter().map(|(name, waiters)| call(scene, name, waiters)).collect()
+}
+
+/// Requests that wait for something that no thread in the dump is working on, as those of an asynchronous client do.
+pub(super) fn unexplained(scene: &Scene, is_explained: &[bool]) -> Vec<Holdup> {
+    let mut by_site = scene.grouped(|busy| {
+        let is_unaccounted =
+            matches!(busy.activity.wait, Wait::Future | Wait::Others | Wait::Room | Wait::Sleep | Wait::Unknown);
+        busy.activity.site_name().filter(|_| is_unaccounted && busy.is_held() && busy.activity.role == Role::Request)
+    });
+    by_site.values_mut().for_each(|waiters| waiters.retain(|&at| !is_explained[at]));
+    let of_site = |(site, waiters): (&str, Vec<usize>)| {
+        let wait = &scene.busy[*waiters.first()?].activity.wait;
+        let mut call = call(scene, site, waiters);
+        // Streams and long polls wait like this when all is well.
+        if *wait == Wait::Unknown && scene.dump.runtime == Runtime::Go {
+            call.plot = Plot::Unreported;
+        } else if call.certainty == Certainty::Likely && scene.gap.is_none() {
+            call.certainty = Certainty::Faint;
+        }
+        Some(call)
+    };
+    by_site.into_iter().filter_map(of_site).collect()
+}
+
+fn call(scene: &Scene, name: &str, waiters: Vec<usize>) -> Holdup {
+    let plot = Plot::Call { wait: scene.busy[waiters[0]].activity.wait.clone() };
+    let (site, is_warm_up) = (scene.sites(&waiters).into_iter().next(), scene.are_loading(&waiters));
+    Holdup { site, is_warm_up, ..Holdup::new(Kind::ExternalWait, name, waiters, plot) }.weighed(scene, SIZES)
+}

@@ -1,0 +1,147 @@
+//! `resource_pool_exhausted`: threads wait for a connection, a permit or a pooled object.
+//!
+//! No dump says who holds such a thing, so the holders are inferred. A thread surely has one if it is in the pool's own
+//! library or in a transaction, or is further on in a function that is known to borrow. Failing that, it is probably
+//! whichever work is standing still. If there is no such work either, nothing will ever be given back.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::certainty::{Certainty, Sizes};
+use super::locks::past_the_lock;
+use super::roster::{Busy, Progress};
+use super::scene::{Holdup, Scene};
+use super::story::Plot;
+use crate::activity::{Lender, Peer, Role, Runtime, Wait};
+use crate::findings::Kind;
+
+const SIZES: Sizes = Sizes { fewest: 3, many: 8 };
+/// So many wait only for a pool that is far too small, however quickly each gets its turn.
+const LONG_QUEUE: usize = 20;
+/// With no holder in sight, fewer waiters show a leak than would show that a pool is busy.
+const FEWEST_FOR_A_LEAK: usize = 5;
+/// A thread that uses this share of a core is computing, and not just passing through.
+const COMPUTING_PACE: f64 = 0.1;
+
+/// For each lender, the functions that were seen to borrow from it, each with the first line at which it does.
+#[derive(Default)]
+pub(super) struct Borrowers(HashMap<Arc<str>, HashMap<Box<str>, u32>>);
+
+impl Borrowers {
+    pub(super) fn bytes(&self) -> usize {
+        self.0.values().map(|functions| 128 * functions.len()).sum()
+    }
+
+    pub(super) fn holdups(&mut self, scene: &Scene) -> Vec<Holdup> {
+        let mut all = gates(scene);
+        let by_lender = scene.grouped(|busy| match &busy.activity.wait {
+            Wait::Loan(lender) if busy.is_held() => Some(&lender.name),
+            _ => None,
+        });
+        for (name, waiters) in by_lender {
+            let Wait::Loan(lender) = &scene.busy[waiters[0]].activity.wait else { continue };
+            let borrowers = self.0.entry(name.clone()).or_default();
+            for site in scene.all(&waiters).filter_map(|busy| busy.activity.site.as_ref()) {
+                match borrowers.get_mut(site.name()) {
+                    Some(line) => *line = site.line().min(*line),
+                    None => drop(borrowers.insert(site.name().into(), site.line())),
+                }
+            }
+            let (blockers, is_guess) = holders(scene, lender, &waiters, borrowers);
+            let queue = exhausted(scene, lender, waiters, blockers, is_guess);
+            // A channel that no one is seen to have got past may as well be a queue of jobs.
+            let is_channel = scene.dump.runtime == Runtime::Go && name.starts_with("the channel");
+            all.extend((!(is_channel && is_guess && !scene.full_pools.is_empty())).then_some(queue));
+        }
+        all
+    }
+}
+
+fn exhausted(scene: &Scene, lender: &Lender, waiters: Vec<usize>, blockers: Vec<usize>, is_guess: bool) -> Holdup {
+    let holders = scene.describe(&blockers, is_guess);
+    let site = holders.as_ref().and_then(|it| it.site.clone()).or_else(|| scene.sites(&waiters).into_iter().next());
+    let plot = Plot::Exhausted { thing: lender.thing.clone(), holders };
+    let queue = Holdup::new(Kind::ResourcePoolExhausted, lender.name.clone(), waiters, plot);
+    let mut queue = Holdup { site, is_warm_up: scene.are_loading(&blockers), blockers, ..queue }.weighed(scene, SIZES);
+    let is_leak =
+        queue.blockers.is_empty() && queue.threads >= FEWEST_FOR_A_LEAK && queue.certainty == Certainty::Faint;
+    if is_leak || (queue.threads >= LONG_QUEUE && queue.threads >= 3 * queue.blockers.len()) {
+        queue.certainty = queue.certainty.max(Certainty::Likely);
+    }
+    queue
+}
+
+/// The holders, and whether they are only a guess.
+fn holders(
+    scene: &Scene,
+    lender: &Lender,
+    waiters: &[usize],
+    borrowers: &HashMap<Box<str>, u32>,
+) -> (Vec<usize>, bool) {
+    if waiters.len() < 2 {
+        return (Vec::new(), false);
+    }
+    let is_waiter = |busy: &Busy| matches!(&busy.activity.wait, Wait::Loan(other) if other.name == lender.name);
+    let is_further_on = |busy: &Busy| {
+        let mut frames = busy.thread.stack.frames().iter();
+        frames.any(|frame| borrowers.get(frame.name()).is_some_and(|line| frame.line() > *line))
+    };
+    let is_using = |busy: &Busy| {
+        let mut frames = busy.thread.stack.frames().iter();
+        frames
+            .any(|it| lender.signs_of_use.iter().any(|sign| it.name().contains(&**sign) || it.file().contains(&**sign)))
+    };
+    // The pool's own threads only count while they open a connection.
+    let is_at_work = |busy: &Busy| match busy.activity.site {
+        Some(_) => true,
+        None => busy.activity.role == Role::Request || matches!(busy.activity.wait, Wait::Outside(_) | Wait::Nothing),
+    };
+    let sure = scene.those(|busy| !is_waiter(busy) && is_at_work(busy) && (is_further_on(busy) || is_using(busy)));
+    let possible = scene.those(|busy| !is_waiter(busy) && is_standing_still(busy));
+    let lasting = scene.all(&sure).filter(|busy| is_standing_still(busy)).count();
+    if lasting >= 2 || (!sure.is_empty() && possible.len() <= sure.len()) {
+        return (sure, false);
+    }
+    let nested = scene.those(|busy| is_waiter(busy) && is_further_on(busy));
+    if possible.is_empty() && !nested.is_empty() { (nested, false) } else { (possible, true) }
+}
+
+/// Some piece of the user's work that is taking its time.
+fn is_standing_still(busy: &Busy) -> bool {
+    let activity = busy.activity;
+    let is_work = match activity.role {
+        Role::Request | Role::Task => true,
+        Role::Main => false,
+        Role::Other => matches!(activity.wait, Wait::Outside(_)) || activity.entry != activity.site,
+    };
+    let is_slow = match (&activity.wait, busy.progress) {
+        (Wait::Nothing, progress) => progress != Progress::Arrived && busy.pace.is_some_and(|it| it >= COMPUTING_PACE),
+        (_, Progress::Arrived) => false,
+        (Wait::Outside(Peer::Caller) | Wait::Future | Wait::Others | Wait::Room, _) => false,
+        (_, _) => busy.pace.is_none_or(|pace| pace < COMPUTING_PACE / 10.0),
+    };
+    activity.site.is_some() && !activity.is_background && is_work && is_slow
+}
+
+/// Requests that wait at one line of the user's code, for what the stack does not show, while several others are held up
+/// past that line. A `select` that takes a token looks like this, and so does a pool built on a condition.
+fn gates(scene: &Scene) -> Vec<Holdup> {
+    let at_line = scene.grouped(|busy| {
+        let site = busy.activity.site.as_ref().filter(|_| busy.activity.role != Role::Main)?;
+        let is_shown = scene.dump.runtime != Runtime::Python || busy.thread.stack.frames().last() != Some(site);
+        let is_request = busy.activity.role == Role::Request;
+        (busy.activity.wait == Wait::Unknown && is_request && is_shown).then(|| (site.name(), site.line()))
+    });
+    let mut all = Vec::new();
+    for ((function, _), waiters) in at_line.into_iter().filter(|(_, waiters)| waiters.len() >= SIZES.fewest) {
+        let mut blockers = past_the_lock(scene, &waiters, false);
+        blockers
+            .retain(|&at| is_standing_still(&scene.busy[at]) && scene.busy[at].activity.site_name() != Some(function));
+        if blockers.len() >= 2 {
+            let (name, thing) = (format!("the limit in {function}").into(), "a turn".into());
+            all.push(exhausted(scene, &Lender { name, thing, signs_of_use: Vec::new() }, waiters, blockers, false));
+        }
+    }
+    all
+}

@@ -1,0 +1,178 @@
+//! `contention`: many threads queue for one lock.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::certainty::{Certainty, is_long_stalled};
+use super::roster::Busy;
+use super::scene::{Holdup, Scene, by_count};
+use super::story::{Holders, Plot};
+use crate::activity::{Peer, Runtime, Wait, owner};
+use crate::app_frames::OwnCode;
+use crate::findings::Kind;
+use crate::locks::{TreeRoot, TreeThread, WaitTree};
+
+/// A healthy, busy service shows one or two waiters now and then. Five at once are a queue.
+pub(super) const FEWEST_WAITERS: usize = 5;
+const WAITERS_WORTH_A_LOOK: usize = 3;
+/// Frames under the function that asks for a lock.
+const LOCKING_CODE: [&str; 7] =
+    ["java.util.concurrent.", "java.lang.", "jdk.", "sun.misc.", "runtime.", "sync.", "internal/"];
+
+/// A holdup for each queue and each deadlock. Deadlocks are reported elsewhere, and only explain other waits here.
+pub(super) fn holdups(scene: &Scene) -> Vec<Holdup> {
+    let mut all = python_queues(scene);
+    if scene.dump.trees.is_empty() {
+        return all;
+    }
+    let positions: HashMap<i64, usize> = scene.busy.iter().map(|busy| busy.thread.id).zip(0..).collect();
+    let listed =
+        |members: &[TreeThread]| Vec::from_iter(members.iter().filter_map(|it| positions.get(&it.id?).copied()));
+    // Where a dump does not say which lock a thread wants, those that want one in the same class are taken to share it.
+    let mut unidentified: BTreeMap<String, (&WaitTree, Vec<usize>)> = BTreeMap::new();
+    for tree in &scene.dump.trees {
+        let waiter = first_waiter(tree);
+        if tree.root.is_deadlock() {
+            let deadlock = Holdup::new(Kind::Deadlock, "", listed(&tree.threads), Plot::Unreported);
+            all.push(Holdup { certainty: Certainty::Sure, ..deadlock });
+        } else if tree.waiting() == 1 && waiter.lock_id.as_deref().is_some_and(|id| id.starts_with("unknown-")) {
+            let queue = unidentified.entry(lock_name(waiter, scene.own_code)).or_insert((tree, Vec::new()));
+            queue.1.extend(listed(&tree.threads));
+        } else {
+            let (holder, waiters) = tree.threads.split_at(usize::from(tree.root == TreeRoot::Holder));
+            all.push(queue(scene, tree, tree.waiting(), listed(waiters), listed(holder)));
+        }
+    }
+    let of_unidentified = |(tree, waiters): (_, Vec<usize>)| queue(scene, tree, waiters.len(), waiters, Vec::new());
+    all.extend(unidentified.into_values().map(of_unidentified));
+    all
+}
+
+fn queue(scene: &Scene, tree: &WaitTree, threads: usize, waiters: Vec<usize>, named: Vec<usize>) -> Holdup {
+    let waiter = first_waiter(tree);
+    let is_guess = tree.root == TreeRoot::NoOwner;
+    let blockers = if is_guess && threads > 1 { past_the_lock(scene, &waiters, true) } else { named };
+    let taken_in = waiter.holder_site.as_deref().map(Arc::from);
+    let holder = scene.describe(&blockers, is_guess).or_else(|| {
+        let thread = tree.threads[0].name.as_deref().filter(|_| !is_guess)?.into();
+        Some(Holders { count: 1, there: 1, site: None, wait: Wait::Unknown, thread, is_guess })
+    });
+    let is_idle = !is_guess && scene.dump.thread(tree.threads[0].id).is_some_and(|thread| thread.idle);
+    let is_for_a_class = waiter.lock_kind.as_deref() == Some("class_init")
+        || waiter
+            .waiter_site
+            .as_deref()
+            .is_some_and(|site| site.contains("ClassLoader") && site.contains(".loadClass"));
+    let plot = Plot::Queue { holder, taken_in, is_idle };
+    let mut queue =
+        Holdup { threads, blockers, ..Holdup::new(Kind::Contention, lock_name(waiter, scene.own_code), waiters, plot) };
+    queue.is_warm_up = is_for_a_class || scene.are_loading(&queue.blockers);
+    queue.site = site(scene, &queue).or_else(|| waiter.waiter_site.as_deref().map(Arc::from));
+    weighed(scene, queue)
+}
+
+/// The function that took the lock is the one to shorten, unless its time goes to a call that leaves the process.
+fn site(scene: &Scene, queue: &Holdup) -> Option<Arc<str>> {
+    let Plot::Queue { holder, taken_in, .. } = &queue.plot else { return None };
+    let is_in_a_call = holder.as_ref().is_some_and(|it| matches!(it.wait, Wait::Outside(peer) if peer != Peer::Disk));
+    let taken_in_own_code = taken_in.clone().filter(|name| scene.own_code.has_name(name));
+    let held_in = holder.as_ref().and_then(|holder| holder.site.clone());
+    let first = if is_in_a_call { held_in.or(taken_in_own_code) } else { taken_in_own_code.or(held_in) };
+    first.or_else(|| taken_in.clone()).or_else(|| scene.sites(&queue.waiters).into_iter().next())
+}
+
+/// A convoy's threads do move, one at a time, so its length is evidence enough.
+fn weighed(scene: &Scene, queue: Holdup) -> Holdup {
+    let stalled = scene.all(&queue.waiters).filter(|busy| is_long_stalled(busy)).count();
+    let certainty = match queue.threads {
+        _ if stalled >= FEWEST_WAITERS || (stalled >= 3 && scene.pool_filled_by(&queue.waiters).is_some()) => {
+            Certainty::Sure
+        }
+        FEWEST_WAITERS.. => Certainty::Likely,
+        _ => Certainty::Passing,
+    };
+    Holdup { certainty, is_worth_a_look: queue.threads >= WAITERS_WORTH_A_LOOK, ..queue }
+}
+
+/// The threads that have got past the place where `waiters` wait, and so must have what they wait for: those further on
+/// in the same function. With `or_nearby`, if there are none, the one thread in another function of the same class.
+pub(super) fn past_the_lock(scene: &Scene, waiters: &[usize], or_nearby: bool) -> Vec<usize> {
+    let asking = scene.all(waiters).filter_map(|busy| {
+        let mut frames = busy.thread.stack.frames().iter();
+        frames.rfind(|frame| !LOCKING_CODE.iter().any(|start| frame.name().starts_with(start)))
+    });
+    let Some(&((function, file, line), _)) = by_count(asking.map(|it| (it.name(), it.file(), it.line()))).first()
+    else {
+        return Vec::new();
+    };
+    let mut is_waiter = vec![false; scene.busy.len()];
+    waiters.iter().for_each(|&at| is_waiter[at] = true);
+    let others =
+        |is_past: &dyn Fn(&Busy) -> bool| Vec::from_iter(scene.those(is_past).into_iter().filter(|&at| !is_waiter[at]));
+    let further_on = others(&|busy| {
+        busy.thread.stack.frames().iter().any(|it| it.name() == function && it.file() == file && it.line() > line)
+    });
+    if !further_on.is_empty() || !or_nearby {
+        return further_on;
+    }
+    let class = owner(function);
+    let nearby = others(&|busy| {
+        busy.activity.wait != Wait::Lock && busy.thread.stack.names().any(|it| it != function && owner(it) == class)
+    });
+    if nearby.len() == 1 && class != "main" { nearby } else { Vec::new() }
+}
+
+/// Python's dumps show no locks. But when threads stand at one line while exactly one is past it, that line takes one.
+fn python_queues(scene: &Scene) -> Vec<Holdup> {
+    if scene.dump.runtime != Runtime::Python {
+        return Vec::new();
+    }
+    let at_line = scene.grouped(|busy| {
+        let leaf = busy.thread.stack.frames().last()?;
+        let is_in_own_code = busy.activity.wait == Wait::Unknown && busy.activity.site.as_ref() == Some(leaf);
+        (is_in_own_code || busy.activity.wait == Wait::Lock).then(|| (leaf.name(), leaf.file(), leaf.line()))
+    });
+    let mut queues = Vec::new();
+    for ((function, file, _), waiters) in at_line.into_iter().filter(|(_, waiters)| waiters.len() > 1) {
+        let is_logging = scene.busy[waiters[0]].activity.wait == Wait::Lock;
+        let blockers = match is_logging {
+            true => {
+                scene.those(|it| it.thread.stack.frames().iter().any(|it| it.name() == "emit" && it.file() == file))
+            }
+            false => past_the_lock(scene, &waiters, false),
+        };
+        if blockers.len() == 1 {
+            let name = format!("a lock of {}", if is_logging { "logging" } else { function });
+            let plot = Plot::Queue { holder: scene.describe(&blockers, true), taken_in: None, is_idle: false };
+            let queue = Holdup { blockers, ..Holdup::new(Kind::Contention, name, waiters, plot) };
+            queues.push(weighed(scene, Holdup { site: site(scene, &queue), ..queue }));
+        }
+    }
+    queues
+}
+
+/// A thread that waits for the lock at the root which holds up most threads.
+fn first_waiter(tree: &WaitTree) -> &TreeThread {
+    if tree.root != TreeRoot::Holder {
+        return &tree.threads[0];
+    }
+    let mut held_up: BTreeMap<Option<&str>, (usize, &TreeThread)> = BTreeMap::new();
+    for waiter in tree.threads.iter().filter(|thread| thread.holder == Some(0)) {
+        held_up.entry(waiter.lock_id.as_deref()).or_insert((0, waiter)).0 += 1 + waiter.behind;
+    }
+    held_up.into_values().max_by_key(|(count, _)| *count).map_or(&tree.threads[0], |(_, waiter)| waiter)
+}
+
+/// A lock's address means nothing outside its dump, so its class names it. A library's class, such as
+/// `java.lang.Object`, is that of many locks, so the class that uses it is added.
+fn lock_name(waiter: &TreeThread, own_code: &OwnCode) -> String {
+    let class = waiter.lock_class.as_deref().filter(|class| !["", "unknown"].contains(class));
+    match (class, waiter.waiter_site.as_deref().map(owner)) {
+        (Some(class), Some(user)) if !own_code.has_name(class) => format!("{class} of {user}"),
+        (Some(class), _) => class.into(),
+        (None, Some(user)) => format!("a lock of {user}"),
+        (None, None) => "a lock".into(),
+    }
+}

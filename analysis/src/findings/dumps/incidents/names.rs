@@ -1,0 +1,61 @@
+//! Tells from a thread's name which others it belongs with.
+
+use std::borrow::Cow;
+
+use crate::activity::Runtime;
+use crate::dump::ThreadView;
+
+const UNNAMED: &str = "unnamed threads";
+
+/// `pool-3-thread-*`. A goroutine has no name, so the function that it began in stands for one.
+pub(super) fn pool_name<'a>(thread: &ThreadView<'a>, runtime: Runtime) -> Cow<'a, str> {
+    if runtime == Runtime::Go {
+        return root(thread).into();
+    }
+    // Jetty and others append what a thread is doing to its name.
+    let name = thread.name.split(" - ").next().filter(|name| !name.is_empty()).unwrap_or(UNNAMED);
+    let Some(end) = name.rfind(|it: char| it.is_ascii_digit()) else { return name.into() };
+    let start = name[..end].trim_end_matches(|it: char| it.is_ascii_digit()).len();
+    format!("{}*{}", &name[..start], &name[end + 1..]).into()
+}
+
+/// `pool-*-thread-*`, or the function that started a goroutine.
+pub(super) fn family_name(thread: &ThreadView, runtime: Runtime) -> String {
+    if runtime == Runtime::Go {
+        return thread.creator.unwrap_or_else(|| root(thread)).into();
+    }
+    let mut family = String::new();
+    for part in pool_name(thread, runtime).split_inclusive(|it: char| !it.is_alphanumeric()) {
+        let word = part.trim_end_matches(|it: char| !it.is_alphanumeric());
+        let is_id = word.bytes().all(|it| it.is_ascii_hexdigit()) && word.bytes().any(|it| it.is_ascii_digit());
+        let stem = if is_id { "" } else { word.trim_end_matches(|it: char| it.is_ascii_digit()) };
+        family.extend([stem, if stem.len() < word.len() { "*" } else { "" }, &part[word.len()..]]);
+    }
+    family.replace("**", "*")
+}
+
+fn root<'a>(thread: &ThreadView<'a>) -> &'a str {
+    thread.stack.names().find(|name| *name != "runtime.goexit" && !name.contains(".gowrap")).unwrap_or(UNNAMED)
+}
+
+#[cfg(test)]
+mod tests {
+    use tepui_schemas::Thread;
+
+    use super::*;
+
+    #[test]
+    fn a_pool_keeps_its_own_number_and_a_family_keeps_none() {
+        for (name, pool, family) in [
+            ("pool-3-thread-12", "pool-3-thread-*", "pool-*-thread-*"),
+            ("qtp1234-56 - /cart?id=7", "qtp1234-*", "qtp*-*"),
+            ("Thread-7 (flush)", "Thread-* (flush)", "Thread-* (flush)"),
+            ("session-9f3a-é-2", "session-9f3a-é-*", "session-*-é-*"),
+            ("", UNNAMED, UNNAMED),
+        ] {
+            let thread = Thread { name: name.into(), ..Thread::default() };
+            let view = ThreadView::from(&thread);
+            assert_eq!((&*pool_name(&view, Runtime::Java), &*family_name(&view, Runtime::Java)), (pool, family));
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! Follows one process's threads from dump to dump: which pool each is in, and whether it has got anywhere.
+//!
+//! Most dumps list the same threads as the one before, and most of those are idle. Such a thread costs one comparison.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tepui_schemas::Timestamp;
+
+use super::super::evidence::{DumpEvidence, KnownStacks};
+use super::names::{family_name, pool_name};
+use crate::activity::{Activity, Runtime, Wait};
+use crate::app_frames::OwnCode;
+use crate::dump::ThreadView;
+
+/// A wait that outlasts the agent's gap within a burst is no ordinary call.
+pub(super) const STALL_SECONDS: f64 = 0.9;
+/// A thread that was elsewhere this recently has not waited long. After a longer gap, its arrival says nothing.
+const RECENT_SECONDS: f64 = 5.0;
+/// Waking to renew a timeout takes less of a core than this, and serving one request a second takes more.
+const STALLED_PACE: f64 = 0.0001;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Progress {
+    /// It has provably been in this one wait since an earlier dump.
+    Stalled,
+    /// It is in the same place, and has used CPU meanwhile.
+    Working,
+    /// It is in the same place, and nothing says whether it has left and come back.
+    Unchanged,
+    /// It was elsewhere a moment ago.
+    Arrived,
+    Unknown,
+}
+
+/// A thread that is not idle.
+pub(super) struct Busy<'a> {
+    pub(super) thread: &'a ThreadView<'a>,
+    pub(super) activity: &'a Activity,
+    /// In [`Roster::pools`].
+    pub(super) pool: usize,
+    pub(super) progress: Progress,
+    /// The share of a core that it has used since the last dump, if it was busy then too.
+    pub(super) pace: Option<f64>,
+    /// How long it has been stalled or unchanged, and in how many dumps.
+    pub(super) seconds: f64,
+    pub(super) dumps: usize,
+    /// It is on another request than in the last dump.
+    pub(super) has_new_request: bool,
+}
+
+impl Busy<'_> {
+    pub(super) fn is_moving(&self) -> bool {
+        matches!(self.progress, Progress::Working | Progress::Arrived)
+    }
+
+    /// It waits in the middle of some work.
+    pub(super) fn is_held(&self) -> bool {
+        self.activity.wait != Wait::Nothing && !self.activity.is_background
+    }
+}
+
+/// Threads whose names differ only in their last number, or goroutines that began in one function.
+#[derive(Clone)]
+pub(super) struct Pool {
+    pub(super) name: Arc<str>,
+    /// The same for pools that the same code made.
+    pub(super) family: Arc<str>,
+    pub(super) size: usize,
+    pub(super) busy: usize,
+    /// How many of its threads the last dump did not have.
+    pub(super) newcomers: usize,
+    /// So its threads' tasks come to an end.
+    pub(super) has_been_idle: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Member {
+    id: i64,
+    pool: usize,
+    /// The rest is as of this dump, the last in which it was busy.
+    dump: usize,
+    place: u64,
+    child: Option<i64>,
+    cpu: Option<f64>,
+    age: Option<f64>,
+    seconds: f64,
+    dumps: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Roster {
+    /// In the order of the last dump.
+    members: Vec<Member>,
+    pub(super) pools: Vec<Pool>,
+    pub(super) dumps: usize,
+    last_time: Option<Timestamp>,
+    /// The seconds between the last two dumps.
+    pub(super) gap: Option<f64>,
+    /// Some thread has come or gone in the last dump.
+    pub(super) has_changed: bool,
+}
+
+impl Roster {
+    pub(super) fn bytes(&self) -> usize {
+        size_of_val(self.members.as_slice()) + 4 * size_of_val(self.pools.as_slice())
+    }
+
+    /// The pool of each thread of the last dump.
+    pub(super) fn pool_numbers(&self) -> impl Iterator<Item = usize> {
+        self.members.iter().map(|member| member.pool)
+    }
+
+    /// Takes the next dump, and returns its busy threads. `stacks` is lent to them, so its rules come back too.
+    pub(super) fn call<'a>(
+        &mut self,
+        dump: &DumpEvidence<'a>,
+        stacks: &'a mut KnownStacks,
+    ) -> (Vec<Busy<'a>>, &'a OwnCode) {
+        let threads = dump.view.threads;
+        self.dumps += 1;
+        self.gap = self.last_time.replace(dump.view.time).map(|last| last.seconds_until(dump.view.time));
+        self.has_changed = !self.members.iter().map(|it| it.id).eq(threads.iter().map(|it| it.id));
+        if self.has_changed {
+            self.enrol(threads, dump.runtime);
+        } else {
+            self.pools.iter_mut().for_each(|pool| (pool.busy, pool.newcomers) = (0, 0));
+        }
+        let children = if dump.runtime == Runtime::Go { newest_children(threads) } else { HashMap::default() };
+        let is_busy = |(_, thread): &(usize, &ThreadView)| !thread.idle && !thread.stack.frames().is_empty();
+        let numbered = threads.iter().enumerate().filter(is_busy);
+        let numbered: Vec<_> =
+            numbered.map(|(at, thread)| (at, stacks.activity_number(thread, dump.runtime))).collect();
+        let stacks: &KnownStacks = stacks;
+        let mut all = Vec::with_capacity(numbered.len());
+        for (at, number) in numbered {
+            let (thread, member) = (&threads[at], &mut self.members[at]);
+            let child = if children.is_empty() { None } else { children.get(&thread.id).copied() };
+            all.push(member.follow(thread, stacks.activity(number), child, self.dumps, self.gap));
+            self.pools[member.pool].busy += 1;
+        }
+        self.pools.iter_mut().for_each(|pool| pool.has_been_idle |= pool.busy < pool.size);
+        (all, &stacks.own_code)
+    }
+
+    /// Rebuilds the members and the pools from `threads`, and keeps what is known of those that go on.
+    fn enrol(&mut self, threads: &[ThreadView], runtime: Runtime) {
+        let known: HashMap<i64, Member> = self.members.drain(..).map(|member| (member.id, member)).collect();
+        self.pools.iter_mut().for_each(|pool| (pool.size, pool.busy, pool.newcomers) = (0, 0, 0));
+        let mut numbers: HashMap<Arc<str>, usize> = self.pools.iter().map(|it| it.name.clone()).zip(0..).collect();
+        for thread in threads {
+            let member = known.get(&thread.id).copied().unwrap_or_else(|| {
+                let name = pool_name(thread, runtime);
+                let pool = numbers.get(&*name).copied().unwrap_or_else(|| {
+                    let (name, family) = (Arc::<str>::from(name), family_name(thread, runtime).into());
+                    numbers.insert(name.clone(), self.pools.len());
+                    self.pools.push(Pool { name, family, size: 0, busy: 0, newcomers: 0, has_been_idle: false });
+                    self.pools.len() - 1
+                });
+                self.pools[pool].newcomers += 1;
+                Member { id: thread.id, pool, ..Member::default() }
+            });
+            self.pools[member.pool].size += 1;
+            self.members.push(member);
+        }
+        let mut kept = 0;
+        let renumber = |pool: &Pool| {
+            kept += usize::from(pool.size > 0);
+            kept.saturating_sub(1)
+        };
+        let renumbered: Vec<usize> = self.pools.iter().map(renumber).collect();
+        self.members.iter_mut().for_each(|member| member.pool = renumbered[member.pool]);
+        self.pools.retain(|pool| pool.size > 0);
+    }
+}
+
+/// One goroutine serves a connection's requests in turn, but Go's server starts a helper for each request. So a
+/// goroutine is on the same request for as long as its newest child is the same.
+fn newest_children(threads: &[ThreadView]) -> HashMap<i64, i64> {
+    let mut newest = HashMap::default();
+    for thread in threads.iter().filter(|it| it.creator.is_some_and(|name| name.ends_with(".startBackgroundRead"))) {
+        newest.extend(thread.creator_id.map(|parent| (parent, thread.id)));
+    }
+    newest
+}
+
+impl Member {
+    #[inline]
+    fn follow<'a>(
+        &mut self,
+        thread: &'a ThreadView<'a>,
+        activity: &'a Activity,
+        child: Option<i64>,
+        dump: usize,
+        gap: Option<f64>,
+    ) -> Busy<'a> {
+        let was_busy = self.dump > 0 && self.dump + 1 == dump;
+        // A thread's own age is finer than a dump's timestamp.
+        let passed =
+            self.age.zip(thread.elapsed_seconds).map(|(before, now)| now - before).filter(|_| was_busy).or(gap);
+        let passed = passed.unwrap_or_default();
+        let used = self.cpu.zip(thread.cpu_seconds).map(|(before, now)| now - before).filter(|_| was_busy);
+        let pace = used.filter(|used| *used >= 0.0).map(|used| if used > 0.0 { used / passed.max(1e-3) } else { 0.0 });
+        let has_new_request = self.child.is_some() && child.is_some() && self.child != child;
+        let is_here = was_busy && self.place == activity.place && !has_new_request && passed >= 0.0;
+        let has_stayed = is_here && pace.is_none_or(|pace| pace < STALLED_PACE);
+        // A virtual thread is made for one task.
+        let is_proved = pace.is_some() || thread.is_virtual || (child.is_some() && child == self.child);
+        (self.seconds, self.dumps) = if has_stayed { (self.seconds + passed, self.dumps + 1) } else { (0.0, 1) };
+        (self.dump, self.place, self.child) = (dump, activity.place, child);
+        (self.cpu, self.age) = (thread.cpu_seconds, thread.elapsed_seconds);
+        let progress = match () {
+            () if has_stayed && is_proved && self.seconds >= STALL_SECONDS => Progress::Stalled,
+            () if has_stayed => Progress::Unchanged,
+            () if is_here => Progress::Working,
+            () if gap.is_some_and(|gap| gap <= RECENT_SECONDS) => Progress::Arrived,
+            () => Progress::Unknown,
+        };
+        let Self { pool, seconds, dumps, .. } = *self;
+        Busy { thread, activity, pool, progress, pace, seconds, dumps, has_new_request }
+    }
+}

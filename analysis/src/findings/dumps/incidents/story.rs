@@ -1,0 +1,380 @@
+//! What a finding says of an incident, how urgent it is, and what to do.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tepui_schemas::units::span;
+
+use super::scene::Cause;
+use crate::activity::{Peer, Runtime, Wait};
+use crate::findings::{Kind, Urgency};
+use crate::numbers::{counted, listed, number};
+
+/// So many requests that stand still are an outage, even if the server has threads left.
+const MANY_REQUESTS: usize = 20;
+
+/// What some threads are doing. Most are `there`, at `site`.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Holders {
+    pub(super) count: usize,
+    pub(super) there: usize,
+    pub(super) site: Option<Arc<str>>,
+    pub(super) wait: Wait,
+    /// The name of one of them.
+    pub(super) thread: Arc<str>,
+    /// The dump does not name them.
+    pub(super) is_guess: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct FullPool {
+    pub(super) name: Arc<str>,
+    pub(super) size: usize,
+    /// Its workers serve requests.
+    pub(super) serves: bool,
+}
+
+/// What is particular to one kind.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Plot {
+    Queue {
+        holder: Option<Holders>,
+        taken_in: Option<Arc<str>>,
+        is_idle: bool,
+    },
+    Exhausted {
+        thing: Arc<str>,
+        holders: Option<Holders>,
+    },
+    Call {
+        wait: Wait,
+    },
+    Full {
+        doing: Holders,
+    },
+    Pinned {
+        carriers: usize,
+        doing: Holders,
+    },
+    Finalizer {
+        doing: Holders,
+    },
+    Deep {
+        frames: usize,
+        repeats: usize,
+    },
+    Spin {
+        cores: Option<f64>,
+        seconds: f64,
+        thread: Arc<str>,
+    },
+    Leak {
+        from: usize,
+        pools: Option<usize>,
+        doing: Option<String>,
+    },
+    /// It only accounts for threads.
+    Unreported,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Story {
+    pub(super) plot: Plot,
+    pub(super) site: Option<Arc<str>>,
+    pub(super) threads: usize,
+    pub(super) runtime: Runtime,
+    /// The commonest first.
+    pub(super) waiter_sites: Vec<Arc<str>>,
+    /// How many more threads wait because these do.
+    pub(super) behind: usize,
+    /// How many of all those serve a request.
+    pub(super) requests: usize,
+    pub(super) stalled_seconds: Option<f64>,
+    pub(super) full_pool: Option<FullPool>,
+}
+
+impl Holders {
+    /// `in shop.Cart.add, waiting on a socket`
+    fn in_words(&self) -> String {
+        match &self.site {
+            Some(site) if self.wait == Wait::Unknown => format!("in {site}"),
+            Some(site) => format!("in {site}, {}", self.wait.in_words()),
+            None => self.wait.in_words(),
+        }
+    }
+
+    /// What to look at.
+    fn subject(&self) -> String {
+        self.site.as_deref().map_or_else(|| format!("the thread {}", self.thread), String::from)
+    }
+}
+
+impl Story {
+    pub(super) fn new(plot: Plot, site: Option<Arc<str>>, threads: usize, runtime: Runtime) -> Self {
+        let (waiter_sites, stalled_seconds, full_pool) = Default::default();
+        Self { plot, site, threads, runtime, waiter_sites, behind: 0, requests: 0, stalled_seconds, full_pool }
+    }
+
+    pub(super) fn urgency(&self, kind: Kind) -> Urgency {
+        let is_server_full = self.full_pool.as_ref().is_some_and(|pool| pool.serves);
+        let is_outage = match &self.plot {
+            Plot::Exhausted { holders, .. } => holders.is_none() || self.requests > 0,
+            Plot::Call { .. } => is_server_full || self.requests >= MANY_REQUESTS,
+            Plot::Queue { .. } => is_server_full && self.stalled_seconds.is_some(),
+            Plot::Full { .. } => kind == Kind::PoolStarvation || (self.requests > 0 && self.stalled_seconds.is_some()),
+            Plot::Pinned { carriers, .. } => self.threads >= *carriers,
+            _ => false,
+        };
+        if is_outage { Urgency::Page } else { Urgency::Ticket }
+    }
+
+    fn counted(&self, count: usize) -> String {
+        counted(count, if self.runtime == Runtime::Go { "goroutine" } else { "thread" })
+    }
+
+    /// `place` is as ` on host web-1`, or empty.
+    pub(super) fn text(&self, Cause { kind, name }: &Cause, place: &str, ongoing: bool) -> String {
+        let tense = |present: &'static str, past: &'static str| if ongoing { present } else { past };
+        let agreeing = |count: usize, one, several| if count == 1 { one } else { several };
+        let be = |count| agreeing(count, tense("is", "was"), tense("are", "were"));
+        let wait = |count| tense(agreeing(count, "waits", "wait"), "waited");
+        let (count, threads) = (self.threads, self.counted(self.threads));
+        let sites = match self.waiter_sites.is_empty() {
+            true => String::new(),
+            false => format!(" in {}", listed(&self.waiter_sites, "and")),
+        };
+        let main = match &self.plot {
+            Plot::Queue { holder, taken_in, .. } => {
+                let cause =
+                    holder.as_ref().map_or(sites, |it| holding(it, taken_in.as_deref(), tense("holds", "held")));
+                format!("{threads} {} for {name}{place}{cause}.", wait(count))
+            }
+            Plot::Exhausted { thing, holders } => {
+                let held = match holders {
+                    None => format!("No thread {} seen to hold one, so they have leaked.", be(1)),
+                    Some(it) => {
+                        let probably = if it.is_guess { " probably" } else { "" };
+                        let who = match (it.count, it.there) {
+                            (1, _) => "Its holder".into(),
+                            (all, there) if all == there => format!("Its {all} holders"),
+                            (all, there) => format!("Of its {all} holders, {there}"),
+                        };
+                        format!("{who} {}{probably} {}.", be(it.there), it.in_words())
+                    }
+                };
+                format!(
+                    "{} {} exhausted{place}: {threads} {} for {thing}{sites}. {held}",
+                    capital(name),
+                    be(1),
+                    wait(count)
+                )
+            }
+            Plot::Call { wait: Wait::Outside(peer) } => {
+                format!("{threads} {} {}{sites}{place}.", wait(count), peer.in_words())
+            }
+            Plot::Call { wait: Wait::Sleep } => {
+                format!("{threads} {} asleep{sites}{place}, in the middle of requests.", be(count))
+            }
+            Plot::Call { .. } => {
+                format!("{threads} {}{sites}{place}, for something that no thread in the dump is doing.", wait(count))
+            }
+            Plot::Full { doing } if *kind == Kind::PoolStarvation => {
+                let all = if count == 1 { "its only worker".into() } else { format!("all its {count} workers") };
+                let site = doing.subject();
+                format!(
+                    "The pool {name} {} starved{place}: {all} {} in {site} for tasks that only this pool can run.",
+                    be(1),
+                    wait(count)
+                )
+            }
+            Plot::Full { doing } => {
+                let who = if doing.there == count { "all".into() } else { doing.there.to_string() };
+                format!("All {count} workers of {name} {} busy{place}, {who} of them {}.", be(count), doing.in_words())
+            }
+            Plot::Pinned { carriers, doing } => {
+                let why = if doing.site.is_some() {
+                    format!(" {}", doing.in_words())
+                } else {
+                    ", which this dump does not show".into()
+                };
+                format!(
+                    "{count} of {} {} pinned{place} by virtual threads{why}.",
+                    counted(*carriers.max(&count), "carrier"),
+                    be(count)
+                )
+            }
+            Plot::Finalizer { doing } => {
+                format!(
+                    "The thread {name} {} held up{place} {}, so what awaits it cannot be freed.",
+                    be(1),
+                    doing.in_words()
+                )
+            }
+            Plot::Deep { frames, repeats } => {
+                format!(
+                    "{threads} {} at least {} frames deep{place}, with {name} on the stack {} times.",
+                    be(count),
+                    number(*frames as f64),
+                    number(*repeats as f64)
+                )
+            }
+            Plot::Spin { cores, seconds, thread } => {
+                let who =
+                    if count == 1 && self.runtime != Runtime::Go { format!("The thread {thread}") } else { threads };
+                let using = cores.map(|cores| format!(", using {cores:.1} cores")).unwrap_or_default();
+                format!(
+                    "{who} {} in {name}{place} for {}{using}.",
+                    tense(agreeing(count, "has been spinning", "have been spinning"), "spun"),
+                    span(*seconds)
+                )
+            }
+            Plot::Leak { from, pools, doing } => self.leak(name, place, *from, *pools, doing.as_deref()),
+            Plot::Unreported => String::new(),
+        };
+        [Some(main), self.lasting(), self.consequences(name, tense("wait", "waited"), be(2))]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    fn leak(&self, name: &str, place: &str, from: usize, pools: Option<usize>, doing: Option<&str>) -> String {
+        let of = if self.runtime == Runtime::Go {
+            format!("Goroutines started by {name}")
+        } else {
+            format!("Threads named {name}")
+        };
+        let (from_words, to) = (number(from as f64), number(self.threads as f64));
+        let growth =
+            if from < self.threads { format!("have grown from {from_words} to {to}") } else { format!("number {to}") };
+        let state = match (pools, &self.site, doing) {
+            (Some(pools), ..) => format!(" They belong to {}.", counted(pools, "pool")),
+            (None, Some(site), Some(doing)) => format!(" Most are in {site}, {doing}."),
+            _ => String::new(),
+        };
+        format!("{of} {growth}{place}, and do not end.{state}")
+    }
+
+    fn lasting(&self) -> Option<String> {
+        let is_a_wait = matches!(self.plot, Plot::Queue { .. } | Plot::Exhausted { .. } | Plot::Call { .. });
+        self.stalled_seconds
+            .filter(|_| is_a_wait)
+            .map(|seconds| format!("The waits have lasted at least {}.", span(seconds)))
+    }
+
+    fn consequences(&self, name: &str, wait: &str, are: &str) -> Option<String> {
+        let behind = (self.behind > 1).then(|| format!("{} more {wait} behind them", number(self.behind as f64)));
+        let full = self.full_pool.as_ref().filter(|pool| *pool.name != *name);
+        let full = full.map(|pool| format!("all {} workers of {} {are} taken", pool.size, pool.name));
+        let parts: Vec<String> = behind.into_iter().chain(full).collect();
+        (!parts.is_empty()).then(|| format!("{}.", capital(&parts.join(", and "))))
+    }
+
+    pub(super) fn advice(&self, Cause { kind, name }: &Cause) -> String {
+        let site = self.site.as_deref().unwrap_or(name);
+        match &self.plot {
+            Plot::Queue { is_idle: true, .. } => {
+                "That thread is idle, so a task failed to unlock. Restart the process, and unlock on every path.".into()
+            }
+            Plot::Queue { holder: Some(holder), .. } if matches!(holder.wait, Wait::Outside(_)) => {
+                format!("Make {} release the lock before it starts {}.", holder.subject(), holder.wait.in_words())
+            }
+            Plot::Queue { holder: Some(Holders { site: None, .. }), taken_in: None, .. } => {
+                "See that thread's stack with `tepui locks`.".into()
+            }
+            Plot::Queue { holder: Some(_), .. } => format!("Shorten what {site} does while it holds the lock."),
+            Plot::Queue { .. } if self.runtime == Runtime::Go => {
+                "Go does not show who holds a lock. Its mutex profile shows who held it longest.".into()
+            }
+            Plot::Queue { .. } => "The dump shows no holder. Take several more, with `jstack -l` for a JVM.".into(),
+            Plot::Exhausted { holders: None, thing } => {
+                format!(
+                    "Restart the process. Then find the path that takes {thing} and does not give it back, often one that fails."
+                )
+            }
+            Plot::Exhausted { holders: Some(holders), thing } => match &holders.wait {
+                Wait::Loan(_) => {
+                    format!("Restart the process. Make {site} give back {thing} before it asks for another.")
+                }
+                Wait::Outside(Peer::Database) => format!(
+                    "Find out why the database is slow to answer {}. A larger pool would only add to its load.",
+                    holders.subject()
+                ),
+                Wait::Outside(_) => format!(
+                    "Find out what {} is waiting for, and give that call a timeout. If it can, it should not hold {thing} meanwhile.",
+                    holders.subject()
+                ),
+                _ => format!(
+                    "Shorten how long {} keeps {thing}, or limit how many such tasks run at once.",
+                    holders.subject()
+                ),
+            },
+            Plot::Call { wait: Wait::Outside(Peer::Database) } => {
+                format!("Check the database for slow queries and locks, starting with what {site} asks of it.")
+            }
+            Plot::Call { wait: Wait::Outside(Peer::Dns) } => "Check this host's resolver and its name servers.".into(),
+            Plot::Call { wait: Wait::Outside(Peer::Disk) } => {
+                format!("Check the disk, the mount or the pipe that {site} uses.")
+            }
+            Plot::Call { wait: Wait::Outside(Peer::Caller) } => {
+                "Clients are slow to send or to read. Check the network, and put a buffering proxy in front.".into()
+            }
+            Plot::Call { wait: Wait::Sleep } => {
+                format!("Find out why {site} sleeps. If it is retrying, what it calls is failing.")
+            }
+            Plot::Call { .. } => {
+                format!("Check what {site} calls, and give the call a timeout and a limit on how many run at once.")
+            }
+            Plot::Full { .. } if *kind == Kind::PoolStarvation => {
+                format!(
+                    "Restart the process. Make {site} hand its subtasks to another pool, or not wait for them. More workers only delay this."
+                )
+            }
+            Plot::Full { .. } => {
+                format!("New tasks must queue. Make {site} quicker or rarer, or add workers if the host has room.")
+            }
+            Plot::Pinned { doing: Holders { site: None, .. }, .. } => {
+                "Capture `jcmd PID Thread.dump_to_file -format=json FILE`, which shows the virtual threads.".into()
+            }
+            Plot::Pinned { .. } => format!(
+                "Do not let {site} wait inside `synchronized`, a class's initialiser or native code. From JDK 24, `synchronized` pins nothing."
+            ),
+            Plot::Finalizer { doing } => format!(
+                "Memory will grow until it moves. Make {} return at once, and close such objects explicitly.",
+                doing.subject()
+            ),
+            Plot::Deep { .. } => {
+                format!("Look for a cycle in the data that {site} follows, or a missing end to its recursion.")
+            }
+            Plot::Spin { .. } => format!(
+                "Look for a loop in {site} that cannot end, or that polls without waiting. A long computation looks the same."
+            ),
+            Plot::Leak { pools: Some(_), .. } => {
+                "Something makes a pool again and again, and never shuts it down. Share one pool, and name its threads."
+                    .into()
+            }
+            Plot::Leak { .. } => format!("Give what runs in {site} a way to end, and use it on every path."),
+            Plot::Unreported => String::new(),
+        }
+    }
+}
+
+/// `, while shop.Rates.get holds it, waiting on a socket in shop.Client.fetch`
+fn holding(holder: &Holders, taken_in: Option<&str>, holds: &str) -> String {
+    let who = taken_in.map_or_else(|| holder.subject(), String::from);
+    let probably = if holder.is_guess { " probably" } else { "" };
+    let within = holder.site.as_deref().filter(|site| *site != who).map(|site| format!(" in {site}"));
+    let doing = match (&holder.wait, within) {
+        (Wait::Unknown | Wait::Nothing, None) => String::new(),
+        (wait, within) => format!(", {}{}", wait.in_words(), within.unwrap_or_default()),
+    };
+    format!(", while {who}{probably} {holds} it{doing}")
+}
+
+/// A name from the user's code keeps its spelling.
+fn capital(text: &str) -> String {
+    match text.split_once(' ') {
+        Some((word @ ("the" | "all" | "a"), rest)) => format!("{}{} {rest}", word[..1].to_uppercase(), &word[1..]),
+        _ => text.into(),
+    }
+}

@@ -20,6 +20,7 @@ mod testing;
 
 pub use discover::{Source, discover};
 pub use error::{Error, Fault, Place};
+pub use formats::profiles::jfr::JfrChunkHead;
 pub use input::Charset;
 pub use options::{Limits, Options};
 pub use outcome::Outcome;

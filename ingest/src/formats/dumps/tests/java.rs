@@ -141,3 +141,22 @@ fn a_cut_dump_gives_the_threads_before_the_cut_and_a_warning() {
         assert!(outcome.warnings[0].contains("cut short"), "{name}");
     }
 }
+
+#[test]
+fn a_list_of_virtual_threads_that_is_cut_anywhere_is_an_error_or_a_cut_dump() {
+    let (printed, listed) = (fixture("jdk25-jcmd.txt"), fixture("jdk25-dump-to-file.json"));
+    let formats = |length: usize| {
+        let mut formats = Vec::new();
+        let mut keep = |dump: tepui_schemas::Profile| {
+            formats.push(dump.format);
+            std::ops::ControlFlow::Continue(())
+        };
+        let (listed, options) = (&listed.as_bytes()[..length], crate::Options::default());
+        let read = crate::Reader::new().read_with_virtual_threads(printed.as_bytes(), listed, &options, &mut keep);
+        read.map(|_| formats)
+    };
+    assert_eq!(formats(listed.len()).unwrap(), ["hotspot+virtual"]);
+    for length in (0..listed.trim_end().len()).step_by(97) {
+        assert!(formats(length).into_iter().all(|formats| formats == ["hotspot+virtual-cut"]), "{length}");
+    }
+}

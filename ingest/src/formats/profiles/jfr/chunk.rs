@@ -62,6 +62,24 @@ impl Header {
     }
 }
 
+/// What the start of a finished JFR chunk says, for a caller that picks chunks before it reads them.
+#[derive(Clone, Copy, Debug)]
+pub struct JfrChunkHead {
+    pub start: Timestamp,
+    /// Of the whole chunk, in bytes.
+    pub size: u64,
+}
+
+impl JfrChunkHead {
+    pub const BYTES: usize = HEADER_BYTES;
+
+    /// `None` for anything else, such as a chunk that its JVM is still writing.
+    pub fn of_finished(bytes: &[u8]) -> Option<Self> {
+        let header = Header::parse(bytes).filter(|header| !header.unfinished && header.size > HEADER_BYTES as i64)?;
+        Some(Self { start: header.start(), size: header.size.unsigned_abs() })
+    }
+}
+
 pub(super) struct Chunk<'a> {
     pub(super) header: Header,
     pub(super) types: Rc<Types>,

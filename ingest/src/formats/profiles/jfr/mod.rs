@@ -27,6 +27,7 @@ use std::time::Duration;
 use tepui_schemas::{Profile, Timestamp};
 
 use self::allocations::Allocations;
+pub use self::chunk::JfrChunkHead;
 use self::chunk::{Chunk, HEADER_BYTES, Header, MAGIC};
 use self::collections::Collections;
 use self::constants::Constants;

@@ -58,6 +58,7 @@ impl Event {
             "jdk.SocketRead" | "jdk.SocketWrite" | "jdk.FileRead" | "jdk.FileWrite" | "jdk.FileForce" => {
                 Self::Wait("io")
             }
+            "jdk.VirtualThreadPinned" => Self::Wait("pinned"),
             "profiler.NativeLock" => Self::Wait("native-lock"),
             _ => return None,
         })

@@ -127,11 +127,13 @@ pub(crate) struct Attachment {
     spool: Spool,
     /// Stays until the JVM listens, since one that is paused takes its signal late.
     trigger: Mutex<Option<Trigger>>,
+    /// Dumps and profiles take turns at connecting.
+    turn: tokio::sync::Mutex<()>,
 }
 
 impl Attachment {
     pub(crate) fn new(process: Process, spool: Spool) -> Arc<Self> {
-        Arc::new(Self { process, spool, trigger: Mutex::default() })
+        Arc::new(Self { process, spool, trigger: Mutex::default(), turn: tokio::sync::Mutex::default() })
     }
 
     /// Connects if the JVM listens, and otherwise asks it to, if that is safe and has not been done.
@@ -167,6 +169,7 @@ impl Attachment {
     }
 
     async fn connect(self: &Arc<Self>) -> io::Result<UnixStream> {
+        let _turn = self.turn.lock().await;
         let connect = || async {
             let attachment = self.clone();
             spawn_blocking(move || attachment.connect_or_signal()).await??.ok_or_else(|| {

@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 use tepui_ingest::{Reader, Source, discover};
-use tepui_schemas::Profile;
+use tepui_schemas::{Labels, Profile};
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
+use crate::credit::Credits;
+use crate::process::Process;
 use crate::{Spool, SpoolError, Target, TargetKind, next_round};
 
 const MAX_FILES: usize = 100_000;
@@ -33,6 +35,8 @@ struct Watcher {
     seen: BTreeMap<String, Stamp>,
     /// The profiles and events that have been sent from each inode. Rotation renames a file but keeps its inode.
     sent: BTreeMap<u64, HashSet<i64>>,
+    /// Only a followed log has them.
+    credits: Option<Credits>,
     /// What was wrong with the last listing, so that it is said once.
     listing_error: Option<String>,
 }
@@ -44,9 +48,11 @@ pub(crate) async fn run(target: Target, spool: Spool) {
     {
         tracing::warn!(path = %path.display(), "it does not exist; waiting for it");
     }
-    let read = serde_json::from_slice(&spool.load_note(&subject(&target))).unwrap_or_default();
+    let read: BTreeMap<_, _> = serde_json::from_slice(&spool.load_note(&subject(&target))).unwrap_or_default();
+    let is_log = matches!(target.kind, TargetKind::Follow(_));
+    let credits = is_log.then(|| Credits::load(spool.clone(), &subject(&target), !read.is_empty()));
     let mut watcher =
-        Watcher { target, spool, read, seen: BTreeMap::new(), sent: BTreeMap::new(), listing_error: None };
+        Watcher { target, spool, read, seen: BTreeMap::new(), sent: BTreeMap::new(), credits, listing_error: None };
     loop {
         let started = Instant::now();
         let round = spawn_blocking(move || {
@@ -112,6 +118,20 @@ fn list(kind: &TargetKind) -> (Vec<PathBuf>, Option<String>) {
     (paths, listing_error)
 }
 
+/// Whether the process writes to one of the files of a followed log.
+pub(crate) fn is_written_by(log: &Path, process: &Process) -> bool {
+    !process.written_among(&list(&TargetKind::Follow(log.into())).0).is_empty()
+}
+
+/// Adds the labels of the JVM that wrote the profile, where neither the target nor the file's path has `given` one.
+fn credit(profile: &mut Profile, jvm: &Labels, given: &Labels) {
+    for (name, value) in jvm.iter().filter(|(name, _)| given.get(name).is_empty()) {
+        if matches!((name, profile.labels.get(name)), (_, "") | ("service", "default")) {
+            profile.labels.set(name, value);
+        }
+    }
+}
+
 impl Watcher {
     fn paths(&mut self) -> Vec<PathBuf> {
         let (paths, listing_error) = list(&self.target.kind);
@@ -133,6 +153,9 @@ impl Watcher {
         let saved = self.read.clone();
         self.read.retain(|name, _| self.seen.contains_key(name));
 
+        if let Some(credits) = &mut self.credits {
+            credits.start_round(files.iter().map(|(path, _)| path.clone()).collect());
+        }
         let result = self.send_changed(files, &before);
         if self.read != saved {
             self.spool.save_note(&subject(&self.target), &serde_json::to_vec(&self.read).unwrap_or_default())?;
@@ -146,15 +169,15 @@ impl Watcher {
         files: Vec<(PathBuf, Stamp)>,
         before: &BTreeMap<String, Stamp>,
     ) -> Result<(), SpoolError> {
-        let is_log = matches!(self.target.kind, TargetKind::Follow(_));
+        let (is_log, needs_all) = (self.credits.is_some(), self.credits.as_ref().is_some_and(Credits::needs_all_files));
         for (path, stamp) in files {
             let name = path.to_string_lossy().into_owned();
-            if self.read.get(&name) != Some(&stamp) && (is_log || before.get(&name) == Some(&stamp)) {
+            if (needs_all || self.read.get(&name) != Some(&stamp)) && (is_log || before.get(&name) == Some(&stamp)) {
                 self.send(path, stamp.0)?;
                 self.read.insert(name, stamp);
             }
         }
-        Ok(())
+        self.credits.as_mut().map_or(Ok(()), Credits::end_round)
     }
 
     /// The whole file is read each time, since an event's meaning can depend on lines far above it.
@@ -168,12 +191,25 @@ impl Watcher {
         let (sent, mut stored) = (self.sent.entry(inode).or_default(), Ok(()));
         // Only what is still in the file is remembered, so a log that is truncated in place takes bounded memory.
         let mut present = HashSet::default();
-        let read = Reader::new().read_source(&Source { path, named: true }, &options, &mut |mut profile| {
-            present.extend(keep_new(&mut profile.clone(), &HashSet::default()));
-            let marks = keep_new(&mut profile, sent);
-            if !marks.is_empty() {
-                stored = self.spool.put_blocking(profile).map(|()| sent.extend(marks));
+        self.credits.iter_mut().for_each(Credits::start_file);
+        let mut store = |profile| {
+            let parts = match &mut self.credits {
+                Some(credits) => credits.parts(&path, profile)?,
+                None => vec![(profile, Labels::default())],
+            };
+            for (mut part, jvm) in parts {
+                credit(&mut part, &jvm, &self.target.labels);
+                present.extend(keep_new(&mut part.clone(), &HashSet::default()));
+                let marks = keep_new(&mut part, sent);
+                if !marks.is_empty() {
+                    self.spool.put_blocking(part)?;
+                    sent.extend(marks);
+                }
             }
+            Ok::<_, SpoolError>(())
+        };
+        let read = Reader::new().read_source(&Source { path: path.clone(), named: true }, &options, &mut |profile| {
+            stored = store(profile);
             if stored.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
         stored?;

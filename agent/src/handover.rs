@@ -8,11 +8,16 @@
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::time::timeout;
 
 use crate::process::{Folder, Ids, Process};
 
 const FOLDER_PREFIX: &str = ".tepui-";
 const FILE_NAME: &str = "data";
+const UNTIL_OPENED_POLL: Duration = Duration::from_millis(1);
 
 /// The file has a name until this is dropped. It can be read for as long as it is open.
 pub(crate) struct Handover {
@@ -22,13 +27,9 @@ pub(crate) struct Handover {
     ids: Ids,
 }
 
-fn tmp_and_ids(process: &Process) -> io::Result<(Folder, Ids)> {
-    Ok((process.folder("/tmp")?, process.status()?.ids().ok_or(io::ErrorKind::InvalidData)?))
-}
-
 impl Handover {
     pub(crate) fn create(process: &Process) -> io::Result<(Self, File)> {
-        let (tmp, ids) = tmp_and_ids(process)?;
+        let (tmp, ids) = (process.folder("/tmp")?, process.ids()?);
         let name = format!("{FOLDER_PREFIX}{:016x}", rand::random::<u64>());
         let unwritable = |cause| io::Error::other(format!("its /tmp cannot be written with its ids: {cause}"));
         ids.act(|| DirBuilder::new().mode(0o700).create(tmp.path(&name))).map_err(unwritable)?;
@@ -44,9 +45,26 @@ impl Handover {
         format!("/tmp/{}/{FILE_NAME}", self.name)
     }
 
+    /// Awaits the command that uses the file. Once the JVM `has_opened` it, the file needs no name, and without one it
+    /// cannot be left behind.
+    pub(crate) async fn during<Answer>(
+        self,
+        command: impl Future<Output = Answer>,
+        has_opened: impl Fn() -> bool,
+    ) -> Answer {
+        let mut command = pin!(command);
+        while !has_opened() {
+            if let Ok(answer) = timeout(UNTIL_OPENED_POLL, &mut command).await {
+                return answer;
+            }
+        }
+        drop(self);
+        command.await
+    }
+
     /// Removes what agents that were killed have left in this JVM's `/tmp`.
     pub(crate) fn sweep(process: &Process) -> io::Result<()> {
-        let (tmp, ids) = tmp_and_ids(process)?;
+        let (tmp, ids) = (process.folder("/tmp")?, process.ids()?);
         for entry in fs::read_dir(tmp.path(""))?.flatten() {
             if let Some(name) = entry.file_name().to_str().filter(|name| name.starts_with(FOLDER_PREFIX))
                 && entry.metadata().is_ok_and(|about| about.uid() == ids.user)

@@ -4,12 +4,19 @@
 //! Nothing is forgotten until it is in the spool, and nothing leaves the spool until it is acknowledged.
 
 mod attach;
+mod bursts;
 mod command;
+mod credit;
 mod deltas;
+mod dumps;
 mod files;
+mod goroutines;
 mod handover;
 mod hotspot;
+mod jfr;
 mod jvms;
+mod listener;
+mod otel;
 mod process;
 mod repeats;
 mod scrape;
@@ -23,17 +30,25 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use futures::future::BoxFuture;
-use regex::Regex;
 use tepui_ingest::{Charset, Emit, Limits, Options, Outcome, Reader};
 use tepui_log::Record;
 use tepui_schemas::{Labels, Profile, Tenant, Timestamp};
 use tokio::task::{JoinSet, spawn_blocking};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
+pub use self::jvms::Jvms;
+use self::listener::Listener;
 pub use self::spool::{Spool, SpoolError};
 
+/// Stands among a Go program's profiles for dumps that list each goroutine.
+pub const GOROUTINE_DUMP: &str = "goroutine_dump";
 /// The most that one dump, scrape or command may produce.
 pub const MAX_CAPTURE_BYTES: usize = 256 << 20;
+/// How long a stop waits for recordings to be ended and spooled, and then for the spool to be sent.
+const TO_END_RECORDINGS: Duration = Duration::from_secs(5);
+const TO_SEND_THE_REST: Duration = Duration::from_secs(1);
 /// The share by which each wait is made longer or shorter, at random.
 const JITTER: f64 = 0.2;
 /// The waits between tries at sending. The tries never end, since the records are safe in the spool meanwhile.
@@ -44,14 +59,15 @@ const SEND_RETRIES: ExponentialBuilder = ExponentialBuilder::new()
 
 #[derive(Clone, Debug)]
 pub enum TargetKind {
-    /// Thread dumps of the HotSpot JVMs whose command lines match.
-    Jvms { pattern: Regex, synchronizers: bool },
+    /// The HotSpot JVMs whose command lines match.
+    Jvms(Jvms),
     /// Files under a folder, once they have stopped changing.
     Watch(PathBuf),
     /// A growing log, and the files whose names start with its name.
     Follow(PathBuf),
-    /// One of a Go program's profiles, by the URL of its `/debug/pprof`.
-    Scrape { url: String, profile: String },
+    /// One of a Go program's profiles or [`GOROUTINE_DUMP`], by the URL of its `/debug/pprof`. A program on this host
+    /// has a `local_port`.
+    Scrape { url: String, profile: String, local_port: Option<u16> },
     /// A program, with its arguments, that prints a format we read.
     Command(Vec<String>),
 }
@@ -81,17 +97,34 @@ pub trait Network: Send + Sync {
     fn fetch<'a>(&'a self, url: &'a str) -> BoxFuture<'a, Result<Vec<u8>, String>>;
 }
 
-/// Runs until it is dropped, which is safe at any moment.
-pub async fn run(targets: Vec<Target>, spool: Spool, network: Arc<dyn Network>) -> Result<(), tokio::task::JoinError> {
-    let mut tasks = JoinSet::new();
+/// Tells the tasks that have something to undo in a target to end, and knows when they have.
+#[derive(Clone)]
+struct Shutdown {
+    stop: CancellationToken,
+    awaited: TaskTracker,
+}
+
+/// Runs until `stop` is cancelled. Dropping it is safe too, but leaves recordings to end by themselves.
+pub async fn run(
+    targets: Vec<Target>,
+    spool: Spool,
+    network: Arc<dyn Network>,
+    stop: CancellationToken,
+) -> Result<(), tokio::task::JoinError> {
+    let (mut tasks, shutdown) = (JoinSet::new(), Shutdown { stop, awaited: TaskTracker::new() });
+    let log_of = |target: &Target| if let TargetKind::Follow(log) = &target.kind { Some(log.clone()) } else { None };
+    let logs: Arc<[PathBuf]> = targets.iter().filter_map(log_of).collect();
     for target in targets {
         let (spool, network) = (spool.clone(), network.clone());
         match target.kind.clone() {
-            TargetKind::Jvms { pattern, synchronizers } => {
-                tasks.spawn(jvms::run(target, pattern, synchronizers, spool))
-            }
+            TargetKind::Jvms(jvms) => tasks.spawn(jvms::run(target, jvms, logs.clone(), spool, shutdown.clone())),
             TargetKind::Watch(_) | TargetKind::Follow(_) => tasks.spawn(files::run(target, spool)),
-            TargetKind::Scrape { url, profile } => tasks.spawn(scrape::run(target, url, profile, spool, network)),
+            TargetKind::Scrape { url, profile, local_port } if profile == GOROUTINE_DUMP => {
+                tasks.spawn(goroutines::run(target, url, Listener::on(local_port), spool, network))
+            }
+            TargetKind::Scrape { url, profile, local_port } => {
+                tasks.spawn(scrape::run(target, url, profile, Listener::on(local_port), spool, network))
+            }
             TargetKind::Command(words) => tasks.spawn(command::run(target, words, spool)),
         };
     }
@@ -103,10 +136,14 @@ pub async fn run(targets: Vec<Target>, spool: Spool, network: Arc<dyn Network>) 
         tasks.spawn(forward(left_over, Some(tenant), network.clone()));
     }
     let tenant = spool.tenant().cloned();
-    tasks.spawn(forward(spool, tenant, network));
-    while let Some(ended) = tasks.join_next().await {
+    tasks.spawn(forward(spool.clone(), tenant, network));
+    while let Some(Some(ended)) = shutdown.stop.run_until_cancelled(tasks.join_next()).await {
         ended?;
     }
+    shutdown.awaited.close();
+    // What is not done in time ends by itself, or waits in the spool.
+    let _ = timeout(TO_END_RECORDINGS, shutdown.awaited.wait()).await;
+    let _ = timeout(TO_SEND_THE_REST, spool.emptied()).await;
     Ok(())
 }
 
@@ -146,11 +183,15 @@ async fn next_round(started: Instant, interval: Duration) {
 
 impl Target {
     fn options(&self) -> Options {
-        let mut labels = Labels::from_iter([("host", &self.default_host)]);
+        self.options_with(Labels::default())
+    }
+
+    /// `labels` are what the process says of itself. Those that were given win.
+    fn options_with(&self, mut labels: Labels) -> Options {
+        labels.set("host", &self.default_host);
         labels.extend(self.labels.iter());
         let limits = Limits { document_bytes: MAX_CAPTURE_BYTES, expanded_bytes: 8 << 30, ..Limits::default() };
-        let encoding =
-            self.encoding.filter(|_| !matches!(self.kind, TargetKind::Jvms { .. } | TargetKind::Scrape { .. }));
+        let encoding = self.encoding.filter(|_| !matches!(self.kind, TargetKind::Jvms(_) | TargetKind::Scrape { .. }));
         Options { labels, limits, encoding, ..Options::default() }
     }
 }

@@ -4,8 +4,10 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+
+use tepui_schemas::Timestamp;
 
 /// A folder that stays the same one whatever happens to its path.
 pub(crate) struct Folder(File);
@@ -76,6 +78,11 @@ impl Process {
         Ok(Self { pid, folder: Folder::open(format!("/proc/{pid}"))? })
     }
 
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        entries.filter_map(|entry| Self::open(entry.file_name().to_str()?.parse().ok()?).ok())
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.folder.path(name)
     }
@@ -114,13 +121,54 @@ impl Process {
         self.read("status").map(ProcStatus)
     }
 
-    /// Its id, when it started, and in which boot. No other process on this host ever has the same.
-    pub(crate) fn identity(&self) -> io::Result<String> {
+    pub(crate) fn ids(&self) -> io::Result<Ids> {
+        Ok(self.status()?.ids().ok_or(io::ErrorKind::InvalidData)?)
+    }
+
+    /// Also if its parent has yet to wait for it.
+    pub(crate) fn has_ended(&self) -> bool {
+        match self.status() {
+            Ok(status) => status.words("State").next() == Some("Z"),
+            Err(error) => error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == Some(libc::ESRCH),
+        }
+    }
+
+    /// In hundredths of a second since the host started.
+    fn start_ticks(&self) -> io::Result<u64> {
         const START_AFTER_NAME: usize = 19;
         let stat = self.read("stat")?;
         let started = stat.rsplit_once(')').and_then(|(_, rest)| rest.split_whitespace().nth(START_AFTER_NAME));
+        Ok(started.and_then(|ticks| ticks.parse().ok()).ok_or(io::ErrorKind::InvalidData)?)
+    }
+
+    pub(crate) fn started(&self) -> io::Result<Timestamp> {
+        let uptime = fs::read_to_string("/proc/uptime")?;
+        let uptime = uptime.split(' ').next().and_then(|seconds| seconds.parse::<f64>().ok());
+        let age = uptime.ok_or(io::ErrorKind::InvalidData)? - self.start_ticks()? as f64 / 100.0;
+        Ok(Timestamp::now().plus_micros((age * -1e6) as i64))
+    }
+
+    /// Its id, when it started, and in which boot. No other process on this host ever has the same.
+    pub(crate) fn identity(&self) -> io::Result<String> {
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-        Ok(format!("{} {} {}", self.pid, started.unwrap_or(""), boot.trim()))
+        Ok(format!("{} {} {}", self.pid, self.start_ticks()?, boot.trim()))
+    }
+
+    /// The link for each open file, and what it says.
+    pub(crate) fn open_files(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> {
+        let links = fs::read_dir(self.path("fd")).into_iter().flatten().flatten().map(|entry| entry.path());
+        links.filter_map(|link| fs::read_link(&link).ok().map(|target| (link, target)))
+    }
+
+    /// Those of `files` that it has open for writing, under whatever name.
+    pub(crate) fn written_among<'a>(&self, files: &'a [PathBuf]) -> Vec<&'a PathBuf> {
+        const OWNER_WRITES: u32 = 0o200;
+        let inode = |path: &Path| fs::metadata(path).ok().map(|about| (about.dev(), about.ino()));
+        // A link's own mode says how the file was opened.
+        let is_written = |link: &Path| fs::symlink_metadata(link).is_ok_and(|about| about.mode() & OWNER_WRITES != 0);
+        let written = self.open_files().filter(|(link, target)| target.is_absolute() && is_written(link));
+        let written: Vec<_> = written.filter_map(|(link, _)| inode(&link)).collect();
+        files.iter().filter(|file| inode(file).is_some_and(|inode| written.contains(&inode))).collect()
     }
 
     pub(crate) fn is_running(identity: &str) -> bool {

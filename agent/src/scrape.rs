@@ -8,6 +8,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};
 
 use crate::deltas::{is_cumulative, since};
+use crate::listener::Listener;
 use crate::spool::{note_of, profile_in};
 use crate::{Network, Spool, SpoolError, Target, next_round, parse};
 
@@ -17,17 +18,23 @@ const CPU: &str = "profile";
 /// Starts the names of godeltaprof's profiles. They look like Go's running totals, and are since the last scrape.
 const DIFFERENCE: &str = "delta_";
 
-pub(crate) async fn run(target: Target, base: String, name: String, spool: Spool, network: Arc<dyn Network>) {
+pub(crate) async fn run(
+    target: Target,
+    base: String,
+    name: String,
+    mut listener: Listener,
+    spool: Spool,
+    network: Arc<dyn Network>,
+) {
     let seconds = if name == CPU { target.interval.as_secs().max(1) } else { 0 };
     let query = if name == CPU { format!("?seconds={seconds}") } else { String::new() };
     let url = format!("{}/{name}{query}", base.trim_end_matches('/'));
-    let (limit, subject) = (Duration::from_secs(seconds) + EXTRA_TIME, format!("{url} {:?}", target.options().labels));
+    let subject = format!("{url} {:?}", target.options().labels);
     loop {
         let (started, time) = (Instant::now(), Timestamp::now());
         let round = async {
-            let body =
-                timeout(limit, network.fetch(&url)).await.map_err(|_| format!("no answer within {limit:?}"))??;
-            let profiles = parse(name.clone(), body, time, target.options()).await?;
+            let body = fetch(&*network, &url, Duration::from_secs(seconds)).await?;
+            let profiles = parse(name.clone(), body, time, target.options_with(listener.labels().await)).await?;
             let (spool, subject) = (spool.clone(), subject.clone());
             let store = if name.starts_with(DIFFERENCE) { store_difference } else { store };
             let stored = spawn_blocking(move || -> Result<(), SpoolError> {
@@ -48,6 +55,12 @@ pub(crate) async fn run(target: Target, base: String, name: String, spool: Spool
         }
         next_round(started, target.interval).await;
     }
+}
+
+/// `sampling` is how long the program is asked to take.
+pub(crate) async fn fetch(network: &dyn Network, url: &str, sampling: Duration) -> Result<Vec<u8>, String> {
+    let limit = sampling + EXTRA_TIME;
+    timeout(limit, network.fetch(url)).await.map_err(|_| format!("no answer within {limit:?}"))?
 }
 
 /// A reading is saved before its delta is spooled, and becomes the baseline after. If the agent ends in between,

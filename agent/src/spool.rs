@@ -138,6 +138,10 @@ impl Spool {
         Ok(Self { state: Arc::new(state), tenant, arrived: Arc::default() })
     }
 
+    pub(crate) fn folder(&self) -> &Path {
+        &self.state.folder
+    }
+
     pub(crate) fn tenant(&self) -> Option<&Tenant> {
         self.tenant.as_ref()
     }
@@ -196,6 +200,13 @@ impl Spool {
             Ok(())
         };
         self.off_thread(put).await
+    }
+
+    /// Waits until every record has been sent.
+    pub(crate) async fn emptied(&self) {
+        while self.bytes() > 0 {
+            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        }
     }
 
     /// Waits until there is something to send.

@@ -23,7 +23,6 @@ const LIST_BYTES: u64 = 128 << 20;
 const BYTES_PER_SECOND: u64 = 1 << 20;
 /// The JVM answers nothing else while it lists, so giving up sooner would gain nothing.
 const LIST_TIMEOUT: Duration = Duration::from_secs(300);
-const UNTIL_OPENED_POLL: Duration = Duration::from_millis(1);
 const SIZE_POLL: Duration = Duration::from_millis(100);
 /// From this release on, a JVM with virtual threads always has a helper thread that shows it.
 const FIRST_WITH_LASTING_HELPER: u32 = 24;
@@ -95,18 +94,18 @@ fn time_to_write(bytes: u64) -> Duration {
 
 /// `size` is how much the JVM wrote, also after a failure.
 async fn fetch(jvm: &Arc<Attachment>, size: &mut u64) -> io::Result<Vec<u8>> {
-    // The JVM empties the file as it opens it. From then on the file needs no name, and cannot be left behind.
+    // The JVM empties the file as it opens it.
     const UNOPENED_BYTES: u64 = 1;
     let attachment = jvm.clone();
     let (handover, file) = spawn_blocking(move || Handover::create(&attachment.process)).await??;
     file.set_len(UNOPENED_BYTES)?;
     let command = format!("Thread.dump_to_file -overwrite -format=json {}", handover.path());
-    let mut answer = pin!(jvm.command_within(&command, LIST_TIMEOUT));
-    let (mut handover, mut start) = (Some(handover), None);
+    let has_opened = || file.metadata().is_ok_and(|about| about.len() != UNOPENED_BYTES);
+    let mut answer = pin!(handover.during(jvm.command_within(&command, LIST_TIMEOUT), has_opened));
+    let mut start = None;
     loop {
-        let answered = timeout(if handover.is_some() { UNTIL_OPENED_POLL } else { SIZE_POLL }, &mut answer).await;
+        let answered = timeout(SIZE_POLL, &mut answer).await;
         *size = file.metadata()?.len().max(*size);
-        handover.take_if(|_| file.metadata().is_ok_and(|about| about.len() != UNOPENED_BYTES));
         if *size > LIST_BYTES {
             if start.is_none() {
                 start = Some(read_start(&file, LIST_BYTES).await?);

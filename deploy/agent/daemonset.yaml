@@ -9,6 +9,7 @@ data:
 
     [[collect]]
     jvm = 'checkout\.jar'
+    # Without this, the service is the JVM's OTEL_SERVICE_NAME.
     labels.service = "checkout"
 ---
 apiVersion: apps/v1

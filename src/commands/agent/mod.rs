@@ -25,6 +25,9 @@ pub(crate) struct Args {
     /// Take thread dumps of the local JVMs whose command line matches
     #[arg(long, value_name = "REGEX")]
     jvm: Vec<String>,
+    /// Also profile those JVMs continuously, with Flight Recorder
+    #[arg(long)]
+    jvm_profile: bool,
     /// Send the dumps and recordings that appear under a folder
     #[arg(long, value_name = "FOLDER")]
     watch: Vec<PathBuf>,
@@ -108,6 +111,6 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
     let network = Arc::new(HostNetwork { remote, http: http.build()? });
     let spool = Spool::open(&args.spool, args.spool_size, args.remote.tenant.tenant)?;
     tracing::info!(targets = targets.len(), "started");
-    stop.run_until_cancelled(tepui_agent::run(targets, spool, network)).await.transpose()?;
+    tepui_agent::run(targets, spool, network, stop).await?;
     Ok(Status::Done)
 }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
-use tepui_agent::{Target, TargetKind};
+use tepui_agent::{GOROUTINE_DUMP, Jvms, Target, TargetKind};
 use tepui_schemas::Labels;
 use toml::Spanned;
 
@@ -17,7 +18,7 @@ use crate::exit::usage;
 
 const INTERVAL: Duration = Duration::from_secs(30);
 const WATCH_INTERVAL: Duration = Duration::from_secs(5);
-const GO_PROFILES: [&str; 5] = ["profile", "heap", "mutex", "block", "goroutine"];
+const GO_PROFILES: [&str; 6] = ["profile", "heap", "mutex", "block", "goroutine", GOROUTINE_DUMP];
 
 #[derive(Deserialize)]
 struct Tables {
@@ -36,6 +37,8 @@ struct Collect {
     interval: Option<String>,
     labels: BTreeMap<String, String>,
     synchronizers: bool,
+    #[serde(rename = "jvm-profile")]
+    jvm_profile: Option<bool>,
     profiles: Option<Vec<String>>,
 }
 
@@ -53,19 +56,26 @@ fn scrapes(address: &str, profiles: Option<Vec<String>>, labels: &mut Labels) ->
         labels
             .set("instance", format!("{}:{}", url.host_str().unwrap_or(""), url.port_or_known_default().unwrap_or(0)));
     }
+    let host = url.host_str().unwrap_or("").trim_matches(['[', ']']);
+    let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+    let local_port = url.port_or_known_default().filter(|_| is_local);
     let profiles = profiles.unwrap_or_else(|| GO_PROFILES.map(String::from).into());
-    Ok(profiles.into_iter().map(|profile| TargetKind::Scrape { url: url.to_string(), profile }).collect())
+    Ok(profiles.into_iter().map(|profile| TargetKind::Scrape { url: url.to_string(), profile, local_port }).collect())
 }
 
 impl Collect {
-    fn targets(self, shared: &Labels, shared_interval: Option<Duration>) -> Result<Vec<Target>, String> {
+    fn targets(self, shared: &Labels, args: &Args) -> Result<Vec<Target>, String> {
+        if self.jvm_profile == Some(true) && self.jvm.is_none() {
+            return Err("jvm-profile goes with jvm".into());
+        }
         let mut labels = shared.clone();
         labels.extend(self.labels);
         let mut usual = INTERVAL;
         let kinds = match (self.jvm, self.watch, self.follow, self.scrape, self.exec) {
             (Some(pattern), None, None, None, None) => {
                 let pattern = pattern.parse().map_err(|cause| format!("jvm: {cause}"))?;
-                vec![TargetKind::Jvms { pattern, synchronizers: self.synchronizers }]
+                let profile = self.jvm_profile.unwrap_or(args.jvm_profile);
+                vec![TargetKind::Jvms(Jvms { pattern, synchronizers: self.synchronizers, profile })]
             }
             (None, Some(folder), None, None, None) => {
                 usual = WATCH_INTERVAL;
@@ -77,7 +87,7 @@ impl Collect {
             _ => return Err("give exactly one of jvm, watch, follow, scrape and exec".into()),
         };
         labels.validate().map_err(|error| error.to_string())?;
-        let interval = self.interval.as_deref().map(interval).transpose()?.or(shared_interval).unwrap_or(usual);
+        let interval = self.interval.as_deref().map(interval).transpose()?.or(args.interval).unwrap_or(usual);
         let default_host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned();
         Ok(kinds
             .into_iter()
@@ -101,14 +111,17 @@ pub(super) fn all(args: &Args, file: &ConfigFile) -> anyhow::Result<Vec<Target>>
         .chain(args.exec.iter().map(|each| Collect { exec: Some(each.clone()), ..none() }));
     let mut targets = Vec::new();
     for collect in flags {
-        targets.extend(collect.targets(&labels, args.interval).map_err(usage)?);
+        targets.extend(collect.targets(&labels, args).map_err(usage)?);
     }
     for table in file.sections::<Tables>()?.collect {
         let start = table.span().start;
-        targets.extend(table.into_inner().targets(&labels, args.interval).map_err(|cause| file.fault(start, &cause))?);
+        targets.extend(table.into_inner().targets(&labels, args).map_err(|cause| file.fault(start, &cause))?);
     }
     for target in &mut targets {
         target.encoding = args.encoding;
+    }
+    if args.jvm_profile && !targets.iter().any(|target| matches!(target.kind, TargetKind::Jvms(_))) {
+        return Err(usage("--jvm-profile needs --jvm, to say which JVMs"));
     }
     if targets.is_empty() {
         return Err(usage(

@@ -1,6 +1,8 @@
 //! `tepui agent`, against real programs that the tests start.
 
 mod commands;
+mod naming;
+mod profiles;
 mod signals;
 mod virtual_threads;
 

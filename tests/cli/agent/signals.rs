@@ -7,7 +7,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::{Process, agent, await_log};
+use super::{Process, agent, await_log, await_some};
 use crate::support::{Ran, Scratch, Server, eventually, fixture, fresh_name, provided};
 
 const DUMP: &str = "Full thread dump";
@@ -52,7 +52,8 @@ fn idle(java: &str, (scratch, marker): (&Scratch, &str), options: &[&str]) -> Co
 }
 
 fn await_dumps(server: &Server, jvm: &Watched, count: usize) {
-    let enough = format!("SELECT count(*) >= {count} FROM profiles WHERE instance = '{}'", jvm.pid());
+    let enough =
+        format!("SELECT count(*) >= {count} FROM profiles WHERE format = 'hotspot' AND instance = '{}'", jvm.pid());
     server.await_rows(&enough, &json!([[true]]));
 }
 
@@ -141,7 +142,7 @@ fn root_attaches_to_another_users_jdk_8_with_the_capabilities_that_we_ship() {
         agent.args(["--no-new-privs", "--inh-caps=-all", &format!("--bounding-set=-all,+{}", capabilities.join(",+"))]);
         agent.args([env!("CARGO_BIN_EXE_tepui"), "agent", "--spool", &scratch.path("spool"), "--interval", "300ms"]);
         agent
-            .args(["--server", &server.url, "--jvm", &marker])
+            .args(["--server", &server.url, "--jvm", &marker, "--jvm-profile"])
             .stderr(File::create(scratch.path("agent.log")).unwrap());
         Process(agent.spawn().unwrap())
     };
@@ -156,6 +157,7 @@ fn root_attaches_to_another_users_jdk_8_with_the_capabilities_that_we_ship() {
     let _agent = agent_with(&capabilities);
     for jvm in [&old, &later] {
         await_dumps(&server, jvm, 2);
+        await_some(&server, &format!("profiles WHERE format = 'jfr' AND instance = '{}'", jvm.pid()));
         assert_eq!(jvm.printed(DUMP), 0);
         assert!(!fs::exists(format!("/tmp/.attach_pid{}", jvm.pid())).unwrap());
     }

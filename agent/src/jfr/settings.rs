@@ -1,0 +1,54 @@
+//! What the agent's recordings hold, as a JFC file.
+//!
+//! Only the events named here are recorded. So the environment, system properties and command lines, which the JDK's
+//! own settings include, are not.
+
+use std::fmt::Write;
+
+/// The reader assumes this period where a recording does not state one.
+pub(super) const SAMPLE_PERIOD_MILLIS: u32 = 20;
+/// A thread gives at most 50 events a second for waits this long. The JDK's default settings use the same.
+const WAIT_THRESHOLD: &str = "20 ms";
+const ALLOCATION_SAMPLES: &str = "100/s";
+const FIRST_WITH_ALLOCATION_SAMPLES: u32 = 16;
+
+const WAITS: [&str; 8] = [
+    "JavaMonitorEnter",
+    "ThreadPark",
+    "SocketRead",
+    "SocketWrite",
+    "FileRead",
+    "FileWrite",
+    "FileForce",
+    "VirtualThreadPinned",
+];
+const COLLECTIONS: [&str; 3] = ["GarbageCollection", "G1GarbageCollection", "GCHeapSummary"];
+const FACTS: [&str; 3] = ["CPUInformation", "GCConfiguration", "GCHeapConfiguration"];
+
+/// For a JDK of that feature release. A JDK passes over the events that it does not have.
+pub(super) fn jfc(release: u32) -> String {
+    const STACK: (&str, &str) = ("stackTrace", "true");
+    let mut xml = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<configuration version=\"2.0\">\n");
+    let mut enable = |events: &[&str], settings: &[(&str, &str)]| {
+        for event in events {
+            // Writing to a string cannot fail.
+            let _ = write!(xml, "<event name=\"jdk.{event}\">");
+            for (name, value) in [("enabled", "true")].iter().chain(settings) {
+                let _ = write!(xml, "<setting name=\"{name}\">{value}</setting>");
+            }
+            xml.push_str("</event>\n");
+        }
+    };
+    enable(&["ExecutionSample"], &[("period", &format!("{SAMPLE_PERIOD_MILLIS} ms"))]);
+    enable(&["CPULoad"], &[("period", "1000 ms")]);
+    enable(&WAITS, &[STACK, ("threshold", WAIT_THRESHOLD)]);
+    enable(&COLLECTIONS, &[]);
+    enable(&FACTS, &[("period", "beginChunk")]);
+    if release >= FIRST_WITH_ALLOCATION_SAMPLES {
+        enable(&["ObjectAllocationSample"], &[STACK, ("throttle", ALLOCATION_SAMPLES)]);
+        enable(&["ThreadAllocationStatistics"], &[("period", "everyChunk")]);
+    } else {
+        enable(&["ObjectAllocationInNewTLAB", "ObjectAllocationOutsideTLAB"], &[STACK]);
+    }
+    xml + "</configuration>\n"
+}

@@ -29,7 +29,6 @@ pub struct ThreadView<'a> {
     pub cpu_seconds: Option<f64>,
     pub elapsed_seconds: Option<f64>,
     pub stack: &'a Stack,
-    pub is_virtual: bool,
     pub creator: Option<&'a str>,
     pub creator_id: Option<i64>,
 }
@@ -38,21 +37,8 @@ impl<'a> From<&'a Thread> for ThreadView<'a> {
     fn from(thread: &'a Thread) -> Self {
         let &Thread { id, native_id, state, idle, cpu_seconds, elapsed_seconds, creator_id, .. } = thread;
         let (name, detail, stack) = (&thread.name, thread.detail.as_deref(), &thread.stack);
-        let (is_virtual, creator) = (thread.is_virtual == Some(true), thread.creator.as_deref());
-        Self {
-            id,
-            native_id,
-            name,
-            state,
-            detail,
-            idle,
-            cpu_seconds,
-            elapsed_seconds,
-            stack,
-            is_virtual,
-            creator,
-            creator_id,
-        }
+        let creator = thread.creator.as_deref();
+        Self { id, native_id, name, state, detail, idle, cpu_seconds, elapsed_seconds, stack, creator, creator_id }
     }
 }
 

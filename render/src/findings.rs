@@ -10,13 +10,10 @@ use crate::rows::visible;
 
 /// What to capture for the kinds about which there is no row at all.
 const MISSING: [(EvidenceKind, &str); 3] = [
-    (EvidenceKind::Dumps, "Locks: no thread dumps. Capture `jcmd PID Thread.print -l` a few times."),
+    (EvidenceKind::Dumps, "Threads: no thread dumps. Capture `jcmd PID Thread.print -l` a few times."),
     (EvidenceKind::Memory, "Memory: no GC log, JFR recording or .NET counters."),
     (EvidenceKind::Profiles, "Regressions: no earlier release to compare with. Give --base and --head, or --last."),
 ];
-
-/// A dump with no trouble over locks can still be of a service that is down.
-const OTHER_WAITS: &str = "Waits for pools, connections and other services: `tepui top` shows where the threads are.";
 
 /// Files that were given no labels belong to the service `default`, which is not worth saying.
 pub fn is_chosen(service: &str) -> bool {
@@ -97,7 +94,7 @@ pub fn text(findings: &[Finding]) -> String {
 /// A line for each kind. It names the services if there are several.
 fn cleared(findings: Vec<&Finding>) -> Option<String> {
     let mut lines = vec!["Clear".to_owned()];
-    for &kind in Kind::ALL {
+    for &kind in Kind::ALL.iter().filter(|kind| !kind.is_incident()) {
         match findings.iter().filter(|finding| finding.kind == kind).collect::<Vec<_>>()[..] {
             [] => {}
             [only] if !is_chosen(&only.service) => lines.push(format!("  {}", only.text)),
@@ -108,7 +105,28 @@ fn cleared(findings: Vec<&Finding>) -> Option<String> {
             }
         }
     }
+    lines.extend(cleared_incidents(&findings));
     (lines.len() > 1).then(|| lines.iter().map(|line| visible(line)).collect::<Vec<_>>().join("\n"))
+}
+
+/// One line for the services in which the same kinds are clear.
+fn cleared_incidents(findings: &[&Finding]) -> Vec<String> {
+    let mut kinds: BTreeMap<&str, Vec<Kind>> = BTreeMap::new();
+    for finding in findings.iter().filter(|finding| finding.kind.is_incident()) {
+        kinds.entry(&finding.service).or_default().push(finding.kind);
+    }
+    let mut services: BTreeMap<Vec<Kind>, Vec<&str>> = BTreeMap::new();
+    for (service, kinds) in kinds {
+        services.entry(kinds).or_default().extend(Some(service).filter(|service| is_chosen(service)));
+    }
+    let line = |(kinds, services): (Vec<Kind>, Vec<&str>)| {
+        let mut nouns: Vec<&str> = kinds.iter().map(|kind| kind.noun()).collect();
+        let last = nouns.pop().unwrap_or_default();
+        let all = if nouns.is_empty() { last.into() } else { format!("{} or {last}", nouns.join(", ")) };
+        let place = if services.is_empty() { String::new() } else { format!(" in {}", listed(&services, "or")) };
+        format!("  No {all}{place}.")
+    };
+    services.into_iter().map(line).collect()
 }
 
 fn not_looked_at(findings: &[Finding]) -> Option<String> {
@@ -116,11 +134,8 @@ fn not_looked_at(findings: &[Finding]) -> Option<String> {
         return None;
     }
     let has_no_row = |evidence| findings.iter().all(|finding| finding.kind.evidence() != Some(evidence));
-    let mut lines: Vec<String> =
+    let lines: Vec<String> =
         MISSING.iter().filter(|(it, _)| has_no_row(*it)).map(|(_, text)| format!("  {text}")).collect();
-    if !has_no_row(EvidenceKind::Dumps) {
-        lines.insert(0, format!("  {OTHER_WAITS}"));
-    }
     (!lines.is_empty()).then(|| format!("Not looked at\n{}", lines.join("\n")))
 }
 

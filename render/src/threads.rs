@@ -1,12 +1,13 @@
 //! The rows of `stuck_threads` and `hot_threads`, cut down to the columns that fit a terminal.
 
-use tepui_analysis::locks::{HotThreadRow, StuckThreadRow};
+use tepui_analysis::locks::{HotThreadRow, StuckAlike, StuckThreadRow};
 use tepui_schemas::{ThreadState, row};
 
 use crate::rows::Rows;
 
 row! {
     struct StuckLine {
+ threads: usize,
         dumps: i64,
         seconds: f64,
         cpu_seconds: Option<f64>,
@@ -31,16 +32,10 @@ row! {
     }
 }
 
-pub fn stuck(rows: Vec<StuckThreadRow>) -> Rows {
-    let line = |StuckThreadRow { dumps, seconds, cpu_seconds, state, host, native_id, thread, site, .. }| StuckLine {
-        dumps,
-        seconds,
-        cpu_seconds,
-        state,
-        host,
-        native_id,
-        thread,
-        site,
+pub fn stuck(rows: Vec<StuckAlike>) -> Rows {
+    let line = |StuckAlike { threads, first }| {
+        let StuckThreadRow { dumps, seconds, cpu_seconds, state, host, native_id, thread, site, .. } = first;
+        StuckLine { threads, dumps, seconds, cpu_seconds, state, host, native_id, thread, site }
     };
     Rows::of(&rows.into_iter().map(line).collect::<Vec<_>>())
 }

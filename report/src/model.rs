@@ -14,6 +14,9 @@ use crate::reported::ReportedFinding;
 /// These are judged beside another kind, and a headline that denied each of them would not be read.
 const MINOR_KINDS: [Kind; 3] = [Kind::MemoryLimit, Kind::Contention, Kind::OutlierHost];
 
+/// One dump can never show these, and is still worth a verdict on the rest.
+const SEEN_OVER_TIME: [Kind; 2] = [Kind::ThreadLeak, Kind::CpuSpin];
+
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Section {
     pub title: String,
@@ -96,7 +99,10 @@ impl Report {
     /// The kind of the worst finding, else `too_little_data` or `clear`.
     pub fn verdict(&self) -> &'static str {
         // That the data is old takes nothing from what it shows about its own time.
-        let leaves_doubt = |row: &Finding| row.kind != Kind::Silent || presence::is_no_data(row);
+        let leaves_doubt = |row: &Finding| match row.kind {
+            Kind::Silent => presence::is_no_data(row),
+            kind => !SEEN_OVER_TIME.contains(&kind),
+        };
         match self.findings.first() {
             Some(finding) => finding.kind.as_str(),
             None if self.rows.is_empty() || self.with_status(Status::Undecided).any(leaves_doubt) => "too_little_data",
@@ -138,11 +144,14 @@ impl Report {
     fn nothing_found(&self) -> String {
         let nouns = |status| {
             let kinds: BTreeSet<Kind> = self.with_status(status).map(|row| row.kind).collect();
-            kinds
-                .iter()
-                .filter(|kind| !MINOR_KINDS.contains(kind))
-                .map(|kind| format!("{}s", kind.noun()))
-                .collect::<Vec<_>>()
+            let major = kinds.iter().filter(|kind| !MINOR_KINDS.contains(kind) && !kind.is_incident());
+            let mut nouns: Vec<String> = major.map(|kind| format!("{}s", kind.noun())).collect();
+            let is_doubted = |row: &Finding| row.kind.is_incident() && !SEEN_OVER_TIME.contains(&row.kind);
+            let has_doubt = self.with_status(Status::Undecided).any(is_doubted);
+            if kinds.iter().any(|kind| kind.is_incident()) && has_doubt == (status == Status::Undecided) {
+                nouns.push("held-up threads".into());
+            }
+            nouns
         };
         let (absent, unjudged) = (nouns(Status::Clear), nouns(Status::Undecided));
         let doubted = place(self.with_status(Status::Undecided).map(|row| row.service.as_str()));

@@ -23,7 +23,7 @@ enum View {
 impl View {
     fn heading(self) -> &'static str {
         match self {
-            Self::Stuck => "Stuck in the same place, dump after dump",
+            Self::Stuck => "Stuck in the same place, dump after dump (one row for threads with the same stack)",
             Self::Hottest => "Hottest by growth in CPU time (native_id is the PID column of top -H)",
         }
     }
@@ -59,10 +59,10 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
     };
     let sql = format!("SELECT * FROM followed_threads({}, {})", literal(&source.selector), args.limit);
     let followed = source.rows(&sql).await?.pop().context("the query for threads gave no row")?;
-    let FollowedRow { stuck: Json(stuck), hottest: Json(hottest) } = followed;
+    let FollowedRow { stuck: Json(stuck), hottest: Json(hottest), alike: Json(alike) } = followed;
     for (position, view) in views.into_iter().enumerate() {
         let rows = match (view, is_for_people) {
-            (View::Stuck, true) => threads::stuck(stuck.clone()),
+            (View::Stuck, true) => threads::stuck(alike.clone()),
             (View::Hottest, true) => threads::hottest(hottest.clone()),
             (View::Stuck, false) => Rows::of(&stuck),
             (View::Hottest, false) => Rows::of(&hottest),

@@ -21,6 +21,7 @@ const LENDERS: &[KnownLender] = &[
     ("jackc/puddle", "pgx's pool", &["jackc/pgx"]),
     ("go-redis", "go-redis's pool", &[]),
 ];
+const CALLS: &[&str] = &["net/http.(*Client).do", "google.golang.org/grpc.(*ClientConn).Invoke", "database/sql."];
 const WAITING_CODE: [&str; 3] = ["runtime.", "sync.", "internal/"];
 
 pub(super) fn read(frames: &[Frame], own: &[usize], pose: Pose) -> Reading {
@@ -57,7 +58,10 @@ fn wait(frames: &[Frame], own: &[usize], pose: Pose, role: Role) -> (Wait, usize
         return (Wait::Loan(words::lender(&frames[at..], LENDERS)), at);
     }
     let wait = match own.last().map(|&at| &frames[at]) {
-        _ if called.iter().any(words::is_client) => Wait::Outside(peer_or(Peer::Reply)),
+        // Outside a request, a client library's waits are mostly for streams and for changes of state.
+        _ if called.iter().any(words::is_client) && (role == Role::Request || calls(CALLS)) => {
+            Wait::Outside(peer_or(Peer::Reply))
+        }
         _ if calls(&["sync.(*WaitGroup).Wait"]) => Wait::Others,
         Some(user) if pose == Pose::Sending && role == Role::Request => Wait::Loan(words::bare_lender("channel", user)),
         _ if pose == Pose::Sending => Wait::Room,

@@ -7,6 +7,7 @@ use super::{Peer, Pose, Reading, Role, Wait};
 use crate::idle::java::{RUNNING_A_TASK, is_runtime, wants_lock};
 use crate::names::{ends_with_any, starts_with_any};
 
+pub(super) const VIRTUAL_ROOT: &str = "java.lang.VirtualThread.run";
 pub(super) const PINNED_PARK: &str = "java.lang.VirtualThread.parkOnCarrierThread";
 
 /// The calls of the JDK that leave the process, by parts of their names. The first that fits decides.
@@ -85,7 +86,7 @@ pub(super) fn read(frames: &[Frame], own: &[usize], pose: Pose) -> Reading {
     let has = |ends: &[&str]| names.iter().any(|name| ends_with_any(name, ends));
     let role = match names.first() {
         _ if has(SERVING) => Role::Request,
-        _ if has(RUNNING_A_TASK) || has(&["VirtualThread.run"]) => Role::Task,
+        _ if has(RUNNING_A_TASK) || has(&[VIRTUAL_ROOT]) => Role::Task,
         Some(root) if root.ends_with(".main") => Role::Main,
         _ => Role::Other,
     };

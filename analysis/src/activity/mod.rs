@@ -150,7 +150,7 @@ pub(crate) struct Activity {
     pub(crate) site: Option<Frame>,
     /// The user's outermost function.
     pub(crate) entry: Option<Frame>,
-    /// Equal for stacks that differ only in their lines.
+    /// Equal for stacks that differ only in their lines, or in how far one outside call has got.
     pub(crate) place: u64,
     /// Its root is a thread pool's.
     pub(crate) is_worker: bool,
@@ -160,6 +160,7 @@ pub(crate) struct Activity {
     pub(crate) is_loading: bool,
     pub(crate) is_finalizing: bool,
     pub(crate) is_carrier: bool,
+    pub(crate) is_virtual: bool,
     /// It is, or carries, a virtual thread that waits without leaving its carrier.
     pub(crate) is_pinned: bool,
     /// The function that fills a very deep stack, and how many times it is there.
@@ -184,7 +185,15 @@ impl Activity {
         }
         let site = own.iter().rfind(|&&at| at < helpers_from).or(own.last()).copied();
         let mut hasher = foldhash::fast::FixedState::default().build_hasher();
-        stack.names().for_each(|name| name.hash(&mut hasher));
+        match wait {
+            // A library takes several steps over one call, and a slow database is slow at each of them.
+            Wait::Outside(Peer::Database) => wait.hash(&mut hasher),
+            Wait::Outside(_) => {
+                stack.names().take(site.map_or(usize::MAX, |at| at + 1)).for_each(|it| it.hash(&mut hasher))
+            }
+            _ => stack.names().for_each(|name| name.hash(&mut hasher)),
+        }
+        let is_carrier = stack.names().any(|name| name == tepui_schemas::CARRIER_FRAME);
         Self {
             is_background: is_background(frames, &own, site, &wait, role),
             wait,
@@ -195,9 +204,23 @@ impl Activity {
             is_worker,
             is_loading,
             is_finalizing: stack.names().any(java::runs_a_finalizer),
-            is_carrier: stack.names().any(|name| name == tepui_schemas::CARRIER_FRAME),
+            is_carrier,
+            is_virtual: !is_carrier && stack.names().any(|name| name == java::VIRTUAL_ROOT),
             is_pinned: stack.names().any(|name| name == java::PINNED_PARK),
             recursion: recursion(frames, &own, runtime),
+        }
+    }
+
+    /// Names what an outside call goes to. Each function calls a service of its own, but a process has one database,
+    /// one resolver and one disk.
+    pub(crate) fn callee(&self) -> Option<&str> {
+        match self.wait {
+            Wait::Outside(Peer::Database) => Some("the database"),
+            Wait::Outside(Peer::Dns) => Some("DNS"),
+            Wait::Outside(Peer::Disk) => Some("the disk"),
+            Wait::Outside(Peer::Caller) => Some("slow clients"),
+            Wait::Outside(_) => Some(self.site_name().unwrap_or("another service")),
+            _ => None,
         }
     }
 
@@ -207,7 +230,7 @@ impl Activity {
 }
 
 /// Without the frames that a compiler or a proxy made up.
-pub(crate) fn own_positions(stack: &Stack, own_code: &mut OwnCode) -> Vec<usize> {
+fn own_positions(stack: &Stack, own_code: &mut OwnCode) -> Vec<usize> {
     let mut own = own_code.frames(stack).into_iter().peekable();
     let frames = stack.frames().iter().enumerate();
     let all = frames.filter(|(_, frame)| own.next_if(|next| std::ptr::eq(*next, *frame)).is_some());
@@ -227,9 +250,15 @@ fn is_background(frames: &[Frame], own: &[usize], site: Option<usize>, wait: &Wa
             true
         }
         // A loop that reads a bare socket is the receiving end of a connection. A client library makes a call.
-        Wait::Outside(Peer::Socket | Peer::Disk) => is_shallow_loop && !frames[site..].iter().any(words::is_client),
+        Wait::Outside(Peer::Socket) if role != Role::Request => {
+            let is_bare = !frames[site + 1..].iter().any(words::is_client);
+            is_bare && (is_shallow_loop || (words::reads(frames[site].name()) && !words::is_client(&frames[site])))
+        }
+        Wait::Outside(Peer::Disk) => is_shallow_loop,
         Wait::Outside(Peer::Program) | Wait::Others | Wait::Sleep => is_shallow_loop,
         Wait::Outside(_) => false,
+        // A thread that waits in the first function that it ran has been given nothing to do.
+        Wait::Unknown if matches!(role, Role::Other | Role::Main) && own.len() == 1 => true,
         Wait::Unknown => is_shallow_loop || (role != Role::Request && called.is_some_and(words::awaits_messages)),
     }
 }
@@ -251,6 +280,13 @@ fn recursion(frames: &[Frame], own: &[usize], runtime: Runtime) -> Option<(Frame
         |(frame, count): &(Frame, usize)| (count / fewest_repeats, std::cmp::Reverse(frame.name().to_owned()));
     let in_own_code = own.iter().filter_map(|&at| repeated(at)).max_by_key(commonest);
     in_own_code.or_else(|| (0..frames.len()).filter_map(repeated).max_by_key(commonest))
+}
+
+impl Lender {
+    pub(crate) fn is_used_in(&self, stack: &Stack) -> bool {
+        let has = |sign: &str| stack.frames().iter().any(|it| it.name().contains(sign) || it.file().contains(sign));
+        self.signs_of_use.iter().any(|sign| has(sign))
+    }
 }
 
 impl Wait {

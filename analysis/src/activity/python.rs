@@ -45,7 +45,7 @@ pub(super) fn read(frames: &[Frame], own: &[usize], pose: Pose) -> Reading {
     let is_worker = has(WORKERS);
     let role = match frames.first() {
         _ if has(SERVING) => Role::Request,
-        _ if is_worker => Role::Task,
+        _ if is_worker && !own.is_empty() => Role::Task,
         Some(root) if root.name() == "<module>" => Role::Main,
         _ => Role::Other,
     };

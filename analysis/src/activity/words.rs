@@ -101,6 +101,10 @@ pub(super) fn loops(name: &str) -> bool {
     }
 }
 
+pub(super) fn reads(name: &str) -> bool {
+    starts_with_one_of(&split(last_part(name)), &["read", "recv", "receive", "fill", "next", "peek"])
+}
+
 pub(super) fn awaits_messages(called: &str) -> bool {
     let words = split(last_part(called));
     has_any(&words, LONG_POLLS) && !starts_with_one_of(&words, &SENDING) && !owner(called).ends_with("socket")

@@ -33,7 +33,10 @@ pub(super) const LIBRARY_PREFIXES: &[&str] = &[
     "one.profiler.", "oracle.", "org.apache.", "org.aspectj.", "org.eclipse.", "org.glassfish.", "org.h2.",
     "org.hibernate.", "org.jboss.", "org.jooq.", "org.junit.", "org.mariadb.", "org.postgresql.", "org.quartz.",
     "org.slf4j.", "org.springframework.", "org.xnio.", "reactor.", "redis.clients.", "retrofit2.", "software.amazon.",
-    "tools.jackson.", "weblogic.",
+    "tools.jackson.", "weblogic.", "co.elastic.", "com.alibaba.", "com.atomikos.", "com.azure.", "com.netflix.",
+    "com.sleepycat.", "com.squareup.", "io.dropwizard.", "io.github.resilience4j.", "io.helidon.", "io.javalin.",
+    "io.ktor.", "io.r2dbc.", "io.smallrye.", "net.spy.", "org.asynchttpclient.", "org.elasticsearch.", "org.hsqldb.",
+    "org.jdbi.", "org.jgroups.", "org.mybatis.", "org.redisson.", "org.sqlite.", "org.vibur.", "stormpot.",
     // .NET
     "System.", "Microsoft.", "Interop", "Newtonsoft.",
     // Go. The names with a bracket or a capital keep Java's `io.` and `net.` packages out.
@@ -109,7 +112,8 @@ pub(super) static PYTHON_PACKAGES: Words = words!(
     zoneinfo
     aiohttp anyio asgiref billiard boto3 botocore celery django fastapi flask gevent greenlet grpc gunicorn httpcore httpx
     jinja2 kombu numpy pandas psycopg psycopg2 pydantic pymongo pymysql pyroscope redis requests scipy sklearn sqlalchemy
-    starlette torch tornado twisted urllib3 uvicorn werkzeug yaml"
+    starlette torch tornado twisted urllib3 uvicorn waitress werkzeug yaml
+    bottle cheroot cherrypy falcon psycopg_pool"
 );
 
 /// The single files of Python's own library. A program's own top-level file with such a name would hide them, so it has none.

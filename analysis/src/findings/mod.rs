@@ -16,6 +16,7 @@ mod lives;
 pub mod memory;
 mod options;
 pub mod presence;
+pub mod recorded;
 pub mod regressions;
 mod row;
 

@@ -25,7 +25,7 @@ const STANDARD_LIBRARY: &[&str] = &[
     "crypto/",
     "database/sql.",
 ];
-const AWAITING_WORK: &[&str] = &["poll.(*FD).Accept", "os/signal.signal_recv"];
+const AWAITING_WORK: &[&str] = &["poll.(*FD).Accept", "os/signal.signal_recv", "http.(*connReader).backgroundRead"];
 pub(crate) const RUNNING_A_TASK: &[&str] = &[".ServeHTTP", "grpc.(*Server).handleStream"];
 /// A worker takes from its channel within this many of the program's frames: its loop, and a closure that started it.
 /// Deeper, it awaits a reply.

@@ -20,5 +20,8 @@ pub(super) fn is_idle(names: &[&str], hint: bool) -> bool {
     let is_in_task = names.windows(2).any(|call| function(call[0]) == "_worker" && function(call[1]) == "run");
     // `subprocess` waits for a child's output in a selector.
     let awaits_child = names.iter().any(|name| function(name) == "_communicate");
-    hint && !is_in_task && !awaits_child
+    // A pool's worker awaits work on a condition, straight from the function that its thread began in.
+    let is_loop = |name: &str| ["handler_thread", "worker", "_worker"].contains(&function(name));
+    let awaits_work = matches!(names, [_, _, _, caller, leaf] if function(leaf) == "wait" && is_loop(caller));
+    (hint || awaits_work) && !is_in_task && !awaits_child
 }

@@ -66,7 +66,16 @@ row! {
     pub struct FollowedRow {
         pub stuck: Json<Vec<StuckThreadRow>>,
         pub hottest: Json<Vec<HotThreadRow>>,
+        pub alike: Json<Vec<StuckAlike>>,
     }
+}
+
+/// The threads of one process that are stuck with the same stack.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StuckAlike {
+    pub threads: usize,
+    /// The one that has stayed longest.
+    pub first: StuckThreadRow,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -92,6 +101,21 @@ impl FollowedThreads {
             }
         }
         all.sorted()
+    }
+
+    /// Those with most threads first, and then the longest stays.
+    pub fn alike(&self) -> Vec<StuckAlike> {
+        let (mut groups, mut positions) = (Vec::new(), HashMap::default());
+        for row in &self.stuck {
+            let key = (&row.service, &row.host, &row.instance, row.state, row.ongoing, &row.stack);
+            let position = *positions.entry(key).or_insert_with(|| {
+                groups.push(StuckAlike { threads: 0, first: row.clone() });
+                groups.len() - 1
+            });
+            groups[position].threads += 1;
+        }
+        groups.sort_by_key(|group| std::cmp::Reverse(group.threads));
+        groups
     }
 
     fn sorted(mut self) -> Self {

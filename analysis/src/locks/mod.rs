@@ -8,7 +8,7 @@ mod trees;
 
 pub use chains::{ChainKind, ChainRow, chains};
 pub use contention::{Contention, ContentionRow, ProfiledWaits, SeenFrom};
-pub use history::{FollowedRow, FollowedThreads, HotThreadRow, StuckThreadRow, ThreadHistory};
+pub use history::{FollowedRow, FollowedThreads, HotThreadRow, StuckAlike, StuckThreadRow, ThreadHistory};
 use tepui_schemas::{Labels, Timestamp};
 pub use trees::{DeadlockedDumpRow, TreeRoot, TreeRow, TreeThread, WaitTree, wait_trees};
 

@@ -25,10 +25,12 @@ pub(super) fn all() -> Vec<Function> {
         }),
         Function::new("followed_threads(selector [, limit])", |context, arguments| async move {
             let limit = arguments.number(1)?.map_or(usize::MAX, |limit| limit as usize);
-            let FollowedThreads { mut stuck, mut hottest } = follow(context, arguments).await?;
+            let followed = follow(context, arguments).await?;
+            let (mut alike, FollowedThreads { mut stuck, mut hottest }) = (followed.alike(), followed);
+            alike.truncate(limit);
             stuck.truncate(limit);
             hottest.truncate(limit);
-            Ok(vec![FollowedRow { stuck: Json(stuck), hottest: Json(hottest) }])
+            Ok(vec![FollowedRow { stuck: Json(stuck), hottest: Json(hottest), alike: Json(alike) }])
         }),
     ]
 }

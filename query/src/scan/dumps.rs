@@ -87,7 +87,7 @@ impl Dump {
 pub(crate) struct DumpRead {
     /// Without this, dumps that have no waits are left out.
     pub(crate) threads: bool,
-    /// Also gives each thread its `detail`, which says how it waits, and where it came from.
+    /// Also gives each thread its `detail`, which says how it waits, and its creator.
     pub(crate) waits: bool,
     /// Dumps for which this gives the same labels are of one process.
     pub(crate) process: fn(&Labels) -> Labels,
@@ -95,11 +95,11 @@ pub(crate) struct DumpRead {
 }
 
 impl DumpRead {
-    fn columns(self, selector: &Selector, has_origins: bool) -> DumpColumns {
+    fn columns(self, selector: &Selector, has_creators: bool) -> DumpColumns {
         use lock_waits::*;
         let own_columns: &[&dyn AnyColumn] =
             &[&WAITER, &WAITER_ID, &WAITER_SITE, &HOLDER, &HOLDER_ID, &HOLDER_SITE, &LOCK_ID, &LOCK_CLASS, &LOCK_KIND];
-        let of_threads = || threads::viewed_columns(self.waits, self.waits && has_origins);
+        let of_threads = || threads::viewed_columns(self.waits, self.waits && has_creators);
         DumpColumns {
             threads: (self.threads || threads::picks_threads(selector)).then(of_threads),
             waits: self.waits.then(|| Projection::only(Table::LockWaits, own_columns)),
@@ -123,8 +123,8 @@ struct Run {
     first: Timestamp,
     /// The earliest time in the runs of its process that are read after it.
     next: Timestamp,
-    /// Some are of goroutines or virtual threads. Other dumps have nothing in the columns that say where a thread came from.
-    has_origins: bool,
+    /// Some of them say what started each thread. Unless some do, those columns are not read.
+    has_creators: bool,
 }
 
 /// Which dumps a read takes, apart from their labels.
@@ -172,7 +172,7 @@ impl Reader {
     pub(crate) async fn fold_dumps<Fold: DumpFold>(&self, read: DumpRead, fold: Fold) -> Result<Fold, QueryError> {
         let wanted = Wanted { range: self.range, needs_waits: !read.threads };
         let (blocks, runs): (Vec<_>, Vec<_>) = self.plan_runs(read, wanted).await?.into_iter().unzip();
-        let columns = read.columns(&self.selector, runs.iter().flatten().any(|run: &Run| run.has_origins));
+        let columns = read.columns(&self.selector, runs.iter().flatten().any(|run: &Run| run.has_creators));
         let (mut files, mut runs) = (self.dump_files(blocks, columns), runs.into_iter());
         let (mut state, memory) = ((fold, DumpOrder::new(read.ties)), self.node.reservation("a fold over dumps"));
         while let Some((file, runs)) = files.try_next().await?.zip(runs.next()) {
@@ -201,8 +201,8 @@ impl Reader {
                 let key = (labels.service().to_owned(), (read.process)(labels));
                 let (process, rows) = processes.entry(key).or_insert((next_number, 0));
                 *rows += own().map(|dump| dump.facts.threads() + dump.facts.lock_waits).sum::<usize>();
-                let has_origins = own().any(|dump| dump.facts.virtual_threads > 0 || lists_creators(&dump.format));
-                runs.push(Run { dumps, process: *process, first: first.time, next: Timestamp::MAX, has_origins });
+                let has_creators = own().any(|dump| lists_creators(&dump.format));
+                runs.push(Run { dumps, process: *process, first: first.time, next: Timestamp::MAX, has_creators });
             }
             memory.try_grow(runs.len() * BYTES_PER_RUN + (processes.len() - known) * BYTES_PER_PROCESS)?;
             plan.push((block.clone(), runs));

@@ -8,8 +8,7 @@ use arrow::error::ArrowError;
 use tepui_analysis::dump::ThreadView;
 use tepui_analysis::idle::is_idle_thread;
 use tepui_schemas::tables::threads::{
-    CPU_SECONDS, CREATOR, CREATOR_ID, DETAIL, ELAPSED_SECONDS, IDLE, IS_VIRTUAL, NAME, NATIVE_ID, STACK, STATE,
-    THREAD_ID,
+    CPU_SECONDS, CREATOR, CREATOR_ID, DETAIL, ELAPSED_SECONDS, IDLE, NAME, NATIVE_ID, STACK, STATE, THREAD_ID,
 };
 use tepui_schemas::tables::{AnyColumn, Projection};
 use tepui_schemas::{Key, Selector, Stack, Table, ThreadState};
@@ -24,11 +23,11 @@ pub(crate) fn picks_threads(selector: &Selector) -> bool {
 }
 
 /// The columns of a [`ThreadView`].
-pub(super) fn viewed_columns(has_details: bool, has_origins: bool) -> Projection {
+pub(super) fn viewed_columns(has_details: bool, has_creators: bool) -> Projection {
     let others: &[&dyn AnyColumn] = &[&THREAD_ID, &NATIVE_ID, &NAME, &CPU_SECONDS, &ELAPSED_SECONDS];
     let details: &[&dyn AnyColumn] = if has_details { &[&DETAIL] } else { &[] };
-    let origins: &[&dyn AnyColumn] = if has_origins { &[&IS_VIRTUAL, &CREATOR, &CREATOR_ID] } else { &[] };
-    Projection::only(Table::Threads, RULE_INPUTS).with(others).with(details).with(origins).coded()
+    let creators: &[&dyn AnyColumn] = if has_creators { &[&CREATOR, &CREATOR_ID] } else { &[] };
+    Projection::only(Table::Threads, RULE_INPUTS).with(others).with(details).with(creators).coded()
 }
 
 /// What has been decided about one stack.
@@ -101,8 +100,7 @@ impl ThreadColumns {
             (THREAD_ID.of(stored)?.values(), STACK.of(stored)?.values(), NATIVE_ID.of(stored)?);
         let (names, details) = (NAME.coded(stored)?, DETAIL.coded(stored).ok());
         let (cpu, ages) = (CPU_SECONDS.of(stored)?, ELAPSED_SECONDS.of(stored)?);
-        let (are_virtual, creators) = (IS_VIRTUAL.of(stored).ok(), CREATOR.coded(stored).ok());
-        let creator_ids = CREATOR_ID.of(stored).ok();
+        let (creators, creator_ids) = (CREATOR.coded(stored).ok(), CREATOR_ID.of(stored).ok());
         views.extend((0..stored.num_rows()).map(|row| ThreadView {
             id: ids[row],
             native_id: optional(native_ids, row),
@@ -113,7 +111,7 @@ impl ThreadColumns {
             cpu_seconds: optional(cpu, row),
             elapsed_seconds: optional(ages, row),
             stack: &self.stacks[numbers[row] as usize],
-            is_virtual: are_virtual.is_some_and(|column| column.is_valid(row) && column.value(row)),
+
             creator: creators.and_then(|creators| creators.get(row)),
             creator_id: creator_ids.and_then(|ids| optional(ids, row)),
         }));

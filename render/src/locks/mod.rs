@@ -27,8 +27,8 @@ pub fn text(diagnosis: &Diagnosis, contention: &[ContentionRow]) -> String {
         .filter_map(|service| Some((service.name.as_str(), service.locks.as_ref()?)))
         .collect();
     let mut paragraphs = verdicts(diagnosis);
-    // Straight after a deadlock, the busiest site would read as its cause.
-    if summaries.iter().all(|(_, summary)| summary.deadlocks.is_empty()) {
+    // Straight after a deadlock or an exhausted pool, the busiest site would read as its cause.
+    if diagnosis.findings.iter().all(|it| !it.is_found() || it.kind == Kind::Contention) {
         paragraphs.extend(contention::culprit(contention));
     }
     paragraphs.extend(pictures(&summaries, "Deadlock", |summary| (&summary.deadlocks, summary.more_deadlocks)));
@@ -44,7 +44,7 @@ pub fn deadlocks(summary: &LockSummary) -> String {
 
 /// All that is found, and what is not found of deadlocks. The pictures below say the rest about queues.
 fn verdicts(diagnosis: &Diagnosis) -> Vec<String> {
-    let shown: Vec<_> = diagnosis.findings.iter().filter(|it| it.is_found() || it.kind != Kind::Contention).collect();
+    let shown: Vec<_> = diagnosis.findings.iter().filter(|it| it.is_found() || it.kind == Kind::Deadlock).collect();
     if shown.is_empty() {
         return vec!["There are no thread dumps here, so deadlocks cannot be seen.".into()];
     }

@@ -1,7 +1,7 @@
-//! The sections on deadlocks and contention.
+//! The sections on threads: deadlocks, other incidents and contention.
 
 use tepui_analysis::findings::dumps::LockSummary;
-use tepui_analysis::findings::{Finding, Kind, ServiceDiagnosis};
+use tepui_analysis::findings::{Finding, Kind, ServiceDiagnosis, Status};
 use tepui_analysis::locks::ContentionRow;
 use tepui_query::{QueryError, literal, wait_types};
 
@@ -12,6 +12,7 @@ use crate::model::Section;
 impl Draft<'_> {
     pub(super) async fn locks(&mut self, service: &ServiceDiagnosis) -> Vec<Section> {
         let mut sections = Vec::from_iter(service.locks.as_ref().map(|locks| self.deadlocks(&service.name, locks)));
+        sections.extend(self.incidents(&service.name));
         let mut types = service.pair.iter().flat_map(|pair| &pair.types);
         if service.locks.is_some() || types.any(|name| wait_types().any(|waits| waits == name)) {
             let mut section = self.summing_up("Contention", Kind::Contention, &service.name);
@@ -28,6 +29,23 @@ impl Draft<'_> {
             is_alarming: rows.iter().any(|finding| finding.is_found()),
             ..Section::titled(title)
         }
+    }
+
+    /// What is found or doubted. The kinds that are clear are only listed.
+    fn incidents(&self, service: &str) -> Option<Section> {
+        let kinds = Kind::ALL.iter().filter(|kind| kind.is_incident());
+        let rows: Vec<&Finding> = kinds.flat_map(|&kind| self.rows(kind, Some(service))).collect();
+        let of = |status| rows.iter().filter(move |row| row.status == status);
+        let found: Vec<&str> = of(Status::Found).map(|row| row.text.as_str()).collect();
+        let clear: Vec<String> = of(Status::Clear).map(|row| format!("{}s", row.kind.noun())).collect();
+        let ruled_out = if clear.is_empty() { String::new() } else { format!("Ruled out: {}.", clear.join(", ")) };
+        (!rows.is_empty()).then(|| Section {
+            summary: if found.is_empty() { ruled_out } else { found.join(" ") },
+            notes: of(Status::Undecided).map(|row| row.text.clone()).collect(),
+            is_alarming: !found.is_empty(),
+            sql: of(Status::Found).map(|row| row.evidence.clone()).collect(),
+            ..Section::titled("Threads")
+        })
     }
 
     fn deadlocks(&self, service: &str, locks: &LockSummary) -> Section {

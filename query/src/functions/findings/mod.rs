@@ -2,6 +2,7 @@
 
 mod dumps;
 mod presence;
+mod recorded;
 #[cfg(test)]
 mod tests;
 
@@ -91,7 +92,7 @@ impl Judge<'_> {
     /// its own findings.
     async fn service(&mut self, service: &mut ServiceDiagnosis) {
         if self.options.reads(EvidenceKind::Dumps) {
-            let judged = dumps::judge(&self.context.part(), service).await;
+            let judged = self.threads(service).await;
             self.add(&service.name, EvidenceKind::Dumps, "Locks", judged);
         }
         if self.options.reads(EvidenceKind::Memory) {
@@ -119,6 +120,11 @@ impl Judge<'_> {
                 }
             }
         }
+    }
+
+    async fn threads(&self, service: &mut ServiceDiagnosis) -> Result<Vec<Finding>, QueryError> {
+        let from_dumps = dumps::judge(&self.context.part(), service).await?;
+        recorded::judge(&self.context.part(), service, from_dumps).await
     }
 
     async fn memory(&self, service: &ServiceDiagnosis) -> Result<Vec<Finding>, QueryError> {

@@ -3,25 +3,13 @@
 use super::certainty::{Certainty, Sizes};
 use super::scene::{Holdup, Scene};
 use super::story::Plot;
-use crate::activity::{Activity, Peer, Role, Runtime, Wait};
+use crate::activity::{Role, Runtime, Wait};
 use crate::findings::Kind;
 
 const SIZES: Sizes = Sizes { fewest: 5, many: 10 };
 
-/// Each function calls a service of its own, but a process has one database, one resolver and one disk.
-pub(in crate::findings) fn callee(activity: &Activity) -> Option<&str> {
-    match activity.wait {
-        Wait::Outside(Peer::Database) => Some("the database"),
-        Wait::Outside(Peer::Dns) => Some("DNS"),
-        Wait::Outside(Peer::Disk) => Some("the disk"),
-        Wait::Outside(Peer::Caller) => Some("slow clients"),
-        Wait::Outside(_) => Some(activity.site_name().unwrap_or("another service")),
-        _ => None,
-    }
-}
-
 pub(super) fn holdups(scene: &Scene) -> Vec<Holdup> {
-    let calls = scene.grouped(|busy| callee(busy.activity).filter(|_| busy.is_held() && !busy.activity.is_carrier));
+    let calls = scene.grouped(|busy| busy.activity.callee().filter(|_| busy.is_held() && !busy.activity.is_carrier));
     calls.into_iter().map(|(name, waiters)| call(scene, name, waiters)).collect()
 }
 
@@ -47,7 +35,7 @@ pub(super) fn unexplained(scene: &Scene, is_explained: &[bool]) -> Vec<Holdup> {
     by_site.into_iter().filter_map(of_site).collect()
 }
 
-fn call(scene: &Scene, name: &str, waiters: Vec<usize>) -> Holdup {
+pub(super) fn call(scene: &Scene, name: &str, waiters: Vec<usize>) -> Holdup {
     let plot = Plot::Call { wait: scene.busy[waiters[0]].activity.wait.clone() };
     let (site, is_warm_up) = (scene.sites(&waiters).into_iter().next(), scene.are_loading(&waiters));
     Holdup { site, is_warm_up, ..Holdup::new(Kind::ExternalWait, name, waiters, plot) }.weighed(scene, SIZES)

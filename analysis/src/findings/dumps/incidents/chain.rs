@@ -4,8 +4,8 @@
 //! the one place at which to act. That is the last lock or pool on the chain, told with what its holders are doing.
 
 use super::certainty::Certainty;
-use super::pools::awaits_a_task;
-use super::scene::{Holdup, Scene, by_count};
+use super::pools::is_a_client;
+use super::scene::{Cause, Holdup, Scene, by_count};
 use super::story::Plot;
 use crate::activity::{Role, Runtime};
 use crate::findings::Kind;
@@ -101,11 +101,10 @@ pub(super) fn add_those_awaiting_tasks(scene: &Scene, holdups: &mut [Holdup]) {
         return;
     }
     let is_explained = explained(scene, holdups);
-    let mut clients = scene.those(|busy| awaits_a_task(busy, runtime) && busy.activity.role != Role::Main);
-    clients.retain(|&at| !is_explained[at] && scene.busy[at].activity.site.is_some());
+    let mut clients = scene.those(|busy| is_a_client(busy, runtime) && busy.activity.role != Role::Main);
+    clients.retain(|&at| !is_explained[at]);
     if let Some(cause) = holdups.iter_mut().filter(|it| is_shown(it)).max_by_key(|it| workers(it)) {
-        let as_calls =
-            scene.sites(&clients).into_iter().map(|name| super::scene::Cause { kind: Kind::ExternalWait, name });
+        let as_calls = scene.sites(&clients).into_iter().map(|name| Cause { kind: Kind::ExternalWait, name });
         cause.explains.extend(as_calls);
         cause.behind.extend(clients);
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::calls::call;
 use super::certainty::{Certainty, Sizes};
 use super::locks::past_the_lock;
 use super::roster::{Busy, Progress};
@@ -41,6 +42,11 @@ impl Borrowers {
         });
         for (name, waiters) in by_lender {
             let Wait::Loan(lender) = &scene.busy[waiters[0]].activity.wait else { continue };
+            if let Some(peer) = dialling(scene, waiters.len()) {
+                let site = scene.sites(&waiters).into_iter().next().unwrap_or_else(|| name.clone());
+                all.push(Holdup { plot: Plot::Call { wait: Wait::Outside(peer) }, ..call(scene, &site, waiters) });
+                continue;
+            }
             let borrowers = self.0.entry(name.clone()).or_default();
             for site in scene.all(&waiters).filter_map(|busy| busy.activity.site.as_ref()) {
                 match borrowers.get_mut(site.name()) {
@@ -56,6 +62,15 @@ impl Borrowers {
         }
         all
     }
+}
+
+/// Go's HTTP client waits in one place for a free connection and for a new one, which a goroutine of its own dials.
+fn dialling(scene: &Scene, waiters: usize) -> Option<Peer> {
+    let threads = scene.dump.view.threads.iter().filter(|_| scene.dump.is_go);
+    let count = |function: &str| threads.clone().filter(|it| it.stack.names().any(|name| name == function)).count();
+    let dialling = count("net/http.(*Transport).dialConn");
+    let is_for_names = || 2 * count("net.(*Resolver).lookupIPAddr") > dialling;
+    (2 * dialling > waiters).then(|| if is_for_names() { Peer::Dns } else { Peer::Socket })
 }
 
 fn exhausted(scene: &Scene, lender: &Lender, waiters: Vec<usize>, blockers: Vec<usize>, is_guess: bool) -> Holdup {
@@ -83,27 +98,25 @@ fn holders(
         return (Vec::new(), false);
     }
     let is_waiter = |busy: &Busy| matches!(&busy.activity.wait, Wait::Loan(other) if other.name == lender.name);
-    let is_further_on = |busy: &Busy| {
-        let mut frames = busy.thread.stack.frames().iter();
-        frames.any(|frame| borrowers.get(frame.name()).is_some_and(|line| frame.line() > *line))
-    };
-    let is_using = |busy: &Busy| {
+    let has_borrowed = |busy: &Busy, lines_on: u32| {
         let mut frames = busy.thread.stack.frames().iter();
         frames
-            .any(|it| lender.signs_of_use.iter().any(|sign| it.name().contains(&**sign) || it.file().contains(&**sign)))
+            .any(|frame| borrowers.get(frame.name()).is_some_and(|line| frame.line() >= line.saturating_add(lines_on)))
     };
     // The pool's own threads only count while they open a connection.
     let is_at_work = |busy: &Busy| match busy.activity.site {
         Some(_) => true,
         None => busy.activity.role == Role::Request || matches!(busy.activity.wait, Wait::Outside(_) | Wait::Nothing),
     };
-    let sure = scene.those(|busy| !is_waiter(busy) && is_at_work(busy) && (is_further_on(busy) || is_using(busy)));
+    let sure = scene.those(|busy| {
+        !is_waiter(busy) && is_at_work(busy) && (has_borrowed(busy, 0) || lender.is_used_in(busy.thread.stack))
+    });
     let possible = scene.those(|busy| !is_waiter(busy) && is_standing_still(busy));
     let lasting = scene.all(&sure).filter(|busy| is_standing_still(busy)).count();
     if lasting >= 2 || (!sure.is_empty() && possible.len() <= sure.len()) {
         return (sure, false);
     }
-    let nested = scene.those(|busy| is_waiter(busy) && is_further_on(busy));
+    let nested = scene.those(|busy| is_waiter(busy) && has_borrowed(busy, 1));
     if possible.is_empty() && !nested.is_empty() { (nested, false) } else { (possible, true) }
 }
 

@@ -12,11 +12,11 @@ const WAITING_PACE: f64 = 0.05;
 const MOUNTED: &str = "mounted";
 
 pub(super) fn holdup(scene: &Scene) -> Option<Holdup> {
-    let carrying = scene.those(|busy| busy.activity.is_carrier && !busy.thread.is_virtual);
+    let carrying = scene.those(|busy| busy.activity.is_carrier);
     let carriers = scene.pools[scene.busy[*carrying.first()?].pool].size;
     let is_waiting = |busy: &Busy| busy.activity.is_pinned || busy.activity.wait != Wait::Nothing;
     let is_mounted =
-        |busy: &Busy| busy.thread.is_virtual && (busy.thread.detail == Some(MOUNTED) || busy.activity.is_pinned);
+        |busy: &Busy| busy.activity.is_virtual && (busy.thread.detail == Some(MOUNTED) || busy.activity.is_pinned);
     let mut pinned = scene.those(|busy| is_mounted(busy) && is_waiting(busy));
     let seem_idle = scene.all(&carrying).filter(|it| it.pace.is_some_and(|pace| pace < WAITING_PACE)).count();
     if pinned.is_empty() {
@@ -35,7 +35,7 @@ pub(super) fn holdup(scene: &Scene) -> Option<Holdup> {
     };
     // Whatever the other virtual threads waited for may long have come. They cannot go on without a carrier.
     let is_behind =
-        |busy: &Busy| are_all_pinned && busy.thread.is_virtual && !is_mounted(busy) && !busy.activity.is_background;
+        |busy: &Busy| are_all_pinned && busy.activity.is_virtual && !is_mounted(busy) && !busy.activity.is_background;
     let (site, is_warm_up) = (doing.site.clone(), scene.are_loading(&pinned));
     let holdup = Holdup::new(Kind::PinnedCarriers, "carriers", pinned, Plot::Pinned { carriers, doing });
     Some(Holdup { certainty, site, is_warm_up, behind: scene.those(is_behind), ..holdup })

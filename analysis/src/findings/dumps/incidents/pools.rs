@@ -58,18 +58,26 @@ pub(super) fn awaits_a_task(busy: &Busy, runtime: Runtime) -> bool {
             || (runtime == Runtime::Go && is_on_a_channel))
 }
 
+/// As [`awaits_a_task`], without the goroutines that wait on a channel for as long as they live.
+pub(super) fn is_a_client(busy: &Busy, runtime: Runtime) -> bool {
+    let may_be_for_life = runtime == Runtime::Go && busy.activity.role != Role::Request;
+    awaits_a_task(busy, runtime) && busy.activity.site.is_some() && !may_be_for_life
+}
+
 /// `is_explained` marks the threads that some other holdup accounts for.
 pub(super) fn holdups(scene: &Scene, is_explained: &[bool]) -> Vec<Holdup> {
     let runtime = scene.dump.runtime;
     let mut all = Vec::new();
     for (&number, workers) in &scene.full_pools {
         let pool = &scene.pools[number];
-        let clients = scene.those(|it| it.pool != number && awaits_a_task(it, runtime) && it.activity.site.is_some());
-        let is_wanted =
-            scene.all(&clients).any(|it| it.activity.role != Role::Main || it.activity.wait != Wait::Others);
+        let is_client = |it: &Busy| it.pool != number && it.activity.role != Role::Main && is_a_client(it, runtime);
+        let is_producer = |it: &Busy| it.pool != number && it.activity.wait == Wait::Room && it.activity.site.is_some();
+        let clients = scene.those(|it| is_client(it) || is_producer(it)).len();
+        let is_wanted = clients > 0;
         let serves = scene.all(workers).any(|it| it.activity.role == Role::Request);
         let waiting = scene.all(workers).filter(|it| awaits_a_task(it, runtime)).count();
-        let is_a_known_pool = scene.all(workers).all(|it| it.activity.is_worker) || pool.has_been_idle || is_wanted;
+        let is_a_known_pool =
+            scene.is_surely_a_pool(number) || (clients >= FEWEST_WORKERS && scene.gap.is_some() && !pool.has_grown);
         let (kind, certainty) = match () {
             () if !is_a_known_pool || 2 * workers.iter().filter(|&&at| is_explained[at]).count() > workers.len() => {
                 continue;

@@ -72,6 +72,8 @@ pub(super) struct Pool {
     pub(super) newcomers: usize,
     /// So its threads' tasks come to an end.
     pub(super) has_been_idle: bool,
+    /// Threads have joined it since the process's first dump.
+    pub(super) has_grown: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -154,10 +156,19 @@ impl Roster {
                 let pool = numbers.get(&*name).copied().unwrap_or_else(|| {
                     let (name, family) = (Arc::<str>::from(name), family_name(thread, runtime).into());
                     numbers.insert(name.clone(), self.pools.len());
-                    self.pools.push(Pool { name, family, size: 0, busy: 0, newcomers: 0, has_been_idle: false });
+                    self.pools.push(Pool {
+                        name,
+                        family,
+                        size: 0,
+                        busy: 0,
+                        newcomers: 0,
+                        has_been_idle: false,
+                        has_grown: false,
+                    });
                     self.pools.len() - 1
                 });
                 self.pools[pool].newcomers += 1;
+                self.pools[pool].has_grown |= self.dumps > 1;
                 Member { id: thread.id, pool, ..Member::default() }
             });
             self.pools[member.pool].size += 1;
@@ -205,7 +216,7 @@ impl Member {
         let is_here = was_busy && self.place == activity.place && !has_new_request && passed >= 0.0;
         let has_stayed = is_here && pace.is_none_or(|pace| pace < STALLED_PACE);
         // A virtual thread is made for one task.
-        let is_proved = pace.is_some() || thread.is_virtual || (child.is_some() && child == self.child);
+        let is_proved = pace.is_some() || activity.is_virtual || (child.is_some() && child == self.child);
         (self.seconds, self.dumps) = if has_stayed { (self.seconds + passed, self.dumps + 1) } else { (0.0, 1) };
         (self.dump, self.place, self.child) = (dump, activity.place, child);
         (self.cpu, self.age) = (thread.cpu_seconds, thread.elapsed_seconds);

@@ -101,11 +101,19 @@ impl<'a> Scene<'a> {
         by_count(self.all(threads).filter_map(|it| it.activity.site_name())).into_iter().map(|it| it.0.into()).collect()
     }
 
+    /// Goroutines that began in one function may as well have been started for one job each. `pool` must be full.
+    pub(super) fn is_surely_a_pool(&self, pool: usize) -> bool {
+        self.pools[pool].has_been_idle || self.all(&self.full_pools[&pool]).all(|busy| busy.activity.is_worker)
+    }
+
     /// The largest full pool of which most workers are among `threads`.
     pub(super) fn pool_filled_by(&self, threads: &[usize]) -> Option<FullPool> {
         let by_pool = by_count(self.all(threads).map(|busy| busy.pool));
         by_pool.into_iter().find_map(|(pool, count)| {
-            let workers = self.full_pools.get(&pool).filter(|workers| 2 * count > workers.len())?;
+            let workers = self
+                .full_pools
+                .get(&pool)
+                .filter(|workers| 2 * count > workers.len() && self.is_surely_a_pool(pool))?;
             let serves = self.all(workers).any(|it| it.activity.role == Role::Request);
             Some(FullPool { name: self.pools[pool].name.clone(), size: workers.len(), serves })
         })

@@ -91,7 +91,7 @@ fn may_spin(busy: &Busy, runtime: Runtime) -> bool {
     let is_running = match runtime {
         // A thread that is computing reads as waiting whenever another has the interpreter's lock.
         Runtime::Python => busy.thread.state == ThreadState::Runnable,
-        Runtime::Java if busy.thread.cpu_seconds.is_none() && !busy.thread.is_virtual => {
+        Runtime::Java if busy.thread.cpu_seconds.is_none() && !busy.activity.is_virtual => {
             busy.thread.state == ThreadState::Runnable && busy.progress == Progress::Unchanged
         }
         Runtime::Java => busy.thread.state != ThreadState::Unknown || busy.thread.detail == Some("mounted"),
@@ -137,7 +137,7 @@ impl Run {
         let seconds = since(self.age_at_first, busy.thread.elapsed_seconds).unwrap_or(self.since.seconds_until(time));
         let cores = since(self.cpu_at_first, busy.thread.cpu_seconds).map(|used| used / seconds);
         // A worker may be on another task in each dump, with the same hot function. A virtual thread has only one.
-        let has_one_task = busy.thread.is_virtual || matches!(busy.activity.role, Role::Main | Role::Other);
+        let has_one_task = busy.activity.is_virtual || matches!(busy.activity.role, Role::Main | Role::Other);
         let certainty = match cores {
             _ if seconds < FEWEST_SECONDS => Certainty::Passing,
             Some(WHOLE_CORE..) if has_one_task && self.dumps > 2 => Certainty::Sure,
@@ -145,7 +145,7 @@ impl Run {
             Some(MUCH_OF_A_CORE..) if busy.activity.role != Role::Request => Certainty::Likely,
             Some(SOME_OF_A_CORE..) => Certainty::Faint,
             Some(_) => Certainty::Passing,
-            None if runtime == Runtime::Java && !busy.thread.is_virtual => match is_native(busy) {
+            None if runtime == Runtime::Java && !busy.activity.is_virtual => match is_native(busy) {
                 true => Certainty::Passing,
                 false => Certainty::Faint,
             },

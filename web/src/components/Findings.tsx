@@ -30,6 +30,23 @@ export type Shown = Pick<Finding, (keyof Finding & keyof ReportedFinding) | "sta
 
 const MOST_PROCESSES_NAMED = 5;
 
+/** What holds threads up, apart from locks. A healthy service has a clear row for each, so they share a line. */
+const INCIDENT_KINDS: Kind[] = [
+  "pool_starvation",
+  "resource_pool_exhausted",
+  "pinned_carriers",
+  "external_wait",
+  "pool_saturated",
+  "thread_leak",
+  "finalizer_blocked",
+  "deep_stack",
+  "cpu_spin",
+];
+/** The evidence of such a finding names the dump that it was told from. */
+const DUMP_IN_EVIDENCE = /dump_id = '(\w+)'/;
+/** Every kind that is judged from thread dumps. */
+export const THREAD_KINDS: Kind[] = ["deadlock", "contention", ...INCIDENT_KINDS];
+
 export function useFindings(selector: string | undefined, { kinds, ...others }: Options = {}): Loading<Finding[]> {
   const settings = Object.entries<string | undefined>({ kinds: kinds?.join(","), ...others });
   const options = and(...settings.map(([name, value]) => value && matcher(name, value)));
@@ -49,8 +66,19 @@ export function pageOf(finding: Shown, labels: string): [title: string, address:
   const q = setting(labels, "service", service);
   switch (kind) {
     case "deadlock":
-    case "contention": {
-      if (status !== "found" || !first_time || !last_time) return ["Open Locks", href("locks", { q })];
+    case "contention":
+    case "pool_starvation":
+    case "resource_pool_exhausted":
+    case "pinned_carriers":
+    case "external_wait":
+    case "pool_saturated":
+    case "thread_leak":
+    case "finalizer_blocked":
+    case "deep_stack":
+    case "cpu_spin": {
+      const dump = DUMP_IN_EVIDENCE.exec(finding.evidence)?.[1];
+      if (dump && INCIDENT_KINDS.includes(kind)) return ["See the threads", href("dump", { q, id: dump })];
+      if (status !== "found" || !first_time || !last_time || INCIDENT_KINDS.includes(kind)) return ["Open Locks", href("locks", { q })];
       const among = and(q, anyOf("host", hosts), matcher("from", first_time), matcher("to", justAfter(last_time)));
       return [kind === "deadlock" ? "See the cycle" : "See the queue", href("dump", { q, among })];
     }
@@ -166,9 +194,33 @@ function Clear({ findings }: { findings: [Shown, ...Shown[]] }) {
   );
 }
 
+/** One line for the services in which the same kinds of incident are clear. */
+function ClearOfIncidents({ findings }: { findings: Shown[] }) {
+  const { files } = useParams();
+  const byService = [...grouped(findings, (finding) => finding.service)];
+  const alike = grouped(byService, ([, rows]) => rows.map((row) => row.kind.replaceAll("_", " ")).join(", "));
+  return (
+    <>
+      {[...alike].map(([kinds, services]) => (
+        <li class="clear">
+          <span>
+            <Badge word="ruled out" tone="good" />
+          </span>
+          <div>
+            {!files && <b>{services.map(([service]) => service).join(", ")}</b>} {kinds}
+          </div>
+          <span class="links" />
+        </li>
+      ))}
+    </>
+  );
+}
+
 export function FindingList({ findings, ...rest }: ListProps) {
+  const allClear = findings.filter((finding) => finding.status === "clear");
+  const isIncident = (finding: Shown) => INCIDENT_KINDS.includes(finding.kind);
   const clear = grouped(
-    findings.filter((finding) => finding.status === "clear"),
+    allClear.filter((finding) => !isIncident(finding)),
     (finding) => finding.kind,
   );
   return (
@@ -177,6 +229,7 @@ export function FindingList({ findings, ...rest }: ListProps) {
       {[...clear.values()].map((ofKind) => (
         <Clear findings={ofKind} />
       ))}
+      <ClearOfIncidents findings={allClear.filter(isIncident)} />
     </ul>
   );
 }

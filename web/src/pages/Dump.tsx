@@ -4,7 +4,7 @@ import { useMemo, useState } from "preact/hooks";
 
 import { distinct, grouped, largest, sum } from "../collections";
 import { Badge, Figures, Name, Search } from "../components/controls";
-import { FindingsPanel, useFindings } from "../components/Findings";
+import { FindingsPanel, THREAD_KINDS, useFindings } from "../components/Findings";
 import { Empty, Loaded, Panel } from "../components/Panel";
 import { type Column, More, Table } from "../components/Table";
 import { searchPattern } from "../flame/FlamePanel";
@@ -150,7 +150,7 @@ function selectorOf({ service, release, host, instance, labels, time }: Thread):
 
 function Verdicts({ thread }: { thread: Thread | undefined }) {
   const selector = thread && selectorOf(thread);
-  const findings = useFindings(selector, { kinds: ["deadlock", "contention"] });
+  const findings = useFindings(selector, { kinds: THREAD_KINDS });
   const ids = table("dumps").select(() => ({ dumps: count() }));
   const dumps = useRows(thread && ids, selector).data?.[0]?.dumps ?? 1;
   return (

@@ -6,7 +6,7 @@ import { sum } from "../collections";
 import { stacked } from "../components/buckets";
 import { Chart } from "../components/Chart";
 import { Badge, Meter, Name } from "../components/controls";
-import { FindingsPanel, pageOf, useFindings } from "../components/Findings";
+import { FindingsPanel, pageOf, THREAD_KINDS, useFindings } from "../components/Findings";
 import { Loaded, Panel } from "../components/Panel";
 import { ScopeBar } from "../components/ScopeBar";
 import { type Column, Table } from "../components/Table";
@@ -194,7 +194,7 @@ export function Locks() {
   const sites = useRows(call("contention", selector));
   const dumps = useRows(dumpsSql(selector), selector);
   const [worst] = dumps.data ?? [];
-  const findings = useFindings(selector, { kinds: ["deadlock", "contention"] });
+  const findings = useFindings(selector, { kinds: THREAD_KINDS });
   const linkOf: typeof pageOf = (finding, labels) => (finding.status === "found" ? pageOf(finding, labels) : undefined);
   const profiled = call("timeline", and(selector, matcher("type", "lock|block|mutex", "=~")), "lock_class");
   return (

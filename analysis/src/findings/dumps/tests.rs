@@ -40,9 +40,11 @@ fn convoy(host: &str, minute: i64) -> Profile {
     dump(host, minute, waiters.chain([holder]).collect(), &waits)
 }
 
+/// Only the findings about locks.
 fn judged(dumps: &[Profile]) -> Vec<Finding> {
     let own_code = || AppFrames::default().of("shop");
     let (mut findings, _) = judge("shop", &Selector::default(), review(dumps, own_code()), &own_code());
+    findings.retain(|finding| !finding.kind.is_incident());
     worst_first(&mut findings);
     findings
 }

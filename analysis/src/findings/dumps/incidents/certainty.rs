@@ -20,6 +20,8 @@ const LARGER: f64 = 4.0;
 const SLOWER: f64 = 6.0;
 /// Where there is no clock, a thread that is in one place in this many dumps in a row is taken not to have left it.
 const UNCHANGED_DUMPS: usize = 5;
+/// A crowd of this size is not called well unless something shows that its waits are short.
+const MANY_UNCLEAR: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Certainty {
@@ -59,6 +61,12 @@ pub(super) fn is_long_stalled(busy: &Busy) -> bool {
     busy.progress == Progress::Stalled && busy.seconds >= LONG_STALL_SECONDS
 }
 
+impl Scene<'_> {
+    fn is_in_a_burst(&self) -> bool {
+        self.gap.is_some_and(|gap| gap <= BURST_GAP_SECONDS)
+    }
+}
+
 impl Holdup {
     /// Sets its certainty from its waiters' progress.
     pub(super) fn weighed(self, scene: &Scene, sizes: Sizes) -> Self {
@@ -67,7 +75,16 @@ impl Holdup {
         let is_crowd = self.waiters.len() >= sizes.fewest;
         let is_unusual = usual.is_none_or(|usual| self.waiters.len() as f64 > 2.0 * usual.threads);
         let certainty = if is_crowd { weigh(scene, &self.waiters, sizes, usual) } else { Certainty::Passing };
-        Self { certainty, is_worth_a_look: is_crowd && is_unusual, ..self }
+        // Threads that have all come since a dump some seconds ago may each have waited for some seconds.
+        let have_no_clock =
+            2 * scene.all(&self.waiters).filter(|it| it.progress != Progress::Working).count() > self.threads;
+        let is_unclear =
+            self.threads >= sizes.many.max(MANY_UNCLEAR) && is_unusual && have_no_clock && !scene.is_in_a_burst();
+        // Workers that take turns at a slow call are caught there again by chance, though not all of them.
+        let again = scene.all(&self.waiters).filter(|it| it.progress == Progress::Unchanged).count();
+        let certainty =
+            if is_unclear && 3 * again > self.threads { certainty.max(Certainty::Faint) } else { certainty };
+        Self { certainty, is_unclear, is_worth_a_look: is_crowd && is_unusual, ..self }
     }
 }
 
@@ -75,7 +92,7 @@ fn weigh(scene: &Scene, crowd: &[usize], Sizes { fewest, many }: Sizes, usual: O
     let (size, count) = (crowd.len(), |test: &dyn Fn(&Busy) -> bool| scene.all(crowd).filter(|it| test(it)).count());
     let slow_pace = match usual.and_then(|usual| usual.pace) {
         Some(pace) => SLOW_PACE.min(pace / SLOWER),
-        None if scene.gap.is_some_and(|gap| gap <= BURST_GAP_SECONDS) => 0.0,
+        None if scene.is_in_a_burst() => 0.0,
         None => SLOW_PACE,
     };
     let is_slow = |busy: &Busy| match busy.progress {
@@ -95,7 +112,7 @@ fn weigh(scene: &Scene, crowd: &[usize], Sizes { fewest, many }: Sizes, usual: O
         || nearly_all(count(&|busy| busy.progress == Progress::Unchanged && busy.dumps >= UNCHANGED_DUMPS))
     {
         Certainty::Likely
-    } else if is_usual || !nearly_all(count(&|busy| is_slow(busy) || !busy.is_moving())) {
+    } else if is_usual || 4 * count(&|busy| is_slow(busy) || !busy.is_moving()) < 3 * size {
         Certainty::Passing
     } else if size >= many {
         Certainty::Likely

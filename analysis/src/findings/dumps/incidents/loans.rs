@@ -81,7 +81,8 @@ fn exhausted(scene: &Scene, lender: &Lender, waiters: Vec<usize>, blockers: Vec<
     let mut queue = Holdup { site, is_warm_up: scene.are_loading(&blockers), blockers, ..queue }.weighed(scene, SIZES);
     let is_leak =
         queue.blockers.is_empty() && queue.threads >= FEWEST_FOR_A_LEAK && queue.certainty == Certainty::Faint;
-    if is_leak || (queue.threads >= LONG_QUEUE && queue.threads >= 3 * queue.blockers.len()) {
+    // Unlike a call, a loan should not be waited for at all, so a long queue need not be shown to be slow.
+    if is_leak || queue.is_unclear || (queue.threads >= LONG_QUEUE && queue.threads >= 3 * queue.blockers.len()) {
         queue.certainty = queue.certainty.max(Certainty::Likely);
     }
     queue

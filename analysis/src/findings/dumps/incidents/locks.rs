@@ -56,7 +56,8 @@ fn queue(scene: &Scene, tree: &WaitTree, threads: usize, waiters: Vec<usize>, na
     let blockers = if is_guess && threads > 1 { past_the_lock(scene, &waiters, true) } else { named };
     let taken_in = waiter.holder_site.as_deref().map(Arc::from);
     let holder = scene.describe(&blockers, is_guess).or_else(|| {
-        let thread = tree.threads[0].name.as_deref().filter(|_| !is_guess)?.into();
+        let name = scene.dump.thread(tree.threads[0].id).map(|thread| thread.name).or(tree.threads[0].name.as_deref());
+        let thread = name.filter(|_| !is_guess)?.into();
         Some(Holders { count: 1, there: 1, site: None, wait: Wait::Unknown, thread, is_guess })
     });
     let is_idle = !is_guess && scene.dump.thread(tree.threads[0].id).is_some_and(|thread| thread.idle);

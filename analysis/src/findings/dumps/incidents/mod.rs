@@ -158,7 +158,7 @@ fn signs(scene: &Scene, mut holdups: Vec<Holdup>) -> BTreeMap<Cause, Sign> {
     holdups.sort_by_key(|holdup| (holdup.certainty, holdup.threads));
     let sign = |holdup: Holdup| {
         let crowd = Usual { threads: holdup.threads as f64, pace: pace(scene.all(&holdup.waiters)) };
-        let story = (holdup.certainty > Certainty::Passing).then(|| story(scene, &holdup));
+        let story = (holdup.certainty > Certainty::Passing || holdup.is_unclear).then(|| story(scene, &holdup));
         let Holdup { cause, certainty, is_warm_up, explains, .. } = holdup;
         (cause, Sign { certainty, is_warm_up, crowd, explains, story })
     };

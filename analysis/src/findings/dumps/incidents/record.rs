@@ -29,7 +29,7 @@ pub(super) struct Sign {
     pub(super) is_warm_up: bool,
     pub(super) crowd: Usual,
     pub(super) explains: Vec<Cause>,
-    /// `None` for what is only passing.
+    /// `None` for what is shown to be only passing.
     pub(super) story: Option<Story>,
 }
 
@@ -62,6 +62,8 @@ pub(super) struct Record {
     earlier: Option<Spell>,
     /// The last that was not believed, while nothing has shown it to have been harmless.
     glimpse: Option<Spell>,
+    /// The last dump, if it could not tell whether a crowd was held up.
+    unclear: Option<Spell>,
     /// A bit for each of the last dumps, the newest lowest.
     likely: u16,
     likely_dumps: usize,
@@ -71,12 +73,22 @@ pub(super) struct Record {
 
 impl Record {
     pub(super) fn bytes(&self) -> usize {
-        let spells = [&self.current, &self.earlier, &self.glimpse].into_iter().flatten();
+        let spells = [&self.current, &self.earlier, &self.glimpse, &self.unclear].into_iter().flatten();
         size_of::<Self>() + spells.map(|spell| 512 * spell.tellings.len()).sum::<usize>()
     }
 
     pub(super) fn see(&mut self, sign: Sign, dump_id: ProfileId, time: Timestamp) {
-        let Some(story) = sign.story else { return self.see_passing(sign.crowd, time) };
+        self.unclear = None;
+        let story = match sign.story {
+            Some(story) if sign.certainty > Certainty::Passing => story,
+            unclear => {
+                self.see_passing(sign.crowd, time, unclear.is_none());
+                if let Some(story) = unclear {
+                    self.unclear.insert(Spell::starting(time)).add(story, dump_id, time);
+                }
+                return;
+            }
+        };
         let spell = self.current.get_or_insert_with(|| Spell::starting(time));
         spell.add(story, dump_id, time);
         spell.explains.extend(sign.explains);
@@ -101,7 +113,7 @@ impl Record {
     }
 
     /// Threads are at the place, and are not shown to be held up there.
-    fn see_passing(&mut self, crowd: Usual, time: Timestamp) {
+    fn see_passing(&mut self, crowd: Usual, time: Timestamp, is_shown_quick: bool) {
         let is_in_grace = |spell: &Spell| {
             spell.is_believed
                 && spell.last.seconds_until(time) <= GRACE_SECONDS
@@ -113,13 +125,15 @@ impl Record {
         let in_a_row = self.passing_in_a_row + 1;
         let was_as_large =
             |spell: &Spell| spell.tellings.iter().all(|it| 2.0 * crowd.threads > it.story.threads as f64);
-        if self.current.as_ref().is_some_and(was_as_large) {
-            self.likely_dumps = 0;
-        }
+        let (is_the_same_crowd, likely) = (self.current.as_ref().is_some_and(was_as_large), self.likely);
         self.miss();
         self.passing_in_a_row = in_a_row;
+        if is_the_same_crowd {
+            // One such dump takes nothing from those before it, if more like them follow.
+            (self.likely, self.likely_dumps) = (likely, if is_shown_quick { 0 } else { self.likely_dumps / 2 });
+        }
         // The first sight of a pile-up also passes, since its threads have just arrived.
-        if in_a_row >= 2 || crowd.threads <= 2.0 {
+        if is_shown_quick && (in_a_row >= 2 || crowd.threads <= 2.0) {
             let before = self.usual.unwrap_or(crowd);
             let towards = |before: f64, now: f64| before + (now - before) / 4.0;
             let pace = before.pace.zip(crowd.pace).map(|(before, now)| towards(before, now));
@@ -131,6 +145,7 @@ impl Record {
     /// A dump that could have shown the cause does not.
     pub(super) fn miss(&mut self) {
         (self.likely, self.faint_in_a_row, self.passing_in_a_row) = (self.likely << 1, 0, 0);
+        self.unclear = None;
         if let Some(spell) = self.current.take() {
             let kept = if spell.is_believed { &mut self.earlier } else { &mut self.glimpse };
             *kept = Some(Spell { is_open: false, ..spell });
@@ -148,7 +163,7 @@ impl Record {
             (Some(spell), ..) if spell.is_believed || is_in_half => Some(Spell { is_believed: true, ..spell }),
             (_, Some(earlier), _) => Some(earlier),
             (None, None, Some(glimpse)) if is_in_half => Some(Spell { is_believed: true, ..glimpse }),
-            (current, ..) => current.filter(|_| has_counted),
+            (current, ..) => current.filter(|_| has_counted).or(self.unclear),
         }
     }
 }

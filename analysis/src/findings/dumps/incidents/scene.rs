@@ -36,6 +36,8 @@ pub(super) struct Holdup {
     pub(super) explains: Vec<Cause>,
     /// It is how any process looks while it loads its code.
     pub(super) is_warm_up: bool,
+    /// Though it is only passing, the dumps are too far apart to show that its waits are short.
+    pub(super) is_unclear: bool,
     /// More dumps, taken at once, would tell more.
     pub(super) is_worth_a_look: bool,
     pub(super) site: Option<Arc<str>>,
@@ -53,6 +55,7 @@ impl Holdup {
             behind: Vec::new(),
             explains: Vec::new(),
             is_warm_up: false,
+            is_unclear: false,
             is_worth_a_look: false,
             site: None,
             plot,

@@ -1,1 +1,189 @@
+use tepui_schemas::ThreadState::{Blocked, Runnable, Waiting};
+use tepui_schemas::{LockWait, Profile, ProfileId, Selector, Stack, Thread, Timestamp};
 
+use super::super::{Forming, judge, review};
+use crate::app_frames::AppFrames;
+use crate::findings::{Finding, Kind, Status, Urgency, worst_first};
+
+const WORKER: &str =
+    "java.util.concurrent.ThreadPoolExecutor$Worker.run;java.util.concurrent.ThreadPoolExecutor.runWorker";
+const SERVING: &str = "jakarta.servlet.http.HttpServlet.service";
+const PARK: &str = "jdk.internal.misc.Unsafe.park";
+const CHARGE: &str = "shop.Pay.charge;sun.nio.ch.NioSocketImpl.read";
+const BORROW: &str = "shop.Repo.find;com.zaxxer.hikari.pool.HikariPool.getConnection;jdk.internal.misc.Unsafe.park";
+const GET: &str = "java.util.concurrent.FutureTask.get;jdk.internal.misc.Unsafe.park";
+
+/// Threads `POOL-ID` in one place, that have each used `cpu` seconds. With no `inner` frames they are idle.
+fn workers(pool: &str, ids: std::ops::Range<i64>, inner: &str, cpu: f64) -> Vec<Thread> {
+    let stack = match (inner, pool) {
+        ("", _) => format!("{WORKER};java.util.concurrent.ThreadPoolExecutor.getTask;{PARK}"),
+        (_, "http") => format!("{WORKER};{SERVING};{inner}"),
+        _ => format!("{WORKER};{inner}"),
+    };
+    let thread = |id| Thread {
+        id,
+        native_id: Some(id),
+        name: format!("{pool}-{id}"),
+        state: if stack.ends_with(PARK) { Waiting } else { Runnable },
+        idle: inner.is_empty(),
+        cpu_seconds: Some(cpu),
+        stack: Stack::from_names(stack.split(';')),
+        ..Thread::default()
+    };
+    ids.map(thread).collect()
+}
+
+/// A server with some threads to spare.
+fn dump(second: i64, threads: &[Vec<Thread>]) -> Profile {
+    let threads = [threads.concat(), workers("http", 900..903, "", 0.0)].concat();
+    let (id, time) = (ProfileId(second as u128), Timestamp::from_seconds(second));
+    Profile { id, time, format: "hotspot".into(), threads, ..Profile::default() }
+}
+
+fn judged(dumps: impl IntoIterator<Item = Profile>) -> Vec<Finding> {
+    let own_code = || AppFrames::default().of("shop");
+    let (mut findings, _) =
+        judge("shop", &Selector::default(), review(&Vec::from_iter(dumps), own_code()), &own_code());
+    worst_first(&mut findings);
+    findings
+}
+
+/// Each as `kind site`.
+fn found(dumps: impl IntoIterator<Item = Profile>) -> Vec<String> {
+    let findings = judged(dumps).into_iter().filter(Finding::is_found);
+    findings.map(|it| format!("{} {}", it.kind, it.site.unwrap_or_default())).collect()
+}
+
+fn status(kind: Kind, dumps: impl IntoIterator<Item = Profile>) -> Status {
+    judged(dumps).iter().find(|finding| finding.kind == kind).unwrap().status
+}
+
+#[test]
+fn a_crowd_in_a_call_is_an_incident_only_if_the_calls_last() {
+    let calling =
+        |pace: f64| (0..6).map(move |n| dump(2 * n, &[workers("http", 0..16, CHARGE, pace * 2.0 * n as f64)]));
+    assert_eq!(found(calling(0.0)), ["external_wait shop.Pay.charge"]);
+    assert_eq!(found(calling(0.001)), ["external_wait shop.Pay.charge"]);
+    assert_eq!(status(Kind::ExternalWait, calling(0.02)), Status::Clear);
+    assert_eq!(status(Kind::ExternalWait, calling(0.02).take(2)), Status::Clear);
+}
+
+#[test]
+fn one_dump_is_believed_of_a_large_crowd_and_leaves_a_small_one_open() {
+    let of = |threads| status(Kind::ExternalWait, [dump(0, &[workers("http", 0..threads, CHARGE, 0.0)])]);
+    assert_eq!([of(4), of(6), of(10)], [Status::Clear, Status::Undecided, Status::Found]);
+}
+
+#[test]
+fn a_call_that_slows_is_found_against_its_own_past_and_ends_when_it_recovers() {
+    let mut cpu = 0.0;
+    let paces = [0.02; 4].into_iter().chain([0.002; 4]).chain([0.02; 14]).zip(0..);
+    let dumps = paces.map(|(pace, second)| {
+        cpu += pace;
+        dump(second, &[workers("http", 0..16, CHARGE, cpu)])
+    });
+    let first = judged(dumps).remove(0);
+    assert_eq!((first.kind, first.status, first.ongoing), (Kind::ExternalWait, Status::Found, false));
+    assert_eq!(first.first_time, Some(Timestamp::from_seconds(4)));
+}
+
+#[test]
+fn a_chain_through_a_future_a_pool_and_a_socket_is_one_incident() {
+    let chain = |second| {
+        let requests = workers("http", 0..12, &format!("shop.Api.order;{GET}"), 0.0);
+        dump(second, &[requests, workers("jobs", 20..29, BORROW, 0.0), workers("jobs", 30..35, CHARGE, 0.0)])
+    };
+    // The call is slow before the pool runs dry.
+    let before = |second| dump(second, &[workers("jobs", 30..35, CHARGE, 0.0)]);
+    let findings = judged([before(0), before(3), chain(6), chain(9)]);
+    assert_eq!(
+        findings[0].text,
+        "Hikari's pool is exhausted: 9 threads wait for a connection in shop.Repo.find. Its 5 holders are probably in \
+         shop.Pay.charge, waiting on a socket. The waits have lasted at least 3 s. 12 more wait behind them, and all 14 \
+         workers of jobs-* are taken."
+    );
+    assert_eq!((findings[0].urgency, findings[1].is_found()), (Some(Urgency::Page), false));
+}
+
+#[test]
+fn a_pool_whose_holders_queue_for_a_lock_is_blamed_on_the_lock() {
+    let dumps = [0, 3].map(|second| {
+        let mut blocked = workers("http", 20..23, "com.zaxxer.hikari.Proxy.run;shop.Rates.get", 0.0);
+        blocked.iter_mut().for_each(|thread| thread.state = Blocked);
+        let wait = |id| LockWait {
+            waiter_id: Some(id),
+            holder_id: Some(30),
+            lock_class: "shop.Rates".into(),
+            ..LockWait::default()
+        };
+        let threads = [workers("http", 0..12, BORROW, 0.0), blocked, workers("http", 30..31, CHARGE, 0.0)];
+        Profile { lock_waits: (20..23).map(wait).collect(), ..dump(second, &threads) }
+    });
+    assert_eq!(found(dumps), ["contention shop.Pay.charge"]);
+}
+
+#[test]
+fn a_pool_is_starved_only_if_no_other_runs_the_tasks_it_waits_for() {
+    let waiting = workers("jobs", 0..4, &format!("shop.Report.assemble;{GET}"), 0.0);
+    let with = |others: Vec<Thread>| [0, 3, 6].map(|second| dump(second, &[waiting.clone(), others.clone()]));
+    assert_eq!(found(with(Vec::new())), ["pool_starvation shop.Report.assemble"]);
+    assert_eq!(found(with(workers("calls", 10..14, CHARGE, 0.0))), ["external_wait shop.Pay.charge"]);
+    assert!(found(with(workers("jobs", 4..5, "", 0.0))).is_empty());
+}
+
+#[test]
+fn threads_leak_when_they_keep_coming_and_none_go() {
+    let pools = |ids: std::ops::Range<i64>| {
+        ids.flat_map(|id| workers(&format!("pool-{id}-thread"), id..id + 1, "", 0.0)).collect()
+    };
+    let series = |threads: &dyn Fn(i64) -> Vec<Thread>| Vec::from_iter((0..200).map(|n| dump(30 * n, &[threads(n)])));
+    let is_leak = |threads: &dyn Fn(i64) -> Vec<Thread>| status(Kind::ThreadLeak, series(threads)) == Status::Found;
+    assert!(is_leak(&|n| pools(0..n / 5)), "one every few minutes");
+    assert!(!is_leak(&|n| pools(1000 + 40 * n..1000 + 40 * n + n / 5)), "more come and go as the load rises");
+    assert!(!is_leak(&|n| pools(0..(8 * n).min(40))), "they stop after start-up");
+    assert!(!is_leak(&|n| workers("jobs", 0..n, "", 0.0)), "one pool fills up");
+    assert_eq!(status(Kind::ThreadLeak, [dump(0, &[])]), Status::Undecided);
+}
+
+#[test]
+fn a_thread_spins_unless_others_are_seen_to_leave_its_function() {
+    let spinner = |n: i64| workers("http", 0..1, "shop.Pages.count", 2.0 * n as f64);
+    assert_eq!(found((0..4).map(|n| dump(2 * n, &[spinner(n)]))), ["cpu_spin shop.Pages.count"]);
+    let passer = |n: i64| workers("http", n + 1..n + 2, "shop.Pages.count", 0.0);
+    assert!(found((0..4).map(|n| dump(2 * n, &[spinner(n), passer(n)]))).is_empty());
+}
+
+#[test]
+fn a_fleets_finding_says_where_it_is_and_what_the_healthy_hosts_run() {
+    let on = |host: &str, release: &str, threads| {
+        let labels = [("host", host), ("release", release)].into_iter().collect();
+        Profile { labels, ..dump(0, &[workers("http", 0..threads, CHARGE, 0.0)]) }
+    };
+    let findings = judged([on("a", "1.5", 12), on("b", "1.5", 11), on("c", "1.4", 1), on("d", "1.4", 0)]);
+    assert_eq!(
+        findings[0].text,
+        "12 threads wait on a socket in shop.Pay.charge on hosts a and b. The 2 other processes are well, with release \
+         1.4 in place of 1.5."
+    );
+    assert_eq!(findings[0].release.as_deref(), Some("1.5"));
+}
+
+#[test]
+fn a_dump_that_leaves_threads_out_clears_no_kind() {
+    let cut = Profile { format: format!("hotspot{}", tepui_schemas::CUT_SUFFIX), ..dump(0, &[]) };
+    assert!(judged([cut]).iter().all(|finding| finding.status == Status::Undecided));
+}
+
+#[test]
+fn a_cause_is_forming_until_it_is_seen_to_be_quick_and_class_loading_never_is() {
+    let mut forming = Forming::default();
+    let mut add = |n: i64| forming.add(&dump(n, &[workers("http", 0..16, CHARGE, 0.02 * n as f64)]));
+    assert_eq!(add(0), ["external_wait shop.Pay.charge"]);
+    assert_eq!((1..6).map(add).last(), Some(Vec::new()));
+    let site = Some("jdk.internal.loader.BuiltinClassLoader.loadClassOrNull".to_owned());
+    let wait =
+        |id| LockWait { waiter_id: Some(id), holder_id: Some(0), waiter_site: site.clone(), ..LockWait::default() };
+    let loading =
+        Profile { lock_waits: (1..9).map(wait).collect(), ..dump(0, &[workers("http", 0..9, "shop.Api.order", 0.0)]) };
+    assert!(Forming::default().add(&loading).is_empty());
+}

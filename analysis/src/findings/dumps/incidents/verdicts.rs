@@ -104,7 +104,7 @@ fn found(dumps: &Dumps, cause: &Cause, seen: &Seen) -> Option<Finding> {
 }
 
 fn suspected(dumps: &Dumps, cause: &Cause, seen: &Seen) -> Option<Finding> {
-    let advice = "Take a few more dumps, a second or two apart, to see whether these threads move on.";
+    let advice = "Take a few more dumps, a second apart, to see whether these threads move on.";
     let finding = Finding::undecided(cause.kind, dumps.service, String::new(), advice);
     let (finding, Telling { story, .. }, place) = placed(dumps, cause, seen, finding)?;
     let text = format!("{} This may be a passing moment.", story.text(cause, &place.in_words(), true));

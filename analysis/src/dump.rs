@@ -13,6 +13,8 @@ pub struct DumpView<'a> {
     pub format: &'a str,
     pub facts: DumpFacts,
     pub threads: &'a [ThreadView<'a>],
+    /// One for each thread if the dump [`has_goroutines`], and otherwise none.
+    pub goroutines: &'a [GoroutineView<'a>],
     pub waits: &'a [LockWait],
 }
 
@@ -29,16 +31,31 @@ pub struct ThreadView<'a> {
     pub cpu_seconds: Option<f64>,
     pub elapsed_seconds: Option<f64>,
     pub stack: &'a Stack,
+}
+
+/// The fields of a [`Thread`] that analyses use only of a goroutine. They are kept apart so that other dumps, which are
+/// most, do not pay for them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct GoroutineView<'a> {
     pub creator: Option<&'a str>,
     pub creator_id: Option<i64>,
+    pub wait_seconds: Option<f64>,
+    pub awaited_id: Option<&'a str>,
+}
+
+impl<'a> From<&'a Thread> for GoroutineView<'a> {
+    fn from(thread: &'a Thread) -> Self {
+        let (creator, awaited_id) = (thread.creator.as_deref(), thread.awaited_id.as_deref());
+        Self { creator, creator_id: thread.creator_id, wait_seconds: thread.wait_seconds, awaited_id }
+    }
 }
 
 impl<'a> From<&'a Thread> for ThreadView<'a> {
     fn from(thread: &'a Thread) -> Self {
-        let &Thread { id, native_id, state, idle, cpu_seconds, elapsed_seconds, creator_id, .. } = thread;
+        let &Thread { id, native_id, state, idle, cpu_seconds, elapsed_seconds, .. } = thread;
         let (name, detail, stack) = (&thread.name, thread.detail.as_deref(), &thread.stack);
-        let creator = thread.creator.as_deref();
-        Self { id, native_id, name, state, detail, idle, cpu_seconds, elapsed_seconds, stack, creator, creator_id }
+
+        Self { id, native_id, name, state, detail, idle, cpu_seconds, elapsed_seconds, stack }
     }
 }
 
@@ -47,7 +64,6 @@ pub(crate) fn is_same_place(a: &Stack, b: &Stack) -> bool {
     a == b || (a.frames().len() == b.frames().len() && a.names().rev().eq(b.names().rev()))
 }
 
-/// Whether dumps of this format say what started each thread.
-pub fn lists_creators(format: &str) -> bool {
+pub fn has_goroutines(format: &str) -> bool {
     Runtime::of_format(format) == Runtime::Go
 }

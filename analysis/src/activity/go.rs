@@ -31,7 +31,7 @@ pub(super) fn read(frames: &[Frame], own: &[usize], pose: Pose) -> Reading {
         _ => Role::Other,
     };
     let (wait, helpers_from) = wait(frames, own, pose, role);
-    Reading { wait, role, helpers_from, is_worker: false, is_loading: false }
+    Reading::new(wait, role, helpers_from)
 }
 
 fn wait(frames: &[Frame], own: &[usize], pose: Pose, role: Role) -> (Wait, usize) {

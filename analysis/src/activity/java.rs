@@ -52,6 +52,10 @@ const WORKERS: &[&str] = &[
     "EnhancedQueueExecutor$ThreadBody.run", "ExecuteThread.run", "SimpleThreadPool$WorkerThread.run",
 ];
 #[rustfmt::skip]
+const EVENT_LOOPS: &[&str] = &[
+    "EventLoop.run", "org.xnio.nio.WorkerThread.run", "ServerImpl$Dispatcher.run", "SelectorRunner.run",
+];
+#[rustfmt::skip]
 const LOADING: &[&str] = &[
     ".<clinit>", "ClassLoader.loadClass", "ClassLoader.defineClass", "Class.forName", "GenericServlet.init",
     "MethodHandleNatives.linkCallSite", "AbstractAutowireCapableBeanFactory.createBean",
@@ -84,14 +88,15 @@ pub(super) fn runs_a_finalizer(name: &str) -> bool {
 pub(super) fn read(frames: &[Frame], own: &[usize], pose: Pose) -> Reading {
     let names: Vec<&str> = frames.iter().map(Frame::name).collect();
     let has = |ends: &[&str]| names.iter().any(|name| ends_with_any(name, ends));
+    let is_event_loop = has(EVENT_LOOPS) && !own.is_empty();
     let role = match names.first() {
-        _ if has(SERVING) => Role::Request,
+        _ if is_event_loop || has(SERVING) => Role::Request,
         _ if has(RUNNING_A_TASK) || has(&[VIRTUAL_ROOT]) => Role::Task,
         Some(root) if root.ends_with(".main") => Role::Main,
         _ => Role::Other,
     };
     let (wait, helpers_from) = wait(frames, &names, own, pose, role);
-    Reading { wait, role, helpers_from, is_worker: has(WORKERS), is_loading: has(LOADING) }
+    Reading { wait, role, helpers_from, is_worker: has(WORKERS), is_event_loop, is_loading: has(LOADING) }
 }
 
 fn wait(frames: &[Frame], names: &[&str], own: &[usize], pose: Pose, role: Role) -> (Wait, usize) {
@@ -108,7 +113,10 @@ fn wait(frames: &[Frame], names: &[&str], own: &[usize], pose: Pose, role: Role)
         () => otherwise,
     };
 
-    if pose == Pose::Blocked || wants_lock(names) {
+    // A pool may have a synchroniser of its own, which is taken as a lock is.
+    let is_own_synchroniser =
+        || !in_runtime(&["Lock.lock"]) && words::lending_frame(&frames[..runtime_from], own).is_some();
+    if pose == Pose::Blocked || (wants_lock(names) && !is_own_synchroniser()) {
         return (Wait::Lock, end);
     }
     if let Some(&(peer, _)) = OUTSIDE.iter().find(|(_, calls)| in_runtime(calls)) {

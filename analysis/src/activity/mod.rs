@@ -139,7 +139,14 @@ struct Reading {
     /// The frames from this one inwards only carry out the wait, whoever's code they are.
     helpers_from: usize,
     is_worker: bool,
+    is_event_loop: bool,
     is_loading: bool,
+}
+
+impl Reading {
+    fn new(wait: Wait, role: Role, helpers_from: usize) -> Self {
+        Self { wait, role, helpers_from, is_worker: false, is_event_loop: false, is_loading: false }
+    }
 }
 
 #[derive(Debug)]
@@ -154,6 +161,8 @@ pub(crate) struct Activity {
     pub(crate) place: u64,
     /// Its root is a thread pool's.
     pub(crate) is_worker: bool,
+    /// It serves many connections in turn, so all of them wait when it does.
+    pub(crate) is_event_loop: bool,
     /// It may wait for ever with nothing wrong, as a consumer, a subscriber or a poller does.
     pub(crate) is_background: bool,
     /// It is loading or initialising a class, or importing a module.
@@ -171,13 +180,11 @@ impl Activity {
     pub(crate) fn of(stack: &Stack, runtime: Runtime, pose: Pose, own_code: &mut OwnCode) -> Self {
         let frames = stack.frames();
         let own = own_positions(stack, own_code);
-        let Reading { wait, role, mut helpers_from, is_worker, is_loading } = match runtime {
+        let Reading { wait, role, mut helpers_from, is_worker, is_event_loop, is_loading } = match runtime {
             Runtime::Java => java::read(frames, &own, pose),
             Runtime::Go => go::read(frames, &own, pose),
             Runtime::Python => python::read(frames, &own, pose),
-            Runtime::Other => {
-                Reading { wait: Wait::Unknown, role: Role::Other, helpers_from: 0, is_worker: false, is_loading: false }
-            }
+            Runtime::Other => Reading::new(Wait::Unknown, Role::Other, 0),
         };
         if wait == Wait::Sleep {
             let sleepers = own.iter().rev().take_while(|&&at| words::sleeps(frames[at].name()));
@@ -202,6 +209,7 @@ impl Activity {
             entry: own.first().map(|&at| frames[at].clone()),
             place: hasher.finish(),
             is_worker,
+            is_event_loop,
             is_loading,
             is_finalizing: stack.names().any(java::runs_a_finalizer),
             is_carrier,
@@ -252,14 +260,20 @@ fn is_background(frames: &[Frame], own: &[usize], site: Option<usize>, wait: &Wa
         // A loop that reads a bare socket is the receiving end of a connection. A client library makes a call.
         Wait::Outside(Peer::Socket) if role != Role::Request => {
             let is_bare = !frames[site + 1..].iter().any(words::is_client);
-            is_bare && (is_shallow_loop || (words::reads(frames[site].name()) && !words::is_client(&frames[site])))
+            let is_its_only_job = own.len() == 1 && role == Role::Other;
+            is_bare
+                && (is_shallow_loop
+                    || is_its_only_job
+                    || (words::reads(frames[site].name()) && !words::is_client(&frames[site])))
         }
         Wait::Outside(Peer::Disk) => is_shallow_loop,
         Wait::Outside(Peer::Program) | Wait::Others | Wait::Sleep => is_shallow_loop,
         Wait::Outside(_) => false,
         // A thread that waits in the first function that it ran has been given nothing to do.
         Wait::Unknown if matches!(role, Role::Other | Role::Main) && own.len() == 1 => true,
-        Wait::Unknown => is_shallow_loop || (role != Role::Request && called.is_some_and(words::awaits_messages)),
+        Wait::Unknown => {
+            is_shallow_loop || words::awaits_messages(frames[site].name()) || called.is_some_and(words::awaits_messages)
+        }
     }
 }
 
@@ -300,7 +314,7 @@ impl Wait {
             Self::Lock => "waiting for a lock".into(),
             Self::Future => "waiting for a task's result".into(),
             Self::Others => "waiting for other threads".into(),
-            Self::Room => "waiting for room in a queue".into(),
+            Self::Room => "blocked on a full queue or channel".into(),
             Self::Unknown => "waiting".into(),
         }
     }

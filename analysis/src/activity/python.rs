@@ -43,15 +43,16 @@ fn is_any(frame: &Frame, functions: &[Function]) -> bool {
 pub(super) fn read(frames: &[Frame], own: &[usize], pose: Pose) -> Reading {
     let has = |functions: &[Function]| frames.iter().any(|frame| is_any(frame, functions));
     let is_worker = has(WORKERS);
+    let is_event_loop = has(&[("_run", "asyncio/events.py")]);
     let role = match frames.first() {
-        _ if has(SERVING) => Role::Request,
+        _ if is_event_loop || has(SERVING) => Role::Request,
         _ if is_worker && !own.is_empty() => Role::Task,
         Some(root) if root.name() == "<module>" => Role::Main,
         _ => Role::Other,
     };
     let (wait, helpers_from) = wait(frames, own, pose, role);
     let is_loading = frames.iter().skip(1).any(|frame| frame.name() == "_find_and_load");
-    Reading { wait, role, helpers_from, is_worker, is_loading }
+    Reading { wait, role, helpers_from, is_worker, is_event_loop, is_loading }
 }
 
 fn wait(frames: &[Frame], own: &[usize], pose: Pose, role: Role) -> (Wait, usize) {

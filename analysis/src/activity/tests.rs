@@ -81,7 +81,7 @@ fn a_goroutines_wait_is_told_by_its_reason_too() {
         go(Pose::Sending, &[serving]),
         "waiting for a permit from the channel of main.(*Shop) in main.(*Shop).order"
     );
-    assert_eq!(go(Pose::Sending, &["main.work;main.report"]), "waiting for room in a queue in main.report");
+    assert_eq!(go(Pose::Sending, &["main.work;main.report"]), "blocked on a full queue or channel in main.report");
     assert_eq!(
         go(Pose::Waiting, &[serving, "database/sql.(*DB).QueryContext;database/sql.(*DB).conn"]),
         "waiting for a connection from the pool of database/sql in main.(*Shop).order"

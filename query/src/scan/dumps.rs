@@ -8,7 +8,7 @@ use arrow::datatypes::SchemaRef;
 use foldhash::HashMap;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use tepui_analysis::dump::{DumpView, ThreadView, lists_creators};
+use tepui_analysis::dump::{DumpView, GoroutineView, ThreadView, has_goroutines};
 use tepui_analysis::locks::DumpName;
 use tepui_schemas::tables::{AnyColumn, Projection, lock_waits};
 use tepui_schemas::{Labels, LockWait, ProfileId, Selector, Table, TimeRange, Timestamp};
@@ -72,9 +72,20 @@ impl Dump {
         Ok(waits)
     }
 
-    pub(crate) fn view<'a>(&'a self, threads: &'a [ThreadView], waits: &'a [LockWait]) -> DumpView<'a> {
+    /// None unless it is a Go program's.
+    fn goroutines(&self) -> Result<Vec<GoroutineView<'_>>, QueryError> {
+        let mut views = Vec::new();
+        let mut parts = self.threads.iter().filter(|_| has_goroutines(&self.stored.format));
+        parts.try_for_each(|part| part.add_goroutines(&mut views))?;
+        Ok(views)
+    }
+
+    /// For a read with both [`DumpRead::threads`] and [`DumpRead::waits`].
+    pub(crate) fn with_view(&self, read: impl FnOnce(DumpView)) -> Result<(), QueryError> {
         let StoredDump { id, time, labels, format, facts, .. } = &self.stored;
-        DumpView { id: *id, time: *time, labels, format, facts: *facts, threads, waits }
+        let (threads, goroutines, waits) = (&self.threads()?, &self.goroutines()?, &self.waits()?);
+        read(DumpView { id: *id, time: *time, labels, format, facts: *facts, threads, goroutines, waits });
+        Ok(())
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -87,7 +98,7 @@ impl Dump {
 pub(crate) struct DumpRead {
     /// Without this, dumps that have no waits are left out.
     pub(crate) threads: bool,
-    /// Also gives each thread its `detail`, which says how it waits, and its creator.
+    /// Also gives each thread its `detail`, which says how it waits, and makes [`Dump::goroutines`] work.
     pub(crate) waits: bool,
     /// Dumps for which this gives the same labels are of one process.
     pub(crate) process: fn(&Labels) -> Labels,
@@ -95,11 +106,11 @@ pub(crate) struct DumpRead {
 }
 
 impl DumpRead {
-    fn columns(self, selector: &Selector, has_creators: bool) -> DumpColumns {
+    fn columns(self, selector: &Selector, has_goroutines: bool) -> DumpColumns {
         use lock_waits::*;
         let own_columns: &[&dyn AnyColumn] =
             &[&WAITER, &WAITER_ID, &WAITER_SITE, &HOLDER, &HOLDER_ID, &HOLDER_SITE, &LOCK_ID, &LOCK_CLASS, &LOCK_KIND];
-        let of_threads = || threads::viewed_columns(self.waits, self.waits && has_creators);
+        let of_threads = || threads::viewed_columns(self.waits, self.waits && has_goroutines);
         DumpColumns {
             threads: (self.threads || threads::picks_threads(selector)).then(of_threads),
             waits: self.waits.then(|| Projection::only(Table::LockWaits, own_columns)),
@@ -123,8 +134,8 @@ struct Run {
     first: Timestamp,
     /// The earliest time in the runs of its process that are read after it.
     next: Timestamp,
-    /// Some of them say what started each thread. Unless some do, those columns are not read.
-    has_creators: bool,
+    /// Unless some run has, the columns that only goroutines need are not read.
+    has_goroutines: bool,
 }
 
 /// Which dumps a read takes, apart from their labels.
@@ -172,7 +183,7 @@ impl Reader {
     pub(crate) async fn fold_dumps<Fold: DumpFold>(&self, read: DumpRead, fold: Fold) -> Result<Fold, QueryError> {
         let wanted = Wanted { range: self.range, needs_waits: !read.threads };
         let (blocks, runs): (Vec<_>, Vec<_>) = self.plan_runs(read, wanted).await?.into_iter().unzip();
-        let columns = read.columns(&self.selector, runs.iter().flatten().any(|run: &Run| run.has_creators));
+        let columns = read.columns(&self.selector, runs.iter().flatten().any(|run: &Run| run.has_goroutines));
         let (mut files, mut runs) = (self.dump_files(blocks, columns), runs.into_iter());
         let (mut state, memory) = ((fold, DumpOrder::new(read.ties)), self.node.reservation("a fold over dumps"));
         while let Some((file, runs)) = files.try_next().await?.zip(runs.next()) {
@@ -201,8 +212,8 @@ impl Reader {
                 let key = (labels.service().to_owned(), (read.process)(labels));
                 let (process, rows) = processes.entry(key).or_insert((next_number, 0));
                 *rows += own().map(|dump| dump.facts.threads() + dump.facts.lock_waits).sum::<usize>();
-                let has_creators = own().any(|dump| lists_creators(&dump.format));
-                runs.push(Run { dumps, process: *process, first: first.time, next: Timestamp::MAX, has_creators });
+                let has_goroutines = own().any(|dump| has_goroutines(&dump.format));
+                runs.push(Run { dumps, process: *process, first: first.time, next: Timestamp::MAX, has_goroutines });
             }
             memory.try_grow(runs.len() * BYTES_PER_RUN + (processes.len() - known) * BYTES_PER_PROCESS)?;
             plan.push((block.clone(), runs));

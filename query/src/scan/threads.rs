@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrowPrimitiveType, PrimitiveArray, RecordBatch};
 use arrow::error::ArrowError;
-use tepui_analysis::dump::ThreadView;
+use tepui_analysis::dump::{GoroutineView, ThreadView};
 use tepui_analysis::idle::is_idle_thread;
 use tepui_schemas::tables::threads::{
-    CPU_SECONDS, CREATOR, CREATOR_ID, DETAIL, ELAPSED_SECONDS, IDLE, NAME, NATIVE_ID, STACK, STATE, THREAD_ID,
+    AWAITED_ID, CPU_SECONDS, CREATOR, CREATOR_ID, DETAIL, ELAPSED_SECONDS, IDLE, NAME, NATIVE_ID, STACK, STATE,
+    THREAD_ID, WAIT_SECONDS,
 };
 use tepui_schemas::tables::{AnyColumn, Projection};
 use tepui_schemas::{Key, Selector, Stack, Table, ThreadState};
@@ -22,12 +23,13 @@ pub(crate) fn picks_threads(selector: &Selector) -> bool {
     [Key::Thread, Key::State, Key::Idle, Key::Stack].iter().any(|key| selector.mentions(key))
 }
 
-/// The columns of a [`ThreadView`].
-pub(super) fn viewed_columns(has_details: bool, has_creators: bool) -> Projection {
+/// The columns of a [`ThreadView`], and perhaps of a [`GoroutineView`].
+pub(super) fn viewed_columns(has_details: bool, has_goroutines: bool) -> Projection {
     let others: &[&dyn AnyColumn] = &[&THREAD_ID, &NATIVE_ID, &NAME, &CPU_SECONDS, &ELAPSED_SECONDS];
     let details: &[&dyn AnyColumn] = if has_details { &[&DETAIL] } else { &[] };
-    let creators: &[&dyn AnyColumn] = if has_creators { &[&CREATOR, &CREATOR_ID] } else { &[] };
-    Projection::only(Table::Threads, RULE_INPUTS).with(others).with(details).with(creators).coded()
+    let of_go: &[&dyn AnyColumn] =
+        if has_goroutines { &[&CREATOR, &CREATOR_ID, &WAIT_SECONDS, &AWAITED_ID] } else { &[] };
+    Projection::only(Table::Threads, RULE_INPUTS).with(others).with(details).with(of_go).coded()
 }
 
 /// What has been decided about one stack.
@@ -100,7 +102,7 @@ impl ThreadColumns {
             (THREAD_ID.of(stored)?.values(), STACK.of(stored)?.values(), NATIVE_ID.of(stored)?);
         let (names, details) = (NAME.coded(stored)?, DETAIL.coded(stored).ok());
         let (cpu, ages) = (CPU_SECONDS.of(stored)?, ELAPSED_SECONDS.of(stored)?);
-        let (creators, creator_ids) = (CREATOR.coded(stored).ok(), CREATOR_ID.of(stored).ok());
+
         views.extend((0..stored.num_rows()).map(|row| ThreadView {
             id: ids[row],
             native_id: optional(native_ids, row),
@@ -111,9 +113,20 @@ impl ThreadColumns {
             cpu_seconds: optional(cpu, row),
             elapsed_seconds: optional(ages, row),
             stack: &self.stacks[numbers[row] as usize],
+        }));
+        Ok(())
+    }
 
-            creator: creators.and_then(|creators| creators.get(row)),
-            creator_id: creator_ids.and_then(|ids| optional(ids, row)),
+    /// It must have been read with the [`viewed_columns`] for goroutines.
+    pub(super) fn add_goroutines<'a>(&'a self, views: &mut Vec<GoroutineView<'a>>) -> Result<(), ArrowError> {
+        let stored = &self.stored;
+        let (creators, creator_ids) = (CREATOR.coded(stored)?, CREATOR_ID.of(stored)?);
+        let (waits, awaited_ids) = (WAIT_SECONDS.of(stored)?, AWAITED_ID.coded(stored)?);
+        views.extend((0..stored.num_rows()).map(|row| GoroutineView {
+            creator: creators.get(row),
+            creator_id: optional(creator_ids, row),
+            wait_seconds: optional(waits, row),
+            awaited_id: awaited_ids.get(row),
         }));
         Ok(())
     }

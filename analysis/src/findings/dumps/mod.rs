@@ -27,7 +27,7 @@ use self::summary::{AlikeFold, AlikeKey};
 pub use self::summary::{AlikeTrees, LockSummary};
 use super::Finding;
 use crate::app_frames::{AppFrames, OwnCode};
-use crate::dump::{DumpView, ThreadView};
+use crate::dump::{DumpView, GoroutineView, ThreadView, has_goroutines};
 
 /// Folds the dumps of one service.
 pub struct DumpReview {
@@ -109,8 +109,9 @@ impl Dumps<'_> {
 fn with_view<Answer>(dump: &Profile, read: impl FnOnce(DumpView) -> Answer) -> Answer {
     let Profile { id, time, labels, format, threads, lock_waits: waits, .. } = dump;
     let facts = DumpFacts::of(threads, waits.len());
+    let goroutines = &Vec::from_iter(threads.iter().filter(|_| has_goroutines(format)).map(GoroutineView::from));
     let threads = &Vec::from_iter(threads.iter().map(ThreadView::from));
-    read(DumpView { id: *id, time: *time, labels, format, facts, threads, waits })
+    read(DumpView { id: *id, time: *time, labels, format, facts, threads, goroutines, waits })
 }
 
 /// Watches one process's dumps as they are taken, for causes that a few more dumps would settle.

@@ -87,7 +87,10 @@ fn what_has_ended_stays_found_and_never_hides_what_goes_on() {
         rows,
         [(Kind::Contention, Status::Found, true, Some(Urgency::Ticket)), (Kind::Deadlock, Status::Found, false, None)]
     );
-    assert_eq!(findings[0].text, "7 threads wait for shop.Ledger on host b, while shop.Audit.write holds it.");
+    assert_eq!(
+        findings[0].text,
+        "7 threads wait for shop.Ledger on host b, while shop.Audit.write holds it, waiting on a file or a pipe. The other process is well."
+    );
 }
 
 #[test]

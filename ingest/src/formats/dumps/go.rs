@@ -27,6 +27,9 @@ const DEADLOCK: &str = "fatal error: all goroutines are asleep - deadlock!";
 /// The kind of each goroutine's wait, when the runtime has found that none of them can go on.
 const ALL_ASLEEP: &str = "all_asleep";
 
+/// Where a goroutine waits for the reply to an HTTP request.
+const ROUND_TRIP: &str = "net/http.(*persistConn).roundTrip";
+
 /// Where the stack of a goroutine that has no creator ends.
 const ROOTS: [&str; 3] = ["main.main", "runtime.main", "runtime.goexit"];
 
@@ -86,6 +89,12 @@ impl Dialect for Go {
             // An argument that ends in `?` may be stale, and is not read as an address.
             if name.ends_with("sync.(*Mutex).lockSlow") && hex(arguments).is_some_and(|address| address != 0) {
                 entry.waits_on = Some(Lock::new(arguments, "sync.Mutex", "mutex"));
+            }
+            // The second argument is new for each request, so it tells one call from the next.
+            if let Some((_, request)) = arguments.split_once(", ").filter(|_| name == ROUND_TRIP)
+                && hex(request).is_some()
+            {
+                entry.waits_on = Some(Lock::new(request, "net/http.Request", "reply"));
             }
             self.call = Some(Call::Frame(name.into()));
         } else if text.ends_with("stack unavailable") {

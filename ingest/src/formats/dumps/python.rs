@@ -75,7 +75,7 @@ impl Dialect for Python {
         self.in_variables = is_variable || matches!(text, "Arguments:" | "Locals:");
         if !self.in_variables {
             let (name, location) = text.strip_suffix(')')?.rsplit_once(" (")?;
-            if name.contains(": ") || !location.contains(['.', '<']) {
+            if name.contains(": ") || !(location.contains(['.', '<']) || file_and_line(location).1 > 0) {
                 return None;
             }
             entry.frames.push(sink.caches.frame(text, frame));

@@ -57,8 +57,8 @@ struct Reviewing {
 
 impl DumpFold for Reviewing {
     fn add(&mut self, process: usize, dump: &Dump) -> Result<(), QueryError> {
-        self.review.add(process, dump.view(&dump.threads()?, &dump.waits()?), dump.picker(&self.selector)?);
-        Ok(())
+        let is_picked = dump.picker(&self.selector)?;
+        dump.with_view(|view| self.review.add(process, view, is_picked))
     }
 
     fn bytes(&self) -> usize {

@@ -51,10 +51,16 @@ pub(super) struct Sizes {
 impl Sizes {
     /// A small pool is out of action once its workers wait, however few they are.
     const OF_A_WHOLE_POOL: Self = Self { fewest: 2, many: 4 };
+    const OF_EVENT_LOOPS: Self = Self { fewest: 1, many: 4 };
 }
 
 pub(super) fn pace<'a>(crowd: impl Iterator<Item = &'a Busy<'a>>) -> Option<f64> {
     median(crowd.filter(|busy| busy.progress == Progress::Working).filter_map(|busy| busy.pace))
+}
+
+/// It waits, and is seen to get on with its work between waits that are short.
+pub(super) fn has_short_waits(busy: &Busy) -> bool {
+    busy.is_held() && busy.is_moving() && busy.pace.is_none_or(|pace| pace >= SLOW_PACE)
 }
 
 pub(super) fn is_long_stalled(busy: &Busy) -> bool {
@@ -70,7 +76,11 @@ impl Scene<'_> {
 impl Holdup {
     /// Sets its certainty from its waiters' progress.
     pub(super) fn weighed(self, scene: &Scene, sizes: Sizes) -> Self {
-        let sizes = if scene.pool_filled_by(&self.waiters).is_some() { Sizes::OF_A_WHOLE_POOL } else { sizes };
+        let sizes = match () {
+            () if scene.all(&self.waiters).any(|busy| busy.activity.is_event_loop) => Sizes::OF_EVENT_LOOPS,
+            () if scene.pool_filled_by(&self.waiters).is_some() => Sizes::OF_A_WHOLE_POOL,
+            () => sizes,
+        };
         let usual = scene.usual(&self.cause);
         let is_crowd = self.waiters.len() >= sizes.fewest;
         let is_unusual = usual.is_none_or(|usual| self.waiters.len() as f64 > 2.0 * usual.threads);

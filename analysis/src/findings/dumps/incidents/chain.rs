@@ -3,11 +3,13 @@
 //! Requests wait for a task, whose worker waits for a connection, whose holder waits on a socket. Whoever is woken needs
 //! the one place at which to act. That is the last lock or pool on the chain, told with what its holders are doing.
 
+use foldhash::HashSet;
+
 use super::certainty::Certainty;
 use super::pools::is_a_client;
 use super::scene::{Cause, Holdup, Scene, by_count};
 use super::story::Plot;
-use crate::activity::{Role, Runtime};
+use crate::activity::Role;
 use crate::findings::Kind;
 
 /// For each busy thread, whether a holdup that is more than passing accounts for it.
@@ -76,7 +78,7 @@ fn is_deeper(other: &Holdup, queue: &Holdup) -> Option<bool> {
 
 fn absorb(cause: &mut Holdup, symptom: &mut Holdup) {
     let mut is_counted =
-        foldhash::HashSet::from_iter([&cause.waiters, &cause.blockers, &cause.behind].into_iter().flatten().copied());
+        HashSet::from_iter([&cause.waiters, &cause.blockers, &cause.behind].into_iter().flatten().copied());
     let victims = symptom.waiters.drain(..).chain(symptom.behind.drain(..));
     cause.behind.extend(victims.filter(|at| is_counted.insert(*at)));
     cause.explains.push(symptom.cause.clone());
@@ -90,9 +92,14 @@ fn absorb(cause: &mut Holdup, symptom: &mut Holdup) {
 /// No dump says who runs the task that a thread waits for. It is taken to be the largest holdup among workers.
 pub(super) fn add_those_awaiting_tasks(scene: &Scene, holdups: &mut [Holdup]) {
     let runtime = scene.dump.runtime;
+    let goroutines = scene.busy.iter().filter(|busy| busy.goroutine.is_some() && is_a_client(busy, runtime));
+    let waiting: HashSet<i64> = goroutines.map(|busy| busy.thread.id).collect();
     let runs_tasks = |at: &usize| match scene.busy[*at].activity.role {
         Role::Task => true,
-        Role::Other => runtime == Runtime::Go || scene.full_pools.contains_key(&scene.busy[*at].pool),
+        Role::Other => {
+            let parent = scene.busy[*at].goroutine.and_then(|goroutine| goroutine.creator_id);
+            scene.full_pools.contains_key(&scene.busy[*at].pool) || parent.is_some_and(|id| waiting.contains(&id))
+        }
         Role::Request | Role::Main => false,
     };
     let workers = |holdup: &Holdup| holdup.waiters.iter().chain(&holdup.blockers).filter(|at| runs_tasks(at)).count();

@@ -10,8 +10,8 @@ use foldhash::HashMap;
 
 use super::calls::call;
 use super::certainty::{Certainty, Sizes};
-use super::locks::past_the_lock;
-use super::roster::{Busy, Progress};
+use super::holders::is_standing_still;
+use super::roster::Busy;
 use super::scene::{Holdup, Scene};
 use super::story::Plot;
 use crate::activity::{Lender, Peer, Role, Runtime, Wait};
@@ -22,8 +22,6 @@ const SIZES: Sizes = Sizes { fewest: 3, many: 8 };
 const LONG_QUEUE: usize = 20;
 /// With no holder in sight, fewer waiters show a leak than would show that a pool is busy.
 const FEWEST_FOR_A_LEAK: usize = 5;
-/// A thread that uses this share of a core is computing, and not just passing through.
-const COMPUTING_PACE: f64 = 0.1;
 
 /// For each lender, the functions that were seen to borrow from it, each with the first line at which it does.
 #[derive(Default)]
@@ -35,7 +33,7 @@ impl Borrowers {
     }
 
     pub(super) fn holdups(&mut self, scene: &Scene) -> Vec<Holdup> {
-        let mut all = gates(scene);
+        let mut all = Vec::new();
         let by_lender = scene.grouped(|busy| match &busy.activity.wait {
             Wait::Loan(lender) if busy.is_held() => Some(&lender.name),
             _ => None,
@@ -73,7 +71,13 @@ fn dialling(scene: &Scene, waiters: usize) -> Option<Peer> {
     (2 * dialling > waiters).then(|| if is_for_names() { Peer::Dns } else { Peer::Socket })
 }
 
-fn exhausted(scene: &Scene, lender: &Lender, waiters: Vec<usize>, blockers: Vec<usize>, is_guess: bool) -> Holdup {
+pub(super) fn exhausted(
+    scene: &Scene,
+    lender: &Lender,
+    waiters: Vec<usize>,
+    blockers: Vec<usize>,
+    is_guess: bool,
+) -> Holdup {
     let holders = scene.describe(&blockers, is_guess);
     let site = holders.as_ref().and_then(|it| it.site.clone()).or_else(|| scene.sites(&waiters).into_iter().next());
     let plot = Plot::Exhausted { thing: lender.thing.clone(), holders };
@@ -119,43 +123,4 @@ fn holders(
     }
     let nested = scene.those(|busy| is_waiter(busy) && has_borrowed(busy, 1));
     if possible.is_empty() && !nested.is_empty() { (nested, false) } else { (possible, true) }
-}
-
-/// Some piece of the user's work that is taking its time.
-fn is_standing_still(busy: &Busy) -> bool {
-    let activity = busy.activity;
-    let is_work = match activity.role {
-        Role::Request | Role::Task => true,
-        Role::Main => false,
-        Role::Other => matches!(activity.wait, Wait::Outside(_)) || activity.entry != activity.site,
-    };
-    let is_slow = match (&activity.wait, busy.progress) {
-        (Wait::Nothing, progress) => progress != Progress::Arrived && busy.pace.is_some_and(|it| it >= COMPUTING_PACE),
-        (_, Progress::Arrived) => false,
-        (Wait::Outside(Peer::Caller) | Wait::Future | Wait::Others | Wait::Room, _) => false,
-        (_, _) => busy.pace.is_none_or(|pace| pace < COMPUTING_PACE / 10.0),
-    };
-    activity.site.is_some() && !activity.is_background && is_work && is_slow
-}
-
-/// Requests that wait at one line of the user's code, for what the stack does not show, while several others are held up
-/// past that line. A `select` that takes a token looks like this, and so does a pool built on a condition.
-fn gates(scene: &Scene) -> Vec<Holdup> {
-    let at_line = scene.grouped(|busy| {
-        let site = busy.activity.site.as_ref().filter(|_| busy.activity.role != Role::Main)?;
-        let is_shown = scene.dump.runtime != Runtime::Python || busy.thread.stack.frames().last() != Some(site);
-        let is_request = busy.activity.role == Role::Request;
-        (busy.activity.wait == Wait::Unknown && is_request && is_shown).then(|| (site.name(), site.line()))
-    });
-    let mut all = Vec::new();
-    for ((function, _), waiters) in at_line.into_iter().filter(|(_, waiters)| waiters.len() >= SIZES.fewest) {
-        let mut blockers = past_the_lock(scene, &waiters, false);
-        blockers
-            .retain(|&at| is_standing_still(&scene.busy[at]) && scene.busy[at].activity.site_name() != Some(function));
-        if blockers.len() >= 2 {
-            let (name, thing) = (format!("the limit in {function}").into(), "a turn".into());
-            all.push(exhausted(scene, &Lender { name, thing, signs_of_use: Vec::new() }, waiters, blockers, false));
-        }
-    }
-    all
 }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::certainty::{Certainty, is_long_stalled};
-use super::roster::Busy;
-use super::scene::{Holdup, Scene, by_count};
+use super::holders::past_the_lock;
+use super::scene::{Holdup, Scene};
 use super::story::{Holders, Plot};
-use crate::activity::{Peer, Runtime, Wait, owner};
+use crate::activity::{Peer, Wait, owner};
 use crate::app_frames::OwnCode;
 use crate::findings::Kind;
 use crate::locks::{TreeRoot, TreeThread, WaitTree};
@@ -17,13 +17,10 @@ use crate::locks::{TreeRoot, TreeThread, WaitTree};
 /// A healthy, busy service shows one or two waiters now and then. Five at once are a queue.
 pub(super) const FEWEST_WAITERS: usize = 5;
 const WAITERS_WORTH_A_LOOK: usize = 3;
-/// Frames under the function that asks for a lock.
-const LOCKING_CODE: [&str; 7] =
-    ["java.util.concurrent.", "java.lang.", "jdk.", "sun.misc.", "runtime.", "sync.", "internal/"];
 
 /// A holdup for each queue and each deadlock. Deadlocks are reported elsewhere, and only explain other waits here.
 pub(super) fn holdups(scene: &Scene) -> Vec<Holdup> {
-    let mut all = python_queues(scene);
+    let mut all = Vec::new();
     if scene.dump.trees.is_empty() {
         return all;
     }
@@ -66,12 +63,26 @@ fn queue(scene: &Scene, tree: &WaitTree, threads: usize, waiters: Vec<usize>, na
             .waiter_site
             .as_deref()
             .is_some_and(|site| site.contains("ClassLoader") && site.contains(".loadClass"));
+    // A library's function is worth naming only when none of the user's can be.
+    let has_site = holder.as_ref().is_some_and(|holder| holder.site.is_some());
+    let taken_in = taken_in.filter(|name: &Arc<str>| !has_site || scene.own_code.has_name(name));
     let plot = Plot::Queue { holder, taken_in, is_idle };
     let mut queue =
         Holdup { threads, blockers, ..Holdup::new(Kind::Contention, lock_name(waiter, scene.own_code), waiters, plot) };
     queue.is_warm_up = is_for_a_class || scene.are_loading(&queue.blockers);
     queue.site = site(scene, &queue).or_else(|| waiter.waiter_site.as_deref().map(Arc::from));
     weighed(scene, queue)
+}
+
+/// For waiters whose lock no dump shows, behind the one thread that has got past them.
+pub(super) fn inferred_queue(scene: &Scene, name: String, waiters: Vec<usize>, blockers: Vec<usize>) -> Holdup {
+    let plot = Plot::Queue { holder: scene.describe(&blockers, true), taken_in: None, is_idle: false };
+    let queue = Holdup {
+        is_warm_up: scene.are_loading(&blockers),
+        blockers,
+        ..Holdup::new(Kind::Contention, name, waiters, plot)
+    };
+    weighed(scene, Holdup { site: site(scene, &queue), ..queue })
 }
 
 /// The function that took the lock is the one to shorten, unless its time goes to a call that leaves the process.
@@ -97,63 +108,6 @@ fn weighed(scene: &Scene, queue: Holdup) -> Holdup {
     Holdup { certainty, is_worth_a_look: queue.threads >= WAITERS_WORTH_A_LOOK, ..queue }
 }
 
-/// The threads that have got past the place where `waiters` wait, and so must have what they wait for: those further on
-/// in the same function. With `or_nearby`, if there are none, the one thread in another function of the same class.
-pub(super) fn past_the_lock(scene: &Scene, waiters: &[usize], or_nearby: bool) -> Vec<usize> {
-    let asking = scene.all(waiters).filter_map(|busy| {
-        let mut frames = busy.thread.stack.frames().iter();
-        frames.rfind(|frame| !LOCKING_CODE.iter().any(|start| frame.name().starts_with(start)))
-    });
-    let Some(&((function, file, line), _)) = by_count(asking.map(|it| (it.name(), it.file(), it.line()))).first()
-    else {
-        return Vec::new();
-    };
-    let mut is_waiter = vec![false; scene.busy.len()];
-    waiters.iter().for_each(|&at| is_waiter[at] = true);
-    let others =
-        |is_past: &dyn Fn(&Busy) -> bool| Vec::from_iter(scene.those(is_past).into_iter().filter(|&at| !is_waiter[at]));
-    let further_on = others(&|busy| {
-        busy.thread.stack.frames().iter().any(|it| it.name() == function && it.file() == file && it.line() > line)
-    });
-    if !further_on.is_empty() || !or_nearby {
-        return further_on;
-    }
-    let class = owner(function);
-    let nearby = others(&|busy| {
-        busy.activity.wait != Wait::Lock && busy.thread.stack.names().any(|it| it != function && owner(it) == class)
-    });
-    if nearby.len() == 1 && class != "main" { nearby } else { Vec::new() }
-}
-
-/// Python's dumps show no locks. But when threads stand at one line while exactly one is past it, that line takes one.
-fn python_queues(scene: &Scene) -> Vec<Holdup> {
-    if scene.dump.runtime != Runtime::Python {
-        return Vec::new();
-    }
-    let at_line = scene.grouped(|busy| {
-        let leaf = busy.thread.stack.frames().last()?;
-        let is_in_own_code = busy.activity.wait == Wait::Unknown && busy.activity.site.as_ref() == Some(leaf);
-        (is_in_own_code || busy.activity.wait == Wait::Lock).then(|| (leaf.name(), leaf.file(), leaf.line()))
-    });
-    let mut queues = Vec::new();
-    for ((function, file, _), waiters) in at_line.into_iter().filter(|(_, waiters)| waiters.len() > 1) {
-        let is_logging = scene.busy[waiters[0]].activity.wait == Wait::Lock;
-        let blockers = match is_logging {
-            true => {
-                scene.those(|it| it.thread.stack.frames().iter().any(|it| it.name() == "emit" && it.file() == file))
-            }
-            false => past_the_lock(scene, &waiters, false),
-        };
-        if blockers.len() == 1 {
-            let name = format!("a lock of {}", if is_logging { "logging" } else { function });
-            let plot = Plot::Queue { holder: scene.describe(&blockers, true), taken_in: None, is_idle: false };
-            let queue = Holdup { blockers, ..Holdup::new(Kind::Contention, name, waiters, plot) };
-            queues.push(weighed(scene, Holdup { site: site(scene, &queue), ..queue }));
-        }
-    }
-    queues
-}
-
 /// A thread that waits for the lock at the root which holds up most threads.
 fn first_waiter(tree: &WaitTree) -> &TreeThread {
     if tree.root != TreeRoot::Holder {
@@ -171,7 +125,7 @@ fn first_waiter(tree: &WaitTree) -> &TreeThread {
 fn lock_name(waiter: &TreeThread, own_code: &OwnCode) -> String {
     let class = waiter.lock_class.as_deref().filter(|class| !["", "unknown"].contains(class));
     match (class, waiter.waiter_site.as_deref().map(owner)) {
-        (Some(class), Some(user)) if !own_code.has_name(class) => format!("{class} of {user}"),
+        (Some(class), Some(user)) if !own_code.has_name(class) && class != user => format!("{class} of {user}"),
         (Some(class), _) => class.into(),
         (None, Some(user)) => format!("a lock of {user}"),
         (None, None) => "a lock".into(),

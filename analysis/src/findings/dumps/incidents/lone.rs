@@ -23,7 +23,8 @@ pub(super) fn holdups(scene: &Scene) -> Vec<Holdup> {
             _ if is_long_stalled(finalizer) => Certainty::Sure,
             _ => Certainty::Likely,
         };
-        let site = doing.site.clone();
+        // The outermost of the user's functions says which class's objects are at fault.
+        let site = finalizer.activity.entry.as_ref().map(|entry| entry.name().into());
         all.push(Holdup {
             certainty,
             site,

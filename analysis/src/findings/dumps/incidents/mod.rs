@@ -12,7 +12,9 @@
 mod calls;
 mod certainty;
 mod chain;
+mod gates;
 mod growth;
+mod holders;
 mod loans;
 mod locks;
 mod lone;
@@ -84,8 +86,9 @@ impl IncidentFold {
             holdups.extend(pinning::holdup(&scene));
         }
         holdups.extend(locks::holdups(&scene));
-        let are_some_held = busy.iter().any(roster::Busy::is_held);
+        let are_some_held = dump.runtime == Runtime::Python || busy.iter().any(roster::Busy::is_held);
         if are_some_held {
+            holdups.extend(gates::holdups(&scene));
             holdups.extend(self.borrowers.holdups(&scene));
             holdups.extend(calls::holdups(&scene));
         }
@@ -173,6 +176,7 @@ fn story(scene: &Scene, holdup: &Holdup) -> Story {
         behind: holdup.behind.len(),
         requests: scene.all(&held_up).filter(|busy| busy.activity.role == Role::Request).count(),
         stalled_seconds: median(stalled.map(|busy| busy.seconds)),
+        is_on_event_loops: scene.all(&holdup.waiters).any(|busy| busy.activity.is_event_loop),
         full_pool: scene.pool_filled_by(&held_up),
         ..Story::new(holdup.plot.clone(), holdup.site.clone(), holdup.threads, scene.dump.runtime)
     }

@@ -20,9 +20,9 @@ pub(super) fn pool_name<'a>(thread: &ThreadView<'a>, runtime: Runtime) -> Cow<'a
 }
 
 /// `pool-*-thread-*`, or the function that started a goroutine.
-pub(super) fn family_name(thread: &ThreadView, runtime: Runtime) -> String {
+pub(super) fn family_name(thread: &ThreadView, creator: Option<&str>, runtime: Runtime) -> String {
     if runtime == Runtime::Go {
-        return thread.creator.unwrap_or_else(|| root(thread)).into();
+        return creator.unwrap_or_else(|| root(thread)).into();
     }
     let mut family = String::new();
     for part in pool_name(thread, runtime).split_inclusive(|it: char| !it.is_alphanumeric()) {
@@ -55,7 +55,7 @@ mod tests {
         ] {
             let thread = Thread { name: name.into(), ..Thread::default() };
             let view = ThreadView::from(&thread);
-            assert_eq!((&*pool_name(&view, Runtime::Java), &*family_name(&view, Runtime::Java)), (pool, family));
+            assert_eq!((&*pool_name(&view, Runtime::Java), &*family_name(&view, None, Runtime::Java)), (pool, family));
         }
     }
 }

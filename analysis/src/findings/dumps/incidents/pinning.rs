@@ -1,5 +1,7 @@
 //! `pinned_carriers`: virtual threads wait without leaving their carriers, so the others have none to run on.
 
+use tepui_schemas::ThreadState;
+
 use super::certainty::{Certainty, is_long_stalled};
 use super::roster::{Busy, Progress};
 use super::scene::{Holdup, Scene};
@@ -17,7 +19,13 @@ pub(super) fn holdup(scene: &Scene) -> Option<Holdup> {
     let is_waiting = |busy: &Busy| busy.activity.is_pinned || busy.activity.wait != Wait::Nothing;
     let is_mounted =
         |busy: &Busy| busy.activity.is_virtual && (busy.thread.detail == Some(MOUNTED) || busy.activity.is_pinned);
-    let mut pinned = scene.those(|busy| is_mounted(busy) && is_waiting(busy));
+    // A thread that waits for a class which another is initialising is pinned too, and reads as runnable.
+    let has_initialiser = scene.busy.iter().any(|busy| busy.activity.is_pinned && busy.activity.is_loading);
+    let awaits_class =
+        |busy: &Busy| has_initialiser && busy.activity.is_virtual && busy.thread.state == ThreadState::Runnable;
+    let mut pinned = scene.those(|busy| {
+        (is_mounted(busy) && is_waiting(busy)) || (awaits_class(busy) && busy.progress == Progress::Stalled)
+    });
     let seem_idle = scene.all(&carrying).filter(|it| it.pace.is_some_and(|pace| pace < WAITING_PACE)).count();
     if pinned.is_empty() {
         // Only the carriers are listed: JDK 25 prints their threads' frames under them, and JDK 21 prints nothing.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::super::evidence::DumpEvidence;
-use super::certainty::{Certainty, is_long_stalled};
+use super::certainty::{Certainty, has_short_waits, is_long_stalled};
 use super::roster::{Busy, Progress, Roster};
 use super::scene::{Holdup, Scene};
 use super::story::Plot;
@@ -76,9 +76,10 @@ pub(super) fn holdups(scene: &Scene, is_explained: &[bool]) -> Vec<Holdup> {
         let is_wanted = clients > 0;
         let serves = scene.all(workers).any(|it| it.activity.role == Role::Request);
         let waiting = scene.all(workers).filter(|it| awaits_a_task(it, runtime)).count();
-        let is_a_known_pool =
-            scene.is_surely_a_pool(number) || (clients >= FEWEST_WORKERS && scene.gap.is_some() && !pool.has_grown);
-        let (kind, certainty) = match () {
+        let is_a_known_pool = scene.is_surely_a_pool(number)
+            || (clients >= FEWEST_WORKERS && !pool.has_grown)
+            || scene.all(workers).all(starts_its_own_kind);
+        let (kind, mut certainty) = match () {
             () if !is_a_known_pool || 2 * workers.iter().filter(|&&at| is_explained[at]).count() > workers.len() => {
                 continue;
             }
@@ -86,12 +87,29 @@ pub(super) fn holdups(scene: &Scene, is_explained: &[bool]) -> Vec<Holdup> {
             () if 2 * waiting > workers.len() => continue,
             () => (Kind::PoolSaturated, saturation(scene, workers, is_wanted || serves)),
         };
+        if scene.gap.is_none() && !scene.is_surely_a_pool(number) && !scene.all(workers).all(starts_its_own_kind) {
+            certainty = certainty.min(Certainty::Faint);
+        }
+        // Loops that make quick calls keep a pool busy for ever, and a pool that grows has as many workers as callers.
+        // Only a pool that had workers to spare, and did not grow when they ran out, is known to be at its limit.
+        let is_at_its_limit = pool.has_been_idle && !pool.has_grown;
+        let is_unclear =
+            !is_at_its_limit && 2 * scene.all(workers).filter(|it| has_short_waits(it)).count() > workers.len();
+        if is_unclear {
+            certainty = Certainty::Passing;
+        }
         let Some(doing) = scene.describe(workers, false) else { continue };
         let (site, is_warm_up) = (doing.site.clone(), scene.are_loading(workers));
         let holdup = Holdup::new(kind, pool.name.clone(), workers.clone(), Plot::Full { doing });
-        all.push(Holdup { certainty, site, is_warm_up, ..holdup });
+        all.push(Holdup { certainty, site, is_warm_up, is_unclear: is_unclear && serves, ..holdup });
     }
     all
+}
+
+/// It waits in the very function that started it, as one does that asks its own bounded group for another goroutine.
+fn starts_its_own_kind(busy: &Busy) -> bool {
+    let leaf = busy.thread.stack.names().next_back();
+    busy.activity.wait == Wait::Room && busy.goroutine.is_some_and(|goroutine| goroutine.creator == leaf)
 }
 
 /// Every worker waits for a task. If no thread anywhere is running one, those tasks are in this pool's own queue.

@@ -177,7 +177,7 @@ impl Spell {
     pub(super) fn add(&mut self, story: Story, dump_id: ProfileId, time: Timestamp) {
         let fading = 0.5_f64.powf(self.last.seconds_until(time) / HALF_LIFE_SECONDS);
         self.tellings.iter_mut().for_each(|telling| telling.weight *= fading);
-        self.last = time;
+        (self.first, self.last) = (self.first.min(time.plus_micros((-1e6 * story.seconds_before()) as i64)), time);
         self.tell(Telling { weight: story.threads as f64, dump_id, time, story });
     }
 

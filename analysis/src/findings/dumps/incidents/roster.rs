@@ -5,13 +5,13 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use tepui_schemas::Timestamp;
+use tepui_schemas::{ThreadState, Timestamp};
 
 use super::super::evidence::{DumpEvidence, KnownStacks};
 use super::names::{family_name, pool_name};
-use crate::activity::{Activity, Runtime, Wait};
+use crate::activity::{Activity, Wait};
 use crate::app_frames::OwnCode;
-use crate::dump::ThreadView;
+use crate::dump::{DumpView, GoroutineView, ThreadView};
 
 /// A wait that outlasts the agent's gap within a burst is no ordinary call.
 pub(super) const STALL_SECONDS: f64 = 0.9;
@@ -34,6 +34,7 @@ pub(super) enum Progress {
 }
 
 /// A thread that is not idle.
+#[derive(Clone, Copy)]
 pub(super) struct Busy<'a> {
     pub(super) thread: &'a ThreadView<'a>,
     pub(super) activity: &'a Activity,
@@ -47,9 +48,17 @@ pub(super) struct Busy<'a> {
     pub(super) dumps: usize,
     /// It is on another request than in the last dump.
     pub(super) has_new_request: bool,
+    pub(super) goroutine: Option<&'a GoroutineView<'a>>,
 }
 
-impl Busy<'_> {
+impl<'a> Busy<'a> {
+    /// Go says how long a wait has lasted, once that is a minute.
+    fn with_goroutine(self, goroutine: &'a GoroutineView<'a>) -> Self {
+        let (progress, seconds) =
+            goroutine.wait_seconds.map_or((self.progress, self.seconds), |it| (Progress::Stalled, it));
+        Self { progress, seconds, goroutine: Some(goroutine), ..self }
+    }
+
     pub(super) fn is_moving(&self) -> bool {
         matches!(self.progress, Progress::Working | Progress::Arrived)
     }
@@ -72,7 +81,7 @@ pub(super) struct Pool {
     pub(super) newcomers: usize,
     /// So its threads' tasks come to an end.
     pub(super) has_been_idle: bool,
-    /// Threads have joined it since the process's first dump.
+    /// Threads have joined it since it was last seen with one idle, or since the process's first dump.
     pub(super) has_grown: bool,
 }
 
@@ -83,7 +92,8 @@ struct Member {
     /// The rest is as of this dump, the last in which it was busy.
     dump: usize,
     place: u64,
-    child: Option<i64>,
+    /// Tells one request of a goroutine from its next.
+    errand: Option<u64>,
     cpu: Option<f64>,
     age: Option<f64>,
     seconds: f64,
@@ -124,11 +134,11 @@ impl Roster {
         self.gap = self.last_time.replace(dump.view.time).map(|last| last.seconds_until(dump.view.time));
         self.has_changed = !self.members.iter().map(|it| it.id).eq(threads.iter().map(|it| it.id));
         if self.has_changed {
-            self.enrol(threads, dump.runtime);
+            self.enrol(dump);
         } else {
             self.pools.iter_mut().for_each(|pool| (pool.busy, pool.newcomers) = (0, 0));
         }
-        let children = if dump.runtime == Runtime::Go { newest_children(threads) } else { HashMap::default() };
+        let helpers = request_helpers(&dump.view);
         let is_busy = |(_, thread): &(usize, &ThreadView)| !thread.idle && !thread.stack.frames().is_empty();
         let numbered = threads.iter().enumerate().filter(is_busy);
         let numbered: Vec<_> =
@@ -137,24 +147,30 @@ impl Roster {
         let mut all = Vec::with_capacity(numbered.len());
         for (at, number) in numbered {
             let (thread, member) = (&threads[at], &mut self.members[at]);
-            let child = if children.is_empty() { None } else { children.get(&thread.id).copied() };
-            all.push(member.follow(thread, stacks.activity(number), child, self.dumps, self.gap));
+            let goroutine = dump.view.goroutines.get(at);
+            let errand =
+                goroutine.and_then(|it| helpers.get(&thread.id).copied().or_else(|| awaited_reply(it, thread)));
+            let busy = member.follow(thread, stacks.activity(number), errand, self.dumps, self.gap);
+            all.push(goroutine.map_or(busy, |goroutine| busy.with_goroutine(goroutine)));
             self.pools[member.pool].busy += 1;
         }
-        self.pools.iter_mut().for_each(|pool| pool.has_been_idle |= pool.busy < pool.size);
+        for pool in self.pools.iter_mut().filter(|pool| pool.busy < pool.size) {
+            (pool.has_been_idle, pool.has_grown) = (true, false);
+        }
         (all, &stacks.own_code)
     }
 
-    /// Rebuilds the members and the pools from `threads`, and keeps what is known of those that go on.
-    fn enrol(&mut self, threads: &[ThreadView], runtime: Runtime) {
+    /// Rebuilds the members and the pools from a dump, and keeps what is known of those that go on.
+    fn enrol(&mut self, DumpEvidence { view, runtime, .. }: &DumpEvidence) {
         let known: HashMap<i64, Member> = self.members.drain(..).map(|member| (member.id, member)).collect();
         self.pools.iter_mut().for_each(|pool| (pool.size, pool.busy, pool.newcomers) = (0, 0, 0));
         let mut numbers: HashMap<Arc<str>, usize> = self.pools.iter().map(|it| it.name.clone()).zip(0..).collect();
-        for thread in threads {
+        for (at, thread) in view.threads.iter().enumerate() {
             let member = known.get(&thread.id).copied().unwrap_or_else(|| {
-                let name = pool_name(thread, runtime);
+                let name = pool_name(thread, *runtime);
                 let pool = numbers.get(&*name).copied().unwrap_or_else(|| {
-                    let (name, family) = (Arc::<str>::from(name), family_name(thread, runtime).into());
+                    let creator = view.goroutines.get(at).and_then(|goroutine| goroutine.creator);
+                    let (name, family) = (Arc::<str>::from(name), family_name(thread, creator, *runtime).into());
                     numbers.insert(name.clone(), self.pools.len());
                     self.pools.push(Pool {
                         name,
@@ -186,13 +202,18 @@ impl Roster {
 }
 
 /// One goroutine serves a connection's requests in turn, but Go's server starts a helper for each request. So a
-/// goroutine is on the same request for as long as its newest child is the same.
-fn newest_children(threads: &[ThreadView]) -> HashMap<i64, i64> {
-    let mut newest = HashMap::default();
-    for thread in threads.iter().filter(|it| it.creator.is_some_and(|name| name.ends_with(".startBackgroundRead"))) {
-        newest.extend(thread.creator_id.map(|parent| (parent, thread.id)));
-    }
-    newest
+/// goroutine is on the same request for as long as it has the same helper.
+fn request_helpers(dump: &DumpView) -> HashMap<i64, u64> {
+    let is_helper =
+        |(_, it): &(_, &GoroutineView)| it.creator.is_some_and(|name| name.ends_with(".startBackgroundRead"));
+    let helpers = dump.threads.iter().zip(dump.goroutines).filter(is_helper);
+    helpers.filter_map(|(thread, goroutine)| Some((goroutine.creator_id?, thread.id.cast_unsigned()))).collect()
+}
+
+/// The address of the request whose reply it awaits. A lock's address would be the same from one wait to the next.
+fn awaited_reply(goroutine: &GoroutineView, thread: &ThreadView) -> Option<u64> {
+    let address = goroutine.awaited_id.filter(|_| thread.state != ThreadState::Blocked)?;
+    u64::from_str_radix(address.strip_prefix("0x")?, 16).ok()
 }
 
 impl Member {
@@ -201,7 +222,7 @@ impl Member {
         &mut self,
         thread: &'a ThreadView<'a>,
         activity: &'a Activity,
-        child: Option<i64>,
+        errand: Option<u64>,
         dump: usize,
         gap: Option<f64>,
     ) -> Busy<'a> {
@@ -212,13 +233,13 @@ impl Member {
         let passed = passed.unwrap_or_default();
         let used = self.cpu.zip(thread.cpu_seconds).map(|(before, now)| now - before).filter(|_| was_busy);
         let pace = used.filter(|used| *used >= 0.0).map(|used| if used > 0.0 { used / passed.max(1e-3) } else { 0.0 });
-        let has_new_request = self.child.is_some() && child.is_some() && self.child != child;
+        let has_new_request = self.errand.is_some() && errand.is_some() && self.errand != errand;
         let is_here = was_busy && self.place == activity.place && !has_new_request && passed >= 0.0;
         let has_stayed = is_here && pace.is_none_or(|pace| pace < STALLED_PACE);
         // A virtual thread is made for one task.
-        let is_proved = pace.is_some() || activity.is_virtual || (child.is_some() && child == self.child);
+        let is_proved = pace.is_some() || activity.is_virtual || (errand.is_some() && errand == self.errand);
         (self.seconds, self.dumps) = if has_stayed { (self.seconds + passed, self.dumps + 1) } else { (0.0, 1) };
-        (self.dump, self.place, self.child) = (dump, activity.place, child);
+        (self.dump, self.place, self.errand) = (dump, activity.place, errand);
         (self.cpu, self.age) = (thread.cpu_seconds, thread.elapsed_seconds);
         let progress = match () {
             () if has_stayed && is_proved && self.seconds >= STALL_SECONDS => Progress::Stalled,
@@ -228,6 +249,6 @@ impl Member {
             () => Progress::Unknown,
         };
         let Self { pool, seconds, dumps, .. } = *self;
-        Busy { thread, activity, pool, progress, pace, seconds, dumps, has_new_request }
+        Busy { thread, activity, pool, progress, pace, seconds, dumps, has_new_request, goroutine: None }
     }
 }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::super::evidence::DumpEvidence;
-use super::certainty::{Certainty, Usual};
+use super::certainty::{Certainty, Usual, is_long_stalled};
 use super::record::Record;
 use super::roster::{Busy, Pool};
 use super::story::{FullPool, Holders, Plot};
-use crate::activity::{Role, Wait};
+use crate::activity::Role;
 use crate::app_frames::OwnCode;
 use crate::findings::Kind;
 
@@ -124,7 +124,10 @@ impl<'a> Scene<'a> {
 
     /// What most of `threads` are doing. `None` if there are none.
     pub(super) fn describe(&self, threads: &[usize], is_guess: bool) -> Option<Holders> {
-        let sites = by_count(self.all(threads).map(|it| it.activity.site_name()));
+        let mut sites = by_count(self.all(threads).map(|it| it.activity.site_name()));
+        // Of places that have as many, one where threads wait says more.
+        let waits = |site| self.all(threads).any(|it| it.activity.site_name() == site && it.is_held());
+        sites.sort_by_cached_key(|&(site, count)| (std::cmp::Reverse(count), !waits(site)));
         let &(site, there) = sites.iter().find(|(site, _)| site.is_some()).or(sites.first())?;
         let at_site: Vec<&Busy> = self.all(threads).filter(|it| it.activity.site_name() == site).collect();
         let as_many =
@@ -136,7 +139,8 @@ impl<'a> Scene<'a> {
 
     /// Whether most of `threads` are loading code.
     pub(super) fn are_loading(&self, threads: &[usize]) -> bool {
-        let is_loading = |busy: &&Busy| busy.activity.is_loading && !matches!(busy.activity.wait, Wait::Loan(_));
+        // An initialiser that hangs is no part of warming up.
+        let is_loading = |busy: &&Busy| busy.activity.is_loading && !(busy.is_held() && is_long_stalled(busy));
         2 * self.all(threads).filter(is_loading).count() > threads.len()
     }
 }

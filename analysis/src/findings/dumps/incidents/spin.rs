@@ -113,22 +113,19 @@ impl Run {
         let steady = self.stack.names().zip(stack.names()).take(self.steady).take_while(|(a, b)| a == b).count();
         let varying = stack.frames().len().max(self.stack.frames().len()) - steady;
         let is_steady = |function: &Frame| stack.names().take(steady).any(|name| name == function.name());
+        let is_last_steady = |function: &Frame| stack.names().take(steady).next_back() == Some(function.name());
         let is_in_main = busy.activity.role == Role::Main && busy.activity.entry.as_ref() == Some(site);
+        let has_one_task = has_one_task(busy);
         let function = match () {
             () if busy.has_new_request || (is_in_main && varying > LOOP_DEPTH_IN_MAIN) => return None,
+            // A worker that is in one function, but in one deep call of it and then another, is getting through tasks.
+            () if !has_one_task && varying > LOOP_DEPTH && is_last_steady(site) => return None,
             () if site.name() == self.function.name() && is_steady(site) => site,
             () if varying > LOOP_DEPTH => return None,
-            // The loop is the innermost function that has stayed, and calls the others.
-            () => [site, &self.function].into_iter().find(|it| is_steady(it)).or(stack.frames()[..steady].last())?,
+            // The loop is the function that has stayed, and calls the other.
+            () => [site, &self.function].into_iter().find(|it| is_steady(it))?,
         };
-        let is_only_its_entry = busy.activity.role != Role::Other
-            && busy
-                .activity
-                .entry
-                .as_ref()
-                .is_some_and(|entry| !stack.frames()[..steady].iter().any(|frame| frame.name() == entry.name()));
-        let run = Self { stack: stack.clone(), steady, function: function.clone(), dumps: self.dumps + 1, ..*self };
-        (!is_only_its_entry).then_some(run)
+        Some(Self { stack: stack.clone(), steady, function: function.clone(), dumps: self.dumps + 1, ..*self })
     }
 
     /// With the cores that it has used, and for how many seconds.
@@ -136,11 +133,9 @@ impl Run {
         let since = |first: Option<f64>, now: Option<f64>| Some(now? - first?);
         let seconds = since(self.age_at_first, busy.thread.elapsed_seconds).unwrap_or(self.since.seconds_until(time));
         let cores = since(self.cpu_at_first, busy.thread.cpu_seconds).map(|used| used / seconds);
-        // A worker may be on another task in each dump, with the same hot function. A virtual thread has only one.
-        let has_one_task = busy.activity.is_virtual || matches!(busy.activity.role, Role::Main | Role::Other);
         let certainty = match cores {
             _ if seconds < FEWEST_SECONDS => Certainty::Passing,
-            Some(WHOLE_CORE..) if has_one_task && self.dumps > 2 => Certainty::Sure,
+            Some(WHOLE_CORE..) if has_one_task(busy) && self.dumps > 2 => Certainty::Sure,
             Some(WHOLE_CORE..) => Certainty::Likely,
             Some(MUCH_OF_A_CORE..) if busy.activity.role != Role::Request => Certainty::Likely,
             Some(SOME_OF_A_CORE..) => Certainty::Faint,
@@ -153,6 +148,11 @@ impl Run {
         };
         (certainty, cores, seconds)
     }
+}
+
+/// A worker may be on another task in each dump, with the same hot function.
+fn has_one_task(busy: &Busy) -> bool {
+    busy.activity.is_virtual || matches!(busy.activity.role, Role::Main | Role::Other)
 }
 
 fn is_native(busy: &Busy) -> bool {

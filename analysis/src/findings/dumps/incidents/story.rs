@@ -91,6 +91,7 @@ pub(super) struct Story {
     pub(super) requests: usize,
     pub(super) stalled_seconds: Option<f64>,
     pub(super) full_pool: Option<FullPool>,
+    pub(super) is_on_event_loops: bool,
 }
 
 impl Holders {
@@ -112,15 +113,33 @@ impl Holders {
 impl Story {
     pub(super) fn new(plot: Plot, site: Option<Arc<str>>, threads: usize, runtime: Runtime) -> Self {
         let (waiter_sites, stalled_seconds, full_pool) = Default::default();
-        Self { plot, site, threads, runtime, waiter_sites, behind: 0, requests: 0, stalled_seconds, full_pool }
+        Self {
+            plot,
+            site,
+            threads,
+            runtime,
+            waiter_sites,
+            behind: 0,
+            requests: 0,
+            stalled_seconds,
+            full_pool,
+            is_on_event_loops: false,
+        }
+    }
+
+    /// How long it is known to have gone on before the dump that it is told from.
+    pub(super) fn seconds_before(&self) -> f64 {
+        if let Plot::Spin { seconds, .. } = self.plot { seconds } else { self.stalled_seconds.unwrap_or_default() }
     }
 
     pub(super) fn urgency(&self, kind: Kind) -> Urgency {
-        let is_server_full = self.full_pool.as_ref().is_some_and(|pool| pool.serves);
+        let is_server_full = self.is_on_event_loops || self.full_pool.as_ref().is_some_and(|pool| pool.serves);
         let is_outage = match &self.plot {
             Plot::Exhausted { holders, .. } => holders.is_none() || self.requests > 0,
             Plot::Call { .. } => is_server_full || self.requests >= MANY_REQUESTS,
-            Plot::Queue { .. } => is_server_full && self.stalled_seconds.is_some(),
+            Plot::Queue { holder, .. } => {
+                self.stalled_seconds.is_some() && (is_server_full || (holder.is_none() && self.requests > 0))
+            }
             Plot::Full { .. } => kind == Kind::PoolStarvation || (self.requests > 0 && self.stalled_seconds.is_some()),
             Plot::Pinned { carriers, .. } => self.threads >= *carriers,
             _ => false,
@@ -204,10 +223,16 @@ impl Story {
                 )
             }
             Plot::Finalizer { doing } => {
+                let under = self
+                    .site
+                    .as_ref()
+                    .filter(|site| doing.site.as_ref() != Some(site))
+                    .map(|site| format!(" under {site},"));
                 format!(
-                    "The thread {name} {} held up{place} {}, so what awaits it cannot be freed.",
+                    "The thread {name} {} held up{place} {},{} so what awaits it cannot be freed.",
                     be(1),
-                    doing.in_words()
+                    doing.in_words(),
+                    under.unwrap_or_default()
                 )
             }
             Plot::Deep { frames, repeats } => {
@@ -219,8 +244,11 @@ impl Story {
                 )
             }
             Plot::Spin { cores, seconds, thread } => {
-                let who =
-                    if count == 1 && self.runtime != Runtime::Go { format!("The thread {thread}") } else { threads };
+                let who = if count == 1 && self.runtime != Runtime::Go && !thread.is_empty() {
+                    format!("The thread {thread}")
+                } else {
+                    threads
+                };
                 let using = cores.map(|cores| format!(", using {cores:.1} cores")).unwrap_or_default();
                 format!(
                     "{who} {} in {name}{place} for {}{using}.",
@@ -231,7 +259,7 @@ impl Story {
             Plot::Leak { from, pools, doing } => self.leak(name, place, *from, *pools, doing.as_deref()),
             Plot::Unreported => String::new(),
         };
-        [Some(main), self.lasting(), self.consequences(name, tense("wait", "waited"), be(2))]
+        [Some(main), self.lasting(), self.consequences(name, tense("wait", "waited"), be(1))]
             .into_iter()
             .flatten()
             .collect::<Vec<_>>()
@@ -262,11 +290,15 @@ impl Story {
             .map(|seconds| format!("The waits have lasted at least {}.", span(seconds)))
     }
 
-    fn consequences(&self, name: &str, wait: &str, are: &str) -> Option<String> {
+    /// A dump does not say how far a pool may grow, only that none of the workers it has is free.
+    fn consequences(&self, name: &str, wait: &str, is: &str) -> Option<String> {
         let behind = (self.behind > 1).then(|| format!("{} more {wait} behind them", number(self.behind as f64)));
-        let full = self.full_pool.as_ref().filter(|pool| *pool.name != *name);
-        let full = full.map(|pool| format!("all {} workers of {} {are} taken", pool.size, pool.name));
-        let parts: Vec<String> = behind.into_iter().chain(full).collect();
+        let full =
+            self.full_pool.as_ref().filter(|pool| *pool.name != *name && pool.size > 1 && !self.is_on_event_loops);
+        let full = full.map(|pool| format!("none of the {} workers of {} {is} free", pool.size, pool.name));
+        let looping =
+            self.is_on_event_loops.then(|| format!("this {is} on an event loop, so all its connections {wait} too"));
+        let parts: Vec<String> = behind.into_iter().chain(full).chain(looping).collect();
         (!parts.is_empty()).then(|| format!("{}.", capital(&parts.join(", and "))))
     }
 
@@ -283,6 +315,9 @@ impl Story {
                 "See that thread's stack with `tepui locks`.".into()
             }
             Plot::Queue { holder: Some(_), .. } => format!("Shorten what {site} does while it holds the lock."),
+            Plot::Queue { .. } if self.stalled_seconds.is_some() => {
+                "No thread is seen to hold it, and its waiters do not move. That is a deadlock or a missed unlock, so restart the process. Look at how these functions take it.".into()
+            }
             Plot::Queue { .. } if self.runtime == Runtime::Go => {
                 "Go does not show who holds a lock. Its mutex profile shows who held it longest.".into()
             }
@@ -309,6 +344,7 @@ impl Story {
                     holders.subject()
                 ),
             },
+            Plot::Call { .. } if self.is_on_event_loops => format!("Move {site} off the event loop, and check what it is waiting for."),
             Plot::Call { wait: Wait::Outside(Peer::Database) } => {
                 format!("Check the database for slow queries and locks, starting with what {site} asks of it.")
             }
@@ -331,7 +367,7 @@ impl Story {
                 )
             }
             Plot::Full { .. } => {
-                format!("New tasks must queue. Make {site} quicker or rarer, or add workers if the host has room.")
+                format!("New tasks must queue unless the pool can grow. Make {site} quicker or rarer, or add workers if the host has room.")
             }
             Plot::Pinned { doing: Holders { site: None, .. }, .. } => {
                 "Capture `jcmd PID Thread.dump_to_file -format=json FILE`, which shows the virtual threads.".into()
@@ -353,6 +389,7 @@ impl Story {
                 "Something makes a pool again and again, and never shuts it down. Share one pool, and name its threads."
                     .into()
             }
+            Plot::Leak { .. } if name.starts_with("Timer-") => "Something makes a `java.util.Timer` again and again. Share one, or cancel each.".into(),
             Plot::Leak { .. } => format!("Give what runs in {site} a way to end, and use it on every path."),
             Plot::Unreported => String::new(),
         }
@@ -374,7 +411,9 @@ fn holding(holder: &Holders, taken_in: Option<&str>, holds: &str) -> String {
 /// A name from the user's code keeps its spelling.
 fn capital(text: &str) -> String {
     match text.split_once(' ') {
-        Some((word @ ("the" | "all" | "a"), rest)) => format!("{}{} {rest}", word[..1].to_uppercase(), &word[1..]),
+        Some((word @ ("the" | "none" | "this" | "a"), rest)) => {
+            format!("{}{} {rest}", word[..1].to_uppercase(), &word[1..])
+        }
         _ => text.into(),
     }
 }

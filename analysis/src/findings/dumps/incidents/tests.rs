@@ -99,8 +99,8 @@ fn a_chain_through_a_future_a_pool_and_a_socket_is_one_incident() {
     assert_eq!(
         findings[0].text,
         "Hikari's pool is exhausted: 9 threads wait for a connection in shop.Repo.find. Its 5 holders are probably in \
-         shop.Pay.charge, waiting on a socket. The waits have lasted at least 3 s. 12 more wait behind them, and all 14 \
-         workers of jobs-* are taken."
+         shop.Pay.charge, waiting on a socket. The waits have lasted at least 3 s. 12 more wait behind them, and none of the \
+         14 workers of jobs-* is free."
     );
     assert_eq!((findings[0].urgency, findings[1].is_found()), (Some(Urgency::Page), false));
 }

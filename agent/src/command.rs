@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout};
 use crate::process::send_signal;
 use crate::repeats::{Printed, still_growing};
 use crate::spool::{note_of, profile_in};
-use crate::{MAX_CAPTURE_BYTES, Spool, Target, next_round, read_capture};
+use crate::{MAX_CAPTURE_BYTES, Spool, Target, cpu_times, next_round, read_capture};
 
 /// A command may sample for its whole interval, and then has this long to print.
 const EXTRA_TIME: Duration = Duration::from_secs(30);
@@ -90,6 +90,7 @@ fn correct_zone(profiles: &mut [Profile], started: Timestamp, ended: Timestamp) 
 async fn read(name: &str, output: Vec<u8>, started: Timestamp, options: Options) -> Result<Vec<Profile>, String> {
     let mut profiles = read_capture(name.into(), output, Options { started: Some(started), ..options }).await?;
     correct_zone(&mut profiles, started, Timestamp::now());
+    profiles.iter_mut().for_each(cpu_times::add);
     Ok(profiles)
 }
 

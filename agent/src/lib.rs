@@ -6,6 +6,7 @@
 mod attach;
 mod bursts;
 mod command;
+mod cpu_times;
 mod credit;
 mod deltas;
 mod dumps;

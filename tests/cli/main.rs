@@ -10,6 +10,7 @@ mod diagnose;
 mod docs;
 mod faults;
 mod idle;
+mod incidents;
 mod kafka_logins;
 mod layout;
 mod memory;

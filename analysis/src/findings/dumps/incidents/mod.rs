@@ -66,7 +66,7 @@ pub(super) struct IncidentFold {
     records: BTreeMap<Cause, Record>,
     seen: Incidents,
     /// The causes of the last dump that more dumps, taken at once, would settle.
-    forming: Vec<Cause>,
+    forming: Vec<String>,
 }
 
 impl IncidentFold {
@@ -109,7 +109,7 @@ impl IncidentFold {
         let is_forming = |it: &&Holdup| {
             !it.is_warm_up && it.threads > 0 && (it.is_worth_a_look || it.certainty > Certainty::Passing)
         };
-        self.forming = holdups.iter().filter(is_forming).map(|holdup| holdup.cause.clone()).collect();
+        self.forming = holdups.iter().filter(is_forming).map(forming_key).collect();
         let signs = signs(&scene, holdups);
         self.seen.has_cpu_times |= busy.first().is_none_or(|it| it.thread.cpu_seconds.is_some());
         self.note(dump, signs);
@@ -140,7 +140,7 @@ impl IncidentFold {
 
     /// A key for each cause that is forming in the last dump.
     pub(super) fn forming(&self) -> Vec<String> {
-        self.forming.iter().map(|cause| format!("{} {}", cause.kind, cause.name)).collect()
+        self.forming.clone()
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -153,6 +153,11 @@ impl IncidentFold {
         let spells = self.records.into_iter().filter_map(|(cause, record)| Some((cause, record.finish(dumps)?)));
         Incidents { spells: spells.chain(self.growth.finish()).collect(), ..self.seen }
     }
+}
+
+/// A look at a harmless crowd must not use up the look that the same place needs once it is in trouble.
+fn forming_key(Holdup { cause, certainty, .. }: &Holdup) -> String {
+    format!("{} {}{}", cause.kind, cause.name, if *certainty >= Certainty::Likely { "" } else { "?" })
 }
 
 /// The strongest holdup of each cause.

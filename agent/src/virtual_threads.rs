@@ -17,10 +17,11 @@ use tokio::time::{Instant, timeout};
 use crate::attach::Attachment;
 use crate::handover::Handover;
 
-/// About 10,000 threads of 100 frames.
-const LIST_BYTES: u64 = 128 << 20;
-/// What a JVM is asked to write on average, once it has written [`LIST_BYTES`].
+/// About 5,000 threads of 100 frames. Reading a list takes about three times its size in memory.
+const LIST_BYTES: u64 = 64 << 20;
+/// What a JVM is asked to write on average, once it has written [`FREE_BYTES`].
 const BYTES_PER_SECOND: u64 = 1 << 20;
+const FREE_BYTES: u64 = 128 << 20;
 /// The JVM answers nothing else while it lists, so giving up sooner would gain nothing.
 const LIST_TIMEOUT: Duration = Duration::from_secs(300);
 const SIZE_POLL: Duration = Duration::from_millis(100);
@@ -67,7 +68,7 @@ impl VirtualThreads {
     }
 
     fn is_in_debt(&self) -> bool {
-        self.paid_off > Instant::now() + time_to_write(LIST_BYTES)
+        self.paid_off > Instant::now() + time_to_write(FREE_BYTES)
     }
 
     fn charge(&mut self, bytes: u64) {

@@ -104,8 +104,6 @@ impl Profiler {
         recorder.start(&name, lifetime).await?;
         self.running.push(name);
         let repository = recorder.repository().await;
-        // A recording that ended by itself has taken its chunks with it, but those that were open are still there.
-        self.send().await;
         if let Ok(repository) = &repository
             && self.open(repository).await.is_ok()
         {
@@ -139,7 +137,10 @@ impl Profiler {
             let chunks = OpenChunks::open(&jvm.process, &repository, sent)?;
             io::Result::Ok((chunks.into(), logs.iter().any(|log| files::is_written_by(log, &jvm.process))))
         };
-        (self.chunks, self.has_followed_log) = spawn_blocking(open).await??;
+        let opened = spawn_blocking(open).await??;
+        // Chunks that were open may be gone by now, with a recording that ended by itself or a JVM that exited.
+        self.send().await;
+        (self.chunks, self.has_followed_log) = opened;
         Ok(())
     }
 
@@ -175,6 +176,9 @@ impl Profiler {
         if self.has_followed_log {
             profile.gc_events.clear();
         }
+        // These waits are caused by the agent's own commands.
+        let is_ours = |thread: &str| thread == "Attach Listener" || thread.starts_with("JFR ");
+        profile.series.retain(|it| !is_ours(&it.key.thread) || ["cpu", "alloc"].contains(&it.key.sample_type.as_str()));
         // The event that gives the JVM's start also has its command line, so it is not recorded.
         for event in profile.gc_events.iter_mut().filter(|event| event.uptime.is_none()) {
             event.uptime = self.started.map(|at| at.seconds_until(profile.time.plus_micros(event.offset_micros)));

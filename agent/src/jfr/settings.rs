@@ -5,23 +5,18 @@
 
 use std::fmt::Write;
 
-/// The reader assumes this period where a recording does not state one.
-pub(super) const SAMPLE_PERIOD_MILLIS: u32 = 20;
-/// A thread gives at most 50 events a second for waits this long. The JDK's default settings use the same.
-const WAIT_THRESHOLD: &str = "20 ms";
+/// At the JDK's default of 20 ms, the sampler alone costs about 1% of a JVM that uses a third of a core. A prime keeps it
+/// out of step with periodic work.
+pub(super) const SAMPLE_PERIOD_MILLIS: u32 = 53;
+/// Recording a wait under a deep stack takes about 15 µs. A healthy service waits for sockets and parks all the time, so
+/// only the slow ones are recorded. It seldom waits long for a monitor or while pinned.
+const USUAL_WAIT_THRESHOLD: &str = "100 ms";
+const RARE_WAIT_THRESHOLD: &str = "20 ms";
 const ALLOCATION_SAMPLES: &str = "100/s";
 const FIRST_WITH_ALLOCATION_SAMPLES: u32 = 16;
 
-const WAITS: [&str; 8] = [
-    "JavaMonitorEnter",
-    "ThreadPark",
-    "SocketRead",
-    "SocketWrite",
-    "FileRead",
-    "FileWrite",
-    "FileForce",
-    "VirtualThreadPinned",
-];
+const USUAL_WAITS: [&str; 6] = ["ThreadPark", "SocketRead", "SocketWrite", "FileRead", "FileWrite", "FileForce"];
+const RARE_WAITS: [&str; 2] = ["JavaMonitorEnter", "VirtualThreadPinned"];
 const COLLECTIONS: [&str; 3] = ["GarbageCollection", "G1GarbageCollection", "GCHeapSummary"];
 const FACTS: [&str; 3] = ["CPUInformation", "GCConfiguration", "GCHeapConfiguration"];
 
@@ -40,8 +35,11 @@ pub(super) fn jfc(release: u32) -> String {
         }
     };
     enable(&["ExecutionSample"], &[("period", &format!("{SAMPLE_PERIOD_MILLIS} ms"))]);
+    // The reader learns the period from these.
+    enable(&["ActiveSetting"], &[]);
     enable(&["CPULoad"], &[("period", "1000 ms")]);
-    enable(&WAITS, &[STACK, ("threshold", WAIT_THRESHOLD)]);
+    enable(&USUAL_WAITS, &[STACK, ("threshold", USUAL_WAIT_THRESHOLD)]);
+    enable(&RARE_WAITS, &[STACK, ("threshold", RARE_WAIT_THRESHOLD)]);
     enable(&COLLECTIONS, &[]);
     enable(&FACTS, &[("period", "beginChunk")]);
     if release >= FIRST_WITH_ALLOCATION_SAMPLES {

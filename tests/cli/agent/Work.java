@@ -4,7 +4,7 @@ import java.net.Socket;
 import java.util.concurrent.locks.LockSupport;
 
 /**
- * Computes under a deep stack, allocates, collects, and waits in each way that Flight Recorder notes. It stops at the end
+ * Computes under a deep stack, allocates, collects, and waits in each way that Flight Recorder notes. It rests from the end
  * of its input, and prints how often it parked in `nap`.
  */
 public class Work {
@@ -17,13 +17,13 @@ public class Work {
             descend(depth - 1);
             return;
         }
-        for (int turn = 0; turn < 20_000; turn++) kept = Integer.toString(turn * 31).concat("-").hashCode();
+        for (int turn = 0; turn < 200_000; turn++) kept = Integer.toString(turn * 31).concat("-").hashCode();
     }
 
     static void nap() {
         long start = System.nanoTime();
-        LockSupport.parkNanos(50_000_000);
-        if (System.nanoTime() - start > 40_000_000) naps++;
+        LockSupport.parkNanos(150_000_000);
+        if (System.nanoTime() - start > 140_000_000) naps++;
     }
 
     static synchronized void hold() throws InterruptedException {
@@ -79,7 +79,7 @@ public class Work {
         repeat("holder", Work::hold);
         repeat("holder", Work::hold);
         repeat("sender", () -> {
-            Thread.sleep(50);
+            Thread.sleep(150);
             peer.getOutputStream().write(0);
         });
         repeat("receiver", () -> receive(socket));
@@ -91,5 +91,6 @@ public class Work {
         ending = true;
         napper.join();
         System.out.println(naps);
+        Thread.sleep(3_600_000);
     }
 }

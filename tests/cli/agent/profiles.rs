@@ -1,7 +1,7 @@
 //! `--jvm-profile`: what it gives, and what it leaves in the JVM.
 
 use std::fs;
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::process::Command;
 
 use serde_json::json;
@@ -63,11 +63,11 @@ impl Rig {
         all.filter_map(|path| fs::read(path).ok()).collect()
     }
 
-    /// Ends the JVM, and checks that it printed only its count of naps, and that each of those is stored once.
+    /// Ends the work, and checks that the JVM printed only its count of naps, and that each of those is stored once.
     fn await_every_nap(&mut self) {
         drop(self.jvm.0.stdin.take());
         let mut printed = String::new();
-        self.jvm.0.stdout.take().unwrap().read_to_string(&mut printed).unwrap();
+        BufReader::new(self.jvm.0.stdout.take().unwrap()).read_line(&mut printed).unwrap();
         let naps: u64 = printed.trim().parse().unwrap();
         let stored = "SELECT sum(count) FROM samples WHERE type = 'park' AND thread = 'napper'";
         self.server.await_rows(stored, &json!([[naps]]));

@@ -24,6 +24,7 @@ PARTS = {
     "store": on_store.rows,
     "pipeline": on_pipeline.rows,
     "agent": on_agent.rows,
+    "jvm-profile": on_agent.profile_rows,
     "sizing": on_sizing.rows,
     "requests": on_requests.rows,
     "compactors": on_compactors.rows,
@@ -31,7 +32,7 @@ PARTS = {
     "gc-logs": on_gc_logs.rows,
     "soak": on_soak.rows,
 }
-MAKE_THEIR_OWN_DATA = {"sizing", "requests", "compactors", "spans", "gc-logs"}
+MAKE_THEIR_OWN_DATA = {"sizing", "requests", "compactors", "spans", "gc-logs", "agent", "jvm-profile"}
 
 
 def main() -> None:

@@ -15,6 +15,8 @@ const BURST_GAP_SECONDS: f64 = 1.5;
 /// A request takes about a millisecond of CPU, so a thread that uses less of a core than this spends a third of a
 /// second or more on each.
 const SLOW_PACE: f64 = 0.003;
+/// A new thread's first request may take this much CPU.
+const WARM_CPU_SECONDS: f64 = 0.01;
 /// Against the same place when it was quick, a crowd stands out when it is this many times as large, or as slow.
 const LARGER: f64 = 4.0;
 const SLOWER: f64 = 6.0;
@@ -65,6 +67,13 @@ pub(super) fn has_short_waits(busy: &Busy) -> bool {
 
 pub(super) fn is_long_stalled(busy: &Busy) -> bool {
     busy.progress == Progress::Stalled && busy.seconds >= LONG_STALL_SECONDS
+}
+
+/// With no dump to compare, a thread's whole life says how it has fared. A pile-up brings in threads that were idle or
+/// are new, and these have had little to do.
+fn has_always_been_quick(busy: &Busy) -> bool {
+    let life = busy.thread.cpu_seconds.zip(busy.thread.elapsed_seconds).filter(|_| busy.progress == Progress::Unknown);
+    life.is_some_and(|(cpu, age)| cpu >= SLOW_PACE * age && cpu >= WARM_CPU_SECONDS)
 }
 
 impl Scene<'_> {
@@ -124,7 +133,7 @@ fn weigh(scene: &Scene, crowd: &[usize], Sizes { fewest, many }: Sizes, usual: O
         Certainty::Likely
     } else if is_usual || 4 * count(&|busy| is_slow(busy) || !busy.is_moving()) < 3 * size {
         Certainty::Passing
-    } else if size >= many {
+    } else if size >= many && 4 * count(&has_always_been_quick) < 3 * size {
         Certainty::Likely
     } else {
         Certainty::Faint

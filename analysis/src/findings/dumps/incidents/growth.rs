@@ -17,7 +17,9 @@ use crate::activity::{Role, Runtime};
 use crate::findings::Kind;
 
 /// A leak adds at least so many threads in at least so many steps.
-const RISES: [(usize, usize); 2] = [(20, 3), (60, 2)];
+const RISES: [(usize, usize); 2] = [(20, 3), (40, 2)];
+/// A rise of this much may be the start of one.
+const SLIGHT_RISE: (usize, usize) = (10, 2);
 /// Threads that have stopped coming were leaked only if they came in this number and this many steps.
 const PAST_RISE: (usize, usize) = (100, 6);
 /// A library's idle threads follow its connections, which grow as a process takes on load.
@@ -104,12 +106,15 @@ impl Growth {
             }
             floor.add(dump.view.time, threads, threads - newcomers);
             let is_rising = RISES.iter().any(|rise| floor.rises(*rise, dump.view.time) == Some(true));
-            if is_rising || pools >= FEWEST_POOLS || floor.rises(PAST_RISE, dump.view.time).is_some() {
+            let is_believed = is_rising || pools >= FEWEST_POOLS || floor.rises(PAST_RISE, dump.view.time).is_some();
+            let may_be_rising = is_rising || floor.rises(SLIGHT_RISE, dump.view.time) == Some(true);
+            if is_believed || may_be_rising {
                 let members = Members::of(family, pools, dump, roster, stacks);
                 let (first, from) = floor.steps[0];
-                if members.have_leaked(is_rising, threads - from, dump.runtime) && 3 * piled_up <= threads - from {
+                if members.have_leaked(may_be_rising, threads - from, dump.runtime) && 3 * piled_up <= threads - from {
                     let since = floor.steps.get(1).map_or(first, |(time, _)| *time);
-                    self.leaks.push(members.into_leak(from, since, dump));
+                    let (cause, spell) = members.into_leak(from, since, dump);
+                    self.leaks.push((cause, Spell { is_believed, ..spell }));
                 }
             }
         }
@@ -171,7 +176,7 @@ impl Members {
     fn into_leak(self, from: usize, since: Timestamp, dump: &DumpEvidence) -> (Cause, Spell) {
         let Self { family, threads, pools, site, doing, are_workers, .. } = self;
         let plot = Plot::Leak { from, pools: (are_workers && pools > 1).then_some(pools), doing };
-        let mut spell = Spell { is_believed: true, ..Spell::starting(since) };
+        let mut spell = Spell::starting(since);
         spell.add(Story::new(plot, site, threads, dump.runtime), dump.view.id, dump.view.time);
         (Cause { kind: Kind::ThreadLeak, name: family }, spell)
     }

@@ -17,7 +17,7 @@ use super::story::Plot;
 use crate::activity::{Lender, Peer, Role, Runtime, Wait};
 use crate::findings::Kind;
 
-const SIZES: Sizes = Sizes { fewest: 3, many: 8 };
+const SIZES: Sizes = Sizes { fewest: 3, many: 10 };
 /// So many wait only for a pool that is far too small, however quickly each gets its turn.
 const LONG_QUEUE: usize = 20;
 /// With no holder in sight, fewer waiters show a leak than would show that a pool is busy.

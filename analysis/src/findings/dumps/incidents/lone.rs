@@ -1,6 +1,6 @@
 //! `deep_stack` and `finalizer_blocked`: faults that one thread is enough for.
 
-use super::certainty::{Certainty, is_long_stalled};
+use super::certainty::{Certainty, has_short_waits, is_long_stalled};
 use super::scene::{Holdup, Scene};
 use super::story::Plot;
 use crate::activity::Wait;
@@ -21,6 +21,8 @@ pub(super) fn holdups(scene: &Scene) -> Vec<Holdup> {
         let certainty = match finalizer.activity.wait {
             Wait::Nothing => Certainty::Faint,
             _ if is_long_stalled(finalizer) => Certainty::Sure,
+            // Closing a socket or a file is what finalizers are for.
+            Wait::Outside(_) if finalizer.pace.is_none() || has_short_waits(finalizer) => Certainty::Faint,
             _ => Certainty::Likely,
         };
         // The outermost of the user's functions says which class's objects are at fault.

@@ -150,7 +150,10 @@ impl IncidentFold {
 
     pub(super) fn finish(self) -> Incidents {
         let dumps = self.roster.dumps;
-        let spells = self.records.into_iter().filter_map(|(cause, record)| Some((cause, record.finish(dumps)?)));
+        let spells = self
+            .records
+            .into_iter()
+            .filter_map(|(cause, record)| record.finish(cause.kind, dumps).map(|spell| (cause, spell)));
         Incidents { spells: spells.chain(self.growth.finish()).collect(), ..self.seen }
     }
 }

@@ -8,6 +8,7 @@ use tepui_schemas::{ProfileId, Timestamp};
 use super::certainty::{Certainty, Usual};
 use super::scene::Cause;
 use super::story::Story;
+use crate::findings::Kind;
 
 /// A cause is believed once it is likely in so many of the last so many dumps,
 const LIKELY_AMONG: [(u32, u32); 2] = [(3, 4), (6, 16)];
@@ -156,9 +157,10 @@ impl Record {
     ///
     /// Someone who takes one or two dumps of an outage gets no third. So a cause that is likely in half of all the dumps
     /// is believed too.
-    pub(super) fn finish(self, dumps: usize) -> Option<Spell> {
+    pub(super) fn finish(self, kind: Kind, dumps: usize) -> Option<Spell> {
         let is_in_half = 2 * self.likely_dumps >= dumps;
-        let has_counted = self.faint_in_a_row > 0;
+        // Every JVM's threads queue for classes as it starts, and that leaves no doubt.
+        let has_counted = self.faint_in_a_row > 0 || kind != Kind::Contention;
         match (self.current, self.earlier, self.glimpse) {
             (Some(spell), ..) if spell.is_believed || is_in_half => Some(Spell { is_believed: true, ..spell }),
             (_, Some(earlier), _) => Some(earlier),

@@ -280,7 +280,7 @@ impl Story {
             (None, Some(site), Some(doing)) => format!(" Most are in {site}, {doing}."),
             _ => String::new(),
         };
-        format!("{of} {growth}{place}, and do not end.{state}")
+        format!("{of} {growth}{place}, and none has ended.{state}")
     }
 
     fn lasting(&self) -> Option<String> {

@@ -104,10 +104,13 @@ fn found(dumps: &Dumps, cause: &Cause, seen: &Seen) -> Option<Finding> {
 }
 
 fn suspected(dumps: &Dumps, cause: &Cause, seen: &Seen) -> Option<Finding> {
-    let advice = "Take a few more dumps, a second apart, to see whether these threads move on.";
+    let advice = match cause.kind {
+        Kind::ThreadLeak => "Take a few more dumps, a minute apart, to see whether they keep coming.",
+        _ => "Take a few more dumps, a second apart, to see whether these threads move on.",
+    };
     let finding = Finding::undecided(cause.kind, dumps.service, String::new(), advice);
     let (finding, Telling { story, .. }, place) = placed(dumps, cause, seen, finding)?;
-    let text = format!("{} This may be a passing moment.", story.text(cause, &place.in_words(), true));
+    let text = format!("This may only be passing: {}", story.text(cause, &place.in_words(), true));
     Some(Finding { text, size: None, ..finding })
 }
 

@@ -11,8 +11,9 @@ from servers import Server, background, free_port, serve
 from setting import Setting
 
 SECONDS = 300
-WARM_UP_SECONDS = 40
-SETTLE_SECONDS = 5
+WARM_UP_SECONDS = 15
+SETTLE_SECONDS = 30
+"""Starting Flight Recorder makes the JVM compile some code again, once."""
 TURN_SECONDS = 60
 """Two of the agent's rounds."""
 TURNS = 6

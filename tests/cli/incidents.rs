@@ -66,3 +66,21 @@ fn threads_that_are_stuck_in_one_place_are_one_row() {
         Vec::from_iter(listed.lines().take_while(|line| !line.is_empty()).filter(|line| line.contains("monthly")));
     assert!(matches!(rows[..], [only] if only.trim_start().starts_with("13 ")), "{listed}");
 }
+
+#[test]
+fn a_recordings_waits_name_the_incident_and_give_no_second_row_beside_dumps() {
+    let recording = |name: &str| fixture(&format!("tests/cli/fixtures/lab/{name}.jfr.zst"));
+    for (name, kind, site) in [
+        ("spring17-connections-held", "resource_pool_exhausted", "shop.PaymentClient.charge"),
+        ("virtual21-pinned", "pinned_carriers", "shop.TaxClient.assess"),
+    ] {
+        let [finding] = &found(&recording(name))[..] else { panic!("{name}") };
+        assert_eq!([&finding["kind"], &finding["site"]], [kind, site]);
+        assert!(finding["size"].is_null(), "a number of waits must not rank among numbers of threads");
+    }
+    assert_eq!(run(&["diagnose", &recording("spring17-busy"), "--fail-on", "external_wait"]).status, 4);
+
+    let dumps = fixture("tests/cli/fixtures/lab/spring17-connections-held.tar.zst");
+    let both = run(&["diagnose", &dumps, &recording("spring17-connections-held")]).ok().stdout;
+    assert_eq!(both.matches("Exhausted pool").count(), 1, "{both}");
+}

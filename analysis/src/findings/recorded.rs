@@ -75,7 +75,9 @@ pub fn judge(
             continue;
         };
         let overlaps = |other: &Finding| {
-            other.is_found() && other.first_time <= finding.last_time && other.last_time >= finding.first_time
+            other.is_found()
+                && other.first_time <= finding.last_time.map(|minute| minute.plus(STEP))
+                && other.last_time >= finding.first_time
         };
         let is_same = |other: &Finding| other.kind == kind && other.name == finding.name;
         let explains_it = |other: &Finding| {
@@ -168,7 +170,7 @@ fn tell(
     let finding = Finding::found(kind, Urgency::Ticket, service, name, format!("{text}. JFR recorded {measured}."))
         .advising(advice)
         .shown_by(format!("SELECT * FROM top({})", literal(&typed)))
-        .during(first, last.plus(STEP))
+        .during(first, last)
         // The newest minute may have only just begun.
         .closed_unless(newest.is_none_or(|newest| newest <= last.plus(STEP)))
         .on(&place);

@@ -78,7 +78,8 @@ export function pageOf(finding: Shown, labels: string): [title: string, address:
     case "cpu_spin": {
       const dump = DUMP_IN_EVIDENCE.exec(finding.evidence)?.[1];
       if (dump && INCIDENT_KINDS.includes(kind)) return ["See the threads", href("dump", { q, id: dump })];
-      if (status !== "found" || !first_time || !last_time || INCIDENT_KINDS.includes(kind)) return ["Open Locks", href("locks", { q })];
+      if (status !== "found" || !first_time || !last_time || INCIDENT_KINDS.includes(kind))
+        return ["Open Locks", href("locks", { q })];
       const among = and(q, anyOf("host", hosts), matcher("from", first_time), matcher("to", justAfter(last_time)));
       return [kind === "deadlock" ? "See the cycle" : "See the queue", href("dump", { q, among })];
     }

@@ -6,6 +6,7 @@
 use foldhash::HashSet;
 
 use super::certainty::Certainty;
+use super::names::fleet_name;
 use super::pools::is_a_client;
 use super::scene::{Cause, Holdup, Scene, by_count};
 use super::story::Plot;
@@ -113,6 +114,10 @@ pub(super) fn add_those_awaiting_tasks(scene: &Scene, holdups: &mut [Holdup]) {
     if let Some(cause) = holdups.iter_mut().filter(|it| is_shown(it)).max_by_key(|it| workers(it)) {
         let as_calls = scene.sites(&clients).into_iter().map(|name| Cause { kind: Kind::ExternalWait, name });
         cause.explains.extend(as_calls);
+        let pools = by_count(scene.all(&clients).map(|busy| busy.pool))
+            .into_iter()
+            .map(|(pool, _)| fleet_name(&scene.pools[pool].name));
+        cause.explains.extend(pools.map(|name| Cause { kind: Kind::PoolStarvation, name: name.into() }));
         cause.behind.extend(clients);
     }
 }

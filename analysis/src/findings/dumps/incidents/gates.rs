@@ -32,7 +32,7 @@ pub(super) fn holdups(scene: &Scene) -> Vec<Holdup> {
     });
     at_line
         .into_values()
-        .filter(|waiters| waiters.len() >= FEWEST_WAITERS)
+        .filter(|waiters| waiters.len() >= FEWEST_WAITERS && scene.is_worth_tracing(waiters.len()))
         .filter_map(|waiters| gate(scene, waiters))
         .collect()
 }

@@ -50,7 +50,8 @@ pub(super) fn holdups(scene: &Scene) -> Vec<Holdup> {
 fn queue(scene: &Scene, tree: &WaitTree, threads: usize, waiters: Vec<usize>, named: Vec<usize>) -> Holdup {
     let waiter = first_waiter(tree);
     let is_guess = tree.root == TreeRoot::NoOwner;
-    let blockers = if is_guess && threads > 1 { past_the_lock(scene, &waiters, true) } else { named };
+    let blockers =
+        if is_guess && scene.is_worth_tracing(threads) { past_the_lock(scene, &waiters, true) } else { named };
     let taken_in = waiter.holder_site.as_deref().map(Arc::from);
     let holder = scene.describe(&blockers, is_guess).or_else(|| {
         let name = scene.dump.thread(tree.threads[0].id).map(|thread| thread.name).or(tree.threads[0].name.as_deref());

@@ -9,6 +9,7 @@
 //!
 //! After the last dump, [`verdicts`] joins the processes of a service, and [`story`] finds the words.
 
+mod advice;
 mod calls;
 mod certainty;
 mod chain;
@@ -133,8 +134,12 @@ impl IncidentFold {
                 record.miss();
             }
         }
+        self.records.retain(|_, record| record.is_worth_keeping(self.roster.dumps));
         for (cause, sign) in signs {
-            self.records.entry(cause).or_default().see(sign, dump.view.id, dump.view.time);
+            let is_judged_by_its_past = matches!(cause.kind, Kind::ExternalWait | Kind::ResourcePoolExhausted);
+            if sign.story.is_some() || is_judged_by_its_past || self.records.contains_key(&cause) {
+                self.records.entry(cause).or_default().see(sign, dump.view.id, dump.view.time);
+            }
         }
     }
 

@@ -34,6 +34,17 @@ pub(super) fn family_name(thread: &ThreadView, creator: Option<&str>, runtime: R
     family.replace("**", "*")
 }
 
+/// A pool's name without the long numbers that differ from process to process, such as the hash in `qtp1234567-*`.
+pub(super) fn fleet_name(pool: &str) -> String {
+    const LONGEST_KEPT: usize = 4;
+    let mut name = String::new();
+    for part in pool.split_inclusive(|it: char| !it.is_ascii_digit()) {
+        let digits = part.trim_end_matches(|it: char| !it.is_ascii_digit());
+        name.extend([if digits.len() > LONGEST_KEPT { "*" } else { digits }, &part[digits.len()..]]);
+    }
+    name
+}
+
 fn root<'a>(thread: &ThreadView<'a>) -> &'a str {
     thread.stack.names().find(|name| *name != "runtime.goexit" && !name.contains(".gowrap")).unwrap_or(UNNAMED)
 }
@@ -43,6 +54,11 @@ mod tests {
     use tepui_schemas::Thread;
 
     use super::*;
+
+    #[test]
+    fn only_long_numbers_are_left_out_across_a_fleet() {
+        assert_eq!(["qtp1234567-*", "http-nio-8080-exec-*"].map(fleet_name), ["qtp*-*", "http-nio-8080-exec-*"]);
+    }
 
     #[test]
     fn a_pool_keeps_its_own_number_and_a_family_keeps_none() {

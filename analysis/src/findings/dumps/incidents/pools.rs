@@ -2,9 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use tepui_schemas::Frame;
+
 use super::super::evidence::DumpEvidence;
 use super::certainty::{Certainty, has_short_waits, is_long_stalled};
-use super::roster::{Busy, Progress, Roster};
+use super::holders::is_standing_still;
+use super::names::fleet_name;
+use super::roster::{Busy, Roster};
 use super::scene::{Holdup, Scene};
 use super::story::Plot;
 use crate::activity::{Role, Runtime, Wait};
@@ -39,7 +43,14 @@ pub(super) fn full_pools(dump: &DumpEvidence, roster: &Roster, busy: &[Busy]) ->
         let pool = &roster.pools[number];
         let others = dump.view.threads.iter().zip(roster.pool_numbers()).filter(|(it, of)| *of == number && it.idle);
         let is_growing = pool.newcomers > 0 && roster.dumps > 1;
+        // Unrelated threads share a name such as `Thread-*`.
+        let first = busy[workers[0]].activity;
+        let is_alike = |at: &usize| {
+            first.is_worker
+                || busy[*at].activity.entry.as_ref().map(Frame::name) == first.entry.as_ref().map(Frame::name)
+        };
         workers.len() == pool.busy
+            && workers.iter().all(is_alike)
             && !is_growing
             && (pool.busy == pool.size || others.into_iter().all(|(thread, _)| is_listening(thread.stack)))
     });
@@ -64,44 +75,72 @@ pub(super) fn is_a_client(busy: &Busy, runtime: Runtime) -> bool {
     awaits_a_task(busy, runtime) && busy.activity.site.is_some() && !may_be_for_life
 }
 
+/// Some busy threads, counted by pool.
+struct Tally(Vec<usize>, usize);
+
+impl Tally {
+    fn of(scene: &Scene, is_counted: impl Fn(&Busy) -> bool) -> Self {
+        let mut by_pool = vec![0; scene.pools.len()];
+        scene.busy.iter().filter(|busy| is_counted(busy)).for_each(|busy| by_pool[busy.pool] += 1);
+        let all = by_pool.iter().sum();
+        Self(by_pool, all)
+    }
+
+    fn outside(&self, pool: usize) -> usize {
+        self.1 - self.0[pool]
+    }
+}
+
 /// `is_explained` marks the threads that some other holdup accounts for.
 pub(super) fn holdups(scene: &Scene, is_explained: &[bool]) -> Vec<Holdup> {
     let runtime = scene.dump.runtime;
+    let clients = Tally::of(scene, |busy| {
+        let is_producer = busy.activity.wait == Wait::Room && busy.activity.site.is_some();
+        is_producer || (busy.activity.role != Role::Main && is_a_client(busy, runtime))
+    });
+    // A task can be waited for because it is slow, or because it is queued behind others in a full pool.
+    let is_at_work = |busy: &Busy| {
+        let is_a_worker =
+            busy.activity.role == Role::Task || (runtime == Runtime::Go && busy.activity.role == Role::Other);
+        is_a_worker && busy.activity.site.is_some() && !busy.activity.is_background && !awaits_a_task(busy, runtime)
+    };
+    let slow = Tally::of(scene, |busy| is_at_work(busy) && (is_standing_still(busy) || scene.gap.is_none()));
+    let backed_up = Tally::of(scene, |busy| {
+        is_at_work(busy) && scene.full_pools.contains_key(&busy.pool) && !has_short_waits(busy)
+    });
+
     let mut all = Vec::new();
     for (&number, workers) in &scene.full_pools {
-        let pool = &scene.pools[number];
-        let is_client = |it: &Busy| it.pool != number && it.activity.role != Role::Main && is_a_client(it, runtime);
-        let is_producer = |it: &Busy| it.pool != number && it.activity.wait == Wait::Room && it.activity.site.is_some();
-        let clients = scene.those(|it| is_client(it) || is_producer(it)).len();
-        let is_wanted = clients > 0;
+        let (pool, clients) = (&scene.pools[number], clients.outside(number));
+        let most = |test: &dyn Fn(usize) -> bool| 2 * workers.iter().filter(|&&at| test(at)).count() > workers.len();
+        let is_sure = scene.is_surely_a_pool(number) || scene.all(workers).all(starts_its_own_kind);
+        let may_be_a_pool = is_sure || (clients >= FEWEST_WORKERS && !pool.has_grown);
+        if !may_be_a_pool || most(&|at| is_explained[at]) {
+            continue;
+        }
         let serves = scene.all(workers).any(|it| it.activity.role == Role::Request);
-        let waiting = scene.all(workers).filter(|it| awaits_a_task(it, runtime)).count();
-        let is_a_known_pool = scene.is_surely_a_pool(number)
-            || (clients >= FEWEST_WORKERS && !pool.has_grown)
-            || scene.all(workers).all(starts_its_own_kind);
-        let (kind, mut certainty) = match () {
-            () if !is_a_known_pool || 2 * workers.iter().filter(|&&at| is_explained[at]).count() > workers.len() => {
-                continue;
-            }
-            () if waiting == workers.len() && !serves => (Kind::PoolStarvation, starvation(scene, number, workers)),
-            () if 2 * waiting > workers.len() => continue,
-            () => (Kind::PoolSaturated, saturation(scene, workers, is_wanted || serves)),
+        let (kind, certainty, doubt) = if !serves && scene.all(workers).all(|it| awaits_a_task(it, runtime)) {
+            let may_wait_for_others = 2 * slow.outside(number) > workers.len() || backed_up.outside(number) > 0;
+            let certainty = starvation(scene, workers);
+            (Kind::PoolStarvation, certainty, may_wait_for_others.then_some(certainty == Certainty::Sure))
+        } else if most(&|at| awaits_a_task(&scene.busy[at], runtime)) {
+            continue;
+        } else {
+            // Loops that make quick calls keep a pool busy for ever, and a pool that grows has as many workers as callers.
+            // Only a pool that had workers to spare, and did not grow when they ran out, is known to be at its limit.
+            let is_at_its_limit = pool.has_been_idle && !pool.has_grown;
+            let may_be_well = !is_at_its_limit && most(&|at| has_short_waits(&scene.busy[at]));
+            (Kind::PoolSaturated, saturation(scene, workers, clients > 0 || serves), may_be_well.then_some(serves))
         };
-        if scene.gap.is_none() && !scene.is_surely_a_pool(number) && !scene.all(workers).all(starts_its_own_kind) {
-            certainty = certainty.min(Certainty::Faint);
-        }
-        // Loops that make quick calls keep a pool busy for ever, and a pool that grows has as many workers as callers.
-        // Only a pool that had workers to spare, and did not grow when they ran out, is known to be at its limit.
-        let is_at_its_limit = pool.has_been_idle && !pool.has_grown;
-        let is_unclear =
-            !is_at_its_limit && 2 * scene.all(workers).filter(|it| has_short_waits(it)).count() > workers.len();
-        if is_unclear {
-            certainty = Certainty::Passing;
-        }
+        let (certainty, is_unclear) = match doubt {
+            Some(is_worth_telling) => (Certainty::Passing, is_worth_telling),
+            None if !is_sure && scene.gap.is_none() => (certainty.min(Certainty::Faint), false),
+            None => (certainty, false),
+        };
         let Some(doing) = scene.describe(workers, false) else { continue };
         let (site, is_warm_up) = (doing.site.clone(), scene.are_loading(workers));
-        let holdup = Holdup::new(kind, pool.name.clone(), workers.clone(), Plot::Full { doing });
-        all.push(Holdup { certainty, site, is_warm_up, is_unclear: is_unclear && serves, ..holdup });
+        let holdup = Holdup::new(kind, fleet_name(&pool.name), workers.clone(), Plot::Full { doing });
+        all.push(Holdup { certainty, site, is_warm_up, is_unclear, ..holdup });
     }
     all
 }
@@ -112,25 +151,12 @@ fn starts_its_own_kind(busy: &Busy) -> bool {
     busy.activity.wait == Wait::Room && busy.goroutine.is_some_and(|goroutine| goroutine.creator == leaf)
 }
 
-/// Every worker waits for a task. If no thread anywhere is running one, those tasks are in this pool's own queue.
-fn starvation(scene: &Scene, pool: usize, workers: &[usize]) -> Certainty {
-    let runtime = scene.dump.runtime;
-    let may_run_their_tasks = |busy: &Busy| {
-        let is_a_worker =
-            busy.activity.role == Role::Task || (runtime == Runtime::Go && busy.activity.role == Role::Other);
-        is_a_worker
-            && busy.pool != pool
-            && busy.activity.site.is_some()
-            && !busy.activity.is_background
-            && !awaits_a_task(busy, runtime)
-    };
+/// Every worker waits for a task. If no other thread is running those tasks, they are in this pool's own queue.
+fn starvation(scene: &Scene, workers: &[usize]) -> Certainty {
     let is_alone = workers.len() == 1;
     let all = |test: &dyn Fn(&Busy) -> bool| scene.all(workers).all(test);
     match () {
         () if is_alone && !all(&|it| it.activity.wait == Wait::Future) => Certainty::Passing,
-        () if scene.busy.iter().any(|it| may_run_their_tasks(it) && it.progress != Progress::Arrived) => {
-            Certainty::Passing
-        }
         () if !all(&|it| !it.is_moving()) => Certainty::Passing,
         () if all(&|it| is_long_stalled(it) && it.dumps > 2) => Certainty::Sure,
         () if is_alone && scene.gap.is_none() => Certainty::Faint,

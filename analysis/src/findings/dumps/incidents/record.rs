@@ -78,6 +78,12 @@ impl Record {
         size_of::<Self>() + spells.map(|spell| 512 * spell.tellings.len()).sum::<usize>()
     }
 
+    /// `dumps` is how many the process has had.
+    pub(super) fn is_worth_keeping(&self, dumps: usize) -> bool {
+        let is_recent = self.current.is_some() || self.unclear.is_some() || self.likely > 0;
+        is_recent || self.usual.is_some() || self.earlier.is_some() || 2 * self.likely_dumps >= dumps
+    }
+
     pub(super) fn see(&mut self, sign: Sign, dump_id: ProfileId, time: Timestamp) {
         self.unclear = None;
         let story = match sign.story {

@@ -7,12 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use super::super::evidence::DumpEvidence;
 use super::certainty::{Certainty, Usual, is_long_stalled};
+use super::names::fleet_name;
 use super::record::Record;
 use super::roster::{Busy, Pool};
 use super::story::{FullPool, Holders, Plot};
 use crate::activity::Role;
 use crate::app_frames::OwnCode;
 use crate::findings::Kind;
+
+const MOST_TRACED: usize = 500;
 
 /// What makes sightings in different dumps and processes one finding.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -95,6 +98,12 @@ impl<'a> Scene<'a> {
         groups
     }
 
+    /// Looking for the holders of a queue goes through every busy thread, so it is done for no more than
+    /// [`MOST_TRACED`] queues: those that are not tiny beside the whole dump.
+    pub(super) fn is_worth_tracing(&self, waiters: usize) -> bool {
+        waiters > 1 && waiters * MOST_TRACED >= self.busy.len()
+    }
+
     pub(super) fn usual(&self, cause: &Cause) -> Option<Usual> {
         self.records.get(cause)?.usual
     }
@@ -118,7 +127,7 @@ impl<'a> Scene<'a> {
                 .get(&pool)
                 .filter(|workers| 2 * count > workers.len() && self.is_surely_a_pool(pool))?;
             let serves = self.all(workers).any(|it| it.activity.role == Role::Request);
-            Some(FullPool { name: self.pools[pool].name.clone(), size: workers.len(), serves })
+            Some(FullPool { name: fleet_name(&self.pools[pool].name).into(), size: workers.len(), serves })
         })
     }
 

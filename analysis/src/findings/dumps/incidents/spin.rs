@@ -35,6 +35,15 @@ struct Run {
     dumps: usize,
 }
 
+/// A run as of one dump.
+struct Spinner {
+    /// In [`Scene::busy`].
+    at: usize,
+    certainty: Certainty,
+    cores: Option<f64>,
+    seconds: f64,
+}
+
 #[derive(Default)]
 pub(super) struct Spins {
     /// By thread.
@@ -65,21 +74,21 @@ impl Spins {
         }
         self.left.extend(earlier.into_values().map(|run| (run.function.name().into(), time)));
 
-        let mut by_function: BTreeMap<&str, Vec<(usize, Certainty, Option<f64>, f64)>> = BTreeMap::new();
+        let mut by_function: BTreeMap<&str, Vec<Spinner>> = BTreeMap::new();
         for at in running {
             let Some(run) = self.runs.get(&scene.busy[at].thread.id) else { continue };
-            let (certainty, cores, seconds) = run.weigh(&scene.busy[at], time, scene.dump.runtime);
+            let spinner = run.weigh(scene, at);
             let have_others_left = self.left.get(run.function.name()).is_some_and(|left| *left > run.since);
-            if certainty > Certainty::Passing && !have_others_left {
-                by_function.entry(run.function.name()).or_default().push((at, certainty, cores, seconds));
+            if spinner.certainty > Certainty::Passing && !have_others_left {
+                by_function.entry(run.function.name()).or_default().push(spinner);
             }
         }
-        let of_function = |(function, spinners): (&str, Vec<(usize, Certainty, Option<f64>, f64)>)| {
-            let cores = spinners.iter().map(|it| it.2).sum();
-            let seconds = spinners.iter().map(|it| it.3).fold(0.0, f64::max);
-            let plot = Plot::Spin { cores, seconds, thread: scene.busy[spinners[0].0].thread.name.into() };
-            let holdup = Holdup::new(Kind::CpuSpin, function, spinners.iter().map(|it| it.0).collect(), plot);
-            let certainty = spinners.iter().map(|it| it.1).fold(Certainty::Passing, Certainty::max);
+        let of_function = |(function, spinners): (&str, Vec<Spinner>)| {
+            let cores = spinners.iter().map(|it| it.cores).sum();
+            let seconds = spinners.iter().map(|it| it.seconds).fold(0.0, f64::max);
+            let plot = Plot::Spin { cores, seconds, thread: scene.busy[spinners[0].at].thread.name.into() };
+            let holdup = Holdup::new(Kind::CpuSpin, function, spinners.iter().map(|it| it.at).collect(), plot);
+            let certainty = spinners.iter().map(|it| it.certainty).fold(Certainty::Passing, Certainty::max);
             Holdup { certainty, site: Some(Arc::from(function)), ..holdup }
         };
         by_function.into_iter().map(of_function).collect()
@@ -90,6 +99,9 @@ impl Spins {
 fn may_spin(busy: &Busy, runtime: Runtime) -> bool {
     let is_running = match runtime {
         // A thread that is computing reads as waiting whenever another has the interpreter's lock.
+        Runtime::Python if busy.activity.wait == Wait::Unknown => {
+            return busy.pace.is_some_and(|it| it >= SOME_OF_A_CORE);
+        }
         Runtime::Python => busy.thread.state == ThreadState::Runnable,
         Runtime::Java if busy.thread.cpu_seconds.is_none() && !busy.activity.is_virtual => {
             busy.thread.state == ThreadState::Runnable && busy.progress == Progress::Unchanged
@@ -128,8 +140,8 @@ impl Run {
         Some(Self { stack: stack.clone(), steady, function: function.clone(), dumps: self.dumps + 1, ..*self })
     }
 
-    /// With the cores that it has used, and for how many seconds.
-    fn weigh(&self, busy: &Busy, time: Timestamp, runtime: Runtime) -> (Certainty, Option<f64>, f64) {
+    fn weigh(&self, scene: &Scene, at: usize) -> Spinner {
+        let (busy, time, runtime) = (&scene.busy[at], scene.dump.view.time, scene.dump.runtime);
         let since = |first: Option<f64>, now: Option<f64>| Some(now? - first?);
         let seconds = since(self.age_at_first, busy.thread.elapsed_seconds).unwrap_or(self.since.seconds_until(time));
         let cores = since(self.cpu_at_first, busy.thread.cpu_seconds).map(|used| used / seconds);
@@ -146,7 +158,7 @@ impl Run {
             },
             None => Certainty::Likely,
         };
-        (certainty, cores, seconds)
+        Spinner { at, certainty, cores, seconds }
     }
 }
 

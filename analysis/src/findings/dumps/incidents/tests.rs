@@ -128,6 +128,9 @@ fn a_pool_is_starved_only_if_no_other_runs_the_tasks_it_waits_for() {
     let with = |others: Vec<Thread>| [0, 3, 6].map(|second| dump(second, &[waiting.clone(), others.clone()]));
     assert_eq!(found(with(Vec::new())), ["pool_starvation shop.Report.assemble"]);
     assert_eq!(found(with(workers("calls", 10..14, CHARGE, 0.0))), ["external_wait shop.Pay.charge"]);
+    let elsewhere = [workers("mail", 10..11, CHARGE, 0.0), workers("mail", 11..12, "", 0.0)].concat();
+    assert_eq!(found(with(elsewhere)), ["pool_starvation shop.Report.assemble"]);
+    assert_eq!(status(Kind::PoolStarvation, with(workers("mail", 10..11, CHARGE, 0.0))), Status::Undecided);
     assert!(found(with(workers("jobs", 4..5, "", 0.0))).is_empty());
 }
 

@@ -94,7 +94,7 @@ export interface DiffRow {
 }
 
 export interface Finding {
-  kind: "deadlock" | "regression" | "leak" | "memory_limit" | "contention" | "check" | "error" | "silent" | "outlier_host";
+  kind: "deadlock" | "pool_starvation" | "resource_pool_exhausted" | "pinned_carriers" | "external_wait" | "pool_saturated" | "regression" | "leak" | "memory_limit" | "contention" | "thread_leak" | "finalizer_blocked" | "deep_stack" | "cpu_spin" | "check" | "error" | "silent" | "outlier_host";
   status: "found" | "undecided" | "clear";
   urgency: "page" | "ticket" | null;
   service: string;
@@ -138,6 +138,7 @@ export interface FlameViewRow {
 export interface FollowedRow {
   stuck: string;
   hottest: string;
+  alike: string;
 }
 
 export interface FunctionTimelineRow {
@@ -309,7 +310,7 @@ export interface ReleaseRow {
 }
 
 export interface ReportedFinding {
-  kind: "deadlock" | "regression" | "leak" | "memory_limit" | "contention" | "check" | "error" | "silent" | "outlier_host";
+  kind: "deadlock" | "pool_starvation" | "resource_pool_exhausted" | "pinned_carriers" | "external_wait" | "pool_saturated" | "regression" | "leak" | "memory_limit" | "contention" | "thread_leak" | "finalizer_blocked" | "deep_stack" | "cpu_spin" | "check" | "error" | "silent" | "outlier_host";
   service: string;
   name: string;
   text: string;
@@ -479,7 +480,7 @@ export const FUNCTIONS = [
   { name: "deadlocked_dumps", usage: "deadlocked_dumps(selector)", columns: ["dump_id"] },
   { name: "stuck_threads", usage: "stuck_threads(selector)", columns: ["service", "release", "host", "instance", "thread", "thread_id", "native_id", "state", "site", "since", "dumps", "seconds", "cpu_seconds", "ongoing", "stack"] },
   { name: "hot_threads", usage: "hot_threads(selector)", columns: ["service", "release", "host", "instance", "thread", "thread_id", "native_id", "state", "site", "dumps", "seconds", "cpu_seconds", "cores", "stack"] },
-  { name: "followed_threads", usage: "followed_threads(selector [, limit])", columns: ["stuck", "hottest"] },
+  { name: "followed_threads", usage: "followed_threads(selector [, limit])", columns: ["stuck", "hottest", "alike"] },
   { name: "timeline", usage: "timeline(selector [, by [, step_seconds]])", columns: ["time", "name", "value", "unit", "step_seconds"] },
   { name: "function_timeline", usage: "function_timeline(selector, function [, step_seconds])", columns: ["time", "self", "total", "self_share", "total_share", "unit", "step_seconds"] },
   { name: "flame_view", usage: "flame_view(selector [, options])", columns: ["node", "depth", "name", "self", "total", "hidden", "unit"] },

@@ -149,7 +149,7 @@ impl Report {
             let is_doubted = |row: &Finding| row.kind.is_incident() && !SEEN_OVER_TIME.contains(&row.kind);
             let has_doubt = self.with_status(Status::Undecided).any(is_doubted);
             if kinds.iter().any(|kind| kind.is_incident()) && has_doubt == (status == Status::Undecided) {
-                nouns.push("held-up threads".into());
+                nouns.push("thread incidents".into());
             }
             nouns
         };

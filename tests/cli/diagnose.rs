@@ -85,8 +85,11 @@ fn the_worst_is_read_first_and_an_old_finding_hides_no_live_one() {
         fs::read(fixture("ingest/fixtures/memory/known/g1-17-leak.log.gz")).unwrap(),
     );
     let text = run(&["diagnose", &scratch.path("")]).ok().stdout;
-    let headings: Vec<&str> =
-        text.lines().filter_map(|line| Some(line.split_once(", ")?.0)).filter(|it| !it.starts_with(' ')).collect();
+    let headings: Vec<&str> = text
+        .lines()
+        .filter_map(|line| Some(line.split_once(", ")?.0))
+        .filter(|it| it.starts_with("PAGE") || it.starts_with("TICKET") || it.starts_with("ENDED"))
+        .collect();
     assert_eq!(headings, ["PAGE  Leak in live", "ENDED  Deadlock in old"], "{text}");
 }
 

@@ -90,7 +90,7 @@ fn a_convoy_with_no_deadlock_is_in_the_headline() {
         format!("Full thread dump\n\n{}{waiters}JNI global refs: 4\n", thread(1, "RUNNABLE", "locked")),
     );
     let report = run(&["report", &dump, "--format", "json"]).ok().json();
-    assert_eq!(report["headline"], "No deadlocks; up to 3 threads wait for one lock");
+    assert_eq!(report["headline"], "No deadlocks or thread incidents; up to 3 threads wait for one lock");
 }
 
 #[test]

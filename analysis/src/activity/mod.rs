@@ -21,7 +21,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use tepui_schemas::{CUT_SUFFIX, Frame, Stack, ThreadState};
 
-pub(crate) use self::words::owner;
+pub(crate) use self::words::{lends, owner};
 use crate::app_frames::OwnCode;
 
 /// A worker's own loop waits within this many of the program's frames. Deeper, it waits in the middle of some work.
@@ -250,8 +250,17 @@ fn is_background(frames: &[Frame], own: &[usize], site: Option<usize>, wait: &Wa
     let called = frames.get(site + 1).filter(|_| !own.contains(&(site + 1))).map(Frame::name);
     let is_shallow_loop = role != Role::Request && own.len() <= LOOP_DEPTH && words::loops(frames[site].name());
     match wait {
-        Wait::Nothing | Wait::Lock | Wait::Room | Wait::Future => false,
-        Wait::Loan(lender) => is_shallow_loop && !words::is_strong_loan(lender),
+        // Threads that share one listening socket take turns at its lock.
+        Wait::Lock => {
+            called.is_some_and(|name| name.ends_with("Socket.accept") || name.ends_with("SocketChannelImpl.accept"))
+        }
+        Wait::Nothing | Wait::Room | Wait::Future => false,
+        Wait::Sleep | Wait::Others | Wait::Unknown if role == Role::Main => true,
+        Wait::Loan(lender) => {
+            is_shallow_loop
+                && !words::is_strong_loan(lender)
+                && !frames.iter().any(|it| it.name() == java::VIRTUAL_ROOT)
+        }
         Wait::Outside(Peer::Socket | Peer::Reply | Peer::Database | Peer::Caller)
             if called.is_some_and(words::awaits_messages) =>
         {
@@ -260,7 +269,8 @@ fn is_background(frames: &[Frame], own: &[usize], site: Option<usize>, wait: &Wa
         // A loop that reads a bare socket is the receiving end of a connection. A client library makes a call.
         Wait::Outside(Peer::Socket) if role != Role::Request => {
             let is_bare = !frames[site + 1..].iter().any(words::is_client);
-            let is_its_only_job = own.len() == 1 && role == Role::Other;
+            let is_its_only_job =
+                role == Role::Other && (own.len() == 1 || words::serves_a_connection(frames[site].name()));
             is_bare
                 && (is_shallow_loop
                     || is_its_only_job
@@ -270,7 +280,7 @@ fn is_background(frames: &[Frame], own: &[usize], site: Option<usize>, wait: &Wa
         Wait::Outside(Peer::Program) | Wait::Others | Wait::Sleep => is_shallow_loop,
         Wait::Outside(_) => false,
         // A thread that waits in the first function that it ran has been given nothing to do.
-        Wait::Unknown if matches!(role, Role::Other | Role::Main) && own.len() == 1 => true,
+        Wait::Unknown if role == Role::Other && own.len() == 1 => true,
         Wait::Unknown => {
             is_shallow_loop || words::awaits_messages(frames[site].name()) || called.is_some_and(words::awaits_messages)
         }

@@ -40,7 +40,7 @@ fn a_jvm_threads_wait_is_told_by_its_shape_and_words() {
         ),
         (
             &[REQUEST, "acme.Handles.borrow;java.lang.Object.wait"],
-            "waiting for a pooled object from acme.Handles in shop.Api.order",
+            "waiting for a pooled object from the pool of acme.Handles in shop.Api.order",
         ),
         (
             &[REQUEST, "shop.Slots.one", TAKE],

@@ -101,6 +101,10 @@ pub(super) fn loops(name: &str) -> bool {
     }
 }
 
+pub(super) fn serves_a_connection(name: &str) -> bool {
+    has_any(&split(last_part(name)), &["session", "connection", "conn", "handle", "handler", "serve"])
+}
+
 pub(super) fn reads(name: &str) -> bool {
     starts_with_one_of(&split(last_part(name)), &["read", "recv", "receive", "fill", "next", "peek"])
 }
@@ -125,12 +129,12 @@ pub(super) fn is_database(frame: &Frame) -> bool {
     mentions(frame, DATABASES)
 }
 
-fn lends(frame: &Frame) -> bool {
-    let method = split(last_part(frame.name()));
+pub(crate) fn lends(name: &str, file: &str) -> bool {
+    let method = split(last_part(name));
     // Python's names have no class, so the file stands in.
-    let class = match frame.file().strip_suffix(".py") {
+    let class = match file.strip_suffix(".py") {
         Some(path) => split(path),
-        None => split(last_part(owner(frame.name()))),
+        None => split(last_part(owner(name))),
     };
     let runs_tasks = has_any(&class, &["thread", "fork", "executor", "worker"]);
     let is_fetch = starts_with_one_of(&method, &FETCHING) || has_any(&method, &["get", "enter"]);
@@ -144,7 +148,7 @@ fn lends(frame: &Frame) -> bool {
 pub(super) fn lending_frame(frames: &[Frame], own: &[usize]) -> Option<usize> {
     let outermost_own = own.len().checked_sub(OWN_LENDER_DEPTH).map_or(0, |at| own[at]);
     let near = frames.len().saturating_sub(LENDER_DEPTH).max(outermost_own)..frames.len();
-    near.into_iter().find(|&at| lends(&frames[at]))
+    near.into_iter().find(|&at| lends(frames[at].name(), frames[at].file()))
 }
 
 /// A pool that a list knows: a part of its frames' names or files, what to call it, and its users' marks.
@@ -167,7 +171,9 @@ pub(super) fn lender(helpers: &[Frame], known: &[KnownLender]) -> Arc<Lender> {
         true => frame.file(),
         false => owner(frame.name()),
     });
-    Arc::new(Lender { name: name.into(), thing: thing.into(), signs_of_use: Vec::new() })
+    let says_what_it_is = has_any(&split(name), &LENDERS) || helpers.is_empty();
+    let name = if says_what_it_is { name.into() } else { format!("the pool of {name}").into() };
+    Arc::new(Lender { name, thing: thing.into(), signs_of_use: Vec::new() })
 }
 
 /// For a semaphore, a channel or a queue that the user's function waits on directly.

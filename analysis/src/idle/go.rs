@@ -7,6 +7,7 @@
 use tepui_schemas::ThreadState;
 
 use super::{calls_any, go_profilers, innermost, starts_with_any};
+use crate::activity::lends;
 
 const STANDARD_LIBRARY: &[&str] = &[
     "runtime.",
@@ -53,5 +54,6 @@ pub(super) fn is_idle(names: &[&str], state: ThreadState, is_receiving: bool) ->
     // A wait inside `database/sql` or `net/http` is for a connection or a reply, however shallow its caller is.
     let waits_itself =
         innermost(names, is_library).iter().all(|name| starts_with_any(name, &["runtime.", "sync.", "internal/"]));
-    is_receiving && own <= WORKER_DEPTH && waits_itself && !calls_any(names, RUNNING_A_TASK)
+    let is_borrowing = || names.iter().rfind(|name| !is_library(name)).is_some_and(|name| lends(name, ""));
+    is_receiving && own <= WORKER_DEPTH && waits_itself && !calls_any(names, RUNNING_A_TASK) && !is_borrowing()
 }

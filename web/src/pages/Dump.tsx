@@ -148,9 +148,12 @@ function selectorOf({ service, release, host, instance, labels, time }: Thread):
   return and(...named, ...others, matcher("from", time), matcher("to", justAfter(time)));
 }
 
+/** The others show only from one dump to the next. */
+const ONE_DUMP_KINDS = THREAD_KINDS.filter((kind) => kind !== "thread_leak" && kind !== "cpu_spin");
+
 function Verdicts({ thread }: { thread: Thread | undefined }) {
   const selector = thread && selectorOf(thread);
-  const findings = useFindings(selector, { kinds: THREAD_KINDS });
+  const findings = useFindings(selector, { kinds: ONE_DUMP_KINDS });
   const ids = table("dumps").select(() => ({ dumps: count() }));
   const dumps = useRows(thread && ids, selector).data?.[0]?.dumps ?? 1;
   return (

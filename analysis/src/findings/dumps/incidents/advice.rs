@@ -94,6 +94,7 @@ impl Story {
                     .into()
             }
             Plot::Leak { .. } if name.starts_with("Timer-") => "Something makes a `java.util.Timer` again and again. Share one, or cancel each.".into(),
+            Plot::Leak { .. } if name.starts_with("net/http.(*Transport)") => "Connections stay open. Close the body of every response, and share one `http.Transport`.".into(),
             Plot::Leak { .. } => format!("Give what runs in {site} a way to end, and use it on every path."),
             Plot::Unreported => String::new(),
         }

@@ -1,6 +1,7 @@
 //! `external_wait`: many threads are in one call that leaves the process.
 
 use super::certainty::{Certainty, Sizes};
+use super::holders::is_standing_still;
 use super::scene::{Holdup, Scene};
 use super::story::Plot;
 use crate::activity::{Role, Runtime, Wait};
@@ -11,6 +12,24 @@ const SIZES: Sizes = Sizes { fewest: 5, many: 10 };
 pub(super) fn holdups(scene: &Scene) -> Vec<Holdup> {
     let calls = scene.grouped(|busy| busy.activity.callee().filter(|_| busy.is_held() && !busy.activity.is_carrier));
     calls.into_iter().map(|(name, waiters)| call(scene, name, waiters)).collect()
+}
+
+/// Workers wait for room in a queue, so the few threads that are held up in a call are what should be emptying it.
+pub(super) fn behind_a_full_queue(scene: &Scene, holdups: &mut [Holdup]) {
+    let producers = scene
+        .those(|busy| busy.activity.wait == Wait::Room && matches!(busy.activity.role, Role::Request | Role::Task));
+    let is_consumer = |it: &&mut Holdup| {
+        it.cause.kind == Kind::ExternalWait
+            && it.threads < producers.len()
+            && scene.all(&it.waiters).all(|busy| is_standing_still(busy) && busy.activity.role != Role::Request)
+    };
+    if let Some(consumers) = holdups.iter_mut().filter(is_consumer).max_by_key(|it| it.threads) {
+        let queue = Holdup::new(Kind::ExternalWait, consumers.cause.name.clone(), producers, Plot::Unreported)
+            .weighed(scene, SIZES);
+        if queue.certainty > consumers.certainty {
+            (consumers.certainty, consumers.behind) = (queue.certainty, queue.waiters);
+        }
+    }
 }
 
 /// Requests that wait for something that no thread in the dump is working on, as those of an asynchronous client do.

@@ -23,6 +23,7 @@ pub(super) fn holdups(scene: &Scene) -> Vec<Holdup> {
         let may_be_a_gate = match activity.wait {
             Wait::Unknown if is_python => true,
             Wait::Unknown | Wait::Future => busy.is_held() && matches!(activity.role, Role::Request | Role::Task),
+            Wait::Room => busy.goroutine.is_some(),
             Wait::Lock => is_python,
             _ => false,
         };

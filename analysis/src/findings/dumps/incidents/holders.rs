@@ -35,6 +35,7 @@ pub(super) fn past_the_lock(scene: &Scene, waiters: &[usize], or_nearby: bool) -
     let class = owner(function);
     let nearby = others(&|busy| {
         busy.activity.wait != Wait::Lock
+            && !busy.activity.is_background
             && class != "main"
             && busy.thread.stack.names().any(|it| it != function && owner(it) == class)
     });

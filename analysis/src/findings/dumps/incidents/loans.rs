@@ -83,6 +83,12 @@ pub(super) fn exhausted(
     let plot = Plot::Exhausted { thing: lender.thing.clone(), holders };
     let queue = Holdup::new(Kind::ResourcePoolExhausted, lender.name.clone(), waiters, plot);
     let mut queue = Holdup { site, is_warm_up: scene.are_loading(&blockers), blockers, ..queue }.weighed(scene, SIZES);
+    // Goroutines that take their jobs from a pool look just like these, when there are no jobs.
+    let may_await_work =
+        |busy: &Busy| busy.goroutine.is_some() && busy.activity.role == Role::Other && lender.signs_of_use.is_empty();
+    if queue.blockers.is_empty() && scene.all(&queue.waiters).all(may_await_work) {
+        return Holdup { is_unclear: queue.certainty > Certainty::Passing, certainty: Certainty::Passing, ..queue };
+    }
     let is_leak =
         queue.blockers.is_empty() && queue.threads >= FEWEST_FOR_A_LEAK && queue.certainty == Certainty::Faint;
     // Unlike a call, a loan should not be waited for at all, so a long queue need not be shown to be slow.

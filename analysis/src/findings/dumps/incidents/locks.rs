@@ -70,7 +70,8 @@ fn queue(scene: &Scene, tree: &WaitTree, threads: usize, waiters: Vec<usize>, na
     let plot = Plot::Queue { holder, taken_in, is_idle };
     let mut queue =
         Holdup { threads, blockers, ..Holdup::new(Kind::Contention, lock_name(waiter, scene.own_code), waiters, plot) };
-    queue.is_warm_up = is_for_a_class || scene.are_loading(&queue.blockers);
+    let hangs = scene.all(&queue.blockers).any(|busy| busy.is_held() && is_long_stalled(busy));
+    queue.is_warm_up = (is_for_a_class && !hangs) || scene.are_loading(&queue.blockers);
     queue.site = site(scene, &queue).or_else(|| waiter.waiter_site.as_deref().map(Arc::from));
     weighed(scene, queue)
 }
@@ -99,6 +100,12 @@ fn site(scene: &Scene, queue: &Holdup) -> Option<Arc<str>> {
 /// A convoy's threads do move, one at a time, so its length is evidence enough.
 fn weighed(scene: &Scene, queue: Holdup) -> Holdup {
     let stalled = scene.all(&queue.waiters).filter(|busy| is_long_stalled(busy)).count();
+    if scene
+        .all(&queue.waiters)
+        .any(|busy| busy.activity.is_background && busy.activity.site.is_some() && busy.activity.wait == Wait::Lock)
+    {
+        return queue;
+    }
     let certainty = match queue.threads {
         _ if stalled >= FEWEST_WAITERS || (stalled >= 3 && scene.pool_filled_by(&queue.waiters).is_some()) => {
             Certainty::Sure

@@ -1,6 +1,7 @@
 //! `deep_stack` and `finalizer_blocked`: faults that one thread is enough for.
 
 use super::certainty::{Certainty, has_short_waits, is_long_stalled};
+use super::roster::Progress;
 use super::scene::{Holdup, Scene};
 use super::story::Plot;
 use crate::activity::Wait;
@@ -21,6 +22,7 @@ pub(super) fn holdups(scene: &Scene) -> Vec<Holdup> {
         let certainty = match finalizer.activity.wait {
             Wait::Nothing => Certainty::Faint,
             _ if is_long_stalled(finalizer) => Certainty::Sure,
+            _ if finalizer.progress == Progress::Unchanged => Certainty::Likely,
             // Closing a socket or a file is what finalizers are for.
             Wait::Outside(_) if finalizer.pace.is_none() || has_short_waits(finalizer) => Certainty::Faint,
             _ => Certainty::Likely,

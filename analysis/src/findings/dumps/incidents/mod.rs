@@ -92,6 +92,7 @@ impl IncidentFold {
             holdups.extend(gates::holdups(&scene));
             holdups.extend(self.borrowers.holdups(&scene));
             holdups.extend(calls::holdups(&scene));
+            calls::behind_a_full_queue(&scene, &mut holdups);
         }
         if !scene.full_pools.is_empty() {
             holdups.extend(pools::holdups(&scene, &chain::explained(&scene, &holdups)));

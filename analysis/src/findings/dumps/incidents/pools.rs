@@ -108,6 +108,7 @@ pub(super) fn holdups(scene: &Scene, is_explained: &[bool]) -> Vec<Holdup> {
     let backed_up = Tally::of(scene, |busy| {
         is_at_work(busy) && scene.full_pools.contains_key(&busy.pool) && !has_short_waits(busy)
     });
+    let consumers = Tally::of(scene, is_standing_still);
 
     let mut all = Vec::new();
     for (&number, workers) in &scene.full_pools {
@@ -120,7 +121,10 @@ pub(super) fn holdups(scene: &Scene, is_explained: &[bool]) -> Vec<Holdup> {
         }
         let serves = scene.all(workers).any(|it| it.activity.role == Role::Request);
         let (kind, certainty, doubt) = if !serves && scene.all(workers).all(|it| awaits_a_task(it, runtime)) {
-            let may_wait_for_others = 2 * slow.outside(number) > workers.len() || backed_up.outside(number) > 0;
+            let are_producers = scene.all(workers).any(|it| it.activity.wait == Wait::Room && it.goroutine.is_none());
+            let may_wait_for_others = 2 * slow.outside(number) > workers.len()
+                || backed_up.outside(number) > 0
+                || (are_producers && consumers.outside(number) > 0);
             let certainty = starvation(scene, workers);
             (Kind::PoolStarvation, certainty, may_wait_for_others.then_some(certainty == Certainty::Sure))
         } else if most(&|at| awaits_a_task(&scene.busy[at], runtime)) {

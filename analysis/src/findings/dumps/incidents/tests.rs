@@ -106,6 +106,14 @@ fn a_chain_through_a_future_a_pool_and_a_socket_is_one_incident() {
 }
 
 #[test]
+fn workers_that_wait_for_room_in_a_queue_are_behind_its_consumer() {
+    let put = format!("shop.Outbox.publish;java.util.concurrent.ArrayBlockingQueue.put;{PARK}");
+    let dumps =
+        [0, 3, 6].map(|second| dump(second, &[workers("jobs", 0..8, &put, 0.0), workers("ship", 10..11, CHARGE, 0.0)]));
+    assert_eq!(found(dumps), ["external_wait shop.Pay.charge"]);
+}
+
+#[test]
 fn a_pool_whose_holders_queue_for_a_lock_is_blamed_on_the_lock() {
     let dumps = [0, 3].map(|second| {
         let mut blocked = workers("http", 20..23, "com.zaxxer.hikari.Proxy.run;shop.Rates.get", 0.0);

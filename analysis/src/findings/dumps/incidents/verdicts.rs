@@ -23,6 +23,10 @@ use crate::numbers::counted;
 const FEWEST_DUMPS_FOR_GROWTH: usize = 3;
 const MORE_DUMPS: &str = "Take three or more dumps, a few seconds apart.";
 
+/// A hung Python program gives the same bytes each time, and a file that is sent twice counts once.
+const MORE_PYTHON_DUMPS: &str = "Take three or more dumps, a few seconds apart. Identical files count as one, so put the \
+    time in each name, as in `py-spy dump -p PID > $(date -u +%Y%m%dT%H%M%SZ).txt`.";
+
 type Seen<'a> = Vec<(&'a Process, &'a Spell)>;
 
 pub(in crate::findings::dumps) fn findings(dumps: &Dumps) -> Vec<Finding> {
@@ -132,6 +136,8 @@ fn evidence(dumps: &Dumps, kind: Kind, dump_id: ProfileId) -> String {
 fn blindness(process: &Process, kind: Kind) -> Option<(&'static str, &'static str)> {
     let (incidents, last) = (&process.incidents, &process.last);
     let is_about_platform_threads = kind == Kind::FinalizerBlocked;
+    let advice = if incidents.runtime == Runtime::Python { MORE_PYTHON_DUMPS } else { MORE_DUMPS };
+    let too_few = Some(("There are too few dumps to show change", advice));
     match process.blindness {
         Some(doubt) if kind == Kind::Contention => Some(of_blind_dump(doubt, last)),
         Some(doubt @ Doubt::VirtualThreads) if !is_about_platform_threads => Some(of_blind_dump(doubt, last)),
@@ -144,13 +150,11 @@ fn blindness(process: &Process, kind: Kind) -> Option<(&'static str, &'static st
                 "`tepui top` shows where the threads are, and `tepui threads` lists those that never move.",
             ))
         }
-        _ if kind == Kind::ThreadLeak && incidents.whole_dumps < FEWEST_DUMPS_FOR_GROWTH => {
-            Some(("There are too few dumps to show change", MORE_DUMPS))
-        }
+        _ if kind == Kind::ThreadLeak && incidents.whole_dumps < FEWEST_DUMPS_FOR_GROWTH => too_few,
         _ if kind == Kind::CpuSpin
             && process.dumps < if incidents.has_cpu_times { 2 } else { FEWEST_DUMPS_FOR_GROWTH } =>
         {
-            Some(("There are too few dumps to show change", MORE_DUMPS))
+            too_few
         }
         _ => None,
     }

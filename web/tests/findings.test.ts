@@ -163,6 +163,17 @@ test("a live convoy comes before an ended deadlock, and each dump is judged alon
   });
 });
 
+test("an exhausted pool is on the fleet's page, and leads to the dump that shows its holders", async () => {
+  await ingest(server, { service: "pooled" }, fixture("../../../tests/cli/fixtures/dumps/connections-held.txt.gz"));
+  await visit(browser, server, address("fleet", { q: "service=pooled", from: "-3650d" }), async (page) => {
+    const answer = /^resource.pool.exhausted.*Hikari's pool is exhausted.*5 holders are in \S*PaymentClient\.charge/;
+    assert.match((await findings(page, "found")).join("|"), answer);
+    await page.getByRole("link", { name: "See the threads" }).click();
+    await shows(panel(page, "Identical stacks"), "26 threads");
+    assert.match((await findings(page, "found")).join("|"), answer);
+  });
+});
+
 test("a deadlock in the last of 25 services is the first thing shown, and their one host counts once", async () => {
   const names = times(25, (at) => `many-${String(at + 1).padStart(2, "0")}`);
   await Promise.all(

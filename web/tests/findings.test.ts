@@ -164,8 +164,12 @@ test("a live convoy comes before an ended deadlock, and each dump is judged alon
 });
 
 test("an exhausted pool is on the fleet's page, and leads to the dump that shows its holders", async () => {
-  await ingest(server, { service: "pooled" }, fixture("../../../tests/cli/fixtures/dumps/connections-held.txt.gz"));
-  await visit(browser, server, address("fleet", { q: "service=pooled", from: "-3650d" }), async (page) => {
+  await ingest(
+    server,
+    { service: "pooled", time: "-2m" },
+    fixture("../../../tests/cli/fixtures/dumps/connections-held.txt.gz"),
+  );
+  await visit(browser, server, address("fleet", { q: "service=pooled" }), async (page) => {
     const answer = /^resource.pool.exhausted.*Hikari's pool is exhausted.*5 holders are in \S*PaymentClient\.charge/;
     assert.match((await findings(page, "found")).join("|"), answer);
     await page.getByRole("link", { name: "See the threads" }).click();

@@ -1,21 +1,38 @@
 //! A dump as the folds over dumps see it. It borrows from the columns that it was read from, so passing a thread to an
 //! analysis allocates nothing.
 
+use std::cell::LazyCell;
+
 use tepui_schemas::{DumpFacts, Labels, LockWait, ProfileId, Stack, Thread, ThreadState, Timestamp};
 
 use crate::activity::Runtime;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct DumpView<'a> {
     pub id: ProfileId,
     pub time: Timestamp,
     pub labels: &'a Labels,
     pub format: &'a str,
     pub facts: DumpFacts,
-    pub threads: &'a [ThreadView<'a>],
+    /// Of every thread, in the dump's order.
+    pub ids: &'a [i64],
+    /// The threads that are not idle, each with its position in that order.
+    pub busy: &'a [(usize, ThreadView<'a>)],
+    pub threads: &'a dyn AllThreads,
     /// One for each thread if the dump [`has_goroutines`], and otherwise none.
     pub goroutines: &'a [GoroutineView<'a>],
     pub waits: &'a [LockWait],
+}
+
+/// Every thread of a dump, read only when asked for. Most are idle, and most dumps are judged without those.
+pub trait AllThreads {
+    fn all(&self) -> &[ThreadView<'_>];
+}
+
+impl<'a, Read: FnOnce() -> Vec<ThreadView<'a>>> AllThreads for LazyCell<Vec<ThreadView<'a>>, Read> {
+    fn all(&self) -> &[ThreadView<'_>] {
+        self
+    }
 }
 
 /// The fields of a [`Thread`] that analyses use.

@@ -1,5 +1,6 @@
 //! Reads whole dumps, each process's in time order, for the folds; and lists them, for the table `dumps`.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use tepui_store::{BlockMeta, DumpColumns, DumpFile, Store, StoredDump, dump_batc
 use super::dump_order::{DumpOrder, Ties};
 use super::exec::BatchStream;
 use super::reader::{Reader, has_labels};
-use super::threads::{self, ThreadColumns, ThreadRules};
+use super::threads::{self, ThreadColumns, ThreadRules, Viewer};
 use crate::QueryError;
 use crate::error::compute;
 
@@ -40,9 +41,12 @@ impl Dump {
     }
 
     /// All of them, in a read with [`DumpRead::threads`].
-    pub(crate) fn threads(&self) -> Result<Vec<ThreadView<'_>>, QueryError> {
+    fn threads(&self) -> Result<Vec<ThreadView<'_>>, QueryError> {
         let mut views = Vec::with_capacity(self.stored.facts.threads());
-        self.threads.iter().try_for_each(|part| part.add_views(&mut views))?;
+        for part in &self.threads {
+            let Viewer { ids, view, .. } = part.viewer()?;
+            views.extend((0..ids.len()).map(view));
+        }
         Ok(views)
     }
 
@@ -83,8 +87,26 @@ impl Dump {
     /// For a read with both [`DumpRead::threads`] and [`DumpRead::waits`].
     pub(crate) fn with_view(&self, read: impl FnOnce(DumpView)) -> Result<(), QueryError> {
         let StoredDump { id, time, labels, format, facts, .. } = &self.stored;
-        let (threads, goroutines, waits) = (&self.threads()?, &self.goroutines()?, &self.waits()?);
-        read(DumpView { id: *id, time: *time, labels, format, facts: *facts, threads, goroutines, waits });
+        let viewers = self.threads.iter().map(ThreadColumns::viewer).collect::<Result<Vec<_>, _>>()?;
+        let (mut ids, mut busy) = (Vec::with_capacity(facts.threads()), Vec::with_capacity(facts.threads()));
+        for Viewer { ids: own, idle, view } in &viewers {
+            busy.extend((0..own.len()).filter(|&row| !idle[row]).map(|row| (ids.len() + row, view(row))));
+            ids.extend_from_slice(own);
+        }
+        let all = LazyCell::new(|| Vec::from_iter(viewers.iter().flat_map(|it| (0..it.ids.len()).map(&it.view))));
+        let (ids, busy, goroutines, waits) = (&ids, &busy, &self.goroutines()?, &self.waits()?);
+        read(DumpView {
+            id: *id,
+            time: *time,
+            labels,
+            format,
+            facts: *facts,
+            ids,
+            busy,
+            threads: &all,
+            goroutines,
+            waits,
+        });
         Ok(())
     }
 

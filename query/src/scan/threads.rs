@@ -94,16 +94,22 @@ pub(super) struct ThreadColumns {
     pub(super) picked: Option<Vec<bool>>,
 }
 
+/// Makes the view of any row of some [`ThreadColumns`].
+pub(super) struct Viewer<'a, View> {
+    pub(super) ids: &'a [i64],
+    pub(super) idle: &'a [bool],
+    pub(super) view: View,
+}
+
 impl ThreadColumns {
     /// It must have been read with [`viewed_columns`].
-    pub(super) fn add_views<'a>(&'a self, views: &mut Vec<ThreadView<'a>>) -> Result<(), ArrowError> {
+    pub(super) fn viewer<'a>(&'a self) -> Result<Viewer<'a, impl Fn(usize) -> ThreadView<'a>>, ArrowError> {
         let stored = &self.stored;
         let (ids, numbers, native_ids) =
             (THREAD_ID.of(stored)?.values(), STACK.of(stored)?.values(), NATIVE_ID.of(stored)?);
         let (names, details) = (NAME.coded(stored)?, DETAIL.coded(stored).ok());
         let (cpu, ages) = (CPU_SECONDS.of(stored)?, ELAPSED_SECONDS.of(stored)?);
-
-        views.extend((0..stored.num_rows()).map(|row| ThreadView {
+        let view = move |row: usize| ThreadView {
             id: ids[row],
             native_id: optional(native_ids, row),
             name: names.get(row).unwrap_or_default(),
@@ -113,8 +119,8 @@ impl ThreadColumns {
             cpu_seconds: optional(cpu, row),
             elapsed_seconds: optional(ages, row),
             stack: &self.stacks[numbers[row] as usize],
-        }));
-        Ok(())
+        };
+        Ok(Viewer { ids, idle: &self.idle, view })
     }
 
     /// It must have been read with the [`viewed_columns`] for goroutines.

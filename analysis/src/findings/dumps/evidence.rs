@@ -59,7 +59,7 @@ pub(super) struct KnownStacks {
     pub(super) own_code: OwnCode,
     known: HashMap<Stack, (StackMarks, Option<Arc<str>>)>,
     /// Positions in `activities`.
-    numbers: HashMap<(Stack, Runtime, Pose), usize>,
+    numbers: HashMap<Stack, Vec<(Runtime, Pose, usize)>>,
     activities: Vec<Activity>,
 }
 
@@ -72,9 +72,13 @@ impl KnownStacks {
     #[inline]
     pub(super) fn activity_number(&mut self, thread: &ThreadView, runtime: Runtime) -> usize {
         let pose = Pose::of(thread.state, thread.detail.filter(|_| runtime == Runtime::Go));
-        *self.numbers.entry((thread.stack.clone(), runtime, pose)).or_insert_with(|| {
+        let known =
+            self.numbers.get(thread.stack).and_then(|known| known.iter().find(|it| (it.0, it.1) == (runtime, pose)));
+        known.map(|&(.., number)| number).unwrap_or_else(|| {
+            let number = self.activities.len();
             self.activities.push(Activity::of(thread.stack, runtime, pose, &mut self.own_code));
-            self.activities.len() - 1
+            self.numbers.entry(thread.stack.clone()).or_default().push((runtime, pose, number));
+            number
         })
     }
 
@@ -121,7 +125,7 @@ impl KnownStacks {
     /// With no timeout. No dump says which thread it waits for.
     #[inline]
     pub(super) fn awaits_another_thread(&mut self, thread: &ThreadView) -> bool {
-        thread.state == ThreadState::Waiting && !thread.idle && self.marks(thread.stack).waits_for_a_thread
+        thread.state == ThreadState::Waiting && self.marks(thread.stack).waits_for_a_thread
     }
 
     /// A thread that waits for a class's initialiser is runnable. Old forms of `jstack` add `in Object.wait()`. The forms
@@ -155,9 +159,12 @@ impl<'a> DumpEvidence<'a> {
         let in_trees = trees.iter().flat_map(|tree| &tree.threads).filter_map(|thread| thread.id).collect();
         let runtime = Runtime::of_format(view.format);
         let is_go = runtime == Runtime::Go;
-        let is_cut = view.format.ends_with(CUT_SUFFIX) || (is_go && !view.threads.iter().any(|thread| thread.id == 1));
+        let is_cut = view.format.ends_with(CUT_SUFFIX) || (is_go && !view.ids.contains(&1));
         let mut dump = Self { view, trees, runtime, is_go, is_cut, threads: Vec::new(), in_trees };
-        for thread in view.threads {
+        // A thread that failed to unlock may hold a lock while it is idle.
+        let idle = if dump.trees.is_empty() { &[] } else { view.threads.all() }.iter().filter(|thread| thread.idle);
+        dump.threads.extend(idle.filter(|thread| dump.in_trees.contains(&thread.id)));
+        for (_, thread) in view.busy {
             if dump.in_trees.contains(&thread.id)
                 || stacks.awaits_another_thread(thread)
                 || stacks.may_await_initialiser(thread)
@@ -200,7 +207,7 @@ impl<'a> DumpEvidence<'a> {
 
     /// On a channel or in package `sync`, where only another goroutine can wake it. A `select` may have a timer.
     pub(super) fn is_blocked_goroutine(&self, thread: &ThreadView) -> bool {
-        self.is_go && !thread.idle && starts_with_any(thread.detail.unwrap_or(""), &["chan ", "sync.", "semacquire"])
+        self.is_go && starts_with_any(thread.detail.unwrap_or(""), &["chan ", "sync.", "semacquire"])
     }
 
     /// Only if it is of interest.

@@ -16,6 +16,8 @@ mod suspects;
 #[cfg(test)]
 mod tests;
 
+use std::cell::LazyCell;
+
 use serde::{Deserialize, Serialize};
 use tepui_schemas::{DumpFacts, Key, Profile, Selector};
 
@@ -110,8 +112,10 @@ fn with_view<Answer>(dump: &Profile, read: impl FnOnce(DumpView) -> Answer) -> A
     let Profile { id, time, labels, format, threads, lock_waits: waits, .. } = dump;
     let facts = DumpFacts::of(threads, waits.len());
     let goroutines = &Vec::from_iter(threads.iter().filter(|_| has_goroutines(format)).map(GoroutineView::from));
-    let threads = &Vec::from_iter(threads.iter().map(ThreadView::from));
-    read(DumpView { id: *id, time: *time, labels, format, facts, threads, goroutines, waits })
+    let ids = &Vec::from_iter(threads.iter().map(|thread| thread.id));
+    let all = LazyCell::new(|| Vec::from_iter(threads.iter().map(ThreadView::from)));
+    let busy = &Vec::from_iter(all.iter().copied().enumerate().filter(|(_, thread)| !thread.idle));
+    read(DumpView { id: *id, time: *time, labels, format, facts, ids, busy, threads: &all, goroutines, waits })
 }
 
 /// Watches one process's dumps as they are taken, for causes that a few more dumps would settle.

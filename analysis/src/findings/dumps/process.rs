@@ -91,7 +91,7 @@ impl SameLabels {
         let view = &dump.view;
         self.last_mark = view.facts.process_mark.or(self.last_mark);
         let is_unnamed_go = dump.is_go && ["host", "instance"].iter().all(|label| view.labels.get(label).is_empty());
-        let go_run = is_unnamed_go.then(|| self.go_runs.number_of(Goroutines::of(view.threads)));
+        let go_run = is_unnamed_go.then(|| self.go_runs.number_of(Goroutines::of(view.threads.all())));
         let start = || ProcessFold::starting_with(dump, is_unnamed_go);
         self.processes.entry((self.last_mark, go_run)).or_insert_with(start).add(dump, stacks);
     }

@@ -89,7 +89,7 @@ fn what_has_ended_stays_found_and_never_hides_what_goes_on() {
     );
     assert_eq!(
         findings[0].text,
-        "7 threads wait for shop.Ledger on host b, while shop.Audit.write holds it, waiting on a file or a pipe. The other process is well."
+        "7 threads wait for shop.Ledger on host b, while shop.Audit.write holds it, waiting on a file or a pipe. The other process does not have this."
     );
 }
 

@@ -141,7 +141,7 @@ struct Members {
 impl Members {
     fn of(family: &Arc<str>, pools: usize, dump: &DumpEvidence, roster: &Roster, stacks: &mut KnownStacks) -> Self {
         let is_of_family: Vec<bool> = roster.pools.iter().map(|pool| pool.family == *family).collect();
-        let threads = dump.view.threads.iter().zip(roster.pool_numbers()).filter(|(_, pool)| is_of_family[*pool]);
+        let threads = dump.view.threads.all().iter().zip(roster.pool_numbers()).filter(|(_, pool)| is_of_family[*pool]);
         let all = by_count(threads.map(|(thread, _)| (stacks.activity_number(thread, dump.runtime), thread.idle)));
         let threads = all.iter().map(|(_, count)| count).sum();
         let most = |test: &dyn Fn(usize, bool) -> bool| {

@@ -64,7 +64,7 @@ impl Borrowers {
 
 /// Go's HTTP client waits in one place for a free connection and for a new one, which a goroutine of its own dials.
 fn dialling(scene: &Scene, waiters: usize) -> Option<Peer> {
-    let threads = scene.dump.view.threads.iter().filter(|_| scene.dump.is_go);
+    let threads = scene.dump.is_go.then(|| scene.dump.view.threads.all())?.iter();
     let count = |function: &str| threads.clone().filter(|it| it.stack.names().any(|name| name == function)).count();
     let dialling = count("net/http.(*Transport).dialConn");
     let is_for_names = || 2 * count("net.(*Resolver).lookupIPAddr") > dialling;

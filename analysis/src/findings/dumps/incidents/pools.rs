@@ -41,7 +41,8 @@ pub(super) fn full_pools(dump: &DumpEvidence, roster: &Roster, busy: &[Busy]) ->
     }
     full.retain(|&number, workers| {
         let pool = &roster.pools[number];
-        let others = dump.view.threads.iter().zip(roster.pool_numbers()).filter(|(it, of)| *of == number && it.idle);
+        let others =
+            || dump.view.threads.all().iter().zip(roster.pool_numbers()).filter(|(it, of)| *of == number && it.idle);
         let is_growing = pool.newcomers > 0 && roster.dumps > 1;
         // Unrelated threads share a name such as `Thread-*`.
         let first = busy[workers[0]].activity;
@@ -52,7 +53,7 @@ pub(super) fn full_pools(dump: &DumpEvidence, roster: &Roster, busy: &[Busy]) ->
         workers.len() == pool.busy
             && workers.iter().all(is_alike)
             && !is_growing
-            && (pool.busy == pool.size || others.into_iter().all(|(thread, _)| is_listening(thread.stack)))
+            && (pool.busy == pool.size || others().all(|(thread, _)| is_listening(thread.stack)))
     });
     full
 }

@@ -1,6 +1,6 @@
 //! Follows one process's threads from dump to dump: which pool each is in, and whether it has got anywhere.
 //!
-//! Most dumps list the same threads as the one before, and most of those are idle. Such a thread costs one comparison.
+//! Most dumps list the same threads as the one before, and most of those are idle. Those are not looked at again.
 
 use std::sync::Arc;
 
@@ -87,7 +87,6 @@ pub(super) struct Pool {
 
 #[derive(Clone, Copy, Default)]
 struct Member {
-    id: i64,
     pool: usize,
     /// The rest is as of this dump, the last in which it was busy.
     dump: usize,
@@ -102,7 +101,8 @@ struct Member {
 
 #[derive(Default)]
 pub(super) struct Roster {
-    /// In the order of the last dump.
+    /// Both in the order of the last dump.
+    ids: Vec<i64>,
     members: Vec<Member>,
     pub(super) pools: Vec<Pool>,
     pub(super) dumps: usize,
@@ -129,24 +129,22 @@ impl Roster {
         dump: &DumpEvidence<'a>,
         stacks: &'a mut KnownStacks,
     ) -> (Vec<Busy<'a>>, &'a OwnCode) {
-        let threads = dump.view.threads;
         self.dumps += 1;
         self.gap = self.last_time.replace(dump.view.time).map(|last| last.seconds_until(dump.view.time));
-        self.has_changed = !self.members.iter().map(|it| it.id).eq(threads.iter().map(|it| it.id));
+        self.has_changed = self.ids != dump.view.ids;
         if self.has_changed {
             self.enrol(dump);
         } else {
             self.pools.iter_mut().for_each(|pool| (pool.busy, pool.newcomers) = (0, 0));
         }
         let helpers = request_helpers(&dump.view);
-        let is_busy = |(_, thread): &(usize, &ThreadView)| !thread.idle && !thread.stack.frames().is_empty();
-        let numbered = threads.iter().enumerate().filter(is_busy);
-        let numbered: Vec<_> =
-            numbered.map(|(at, thread)| (at, stacks.activity_number(thread, dump.runtime))).collect();
+        let with_frames = || dump.view.busy.iter().filter(|(_, thread)| !thread.stack.frames().is_empty());
+        let mut numbers = Vec::with_capacity(dump.view.busy.len());
+        numbers.extend(with_frames().map(|(_, thread)| stacks.activity_number(thread, dump.runtime)));
         let stacks: &KnownStacks = stacks;
-        let mut all = Vec::with_capacity(numbered.len());
-        for (at, number) in numbered {
-            let (thread, member) = (&threads[at], &mut self.members[at]);
+        let mut all = Vec::with_capacity(numbers.len());
+        for (&(at, ref thread), number) in with_frames().zip(numbers) {
+            let member = &mut self.members[at];
             let goroutine = dump.view.goroutines.get(at);
             let errand =
                 goroutine.and_then(|it| helpers.get(&thread.id).copied().or_else(|| awaited_reply(it, thread)));
@@ -162,10 +160,11 @@ impl Roster {
 
     /// Rebuilds the members and the pools from a dump, and keeps what is known of those that go on.
     fn enrol(&mut self, DumpEvidence { view, runtime, .. }: &DumpEvidence) {
-        let known: HashMap<i64, Member> = self.members.drain(..).map(|member| (member.id, member)).collect();
+        let known: HashMap<i64, Member> = self.ids.drain(..).zip(self.members.drain(..)).collect();
+        self.ids.extend(view.ids);
         self.pools.iter_mut().for_each(|pool| (pool.size, pool.busy, pool.newcomers) = (0, 0, 0));
         let mut numbers: HashMap<Arc<str>, usize> = self.pools.iter().map(|it| it.name.clone()).zip(0..).collect();
-        for (at, thread) in view.threads.iter().enumerate() {
+        for (at, thread) in view.threads.all().iter().enumerate() {
             let member = known.get(&thread.id).copied().unwrap_or_else(|| {
                 let name = pool_name(thread, *runtime);
                 let pool = numbers.get(&*name).copied().unwrap_or_else(|| {
@@ -185,7 +184,7 @@ impl Roster {
                 });
                 self.pools[pool].newcomers += 1;
                 self.pools[pool].has_grown |= self.dumps > 1;
-                Member { id: thread.id, pool, ..Member::default() }
+                Member { pool, ..Member::default() }
             });
             self.pools[member.pool].size += 1;
             self.members.push(member);
@@ -206,8 +205,8 @@ impl Roster {
 fn request_helpers(dump: &DumpView) -> HashMap<i64, u64> {
     let is_helper =
         |(_, it): &(_, &GoroutineView)| it.creator.is_some_and(|name| name.ends_with(".startBackgroundRead"));
-    let helpers = dump.threads.iter().zip(dump.goroutines).filter(is_helper);
-    helpers.filter_map(|(thread, goroutine)| Some((goroutine.creator_id?, thread.id.cast_unsigned()))).collect()
+    let helpers = dump.ids.iter().zip(dump.goroutines).filter(is_helper);
+    helpers.filter_map(|(id, goroutine)| Some((goroutine.creator_id?, id.cast_unsigned()))).collect()
 }
 
 /// The address of the request whose reply it awaits. A lock's address would be the same from one wait to the next.

@@ -173,8 +173,8 @@ fn a_fleets_finding_says_where_it_is_and_what_the_healthy_hosts_run() {
     let findings = judged([on("a", "1.5", 12), on("b", "1.5", 11), on("c", "1.4", 1), on("d", "1.4", 0)]);
     assert_eq!(
         findings[0].text,
-        "12 threads wait on a socket in shop.Pay.charge on hosts a and b. The 2 other processes are well, with release \
-         1.4 in place of 1.5."
+        "12 threads wait on a socket in shop.Pay.charge on hosts a and b. The 2 other processes do not have this, and \
+         the release there is 1.4, not 1.5."
     );
     assert_eq!(findings[0].release.as_deref(), Some("1.5"));
 }

@@ -10,7 +10,9 @@
 pub mod checks;
 mod diagnosis;
 pub mod dumps;
+mod floor;
 mod gate;
+pub mod goroutines;
 mod kind;
 mod lives;
 pub mod memory;

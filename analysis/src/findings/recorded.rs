@@ -25,6 +25,9 @@ pub const LABELS: [&str; 3] = ["host", "instance", "release"];
 /// Waits are stored by the minute.
 pub const STEP: Duration = Duration::from_secs(60);
 
+/// Only the end of a longer range is read, since a fleet's waits by the minute take memory.
+pub const LONGEST_RANGE: Duration = Duration::from_secs(6 * 3600);
+
 /// A minute's waits at one place are an incident if they are this many,
 const FEWEST_WAITS: i64 = 10;
 /// take this long on average, and add up to more than any one thread could have waited.

@@ -124,7 +124,9 @@ impl Judge<'_> {
 
     async fn threads(&self, service: &mut ServiceDiagnosis) -> Result<Vec<Finding>, QueryError> {
         let from_dumps = dumps::judge(&self.context.part(), service).await?;
-        recorded::judge(&self.context.part(), service, from_dumps).await
+        let with_profiles = recorded::judge(&self.context.part(), service, from_dumps.clone()).await;
+        Ok(with_profiles
+            .unwrap_or_else(|error| [from_dumps, vec![Finding::error(&service.name, "Waits", error)]].concat()))
     }
 
     async fn memory(&self, service: &ServiceDiagnosis) -> Result<Vec<Finding>, QueryError> {

@@ -1,7 +1,4 @@
 //! `thread_leak`: threads of one family keep coming, and none go.
-//!
-//! A family's *floor* at some time is the fewest threads that it has had since. Load moves the count up and down, and
-//! leaves the floor flat. A leak turns the floor into a staircase.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,6 +12,7 @@ use super::scene::{Cause, by_count};
 use super::story::{Plot, Story};
 use crate::activity::{Role, Runtime};
 use crate::findings::Kind;
+use crate::findings::floor::Floor;
 
 /// A leak adds at least so many threads in at least so many steps.
 const RISES: [(usize, usize); 2] = [(20, 3), (40, 2)];
@@ -27,52 +25,8 @@ const FEWEST_OF_A_LIBRARY: usize = 100;
 const FEWEST_OF_A_SERVER: usize = 5000;
 /// No program means to have this many pools with the same name.
 const FEWEST_POOLS: usize = 100;
-const MOST_STEPS: usize = 64;
 /// Goroutines that servers start for each connection or request.
 const SERVERS: [&str; 4] = ["(*Server).", "(*connReader).", "NewServerTransport", "process_request_thread"];
-
-#[derive(Default)]
-struct Floor {
-    /// Each higher than the one before, with the time at which it was reached.
-    steps: Vec<(Timestamp, usize)>,
-    /// The most that the family has had and come down from.
-    fell_from: usize,
-}
-
-impl Floor {
-    /// `stayed` of the `count` threads were in the last dump too.
-    fn add(&mut self, time: Timestamp, count: usize, stayed: usize) {
-        let before = self.steps.last().map_or(0, |(_, count)| *count);
-        if 5 * stayed < 4 * before {
-            self.fell_from = self.fell_from.max(before);
-        }
-        // The threads that stayed came no later than the first step that is now too high.
-        let kept = self.steps.partition_point(|(_, step)| *step < stayed);
-        self.steps.truncate(kept + 1);
-        self.steps.iter_mut().skip(kept).for_each(|step| step.1 = stayed);
-        if count > stayed || self.steps.is_empty() {
-            self.steps.push((time, count));
-        }
-        if self.steps.len() > MOST_STEPS {
-            let mut position = 0..;
-            self.steps.retain(|_| position.next().is_some_and(|at| at % 2 == 0 || at > MOST_STEPS / 2));
-        }
-    }
-
-    /// Whether its last steps rose by so much, evenly, and if so whether they still do.
-    fn rises(&self, (fewest, steps): (usize, usize), now: Timestamp) -> Option<bool> {
-        let &(last, top) = self.steps.last().filter(|(_, top)| *top >= 2 * self.fell_from)?;
-        let mut largest = 0;
-        for (taken, pair) in self.steps.windows(2).rev().enumerate() {
-            let ((_, from), (reached, to)) = (pair[0], pair[1]);
-            largest = largest.max(to - from);
-            if taken + 1 >= steps && top - from >= fewest.max(from / 5) && 5 * largest <= 3 * (top - from) {
-                return Some(last.seconds_until(now) <= reached.seconds_until(last));
-            }
-        }
-        None
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Growth {

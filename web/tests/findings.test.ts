@@ -152,7 +152,11 @@ test("a live convoy comes before an ended deadlock, and each dump is judged alon
     assert.match(first, /^contention.*8 threads wait.* on host two.*Ledger\.flush.*ongoing/);
     assert.match(second, /^deadlock.*were deadlocked.*ended/);
     assert.deepEqual(rest, []);
-    assert.deepEqual(await serviceRow(page, "bank").locator(".badge").allTextContents(), ["contention"]);
+    assert.deepEqual(await serviceRow(page, "bank").locator(".badge").allTextContents(), [
+      "contention",
+      "thread leak undecided",
+      "cpu spin undecided",
+    ]);
 
     await page.getByRole("link", { name: "Evidence" }).first().click();
     await shows(panel(page, "Result"), "worker-7");

@@ -165,6 +165,8 @@ pub(crate) struct Activity {
     pub(crate) is_event_loop: bool,
     /// It may wait for ever with nothing wrong, as a consumer, a subscriber or a poller does.
     pub(crate) is_background: bool,
+    /// A library's own thread, asleep between its turns. Unless it holds a lock, no finding is about it.
+    pub(crate) is_resting: bool,
     /// It is loading or initialising a class, or importing a module.
     pub(crate) is_loading: bool,
     pub(crate) is_finalizing: bool,
@@ -201,7 +203,12 @@ impl Activity {
             _ => stack.names().for_each(|name| name.hash(&mut hasher)),
         }
         let is_carrier = stack.names().any(|name| name == tepui_schemas::CARRIER_FRAME);
+        let (is_finalizing, recursion) = (stack.names().any(java::runs_a_finalizer), recursion(frames, &own, runtime));
+        let is_virtual = !is_carrier && stack.names().any(|name| name == java::VIRTUAL_ROOT);
+        let is_telling =
+            site.is_some() || role == Role::Request || is_finalizing || is_carrier || is_virtual || recursion.is_some();
         Self {
+            is_resting: !is_telling && matches!(wait, Wait::Sleep | Wait::Unknown),
             is_background: is_background(frames, &own, site, &wait, role),
             wait,
             role,
@@ -211,11 +218,11 @@ impl Activity {
             is_worker,
             is_event_loop,
             is_loading,
-            is_finalizing: stack.names().any(java::runs_a_finalizer),
+            is_finalizing,
             is_carrier,
-            is_virtual: !is_carrier && stack.names().any(|name| name == java::VIRTUAL_ROOT),
+            is_virtual,
             is_pinned: stack.names().any(|name| name == java::PINNED_PARK),
-            recursion: recursion(frames, &own, runtime),
+            recursion,
         }
     }
 

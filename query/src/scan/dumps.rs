@@ -88,9 +88,11 @@ impl Dump {
     pub(crate) fn with_view(&self, read: impl FnOnce(DumpView)) -> Result<(), QueryError> {
         let StoredDump { id, time, labels, format, facts, .. } = &self.stored;
         let viewers = self.threads.iter().map(ThreadColumns::viewer).collect::<Result<Vec<_>, _>>()?;
-        let (mut ids, mut busy) = (Vec::with_capacity(facts.threads()), Vec::with_capacity(facts.threads()));
+        let (mut ids, mut busy) = (Vec::with_capacity(facts.threads()), Vec::new());
         for Viewer { ids: own, idle, view } in &viewers {
-            busy.extend((0..own.len()).filter(|&row| !idle[row]).map(|row| (ids.len() + row, view(row))));
+            let mut rows = Vec::with_capacity(idle.len());
+            rows.extend((0..idle.len()).filter(|&row| !idle[row]));
+            busy.extend(rows.into_iter().map(|row| (ids.len() + row, view(row))));
             ids.extend_from_slice(own);
         }
         let all = LazyCell::new(|| Vec::from_iter(viewers.iter().flat_map(|it| (0..it.ids.len()).map(&it.view))));

@@ -120,12 +120,14 @@ impl IncidentFold {
         }
     }
 
-    fn note(&mut self, dump: &DumpEvidence, signs: BTreeMap<Cause, Sign>) {
+    fn note(&mut self, dump: &DumpEvidence, signs: Vec<(Cause, Sign)>) {
         let is_whole = dump.lists_every_thread();
         self.seen.whole_dumps += usize::from(is_whole);
         self.seen.runtime = dump.runtime;
         self.seen.uses_virtual_threads |= dump.view.facts.uses_virtual_threads;
-        for (cause, record) in self.records.iter_mut().filter(|(cause, _)| !signs.contains_key(cause)) {
+        for (cause, record) in
+            self.records.iter_mut().filter(|(cause, _)| signs.binary_search_by(|(seen, _)| seen.cmp(cause)).is_err())
+        {
             let shows_its_locks = dump.sight() > Sight::NoLocks || (is_whole && dump.runtime == Runtime::Python);
             let could_show = match cause.kind {
                 Kind::Contention => shows_its_locks,
@@ -169,10 +171,11 @@ fn forming_key(Holdup { cause, certainty, .. }: &Holdup) -> String {
     format!("{} {}{}", cause.kind, cause.name, if *certainty >= Certainty::Likely { "" } else { "?" })
 }
 
-/// The strongest holdup of each cause.
-fn signs(scene: &Scene, mut holdups: Vec<Holdup>) -> BTreeMap<Cause, Sign> {
+/// The strongest holdup of each cause, in order of cause.
+fn signs(scene: &Scene, mut holdups: Vec<Holdup>) -> Vec<(Cause, Sign)> {
     holdups.retain(|holdup| !matches!(holdup.plot, Plot::Unreported) || holdup.cause.kind == Kind::Deadlock);
-    holdups.sort_by_key(|holdup| (holdup.certainty, holdup.threads));
+    holdups.sort_unstable_by(|a, b| (&a.cause, b.certainty, b.threads).cmp(&(&b.cause, a.certainty, a.threads)));
+    holdups.dedup_by(|weaker, stronger| weaker.cause == stronger.cause);
     let sign = |holdup: Holdup| {
         let crowd = Usual { threads: holdup.threads as f64, pace: pace(scene.all(&holdup.waiters)) };
         let story = (holdup.certainty > Certainty::Passing || holdup.is_unclear).then(|| story(scene, &holdup));

@@ -144,13 +144,16 @@ impl Roster {
         let stacks: &KnownStacks = stacks;
         let mut all = Vec::with_capacity(numbers.len());
         for (&(at, ref thread), number) in with_frames().zip(numbers) {
-            let member = &mut self.members[at];
+            let (member, activity) = (&mut self.members[at], stacks.activity(number));
+            self.pools[member.pool].busy += 1;
+            if dump.trees.is_empty() && activity.is_resting {
+                continue;
+            }
             let goroutine = dump.view.goroutines.get(at);
             let errand =
                 goroutine.and_then(|it| helpers.get(&thread.id).copied().or_else(|| awaited_reply(it, thread)));
-            let busy = member.follow(thread, stacks.activity(number), errand, self.dumps, self.gap);
+            let busy = member.follow(thread, activity, errand, self.dumps, self.gap);
             all.push(goroutine.map_or(busy, |goroutine| busy.with_goroutine(goroutine)));
-            self.pools[member.pool].busy += 1;
         }
         for pool in self.pools.iter_mut().filter(|pool| pool.busy < pool.size) {
             (pool.has_been_idle, pool.has_grown) = (true, false);

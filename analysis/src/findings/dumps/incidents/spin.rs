@@ -104,7 +104,7 @@ fn may_spin(busy: &Busy, runtime: Runtime) -> bool {
         }
         Runtime::Python => busy.thread.state == ThreadState::Runnable,
         Runtime::Java if busy.thread.cpu_seconds.is_none() && !busy.activity.is_virtual => {
-            busy.thread.state == ThreadState::Runnable && busy.progress == Progress::Unchanged
+            busy.progress == Progress::Unchanged && busy.thread.state == ThreadState::Runnable
         }
         Runtime::Java => busy.thread.state != ThreadState::Unknown || busy.thread.detail == Some("mounted"),
         Runtime::Go => true,

@@ -7,6 +7,14 @@ use crate::{Thread, ThreadState};
 pub const VIRTUAL_THREAD_HELPERS: [&str; 2] = ["VirtualThread-unparker", "VirtualThread-unblocker"];
 /// On the stack of a thread that carries a virtual thread.
 pub const CARRIER_FRAME: &str = "jdk.internal.vm.Continuation.run";
+/// The outermost frame of a virtual thread. JDK 21 has no other mark of one.
+pub const VIRTUAL_ROOT: &str = "java.lang.VirtualThread.run";
+/// Where a virtual thread parks when it cannot leave its carrier.
+pub const PINNED_PARK: &str = "java.lang.VirtualThread.parkOnCarrierThread";
+/// The `detail` of a virtual thread that is on a carrier.
+pub const MOUNTED: &str = "mounted";
+/// The format of the agent's dump of a JVM's platform threads and its virtual ones.
+pub const MERGED_FORMAT: &str = "hotspot+virtual";
 /// Every JVM has this thread from start to end, so its native id tells one JVM from another.
 pub const LIFELONG_THREAD: &str = "Reference Handler";
 

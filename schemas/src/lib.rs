@@ -31,7 +31,7 @@ mod wire {
     include!(concat!(env!("OUT_DIR"), "/tepui.rs"));
 }
 
-pub use dump_facts::{CARRIER_FRAME, DumpFacts};
+pub use dump_facts::DumpFacts;
 pub use error_kind::ErrorKind;
 pub use labels::Labels;
 pub use merger::{OTHER, SampleMerger, SeriesHandle};

@@ -1,14 +1,12 @@
 //! What a JVM's thread is doing.
 
 use tepui_schemas::Frame;
+use tepui_schemas::dump_facts::VIRTUAL_ROOT;
 
 use super::words::{self, KnownLender};
 use super::{Peer, Pose, Reading, Role, Wait};
 use crate::idle::java::{RUNNING_A_TASK, is_runtime, wants_lock};
 use crate::names::{ends_with_any, starts_with_any};
-
-pub(super) const VIRTUAL_ROOT: &str = "java.lang.VirtualThread.run";
-pub(super) const PINNED_PARK: &str = "java.lang.VirtualThread.parkOnCarrierThread";
 
 /// The calls of the JDK that leave the process, by parts of their names. The first that fits decides.
 #[rustfmt::skip]

@@ -19,6 +19,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use tepui_schemas::dump_facts::{CARRIER_FRAME, PINNED_PARK, VIRTUAL_ROOT};
 use tepui_schemas::{CUT_SUFFIX, Frame, Stack, ThreadState};
 
 pub(crate) use self::words::{lends, owner};
@@ -202,9 +203,9 @@ impl Activity {
             }
             _ => stack.names().for_each(|name| name.hash(&mut hasher)),
         }
-        let is_carrier = stack.names().any(|name| name == tepui_schemas::CARRIER_FRAME);
+        let is_carrier = stack.names().any(|name| name == CARRIER_FRAME);
         let (is_finalizing, recursion) = (stack.names().any(java::runs_a_finalizer), recursion(frames, &own, runtime));
-        let is_virtual = !is_carrier && stack.names().any(|name| name == java::VIRTUAL_ROOT);
+        let is_virtual = !is_carrier && stack.names().any(|name| name == VIRTUAL_ROOT);
         let is_telling =
             site.is_some() || role == Role::Request || is_finalizing || is_carrier || is_virtual || recursion.is_some();
         Self {
@@ -221,7 +222,7 @@ impl Activity {
             is_finalizing,
             is_carrier,
             is_virtual,
-            is_pinned: stack.names().any(|name| name == java::PINNED_PARK),
+            is_pinned: stack.names().any(|name| name == PINNED_PARK),
             recursion,
         }
     }
@@ -264,9 +265,7 @@ fn is_background(frames: &[Frame], own: &[usize], site: Option<usize>, wait: &Wa
         Wait::Nothing | Wait::Room | Wait::Future => false,
         Wait::Sleep | Wait::Others | Wait::Unknown if role == Role::Main => true,
         Wait::Loan(lender) => {
-            is_shallow_loop
-                && !words::is_strong_loan(lender)
-                && !frames.iter().any(|it| it.name() == java::VIRTUAL_ROOT)
+            is_shallow_loop && !words::is_strong_loan(lender) && !frames.iter().any(|it| it.name() == VIRTUAL_ROOT)
         }
         Wait::Outside(Peer::Socket | Peer::Reply | Peer::Database | Peer::Caller)
             if called.is_some_and(words::awaits_messages) =>

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
+use tepui_schemas::dump_facts::MERGED_FORMAT;
 use tepui_schemas::{CUT_SUFFIX, Stack, ThreadState};
 
 use crate::activity::{Activity, Pose, Runtime};
@@ -14,8 +15,6 @@ use crate::names::starts_with_any;
 
 /// Formats that do not show every thread's waits for locks.
 const FORMATS_WITHOUT_LOCKS: [&str; 4] = ["py-spy", "faulthandler", "gdb", "hot-threads"];
-/// The agent's dump of a JVM's platform threads and its virtual ones.
-const MERGED_FORMAT: &str = "hotspot+virtual";
 /// Calls that return only when some other thread acts, matched by their starts. A thread that takes from a queue or
 /// awaits a condition is left out, since that is also how a healthy worker waits for work.
 const WAITS_FOR_A_THREAD: [&str; 10] = [

@@ -111,7 +111,8 @@ impl Dumps<'_> {
 fn with_view<Answer>(dump: &Profile, read: impl FnOnce(DumpView) -> Answer) -> Answer {
     let Profile { id, time, labels, format, threads, lock_waits: waits, .. } = dump;
     let facts = DumpFacts::of(threads, waits.len());
-    let goroutines = &Vec::from_iter(threads.iter().filter(|_| has_goroutines(format)).map(GoroutineView::from));
+    let goroutines =
+        &if has_goroutines(format) { threads.iter().map(GoroutineView::from).collect() } else { Vec::new() };
     let ids = &Vec::from_iter(threads.iter().map(|thread| thread.id));
     let all = LazyCell::new(|| Vec::from_iter(threads.iter().map(ThreadView::from)));
     let busy = &Vec::from_iter(all.iter().copied().enumerate().filter(|(_, thread)| !thread.idle));

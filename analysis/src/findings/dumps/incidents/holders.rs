@@ -3,6 +3,7 @@
 use super::roster::{Busy, Progress};
 use super::scene::{Scene, by_count};
 use crate::activity::{Peer, Role, Wait, owner};
+use crate::names::starts_with_any;
 
 /// A thread that uses this share of a core is computing, and not just passing through.
 const COMPUTING_PACE: f64 = 0.1;
@@ -16,7 +17,7 @@ pub(super) const LOCKING_CODE: [&str; 7] =
 pub(super) fn past_the_lock(scene: &Scene, waiters: &[usize], or_nearby: bool) -> Vec<usize> {
     let asking = scene.all(waiters).filter_map(|busy| {
         let mut frames = busy.thread.stack.frames().iter();
-        frames.rfind(|frame| !LOCKING_CODE.iter().any(|start| frame.name().starts_with(start)))
+        frames.rfind(|frame| !starts_with_any(frame.name(), &LOCKING_CODE))
     });
     let Some(&((function, file, line), _)) = by_count(asking.map(|it| (it.name(), it.file(), it.line()))).first()
     else {

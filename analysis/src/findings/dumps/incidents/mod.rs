@@ -67,7 +67,7 @@ pub(super) struct IncidentFold {
     records: BTreeMap<Cause, Record>,
     seen: Incidents,
     /// The causes of the last dump that more dumps, taken at once, would settle.
-    forming: Vec<String>,
+    forming: Vec<(Cause, Certainty)>,
 }
 
 impl IncidentFold {
@@ -111,7 +111,7 @@ impl IncidentFold {
         let is_forming = |it: &&Holdup| {
             !it.is_warm_up && it.threads > 0 && (it.is_worth_a_look || it.certainty > Certainty::Passing)
         };
-        self.forming = holdups.iter().filter(is_forming).map(forming_key).collect();
+        self.forming = holdups.iter().filter(is_forming).map(|it| (it.cause.clone(), it.certainty)).collect();
         let signs = signs(&scene, holdups);
         self.seen.has_cpu_times |= busy.first().is_none_or(|it| it.thread.cpu_seconds.is_some());
         self.note(dump, signs);
@@ -148,7 +148,7 @@ impl IncidentFold {
 
     /// A key for each cause that is forming in the last dump.
     pub(super) fn forming(&self) -> Vec<String> {
-        self.forming.clone()
+        self.forming.iter().map(forming_key).collect()
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -167,7 +167,7 @@ impl IncidentFold {
 }
 
 /// A look at a harmless crowd must not use up the look that the same place needs once it is in trouble.
-fn forming_key(Holdup { cause, certainty, .. }: &Holdup) -> String {
+fn forming_key((cause, certainty): &(Cause, Certainty)) -> String {
     format!("{} {}{}", cause.kind, cause.name, if *certainty >= Certainty::Likely { "" } else { "?" })
 }
 

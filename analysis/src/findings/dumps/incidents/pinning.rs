@@ -1,6 +1,7 @@
 //! `pinned_carriers`: virtual threads wait without leaving their carriers, so the others have none to run on.
 
 use tepui_schemas::ThreadState;
+use tepui_schemas::dump_facts::MOUNTED;
 
 use super::certainty::{Certainty, is_long_stalled};
 use super::roster::{Busy, Progress};
@@ -11,7 +12,6 @@ use crate::findings::Kind;
 
 /// A carrier that uses less of a core than this has spent its time waiting.
 const WAITING_PACE: f64 = 0.05;
-const MOUNTED: &str = "mounted";
 
 pub(super) fn holdup(scene: &Scene) -> Option<Holdup> {
     let carrying = scene.those(|busy| busy.activity.is_carrier);

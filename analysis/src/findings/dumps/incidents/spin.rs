@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use tepui_schemas::dump_facts::MOUNTED;
 use tepui_schemas::{Frame, Stack, ThreadState, Timestamp};
 
 use super::certainty::Certainty;
@@ -106,7 +107,7 @@ fn may_spin(busy: &Busy, runtime: Runtime) -> bool {
         Runtime::Java if busy.thread.cpu_seconds.is_none() && !busy.activity.is_virtual => {
             busy.progress == Progress::Unchanged && busy.thread.state == ThreadState::Runnable
         }
-        Runtime::Java => busy.thread.state != ThreadState::Unknown || busy.thread.detail == Some("mounted"),
+        Runtime::Java => busy.thread.state != ThreadState::Unknown || busy.thread.detail == Some(MOUNTED),
         Runtime::Go => true,
         Runtime::Other => false,
     };

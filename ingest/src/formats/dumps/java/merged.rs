@@ -7,6 +7,7 @@
 
 use foldhash::{HashMap, HashSet};
 use tepui_schemas::ThreadState;
+use tepui_schemas::dump_facts::{MERGED_FORMAT, MOUNTED, PINNED_PARK, VIRTUAL_ROOT};
 
 use super::json::{self, Found};
 use super::runtime::{JAVA, VIRTUAL};
@@ -18,15 +19,8 @@ use crate::formats::{starts_with_any, with_text};
 use crate::input::Bytes;
 use crate::sink::Sink;
 
-const FORMAT: &str = "hotspot+virtual";
-/// The `detail` of a virtual thread that is on a carrier.
-const MOUNTED: &str = "mounted";
-/// The outermost frame of a virtual thread. JDK 21 has no other mark of one.
-const VIRTUAL_ROOT: &str = "java.lang.VirtualThread.run";
 /// How the innermost frame of a virtual thread that has left its carrier starts.
 const YIELDS: &[&str] = &["java.lang.VirtualThread.park", "java.lang.VirtualThread.tryYield", "jdk.internal.vm.Cont"];
-/// Where a virtual thread parks when it cannot leave its carrier.
-const PINNED_PARK: &str = "java.lang.VirtualThread.parkOnCarrierThread";
 
 /// `printed` is from `Thread.print`, and `listed` from `Thread.dump_to_file -format=json`. Either may be cut short.
 pub(crate) fn read(printed: &mut Bytes, listed: &str, sink: &mut Sink) -> Result {
@@ -66,7 +60,7 @@ pub(crate) fn read(printed: &mut Bytes, listed: &str, sink: &mut Sink) -> Result
         dump.push(entry);
         dump.reserve(0, sink)?;
     }
-    dump.emit(FORMAT, &JAVA, sink)
+    dump.emit(MERGED_FORMAT, &JAVA, sink)
 }
 
 fn is_virtual(entry: &Entry) -> bool {

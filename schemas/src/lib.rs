@@ -14,6 +14,7 @@ pub mod limits;
 mod merger;
 mod order;
 pub mod pprof;
+pub mod process_memory;
 mod profile;
 pub mod record;
 pub mod rows;

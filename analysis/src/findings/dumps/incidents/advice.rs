@@ -20,7 +20,7 @@ impl Story {
             }
             Plot::Queue { holder: Some(_), .. } => format!("Shorten what {site} does while it holds the lock."),
             Plot::Queue { .. } if self.stalled_seconds.is_some() => {
-                "No thread is seen to hold it, and its waiters do not move. That is a deadlock or a missed unlock, so restart the process. Look at how these functions take it.".into()
+                "That is probably a deadlock or a missed unlock, so restart the process. Look at how these functions take the lock.".into()
             }
             Plot::Queue { .. } if self.runtime == Runtime::Go => {
                 "Go does not show who holds a lock. Its mutex profile shows who held it longest.".into()

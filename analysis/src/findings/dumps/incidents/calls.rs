@@ -45,7 +45,7 @@ pub(super) fn unexplained(scene: &Scene, is_explained: &[bool]) -> Vec<Holdup> {
         let mut call = call(scene, site, waiters);
         // Streams and long polls wait like this when all is well.
         if *wait == Wait::Unknown && scene.dump.runtime == Runtime::Go {
-            call.plot = Plot::Unreported;
+            call = call.left_open(Certainty::Faint);
         } else if call.certainty == Certainty::Likely && scene.gap.is_none() {
             call.certainty = Certainty::Faint;
         }
@@ -57,5 +57,13 @@ pub(super) fn unexplained(scene: &Scene, is_explained: &[bool]) -> Vec<Holdup> {
 pub(super) fn call(scene: &Scene, name: &str, waiters: Vec<usize>) -> Holdup {
     let plot = Plot::Call { wait: scene.busy[waiters[0]].activity.wait.clone() };
     let (site, is_warm_up) = (scene.sites(&waiters).into_iter().next(), scene.are_loading(&waiters));
-    Holdup { site, is_warm_up, ..Holdup::new(Kind::ExternalWait, name, waiters, plot) }.weighed(scene, SIZES)
+    let mut call =
+        Holdup { site, is_warm_up, ..Holdup::new(Kind::ExternalWait, name, waiters, plot) }.weighed(scene, SIZES);
+    // These runtimes do not say what a thread has done in its life, so one dump of quick calls looks the same. A pool
+    // that they fill has no worker left either way.
+    let is_one_glance = scene.gap.is_none() && matches!(scene.dump.runtime, Runtime::Go | Runtime::Python);
+    if is_one_glance && call.certainty == Certainty::Likely && scene.pool_filled_by(&call.waiters).is_none() {
+        call.certainty = Certainty::Faint;
+    }
+    call
 }

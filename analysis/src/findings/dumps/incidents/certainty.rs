@@ -83,6 +83,12 @@ impl Scene<'_> {
 }
 
 impl Holdup {
+    /// For what looks the same when all is well. It is never believed, and is told as undecided if it is at least
+    /// `worth_telling`.
+    pub(super) fn left_open(self, worth_telling: Certainty) -> Self {
+        Self { is_unclear: self.certainty >= worth_telling, certainty: Certainty::Passing, ..self }
+    }
+
     /// Sets its certainty from its waiters' progress.
     pub(super) fn weighed(self, scene: &Scene, sizes: Sizes) -> Self {
         let sizes = match () {

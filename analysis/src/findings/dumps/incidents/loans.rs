@@ -87,7 +87,7 @@ pub(super) fn exhausted(
     let may_await_work =
         |busy: &Busy| busy.goroutine.is_some() && busy.activity.role == Role::Other && lender.signs_of_use.is_empty();
     if queue.blockers.is_empty() && scene.all(&queue.waiters).all(may_await_work) {
-        return Holdup { is_unclear: queue.certainty > Certainty::Passing, certainty: Certainty::Passing, ..queue };
+        return queue.left_open(Certainty::Faint);
     }
     let is_leak =
         queue.blockers.is_empty() && queue.threads >= FEWEST_FOR_A_LEAK && queue.certainty == Certainty::Faint;

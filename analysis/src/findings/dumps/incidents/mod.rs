@@ -27,6 +27,7 @@ mod roster;
 mod scene;
 mod spin;
 mod story;
+mod streams;
 #[cfg(test)]
 mod tests;
 mod verdicts;
@@ -91,6 +92,7 @@ impl IncidentFold {
         if are_some_held {
             holdups.extend(gates::holdups(&scene));
             holdups.extend(self.borrowers.holdups(&scene));
+            holdups.extend(streams::starved_pools(&scene));
             holdups.extend(calls::holdups(&scene));
             calls::behind_a_full_queue(&scene, &mut holdups);
         }

@@ -95,10 +95,10 @@ impl Tally {
 /// `is_explained` marks the threads that some other holdup accounts for.
 pub(super) fn holdups(scene: &Scene, is_explained: &[bool]) -> Vec<Holdup> {
     let runtime = scene.dump.runtime;
-    let clients = Tally::of(scene, |busy| {
-        let is_producer = busy.activity.wait == Wait::Room && busy.activity.site.is_some();
-        is_producer || (busy.activity.role != Role::Main && is_a_client(busy, runtime))
-    });
+    let is_producer = |busy: &Busy| busy.activity.wait == Wait::Room && busy.activity.site.is_some();
+    let producers = Tally::of(scene, is_producer);
+    let clients =
+        Tally::of(scene, |busy| is_producer(busy) || (busy.activity.role != Role::Main && is_a_client(busy, runtime)));
     // A task can be waited for because it is slow, or because it is queued behind others in a full pool.
     let is_at_work = |busy: &Busy| {
         let is_a_worker =
@@ -134,8 +134,16 @@ pub(super) fn holdups(scene: &Scene, is_explained: &[bool]) -> Vec<Holdup> {
             // Loops that make quick calls keep a pool busy for ever, and a pool that grows has as many workers as callers.
             // Only a pool that had workers to spare, and did not grow when they ran out, is known to be at its limit.
             let is_at_its_limit = pool.has_been_idle && !pool.has_grown;
-            let may_be_well = !is_at_its_limit && most(&|at| has_short_waits(&scene.busy[at]));
-            (Kind::PoolSaturated, saturation(scene, workers, clients > 0 || serves), may_be_well.then_some(serves))
+            let are_quick = !is_at_its_limit && most(&|at| has_short_waits(&scene.busy[at]));
+            // A dump does not show a pool's queue, only those who wait for it. With no more of them than workers, each
+            // may have a worker. With none, the sleepers may be loops that poll.
+            let has_a_queue = serves || clients > workers.len() || producers.outside(number) > 0;
+            let may_be_loops = !is_at_its_limit && most(&|at| scene.busy[at].activity.wait == Wait::Sleep);
+            let may_keep_up = clients > 0 && most(&|at| scene.busy[at].is_held() && scene.busy[at].is_moving());
+            let certainty = saturation(scene, workers, clients > 0 || serves);
+            let is_open = !has_a_queue && (may_be_loops || may_keep_up);
+            let doubt = if are_quick { Some(serves) } else { is_open.then_some(certainty > Certainty::Passing) };
+            (Kind::PoolSaturated, certainty, doubt)
         };
         let (certainty, is_unclear) = match doubt {
             Some(is_worth_telling) => (Certainty::Passing, is_worth_telling),
@@ -157,7 +165,7 @@ fn starts_its_own_kind(busy: &Busy) -> bool {
 }
 
 /// Every worker waits for a task. If no other thread is running those tasks, they are in this pool's own queue.
-fn starvation(scene: &Scene, workers: &[usize]) -> Certainty {
+pub(super) fn starvation(scene: &Scene, workers: &[usize]) -> Certainty {
     let is_alone = workers.len() == 1;
     let all = |test: &dyn Fn(&Busy) -> bool| scene.all(workers).all(test);
     match () {

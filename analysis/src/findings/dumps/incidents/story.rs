@@ -137,9 +137,7 @@ impl Story {
         let is_outage = match &self.plot {
             Plot::Exhausted { holders, .. } => holders.is_none() || self.requests > 0,
             Plot::Call { .. } => is_server_full || self.requests >= MANY_REQUESTS,
-            Plot::Queue { holder, .. } => {
-                self.stalled_seconds.is_some() && (is_server_full || (holder.is_none() && self.requests > 0))
-            }
+            Plot::Queue { holder, .. } => self.stalled_seconds.is_some() && (is_server_full || holder.is_none()),
             Plot::Full { .. } => kind == Kind::PoolStarvation || (self.requests > 0 && self.stalled_seconds.is_some()),
             Plot::Pinned { carriers, .. } => self.threads >= *carriers,
             _ => false,
@@ -164,8 +162,13 @@ impl Story {
         };
         let main = match &self.plot {
             Plot::Queue { holder, taken_in, .. } => {
-                let cause =
-                    holder.as_ref().map_or(sites, |it| holding(it, taken_in.as_deref(), tense("holds", "held")));
+                let cause = match holder {
+                    Some(holder) => holding(holder, taken_in.as_deref(), tense("holds", "held")),
+                    None if self.stalled_seconds.is_some() => {
+                        format!("{sites}, and no thread {} seen to hold it", be(1))
+                    }
+                    None => sites,
+                };
                 format!("{threads} {} for {name}{place}{cause}.", wait(count))
             }
             Plot::Exhausted { thing, holders } => {

@@ -198,3 +198,44 @@ fn a_cause_is_forming_until_it_is_seen_to_be_quick_and_class_loading_never_is() 
         Profile { lock_waits: (1..9).map(wait).collect(), ..dump(0, &[workers("http", 0..9, "shop.Api.order", 0.0)]) };
     assert!(Forming::default().add(&loading).is_empty());
 }
+
+#[test]
+fn sleeping_workers_saturate_a_pool_only_if_it_had_idle_ones_or_has_a_queue() {
+    let asleep = || workers("jobs", 0..6, "shop.Inbox.check;java.lang.Thread.sleep", 0.0);
+    let series = |first: Vec<Thread>, callers| {
+        let later = [3, 6, 9]
+            .map(|at| dump(at, &[asleep(), workers("http", 10..callers, &format!("shop.Api.order;{GET}"), 0.0)]));
+        status(Kind::PoolSaturated, [dump(0, &[first])].into_iter().chain(later))
+    };
+    assert_eq!(series(workers("jobs", 0..6, "", 0.0), 10), Status::Found);
+    assert_eq!(
+        [10, 16, 30].map(|callers| series(asleep(), callers)),
+        [Status::Undecided, Status::Undecided, Status::Found]
+    );
+}
+
+#[test]
+fn workers_that_block_on_a_stream_are_starved_unless_a_reply_can_come() {
+    let block = format!("shop.Offers.enrich;reactor.core.publisher.Mono.block;{PARK}");
+    let with =
+        |others: Vec<Thread>| [0, 3, 6].map(|second| dump(second, &[workers("io", 0..4, &block, 0.0), others.clone()]));
+    assert_eq!(found(with(Vec::new())), ["pool_starvation shop.Offers.enrich"]);
+    let event_loop = workers("nio", 9..10, "io.netty.channel.nio.NioEventLoop.run;sun.nio.ch.SelectorImpl.select", 0.0);
+    assert_eq!(found(with(event_loop.clone())), ["external_wait shop.Offers.enrich"]);
+    assert_eq!(status(Kind::PoolStarvation, with(event_loop)), Status::Undecided);
+}
+
+#[test]
+fn goroutines_that_may_be_well_are_neither_found_nor_clear() {
+    let go = |inner: &str, wait_seconds| {
+        let stack =
+            Stack::from_names(format!("net/http.(*conn).serve;net/http.HandlerFunc.ServeHTTP;{inner}").split(';'));
+        let goroutine = |id| Thread { id, state: Waiting, stack: stack.clone(), wait_seconds, ..Thread::default() };
+        let dump =
+            Profile { format: "goroutines".into(), threads: (0..30).map(goroutine).collect(), ..Profile::default() };
+        status(Kind::ExternalWait, [dump])
+    };
+    assert_eq!(go("main.charge;net.(*netFD).Read", None), Status::Undecided);
+    assert_eq!(go("main.charge;net.(*netFD).Read", Some(60.0)), Status::Found);
+    assert_eq!(go("main.order", Some(60.0)), Status::Undecided);
+}

@@ -108,8 +108,13 @@ fn found(dumps: &Dumps, cause: &Cause, seen: &Seen) -> Option<Finding> {
 }
 
 fn suspected(dumps: &Dumps, cause: &Cause, seen: &Seen) -> Option<Finding> {
+    let is_python = seen.iter().any(|(process, _)| process.incidents.runtime == Runtime::Python);
     let advice = match cause.kind {
+        Kind::PoolSaturated => {
+            "Dumps do not show a pool's queue. See whether it grows, or take a dump under light load."
+        }
         Kind::ThreadLeak => "Take a few more dumps, a minute apart, to see whether they keep coming.",
+        _ if is_python => MORE_PYTHON_DUMPS,
         _ => "Take a few more dumps, a second apart, to see whether these threads move on.",
     };
     let finding = Finding::undecided(cause.kind, dumps.service, String::new(), advice);

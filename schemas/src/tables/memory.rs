@@ -3,6 +3,14 @@
 use super::flat::flat_table;
 use crate::{CounterReading, GcEvent, HeapClass};
 
+/// The values of `failure`.
+impl GcEvent {
+    pub const EVACUATION_FAILURE: &str = "evacuation_failure";
+    pub const PROMOTION_FAILED: &str = "promotion_failed";
+    pub const CONCURRENT_MODE_FAILURE: &str = "concurrent_mode_failure";
+    pub const DEGENERATED: &str = "degenerated";
+}
+
 flat_table! {
     /// A row for each garbage collection.
     pub mod gc_events {
@@ -29,6 +37,8 @@ flat_table! {
             METASPACE_BYTES "metaspace_bytes": Option<i64> => metaspace_bytes,
             OLD_BYTES "old_bytes": Option<i64> => old_bytes,
             OLD_CAPACITY_BYTES "old_capacity_bytes": Option<i64> => old_capacity_bytes,
+            METASPACE_LIMIT_BYTES "metaspace_limit_bytes": Option<i64> => metaspace_limit_bytes,
+            FAILURE "failure": Option<String> => failure,
             NATIVE_BYTES "native_bytes": Option<i64> => native_bytes,
             CGROUP_BYTES "cgroup_bytes": Option<i64> => cgroup_bytes,
             CGROUP_LIMIT_BYTES "cgroup_limit_bytes": Option<i64> => cgroup_limit_bytes,

@@ -6,6 +6,7 @@ use tepui_schemas::{GcEvent, Timestamp};
 use twox_hash::XxHash3_64;
 
 use super::figures::{self, Change};
+use super::spaces::flag_size;
 use crate::formats::memory::event_id;
 use crate::formats::starts_with_any;
 
@@ -59,6 +60,7 @@ impl Collection {
 pub(super) struct Log {
     pub(super) collector: Option<&'static str>,
     pub(super) limit_bytes: Option<i64>,
+    metaspace_limit_bytes: Option<i64>,
     pub(super) finished: Vec<Collection>,
     last_id: i64,
 }
@@ -67,12 +69,19 @@ impl Log {
     pub(super) fn push(&mut self, mut collection: Collection) {
         collection.event.collector = self.collector.unwrap_or(UNKNOWN).into();
         collection.event.limit_bytes = self.limit_bytes;
+        collection.event.metaspace_limit_bytes = self.metaspace_limit_bytes;
         // With no stamp or number, only its place in the log tells an event from an equal one.
         let event = &collection.event;
         let bare = collection.date.is_none() && event.uptime.is_none() && event.gc_id.is_none();
         self.last_id = collection.id(if bare { self.last_id } else { 0 });
         collection.event.event_id = self.last_id;
         self.finished.push(collection);
+    }
+
+    /// -XX:MaxHeapSize=838860800 -XX:MaxMetaspaceSize=256m
+    pub(super) fn read_limits(&mut self, flags: &str) {
+        self.limit_bytes = flag_size(flags, &["-XX:MaxHeapSize=", "-Xmx"]);
+        self.metaspace_limit_bytes = flag_size(flags, &["-XX:MaxMetaspaceSize=", "-XX:MaxPermSize="]);
     }
 
     /// Names the collector, also on the events that were read before it could be told.

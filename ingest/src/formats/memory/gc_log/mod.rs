@@ -3,6 +3,7 @@
 mod collection;
 mod figures;
 mod old_style;
+mod spaces;
 #[cfg(test)]
 mod tests;
 mod timeline;
@@ -51,7 +52,9 @@ impl LineReader for GcLogReader {
         self.last_line = line.number;
         self.count_broken(sink);
         if self.log.collector.is_some() || self.log.finished.len() > MAX_UNNAMED {
-            self.log.finished.drain(..).try_for_each(|collection| self.timeline.add(collection, sink))?;
+            // The lines after a collection can still add to it.
+            let settled = self.log.finished.len().saturating_sub(1);
+            self.log.finished.drain(..settled).try_for_each(|collection| self.timeline.add(collection, sink))?;
         }
         Ok(true)
     }
@@ -72,6 +75,14 @@ impl GcLogReader {
         }
         if self.unified.line(text, self.started, &mut self.log) || self.early_shenandoah(text) {
             self.started = true;
+            return true;
+        }
+        // What `-XX:+PrintCommandLineFlags` and `-Xlog:arguments` print. Neither makes a file a GC log.
+        if text.starts_with("-XX:") || text.contains("] jvm_args: ") {
+            self.log.read_limits(text);
+        }
+        if self.log.collector == Some("shenandoah") && text.starts_with(", [Metaspace: ") {
+            self.unified.after_cycle(&text[3..], &mut self.log);
             return true;
         }
         let opens = text.contains("[GC") || text.contains("[Full GC") || text.starts_with("CommandLine flags:");

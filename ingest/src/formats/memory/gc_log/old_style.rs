@@ -17,6 +17,7 @@ use regex::Regex;
 
 use super::collection::{self, Collection, Log, Stamp};
 use super::figures::{self, Change, DATE_LENGTH};
+use super::spaces::{self, Spaces};
 use crate::formats::{pattern, starts_with_any};
 
 const COLLECTOR_SIGNS: [(&str, &str); 12] = [
@@ -49,12 +50,85 @@ const OLD_GENERATION_SIGNS: [&str; 3] = ["[Tenured", "[CMS", "[ASCMS"];
 /// These start like a collection, but are a part of one or run beside the application.
 const NOT_OPENERS: [&str; 4] = ["[GC concurrent", "[GC ref-proc", "[GC Worker", "[GC Ergonomics"];
 
+#[derive(Clone, Copy)]
+enum Part {
+    Young,
+    Old,
+    Metaspace,
+}
+
+const PARTS: [(&str, Part); 14] = [
+    ("[PSYoungGen", Part::Young),
+    ("[ParNew", Part::Young),
+    ("[ASParNew", Part::Young),
+    ("[DefNew", Part::Young),
+    ("[Metaspace", Part::Metaspace),
+    ("[PSPermGen", Part::Metaspace),
+    ("[Perm", Part::Metaspace),
+    ("[CMS Perm", Part::Metaspace),
+    ("[ASCMS Perm", Part::Metaspace),
+    ("[ParOldGen", Part::Old),
+    ("[PSOldGen", Part::Old),
+    ("[Tenured", Part::Old),
+    ("[CMS", Part::Old),
+    ("[ASCMS", Part::Old),
+];
+
+#[derive(Default)]
 struct Record {
     collection: Collection,
     /// Its own closing time has been read, so later times belong to something else.
     timed: bool,
     /// Its last part has been read, so the next time is its own.
     closing: bool,
+    /// The part whose figure comes next. Its name can be lines back.
+    part: Option<Part>,
+    /// The young generation afterwards, and its size.
+    young: Option<(i64, Option<i64>)>,
+    spaces: Spaces,
+    /// `-XX:+PrintHeapAtGC` is describing the heap that this collection left.
+    in_heap_after: bool,
+}
+
+impl Record {
+    fn read_part(&mut self, change: Change) {
+        match self.part.take() {
+            Some(Part::Young) => self.young = Some((change.after, change.capacity)),
+            Some(Part::Old) => self.spaces.set_old(change),
+            Some(Part::Metaspace) => self.spaces.metaspace = Some(change.after),
+            None => {}
+        }
+    }
+
+    /// ```text
+    /// [Eden: 24.0M(24.0M)->0.0B(30.0M) Survivors: 0.0B->3072.0K Heap: …
+    ///  Metaspace       used 2650K, capacity 4486K, committed 4864K, reserved 1056768K
+    /// ```
+    fn read_line(&mut self, line: &str) {
+        self.spaces.failure = spaces::failure_in(line).or(self.spaces.failure);
+        let after = |name: &str| Some(figures::size(line.split_once(name)?.1.split_once("->")?.1)?.0);
+        let text = line.trim_start();
+        if text.starts_with("[Eden: ") {
+            self.young = after("Eden: ").zip(after("Survivors: ")).map(|(a, b)| (a.saturating_add(b), None));
+        } else if text.starts_with(['H', '{', '}']) {
+            self.in_heap_after = text.starts_with("Heap after");
+        } else if let Some(sizes) = text.strip_prefix("Metaspace ").filter(|_| self.in_heap_after) {
+            let used = sizes.trim_start().strip_prefix("used ").and_then(figures::size);
+            self.spaces.metaspace = used.map(|(bytes, _)| bytes).or(self.spaces.metaspace);
+        }
+    }
+
+    /// A young collection gives no figure for the old generation, which is the rest of the heap.
+    fn into_collection(mut self) -> Collection {
+        let event = &mut self.collection.event;
+        if let (None, Some((young, young_capacity))) = (self.spaces.old, self.young) {
+            let rest = |heap: Option<i64>, young: Option<i64>| Some(heap?.saturating_sub(young?).max(0));
+            self.spaces.old = rest(event.after_bytes, Some(young));
+            self.spaces.old_capacity = rest(event.capacity_bytes, young_capacity);
+        }
+        self.spaces.fill(event);
+        self.collection
+    }
 }
 
 #[derive(Default)]
@@ -70,7 +144,8 @@ impl OldStyle {
     pub(super) fn line(&mut self, line: &str, log: &mut Log) {
         if let Some((_, flags)) = line.split_once("CommandLine flags:") {
             self.finish(log);
-            return read_flags(flags, log);
+            log.learn_collector(flags, &COLLECTOR_FLAGS);
+            return log.read_limits(flags);
         }
         let mut read_to = 0;
         for at in memchr3_iter(b'[', b']', b'>', line.as_bytes()) {
@@ -87,6 +162,7 @@ impl OldStyle {
         if line.contains("concurrent mode") {
             self.widen_to_full();
         }
+        self.open.iter_mut().for_each(|record| record.read_line(line));
     }
 
     /// Reads what the `[` at `at` opens, and returns how far the line has been dealt with.
@@ -101,6 +177,10 @@ impl OldStyle {
         }
         if starts_with_any(text, &NOT_OPENERS) {
             return closed();
+        }
+        let part = PARTS.iter().find(|(name, _)| text.starts_with(name) && !text[name.len()..].starts_with('-'));
+        if let (Some(&(_, part)), Some(record)) = (part, &mut self.open) {
+            record.part = Some(part);
         }
         let is_indented = at > 1 && line.starts_with("  ") && line[..at].ends_with("  ");
         if !is_indented && (text.starts_with("[GC") || text.starts_with("[Full GC")) {
@@ -157,7 +237,7 @@ impl OldStyle {
         let mut collection = Collection::new(stamp, scope);
         collection.event.cause = collection::cause(title);
         collection.mark(title);
-        self.open = Some(Record { collection, timed: false, closing: false });
+        self.open = Some(Record { collection, ..Record::default() });
     }
 
     /// The remark's time covers the young collection inside it, which has a row of its own.
@@ -167,7 +247,7 @@ impl OldStyle {
         };
         remark.event.duration_seconds = self.open.as_ref().and_then(|inner| inner.collection.event.pause_seconds);
         self.finish(log);
-        self.open = Some(Record { collection: remark, timed: false, closing: false });
+        self.open = Some(Record { collection: remark, ..Record::default() });
     }
 
     fn set_scope(&mut self, scope: &str) {
@@ -187,7 +267,7 @@ impl OldStyle {
         let label = line[..change.start].trim_end();
         let in_details = label.ends_with("Heap:");
         if label.ends_with(':') && !in_details {
-            return;
+            return self.open.iter_mut().for_each(|record| record.read_part(change));
         }
         match &mut self.open {
             // A full collection in G1 gives its figure twice, the second time more exactly.
@@ -217,7 +297,7 @@ impl OldStyle {
 
     /// Ends the open record.
     pub(super) fn finish(&mut self, log: &mut Log) {
-        let Some(Record { mut collection, .. }) = self.open.take() else { return };
+        let Some(mut collection) = self.open.take().map(Record::into_collection) else { return };
         let event = &mut collection.event;
         if let (Some(inner), Some(pause)) = (event.duration_seconds.take(), event.pause_seconds) {
             event.pause_seconds = Some((pause - inner).max(0.0));
@@ -253,13 +333,6 @@ fn gives_occupancy_alone(record: &str) -> bool {
     static OCCUPANCY: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^\[(?:Full )?GC (?:\([A-Za-z ]+\) +)?[0-9]+K\([0-9]+K\), "));
     OCCUPANCY.is_match(record)
-}
-
-/// CommandLine flags: -XX:MaxHeapSize=838860800 -XX:+UseConcMarkSweepGC
-fn read_flags(flags: &str, log: &mut Log) {
-    log.learn_collector(flags, &COLLECTOR_FLAGS);
-    let limit = flags.split_whitespace().find_map(|flag| flag.strip_prefix("-XX:MaxHeapSize="));
-    log.limit_bytes = limit.and_then(|bytes| bytes.parse().ok());
 }
 
 /// Reads back over `2016-04-14T22:30:09.108+0200: 1.053: #7: `. Any part may be missing, or doubled

@@ -191,6 +191,73 @@ fn only_the_last_cleanup_ends_a_shenandoah_cycle() {
     assert_eq!(summary(text), expected);
 }
 
+/// `scope metaspace old/capacity failure`, in KiB.
+fn spaces(text: &str) -> Vec<String> {
+    let kib = |bytes: Option<i64>| bytes.map_or("-".into(), |bytes| (bytes >> 10).to_string());
+    let line = |event: &GcEvent| {
+        let [metaspace, old, capacity] = [event.metaspace_bytes, event.old_bytes, event.old_capacity_bytes].map(kib);
+        format!("{} {metaspace} {old}/{capacity} {}", event.scope, event.failure.as_deref().unwrap_or("-"))
+    };
+    events(text).iter().map(line).collect()
+}
+
+#[test]
+fn old_style_records_give_the_old_generation_the_metaspace_and_failures() {
+    let cms = spaces(CMS);
+    assert_eq!([&cms[0], &cms[5]], ["young - 411/900 -", "full 7 300/900 concurrent_mode_failure"]);
+    let g1 = "\
+CommandLine flags: -XX:MaxHeapSize=8388608 -XX:MaxMetaspaceSize=65536
+1.0: [GC pause (G1 Evacuation Pause) (young) (to-space exhausted), 0.005 secs]
+   [Eden: 2.0M(2.0M)->0.0B(1.0M) Survivors: 0.0B->1024.0K Heap: 7.0M(8.0M)->6.0M(8.0M)]
+Heap after GC invocations=1 (full 0):
+ Metaspace       used 50K, capacity 60K, committed 64K, reserved 1056768K
+}
+{Heap before GC invocations=1 (full 0):
+ Metaspace       used 55K, capacity 60K, committed 64K, reserved 1056768K
+";
+    assert_eq!(spaces(g1), ["young 50 5120/- evacuation_failure"]);
+    assert_eq!(events(g1)[0].metaspace_limit_bytes, Some(65_536));
+}
+
+#[test]
+fn unified_details_go_to_the_collection_that_they_describe() {
+    let g1 = "\
+[0.0s][info][gc,heap] Heap region size: 1M
+[0.0s][info][gc,heap,coops] Heap address: 0x00000000f0000000, size: 48 MB, Compressed Oops mode: 32-bit
+[1.0s] GC(0) To-space exhausted
+[1.0s] GC(0) Old regions: 30->40
+[1.0s] GC(0) Humongous regions: 3->2
+[1.0s] GC(0) Metaspace: 463K->470K(640K)
+[1.0s] GC(0) Pause Young (Normal) (G1 Evacuation Pause) 47M->44M(48M) 3.0ms
+[2.0s] GC(1) Pause Remark 44M->44M(48M) 1.0ms
+[3.0s] GC(2) Pause Young (Normal) (G1 Evacuation Pause) (Evacuation Failure: Pinned) 47M->44M(48M) 3.0ms
+";
+    assert_eq!(spaces(g1), ["young 470 43008/- evacuation_failure", "remark - -/- -", "young - -/- -"]);
+    assert_eq!(events(g1)[0].limit_bytes, Some(48 << 20));
+    let serial = "\
+[1.0s] GC(0) Pause Young (Allocation Failure)
+[1.1s] GC(1) Pause Full (Allocation Failure) 9M->5M(10M) 90.0ms
+[1.1s] GC(0) Tenured: 7000K(7168K)->5120K(7168K)
+[1.1s] GC(0) Metaspace: 9K(64K)->8K(64K) NonClass: 7K(32K)->6K(32K) Class: 2K(32K)->2K(32K)
+[1.1s] GC(0) Pause Young (Allocation Failure) 9M->5M(10M) 91.0ms
+";
+    assert_eq!(spaces(serial), ["full 8 5120/7168 -", "young 8 5120/7168 -"]);
+    let shenandoah = "\
+[0.0s][info][gc] Using Shenandoah
+[1.0s][info][gc] GC(0) Pause Degenerated GC (Mark) 15M->9M(16M) 20.0ms
+[1.0s][info][gc,metaspace] Metaspace: 9K(64K)->9K(64K) NonClass: 7K(32K)->7K(32K) Class: 2K(32K)->2K(32K)
+";
+    assert_eq!(spaces(shenandoah), ["cycle 9 -/- degenerated"]);
+}
+
+#[test]
+fn a_zgc_stall_has_a_length_and_no_pause() {
+    let stalls =
+        events("[1.0s][info][gc] Allocation Stall (a) 250.000ms\n[1.0s][info][gc] Allocation Stall (b) 250.000ms");
+    assert_eq!((&*stalls[0].scope, stalls[0].duration_seconds, stalls[0].pause_seconds), ("stall", Some(0.25), None));
+    assert_ne!(stalls[0].event_id, stalls[1].event_id);
+}
+
 #[test]
 fn a_log_cut_at_any_byte_gives_no_id_that_the_whole_log_lacks() {
     for log in [CMS, OLD_G1, UNIFIED_G1] {

@@ -15,6 +15,7 @@ use tepui_schemas::Timestamp;
 
 use super::collection::{self, Collection, Log, Stamp};
 use super::figures::{self, Change};
+use super::spaces::{self, Spaces};
 use crate::formats::starts_with_any;
 
 const BANNERS: [(&str, &str); 6] = [
@@ -56,6 +57,7 @@ struct ZgcCycle {
     old_live: Option<i64>,
     allocated: Option<i64>,
     capacity: Option<i64>,
+    spaces: Spaces,
 }
 
 #[derive(Default)]
@@ -66,6 +68,9 @@ pub(super) struct Unified {
     updated_references: bool,
     /// Why Shenandoah's next cycle runs.
     trigger: Option<String>,
+    /// What has been said of a collection before the line that ends it.
+    spaces: (Option<i64>, Spaces),
+    region_bytes: Option<i64>,
     /// Lines that were cut short.
     pub(super) broken: u64,
 }
@@ -113,14 +118,66 @@ impl Unified {
             self.end(log);
             self.zgc_cycles.clear();
             log.set_collector(collector);
-        } else if let Some((_, text)) = line.split_once(" Max Capacity: ").filter(|(head, _)| !head.ends_with("Soft")) {
+        } else if let Some((_, text)) = line.split_once("Max Capacity: ").filter(|(head, _)| !head.ends_with("Soft ")) {
             log.limit_bytes = figures::size(text).map(|(bytes, _)| bytes);
+        } else if let Some(bytes) = early_limit(line) {
+            log.limit_bytes = Some(bytes);
+        } else if let Some((_, text)) = line.split_once("Heap Region Size: ").or(line.split_once("Heap region size: "))
+        {
+            self.region_bytes = figures::size(text).map(|(bytes, _)| bytes);
+        } else if let Some(at) = line.find("Allocation Stall (") {
+            self.stall(stamp(&line[..at]), &line[at..], log);
+        } else if let Some(at) = line.find("] Metaspace: ").filter(|_| log.collector == Some("shenandoah")) {
+            self.after_cycle(&line[at + 2..], log);
+        } else if line.contains("] jvm_args: ") {
+            log.read_limits(line);
         } else if let Some((_, reason)) = line.split_once("Trigger").and_then(|(_, rest)| rest.split_once(": ")) {
             self.trigger = Some(trigger_cause(reason));
         } else {
             return false;
         }
         true
+    }
+
+    /// Allocation Stall (http-nio-8080-exec-1) 12.345ms
+    fn stall(&mut self, stamp: Stamp, text: &str, log: &mut Log) {
+        let Some(seconds) = Message::parse(text).seconds else {
+            self.broken += 1;
+            return;
+        };
+        log.set_collector("zgc");
+        let mut stall = Collection::new(stamp, "stall");
+        stall.mark(text);
+        stall.event.cause = Some("Allocation Stall".into());
+        stall.event.duration_seconds = Some(seconds);
+        log.push(stall);
+    }
+
+    /// Reads a line that describes the collection before it, as Shenandoah's do.
+    pub(super) fn after_cycle(&mut self, text: &str, log: &mut Log) {
+        let last = self.first_cleanup.as_mut().map(|(cleanup, _)| cleanup).or(log.finished.last_mut());
+        if let Some(last) = last.filter(|last| last.event.scope != "pause") {
+            let mut spaces = Spaces::default();
+            spaces.read(text, None);
+            Spaces { failure: None, ..spaces }.fill(&mut last.event);
+        }
+    }
+
+    fn detail(&mut self, gc_id: Option<i64>, text: &str, log: &mut Log) {
+        let follows = |last: &Collection| last.event.gc_id == gc_id && text.starts_with("Old: ");
+        if log.collector == Some("shenandoah") {
+            if text.starts_with("At end of") || text.starts_with("Metaspace: ") {
+                self.after_cycle(text, log);
+            }
+        } else if log.finished.last().is_some_and(follows) {
+            self.after_cycle(text, log);
+        } else if !text.starts_with("Old: ") {
+            // A failed promotion is logged under the young collection's number, and the full one's lines come between.
+            if self.spaces.0 != gc_id && self.spaces.1.failure.is_none() {
+                self.spaces = (gc_id, Spaces::default());
+            }
+            self.spaces.1.read(text, self.region_bytes);
+        }
     }
 
     /// Reads the text that follows `GC(n)`. Shenandoah on JDK 8 prints the same texts in brackets.
@@ -136,8 +193,10 @@ impl Unified {
             (Some("zgc"), Some(gc_id)) if is_zgc_line => self.zgc_collection(stamp(), gc_id, text, log),
             (Some("zgc"), Some(gc_id)) => self.zgc_detail(&stamp, gc_id, text, log),
             _ if text.starts_with("Pause ") => self.pause(stamp(), gc_id, text, log),
-            _ if text.starts_with("Concurrent ") => self.concurrent(&stamp, gc_id, text, log),
-            _ => {}
+            _ if text.starts_with("Concurrent ") && !text.starts_with("Concurrent mode") => {
+                self.concurrent(&stamp, gc_id, text, log)
+            }
+            _ => self.detail(gc_id, text, log),
         }
     }
 
@@ -174,6 +233,14 @@ impl Unified {
             _ => collection::cause(title),
         };
         change.into_iter().for_each(|change| collection.set_heap(change));
+        collection.event.failure = spaces::failure_in(title).map(Into::into);
+        let (described, spaces) = std::mem::take(&mut self.spaces);
+        if described == gc_id || spaces.failure.is_some() {
+            spaces.fill(&mut collection.event);
+            // Serial and CMS run a full collection inside the young one, and describe only the outer.
+            let is_inner = |last: &&mut Collection| last.event.scope == "full" && last.event.gc_id > gc_id;
+            log.finished.last_mut().filter(is_inner).into_iter().for_each(|inner| spaces.fill(&mut inner.event));
+        }
         log.push(collection);
     }
 
@@ -235,6 +302,11 @@ impl Unified {
             let cycle = self.zgc_cycle(stamp, gc_id);
             // The first column is taken before anything is promoted, and so counted twice.
             *(if generation == "O: " { &mut cycle.old_live } else { &mut cycle.young_live }) = sizes().next();
+        } else if text.starts_with("Metaspace:") {
+            self.zgc_cycle(stamp, gc_id).spaces.read(text, None);
+        } else if text.starts_with("Used:") && generation == "O: " {
+            // The heap's table comes first, and the old generation's replaces it.
+            self.zgc_cycle(stamp, gc_id).spaces.old = sizes().nth(3);
         } else if text.starts_with("Capacity:") {
             self.zgc_cycle(stamp, gc_id).capacity = sizes().nth(3);
         } else if text.starts_with("Allocated:") && matches!(generation, "" | "y: ") {
@@ -257,6 +329,7 @@ impl Unified {
         collection.mark(title);
         let event = &mut collection.event;
         event.gc_id = Some(gc_id);
+        cycle.spaces.fill(event);
         event.cause = collection::cause(title);
         event.pause_seconds = cycle.pause_seconds;
         event.capacity_bytes = cycle.capacity;
@@ -276,6 +349,20 @@ impl Unified {
             log.push(cleanup);
         }
     }
+}
+
+/// The maximum heap, as JDK 9 to 14 state it.
+///
+/// ```text
+/// Heap address: 0x00000000f0000000, size: 256 MB, Compressed Oops mode: 32-bit
+/// Minimum heap 8388608  Initial heap 130023424  Maximum heap 2051014656
+/// ```
+fn early_limit(line: &str) -> Option<i64> {
+    if let Some((_, bytes)) = line.split_once("  Maximum heap ") {
+        return bytes.trim().parse().ok();
+    }
+    let (_, size) = line.split_once("Heap address: ")?.1.split_once(", size: ")?;
+    size.split_once(" MB")?.0.parse::<i64>().ok()?.checked_mul(1 << 20)
 }
 
 /// The maximum heap, to within 1%, from the `104M(81%)` that starts `figures`. A small percentage is too coarse.

@@ -12,6 +12,8 @@ use super::cursor::Damage;
 
 /// Collections whose heap figures await their end in a later chunk. A JVM has two at most.
 const PENDING: i64 = 1_024;
+/// Stands where a collection has its collector's name, and is also the row's cause.
+const STALL: &str = "Allocation Stall";
 
 #[derive(Clone, Copy)]
 enum Event {
@@ -21,6 +23,13 @@ enum Event {
     HeapConfiguration,
     Collectors,
     Jvm,
+    Metaspace,
+    ParallelSummary,
+    G1Summary,
+    Failure(&'static str),
+    Pause,
+    Stall,
+    Flag,
 }
 
 #[derive(Default)]
@@ -30,6 +39,33 @@ struct Heap {
     capacity_bytes: Option<i64>,
     reserved_bytes: Option<i64>,
     is_mixed: bool,
+    metaspace_bytes: Option<i64>,
+    old_bytes: Option<i64>,
+    old_capacity_bytes: Option<i64>,
+    /// G1 states this, and the old generation is the rest.
+    young_bytes: Option<i64>,
+    failure: Option<&'static str>,
+}
+
+impl Heap {
+    fn add_spaces(&mut self, event: Event, fields: &Object) {
+        let inside = |space, name| fields.get(space)?.object()?.integer(name);
+        match event {
+            Event::Metaspace => self.metaspace_bytes = inside("metaspace", "used"),
+            Event::ParallelSummary => {
+                self.old_bytes = inside("oldObjectSpace", "used");
+                self.old_capacity_bytes = inside("oldSpace", "committedSize");
+            }
+            _ => {
+                let young = fields.integer("edenUsedSize").zip(fields.integer("survivorUsedSize"));
+                self.young_bytes = young.map(|(eden, survivors)| eden.saturating_add(survivors));
+            }
+        }
+    }
+
+    fn old_bytes(&self) -> Option<i64> {
+        self.old_bytes.or_else(|| Some(self.after_bytes?.saturating_sub(self.young_bytes?).max(0)))
+    }
 }
 
 #[derive(Default)]
@@ -37,6 +73,7 @@ pub(super) struct Collections {
     /// By the collection's number.
     heaps: HashMap<i64, Heap>,
     limit_bytes: Option<i64>,
+    metaspace_limit_bytes: Option<i64>,
     jvm_start_millis: Option<i64>,
     /// The serial full collector also serves the parallel and CMS young ones.
     young_collector: Option<&'static str>,
@@ -57,6 +94,21 @@ impl Collections {
             Event::HeapConfiguration => self.limit_bytes = fields.integer("maxSize"),
             Event::Collectors => self.note_collector(&constants.text(fields.get("youngCollector"))),
             Event::Jvm => self.jvm_start_millis = fields.integer("jvmStartTime"),
+            Event::Metaspace | Event::ParallelSummary | Event::G1Summary => {
+                if &*constants.text(fields.get("when")) == "After GC" {
+                    self.heap(fields).add_spaces(event, fields);
+                }
+            }
+            Event::Failure(failure) => self.heap(fields).failure = Some(failure),
+            Event::Pause if constants.text(fields.get("name")).starts_with("Pause Degenerated") => {
+                self.heap(fields).failure = Some(GcEvent::DEGENERATED);
+            }
+            Event::Stall => ended.push((STALL.into(), stall(chunk, fields))),
+            // "No limit" is a number near 2⁶⁴, which reads as negative.
+            Event::Flag if &*constants.text(fields.get("name")) == "MaxMetaspaceSize" => {
+                self.metaspace_limit_bytes = fields.integer("value").filter(|&bytes| bytes > 0);
+            }
+            Event::Pause | Event::Flag => {}
         });
         ended.iter().for_each(|(name, _)| self.note_collector(name));
         ended.sort_by_key(|(_, row)| row.offset_micros);
@@ -108,6 +160,11 @@ impl Collections {
             before_bytes: heap.before_bytes,
             after_bytes: heap.after_bytes,
             capacity_bytes: heap.capacity_bytes,
+            metaspace_bytes: heap.metaspace_bytes,
+            metaspace_limit_bytes: self.metaspace_limit_bytes,
+            old_bytes: heap.old_bytes(),
+            old_capacity_bytes: heap.old_capacity_bytes,
+            failure: heap.failure.map(Into::into),
             // ZGC reserves many times what it may use.
             limit_bytes: self.limit_bytes.or(heap.reserved_bytes.filter(|_| collector != "zgc")),
             ..row
@@ -123,6 +180,15 @@ fn event_named(name: &str) -> Option<Event> {
         "jdk.GCHeapConfiguration" => Event::HeapConfiguration,
         "jdk.GCConfiguration" => Event::Collectors,
         "jdk.JVMInformation" => Event::Jvm,
+        "jdk.MetaspaceSummary" => Event::Metaspace,
+        "jdk.PSHeapSummary" => Event::ParallelSummary,
+        "jdk.G1HeapSummary" => Event::G1Summary,
+        "jdk.EvacuationFailed" => Event::Failure(GcEvent::EVACUATION_FAILURE),
+        "jdk.PromotionFailed" => Event::Failure(GcEvent::PROMOTION_FAILED),
+        "jdk.ConcurrentModeFailure" => Event::Failure(GcEvent::CONCURRENT_MODE_FAILURE),
+        "jdk.GCPhasePause" => Event::Pause,
+        "jdk.ZAllocationStall" => Event::Stall,
+        "jdk.UnsignedLongFlag" => Event::Flag,
         _ => return None,
     })
 }
@@ -142,8 +208,20 @@ fn row(chunk: &Chunk, fields: &Object, constants: &mut Constants) -> GcEvent {
     }
 }
 
+fn stall(chunk: &Chunk, fields: &Object) -> GcEvent {
+    let [start, duration] = ["startTime", "duration"].map(|name| fields.integer(name).unwrap_or(0));
+    GcEvent {
+        offset_micros: chunk.header.offset_in_chunk(start.saturating_add(duration)),
+        cause: Some(STALL.into()),
+        duration_seconds: Some(chunk.header.nanos(duration) / 1e9),
+        event_id: XxHash3_64::oneshot([start, duration].map(i64::to_le_bytes).as_flattened()) as i64,
+        ..GcEvent::default()
+    }
+}
+
 fn collector_and_scope(name: &str) -> (&'static str, &'static str) {
     match name {
+        STALL => ("zgc", "stall"),
         "DefNew" => ("serial", "young"),
         "SerialOld" | "PSMarkSweep" => ("serial", "full"),
         "ParallelScavenge" => ("parallel", "young"),

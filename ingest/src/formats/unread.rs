@@ -75,7 +75,7 @@ const KNOWN_TEXT: &[(char, &str, &str, &str)] = &[
     ('[', "\"ph\":", "a Chrome trace", CONVERT_TRACE),
     ('{', "\"selfSize\"", "a V8 heap profile", "open it in speedscope and export it"),
     ('{', "\"node_fields\"", "a V8 heap snapshot", "open it in the Memory panel of Chrome's developer tools"),
-    ('<', "<verbosegc ", "an OpenJ9 GC log", "open it in GCViewer"),
+    ('<', "<verbosegc version", "a GC log of IBM Java 5 or 6", "open it in GCViewer"),
 ];
 
 /// Asked only of text that no format has taken.
@@ -108,7 +108,7 @@ mod tests {
         for (file, advice) in [
             (&b"heap profile: 1: 32 [1: 32] @ heap/1048576\n1: 32 [1: 32] @ 0x4a 0x4b\n"[..], "go tool pprof -proto"),
             (b"[\n{\"pid\":1,\"ph\":\"X\"}]", "a Chrome trace"),
-            (b"<?xml version=\"1.0\" ?>\n<verbosegc version=\"1\">\n", "an OpenJ9 GC log"),
+            (b"<?xml version=\"1.0\" ?>\n<verbosegc version=\"1\">\n", "IBM Java 5 or 6"),
         ] {
             assert!(error(file).contains(advice), "{}", error(file));
         }

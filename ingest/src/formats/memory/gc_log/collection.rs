@@ -1,4 +1,4 @@
-//! What both styles of GC log are read into, and what a log has told about its process so far.
+//! What every style of GC log is read into, and what a log has told about its process so far.
 
 use std::hash::Hasher;
 
@@ -20,6 +20,10 @@ pub(super) struct Stamp {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Collection {
     pub(super) date: Option<Timestamp>,
+    /// The date is a wall clock with no zone.
+    pub(super) is_local: bool,
+    /// Worked out from another line, and therefore no part of the id.
+    pub(super) inferred_uptime: Option<f64>,
     pub(super) event: GcEvent,
     /// A hash of the text that tells this event from another with the same stamp.
     mark: u64,
@@ -28,7 +32,7 @@ pub(super) struct Collection {
 impl Collection {
     pub(super) fn new(stamp: Stamp, scope: &str) -> Self {
         let event = GcEvent { uptime: stamp.uptime, scope: scope.into(), ..GcEvent::default() };
-        Self { date: stamp.date, event, mark: 0 }
+        Self { date: stamp.date, event, ..Self::default() }
     }
 
     pub(super) fn mark(&mut self, own_text: &str) {
@@ -75,6 +79,7 @@ impl Log {
         let bare = collection.date.is_none() && event.uptime.is_none() && event.gc_id.is_none();
         self.last_id = collection.id(if bare { self.last_id } else { 0 });
         collection.event.event_id = self.last_id;
+        collection.event.uptime = collection.event.uptime.or(collection.inferred_uptime);
         self.finished.push(collection);
     }
 

@@ -1,8 +1,9 @@
-//! JVM GC logs of both styles, alone in a file or among a program's other output.
+//! JVM GC logs, in HotSpot's two styles and in OpenJ9's, alone in a file or among a program's other output.
 
 mod collection;
 mod figures;
 mod old_style;
+mod openj9;
 mod spaces;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use regex::Regex;
 
 use self::collection::Log;
 use self::old_style::OldStyle;
+use self::openj9::OpenJ9;
 use self::timeline::Timeline;
 use self::unified::Unified;
 use super::histogram;
@@ -38,6 +40,7 @@ struct GcLogReader {
     log: Log,
     old_style: OldStyle,
     unified: Unified,
+    openj9: OpenJ9,
     timeline: Timeline,
     /// A line has been seen that only a GC log has.
     started: bool,
@@ -62,6 +65,7 @@ impl LineReader for GcLogReader {
     fn finish(&mut self, sink: &mut Sink) -> Result {
         self.old_style.end(&mut self.log);
         self.unified.end(&mut self.log);
+        self.openj9.end(&mut self.log);
         self.count_broken(sink);
         self.log.finished.drain(..).try_for_each(|collection| self.timeline.add(collection, sink))?;
         self.timeline.finish(self.log.collector.is_some(), sink)
@@ -70,6 +74,9 @@ impl LineReader for GcLogReader {
 
 impl GcLogReader {
     fn read(&mut self, text: &str) -> bool {
+        if text.len() <= MAX_LINE_BYTES && self.openj9.line(text, &mut self.log) {
+            return true;
+        }
         if text.len() > MAX_LINE_BYTES || text.starts_with(['\t', '"']) || histogram::starts_a_table(text) {
             return false;
         }
@@ -105,7 +112,8 @@ impl GcLogReader {
     }
 
     fn count_broken(&mut self, sink: &mut Sink) {
-        for _ in 0..std::mem::take(&mut self.old_style.broken) + std::mem::take(&mut self.unified.broken) {
+        let counts = [&mut self.old_style.broken, &mut self.unified.broken, &mut self.openj9.broken];
+        for _ in 0..counts.map(std::mem::take).iter().sum() {
             sink.skip(Place::Line(self.last_line));
         }
     }

@@ -30,6 +30,8 @@ struct Events {
 #[derive(Default)]
 pub(super) struct Timeline {
     dated: Vec<GcEvent>,
+    /// The dates in `dated` have no zone.
+    is_local: bool,
     undated: Vec<GcEvent>,
     /// Full profiles of undated events, and the length of each.
     spilled: Option<(File, Vec<usize>)>,
@@ -51,7 +53,12 @@ fn span(micros: i64) -> Duration {
 }
 
 impl Timeline {
-    pub(super) fn add(&mut self, Collection { date, mut event, .. }: Collection, sink: &mut Sink) -> Result {
+    pub(super) fn add(&mut self, collection: Collection, sink: &mut Sink) -> Result {
+        let Collection { date, is_local, mut event, .. } = collection;
+        if is_local != self.is_local {
+            self.emit_dated(sink)?;
+            self.is_local = is_local;
+        }
         event.source = sink.name().into();
         self.events += 1;
         if let Some(date) = date {
@@ -103,7 +110,13 @@ impl Timeline {
     }
 
     fn emit_dated(&mut self, sink: &mut Sink) -> Result {
-        emit(std::mem::take(&mut self.dated), |start| When::Absolute(Timestamp::from_micros(start)), sink)
+        let is_local = self.is_local;
+        let when = |start| {
+            let start = Timestamp::from_micros(start);
+            let local = start.to_datetime().filter(|_| is_local);
+            local.map_or(When::Absolute(start), |time| When::Local(time.naive_utc()))
+        };
+        emit(std::mem::take(&mut self.dated), when, sink)
     }
 
     /// `is_a_log` makes a log with no collection yet an empty profile, and not a file of unknown format.

@@ -4,6 +4,8 @@ use crate::{Labels, Stack, Temporality, ThreadState};
 
 /// The label of `cpu` samples that are the running part of a `wall` profile, and not a CPU profiler's own.
 pub const WALL_SAMPLER: (&str, &str) = ("sampler", "wall");
+/// The label of `inuse` samples that are outside a runtime's heap.
+pub const NATIVE_MEMORY: (&str, &str) = ("memory", "native");
 
 /// What a set of samples measures, and where in the process.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -16,6 +16,7 @@ mod cursor;
 mod metadata;
 mod samples;
 mod settings;
+mod survivors;
 #[cfg(test)]
 mod tests;
 mod thread_dumps;
@@ -37,6 +38,7 @@ use self::cursor::Damage;
 use self::metadata::Types;
 use self::samples::{Event, Samples, Weights};
 use self::settings::Settings;
+use self::survivors::Survivors;
 use self::thread_dumps::ThreadDump;
 use crate::error::{Fault, Place, Result};
 use crate::formats::{Detection, Format};
@@ -110,6 +112,7 @@ struct Recording {
     default_interval: Option<u64>,
     collections: Collections,
     allocations: Allocations,
+    survivors: Survivors,
     /// The latest CPU time of one execution sample, in nanoseconds.
     price: Option<f64>,
     waiting: Vec<ReadChunk>,
@@ -157,7 +160,7 @@ impl Recording {
         // `cat` can join the recordings of different processes. Within one, each chunk starts as the last ends.
         if header.start_nanos.abs_diff(self.end_nanos) > LARGEST_GAP_NANOS {
             self.release(sink)?;
-            (self.settings, self.collections, self.allocations, self.price) = Default::default();
+            (self.settings, self.collections, self.allocations, self.survivors, self.price) = Default::default();
         }
         self.end_nanos = header.start_nanos.saturating_add(header.duration_nanos);
         let is_whole = bytes.len() as i64 == header.size;
@@ -181,6 +184,7 @@ impl Recording {
         for collection in &mut profile.gc_events {
             collection.source = sink.name().into();
         }
+        damaged.extend(self.survivors.read(chunk, &self.settings, &mut constants, &mut profile, sink));
         let prices = Prices::of(chunk, self.settings.jdk_period());
         let allocations = self.allocations.weigh(chunk, &mut constants).into_iter();
         let weights = Weights { prices: prices.as_ref(), allocations };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use tepui_schemas::{Profile, SampleMerger, SeriesHandle, SeriesKey, Temporality, ThreadState, WALL_SAMPLER};
+use tepui_schemas::{Profile, SampleMerger, SeriesHandle, SeriesKey, ThreadState, WALL_SAMPLER};
 
 use super::chunk::{Chunk, Header, Object, Value, ValueKey};
 use super::constants::Constants;
@@ -26,7 +26,6 @@ pub(super) enum Event {
     Counted(&'static str),
     /// With the field that holds the bytes it stands for.
     Allocation(&'static str),
-    LiveObject,
     Malloc,
     /// With its `type`.
     Wait(&'static str),
@@ -49,7 +48,6 @@ impl Event {
             "jdk.ObjectAllocationInNewTLAB" => Self::Allocation("tlabSize"),
             "jdk.ObjectAllocationOutsideTLAB" if uses_tlab_events() => Self::Allocation("allocationSize"),
             "jdk.ObjectAllocationSample" if !uses_tlab_events() => Self::Allocation("weight"),
-            "profiler.LiveObject" => Self::LiveObject,
             "profiler.Malloc" => Self::Malloc,
             "jdk.JavaMonitorEnter" => Self::Wait("lock"),
             "jdk.ThreadPark" => Self::Wait("park"),
@@ -67,7 +65,7 @@ impl Event {
     /// The label that the event's class goes under, and the field that holds it.
     fn class_label(self) -> Option<(&'static str, &'static str)> {
         match self {
-            Self::Allocation(_) | Self::LiveObject => Some(("class", "objectClass")),
+            Self::Allocation(_) => Some(("class", "objectClass")),
             Self::Wait("lock" | "wait") => Some(("lock_class", "monitorClass")),
             Self::Wait("park") => Some(("lock_class", "parkedClass")),
             _ => None,
@@ -148,14 +146,10 @@ impl<'a> Samples<'a> {
             Event::Allocation(field) => {
                 (amount(field).filter(|&bytes| bytes > 0).or_else(|| amount("allocationSize")).unwrap_or(0) as f64, 1)
             }
-            Event::LiveObject => (amount("allocationSize").unwrap_or(0) as f64, 1),
             Event::Malloc => (amount("size").unwrap_or(0) as f64, 1),
             Event::Wait(_) => (self.header.nanos(duration), 1),
         };
-        let offset_micros = match event {
-            Event::LiveObject => self.header.duration_nanos.max(0) / 1_000,
-            _ => minute_offset(self.header.start_nanos / 1_000, end),
-        };
+        let offset_micros = minute_offset(self.header.start_nanos / 1_000, end);
         let thread = fields.get("sampledThread").or_else(|| fields.get("eventThread"));
         let (state, class) = (fields.get("state"), event.class_label().and_then(|(_, field)| fields.get(field)));
         let has_deadline = matches!(event, Event::Wait(_))
@@ -201,7 +195,6 @@ fn series_key(event: Event, state: &str, has_deadline: bool, settings: &Settings
         Event::Running => (("cpu", settings.wall_period()), "samples"),
         Event::Counted(sample_type) => ((sample_type, None), "samples"),
         Event::Allocation(_) => (("alloc", None), "bytes"),
-        Event::LiveObject => (("inuse", None), "bytes"),
         Event::Malloc => (("malloc", None), "bytes"),
     };
     let state = match (sample_type, state.trim_start_matches("STATE_")) {
@@ -212,6 +205,5 @@ fn series_key(event: Event, state: &str, has_deadline: bool, settings: &Settings
         ("park" | "wait" | "native-lock", _) | (_, "SLEEPING" | "IN_OBJECT_WAIT" | "PARKED") => ThreadState::Waiting,
         _ => ThreadState::Unknown,
     };
-    let temporality = if event == Event::LiveObject { Temporality::Gauge } else { Temporality::Delta };
-    SeriesKey { period_nanos, state, temporality, ..SeriesKey::new(sample_type, unit) }
+    SeriesKey { period_nanos, state, ..SeriesKey::new(sample_type, unit) }
 }

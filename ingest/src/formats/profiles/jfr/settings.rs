@@ -5,6 +5,7 @@ use super::constants::Constants;
 use super::cursor::Damage;
 
 const JDK_DEFAULT_PERIOD_NANOS: u64 = 20_000_000;
+const DEFAULT_ALLOC_BYTES: i64 = 512 << 10;
 
 /// The latest value of each setting that matters. A change in the middle of a chunk holds for all of it.
 #[derive(Default)]
@@ -18,6 +19,9 @@ pub(super) struct Settings {
     major_version: u32,
     /// What the sender of the file says that the default is.
     default_interval: Option<u64>,
+    /// The bytes allocated between two of async-profiler's samples, on the heap and outside it, or 0.
+    pub(super) alloc_interval: i64,
+    pub(super) malloc_interval: i64,
 }
 
 impl Settings {
@@ -37,6 +41,11 @@ impl Settings {
                 ("jdk.ExecutionSample", "period") => self.jdk_period = nanos(&value()),
                 ("jdk.ExecutionSample", "interval") => self.interval = value().parse().ok(),
                 ("jdk.ExecutionSample", "wall") => self.wall_interval = value().parse().ok(),
+                ("jdk.ObjectAllocationInNewTLAB", "alloc") => {
+                    self.alloc_interval =
+                        value().parse().ok().filter(|&bytes| bytes > 0).unwrap_or(DEFAULT_ALLOC_BYTES);
+                }
+                ("profiler.Malloc", "nativemem") => self.malloc_interval = value().parse().unwrap_or(0).max(0),
                 ("jdk.ActiveRecording", "event") => self.event = value().to_string(),
                 ("jdk.ActiveRecording", "version") => {
                     self.major_version = value().split('.').next().and_then(|major| major.parse().ok()).unwrap_or(0);

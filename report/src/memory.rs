@@ -41,6 +41,13 @@ pub async fn with_evidence(
         view.floors =
             sql.rows(&format!("SELECT * FROM memory_floors({sized}) {detailed} ORDER BY seconds")).await?.rows;
     }
+    if view.detailed().iter().any(|row| row.max_pause_seconds.is_some()) {
+        let of =
+            |function: &str, order: &str| format!("SELECT * FROM {function}({selector}) {detailed} ORDER BY {order}");
+        view.pauses = sql.rows(&of("gc_pauses", "process")).await?.rows;
+        view.pause_causes = sql.rows(&of("gc_pause_causes", "paused_seconds DESC")).await?.rows;
+        view.pause_timeline = sql.rows(&of("gc_pause_timeline", "time")).await?.rows;
+    }
     if view.detailed().iter().any(|row| row.growing_class.is_some()) {
         let query = format!("SELECT * FROM memory_classes({selector}) {detailed} ORDER BY bytes_gained DESC");
         view.classes = sql.rows(&query).await?.rows;

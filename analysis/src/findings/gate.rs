@@ -34,7 +34,9 @@ impl FailOn {
 
     fn fails_on(self, finding: &Finding) -> bool {
         match self {
-            Self::Kind(kind) => finding.kind == kind && finding.is_found(),
+            Self::Kind(kind) => {
+                finding.is_found() && (finding.kind == kind || finding.symptoms.iter().any(|it| it == kind.as_str()))
+            }
             Self::Page => finding.urgency == Some(Urgency::Page),
         }
     }

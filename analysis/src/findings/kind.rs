@@ -18,6 +18,9 @@ words! {
         Leak = "leak",
         /// A process is near its limit without leaking.
         MemoryLimit = "memory_limit",
+/// Collections take much of the time.
+GcThrash = "gc_thrash",
+LongPauses = "long_pauses",
         Contention = "contention",
         ThreadLeak = "thread_leak",
         FinalizerBlocked = "finalizer_blocked",
@@ -65,6 +68,8 @@ impl Kind {
             Self::Regression => ("regression", Some(EvidenceKind::Profiles)),
             Self::Leak => ("leak", Some(EvidenceKind::Memory)),
             Self::MemoryLimit => ("memory warning", Some(EvidenceKind::Memory)),
+            Self::GcThrash => ("thrashing collector", Some(EvidenceKind::Memory)),
+            Self::LongPauses => ("long pause", Some(EvidenceKind::Memory)),
             Self::Contention => ("lock queue", Some(EvidenceKind::Dumps)),
             Self::Check => ("failed check", None),
             Self::Error => ("query error", None),

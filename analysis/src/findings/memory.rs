@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use tepui_schemas::Selector;
+use tepui_schemas::rows::literal;
 use tepui_schemas::units::{bytes, span};
 
 use super::lives::{Life, have_ended};
 use super::row::Place;
-use super::{Finding, Kind, Urgency};
-use crate::memory::{Assessment, MemoryVerdict};
+use super::{Finding, Kind, Urgency, pauses};
+use crate::memory::{Area, Assessment, MemoryVerdict, leak_rate};
+use crate::numbers::listed;
 
 /// The same hour that makes a leak a page.
 const SOON_SECONDS: f64 = 3600.0;
@@ -15,14 +18,18 @@ const SOON_SECONDS: f64 = 3600.0;
 /// A process, and whether the fault goes on in it.
 type Affected<'a> = (&'a Assessment, bool);
 
-/// `assessments` are of one service, the most urgent first. `evidence` is the SQL that shows them.
-pub fn judge(service: &str, assessments: &[Assessment], evidence: &str) -> Vec<Finding> {
+/// `assessments` are of the one service that `selector` picks, the most urgent first.
+pub fn judge(service: &str, selector: &Selector, assessments: &[Assessment]) -> Vec<Finding> {
     fn life(of: &Assessment) -> Life<'_> {
         Life { labels: &of.labels, first: of.first_seen, last: of.last_seen, sightings: of.judgement.used.floors.len() }
     }
-    let ended = have_ended(&assessments.iter().map(life).collect::<Vec<_>>());
-    let running: Vec<&Assessment> =
-        assessments.iter().zip(&ended).filter(|(_, ended)| !**ended).map(|(of, _)| of).collect();
+    // The agent reads every JVM's size. Without a GC log that can show a fault, but leaves no question open.
+    let has_a_say =
+        |of: &&Assessment| of.run.collections.is_some() || of.run.footprint.is_none() || of.urgency().is_some();
+    let assessments: Vec<&Assessment> = assessments.iter().filter(has_a_say).collect();
+    let ended = have_ended(&assessments.iter().map(|of| life(of)).collect::<Vec<_>>());
+    let all: Vec<(&Assessment, bool)> = assessments.into_iter().zip(ended).collect();
+    let running: Vec<&Assessment> = all.iter().filter(|(_, has_ended)| !has_ended).map(|(of, _)| *of).collect();
     // A restart does not mend a leak. It goes on while its release runs, unless the processes that run it now are clear.
     let goes_on = |of: &Assessment, has_ended: bool| {
         let is_in_doubt =
@@ -31,17 +38,28 @@ pub fn judge(service: &str, assessments: &[Assessment], evidence: &str) -> Vec<F
             || running.iter().filter(|heir| heir.labels.get("release") == of.labels.get("release")).any(is_in_doubt)
     };
 
-    let mut causes: BTreeMap<(Kind, Option<&str>), Vec<Affected>> = BTreeMap::new();
-    for (of, &has_ended) in assessments.iter().zip(&ended) {
-        if of.judgement.verdict == MemoryVerdict::Leak {
-            causes.entry((Kind::Leak, of.growing_class())).or_default().push((of, goes_on(of, has_ended)));
-        } else if of.page.is_some() {
-            causes.entry((Kind::MemoryLimit, None)).or_default().push((of, !has_ended));
+    let mut causes: BTreeMap<(Kind, Area, Option<&str>), Vec<Affected>> = BTreeMap::new();
+    for &(of, has_ended) in &all {
+        if of.judgement.is_leak() {
+            let cause = (Kind::Leak, of.judgement.area, of.growing_class());
+            causes.entry(cause).or_default().push((of, goes_on(of, has_ended)));
+        } else if let Some(shortage) = of.shortage.as_ref().filter(|_| has_ended || !pauses::thrashes(of)) {
+            causes.entry((Kind::MemoryLimit, shortage.area, None)).or_default().push((of, !has_ended));
         }
     }
     let mut findings: Vec<Finding> =
-        causes.iter().map(|((kind, _), processes)| found(*kind, service, processes)).collect();
+        causes.iter().map(|((kind, ..), processes)| found(*kind, service, processes)).collect();
+    findings.extend(not_found(service, &running, &findings));
+    let evidence = format!("SELECT * FROM memory({})", literal(selector));
+    findings
+        .into_iter()
+        .map(|finding| finding.shown_by(&evidence))
+        .chain(pauses::judge(service, selector, &all))
+        .collect()
+}
 
+fn not_found(service: &str, running: &[&Assessment], found: &[Finding]) -> Vec<Finding> {
+    let mut findings = Vec::new();
     let (unjudged, judged): (Vec<&Assessment>, Vec<&Assessment>) =
         running.iter().partition(|of| of.judgement.verdict == MemoryVerdict::Inconclusive);
     if let Some(first) = unjudged.first() {
@@ -52,24 +70,37 @@ pub fn judge(service: &str, assessments: &[Assessment], evidence: &str) -> Vec<F
         };
         findings.push(about(Kind::Leak, "A leak"));
         findings.extend(
-            unjudged.iter().any(|of| of.page.is_none()).then(|| about(Kind::MemoryLimit, "The room in the heap")),
+            unjudged.iter().any(|of| of.shortage.is_none()).then(|| about(Kind::MemoryLimit, "The room in the heap")),
         );
     }
-    let has_row = |findings: &[Finding], kind| findings.iter().any(|finding| finding.kind == kind);
-    let processes = if judged.len() == 1 { "1 process".into() } else { format!("{} processes", judged.len()) };
-    if !judged.is_empty() && !has_row(&findings, Kind::Leak) {
-        findings.push(spanning(Finding::clear(Kind::Leak, service, format!("No leak in {processes}.")), &judged));
+    let may_be_clear = |kind| !judged.is_empty() && !found.iter().chain(&findings).any(|finding| finding.kind == kind);
+    let (has_no_leak, has_room) = (may_be_clear(Kind::Leak), may_be_clear(Kind::MemoryLimit));
+    let within = processes(judged.len());
+    if has_no_leak {
+        let seen = Area::ALL.iter().filter(|area| judged.iter().all(|of| of.examined.contains(area)));
+        let text =
+            format!("There is no leak in {} of {within}.", listed(&Vec::from_iter(seen.map(|area| area.noun())), "or"));
+        findings.push(spanning(Finding::clear(Kind::Leak, service, text), &judged));
     }
-    if !judged.is_empty() && !has_row(&findings, Kind::MemoryLimit) && !judged.iter().any(|of| is_running_out(of)) {
-        let text = format!("No heap is near its limit, in {processes}.");
+    // A leak that is about to fill its heap is one finding, but the heap must not be called roomy beside it.
+    let is_tight = |of: &&Assessment| of.is_running_out() || of.seconds_to_limit().is_some_and(|it| it < SOON_SECONDS);
+    if has_room && !running.iter().any(is_tight) {
+        let text = format!("No heap is near its limit, in {within}.");
         findings.push(spanning(Finding::clear(Kind::MemoryLimit, service, text), &judged));
     }
-    findings.into_iter().map(|finding| finding.shown_by(evidence)).collect()
+    findings
 }
 
-/// A leak that is about to fill its heap is one finding, but the heap must not be called roomy beside it.
-fn is_running_out(of: &Assessment) -> bool {
-    of.page.is_some() || of.seconds_to_limit().is_some_and(|seconds| seconds < SOON_SECONDS)
+pub(super) fn processes(count: usize) -> String {
+    if count == 1 { "1 process".into() } else { format!("{count} processes") }
+}
+
+/// A leak has filled what it grows in, so the collector's troubles follow from it.
+pub(super) fn is_explained_by_a_leak(of: &Assessment) -> bool {
+    let is_that_run = std::ptr::eq(of.paused_run(), &of.run);
+    of.judgement.is_leak()
+        && is_that_run
+        && (of.shortage.is_some() || of.run.has_run_out() || (of.is_running_out() && pauses::thrashes(of)))
 }
 
 /// `missing` is a noun phrase that starts with a capital.
@@ -78,11 +109,11 @@ fn capture(missing: &str) -> String {
     format!("Capture {}{rest}", first.to_lowercase())
 }
 
-fn place(processes: &[&Assessment]) -> Place {
+pub(super) fn place(processes: &[&Assessment]) -> Place {
     processes.iter().map(|of| &of.labels).collect()
 }
 
-fn spanning(finding: Finding, processes: &[&Assessment]) -> Finding {
+pub(super) fn spanning(finding: Finding, processes: &[&Assessment]) -> Finding {
     let first_time = processes.iter().map(|of| of.run.first).min();
     Finding { first_time, last_time: processes.iter().map(|of| of.run.last).max(), ..finding.on(&place(processes)) }
 }
@@ -91,40 +122,52 @@ fn found(kind: Kind, service: &str, processes: &[Affected]) -> Finding {
     let ongoing = processes.iter().any(|(_, goes_on)| *goes_on);
     let current: Vec<&Assessment> =
         processes.iter().filter(|(_, goes_on)| *goes_on == ongoing).map(|(of, _)| *of).collect();
-    let (worst, hosts) = (current[0], place(&current).in_words());
-    let urgency = if worst.page.is_some() { Urgency::Page } else { Urgency::Ticket };
+    let worst = current.iter().copied().find(|of| of.is_running_out()).unwrap_or(current[0]);
+    let hosts = place(&current).in_words();
+    let urgency = if worst.is_running_out() { Urgency::Page } else { Urgency::Ticket };
     let slope = worst.judgement.line.map(|line| line.slope).filter(|_| kind == Kind::Leak);
-    let (text, advice) = match (slope, &worst.page) {
-        (Some(slope), _) => describe_leak(worst, slope, &hosts, ongoing),
-        (None, page) => (
-            format!("{}{hosts}.", page.as_deref().unwrap_or("The heap is near its limit").trim_end_matches('.')),
-            "Raise the limit, or make the process keep less. `tepui memory` sizes the heap.".into(),
-        ),
+    let (name, (text, advice)) = match &worst.shortage {
+        Some(shortage) if kind == Kind::MemoryLimit => {
+            let text = format!("{}{hosts}.", shortage.text.trim_end_matches('.'));
+            let (name, advice) = match shortage.area {
+                Area::Metaspace => ("metaspace", "Raise -XX:MaxMetaspaceSize, or load fewer classes."),
+                _ => ("heap", "Raise the limit, or make the process keep less. `tepui memory` sizes the heap."),
+            };
+            (name, (text, advice.into()))
+        }
+        _ => (worst.growing_class().unwrap_or(worst.judgement.area.as_str()), describe_leak(worst, &hosts, ongoing)),
     };
-    let name = worst.growing_class().filter(|_| kind == Kind::Leak).unwrap_or("heap");
+    let has = |symptom| current.iter().any(|of| is_explained_by_a_leak(of) && pauses::fault(symptom, of).is_some());
     let finding = Finding::found(kind, urgency, service, name, text).advising(advice).closed_unless(ongoing);
-    let finding = spanning(finding, &current);
+    let finding = spanning(finding, &current).explaining([Kind::GcThrash, Kind::LongPauses].map(|it| (it, has(it))));
     Finding { size: slope, scope: finding.release.clone().unwrap_or_default(), ..finding }
 }
 
-fn describe_leak(of: &Assessment, bytes_per_second: f64, hosts: &str, ongoing: bool) -> (String, String) {
+fn describe_leak(of: &Assessment, hosts: &str, ongoing: bool) -> (String, String) {
+    let judgement = &of.judgement;
     let class = of.growing_class().map(|class| format!(", as {class} grows")).unwrap_or_default();
-    let end = match of.seconds_to_limit().zip(of.limit_bytes()).filter(|_| ongoing) {
+    let end = match of.seconds_to_limit().zip(of.limit_bytes()).filter(|_| ongoing && of.shortage.is_none()) {
         Some((..1.0, limit)) => format!(", and has reached its limit of {}", bytes(limit)),
         Some((seconds, limit)) => format!(", and reaches {} in {}", bytes(limit), span(seconds)),
         None => String::new(),
     };
-    let rate = if bytes_per_second < 1024.0 {
-        format!("{} an hour", bytes(3600.0 * bytes_per_second))
-    } else {
-        format!("{}/s", bytes(bytes_per_second))
+    let rate = leak_rate(judgement.line.map_or(0.0, |line| line.slope));
+    let subject = match judgement.area {
+        Area::Heap => "The heap",
+        Area::Metaspace => "The metaspace",
+        Area::Native => "Native memory",
     };
-    let text = format!("The heap {} {rate}{hosts}{class}{end}.", if ongoing { "leaks" } else { "leaked" });
-    let restart = if ongoing && of.page.is_some() { "Restart the process to gain time. " } else { "" };
+    let (verb, about) = (if ongoing { "leaks" } else { "leaked" }, if judgement.is_loose { "up to " } else { "" });
+    let mut sentences = vec![format!("{subject} {verb} {about}{rate}{hosts}{class}{end}.")];
+    sentences.extend(judgement.detail.clone());
+    sentences.extend(of.shortage.as_ref().filter(|_| ongoing).map(|shortage| shortage.text.clone()));
+    let thrash = pauses::fault(Kind::GcThrash, of).filter(|_| is_explained_by_a_leak(of));
+    sentences.extend(thrash.map(|thrash| thrash.headline + "."));
+    let restart = if ongoing && of.is_running_out() { "Restart the process to gain time. " } else { "" };
     let next = match (of.growing_class(), of.missing()) {
         (Some(class), _) => format!("Find what keeps {class} alive."),
         (None, Some(missing)) => capture(&missing),
         (None, None) => "Take a heap dump to see what grows.".into(),
     };
-    (text, format!("{restart}{next}"))
+    (sentences.join(" "), format!("{restart}{next}"))
 }

@@ -17,6 +17,7 @@ mod kind;
 mod lives;
 pub mod memory;
 mod options;
+mod pauses;
 pub mod presence;
 pub mod recorded;
 pub mod regressions;

@@ -59,6 +59,8 @@ row! {
         pub scope: String,
         /// How bad it is, in a unit of its kind's own: threads held up, bytes a second, or a share.
         pub size: Option<f64>,
+/// Other kinds that it causes. They get no row of their own, and fail a gate as if they had.
+pub symptoms: Vec<String>,
     }
 }
 
@@ -84,6 +86,7 @@ impl Finding {
             processes: Vec::new(),
             scope: String::new(),
             size: None,
+            symptoms: Vec::new(),
         }
     }
 
@@ -117,6 +120,12 @@ impl Finding {
 
     pub fn during(self, first: Timestamp, last: Timestamp) -> Self {
         Self { first_time: Some(first), last_time: Some(last), ..self }
+    }
+
+    /// Takes each kind with whether it is a symptom.
+    pub fn explaining(self, kinds: impl IntoIterator<Item = (Kind, bool)>) -> Self {
+        let symptoms = kinds.into_iter().filter(|(_, is_one)| *is_one).map(|(kind, _)| kind.to_string()).collect();
+        Self { symptoms, ..self }
     }
 
     /// What has ended wakes no one.

@@ -1,27 +1,31 @@
-//! Chooses which floors of a run to trust, and gives the verdict that they support.
+//! Gives the verdict that a run's floors support.
 
 use serde::{Deserialize, Serialize};
 use tepui_schemas::units::{bytes, span};
 use tepui_schemas::words;
 
-use super::run::{FloorScope, Floors, Run};
+use super::choice::{self, FEWEST_FLOORS, thinned};
+use super::climbs::{self, Stairs};
+use super::fullness::{self, FullHeap, NEAR_LIMIT};
+use super::outside;
+use super::run::{Area, FloorScope, Floors, Run};
 use super::trend::{self, Floor, TrendLine, TrendShape};
+use super::youth::MIB;
 use crate::median::median;
 
 /// Allocation is heavy when it is this fast, and would replace the whole floor within this long. The rate alone would
 /// call every large heap churn, and the turnover alone every tiny one.
-const HEAVY_BYTES_PER_S: f64 = 8.0 * 1_048_576.0;
+const HEAVY_BYTES_PER_S: f64 = 8.0 * MIB;
 const HEAVY_TURNOVER_SECONDS: f64 = 300.0;
-/// A floor at this share of the limit leaves the collector no room to work.
-pub(super) const NEAR_LIMIT: f64 = 0.85;
-/// Floors can decide a run if they span this share of it and reach its second half. Those of its start-up alone cannot.
-const COVERAGE: f64 = 0.2;
-/// Any two floors lie on a line, so it takes three to tell a steady rise from one that ends.
-const FEWEST_FLOORS: usize = 3;
 /// Partial floors have drifted when they get this many times as high as the true floor. Less is ordinary floating garbage.
 const DRIFT_RATIO: f64 = 1.2;
 /// Anything shorter is a process starting up.
-const SHORTEST_SECONDS: f64 = 10.0;
+pub(super) const SHORTEST_SECONDS: f64 = 10.0;
+/// What a young process's heap may gain by itself.
+const YOUNG_GROWTH_BYTES: f64 = 6.0 * MIB;
+/// G1 and Shenandoah leave the garbage of regions that are mostly live, and a leak makes more such regions. Their floors
+/// were seen to rise up to 2.3 times as fast as the leak. They can also rise more slowly, as a fuller heap is packed harder.
+const LOOSE_RATE: (f64, f64) = (0.4, 1.25);
 
 words! {
     /// Most worrying first.
@@ -42,17 +46,45 @@ words! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RunJudgement {
     pub verdict: MemoryVerdict,
+    /// What the floors and the line are of.
+    pub area: Area,
     pub reason: String,
+    /// The part of the reason that says what leaks.
+    pub detail: Option<String>,
     /// The evidence that would settle an inconclusive verdict.
     pub missing: Option<String>,
     /// The floors that the verdict rests on.
     pub used: Floors,
     pub line: Option<TrendLine>,
+    /// The floors hold an unknown amount of garbage.
+    pub is_loose: bool,
 }
 
 impl RunJudgement {
+    pub(super) fn new(verdict: MemoryVerdict, reason: String, used: Floors, line: Option<TrendLine>) -> Self {
+        Self { verdict, area: Area::Heap, reason, detail: None, missing: None, used, line, is_loose: false }
+    }
+
+    pub(super) fn inconclusive(reason: String, missing: String, used: Floors, line: Option<TrendLine>) -> Self {
+        Self { missing: Some(missing), ..Self::new(MemoryVerdict::Inconclusive, reason, used, line) }
+    }
+
+    pub(crate) fn is_leak(&self) -> bool {
+        self.verdict == MemoryVerdict::Leak
+    }
+
     pub(crate) fn floor_bytes(&self) -> Option<f64> {
         self.used.floors.last().map(|floor| floor.bytes)
+    }
+
+    /// Between which the true rate lies.
+    pub(crate) fn rates(&self) -> Option<(f64, f64)> {
+        let line = self.line?;
+        let (low, high) = line.bounds();
+        Some(match self.is_loose {
+            true => (low.min(LOOSE_RATE.0 * line.slope), high.max(LOOSE_RATE.1 * line.slope)),
+            false => (low, high),
+        })
     }
 }
 
@@ -67,89 +99,125 @@ fn scope_words(scope: FloorScope) -> &'static str {
         FloorScope::Mixed => "mixed cycles",
         FloorScope::Gen0 => "partial collections",
         FloorScope::Young => "young collections",
+        FloorScope::All | FloorScope::Metaspace | FloorScope::Native => "collections",
     }
 }
 
-fn thinned(floors: &Floors) -> Floors {
-    Floors { scope: floors.scope, floors: trend::lowest_by_span(&floors.floors) }
-}
-
-/// Full collections are exact. Every other scope leaves some garbage, so the lowest is nearest the truth.
-fn best_floors(run: &Run) -> Option<Floors> {
-    let covers_run = |candidate: &Floors| match candidate.floors.as_slice() {
-        [first, .., last] => {
-            last.seconds - first.seconds >= COVERAGE * run.seconds && last.seconds >= run.seconds / 2.0
-        }
-        _ => false,
-    };
-    let key = |candidate: &Floors| {
-        let height = median(candidate.floors.iter().map(|floor| floor.bytes));
-        (candidate.floors.len() < FEWEST_FLOORS, candidate.scope != FloorScope::Full, height.unwrap_or(0.0) as i64)
-    };
-    run.thorough.iter().map(thinned).filter(covers_run).min_by_key(key)
-}
-
-/// The size at which the heap runs out. Where the log does not say, the most that it was seen to hold.
-pub(super) fn limit(run: &Run) -> Option<f64> {
-    run.limit_bytes.or(run.peak_committed_bytes.filter(|_| run.clr.is_none())).filter(|bytes| *bytes > 0.0)
-}
-
-/// The limit that floors of `scope` are held against. A JVM that could grow its heap would not leave it nearly full
-/// after a full collection. After any other it may.
-pub(super) fn ceiling(run: &Run, scope: FloorScope) -> Option<f64> {
-    limit(run).filter(|_| run.limit_bytes.is_some() || scope == FloorScope::Full)
-}
-
+/// The heap's verdict, unless another area's is more worrying. Of two that leak, the one that is full is told first, or else the faster.
 pub(super) fn judge(run: &Run) -> RunJudgement {
-    let thorough = best_floors(run);
+    let is_out_of_metaspace = outside::full_metaspace(run).is_some();
+    let rank = |it: &RunJudgement| {
+        let speed = it.line.filter(|_| it.is_leak()).map(|line| -line.slope as i64);
+        (it.verdict, !(is_out_of_metaspace && it.area == Area::Metaspace), speed)
+    };
+    let mut all = outside::judge(run);
+    all.insert(0, heap(run));
+    all.sort_by_key(rank);
+    let mut worst = all.remove(0);
+    worst
+        .reason
+        .extend(all.iter().filter(|it| it.is_leak()).map(|it| format!(" It is not the only leak. {}", it.reason)));
+    worst
+}
+
+fn heap(run: &Run) -> RunJudgement {
+    let by_trend = by_trend(run);
+    if by_trend.is_leak() || run.seconds < SHORTEST_SECONDS {
+        return by_trend;
+    }
+    match fullness::now(run) {
+        Some(full) => of_a_full_heap(run, full, by_trend),
+        None if by_trend.verdict == MemoryVerdict::Inconclusive => of_all_scopes(run).unwrap_or(by_trend),
+        None => by_trend,
+    }
+}
+
+fn leak(run: &Run, used: Floors, line: TrendLine, manner: &str) -> RunJudgement {
+    let reason = format!("The floor after {} rose{manner} {}.", scope_words(used.scope), line.in_words());
+    let is_loose = run.has_loose_floors(used.scope);
+    RunJudgement { is_loose, ..RunJudgement::new(MemoryVerdict::Leak, reason, used, Some(line)) }
+}
+
+fn of_a_full_heap(run: &Run, full: FullHeap, by_trend: RunJudgement) -> RunJudgement {
+    let all = choice::of_all_scopes(run, full.until);
+    match climbs::filling(run, run.after_loading(&all.floors), full.limit) {
+        Some(line) => leak(run, all, line, ""),
+        None if full.is_stuck => {
+            let reason = "The cost is retention, not allocation. The floor has no room to rise, so a leak cannot show.";
+            let missing = "A heap dump, to see what fills it, or a log from before it was full.";
+            RunJudgement::inconclusive(reason.into(), missing.into(), by_trend.used, by_trend.line)
+        }
+        None => by_trend,
+    }
+}
+
+/// Where no one scope has floors enough, all of them together may still prove a leak.
+fn of_all_scopes(run: &Run) -> Option<RunJudgement> {
+    let all = choice::of_all_scopes(run, run.seconds);
+    let line = lasting_rise(run, &all.floors).filter(|line| line.to >= run.seconds / 2.0)?;
+    Some(leak(run, all, line, ""))
+}
+
+/// The line of floors that still rise once the process's start is left out, by more than its age explains.
+fn lasting_rise(run: &Run, floors: &[Floor]) -> Option<TrendLine> {
+    let later = Some(run.after_loading(floors)).filter(|later| later.len() >= FEWEST_FLOORS)?;
+    let (shape, line) = trend::shape(later)?;
+    let from = later[0].bytes.max(line.at(later[0].seconds));
+    (shape == TrendShape::Rising && run.outgrows_its_age(from, line.end(), YOUNG_GROWTH_BYTES)).then_some(line)
+}
+
+fn by_trend(run: &Run) -> RunJudgement {
+    let thorough = choice::best(run);
     let is_thorough = thorough.is_some();
     let used = thorough.unwrap_or_else(|| thinned(&run.partial));
     let enough = run.seconds >= SHORTEST_SECONDS && (is_thorough || used.floors.len() >= FEWEST_FLOORS);
-    let below_ceiling = if is_thorough { before_ceiling(&used.floors, ceiling(run, used.scope)) } else { &used.floors };
+    let ceiling = fullness::ceiling(run, used.scope).filter(|_| is_thorough);
+    let below_ceiling = before_ceiling(&used.floors, ceiling);
     let Some((shape, line)) = trend::shape(below_ceiling).filter(|_| enough) else {
         return too_little(run, used);
     };
-    let (after, count) = (scope_words(used.scope), used.floors.len());
-    let (start, level) = (bytes(used.floors[0].bytes), bytes(used.floors[count - 1].bytes));
-    let rate = bytes(line.slope);
-    let mut missing = None;
-    let (verdict, reason) = match shape {
-        TrendShape::Rising if is_thorough && count >= FEWEST_FLOORS => {
-            let over = span(used.floors[count - 1].seconds - used.floors[0].seconds);
-            (
-                MemoryVerdict::Leak,
-                format!("The floor after {after} rose from {start} to {level} in {over}, at {rate}/s."),
-            )
+    let (after, count, rate) = (scope_words(used.scope), used.floors.len(), bytes(line.slope));
+    let can_prove = is_thorough && count >= FEWEST_FLOORS;
+    if let Some(line) = lasting_rise(run, below_ceiling).filter(|_| can_prove && shape == TrendShape::Rising) {
+        return leak(run, used, line, "");
+    }
+    let stairs = climbs::stairs(run, run.after_loading(&used.floors))
+        .filter(|(_, line)| can_prove && run.outgrows_its_age(line.at(line.from), line.end(), YOUNG_GROWTH_BYTES));
+    let (doubt, missing) = match (shape, stairs) {
+        (_, Some((Stairs::Climbing(steps), line))) => return leak(run, used, line, &format!(" in {steps} steps")),
+        (TrendShape::Rising | TrendShape::Slowing, _) if !is_thorough => {
+            (format!("rises at {rate}/s, but that may be garbage which no collection has looked at"), more_floors(run))
         }
-        TrendShape::Rising | TrendShape::Slowing if !is_thorough || count < FEWEST_FLOORS => {
-            missing = Some(more_floors(run));
-            let doubt = if is_thorough {
-                "two floors cannot tell a leak from warm-up"
-            } else {
-                "that may be garbage which no collection has looked at"
-            };
-            (MemoryVerdict::Inconclusive, format!("The floor after {after} rises at {rate}/s, but {doubt}."))
+        (TrendShape::Rising | TrendShape::Slowing, _) if !can_prove => {
+            (format!("rises at {rate}/s, but two floors cannot tell a leak from warm-up"), more_floors(run))
         }
-        TrendShape::Rising | TrendShape::Slowing => {
-            missing = Some(longer_run(run));
-            (
-                MemoryVerdict::Inconclusive,
-                format!("The floor after {after} still rises, at {rate}/s, but ever more slowly."),
-            )
+        (TrendShape::Rising, _) => {
+            ("rises, but no more than that of any process which has just started".into(), longer_run(run))
         }
-        TrendShape::Scattered => {
-            missing = Some(if is_thorough && count >= FEWEST_FLOORS { longer_run(run) } else { more_floors(run) });
-            (MemoryVerdict::Inconclusive, format!("The floors after {after} scatter too widely to show a trend."))
+        (TrendShape::Slowing, _) => (format!("still rises, at {rate}/s, but ever more slowly"), longer_run(run)),
+        (_, Some((Stairs::Idle, _))) => (
+            "rose under load, and is level only since the load stopped".into(),
+            "More of the same process under load.".into(),
+        ),
+        (_, Some((Stairs::Resting, _))) => ("has risen in two steps, and may take another".into(), longer_run(run)),
+        (TrendShape::Scattered, None) => {
+            ("scatters too widely to show a trend".into(), if can_prove { longer_run(run) } else { more_floors(run) })
         }
-        TrendShape::Levelled => {
-            (MemoryVerdict::Warmup, format!("The floor after {after} rose from {start}, then levelled at {level}."))
+        (TrendShape::Levelled, None) => {
+            let (start, level) = (bytes(used.floors[0].bytes), bytes(used.floors[count - 1].bytes));
+            let reason =
+                format!("There is no leak. The floor after {after} rose from {start}, then levelled at {level}.");
+            return RunJudgement::new(MemoryVerdict::Warmup, reason, used, Some(line));
         }
-        TrendShape::Flat => flat(run, &used, is_thorough),
+        (TrendShape::Flat, None) => {
+            let (verdict, reason) = flat(run, &used, is_thorough);
+            return RunJudgement::new(verdict, format!("There is no leak. {reason}"), used, Some(line));
+        }
     };
-    RunJudgement { verdict, reason, missing, used, line: Some(line) }
+    RunJudgement::inconclusive(format!("The floor after {after} {doubt}."), missing, used, Some(line))
 }
 
-/// A leak stops rising when the heap is full. That is no plateau, so it is judged by its climb.
+/// The floors from before the heap filled, since the rest can only be level.
 fn before_ceiling(floors: &[Floor], limit: Option<f64>) -> &[Floor] {
     let below = floors.iter().rposition(|floor| limit.is_none_or(|limit| floor.bytes < NEAR_LIMIT * limit));
     match below {
@@ -192,6 +260,10 @@ fn too_little(run: &Run, used: Floors) -> RunJudgement {
             "There are no GC counters among the .NET counters that were recorded.".into(),
             "The System.Runtime counters, with `dotnet-counters collect -p PID --counters System.Runtime`.".into(),
         ),
+        None if run.footprint.is_some() => (
+            "The size of the process is known, but not what its heap keeps.".into(),
+            "A GC log (`-Xlog:gc*`) of the same process, or the agent's `--jvm-profile`.".into(),
+        ),
         None => (
             "Histograms show what is on the heap, but not when.".into(),
             "A GC log (`-Xlog:gc*`) or .NET counters from the same process, under the same labels.".into(),
@@ -206,7 +278,7 @@ fn too_little(run: &Run, used: Floors) -> RunJudgement {
     };
     let fullest = run.thorough.iter().max_by_key(|floors| floors.floors.len());
     let used = fullest.filter(|_| used.floors.is_empty()).map_or(used, thinned);
-    RunJudgement { verdict: MemoryVerdict::Inconclusive, reason, missing: Some(missing), used, line: None }
+    RunJudgement::inconclusive(reason, missing, used, None)
 }
 
 fn longer_run(run: &Run) -> String {

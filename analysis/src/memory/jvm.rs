@@ -4,12 +4,19 @@ use std::collections::BTreeMap;
 
 use tepui_schemas::Timestamp;
 
+use super::choice::capped;
+use super::pauses::Pauses;
 use super::run::{FloorScope, Floors, MAX_CANDIDATES, Run};
 use super::trend::Floor;
+use super::{fullness, youth};
+use crate::names::starts_with_any;
 
-/// Causes that mean somebody asked for the collection. `System` is JDK 6's word.
-const INDUCED: [&str; 7] =
-    ["System", "Heap Inspection", "Heap Dump", "Diagnostic Command", "JvmtiEnv", "WhiteBox", "Explicit"];
+/// Causes that mean somebody asked for the collection: someone who is looking into the process, or its own code.
+/// `System` is JDK 6's word.
+const BY_AN_OPERATOR: [&str; 3] = ["Heap Inspection", "Heap Dump", "Diagnostic Command"];
+const BY_THE_PROGRAM: [&str; 4] = ["System", "JvmtiEnv", "WhiteBox", "Explicit"];
+/// The JVM's last try before it throws `OutOfMemoryError: Metaspace`, since JDK 9 and before.
+const OUT_OF_METASPACE: [&str; 2] = ["Metadata GC Clear Soft References", "Last ditch collection"];
 
 /// Records are stamped when they start or when they end, so uptime can step back this far in one run.
 const REORDERING_SECONDS: f64 = 120.0;
@@ -42,6 +49,26 @@ pub struct EventView<'a> {
     pub duration_seconds: Option<f64>,
     pub gc_id: Option<i64>,
     pub source: &'a str,
+    pub metaspace_bytes: Option<i64>,
+    pub metaspace_limit_bytes: Option<i64>,
+    pub old_bytes: Option<i64>,
+    pub old_capacity_bytes: Option<i64>,
+    pub failure: Option<&'a str>,
+}
+
+impl EventView<'_> {
+    pub(super) fn is_by_an_operator(&self) -> bool {
+        self.cause.is_some_and(|cause| starts_with_any(cause, &BY_AN_OPERATOR))
+    }
+
+    fn is_induced(&self) -> bool {
+        self.is_by_an_operator() || self.cause.is_some_and(|cause| starts_with_any(cause, &BY_THE_PROGRAM))
+    }
+
+    /// The heap had no room for what was being allocated.
+    pub(super) fn is_for_room(&self) -> bool {
+        !self.is_induced() && self.cause.is_none_or(|cause| !cause.starts_with("Metadata"))
+    }
 }
 
 impl Collection<'_> {
@@ -129,12 +156,21 @@ fn run(life: &[&Collection]) -> Run {
     let events = || timed.iter().map(|(_, collection)| &collection.event);
     let collector = events().map(|event| event.collector).rfind(|name| *name != "unknown").unwrap_or("unknown");
     let seconds = timed.last().map_or(0.0, |(seconds, _)| *seconds);
-    let pauses = || events().filter_map(|event| event.pause_seconds);
     let capacities = || events().filter_map(|event| event.capacity_bytes);
     let is_collection = |event: &&EventView| matches!(event.scope, "young" | "mixed" | "full" | "cycle");
     // A log with no stamps has only the order of its events, a microsecond apart.
     let has_clock = seconds > timed.len() as f64 * 1e-5;
-    Run {
+    let (age, pauses) = (first.event.uptime, Pauses::of(&timed, if has_clock { seconds } else { 0.0 }));
+    let (allocated, alloc_bytes_per_s) = allocation(&timed);
+    let is_out_of_metaspace = |event: &EventView| event.cause.is_some_and(|cause| OUT_OF_METASPACE.contains(&cause));
+    let run = Run {
+        age,
+        loaded_at: youth::loaded_at(&timed, age),
+        has_live_bytes: events().any(|event| event.live_bytes.is_some()),
+        metaspace: metaspace_floors(&timed),
+        metaspace_limit: events().filter_map(|event| event.metaspace_limit_bytes).next_back().map(|bytes| bytes as f64),
+        out_of_metaspace_at: timed.iter().rfind(|(_, it)| is_out_of_metaspace(&it.event)).map(|(seconds, _)| *seconds),
+        allocated,
         source: last.event.source.into(),
         collector: collector.into(),
         first: last.time.plus_micros((seconds * -1e6) as i64),
@@ -142,19 +178,25 @@ fn run(life: &[&Collection]) -> Run {
         seconds: if has_clock { seconds } else { 0.0 },
         thorough: thorough_floors(&timed, collector),
         partial: Floors { scope: FloorScope::Young, floors: floors_of(&timed, "young", |event| event.after_bytes) },
-        alloc_bytes_per_s: allocation_rate(&timed).filter(|_| has_clock),
+        alloc_bytes_per_s: alloc_bytes_per_s.filter(|_| has_clock),
         collections: Some(events().filter(is_collection).count() as i64),
         induced: Some(induced(events().filter(is_collection))),
-        gc_time_share: (has_clock && pauses().next().is_some()).then(|| (pauses().sum::<f64>() / seconds).min(1.0)),
-        max_pause_seconds: pauses().reduce(f64::max),
+        gc_time_share: pauses
+            .as_ref()
+            .filter(|_| has_clock)
+            .map(|it| ((it.seconds + it.stalled_seconds) / seconds).min(1.0)),
+        max_pause_seconds: pauses.as_ref().map(|pauses| pauses.percentiles[3]),
+        pauses,
         limit_bytes: events().filter_map(|event| event.limit_bytes).next_back().map(|bytes| bytes as f64),
         committed_bytes: capacities().next_back().map(|bytes| bytes as f64),
         peak_committed_bytes: capacities().max().map(|bytes| bytes as f64),
         ..Run::default()
-    }
+    };
+    Run { stuck: fullness::limit(&run).and_then(|limit| fullness::stuck(&timed, limit)), ..run }
 }
 
-type Timed<'a> = [(f64, &'a Collection<'a>)];
+/// A run's collections in order, each with its second of the run.
+pub(super) type Timed<'a> = [(f64, &'a Collection<'a>)];
 
 fn floor(&(seconds, collection): &(f64, &Collection)) -> Option<Floor> {
     Some(Floor { seconds, bytes: collection.event.after_bytes? as f64 })
@@ -191,6 +233,18 @@ fn thorough_floors(timed: &Timed, collector: &str) -> Vec<Floors> {
         .collect()
 }
 
+/// Only a collection that marks the whole heap unloads classes. G1 prints the size at the collections after it.
+fn metaspace_floors(timed: &Timed) -> Vec<Floor> {
+    let (mut floors, mut has_unloaded) = (Vec::new(), false);
+    for &(seconds, Collection { event, .. }) in timed {
+        has_unloaded |= matches!(event.scope, "full" | "cycle" | "remark");
+        if let Some(bytes) = event.metaspace_bytes {
+            floors.push((Floor { seconds, bytes: bytes as f64 }, std::mem::take(&mut has_unloaded)));
+        }
+    }
+    capped(floors.into_iter())
+}
+
 /// A CMS sweep prints no figure. The next young collection shows what it left.
 fn after_sweeps(timed: &Timed) -> Vec<Floor> {
     let steps: Vec<_> =
@@ -219,10 +273,10 @@ fn ends_of_mixed_cycles(timed: &Timed) -> Vec<Floor> {
         .collect()
 }
 
-/// What the heap gained between collections, over the time between them. Stretches in which the collector also
+/// What the heap gained between collections: the running total, and the rate. Stretches in which the collector also
 /// moved or freed memory unseen are left out of both.
-fn allocation_rate(timed: &Timed) -> Option<f64> {
-    let (mut bytes, mut seconds) = (0.0, 0.0);
+fn allocation(timed: &Timed) -> (Vec<Floor>, Option<f64>) {
+    let (mut bytes, mut seconds, mut totals) = (0.0, 0.0, Vec::with_capacity(timed.len()));
     let mut previous: Option<(f64, &EventView)> = None;
     for &(now, Collection { event, .. }) in timed {
         // A CMS sweep, and a G1 cycle from a recording, run beside the young collections.
@@ -244,18 +298,17 @@ fn allocation_rate(timed: &Timed) -> Option<f64> {
                 seconds += if event.allocated_bytes.is_some() { now - then } else { between };
             }
         }
+        totals.push(Floor { seconds: now, bytes });
     }
-    (seconds > 0.0).then(|| bytes / seconds)
+    (totals, (seconds > 0.0).then(|| bytes / seconds))
 }
 
 fn induced<'a>(collections: impl Iterator<Item = &'a EventView<'a>>) -> (i64, String) {
     let mut by_cause: BTreeMap<&str, i64> = BTreeMap::new();
     // Parallel runs a young collection first, under the same cause.
     let causes = collections.filter(|event| event.scope != "young" || event.collector == "g1");
-    for cause in causes.filter_map(|event| event.cause) {
-        if INDUCED.iter().any(|sign| cause.starts_with(sign)) {
-            *by_cause.entry(cause).or_default() += 1;
-        }
+    for cause in causes.filter(|event| event.is_induced()).filter_map(|event| event.cause) {
+        *by_cause.entry(cause).or_default() += 1;
     }
     let commonest = by_cause.iter().max_by_key(|(_, count)| **count).map_or("", |(cause, _)| cause);
     (by_cause.values().sum(), commonest.into())

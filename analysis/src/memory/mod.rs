@@ -4,39 +4,53 @@
 //! shows that objects are kept. Collections of different *scope* (young, mixed, full) leave different amounts of garbage,
 //! so floors are compared only within one scope. A *run* is one life of a process, between restarts.
 //!
-//! `jvm` and `clr` turn each runtime's evidence into runs, `judge` gives a run its verdict from the `trend` of its floors,
-//! and `assess` adds what an operator needs to act on it.
+//! `jvm`, `clr` and `footprint` turn evidence into runs. `judge` gives a run its verdict, from the `trend` of its floors
+//! and their `climbs`, with an eye on the process's `youth`, the heap's `fullness` and what lies `outside` it. `assess`
+//! adds what an operator needs to act on it: the `room` that is left, and the `pauses`.
 //!
 //! Most thresholds here are judgements and not derived. The captures in `ingest/fixtures/memory/known`, of programs whose
 //! behaviour is known, test them as a whole.
 
 mod allocations;
 mod assess;
+mod choice;
 mod classes;
+mod climbs;
 mod clr;
+mod footprint;
+mod fullness;
 mod judge;
 mod jvm;
+mod outside;
+mod pauses;
 mod releases;
+mod room;
 mod rows;
 mod run;
 #[cfg(test)]
 mod tests;
 mod trend;
+mod youth;
 
 use std::collections::BTreeMap;
 
 use tepui_schemas::{Labels, units};
 
 pub use self::allocations::{AllocationRow, allocations};
-pub use self::assess::{Assessment, Container};
+pub use self::assess::Assessment;
 pub use self::classes::Histogram;
 pub use self::clr::Reading;
+pub use self::footprint::ProcessReading;
 pub use self::judge::MemoryVerdict;
 pub use self::jvm::{Collection, EventView};
+pub(crate) use self::pauses::PauseFault;
+pub use self::pauses::{PauseCauseRow, PauseRow, PauseSpanRow};
 pub use self::releases::{MemoryReleaseRow, by_release};
+pub use self::room::Container;
 pub use self::rows::{MemoryClassRow, MemoryFloorRow, MemoryRow};
-pub use self::run::FloorScope;
 use self::run::Run;
+pub use self::run::{Area, FloorScope};
+pub(crate) use self::trend::leak_rate;
 
 /// A label that gives a process's container limit, so that a whole fleet can be judged against its own limits.
 pub const LIMIT_LABEL: &str = "memory_limit";
@@ -46,6 +60,7 @@ pub const LIMIT_LABEL: &str = "memory_limit";
 pub struct Evidence<'a> {
     pub collections: Vec<Collection<'a>>,
     pub readings: Vec<Reading>,
+    pub process_readings: Vec<ProcessReading<'a>>,
     /// By snapshot id.
     pub histograms: BTreeMap<String, Histogram>,
 }
@@ -57,13 +72,22 @@ pub fn assess(
     container: Container,
     is_application: impl Fn(&Labels, &str) -> bool,
 ) -> Vec<Assessment> {
-    let (mut histograms, mut processes) = (Vec::new(), Vec::new());
+    let (mut histograms, mut readings, mut by_labels) = (Vec::new(), Vec::new(), BTreeMap::new());
     for (labels, evidence) in evidence {
-        let runs = [jvm::runs(evidence.collections), clr::runs(evidence.readings)].concat();
-        processes.extend(run::into_processes(runs).into_iter().map(|runs| (labels.clone(), runs)));
+        by_labels.insert(labels.clone(), [jvm::runs(evidence.collections), clr::runs(evidence.readings)].concat());
         if !evidence.histograms.is_empty() {
-            histograms.push((labels, evidence.histograms.into_values().collect::<Vec<_>>()));
+            histograms.push((labels.clone(), evidence.histograms.into_values().collect::<Vec<_>>()));
         }
+        readings.push((labels, evidence.process_readings));
+    }
+    for (labels, own) in readings.into_iter().filter(|(_, own)| !own.is_empty()) {
+        let has_its_log = |(theirs, runs): &(&Labels, &Vec<Run>)| !runs.is_empty() && can_belong_to(&labels, theirs);
+        let owner = by_labels.iter().find(has_its_log).map_or(labels.clone(), |(theirs, _)| theirs.clone());
+        footprint::join(own, by_labels.entry(owner).or_default());
+    }
+    let mut processes = Vec::new();
+    for (labels, runs) in by_labels {
+        processes.extend(run::into_processes(runs).into_iter().map(|runs| (labels.clone(), runs)));
     }
     for (labels, own) in &histograms {
         if !processes.iter().any(|(process, _)| can_belong_to(labels, process)) {
@@ -87,11 +111,13 @@ pub fn rank(mut assessments: Vec<Assessment>) -> Vec<Assessment> {
     let has_only_histograms = |one: &Assessment| one.run.collections.is_none() && one.run.clr.is_none();
     assessments.sort_by(|a, b| (has_only_histograms(a), &a.labels).cmp(&(has_only_histograms(b), &b.labels)));
     name_processes(&mut assessments);
-    assessments.sort_by_key(|assessment| (assessment.page.is_none(), assessment.judgement.verdict));
+    assessments.sort_by_key(|assessment| {
+        (assessment.urgency() != Some(crate::findings::Urgency::Page), assessment.judgement.verdict)
+    });
     assessments
 }
 
-/// Whether a histogram can be of this process: the four standard labels agree, and no other label conflicts.
+/// Whether a histogram or a reading can be of this process: the four standard labels agree, and no other label conflicts.
 fn can_belong_to(histogram: &Labels, process: &Labels) -> bool {
     Labels::COLUMNS.iter().all(|name| histogram.get(name) == process.get(name))
         && histogram.others().all(|(name, value)| ["", value].contains(&process.get(name)))

@@ -4,7 +4,7 @@ use tepui_schemas::{Timestamp, row};
 
 use super::assess::Assessment;
 use super::judge::MemoryVerdict;
-use super::run::FloorScope;
+use super::run::{Area, FloorScope};
 use super::trend::Floor;
 use crate::findings::Urgency;
 
@@ -57,6 +57,8 @@ row! {
         pub footprint_bytes: Option<f64>,
         pub outside_heap_bytes: Option<f64>,
         pub largest_heap_bytes: Option<f64>,
+ /// What the floor, the slope and the limit are of.
+ pub area: Area,
     }
 }
 
@@ -65,7 +67,7 @@ impl MemoryRow {
         let Assessment { labels, run, judgement, container, .. } = assessment;
         let clr = run.clr.as_ref();
         let [gen0_collections, gen1_collections, gen2_collections] = clr.map(|clr| clr.collections).unwrap_or_default();
-        let (slope_low, slope_high) = judgement.line.map(|line| line.bounds()).unzip();
+        let (slope_low, slope_high) = judgement.rates().unzip();
         Self {
             service: labels.service().into(),
             host: labels.get("host").into(),
@@ -106,8 +108,9 @@ impl MemoryRow {
             fragmented: clr.map(|clr| clr.fragmented),
             container_bytes: container.limit_bytes,
             footprint_bytes: container.footprint_bytes,
-            outside_heap_bytes: assessment.outside_heap_bytes(),
-            largest_heap_bytes: assessment.largest_heap_bytes(),
+            outside_heap_bytes: container.outside_heap(run),
+            largest_heap_bytes: container.largest_heap(run),
+            area: judgement.area,
         }
     }
 }
@@ -139,7 +142,7 @@ impl MemoryFloorRow {
             service: labels.service().into(),
             host: labels.get("host").into(),
             instance: labels.get("instance").into(),
-            time: run.first.plus_micros((floor.seconds * 1e6) as i64),
+            time: run.time_at(floor.seconds),
             seconds: floor.seconds,
             scope,
             bytes: floor.bytes,
@@ -152,7 +155,8 @@ impl MemoryFloorRow {
             let trend_bytes = line.map(|line| line.at(floor.seconds));
             rows.push(Self { used: true, trend_bytes, ..row(floor, judgement.used.scope) });
         }
-        for other in run.thorough.iter().chain([&run.partial]).filter(|other| other.scope != judgement.used.scope) {
+        let of_the_heap = run.thorough.iter().chain([&run.partial]).filter(|_| judgement.area == Area::Heap);
+        for other in of_the_heap.filter(|other| other.scope != judgement.used.scope) {
             rows.extend(other.floors.iter().map(|floor| row(floor, other.scope)));
         }
         rows.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));

@@ -156,7 +156,7 @@ fn counters_with_none_of_the_collectors_leave_a_leak_undecided_and_say_what_to_c
     let evidence = Evidence { readings: [0, 1, 100].map(reading).into(), ..Evidence::default() };
     let found = assess([(Labels::default(), evidence)].into(), Container::default(), |_, _| false);
     assert_eq!((found.len(), found[0].restarts), (1, 0));
-    let leak = crate::findings::memory::judge("shop", &found, "").remove(0);
+    let leak = crate::findings::memory::judge("shop", &Default::default(), &found).remove(0);
     assert_eq!((leak.kind.as_str(), leak.status.as_str()), ("leak", "undecided"));
     assert!(leak.text.contains("no GC counters") && leak.advice.unwrap().contains("--counters System.Runtime"));
 }
@@ -184,6 +184,9 @@ fn the_heap_is_what_remains_of_a_container_and_a_full_container_is_a_page() {
         assess_in(log(0, 30, "young", |_| 1200.0), container).remove(0)
     };
     let roomy = assess(5000.0);
-    assert_eq!((roomy.outside_heap_bytes(), roomy.largest_heap_bytes()), (Some(500.0 * MB), Some(4000.0 * MB)));
+    assert_eq!(
+        (MemoryRow::of(&roomy).outside_heap_bytes, MemoryRow::of(&roomy).largest_heap_bytes),
+        (Some(500.0 * MB), Some(4000.0 * MB))
+    );
     assert_eq!((roomy.urgency(), assess(4000.0).urgency()), (None, Some(Urgency::Page)));
 }

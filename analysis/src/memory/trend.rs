@@ -5,9 +5,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::median::{median, robust_deviation};
+use tepui_schemas::units::{byte_rate, bytes, span};
 
-const MIB: f64 = 1_048_576.0;
+use super::youth::MIB;
+use crate::median::{median, robust_deviation};
 
 /// A longer series is cut into this many spans, and the lowest floor of each is kept. A fit takes the square of this.
 const SPANS: f64 = 96.0;
@@ -46,6 +47,9 @@ const HIDDEN_RISE_STEPS: f64 = 4.0;
 const WARMUP_RISE: f64 = 0.15;
 const WARMUP_LENGTH: f64 = 0.05;
 const WARMUP_RISE_STEPS: f64 = 3.0;
+
+/// Each third of a straight climb has between these multiples of its mean slope.
+const STRAIGHT: std::ops::RangeInclusive<f64> = 0.6..=1.5;
 
 /// The heap in use after a collection.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -125,6 +129,25 @@ impl TrendLine {
         Some(Self { slope, error, from: first.seconds, to: last.seconds, end_bytes, floors: floors.len() })
     }
 
+    /// The line of a whole climb, whatever its shape. That of a crooked one joins its ends, and gives its mean rate.
+    pub(super) fn through(floors: &[Floor]) -> Option<Self> {
+        let (fit, first, last) = (Self::fit(floors, precision(floors))?, floors.first()?, floors.last()?);
+        let slope = (last.bytes - first.bytes) / (last.seconds - first.seconds);
+        let error = fit.error.max((fit.slope - slope).abs() / 2.0);
+        Some(if is_straight(floors) { fit } else { Self { slope, error, end_bytes: last.bytes, ..fit } })
+    }
+
+    /// `from 20.0 MiB to 80.0 MiB in 60 s, at 1.0 MiB/s`. All four are the line's own, so that they agree.
+    pub(super) fn in_words(&self) -> String {
+        let from = self.from.max(self.to - self.end_bytes / self.slope);
+        let (start, end, over) = (bytes(self.at(from).max(0.0)), bytes(self.end_bytes), span(self.to - from));
+        format!("from {start} to {end} in {over}, at {}", leak_rate(self.slope))
+    }
+
+    pub(super) fn end(&self) -> Floor {
+        Floor { seconds: self.to, bytes: self.end_bytes }
+    }
+
     pub(crate) fn at(&self, seconds: f64) -> f64 {
         self.end_bytes + self.slope * (seconds - self.to)
     }
@@ -154,6 +177,39 @@ impl TrendLine {
     }
 }
 
+/// A slow leak reads better by the hour.
+pub(crate) fn leak_rate(bytes_per_second: f64) -> String {
+    if bytes_per_second < 1024.0 {
+        format!("{} an hour", bytes(3600.0 * bytes_per_second))
+    } else {
+        byte_rate(bytes_per_second)
+    }
+}
+
+/// Logs print sizes in MiB or in KiB.
+fn precision(floors: &[Floor]) -> f64 {
+    if floors.iter().all(|floor| floor.bytes % MIB == 0.0) { MIB } else { 1024.0 }
+}
+
+/// The height of a series at any time, between its floors.
+pub(super) fn height_at(floors: &[Floor], seconds: f64) -> Option<f64> {
+    let next = floors.partition_point(|floor| floor.seconds < seconds).min(floors.len().checked_sub(1)?);
+    let (a, b) = (floors[next.saturating_sub(1)], floors[next]);
+    let along = if b.seconds > a.seconds { ((seconds - a.seconds) / (b.seconds - a.seconds)).min(1.0) } else { 1.0 };
+    Some(a.bytes + along * (b.bytes - a.bytes))
+}
+
+/// Whether each third of the series' time has about a third of its rise.
+pub(super) fn is_straight(floors: &[Floor]) -> bool {
+    let (Some(first), Some(last)) = (floors.first(), floors.last()) else { return false };
+    let at = |third: f64| {
+        height_at(floors, first.seconds + third * (last.seconds - first.seconds) / 3.0).unwrap_or_default()
+    };
+    [0.0, 1.0, 2.0]
+        .iter()
+        .all(|third| STRAIGHT.contains(&(3.0 * (at(third + 1.0) - at(*third)) / (last.bytes - first.bytes))))
+}
+
 /// The floors in the last `share` of the series' time, and at least `least` of them.
 fn last_part(floors: &[Floor], share: f64, least: usize) -> &[Floor] {
     let (Some(first), Some(last)) = (floors.first(), floors.last()) else { return floors };
@@ -163,8 +219,7 @@ fn last_part(floors: &[Floor], share: f64, least: usize) -> &[Floor] {
 
 /// The shape of `floors`, which have been through [`lowest_by_span`], and the line that gives their present rate.
 pub(super) fn shape(floors: &[Floor]) -> Option<(TrendShape, TrendLine)> {
-    // Logs print sizes in MiB or in KiB.
-    let step = if floors.iter().all(|floor| floor.bytes % MIB == 0.0) { MIB } else { 1024.0 };
+    let step = precision(floors);
     let (half, quarter) = (last_part(floors, 0.5, 3), last_part(floors, 0.25, 3));
     let (whole, late, latest) =
         (TrendLine::fit(floors, step)?, TrendLine::fit(half, step)?, TrendLine::fit(quarter, step)?);

@@ -1,4 +1,4 @@
-//! `memory`, and the floors and classes behind its verdicts.
+//! `memory`, and the floors, classes and pauses behind its verdicts.
 
 mod allocations;
 mod evidence;
@@ -8,7 +8,8 @@ mod tests;
 use std::sync::Arc;
 
 use tepui_analysis::memory::{
-    Assessment, Container, LIMIT_LABEL, MemoryClassRow, MemoryFloorRow, MemoryRow, by_release, rank,
+    Assessment, Container, LIMIT_LABEL, MemoryClassRow, MemoryFloorRow, MemoryRow, PauseCauseRow, PauseRow,
+    PauseSpanRow, by_release, rank,
 };
 use tepui_schemas::Selector;
 use tepui_schemas::units::parse_size;
@@ -29,6 +30,15 @@ pub(super) fn all() -> Vec<Function> {
         }),
         Function::new("memory_classes(selector)", |context, arguments| async move {
             Ok(assess_call(context, arguments).await?.iter().flat_map(MemoryClassRow::all_of).collect())
+        }),
+        Function::new("gc_pauses(selector)", |context, arguments| async move {
+            Ok(assess_call(context, arguments).await?.iter().filter_map(PauseRow::of).collect())
+        }),
+        Function::new("gc_pause_causes(selector)", |context, arguments| async move {
+            Ok(assess_call(context, arguments).await?.iter().flat_map(PauseCauseRow::all_of).collect())
+        }),
+        Function::new("gc_pause_timeline(selector)", |context, arguments| async move {
+            Ok(assess_call(context, arguments).await?.iter().flat_map(PauseSpanRow::all_of).collect())
         }),
         Function::new("allocations(selector)", allocations::allocations),
         Function::new("memory_releases(selector)", |context, arguments| async move {

@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
+use super::pauses::Timeline;
 use super::plot::Plot;
 use crate::rows::{Format, Rows, markdown, markup, visible};
 
@@ -16,6 +17,7 @@ pub(super) enum Block {
     Paragraph(String),
     Table(Rows),
     Plot(Plot),
+    Timeline(Timeline),
 }
 
 impl Block {
@@ -33,6 +35,7 @@ impl Block {
             Self::Paragraph(text) => wrapped(&visible(text)),
             Self::Table(rows) => written(rows, Format::Table),
             Self::Plot(plot) => plot.text(),
+            Self::Timeline(timeline) => timeline.text(),
         }
     }
 
@@ -42,6 +45,7 @@ impl Block {
             Self::Paragraph(text) => markdown(text) + "\n",
             Self::Table(rows) => written(rows, Format::Markdown),
             Self::Plot(plot) => format!("```text\n{}```\n", plot.text()),
+            Self::Timeline(timeline) => format!("```text\n{}```\n", timeline.text()),
         }
     }
 
@@ -50,6 +54,7 @@ impl Block {
             Self::Heading(text) => format!("<h3>{}</h3>", markup(text)),
             Self::Paragraph(text) => format!("<p>{}</p>", markup(text)),
             Self::Plot(plot) => format!("<figure>{}</figure>", plot.svg(0)),
+            Self::Timeline(timeline) => format!("<figure>{}</figure>", timeline.svg()),
             Self::Table(rows) => {
                 let head: String = rows.columns.iter().map(|name| ["<th>", &markup(name), "</th>"].concat()).collect();
                 let mut html = format!("<table><thead><tr>{head}</tr></thead><tbody>");

@@ -24,7 +24,7 @@ fn or_dash(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).filter(|text| !text.is_empty()).unwrap_or_else(|| "-".into())
 }
 
-fn percent(share: f64) -> String {
+pub(super) fn percent(share: f64) -> String {
     format!("{:.1}%", share * 100.0)
 }
 
@@ -84,6 +84,7 @@ impl MemoryView {
         blocks.extend(self.floors_used(process).map(Block::Paragraph));
         blocks.extend(figures(process).map(Block::Paragraph));
         blocks.extend(self.grown_classes(process));
+        blocks.extend(self.pauses_of(process));
         blocks
     }
 

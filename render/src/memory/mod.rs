@@ -3,12 +3,15 @@
 
 mod blocks;
 mod layout;
+mod pauses;
 mod plot;
 #[cfg(test)]
 mod tests;
 
 use serde_json::{Value, json};
-use tepui_analysis::memory::{AllocationRow, MemoryClassRow, MemoryFloorRow, MemoryReleaseRow, MemoryRow};
+use tepui_analysis::memory::{
+    AllocationRow, MemoryClassRow, MemoryFloorRow, MemoryReleaseRow, MemoryRow, PauseCauseRow, PauseRow, PauseSpanRow,
+};
 
 use self::blocks::Block;
 use self::plot::{SVG_HEIGHT, SVG_WIDTH};
@@ -26,6 +29,10 @@ pub struct MemoryView {
     pub floors: Vec<MemoryFloorRow>,
     /// Those of the same processes, largest gain first.
     pub classes: Vec<MemoryClassRow>,
+    /// These three are also of the same processes: the costliest cause first, and the spans in order of time.
+    pub pauses: Vec<PauseRow>,
+    pub pause_causes: Vec<PauseCauseRow>,
+    pub pause_timeline: Vec<PauseSpanRow>,
     pub allocations: Vec<AllocationRow>,
     pub releases: Vec<MemoryReleaseRow>,
 }
@@ -78,6 +85,9 @@ impl MemoryView {
             "processes": self.processes,
             "floors": self.floors,
             "classes": self.classes,
+            "pauses": self.pauses,
+            "pause_causes": self.pause_causes,
+            "pause_timeline": self.pause_timeline,
             "allocations": self.allocations,
             "allocations_note": ALLOCATIONS_NOTE,
             "releases": self.releases,

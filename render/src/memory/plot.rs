@@ -11,9 +11,9 @@ use tepui_schemas::units::{bytes, span};
 const LIMIT_IN_VIEW: f64 = 3.0;
 
 const INK: &str = "#26211c";
-const MUTED: &str = "#6b635b";
-const GRID: &str = "#e9e4dd";
-const USED: &str = "#1f63b5";
+pub(super) const MUTED: &str = "#6b635b";
+pub(super) const GRID: &str = "#e9e4dd";
+pub(super) const USED: &str = "#1f63b5";
 const OTHER: &str = "#b3aca3";
 const LIMIT: &str = "#b3261e";
 

@@ -1,6 +1,6 @@
 //! The section on memory, which lays itself out.
 
-use tepui_analysis::findings::{Kind, Status};
+use tepui_analysis::findings::{EvidenceKind, Kind, Status};
 use tepui_analysis::memory::Container;
 use tepui_query::QueryError;
 use tepui_render::rows::counted;
@@ -20,7 +20,7 @@ impl Draft<'_> {
             (0, _, _) => "Too little data to rule out a leak.".into(),
             (leaks, ..) => format!("{}.", counted(leaks, "leak")),
         };
-        let is_alarming = self.rows(Kind::Leak, None).chain(self.rows(Kind::MemoryLimit, None)).any(|it| it.is_found());
+        let is_alarming = EvidenceKind::Memory.kinds().flat_map(|kind| self.rows(kind, None)).any(|it| it.is_found());
         let mut section = Section { summary, is_alarming, ..Section::titled("Memory") };
         let outcome = self.lay_out_memory(&mut section, selector).await;
         Some(self.finish("", section, outcome))

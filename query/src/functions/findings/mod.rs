@@ -14,7 +14,7 @@ use tepui_analysis::findings::{
     self, Diagnosis, DiagnosisRow, EvidenceKind, Finding, Kind, Options, ServiceDiagnosis, worst_first,
 };
 use tepui_analysis::regression::{Pair, Plan, ReleaseRow, arguments, of_service};
-use tepui_schemas::rows::{Json, literal};
+use tepui_schemas::rows::Json;
 use tepui_schemas::{Key, Matcher, Selector};
 
 pub(super) use self::dumps::Review;
@@ -131,8 +131,7 @@ impl Judge<'_> {
 
     async fn memory(&self, service: &ServiceDiagnosis) -> Result<Vec<Finding>, QueryError> {
         let assessments = memory::assessments(&self.context.part(), &service.selector, self.options.container).await?;
-        let evidence = format!("SELECT * FROM memory({})", literal(&service.selector));
-        Ok(findings::memory::judge(&service.name, &assessments, &evidence))
+        Ok(findings::memory::judge(&service.name, &service.selector, &assessments))
     }
 
     async fn compare(&mut self, pair: &Pair, comparisons: &mut Vec<Compared>) -> Result<(), QueryError> {

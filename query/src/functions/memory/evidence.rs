@@ -7,24 +7,26 @@ use arrow::array::RecordBatch;
 use arrow::error::ArrowError;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
-use tepui_analysis::memory::{Assessment, Collection, Container, EventView, Evidence, Histogram, Reading, assess};
+use tepui_analysis::memory::{
+    Assessment, Collection, Container, EventView, Evidence, Histogram, ProcessReading, Reading, assess,
+};
 use tepui_schemas::columns::TIME;
 use tepui_schemas::tables::{AnyColumn, Projection, counters, gc_events, heap_classes};
-use tepui_schemas::{Labels, Selector, Table, Timestamp};
+use tepui_schemas::{Labels, Selector, Table, Timestamp, process_memory};
 
 use crate::error::compute;
 use crate::scan::{Fold, ProcessRows, Reader, optional};
 use crate::{AppFrames, QueryError};
 
 /// What a row takes while its process is assessed.
-const BYTES_PER_DECODED_ROW: usize = 300;
+const BYTES_PER_DECODED_ROW: usize = 400;
 
 type Decode = for<'a> fn(&'a RecordBatch, &mut Evidence<'a>) -> Result<(), ArrowError>;
 
 /// Each table, the columns that are read of it, and what decodes them.
 const INPUTS: [(Table, &[&dyn AnyColumn], Decode); 3] = [
     (Table::GcEvents, COLLECTION_COLUMNS, collections),
-    (Table::Counters, &[&counters::NAME, &counters::SOURCE, &counters::VALUE], readings),
+    (Table::Counters, &[&counters::NAME, &counters::PROVIDER, &counters::SOURCE, &counters::VALUE], readings),
     (Table::HeapClasses, CLASS_COLUMNS, classes),
 ];
 
@@ -98,6 +100,11 @@ const COLLECTION_COLUMNS: &[&dyn AnyColumn] = {
         &DURATION_SECONDS,
         &GC_ID,
         &SOURCE,
+        &METASPACE_BYTES,
+        &METASPACE_LIMIT_BYTES,
+        &OLD_BYTES,
+        &OLD_CAPACITY_BYTES,
+        &FAILURE,
     ]
 };
 
@@ -108,6 +115,8 @@ fn collections<'a>(batch: &'a RecordBatch, evidence: &mut Evidence<'a>) -> Resul
     let (before, after, capacities) = (BEFORE_BYTES.of(batch)?, AFTER_BYTES.of(batch)?, CAPACITY_BYTES.of(batch)?);
     let (limits, live, allocated) = (LIMIT_BYTES.of(batch)?, LIVE_BYTES.of(batch)?, ALLOCATED_BYTES.of(batch)?);
     let (numbers, sources) = (GC_ID.of(batch)?, SOURCE.coded(batch)?);
+    let (metaspace, metaspace_limits) = (METASPACE_BYTES.of(batch)?, METASPACE_LIMIT_BYTES.of(batch)?);
+    let (old, old_capacities, failures) = (OLD_BYTES.of(batch)?, OLD_CAPACITY_BYTES.of(batch)?, FAILURE.coded(batch)?);
     evidence.collections.extend(times(batch)?.map(|(row, time)| {
         let seconds = |column| optional(column, row).filter(|value: &f64| value.is_finite());
         let event = EventView {
@@ -125,18 +134,28 @@ fn collections<'a>(batch: &'a RecordBatch, evidence: &mut Evidence<'a>) -> Resul
             duration_seconds: seconds(durations),
             gc_id: optional(numbers, row),
             source: sources.get(row).unwrap_or_default(),
+            metaspace_bytes: optional(metaspace, row),
+            metaspace_limit_bytes: optional(metaspace_limits, row),
+            old_bytes: optional(old, row),
+            old_capacity_bytes: optional(old_capacities, row),
+            failure: failures.get(row),
         };
         Collection { time, event }
     }));
     Ok(())
 }
 
-fn readings(batch: &RecordBatch, evidence: &mut Evidence) -> Result<(), ArrowError> {
-    let (names, sources, values) =
-        (counters::NAME.coded(batch)?, counters::SOURCE.coded(batch)?, counters::VALUE.of(batch)?);
-    evidence.readings.extend(times(batch)?.map(|(row, time)| {
-        Reading::new(time, sources.get(row).unwrap_or_default(), names.get(row).unwrap_or_default(), values.value(row))
-    }));
+fn readings<'a>(batch: &'a RecordBatch, evidence: &mut Evidence<'a>) -> Result<(), ArrowError> {
+    use counters::*;
+    let (names, providers, sources) = (NAME.coded(batch)?, PROVIDER.coded(batch)?, SOURCE.coded(batch)?);
+    let values = VALUE.of(batch)?;
+    for (row, time) in times(batch)? {
+        let (name, value) = (names.get(row).unwrap_or_default(), values.value(row));
+        match providers.get(row) {
+            Some(process_memory::PROVIDER) => evidence.process_readings.push(ProcessReading { time, name, value }),
+            _ => evidence.readings.push(Reading::new(time, sources.get(row).unwrap_or_default(), name, value)),
+        }
+    }
     Ok(())
 }
 

@@ -34,7 +34,7 @@ def rows(setting: Setting) -> Iterator[Row]:
         time.sleep(SECONDS)
         cpu, peak = cpu_seconds(agent.pid) / SECONDS, memory_mib(agent.pid, "VmHWM")
         formats = server.sql("SELECT DISTINCT format FROM profiles ORDER BY 1")
-        agree("what was collected", formats, [["gc-log"], ["goroutines"], ["hotspot"], ["pprof"]])
+        agree("what was collected", formats, [["gc-log"], ["goroutines"], ["hotspot"], ["pprof"], ["process-memory"]])
     yield Row(f"The agent, for {SECONDS // 60} minutes", f"{cpu:.2%} of a core, {peak:.0f} MiB", "", "")
 
 

@@ -1,10 +1,11 @@
-//! Finds the local JVMs that match, and starts their dumps and profiles.
+//! Finds the local JVMs that match, and starts their dumps, profiles and readings of memory.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use regex::Regex;
 use tepui_ingest::{Options, Reader};
 use tepui_schemas::{Labels, Profile, Timestamp};
@@ -20,7 +21,7 @@ use crate::hotspot::Maps;
 use crate::jfr::Profiler;
 use crate::process::Process;
 use crate::virtual_threads::VirtualThreads;
-use crate::{Shutdown, Spool, Target, collect, otel, parse};
+use crate::{Shutdown, Spool, Target, collect, memory, otel, parse};
 
 const MAX_JVMS: usize = 256;
 const SEARCH_INTERVAL: Duration = Duration::from_secs(10);
@@ -81,6 +82,8 @@ pub(crate) async fn run(target: Target, jvms: Jvms, logs: Arc<[PathBuf]>, spool:
                 let profiler = Profiler::new(attachment.clone(), options.clone(), spool.clone(), logs.clone(), owner);
                 tasks.spawn(shutdown.awaited.track_future(profiler.run(target.interval, stop.clone())));
             }
+            let readings = memory::follow(attachment.clone(), options.clone(), target.interval, spool.clone());
+            tasks.spawn(stop.clone().run_until_cancelled_owned(readings).map(drop));
             let jvm = Jvm { attachment, synchronizers, options, virtual_threads: VirtualThreads::new() };
             let dumps = dumps::follow(jvm, format!("JVM {pid}"), target.interval, spool.clone());
             followed.insert(identity, stop.clone());

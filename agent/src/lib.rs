@@ -17,6 +17,7 @@ mod hotspot;
 mod jfr;
 mod jvms;
 mod listener;
+mod memory;
 mod otel;
 mod process;
 mod repeats;

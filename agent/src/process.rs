@@ -63,6 +63,11 @@ impl ProcStatus {
         caught.is_some_and(|mask| mask & (1 << (libc::SIGQUIT - 1)) != 0)
     }
 
+    /// A size such as `RssAnon`.
+    pub(crate) fn bytes(&self, name: &str) -> Option<u64> {
+        self.words(name).next()?.parse::<u64>().ok()?.checked_mul(1024)
+    }
+
     pub(crate) fn is_stopped(&self) -> bool {
         matches!(self.words("State").next(), Some("T" | "t"))
     }
@@ -141,11 +146,14 @@ impl Process {
         Ok(started.and_then(|ticks| ticks.parse().ok()).ok_or(io::ErrorKind::InvalidData)?)
     }
 
-    pub(crate) fn started(&self) -> io::Result<Timestamp> {
+    pub(crate) fn age_seconds(&self) -> io::Result<f64> {
         let uptime = fs::read_to_string("/proc/uptime")?;
         let uptime = uptime.split(' ').next().and_then(|seconds| seconds.parse::<f64>().ok());
-        let age = uptime.ok_or(io::ErrorKind::InvalidData)? - self.start_ticks()? as f64 / 100.0;
-        Ok(Timestamp::now().plus_micros((age * -1e6) as i64))
+        Ok(uptime.ok_or(io::ErrorKind::InvalidData)? - self.start_ticks()? as f64 / 100.0)
+    }
+
+    pub(crate) fn started(&self) -> io::Result<Timestamp> {
+        Ok(Timestamp::now().plus_micros((self.age_seconds()? * -1e6) as i64))
     }
 
     /// Its id, when it started, and in which boot. No other process on this host ever has the same.

@@ -12,7 +12,7 @@ pub(super) const SAMPLE_PERIOD_MILLIS: u32 = 53;
 /// only the slow ones are recorded. It seldom waits long for a monitor or while pinned.
 const USUAL_WAIT_THRESHOLD: &str = "100 ms";
 const RARE_WAIT_THRESHOLD: &str = "20 ms";
-const ALLOCATION_SAMPLES: &str = "100/s";
+const ALLOCATION_SAMPLES: &str = "20/s";
 const FIRST_WITH_ALLOCATION_SAMPLES: u32 = 16;
 
 const USUAL_WAITS: [&str; 6] = ["ThreadPark", "SocketRead", "SocketWrite", "FileRead", "FileWrite", "FileForce"];

@@ -44,6 +44,9 @@ pub(crate) trait LineReader {
     /// line with no prefix goes only to the first. Most lines are someone else's, so refuse them cheaply.
     fn take(&mut self, line: &Line, sink: &mut Sink) -> Result<bool>;
 
+    /// Shows every reader a line that may be only a date, before one of them takes it.
+    fn overhear_date(&mut self, _: &Line) {}
+
     /// The file has ended.
     fn finish(&mut self, sink: &mut Sink) -> Result;
 }
@@ -133,6 +136,9 @@ fn scan<'a>(text: &mut Text, formats: impl Iterator<Item = &'a Format>, sink: &m
         .collect();
     let mut last: Option<usize> = None;
     'lines: while let Some(line) = text.next_line(sink)? {
+        if may_be_date(line.text_or_prefix()) {
+            readers.iter_mut().for_each(|reader| reader.overhear_date(&line));
+        }
         let taken = match last {
             Some(index) => readers[index].take(&line, sink)?,
             None => false,
@@ -151,6 +157,11 @@ fn scan<'a>(text: &mut Text, formats: impl Iterator<Item = &'a Format>, sink: &m
         }
     }
     readers.iter_mut().try_for_each(|reader| reader.finish(sink))
+}
+
+/// As `2026-01-05 00:05:00` or `Mon Jan  5 00:05:00 UTC 2026`, which have their clocks in the same place.
+fn may_be_date(text: &str) -> bool {
+    matches!(text.as_bytes().get(13..17), Some([b':', _, _, b':'])) && text.len() <= 35
 }
 
 fn starts_with_any(text: &str, starts: &[&str]) -> bool {

@@ -22,6 +22,11 @@ impl Line<'_> {
     pub(crate) fn place(&self) -> Place {
         Place::Line(self.number)
     }
+
+    /// A line that is only a date is all prefix.
+    pub(crate) fn text_or_prefix(&self) -> &str {
+        if self.text.is_empty() { self.prefix.trim_end() } else { self.text }
+    }
 }
 
 /// A line of the file, unwrapped. It can hold several.

@@ -1,6 +1,7 @@
 //! `tepui agent`, against real programs that the tests start.
 
 mod commands;
+mod memory;
 mod naming;
 mod profiles;
 mod signals;

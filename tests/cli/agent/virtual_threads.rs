@@ -26,7 +26,7 @@ impl Rig {
     }
 
     fn await_formats(&self, formats: &Value) {
-        self.server.await_rows("SELECT DISTINCT format FROM profiles ORDER BY 1", formats);
+        self.server.await_rows("SELECT DISTINCT format FROM profiles WHERE format LIKE 'hotspot%' ORDER BY 1", formats);
     }
 
     fn named_virtual_threads(&self) -> Value {

@@ -19,7 +19,7 @@ pub(super) struct RecentDate(Option<(u64, When)>);
 impl RecentDate {
     /// Says whether the line is a date and nothing else.
     pub(super) fn notice(&mut self, line: &Line) -> bool {
-        let text = if line.text.is_empty() { line.prefix.trim_end() } else { line.text };
+        let text = line.text_or_prefix();
         // Under a container's prefix, a blank line is a date too. Only the JVM's own form overrides one before.
         let jvm_form =
             text.len().checked_sub(19).and_then(|start| text.get(start..)).filter(|end| end.as_bytes()[16] == b':');
@@ -44,7 +44,7 @@ impl RecentDate {
 }
 
 /// The last date in `text` that reads like `2026-01-05T00:05:00.123Z` or `2026/01/05 00:05:00,123`.
-pub(super) fn iso(text: &str) -> Option<When> {
+pub(crate) fn iso(text: &str) -> Option<When> {
     static DATE: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(\d{4})[-/](\d\d)[-/](\d\d)[T ](\d\d:\d\d:\d\d(?:[.,]\d+)?)(Z|[+-]\d\d:?\d\d)?"));
     let parts = DATE.captures_iter(text).last()?;
@@ -59,7 +59,7 @@ pub(super) fn iso(text: &str) -> Option<When> {
 }
 
 /// `Wed Nov 14 05:15:46 2007`, or `Thu May 04 16:58:13 JST 2006`. Other zones' abbreviations than UTC's are ambiguous.
-pub(super) fn ctime(text: &str) -> Option<When> {
+pub(crate) fn ctime(text: &str) -> Option<When> {
     let words: Vec<_> = text.split_whitespace().take(7).collect();
     let ([_, month, day, clock, year] | [_, month, day, clock, _, year]) = words[..] else { return None };
     let time = NaiveDateTime::parse_from_str(&format!("{year} {month} {day} {clock}"), "%Y %b %d %H:%M:%S").ok()?;

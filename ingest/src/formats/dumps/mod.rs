@@ -1,6 +1,6 @@
 //! Thread dumps. Each runtime's reader fills a [`dump::Dump`], which resolves the locks and becomes a profile.
 
-mod dates;
+pub(super) mod dates;
 mod direction;
 mod dotnet;
 mod dump;

@@ -3,10 +3,12 @@
 mod counters;
 mod gc_log;
 mod histogram;
+mod native;
 
 use super::Format;
 
-pub(super) const FORMATS: &[Format] = &[counters::CSV, counters::JSON, histogram::FORMAT, gc_log::FORMAT];
+pub(super) const FORMATS: &[Format] =
+    &[counters::CSV, counters::JSON, histogram::FORMAT, gc_log::FORMAT, native::FORMAT];
 
 /// Rows in one profile of a log. A longer log becomes several profiles, cut at the same places however it grows.
 const ROWS_PER_PROFILE: usize = 8_192;

@@ -611,9 +611,6 @@ export interface GcEventsTableRow {
   old_capacity_bytes: number | null;
   metaspace_limit_bytes: number | null;
   failure: string | null;
-  native_bytes: number | null;
-  cgroup_bytes: number | null;
-  cgroup_limit_bytes: number | null;
 }
 
 export interface HeapClassesTableRow {
@@ -697,7 +694,7 @@ export const TABLES = [
   { name: "profiles", columns: ["time", "service", "release", "host", "instance", "labels", "profile_id", "format", "duration", "skipped_lines", "folded_series"] },
   { name: "threads", columns: ["time", "service", "release", "host", "instance", "labels", "dump_id", "thread_id", "name", "state", "daemon", "idle", "cpu_seconds", "stack", "depth", "native_id", "detail", "elapsed_seconds", "wait_seconds", "creator", "creator_id", "is_virtual", "awaited_id", "awaited_class", "held_lock_ids", "held_lock_classes", "held_lock_frames"] },
   { name: "lock_waits", columns: ["time", "service", "release", "host", "instance", "labels", "dump_id", "waiter", "waiter_id", "waiter_site", "holder", "holder_id", "holder_site", "lock_id", "lock_class", "lock_kind"] },
-  { name: "gc_events", columns: ["time", "service", "release", "host", "instance", "labels", "uptime", "collector", "scope", "cause", "pause_seconds", "before_bytes", "after_bytes", "capacity_bytes", "limit_bytes", "live_bytes", "allocated_bytes", "duration_seconds", "gc_id", "source", "event_id", "metaspace_bytes", "old_bytes", "old_capacity_bytes", "metaspace_limit_bytes", "failure", "native_bytes", "cgroup_bytes", "cgroup_limit_bytes"] },
+  { name: "gc_events", columns: ["time", "service", "release", "host", "instance", "labels", "uptime", "collector", "scope", "cause", "pause_seconds", "before_bytes", "after_bytes", "capacity_bytes", "limit_bytes", "live_bytes", "allocated_bytes", "duration_seconds", "gc_id", "source", "event_id", "metaspace_bytes", "old_bytes", "old_capacity_bytes", "metaspace_limit_bytes", "failure"] },
   { name: "heap_classes", columns: ["time", "service", "release", "host", "instance", "labels", "snapshot_id", "class", "instances", "bytes", "source", "retained_bytes"] },
   { name: "counters", columns: ["time", "service", "release", "host", "instance", "labels", "name", "value", "provider", "source", "event_id"] },
   { name: "rejects", columns: ["time", "service", "release", "host", "instance", "labels", "source", "reason", "record"] },

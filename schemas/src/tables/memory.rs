@@ -39,9 +39,6 @@ flat_table! {
             OLD_CAPACITY_BYTES "old_capacity_bytes": Option<i64> => old_capacity_bytes,
             METASPACE_LIMIT_BYTES "metaspace_limit_bytes": Option<i64> => metaspace_limit_bytes,
             FAILURE "failure": Option<String> => failure,
-            NATIVE_BYTES "native_bytes": Option<i64> => native_bytes,
-            CGROUP_BYTES "cgroup_bytes": Option<i64> => cgroup_bytes,
-            CGROUP_LIMIT_BYTES "cgroup_limit_bytes": Option<i64> => cgroup_limit_bytes,
         }
     }
 }

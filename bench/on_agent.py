@@ -15,7 +15,7 @@ WARM_UP_SECONDS = 15
 SETTLE_SECONDS = 30
 """Starting Flight Recorder makes the JVM compile some code again, once."""
 TURN_SECONDS = 60
-"""Two of the agent's rounds."""
+"""Two of the agent's dumps, and one change of recordings."""
 TURNS = 6
 
 

@@ -28,7 +28,9 @@ use self::repository::OpenChunks;
 use crate::attach::Attachment;
 use crate::{Spool, collect, files, next_round};
 
-/// Each round costs the JVM some milliseconds, and CPU time needs two readings of the load, a second apart.
+/// Changing recordings costs the JVM about 25 ms, so it is done less often than a dump is taken.
+const INTERVALS_IN_ROUND: u32 = 2;
+/// CPU time needs two readings of the load, a second apart.
 const SHORTEST_ROUND: Duration = Duration::from_secs(3);
 /// Bounds what a round holds, and how long a recording outlives a killed agent.
 const LONGEST_ROUND: Duration = Duration::from_secs(60);
@@ -75,7 +77,7 @@ impl Profiler {
 
     /// Returns once `stop` is cancelled or the JVM has ended, with the last chunks in the spool.
     pub(crate) async fn run(mut self, interval: Duration, stop: CancellationToken) {
-        let (pid, round) = (self.jvm.process.pid, interval.clamp(SHORTEST_ROUND, LONGEST_ROUND));
+        let (pid, round) = (self.jvm.process.pid, (INTERVALS_IN_ROUND * interval).clamp(SHORTEST_ROUND, LONGEST_ROUND));
         // The first try after a failure comes while the last recording still runs.
         let mut retry = round / 2;
         while !stop.is_cancelled() {

@@ -2,17 +2,21 @@
 //!
 //! Only the events named here are recorded. So the environment, system properties and command lines, which the JDK's
 //! own settings include, are not.
+//!
+//! Most of the cost is in walking stacks, once for each sample or wait. `jdk.OldObjectSample` is left out because it
+//! walks one for every new allocation buffer, which took 8% of the benchmark's JVM.
 
 use std::fmt::Write;
 
 /// At the JDK's default of 20 ms, the sampler alone costs about 1% of a JVM that uses a third of a core. A prime keeps it
 /// out of step with periodic work.
-pub(super) const SAMPLE_PERIOD_MILLIS: u32 = 53;
-/// Recording a wait under a deep stack takes about 15 µs. A healthy service waits for sockets and parks all the time, so
+pub(super) const SAMPLE_PERIOD_MILLIS: u32 = 97;
+/// Recording a wait under a deep stack takes 15 to 35 µs. A healthy service waits for sockets and parks all the time, so
 /// only the slow ones are recorded. It seldom waits long for a monitor or while pinned.
 const USUAL_WAIT_THRESHOLD: &str = "100 ms";
 const RARE_WAIT_THRESHOLD: &str = "20 ms";
-const ALLOCATION_SAMPLES: &str = "20/s";
+/// A sample weighs all that its thread has allocated since its last one, so fewer samples give the same total.
+const ALLOCATION_SAMPLES: &str = "10/s";
 const FIRST_WITH_ALLOCATION_SAMPLES: u32 = 16;
 
 const USUAL_WAITS: [&str; 6] = ["ThreadPark", "SocketRead", "SocketWrite", "FileRead", "FileWrite", "FileForce"];

@@ -16,7 +16,6 @@ from model import Program, Runtime
 SOURCES = Path(__file__).resolve().parent / "programs"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tepui/lab"
 COPY_DEPENDENCIES = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
-OLDEST_JDK = 17
 
 
 def install(runtimes: Iterable[Runtime]) -> None:
@@ -37,17 +36,18 @@ def install(runtimes: Iterable[Runtime]) -> None:
 def jdk(version: int) -> Path:
     """The `bin` folder of a JDK on this machine, or else of one from conda-forge."""
     prefix = CACHE / f"jdk{version}"
-    homes = [Path(os.environ.get("JAVA_HOME", prefix)), *sorted(Path("/usr/lib/jvm").glob("*")), prefix / "lib/jvm"]
-    for home in homes:
+    for home in (Path(os.environ.get("JAVA_HOME", prefix)), *sorted(Path("/usr/lib/jvm").glob("*"))):
         release = (home / "release").read_text() if (home / "release").exists() else ""
-        if (home / "bin/javac").exists() and re.search(rf'JAVA_VERSION="{version}\b', release):
+        if (home / "bin/javac").exists() and re.search(rf'JAVA_VERSION="(1\.)?{version}\b', release):
             return home / "bin"
-    conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-    if not conda:
-        sys.exit(f"lab: install JDK {version}, or micromamba to fetch it")
-    channel = ("--override-channels", "--channel", "conda-forge")
-    call(conda, "create", "--yes", "--quiet", "--prefix", prefix, *channel, f"openjdk={version}")
-    return prefix / "lib/jvm/bin"
+    fetched = prefix / ("bin" if version == 8 else "lib/jvm/bin")
+    if not (fetched / "javac").exists():
+        conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+        if not conda:
+            sys.exit(f"lab: install JDK {version}, or micromamba to fetch it")
+        channel = ("--override-channels", "--channel", "conda-forge")
+        call(conda, "create", "--yes", "--quiet", "--prefix", prefix, *channel, f"openjdk={version}")
+    return fetched
 
 
 def class_path(program: Program) -> str:
@@ -62,10 +62,13 @@ def install_java(program: Program) -> None:
         call("mvn", "--quiet", "--batch-mode", "--file", pom, COPY_DEPENDENCIES, f"-DoutputDirectory={into}")
 
     def build(into: Path) -> None:
-        call(jdk(OLDEST_JDK) / "javac", "-parameters", "-proc:none", "-cp", class_path(program), "-d", into, *code)
+        javac = jdk(8 if program is Program.BILLING else 17) / "javac"
+        call(javac, "-parameters", "-proc:none", "-cp", class_path(program), "-d", into, *code)
 
-    make(f"{program.value}-jars", [pom], fetch)
-    make(f"{program.value}-classes", [pom, *code], build)
+    poms = [pom] if pom.exists() else []
+    if poms:
+        make(f"{program.value}-jars", poms, fetch)
+    make(f"{program.value}-classes", [*poms, *code], build)
 
 
 def install_go() -> None:

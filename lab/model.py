@@ -10,6 +10,7 @@ class Program(Enum):
 
     SPRING = "spring"
     JETTY = "jetty"
+    BILLING = "billing"
     GO = "go"
     PYTHON = "python"
 
@@ -46,6 +47,40 @@ class Fault:
 
 
 @dataclass(frozen=True)
+class Stream:
+    """Requests at a set rate, which is made up after a delay. `{n}` is a number that no earlier request had."""
+
+    path: str
+    per_second: float
+    # The bytes that the program keeps for good of each request. Their sum over time is the leak's true rate.
+    keeps: int = 0
+
+
+@dataclass(frozen=True)
+class Spell:
+    """A stretch of a memory run with even traffic."""
+
+    seconds: float
+    streams: tuple[Stream, ...] = ()
+    # Partners that answer 503.
+    failing: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class MemoryRun:
+    spells: tuple[Spell, ...]
+    jvm_options: str = ""
+    # The label `memory_limit`, which stands for a container's limit.
+    limit: str = ""
+    # Collections come from `--jvm-profile`, and the GC log is not followed.
+    by_profile: bool = False
+    # The run ends when the JVM does, with an OutOfMemoryError, which must come before the spells are over.
+    runs_out: bool = False
+    # A pattern that the GC log must hold, for a fault that a faster machine or another JVM might not have.
+    proof: str = ""
+
+
+@dataclass(frozen=True)
 class Expected:
     """The finding that names an incident. A function is given by the end of its full name."""
 
@@ -55,6 +90,18 @@ class Expected:
     creator: str = ""
     # For threads that have no frame of the program's own: a part of the finding's `name`.
     pool: str = ""
+    # For a leak outside the heap: a word of the finding's `name` or `text`.
+    area: str = ""
+    # For a leak in a JVM's heap: the fields that keep it, as `Class.field`. The `site` or `text` must hold one of them.
+    retainers: tuple[str, ...] = ()
+    urgency: str = ""
+
+    @property
+    def place(self) -> str:
+        return self.site or self.pool or self.area or "|".join(self.retainers)
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.kind, self.place, self.urgency and f"({self.urgency})")))
 
 
 @dataclass(frozen=True)
@@ -72,3 +119,5 @@ class Scenario:
     from_start: bool = False
     # Judged by what a schedule tells a webhook, with the agent's and the server's default intervals.
     by_webhook: bool = False
+    # A memory run has spells in place of `fault`, and is scored on the memory kinds.
+    memory: MemoryRun | None = None

@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from launch import Service
+from launch import GC_LOG, Service
 from model import Scenario
 from processes import Broken, Command, await_port, environment, free_port, running
 
 INTERVAL = "2s"
+MEMORY_INTERVAL = "5s"
+WATCHED = "watched"
 
 
 @contextmanager
@@ -27,10 +29,20 @@ def server(tepui: Path, folder: Path, *options: str) -> Iterator[int]:
 @contextmanager
 def agent(tepui: Path, scenario: Scenario, service: Service, server_port: int, folder: Path) -> Iterator[None]:
     labels = ["--service=shop", "--host=lab"]
-    interval = [] if scenario.by_webhook else [f"--interval={INTERVAL}"]
-    command: Command = [tepui, "agent", f"--server=http://127.0.0.1:{server_port}", *labels, *interval]
-    with running([*command, *service.agent_options], folder / "agent.log", grace=10):
+    command: Command = [tepui, "agent", f"--server=http://127.0.0.1:{server_port}", *labels, *service.agent_options]
+    with running([*command, *agent_options(scenario)], folder / "agent.log", grace=10):
         yield
+
+
+def agent_options(scenario: Scenario) -> list[str]:
+    if not scenario.memory:
+        return [] if scenario.by_webhook else [f"--interval={INTERVAL}"]
+    options = [f"--interval={MEMORY_INTERVAL}"]
+    if scenario.runtime.jdk:
+        options += ["--jvm-profile" if scenario.memory.by_profile else f"--follow={GC_LOG}", f"--watch={WATCHED}"]
+    if scenario.memory.limit:
+        options.append(f"--label=memory_limit={scenario.memory.limit}")
+    return options
 
 
 def ask(tepui: Path, *arguments: str) -> list[dict[str, Any]]:

@@ -39,6 +39,7 @@ def running(
     variables: Mapping[str, str] | None = None,
     stdout: int | IO[bytes] | None = None,
     grace: float = 0,
+    may_exit: bool = False,
 ) -> Iterator[Child]:
     """Runs in the log's folder. At the end the child has `grace` seconds to stop, and then its group is killed."""
     with log.open("ab") as file:
@@ -53,7 +54,7 @@ def running(
         )
     try:
         yield child
-        if child.poll() is not None:
+        if child.poll() is not None and not may_exit:
             raise Broken(f"{Path(command[0]).name} exited with {child.returncode}; see {log.name}")
     finally:
         if grace:
@@ -63,6 +64,10 @@ def running(
         if child.poll() is None:
             os.killpg(child.pid, signal.SIGKILL)
             child.wait()
+
+
+def output(command: Command, timeout: float = 20) -> bytes:
+    return subprocess.run(command, capture_output=True, check=True, timeout=timeout).stdout
 
 
 def in_background(work: Callable[[], object]) -> Thread:

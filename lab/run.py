@@ -6,23 +6,29 @@ import shutil
 import signal
 import subprocess
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from textwrap import indent
 
-from captures import TRUTH, capture_of
+from captures import TRUTH, capture_of, read_true_rate, replayable, write_truth
 from install import install
+from memory_trial import MemoryTrial
 from model import Scenario
 from pipeline import ask
 from processes import Broken, environment, interrupted
 from scenarios import SCENARIOS
-from score import Finding, Outcome, describe, judge, judge_alert, total
+from score import NAME_WIDTH, Finding, Outcome, describe, judge, judge_alert, total, with_rate
 from trial import Trial
 
 # Written last, so that a run that broke or was interrupted is never scored from its store.
 COMPLETE = "complete"
+THREAD_JOBS = 2
+# Memory runs are long, and take little CPU.
+MEMORY_JOBS = 6
 
 
 def main() -> int:
@@ -34,24 +40,24 @@ def main() -> int:
     chosen = [each for each in SCENARIOS if any(fnmatch(each.name, pattern) for pattern in options.names or ["*"])]
     if options.list:
         for each in chosen:
-            expected = each.expected
-            print(f"{each.name:36}" + (f"{expected.kind} {expected.site or expected.pool}" if expected else "healthy"))
+            print(f"{each.name:{NAME_WIDTH}}{each.expected or 'healthy'}")
         return 0
-    if options.jobs < 1:
+    if options.jobs is not None and options.jobs < 1:
         parser.error("--jobs must be at least 1")
     if options.captures and (options.rescore or options.captures == options.keep):
         parser.error("--captures needs a run, and a folder of its own")
     if options.rescore:
-        chosen = [each for each in chosen if not each.by_webhook]
+        of_captures = (options.rescore / TRUTH).exists()
+        chosen = [each for each in chosen if not each.by_webhook and (replayable(each) or not of_captures)]
         if not chosen:
-            parser.error("a webhook's time cannot be scored again")
+            parser.error("a webhook's time cannot be scored again, nor a process's size from captures")
     tepui = options.tepui or build()
     if not shutil.which(tepui):
         parser.error(f"{tepui} is not a program")
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: interrupted.set())
-    with TemporaryDirectory(prefix="tepui-lab-") as scratch, ThreadPoolExecutor(options.jobs) as pool:
+    with TemporaryDirectory(prefix="tepui-lab-") as scratch:
         if options.rescore:
             work = partial(diagnose, tepui=tepui, root=options.rescore)
         else:
@@ -59,15 +65,27 @@ def main() -> int:
             if options.captures:
                 options.captures.mkdir(parents=True, exist_ok=True)
             work = partial(run, tepui=tepui, root=options.keep or Path(scratch), captures=options.captures)
-        outcomes = []
-        for outcome in pool.map(work, chosen):
+        subjects = (
+            ("Threads", [each for each in chosen if not each.memory], THREAD_JOBS),
+            ("Memory", [each for each in chosen if each.memory], MEMORY_JOBS),
+        )
+        scores = {name: total(run_all(work, part, options.jobs or jobs)) for name, part, jobs in subjects if part}
+    if interrupted.is_set():
+        return 130
+    for name, (score, _) in scores.items():
+        print(f"\n{name}\n{indent(score, '  ')}")
+    return 0 if all(passes for _, passes in scores.values()) else 1
+
+
+def run_all(work: Callable[[Scenario], Outcome], scenarios: list[Scenario], jobs: int) -> list[Outcome]:
+    outcomes = []
+    with ThreadPoolExecutor(jobs) as pool:
+        for outcome in pool.map(work, scenarios):
             if interrupted.is_set():
-                return 130
+                break
             print(describe(outcome), flush=True)
             outcomes.append(outcome)
-    score, passes = total(outcomes)
-    print(f"\n{score}")
-    return 0 if passes else 1
+    return outcomes
 
 
 def argument_parser() -> argparse.ArgumentParser:
@@ -78,7 +96,7 @@ def argument_parser() -> argparse.ArgumentParser:
     parser.add_argument("names", nargs="*", metavar="NAME", help="scenarios to run, with * for any text (default: all)")
     parser.add_argument("--list", action="store_true", help="print the scenarios and what each expects")
     parser.add_argument("--tepui", type=path, metavar="PATH", help="use this binary instead of building one")
-    parser.add_argument("--jobs", "-j", type=int, default=2, metavar="N", help="scenarios at a time (default: 2)")
+    parser.add_argument("--jobs", "-j", type=int, metavar="N", help="scenarios at a time (default: 2, or 6 for memory)")
     parser.add_argument("--captures", type=path, metavar="DIR", help="also save raw dumps, and truth.tsv")
     stores = parser.add_mutually_exclusive_group()
     stores.add_argument("--keep", type=path, metavar="DIR", help="keep each run's store and logs in DIR/NAME")
@@ -103,7 +121,11 @@ def run(scenario: Scenario, tepui: Path, root: Path, captures: Path | None) -> O
     try:
         if scenario.by_webhook:
             return judge_alert(scenario, Trial(scenario, tepui, folder).await_alert())
-        Trial(scenario, tepui, folder, captures).collect()
+        if scenario.memory:
+            true_rate = MemoryTrial(scenario, scenario.memory, tepui, folder, captures).collect()
+            write_truth(scenario, folder / TRUTH, true_rate)
+        else:
+            Trial(scenario, tepui, folder, captures).collect()
     except Broken as reason:
         return Outcome(scenario, broken=str(reason))
     (folder / COMPLETE).touch()
@@ -112,17 +134,23 @@ def run(scenario: Scenario, tepui: Path, root: Path, captures: Path | None) -> O
 
 def diagnose(scenario: Scenario, tepui: Path, root: Path) -> Outcome:
     folder = root / scenario.name
+    if (root / TRUTH).exists():
+        source, truth = str(capture_of(scenario, root)), root / TRUTH
+    elif (folder / COMPLETE).exists():
+        source, truth = f"--store={folder / 'store'}", folder / TRUTH
+    else:
+        return Outcome(scenario, broken=f"{folder} holds no finished run")
     try:
-        if (root / TRUTH).exists():
-            rows = ask(tepui, "diagnose", str(capture_of(scenario, root)))
-        elif (folder / COMPLETE).exists():
-            rows = ask(tepui, "diagnose", f"--store={folder / 'store'}")
+        rows = ask(tepui, "diagnose", source)
+        if truth.parent == folder:
             (folder / "findings.json").write_text(json.dumps(rows, indent=2))
-        else:
-            raise Broken(f"{folder} holds no finished run")
+        findings = [Finding.of(row) for row in rows]
+        outcome = judge(scenario, findings)
+        if scenario.memory and outcome.named and (true_rate := read_true_rate(scenario, truth)):
+            return with_rate(outcome, findings, ask(tepui, "sql", "SELECT * FROM memory('')", source), true_rate)
     except Broken as reason:
         return Outcome(scenario, broken=str(reason))
-    return judge(scenario, [Finding.of(row) for row in rows])
+    return outcome
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ class Trial:
         with server(self.tepui, self.folder) as port, self.planted(port) as traffic:
             pause(SICK_SECONDS)
             if not self.scenario.expected:
-                self.check_served(traffic)
+                traffic.check_served(callers.path for callers in self.scenario.usual)
         count = "SELECT count(DISTINCT time) AS dumps FROM threads"
         dumps = ask(self.tepui, "sql", f"--store={self.folder / 'store'}", count)[0]["dumps"]
         if dumps < FEWEST_DUMPS:
@@ -72,13 +72,7 @@ class Trial:
             traffic.add(scenario.usual)
             pause(HEALTHY_SECONDS)
             if scenario.expected:
-                self.check_served(traffic)
+                traffic.check_served(callers.path for callers in self.scenario.usual)
             around.fault = scenario.fault
             traffic.add(scenario.fault.callers)
             yield traffic
-
-    def check_served(self, traffic: Traffic) -> None:
-        if traffic.failures:
-            raise Broken(f"{len(traffic.failures)} requests failed with no fault planted, as {traffic.failures[0]}")
-        if unanswered := {callers.path for callers in self.scenario.usual} - traffic.answered:
-            raise Broken(f"no answer to {min(unanswered)} with no fault planted")

@@ -20,6 +20,11 @@ func main() {
 	route("/thumbnail", NewThumbnailService(&StorageClient{shared}).Render)
 	route("/review", (&ReviewClient{limited}).Latest)
 	route("/token", (&TokenCache{auth: &AuthClient{shared}}).Token)
+	route("/sitemap", Sitemap)
+	route("/preview", NewPreviewCache(400).Preview)
+	route("/session", NewSessionStore().Open)
+	route("/upload", (&UploadService{}).Accept)
+	route("/click", NewClickStats().Record)
 	log.Fatal(http.ListenAndServe("127.0.0.1:"+os.Getenv("SERVER_PORT"), nil))
 }
 

@@ -19,6 +19,12 @@ class WarehouseServlet extends HttpServlet {
     private final EventDispatcher events;
     private final RoutePlanner routes = new RoutePlanner();
     private final StockFeed feed = new StockFeed();
+    private final Outbox outbox;
+    private final PickLists pickLists = new PickLists();
+    private final ManifestService manifests = new ManifestService();
+    private final CameraLinks cameras = new CameraLinks();
+    private final PartnerFeeds partnerFeeds = new PartnerFeeds();
+    private final RoadMap roads = new RoadMap(Integer.parseInt(System.getenv().getOrDefault("JUNCTIONS", "1000")));
 
     WarehouseServlet(DataSource database, String partners) {
         PoolingHttpClientConnectionManager connections = new PoolingHttpClientConnectionManager();
@@ -32,6 +38,7 @@ class WarehouseServlet extends HttpServlet {
         labels = new LabelService(http, partners);
         exports = new ExportService(new ArchiveClient(http, partners));
         events = new EventDispatcher(http, partners);
+        outbox = new Outbox(http, partners);
     }
 
     @Override
@@ -50,6 +57,14 @@ class WarehouseServlet extends HttpServlet {
                 case "/route" -> routes.plan(id);
                 case "/subscribe" -> feed.subscribe(id);
                 case "/declare" -> new CustomsSession(partners).declare(id);
+                case "/inventory" -> Documents.pages("Inventory", id).size();
+                case "/pick" -> pickLists.start(id);
+                case "/scan" -> ScanHistory.unload(id);
+                case "/manifest" -> manifests.issue(id).pages().size();
+                case "/notify" -> outbox.add(id);
+                case "/camera" -> cameras.connect(id);
+                case "/feed" -> partnerFeeds.send(id);
+                case "/close-road" -> roads.close(id);
                 default -> throw new IllegalArgumentException("No such page: " + request.getPathInfo());
             };
             response.getWriter().print(answer);

@@ -1,15 +1,8 @@
-"""The table of scenarios: a program, its usual traffic, one fault, and the finding that names it."""
+"""Scenarios about threads: a program, its usual traffic, one fault, and the finding that names it."""
 
-from model import Callers, Expected, Fault, Program, Runtime, Scenario
+from model import Callers, Expected, Fault, Scenario
 
-SPRING_17 = Runtime(Program.SPRING, 17)
-SPRING_25 = Runtime(Program.SPRING, 25)
-VIRTUAL_21 = Runtime(Program.SPRING, 21, virtual_threads=True)
-VIRTUAL_25 = Runtime(Program.SPRING, 25, virtual_threads=True)
-JETTY_17 = Runtime(Program.JETTY, 17)
-JETTY_25 = Runtime(Program.JETTY, 25)
-GO = Runtime(Program.GO)
-PYTHON = Runtime(Program.PYTHON)
+from .runtimes import GO, JETTY_17, JETTY_25, PYTHON, SPRING_17, SPRING_25, VIRTUAL_21, VIRTUAL_25
 
 BROWSING = (Callers("/product?id=7", 4), Callers("/price?cents=100&currency=EUR"))
 SHOPPING = (*BROWSING, Callers("/checkout?product=7"), Callers("/risk?customer=c{n}"))

@@ -116,8 +116,10 @@ class MemoryTrial:
         rows = "gc_events" if self.scenario.runtime.jdk else "samples WHERE type = 'inuse'"
         if not ask(self.tepui, "sql", f"--store={self.folder / 'store'}", f"SELECT count(*) AS n FROM {rows}")[0]["n"]:
             raise Broken(f"the agent collected no {rows}")
-        if self.run.proof and not re.search(self.run.proof, (self.folder / GC_LOG).read_text()):
-            raise Broken(f"the fault did not happen: {GC_LOG} has no {self.run.proof}")
+        if proof := self.run.proof:
+            times = len(re.findall(proof.pattern, (self.folder / GC_LOG).read_text()))
+            if times < proof.times:
+                raise Broken(f"the fault did not happen: {GC_LOG} has {proof.pattern} {times} times of {proof.times}")
 
 
 @contextmanager

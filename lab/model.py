@@ -67,6 +67,14 @@ class Spell:
 
 
 @dataclass(frozen=True)
+class Proof:
+    """Lines that the GC log must hold, for a fault that a faster machine or another JVM might not have."""
+
+    pattern: str
+    times: int
+
+
+@dataclass(frozen=True)
 class MemoryRun:
     spells: tuple[Spell, ...]
     jvm_options: str = ""
@@ -76,8 +84,7 @@ class MemoryRun:
     by_profile: bool = False
     # The run ends when the JVM does, with an OutOfMemoryError, which must come before the spells are over.
     runs_out: bool = False
-    # A pattern that the GC log must hold, for a fault that a faster machine or another JVM might not have.
-    proof: str = ""
+    proof: Proof | None = None
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from model import Callers, Expected, MemoryRun, Scenario, Spell, Stream
+from model import Callers, Expected, MemoryRun, Proof, Scenario, Spell, Stream
 
 from .runtimes import BILLING_8, GO, JETTY_17, JETTY_21, JETTY_25, SPRING_17, SPRING_21, SPRING_25
 
@@ -178,14 +178,14 @@ HEAP_LEAKS = (
         SPRING_21,
         BROWSING,
         expected=kept_by("Visits.BY_VISITOR", urgency="page"),
-        memory=MemoryRun((Spell(150, (*SHOP, at(20, VISITS))),), f"{G1} -Xmx80m {QUICK_START}", runs_out=True),
+        memory=MemoryRun((Spell(150, (SHOP[0], at(20, VISITS))),), f"{G1} -Xmx80m {QUICK_START}", runs_out=True),
     ),
     Scenario(
         "memory-runs-out-serial-25",
         JETTY_25,
         PICKING,
         expected=kept_by("ScanHistory.BY_PARCEL", urgency="page"),
-        memory=MemoryRun((Spell(150, (*WAREHOUSE, at(20, SCANS))),), f"{SERIAL} -Xmx48m {QUICK_START}", runs_out=True),
+        memory=MemoryRun((Spell(150, (Stream("/inventory?id=20", 2), at(20, SCANS))),), f"{SERIAL} -Xmx48m {QUICK_START}", runs_out=True),
     ),
 )
 
@@ -247,8 +247,9 @@ OTHER_LEAKS = (
     ),
 )
 
-# A pause of a second or more, as the log prints it.
-LONG_PAUSE = r"Pause Full.* \d{4,}\.\d+ms"
+LONG_PAUSES = Proof(r"Pause Full.* \d{4,}\.\d+ms", times=2)
+MANY_FULL_COLLECTIONS = Proof(r"Pause Full.*ms", times=20)
+RUSH_AFTER_CALM = (Spell(30, (Stream("/inventory?id=5", 2),)), Spell(20, (Stream("/inventory?id=20", 200),)))
 
 PRESSURE = (
     Scenario(
@@ -256,11 +257,11 @@ PRESSURE = (
         JETTY_21,
         PICKING,
         expected=Expected("gc_thrash"),
-        settings={"JUNCTIONS": "800000"},
+        settings={"JUNCTIONS": "320000"},
         memory=MemoryRun(
-            (Spell(30, (Stream("/inventory?id=5", 2),)), Spell(20, (Stream("/inventory?id=20", 200),))),
-            f"{PARALLEL} -Xms64m -Xmx64m {QUICK_START}",
-            proof=r"(?s)(Pause Full.*?){40}",
+            RUSH_AFTER_CALM,
+            f"{PARALLEL} -Xms32m -Xmx32m {QUICK_START}",
+            proof=MANY_FULL_COLLECTIONS,
         ),
     ),
     Scenario(
@@ -268,11 +269,11 @@ PRESSURE = (
         JETTY_17,
         PICKING,
         expected=Expected("gc_thrash"),
-        settings={"JUNCTIONS": "850000"},
+        settings={"JUNCTIONS": "340000"},
         memory=MemoryRun(
-            (Spell(30, (Stream("/inventory?id=5", 2),)), Spell(20, (Stream("/inventory?id=20", 200),))),
-            f"{SERIAL} -Xms64m -Xmx64m {QUICK_START}",
-            proof=r"(?s)(Pause Full.*?){40}",
+            RUSH_AFTER_CALM,
+            f"{SERIAL} -Xms32m -Xmx32m {QUICK_START}",
+            proof=MANY_FULL_COLLECTIONS,
         ),
     ),
     Scenario(
@@ -280,11 +281,11 @@ PRESSURE = (
         JETTY_21,
         PICKING,
         expected=Expected("long_pauses"),
-        settings={"JUNCTIONS": "6000000"},
+        settings={"JUNCTIONS": "3500000"},
         memory=MemoryRun(
             (Spell(60, (*WAREHOUSE, Stream("/close-road?id={n}", 1 / 15))),),
             f"{SERIAL} -Xms1g -Xmx1g {QUICK_START}",
-            proof=LONG_PAUSE,
+            proof=LONG_PAUSES,
         ),
     ),
     Scenario(

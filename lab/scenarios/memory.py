@@ -16,7 +16,7 @@ CMS = "-XX:+UseConcMarkSweepGC"
 ZGC = "-XX:+UseZGC"
 SHENANDOAH = "-XX:+UseShenandoahGC"
 NMT = "-XX:NativeMemoryTracking=summary"
-# Halves the CPU that starting takes. The healthy runs go without, since the second compiler's memory is part of warm-up.
+# Saves CPU. The healthy runs go without it, since the second compiler's memory is part of warming up.
 QUICK_START = "-XX:TieredStopAtLevel=1"
 
 BROWSING = (Callers("/product?id=7", pause=0.5), Callers("/risk?customer=c{n}", pause=1))
@@ -185,7 +185,11 @@ HEAP_LEAKS = (
         JETTY_25,
         PICKING,
         expected=kept_by("ScanHistory.BY_PARCEL", urgency="page"),
-        memory=MemoryRun((Spell(150, (Stream("/inventory?id=20", 2), at(20, SCANS))),), f"{SERIAL} -Xmx48m {QUICK_START}", runs_out=True),
+        memory=MemoryRun(
+            (Spell(150, (Stream("/inventory?id=20", 2), at(20, SCANS))),),
+            f"{SERIAL} -Xmx48m {QUICK_START}",
+            runs_out=True,
+        ),
     ),
 )
 

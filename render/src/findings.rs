@@ -10,8 +10,11 @@ use crate::rows::visible;
 
 /// What to capture for the kinds about which there is no row at all.
 const MISSING: [(EvidenceKind, &str); 3] = [
-    (EvidenceKind::Dumps, "Threads: no thread dumps. Capture `jcmd PID Thread.print -l` a few times."),
-    (EvidenceKind::Memory, "Memory: no GC log, JFR recording or .NET counters."),
+    (
+        EvidenceKind::Dumps,
+        "Threads: only dumps can rule their faults out. Capture a few, with `jcmd PID Thread.print -l` or Go's `goroutine?debug=2`.",
+    ),
+    (EvidenceKind::Memory, "Memory: no collections from a GC log or JFR, no heap profiles and no .NET counters."),
     (EvidenceKind::Profiles, "Regressions: no earlier release to compare with. Give --base and --head, or --last."),
 ];
 

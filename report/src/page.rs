@@ -104,7 +104,7 @@ fn html(report: &Report) -> Result<String, minijinja::Error> {
         context! { body, table => section.table, drawing => section.drawing, picture, ..Value::from_serialize(section) }
     };
     let anchor = |finding: &ReportedFinding| match finding.kind {
-        Kind::Leak | Kind::MemoryLimit | Kind::Silent => Some("fleet".into()),
+        Kind::Leak | Kind::MemoryLimit | Kind::GcThrash | Kind::LongPauses | Kind::Silent => Some("fleet".into()),
         _ => report.services.iter().position(|it| it.name == finding.service).map(|at| format!("service-{at}")),
     };
     let findings = report.findings.iter().map(|finding| {

@@ -33,7 +33,6 @@ fn known_programs_get_their_verdicts_and_rates() {
         let error =
             |column: &str, key: &str| (row[column].as_f64().unwrap() / truth[key].as_f64().unwrap() - 1.0).abs();
         let verdicts: &[&str] = match (runtime, mode) {
-            ("shenandoah-25", "leak") => &["inconclusive"],
             // These two collectors never promoted the program's sessions, so there was no drift to see.
             ("shenandoah-25" | "zgc-25", "drift") => &["churn", "warmup"],
             ("clr", "large" | "pinned") => &["churn"],
@@ -42,9 +41,13 @@ fn known_programs_get_their_verdicts_and_rates() {
         assert!(verdicts.contains(&row["verdict"].as_str().unwrap()), "{row}");
         assert!(error("alloc_bytes_per_s", "alloc_bytes_per_s") < 0.05, "{row}");
         if row["verdict"] == "leak" {
+            let rate = truth["leak_bytes_per_s"].as_f64().unwrap();
+            let is_within = row["slope_low"].as_f64() <= Some(rate) && Some(rate) <= row["slope_high"].as_f64();
             // Their floors also hold the garbage in regions that are mostly live.
-            let tolerance = if matches!(runtime, "g1-8" | "shenandoah-17") { 0.4 } else { 0.1 };
-            assert!(error("slope_bytes_per_s", "leak_bytes_per_s") < tolerance, "{row}");
+            let is_loose = matches!(runtime, "g1-8" | "shenandoah-17" | "shenandoah-25");
+            assert!(if is_loose { is_within } else { error("slope_bytes_per_s", "leak_bytes_per_s") < 0.1 }, "{row}");
+        } else {
+            assert!(row["reason"].as_str().unwrap().starts_with("There is no leak."), "{row}");
         }
         assert_eq!(row["urgency"].is_null(), row["verdict"] != "leak", "{row}");
         assert_eq!(row["large_object_churn"] == true, mode == "large", "{row}");

@@ -272,6 +272,7 @@ fn is_background(frames: &[Frame], own: &[usize], site: Option<usize>, wait: &Wa
         {
             true
         }
+        Wait::Outside(_) if role != Role::Request && words::long_polls(frames[site].name()) => true,
         // A loop that reads a bare socket is the receiving end of a connection. A client library makes a call.
         Wait::Outside(Peer::Socket) if role != Role::Request => {
             let is_bare = !frames[site + 1..].iter().any(words::is_client);

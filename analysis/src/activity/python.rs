@@ -20,6 +20,7 @@ const OUTSIDE: &[(Peer, &[Function])] = &[
 const SERVING: &[Function] = &[
     ("handle_one_request", "server.py"), ("wsgi_app", ""), ("run_wsgi", ""), ("handle_request", ""),
     ("service", "waitress/task.py"), ("get_response", "base.py"), ("run", "wsgiref/handlers.py"), ("respond", "wsgi.py"),
+    ("run", "anyio/_backends/_asyncio.py"),
 ];
 const WORKERS: &[Function] = &[
     ("_worker", "thread.py"),

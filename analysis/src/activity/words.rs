@@ -114,6 +114,11 @@ pub(super) fn awaits_messages(called: &str) -> bool {
     has_any(&words, LONG_POLLS) && !starts_with_one_of(&words, &SENDING) && !owner(called).ends_with("socket")
 }
 
+pub(super) fn long_polls(name: &str) -> bool {
+    let words = split(last_part(name));
+    words.concat().contains("longpoll") || starts_with_one_of(&words, &["watch", "subscribe"])
+}
+
 fn mentions(frame: &Frame, parts: &[&str]) -> bool {
     // A Go file's path starts with whatever folder it was built in.
     let file = if frame.file().ends_with(".py") { frame.file() } else { "" };
@@ -169,7 +174,7 @@ pub(super) fn lender(helpers: &[Frame], known: &[KnownLender]) -> Arc<Lender> {
     };
     let name = helpers.first().map_or("a pool", |frame| match frame.file().ends_with(".py") {
         true => frame.file(),
-        false => owner(frame.name()),
+        false => owner(frame.name()).split("$$").next().unwrap_or_default(),
     });
     let says_what_it_is = has_any(&split(name), &LENDERS) || helpers.is_empty();
     let name = if says_what_it_is { name.into() } else { format!("the pool of {name}").into() };

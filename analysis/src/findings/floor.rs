@@ -35,6 +35,13 @@ impl Floor {
         }
     }
 
+    /// Whether the last third of the time has its fair part of the rise, as it has not after a warm-up.
+    pub(super) fn keeps_pace(&self, now: Timestamp) -> bool {
+        let [(first, from), .., (_, top)] = self.steps[..] else { return false };
+        let is_early = |(time, _): &&(Timestamp, usize)| 3.0 * time.seconds_until(now) >= first.seconds_until(now);
+        self.steps.iter().rfind(is_early).is_some_and(|(_, before)| 5 * (top - before) >= top - from)
+    }
+
     /// Whether its last steps rose by so much, evenly, and if so whether they still do.
     pub(super) fn rises(&self, (fewest, steps): (usize, usize), now: Timestamp) -> Option<bool> {
         let &(last, top) = self.steps.last().filter(|(_, top)| *top >= 2 * self.fell_from)?;

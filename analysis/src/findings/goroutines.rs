@@ -56,7 +56,7 @@ pub fn judge(
     for process in groups.chunk_by(|a, b| a.values == b.values) {
         for (root, leak) in floors(process, &profiles.stacks) {
             let rise = if own_code.innermost(leak.stack).is_some() { RISE } else { RISE_OF_A_LIBRARY };
-            if leak.floor.rises(rise, leak.last) == Some(true) {
+            if leak.floor.rises(rise, leak.last) == Some(true) && leak.floor.keeps_pace(leak.last) {
                 by_root.entry(root).or_default().push(leak);
             }
         }
@@ -140,6 +140,7 @@ mod tests {
             ]
         );
         assert!(judged(own, |minute| 100.0 + 200.0 * (minute % 10) as f64).is_empty());
+        assert!(judged(own, |minute| (100.0 * minute as f64).min(1000.0) + 2.0 * minute as f64).is_empty());
         assert!(judged("net/http.(*conn).serve", |minute| 100.0 + 50.0 * minute as f64).is_empty());
     }
 }

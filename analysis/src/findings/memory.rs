@@ -68,7 +68,7 @@ fn not_found(service: &str, running: &[&Assessment], found: &[Finding]) -> Vec<F
             let text = format!("{what} cannot be judged{}. {}", place(&unjudged).in_words(), first.judgement.reason);
             spanning(Finding::undecided(kind, service, text, &advice), &unjudged)
         };
-        findings.push(about(Kind::Leak, "A leak"));
+        findings.push(about(Kind::Leak, "A memory leak"));
         findings.extend(
             unjudged.iter().any(|of| of.shortage.is_none()).then(|| about(Kind::MemoryLimit, "The room in the heap")),
         );
@@ -157,7 +157,7 @@ fn describe_leak(of: &Assessment, hosts: &str, ongoing: bool) -> (String, String
         Area::Metaspace => "The metaspace",
         Area::Native => "Native memory",
     };
-    let (verb, about) = (if ongoing { "leaks" } else { "leaked" }, if judgement.is_loose { "up to " } else { "" });
+    let (verb, about) = (if ongoing { "leaks" } else { "leaked" }, if judgement.is_loose { "about " } else { "" });
     let mut sentences = vec![format!("{subject} {verb} {about}{rate}{hosts}{class}{end}.")];
     sentences.extend(judgement.detail.clone());
     sentences.extend(of.shortage.as_ref().filter(|_| ongoing).map(|shortage| shortage.text.clone()));

@@ -1,4 +1,4 @@
-//! The findings that a profiler's timed waits give: JFR's socket, file, park and pinning events.
+//! The findings that a profiler's timed waits give: JFR's socket, file, park, wait and pinning events.
 //!
 //! A dump counts threads at one instant, and these events measure time, so the two are never added or ranked together.
 //! Where dumps have found the cause, the events add how long each wait takes. Otherwise they give a finding of their own.
@@ -13,13 +13,13 @@ use tepui_schemas::{Key, Labels, Matcher, Selector, Stack, Timestamp};
 
 use super::row::Place;
 use super::{Finding, Kind, Status, Urgency};
-use crate::activity::{Activity, Lender, Peer, Pose, Runtime, Wait};
+use crate::activity::{Activity, Lender, Pose, Runtime, Wait};
 use crate::app_frames::OwnCode;
 use crate::numbers::counted;
 use crate::stacks::Weights;
 
 /// The types of sample that are read. Each is in nanoseconds.
-pub const TYPES: [&str; 3] = ["pinned", "park", "io"];
+pub const TYPES: [&str; 4] = ["pinned", "park", "wait", "io"];
 /// What the samples must be grouped by, beside time.
 pub const LABELS: [&str; 3] = ["host", "instance", "release"];
 /// Waits are stored by the minute.
@@ -45,6 +45,7 @@ struct Minute<'a> {
     waits: i64,
     /// Of the stack that waited longest.
     longest: Option<(f64, &'a Stack, &'a Activity)>,
+    sample_type: &'a str,
 }
 
 /// The cause, then the process and the minute.
@@ -113,7 +114,7 @@ fn slow_minutes<'a>(recorded: &'a [Waits], activities: &'a [Vec<Activity>]) -> M
             let seconds = weight.value / 1e9;
             (minute.seconds, minute.waits) = (minute.seconds + seconds, minute.waits + weight.count.unwrap_or(0));
             if minute.longest.is_none_or(|(longest, ..)| seconds > longest) {
-                minute.longest = Some((seconds, stack, activity));
+                (minute.longest, minute.sample_type) = (Some((seconds, stack, activity)), sample_type);
             }
         }
     }
@@ -152,24 +153,23 @@ fn tell(
     let measured = format!("{} in one minute, of {each} each on average", counted(worst.waits as usize, "such wait"));
     let within = activity.site_name().map(|site| format!(" in {site}")).unwrap_or_default();
     let (mut site, doing) = (activity.site_name(), activity.wait.in_words());
-    let (text, sample_type) = match (&activity.wait, kind) {
-        (_, Kind::PinnedCarriers) => (format!("Virtual threads pin their carriers{within}{on}"), "pinned"),
+    let text = match (&activity.wait, kind) {
+        (_, Kind::PinnedCarriers) => format!("Virtual threads pin their carriers{within}{on}"),
         (Wait::Loan(lender), _) => {
             let holder = holder(lender, when, all);
             site = holder.and_then(Activity::site_name).or(site);
             let held = holder
                 .zip(site)
                 .map(|(it, site)| format!(", and its holders are probably in {site}, {}", it.wait.in_words()));
-            (format!("Threads are {doing}{within}{on}{}", held.unwrap_or_default()), "park")
+            format!("Threads are {doing}{within}{on}{}", held.unwrap_or_default())
         }
-        (Wait::Outside(Peer::Reply), _) => (format!("Threads are {doing}{within}{on}"), "park"),
-        _ => (format!("Threads are {doing}{within}{on}"), "io"),
+        _ => format!("Threads are {doing}{within}{on}"),
     };
     let advice = format!(
         "Find out what {} is waiting for. A few thread dumps would show all that it holds up.",
         site.unwrap_or(name)
     );
-    let typed = selector.clone().with(Matcher::equal(Key::Type, sample_type));
+    let typed = selector.clone().with(Matcher::equal(Key::Type, worst.sample_type));
     let finding = Finding::found(kind, Urgency::Ticket, service, name, format!("{text}. JFR recorded {measured}."))
         .advising(advice)
         .shown_by(format!("SELECT * FROM top({})", literal(&typed)))

@@ -2,7 +2,8 @@
 
 use super::choice::FEWEST_FLOORS;
 use super::run::Run;
-use super::trend::{Floor, TrendLine};
+use super::trend::{Floor, TrendLine, lowest_in_spans};
+use crate::median::median;
 
 /// A plateau lasts this share of the series, and rises by no more than this share of the whole rise.
 const PLATEAU_LENGTH: f64 = 0.08;
@@ -21,6 +22,10 @@ const FILLING_SECONDS: (f64, f64) = (60.0, 10.0);
 const FILLING_SHARE: f64 = 0.05;
 /// A climb starts and ends this share of its height from its ends.
 const EDGE: f64 = 0.05;
+/// A floor has levelled once it has stayed near its top for this share of the series.
+const LEVEL_FOR: f64 = 0.2;
+/// Floors that hold garbage are fitted by the lowest in each of so many spans.
+const COARSE_SPANS: f64 = 12.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Stairs {
@@ -41,8 +46,11 @@ fn kept(floors: &[Floor]) -> Vec<Floor> {
     all
 }
 
-/// Alternately a rise and a plateau, as their first and last floors. Any of the rises may be empty.
-fn stretches(kept: &[Floor], rise: f64, seconds: f64) -> (Vec<(Floor, Floor)>, Vec<(Floor, Floor)>) {
+/// Its first floor and its last.
+type Stretch = (Floor, Floor);
+
+/// The rises, of which any may be empty, and the plateaus between them.
+fn stretches(kept: &[Floor], rise: f64, seconds: f64) -> (Vec<Stretch>, Vec<Stretch>) {
     let (mut rises, mut plateaus, mut foot, mut at) = (Vec::new(), Vec::new(), kept[0], 0);
     while at < kept.len() {
         let end = kept.partition_point(|floor| floor.bytes <= kept[at].bytes + PLATEAU_RISE * rise).max(at + 1) - 1;
@@ -65,13 +73,13 @@ pub(super) fn stairs(run: &Run, floors: &[Floor]) -> Option<(Stairs, TrendLine)>
     let (mut steps, plateaus) = stretches(&kept, rise, last.seconds - first.seconds);
     steps.retain(|(from, to)| to.bytes - from.bytes >= (STEP_OF_RISE * rise).max(STEP_OF_FLOOR * to.bytes));
     // The floors swing above what is kept with the load. A climb must stand clear of that.
-    let swing = crate::median::median(floors.iter().zip(&kept).map(|(floor, kept)| floor.bytes - kept.bytes))?;
+    let swing = median(floors.iter().zip(&kept).map(|(floor, kept)| floor.bytes - kept.bytes))?;
     let (began, ended) = (steps.first()?.0.seconds, steps.last()?.1.seconds);
     let between = || plateaus.iter().filter(|(from, to)| from.seconds >= began && to.seconds <= ended);
     let longest = between().map(|(from, to)| to.seconds - from.seconds).fold(0.0, f64::max);
-    let rate = |(from, to): &(Floor, Floor)| run.allocation_between(from.seconds, to.seconds);
+    let rate = |(from, to): &Stretch| run.allocation_between(from.seconds, to.seconds);
     let busy = steps.iter().filter_map(rate).reduce(f64::max);
-    let is_idle = |stretch: &(Floor, Floor)| rate(stretch).zip(busy).is_some_and(|(rate, busy)| rate < IDLE * busy);
+    let is_idle = |stretch: &Stretch| rate(stretch).zip(busy).is_some_and(|(rate, busy)| rate < IDLE * busy);
     let rest = (Floor { seconds: ended, ..last }, last);
     let may_go_on = is_idle(&rest) || last.seconds - ended <= OUTLASTS * longest;
     let stairs = match steps.len() {
@@ -82,6 +90,26 @@ pub(super) fn stairs(run: &Run, floors: &[Floor]) -> Option<(Stairs, TrendLine)>
         _ => Stairs::Idle,
     };
     Some((stairs, TrendLine::through(&kept)?))
+}
+
+pub(super) fn coarse(floors: &[Floor]) -> Vec<Floor> {
+    lowest_in_spans(floors, COARSE_SPANS)
+}
+
+/// For floors that hold garbage. That only ever adds to them, and how much changes as the heap fills, so the last few say
+/// little. This is the line under the whole climb.
+pub(super) fn under(floors: &[Floor]) -> Option<TrendLine> {
+    let lowest = coarse(floors);
+    let (bottom, top) = (kept(&lowest).first()?.bytes, lowest.last()?.bytes);
+    let foot = lowest.iter().rposition(|floor| floor.bytes <= bottom + EDGE * (top - bottom))?;
+    TrendLine::of(&lowest[foot..]).filter(|_| lowest.len() - foot >= FEWEST_FLOORS)
+}
+
+pub(super) fn has_just_levelled(floors: &[Floor]) -> bool {
+    let [first, .., last] = floors else { return false };
+    let near_the_top =
+        floors.iter().find(|floor| floor.bytes >= last.bytes - STEP_OF_RISE * (last.bytes - first.bytes));
+    near_the_top.is_some_and(|since| last.seconds - since.seconds < LEVEL_FOR * (last.seconds - first.seconds))
 }
 
 /// A leak stops rising when the heap is full. That is no plateau, so it is judged by the climb that led there.

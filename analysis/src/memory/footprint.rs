@@ -29,6 +29,7 @@ pub(crate) struct Footprint {
     pub outside_heap: Option<f64>,
     pub cgroup_used: Option<f64>,
     pub cgroup_limit: Option<f64>,
+    pub direct_limit: Option<f64>,
     /// What lies outside both the heap and the metaspace.
     pub native: Vec<Floor>,
     /// The parts of that which Native Memory Tracking sees.
@@ -116,6 +117,7 @@ fn footprint(life: &[Round], origin: Timestamp) -> Footprint {
         outside_heap: life.iter().rev().find_map(|round| round.outside_heap()),
         cgroup_used: latest(CGROUP_USED),
         cgroup_limit: latest(CGROUP_LIMIT),
+        direct_limit: latest(DIRECT_LIMIT),
         native: if resident.is_empty() { tracked() } else { resident },
         categories: categories.into_iter().map(|(name, all)| (name.into(), lowest_by_span(&all))).collect(),
         metaspace: series(&|round| round.get(METASPACE)),

@@ -25,7 +25,7 @@ pub(super) const SHORTEST_SECONDS: f64 = 10.0;
 const YOUNG_GROWTH_BYTES: f64 = 6.0 * MIB;
 /// G1 and Shenandoah leave the garbage of regions that are mostly live, and a leak makes more such regions. Their floors
 /// were seen to rise up to 2.3 times as fast as the leak. They can also rise more slowly, as a fuller heap is packed harder.
-const LOOSE_RATE: (f64, f64) = (0.4, 1.25);
+const LOOSE_RATE: (f64, f64) = (0.4, 1.5);
 
 words! {
     /// Most worrying first.
@@ -58,11 +58,23 @@ pub(crate) struct RunJudgement {
     pub line: Option<TrendLine>,
     /// The floors hold an unknown amount of garbage.
     pub is_loose: bool,
+    /// How much more the part that leaks may take, if it has a limit of its own.
+    pub headroom: Option<f64>,
 }
 
 impl RunJudgement {
     pub(super) fn new(verdict: MemoryVerdict, reason: String, used: Floors, line: Option<TrendLine>) -> Self {
-        Self { verdict, area: Area::Heap, reason, detail: None, missing: None, used, line, is_loose: false }
+        Self {
+            verdict,
+            area: Area::Heap,
+            reason,
+            detail: None,
+            missing: None,
+            used,
+            line,
+            is_loose: false,
+            headroom: None,
+        }
     }
 
     pub(super) fn inconclusive(reason: String, missing: String, used: Floors, line: Option<TrendLine>) -> Self {
@@ -154,16 +166,28 @@ fn of_a_full_heap(run: &Run, full: FullHeap, by_trend: RunJudgement) -> RunJudge
 /// Where no one scope has floors enough, all of them together may still prove a leak.
 fn of_all_scopes(run: &Run) -> Option<RunJudgement> {
     let all = choice::of_all_scopes(run, run.seconds);
-    let line = lasting_rise(run, &all.floors).filter(|line| line.to >= run.seconds / 2.0)?;
+    let coarse =
+        || lasting_rise(run, all.scope, &climbs::coarse(&all.floors)).filter(|_| run.has_loose_floors(all.scope));
+    let line = lasting_rise(run, all.scope, &all.floors).or_else(coarse).filter(|line| line.to >= run.seconds / 2.0)?;
     Some(leak(run, all, line, ""))
 }
 
 /// The line of floors that still rise once the process's start is left out, by more than its age explains.
-fn lasting_rise(run: &Run, floors: &[Floor]) -> Option<TrendLine> {
-    let later = Some(run.after_loading(floors)).filter(|later| later.len() >= FEWEST_FLOORS)?;
-    let (shape, line) = trend::shape(later)?;
+fn lasting_rise(run: &Run, scope: FloorScope, floors: &[Floor]) -> Option<TrendLine> {
+    let later = run.after_loading(floors);
+    // Two floors have no shape of their own, so they must carry on that of the start.
+    let (shape, line) = trend::shape(if later.len() < FEWEST_FLOORS { floors } else { later })?;
+    TrendLine::of(later).filter(|own| {
+        floors.len() >= FEWEST_FLOORS && (later.len() >= FEWEST_FLOORS || 2.0 * own.slope >= line.slope)
+    })?;
+    let line = if run.has_loose_floors(scope) { climbs::under(later).unwrap_or(line) } else { line };
     let from = later[0].bytes.max(line.at(later[0].seconds));
-    (shape == TrendShape::Rising && run.outgrows_its_age(from, line.end(), YOUNG_GROWTH_BYTES)).then_some(line)
+    let exact = run.thorough.iter().find(|floors| floors.scope == FloorScope::Full && scope != FloorScope::Full);
+    let exact =
+        exact.and_then(|floors| floors.floors.last()).filter(|floor| floor.seconds >= (line.from + line.to) / 2.0);
+    let was_garbage = exact.is_some_and(|floor| floor.bytes <= from);
+    let is_lasting = shape == TrendShape::Rising && line.slope > 0.0 && !was_garbage;
+    (is_lasting && run.outgrows_its_age(from, line.end(), YOUNG_GROWTH_BYTES)).then_some(line)
 }
 
 fn by_trend(run: &Run) -> RunJudgement {
@@ -178,7 +202,9 @@ fn by_trend(run: &Run) -> RunJudgement {
     };
     let (after, count, rate) = (scope_words(used.scope), used.floors.len(), bytes(line.slope));
     let can_prove = is_thorough && count >= FEWEST_FLOORS;
-    if let Some(line) = lasting_rise(run, below_ceiling).filter(|_| can_prove && shape == TrendShape::Rising) {
+    if let Some(line) =
+        lasting_rise(run, used.scope, below_ceiling).filter(|_| can_prove && shape == TrendShape::Rising)
+    {
         return leak(run, used, line, "");
     }
     let stairs = climbs::stairs(run, run.after_loading(&used.floors))
@@ -202,6 +228,9 @@ fn by_trend(run: &Run) -> RunJudgement {
         (_, Some((Stairs::Resting, _))) => ("has risen in two steps, and may take another".into(), longer_run(run)),
         (TrendShape::Scattered, None) => {
             ("scatters too widely to show a trend".into(), if can_prove { longer_run(run) } else { more_floors(run) })
+        }
+        (TrendShape::Levelled, None) if climbs::has_just_levelled(&used.floors) => {
+            ("has risen, and has been level for too short a time to trust".into(), longer_run(run))
         }
         (TrendShape::Levelled, None) => {
             let (start, level) = (bytes(used.floors[0].bytes), bytes(used.floors[count - 1].bytes));

@@ -14,8 +14,12 @@ const FEWEST_FLOORS: usize = 5;
 /// What a young process may gain by itself, and what any process may.
 const METASPACE_GROWTH: (f64, f64) = (8.0 * MIB, 2.0 * MIB);
 const NATIVE_GROWTH: (f64, f64) = (32.0 * MIB, 16.0 * MIB);
-/// A young process's climb must be straight for this long.
+/// A young process's climb must be straight for this long, and at most this share as fast as its start was.
 const STRAIGHT_SECONDS: f64 = 40.0;
+const SLOWER_THAN_A_START: f64 = 0.75;
+/// Or else it must be as if ruled: even to within this share, for this long.
+const RULED_SLACK: f64 = 0.15;
+const RULED_SECONDS: f64 = 25.0;
 /// Nothing compacts these areas, so they can be fuller than a heap before they fail.
 const NEAR_LIMIT: f64 = 0.9;
 /// The categories under which Native Memory Tracking counts direct buffers, since JDK 11 and before.
@@ -65,10 +69,20 @@ fn rise(run: &Run, floors: &[Floor], (when_young, always): (f64, f64)) -> Option
     (shape == TrendShape::Rising && is_material && line.to - floors[0].seconds >= SHORTEST_SECONDS).then_some(line)
 }
 
+/// A slow start can climb for a minute or more too, but unevenly, and along one line from the process's birth.
 fn outlasts_a_start(run: &Run, floors: &[Floor], line: &TrendLine) -> bool {
-    let from = line.to - STRAIGHT_SECONDS.max((line.to - floors[0].seconds) / 2.0);
-    let late = &floors[floors.partition_point(|floor| floor.seconds <= from).saturating_sub(1)..];
-    !run.is_young_at(line.from) || (late[0].seconds <= from && trend::is_straight(late))
+    let last = |seconds: f64| {
+        let from = line.to - seconds.max((line.to - floors[0].seconds) / 2.0);
+        let start = floors.partition_point(|floor| floor.seconds <= from).checked_sub(1)?;
+        Some(&floors[start..]).filter(|late| late.len() >= FEWEST_FLOORS - 1)
+    };
+    let has_left_its_start = |late: &[Floor]| {
+        let since_birth = run.age_at(late[0].seconds).map_or(0.0, |age| late[0].bytes / age);
+        run.age_at(line.to) >= Some(2.0 * STRAIGHT_SECONDS) && line.slope < SLOWER_THAN_A_START * since_birth
+    };
+    !run.is_young_at(line.to)
+        || last(RULED_SECONDS).is_some_and(|late| trend::is_even(late, 4, RULED_SLACK))
+        || last(STRAIGHT_SECONDS).is_some_and(|late| trend::is_straight(late) && has_left_its_start(late))
 }
 
 fn metaspace(run: &Run) -> Option<RunJudgement> {
@@ -88,8 +102,11 @@ fn metaspace(run: &Run) -> Option<RunJudgement> {
 fn native(run: &Run, footprint: &Footprint) -> Option<RunJudgement> {
     let line = rise(run, &footprint.native, NATIVE_GROWTH)?;
     let category = growing_category(footprint, &line);
+    let buffers =
+        category.filter(|name| DIRECT_BUFFERS.contains(name)).and_then(|name| footprint.categories[name].last());
+    let headroom = buffers.zip(footprint.direct_limit).map(|(taken, limit)| (limit - taken.bytes).max(0.0));
     let detail = match category {
-        Some(name) if DIRECT_BUFFERS.contains(&name) => {
+        Some(name) if buffers.is_some() => {
             Some(format!("Most of that is in the category {name}, which has the direct buffers."))
         }
         Some(name) => Some(format!("Most of that is in the category {name}.")),
@@ -99,7 +116,7 @@ fn native(run: &Run, footprint: &Footprint) -> Option<RunJudgement> {
     // A direct buffer is freed only by the collection of its handle, which may be old garbage.
     let last_collection =
         run.thorough.iter().filter_map(|floors| floors.floors.last()).map(|floor| floor.seconds).reduce(f64::max);
-    let may_be_garbage = category.is_some_and(|name| DIRECT_BUFFERS.contains(&name))
+    let may_be_garbage = buffers.is_some()
         && run.collections.is_some()
         && last_collection.is_none_or(|seconds| seconds < (footprint.native[0].seconds + line.to) / 2.0);
     let doubt = if outlasts_a_start(run, &footprint.native, &line) {
@@ -112,7 +129,7 @@ fn native(run: &Run, footprint: &Footprint) -> Option<RunJudgement> {
         line.in_words(),
         detail.as_ref().map_or(String::new(), |it| format!(" {it}"))
     );
-    Some(RunJudgement { detail, ..told(Area::Native, rise, doubt, &footprint.native, line) })
+    Some(RunJudgement { detail, headroom, ..told(Area::Native, rise, doubt, &footprint.native, line) })
 }
 
 /// The category that makes half of the rise or more.

@@ -62,7 +62,9 @@ impl Container {
                 self.limit_bytes.map(|limit| (limit - self.outside_heap(run).unwrap_or(0.0)).max(0.0)),
             ],
             Area::Metaspace => [run.metaspace_limit, with_what_is_free()],
-            Area::Native => [None, with_what_is_free()],
+            Area::Native => {
+                [judgement.floor_bytes().zip(judgement.headroom).map(|(floor, more)| floor + more), with_what_is_free()]
+            }
         };
         let stated = stated.into_iter().flatten().reduce(f64::min).map(|limit| (limit, true));
         stated.or_else(|| Some((fullness::limit(run).filter(|_| judgement.area == Area::Heap)?, false)))

@@ -135,6 +135,7 @@ impl Run {
         match scope {
             FloorScope::Full | FloorScope::Gen2 => false,
             FloorScope::Cycle => !self.has_live_bytes && self.collector != "cms",
+            FloorScope::All => matches!(self.collector.as_str(), "g1" | "shenandoah"),
             _ => true,
         }
     }

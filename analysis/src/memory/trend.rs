@@ -48,9 +48,6 @@ const WARMUP_RISE: f64 = 0.15;
 const WARMUP_LENGTH: f64 = 0.05;
 const WARMUP_RISE_STEPS: f64 = 3.0;
 
-/// Each third of a straight climb has between these multiples of its mean slope.
-const STRAIGHT: std::ops::RangeInclusive<f64> = 0.6..=1.5;
-
 /// The heap in use after a collection.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Floor {
@@ -86,8 +83,12 @@ pub(super) enum TrendShape {
 
 /// The lowest floor in each span. Back-to-back collections then count once, and fits stay cheap.
 pub(super) fn lowest_by_span(floors: &[Floor]) -> Vec<Floor> {
+    lowest_in_spans(floors, SPANS)
+}
+
+pub(super) fn lowest_in_spans(floors: &[Floor], spans: f64) -> Vec<Floor> {
     let (Some(first), Some(last)) = (floors.first(), floors.last()) else { return Vec::new() };
-    let width = (last.seconds - first.seconds) / SPANS;
+    let width = (last.seconds - first.seconds) / spans;
     let mut kept: Vec<Floor> = Vec::new();
     let mut span_start = f64::NEG_INFINITY;
     for &floor in floors {
@@ -129,9 +130,13 @@ impl TrendLine {
         Some(Self { slope, error, from: first.seconds, to: last.seconds, end_bytes, floors: floors.len() })
     }
 
+    pub(super) fn of(floors: &[Floor]) -> Option<Self> {
+        Self::fit(floors, precision(floors))
+    }
+
     /// The line of a whole climb, whatever its shape. That of a crooked one joins its ends, and gives its mean rate.
     pub(super) fn through(floors: &[Floor]) -> Option<Self> {
-        let (fit, first, last) = (Self::fit(floors, precision(floors))?, floors.first()?, floors.last()?);
+        let (fit, first, last) = (Self::of(floors)?, floors.first()?, floors.last()?);
         let slope = (last.bytes - first.bytes) / (last.seconds - first.seconds);
         let error = fit.error.max((fit.slope - slope).abs() / 2.0);
         Some(if is_straight(floors) { fit } else { Self { slope, error, end_bytes: last.bytes, ..fit } })
@@ -199,15 +204,17 @@ pub(super) fn height_at(floors: &[Floor], seconds: f64) -> Option<f64> {
     Some(a.bytes + along * (b.bytes - a.bytes))
 }
 
-/// Whether each third of the series' time has about a third of its rise.
+/// Whether each of so many equal `parts` of the series' time has its share of the rise, give or take `slack` of that.
+pub(super) fn is_even(floors: &[Floor], parts: u8, slack: f64) -> bool {
+    let [first, .., last] = floors else { return false };
+    let (seconds, rise) =
+        ((last.seconds - first.seconds) / f64::from(parts), (last.bytes - first.bytes) / f64::from(parts));
+    let at = |part: u8| height_at(floors, first.seconds + f64::from(part) * seconds).unwrap_or_default();
+    (0..parts).all(|part| (at(part + 1) - at(part) - rise).abs() <= slack * rise)
+}
+
 pub(super) fn is_straight(floors: &[Floor]) -> bool {
-    let (Some(first), Some(last)) = (floors.first(), floors.last()) else { return false };
-    let at = |third: f64| {
-        height_at(floors, first.seconds + third * (last.seconds - first.seconds) / 3.0).unwrap_or_default()
-    };
-    [0.0, 1.0, 2.0]
-        .iter()
-        .all(|third| STRAIGHT.contains(&(3.0 * (at(third + 1.0) - at(*third)) / (last.bytes - first.bytes))))
+    is_even(floors, 3, 0.45)
 }
 
 /// The floors in the last `share` of the series' time, and at least `least` of them.

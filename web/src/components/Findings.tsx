@@ -93,6 +93,8 @@ export function pageOf(finding: Shown, labels: string): [title: string, address:
     }
     case "leak":
     case "memory_limit":
+    case "gc_thrash":
+    case "long_pauses":
       return ["Open Memory", href("memory", { q })];
     case "silent":
     case "check":

@@ -96,6 +96,7 @@ export type Tone = "bad" | "warn" | "good" | "info" | "plain" | "unsure";
 const TONES: Partial<Record<string, Tone>> = {
   deadlock: "bad",
   memory_limit: "bad",
+  gc_thrash: "bad",
   error: "bad",
   failed: "bad",
   blocked: "bad",

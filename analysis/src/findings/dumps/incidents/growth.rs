@@ -23,6 +23,8 @@ const PAST_RISE: (usize, usize) = (100, 6);
 /// A library's idle threads follow its connections, which grow as a process takes on load.
 const FEWEST_OF_A_LIBRARY: usize = 100;
 const FEWEST_OF_A_SERVER: usize = 5000;
+/// One pool that grows by so many while its workers are idle may be filling up, but hardly by the second number.
+const IDLE_RISES: (usize, usize) = (50, 500);
 /// No program means to have this many pools with the same name.
 const FEWEST_POOLS: usize = 100;
 /// Goroutines that servers start for each connection or request.
@@ -66,6 +68,7 @@ impl Growth {
                 let members = Members::of(family, pools, dump, roster, stacks);
                 let (first, from) = floor.steps[0];
                 if members.have_leaked(may_be_rising, threads - from, dump.runtime) && 3 * piled_up <= threads - from {
+                    let is_believed = is_believed && !(members.is_one_idle_pool() && threads - from < IDLE_RISES.1);
                     let since = floor.steps.get(1).map_or(first, |(time, _)| *time);
                     let (cause, spell) = members.into_leak(from, since, dump);
                     self.leaks.push((cause, Spell { is_believed, ..spell }));
@@ -115,11 +118,16 @@ impl Members {
         }
     }
 
+    fn is_one_idle_pool(&self) -> bool {
+        self.are_workers && self.pools == 1 && self.are_idle
+    }
+
     fn have_leaked(&self, is_rising: bool, rise: usize, runtime: Runtime) -> bool {
         let is_of_a_server = SERVERS.iter().any(|mark| self.family.contains(mark));
         match () {
+            () if self.is_one_idle_pool() => is_rising && rise >= IDLE_RISES.0,
             // One pool is only filling up, unless its tasks never end.
-            () if self.are_workers && self.pools == 1 => is_rising && !self.are_idle && !self.are_serving,
+            () if self.are_workers && self.pools == 1 => is_rising && !self.are_serving,
             () if self.are_serving => is_rising && self.site.is_some() && rise >= FEWEST_OF_A_LIBRARY,
             () if is_of_a_server => is_rising && rise >= FEWEST_OF_A_SERVER,
             () if runtime == Runtime::Go && self.site.is_none() => is_rising && rise >= FEWEST_OF_A_LIBRARY,

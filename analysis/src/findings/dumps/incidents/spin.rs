@@ -18,6 +18,7 @@ use crate::findings::Kind;
 const WHOLE_CORE: f64 = 0.7;
 const MUCH_OF_A_CORE: f64 = 0.3;
 const SOME_OF_A_CORE: f64 = 0.1;
+const A_THROTTLED_CORE: f64 = 0.03;
 const FEWEST_SECONDS: f64 = 1.9;
 /// A loop may call helpers this many frames deep, and still be one place.
 const LOOP_DEPTH: usize = 4;
@@ -103,7 +104,7 @@ fn may_spin(busy: &Busy, runtime: Runtime) -> bool {
         Runtime::Python if busy.activity.wait == Wait::Unknown => {
             return busy.pace.is_some_and(|it| it >= SOME_OF_A_CORE);
         }
-        Runtime::Python => busy.thread.state == ThreadState::Runnable,
+        Runtime::Python => busy.thread.state == ThreadState::Runnable && !runs_a_librarys_loop(busy),
         Runtime::Java if busy.thread.cpu_seconds.is_none() && !busy.activity.is_virtual => {
             busy.progress == Progress::Unchanged && busy.thread.state == ThreadState::Runnable
         }
@@ -112,6 +113,13 @@ fn may_spin(busy: &Busy, runtime: Runtime) -> bool {
         Runtime::Other => false,
     };
     is_running && busy.activity.wait == Wait::Nothing && !busy.activity.is_loading && !busy.activity.is_carrier
+}
+
+/// The user's function has only started a server, which will never return.
+fn runs_a_librarys_loop(busy: &Busy) -> bool {
+    let mut called =
+        busy.thread.stack.frames().iter().rev().take_while(|frame| Some(*frame) != busy.activity.site.as_ref());
+    called.any(|frame| frame.name().ends_with("_forever"))
 }
 
 impl Run {
@@ -152,6 +160,7 @@ impl Run {
             Some(WHOLE_CORE..) => Certainty::Likely,
             Some(MUCH_OF_A_CORE..) if busy.activity.role != Role::Request => Certainty::Likely,
             Some(SOME_OF_A_CORE..) => Certainty::Faint,
+            Some(A_THROTTLED_CORE..) if runtime == Runtime::Java && !is_native(busy) => Certainty::Faint,
             Some(_) => Certainty::Passing,
             None if runtime == Runtime::Java && !busy.activity.is_virtual => match is_native(busy) {
                 true => Certainty::Passing,

@@ -132,6 +132,10 @@ impl Story {
         if let Plot::Spin { seconds, .. } = self.plot { seconds } else { self.stalled_seconds.unwrap_or_default() }
     }
 
+    pub(super) fn may_be_a_stream(&self) -> bool {
+        self.runtime == Runtime::Go && matches!(self.plot, Plot::Call { wait: Wait::Unknown })
+    }
+
     pub(super) fn urgency(&self, kind: Kind) -> Urgency {
         let is_server_full = self.is_on_event_loops || self.full_pool.as_ref().is_some_and(|pool| pool.serves);
         let is_outage = match &self.plot {

@@ -153,6 +153,7 @@ fn threads_leak_when_they_keep_coming_and_none_go() {
     assert!(!is_leak(&|n| pools(1000 + 40 * n..1000 + 40 * n + n / 5)), "more come and go as the load rises");
     assert!(!is_leak(&|n| pools(0..(8 * n).min(40))), "they stop after start-up");
     assert!(!is_leak(&|n| workers("jobs", 0..n, "", 0.0)), "one pool fills up");
+    assert!(is_leak(&|n| workers("jobs", 0..4 * n, "", 0.0)), "no pool is that large");
     assert_eq!(status(Kind::ThreadLeak, [dump(0, &[])]), Status::Undecided);
 }
 

@@ -24,7 +24,7 @@ const FEWEST_DUMPS_FOR_GROWTH: usize = 3;
 const MORE_DUMPS: &str = "Take three or more dumps, a few seconds apart.";
 
 /// A hung Python program gives the same bytes each time, and a file that is sent twice counts once.
-const MORE_PYTHON_DUMPS: &str = "Take three or more dumps, a few seconds apart. Identical files count as one, so put the \
+const MORE_PYTHON_DUMPS: &str = "Take five or more dumps, a few seconds apart. Identical files count as one, so put the \
     time in each name, as in `py-spy dump -p PID > $(date -u +%Y%m%dT%H%M%SZ).txt`.";
 
 type Seen<'a> = Vec<(&'a Process, &'a Spell)>;
@@ -114,6 +114,9 @@ fn suspected(dumps: &Dumps, cause: &Cause, seen: &Seen) -> Option<Finding> {
             "Dumps do not show a pool's queue. See whether it grows, or take a dump under light load."
         }
         Kind::ThreadLeak => "Take a few more dumps, a minute apart, to see whether they keep coming.",
+        _ if seen.iter().all(|(_, spell)| spell.tellings.iter().all(|it| it.story.may_be_a_stream())) => {
+            "If these are streams or long polls, all is well. Otherwise find what should have answered them."
+        }
         _ if is_python => MORE_PYTHON_DUMPS,
         _ => "Take a few more dumps, a second apart, to see whether these threads move on.",
     };

@@ -1,9 +1,13 @@
 //! Verdicts on made-up evidence. The command's tests hold the same code to captures from real runtimes.
 
+mod outside;
+mod pauses;
+mod shapes;
+
 use tepui_schemas::Timestamp;
 
 use super::*;
-use crate::findings::Urgency;
+use crate::findings::{Finding, Urgency};
 
 const MB: f64 = 1e6;
 
@@ -189,4 +193,17 @@ fn the_heap_is_what_remains_of_a_container_and_a_full_container_is_a_page() {
         (Some(500.0 * MB), Some(4000.0 * MB))
     );
     assert_eq!((roomy.urgency(), assess(4000.0).urgency()), (None, Some(Urgency::Page)));
+}
+
+fn findings(assessment: Assessment) -> Vec<Finding> {
+    crate::findings::memory::judge("shop", &Default::default(), &[assessment])
+}
+
+/// Each row that is found, as `kind urgency name symptoms`.
+fn found(assessment: Assessment) -> Vec<String> {
+    let told = |it: Finding| {
+        let urgency = it.urgency.map_or("ended", Urgency::as_str);
+        format!("{} {urgency} {} {}", it.kind, it.name.unwrap(), it.symptoms.join(",")).trim_end().to_owned()
+    };
+    findings(assessment).into_iter().filter(Finding::is_found).map(told).collect()
 }

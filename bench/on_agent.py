@@ -4,6 +4,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from measure import ROOT, Row, agree, cpu_seconds, memory_mib, run
@@ -38,12 +39,25 @@ def rows(setting: Setting) -> Iterator[Row]:
     yield Row(f"The agent, for {SECONDS // 60} minutes", f"{cpu:.2%} of a core, {peak:.0f} MiB", "", "")
 
 
-def progress(jvm: "subprocess.Popen[str]") -> tuple[float, int]:
-    """The CPU seconds that a JVM of Requests.java has used, and the requests that it has served."""
+def recorder_seconds(pid: int) -> float:
+    """The CPU time of Flight Recorder's own threads."""
+    nanoseconds = 0
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            if (task / "comm").read_text().startswith("JFR "):
+                nanoseconds += int((task / "schedstat").read_text().split()[0])
+    return nanoseconds / 1e9
+
+
+def progress(jvm: "subprocess.Popen[str]", *, is_profiled: bool) -> tuple[float, int]:
+    """The CPU seconds that a JVM of Requests.java has used, and the requests that it has served.
+
+    On JDK 17 a thread of Flight Recorder goes on polling after a recording. Counted in the control, it would hide the cost.
+    """
     assert jvm.stdin
     assert jvm.stdout
     print(file=jvm.stdin, flush=True)
-    return cpu_seconds(jvm.pid), int(jvm.stdout.readline())
+    return cpu_seconds(jvm.pid) - (0 if is_profiled else recorder_seconds(jvm.pid)), int(jvm.stdout.readline())
 
 
 def turn(
@@ -53,9 +67,9 @@ def turn(
     target = [f"--jvm={setting.scratch.name}.* Requests {profiled}", "--jvm-profile", "--log-level=warn"]
     with background(setting.binary, "agent", f"--server={server.url}", f"--spool={setting.scratch}/spool", *target):
         time.sleep(SETTLE_SECONDS)
-        before = [progress(jvm) for jvm in jvms]
+        before = [progress(jvm, is_profiled=jvm is jvms[profiled]) for jvm in jvms]
         time.sleep(seconds)
-        after = [progress(jvm) for jvm in jvms]
+        after = [progress(jvm, is_profiled=jvm is jvms[profiled]) for jvm in jvms]
     return [(cpu - was) / (served - had) for (was, had), (cpu, served) in zip(before, after, strict=True)]
 
 

@@ -103,9 +103,12 @@ fn only_matching_jvms_are_dumped_and_a_frozen_one_holds_up_no_other() {
     let bursts =
         format!("SELECT count(*) FROM profiles WHERE labels['trigger'] = 'burst' AND instance = '{}'", wanted.0.id());
     server.await_rows(&bursts, &json!([[5]]));
-    let others =
-        format!("SELECT count(*) FROM profiles WHERE instance NOT IN ('{}', '{}')", wanted.0.id(), unguarded.0.id());
-    assert_eq!(server.sql(&others), json!([[0]]));
+    let others = format!(
+        "SELECT DISTINCT instance, format FROM profiles WHERE instance NOT IN ('{}', '{}')",
+        wanted.0.id(),
+        unguarded.0.id()
+    );
+    server.await_rows(&others, &json!([[frozen.0.id().to_string(), "process-memory"]]));
     assert!(unguarded.0.try_wait().unwrap().is_none(), "a JVM that does not catch SIGQUIT was sent it");
 }
 

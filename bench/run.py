@@ -9,6 +9,7 @@ import on_agent
 import on_compactors
 import on_files
 import on_gc_logs
+import on_heap
 import on_pipeline
 import on_readers
 import on_requests
@@ -30,9 +31,10 @@ PARTS = {
     "compactors": on_compactors.rows,
     "spans": on_spans.rows,
     "gc-logs": on_gc_logs.rows,
+    "heap": on_heap.rows,
     "soak": on_soak.rows,
 }
-MAKE_THEIR_OWN_DATA = {"sizing", "requests", "compactors", "spans", "gc-logs", "agent", "jvm-profile"}
+MAKE_THEIR_OWN_DATA = {"sizing", "requests", "compactors", "spans", "gc-logs", "heap", "agent", "jvm-profile"}
 
 
 def main() -> None:

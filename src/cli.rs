@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    agent, calibrate, completions, diagnose, diff, flame, ingest, locks, memory, regressions, report, serve, sql,
+    agent, calibrate, completions, diagnose, diff, flame, heap, ingest, locks, memory, regressions, report, serve, sql,
     threads, top, upkeep,
 };
 use crate::config::ConfigFile;
@@ -46,6 +46,8 @@ pub(crate) enum Command {
     Threads(threads::Args),
     /// Tell a leak from churn
     Memory(memory::Args),
+    /// Show what keeps the objects of a heap dump alive
+    Heap(heap::Args),
     /// Judge what got slower, with the evidence
     Regressions(regressions::Args),
     /// Write a report of everything that needs attention
@@ -86,6 +88,7 @@ impl Command {
             Self::Locks(args) => locks::run(args, &file).await,
             Self::Threads(args) => threads::run(args, &file).await,
             Self::Memory(args) => memory::run(args, &file).await,
+            Self::Heap(args) => heap::run(&args, &file),
             Self::Regressions(args) => regressions::run(args, &file).await,
             Self::Report(args) => report::run(args, &file).await,
             Self::Sql(args) => sql::run(args, &file).await,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use chrono_tz::Tz;
-use tepui_ingest::{Charset, Options};
+use tepui_ingest::{Charset, HeapDumps, Options};
 use tepui_query::{Answer, Engine, EngineConfig, Sql, literal};
 use tepui_render::rows::Rows;
 use tepui_schemas::rows::Row;
@@ -103,6 +103,7 @@ impl SourceArgs {
                         sample_type: self.sample_type.clone(),
                         timezone: self.timezone,
                         encoding: self.encoding,
+                        heap_dumps: HeapDumps::SummaryAndThreads,
                         ..Options::default()
                     };
                     let (summary, _) = read_into(&store, paths, &options, WINDOW).await?;

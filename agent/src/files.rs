@@ -7,12 +7,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
-use tepui_ingest::{Reader, Source, discover};
+use tepui_ingest::{HeapDumps, Reader, Source, available_memory, discover};
 use tepui_schemas::{Labels, Profile};
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
 use crate::credit::Credits;
+use crate::heap_dumps;
 use crate::process::Process;
 use crate::{Spool, SpoolError, Target, TargetKind, next_round};
 
@@ -33,6 +34,8 @@ struct Watcher {
     read: BTreeMap<String, Stamp>,
     /// How each file was one round ago.
     seen: BTreeMap<String, Stamp>,
+    /// How each heap dump was when it was found to lack its end.
+    unfinished: BTreeMap<String, Stamp>,
     /// The profiles and events that have been sent from each inode. Rotation renames a file but keeps its inode.
     sent: BTreeMap<u64, HashSet<i64>>,
     /// Only a followed log has them.
@@ -51,8 +54,16 @@ pub(crate) async fn run(target: Target, spool: Spool) {
     let read: BTreeMap<_, _> = serde_json::from_slice(&spool.load_note(&subject(&target))).unwrap_or_default();
     let is_log = matches!(target.kind, TargetKind::Follow(_));
     let credits = is_log.then(|| Credits::load(spool.clone(), &subject(&target), !read.is_empty()));
-    let mut watcher =
-        Watcher { target, spool, read, seen: BTreeMap::new(), sent: BTreeMap::new(), credits, listing_error: None };
+    let mut watcher = Watcher {
+        target,
+        spool,
+        read,
+        seen: BTreeMap::new(),
+        unfinished: BTreeMap::new(),
+        sent: BTreeMap::new(),
+        credits,
+        listing_error: None,
+    };
     loop {
         let started = Instant::now();
         let round = spawn_blocking(move || {
@@ -134,11 +145,12 @@ fn credit(profile: &mut Profile, jvm: &Labels, given: &Labels) {
 
 impl Watcher {
     fn paths(&mut self) -> Vec<PathBuf> {
-        let (paths, listing_error) = list(&self.target.kind);
+        let (mut paths, listing_error) = list(&self.target.kind);
         if let Some(cause) = listing_error.as_ref().filter(|_| listing_error != self.listing_error) {
             tracing::warn!(target = ?self.target.kind, %cause, "some files are not watched");
         }
         self.listing_error = listing_error;
+        paths.retain(|path| !heap_dumps::is_part(path));
         paths
     }
 
@@ -152,6 +164,7 @@ impl Watcher {
         self.sent.retain(|inode, _| inodes.contains(inode));
         let saved = self.read.clone();
         self.read.retain(|name, _| self.seen.contains_key(name));
+        self.unfinished.retain(|name, stamp| self.seen.get(name) == Some(stamp) && heap_dumps::may_go_on(stamp.2));
 
         if let Some(credits) = &mut self.credits {
             credits.start_round(files.iter().map(|(path, _)| path.clone()).collect());
@@ -172,17 +185,23 @@ impl Watcher {
         let (is_log, needs_all) = (self.credits.is_some(), self.credits.as_ref().is_some_and(Credits::needs_all_files));
         for (path, stamp) in files {
             let name = path.to_string_lossy().into_owned();
-            if (needs_all || self.read.get(&name) != Some(&stamp)) && (is_log || before.get(&name) == Some(&stamp)) {
-                self.send(path, stamp.0)?;
-                self.read.insert(name, stamp);
+            let is_ready = is_log || (before.get(&name) == Some(&stamp) && !self.unfinished.contains_key(&name));
+            if (needs_all || self.read.get(&name) != Some(&stamp)) && is_ready {
+                let is_done = self.send(path, stamp)?;
+                if is_done { &mut self.read } else { &mut self.unfinished }.insert(name, stamp);
             }
         }
         self.credits.as_mut().map_or(Ok(()), Credits::end_round)
     }
 
-    /// The whole file is read each time, since an event's meaning can depend on lines far above it.
-    fn send(&mut self, path: PathBuf, inode: u64) -> Result<(), SpoolError> {
-        let mut options = self.target.options();
+    /// The whole file is read each time, since an event's meaning can depend on lines far above it. `false` if it
+    /// is a heap dump that may still get its end.
+    fn send(&mut self, path: PathBuf, (inode, _, modified, _): Stamp) -> Result<bool, SpoolError> {
+        let (mut options, mut is_unfinished) = (self.target.options(), false);
+        if self.credits.is_none() {
+            // The other half is left to the services on the host.
+            (options.heap_dumps, options.heap_memory_bytes) = (HeapDumps::Summary, available_memory().map(|it| it / 2));
+        }
         if self.target.labels.get("host").is_empty()
             && path.iter().any(|part| part.as_encoded_bytes().starts_with(b"host="))
         {
@@ -209,10 +228,18 @@ impl Watcher {
             Ok::<_, SpoolError>(())
         };
         let read = Reader::new().read_source(&Source { path: path.clone(), named: true }, &options, &mut |profile| {
+            is_unfinished = heap_dumps::is_cut(&profile) && heap_dumps::may_go_on(modified);
+            if is_unfinished {
+                return ControlFlow::Break(());
+            }
             stored = store(profile);
             if stored.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
         stored?;
+        if is_unfinished {
+            tracing::info!(path = %path.display(), "waiting for the rest of a heap dump");
+            return Ok(false);
+        }
         sent.retain(|mark| present.contains(mark));
         match read {
             Ok(outcome) => {
@@ -222,7 +249,7 @@ impl Watcher {
             }
             Err(error) => tracing::warn!(%error, "a file is passed over until it changes"),
         }
-        Ok(())
+        Ok(true)
     }
 }
 

@@ -13,6 +13,7 @@ mod dumps;
 mod files;
 mod goroutines;
 mod handover;
+mod heap_dumps;
 mod hotspot;
 mod jfr;
 mod jvms;

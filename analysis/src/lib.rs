@@ -5,6 +5,7 @@ mod activity;
 pub mod app_frames;
 pub mod dump;
 pub mod findings;
+pub mod heap;
 pub mod idle;
 pub mod locks;
 mod median;

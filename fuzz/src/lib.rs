@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use tepui_ingest::{Limits, Options, Reader};
+use tepui_ingest::{HeapDumps, Limits, Options, Reader};
 use tepui_schemas::{Profile, Timestamp};
 
 pub const LIMITS: Limits = Limits { line_bytes: 64 << 10, expanded_bytes: 4 << 20, document_bytes: 4 << 20 };
@@ -15,7 +15,13 @@ pub fn read_as(name: &str, place: usize, bytes: &[u8]) {
 
 pub fn read(mut reader: Reader, bytes: &[u8]) {
     // With a stated time, a date that is out of range does not keep a profile from being checked.
-    let options = Options { limits: LIMITS, time: Some(Timestamp::from_seconds(1_000_000_000)), ..Options::default() };
+    let options = Options {
+        limits: LIMITS,
+        time: Some(Timestamp::from_seconds(1_000_000_000)),
+        heap_dumps: HeapDumps::SummaryAndThreads,
+        heap_memory_bytes: Some(64 << 20),
+        ..Options::default()
+    };
     let _refusal_is_fine = reader.read_stream("input", bytes, &options, &mut |profile| {
         check(&profile);
         ControlFlow::Continue(())

@@ -43,6 +43,15 @@ pub enum Fault {
     Limit { what: String, limit: u64, unit: Unit },
     #[error("{place}: {cause}")]
     Malformed { place: Place, cause: String },
+    #[error(
+        "this is a heap dump, which holds all of a program's data and is analysed only where it lies; run tepui heap \
+         FILE there, or send its summary with tepui ingest FILE --server URL"
+    )]
+    RawHeapDump,
+    #[error("found no heap dump; give an HPROF file, as from jcmd PID GC.heap_dump FILE, or a V8 heap snapshot")]
+    NoHeapDump,
+    #[error(transparent)]
+    Heap(tepui_heap::Error),
     #[error(transparent)]
     Invalid(#[from] InvalidProfile),
     /// The receiver of the profiles wants no more. This unwinds a format's reader, and never leaves the crate.
@@ -54,7 +63,9 @@ impl Fault {
     pub(crate) fn is_limit(&self) -> bool {
         matches!(
             self,
-            Self::Limit { .. } | Self::Invalid(InvalidProfile::OverLimit { .. } | InvalidProfile::DumpTooLarge)
+            Self::Limit { .. }
+                | Self::Heap(tepui_heap::Error::Memory { .. } | tepui_heap::Error::TooMany { .. })
+                | Self::Invalid(InvalidProfile::OverLimit { .. } | InvalidProfile::DumpTooLarge)
         )
     }
 

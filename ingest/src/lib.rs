@@ -22,6 +22,7 @@ pub use discover::{Source, discover};
 pub use error::{Error, Fault, Place};
 pub use formats::profiles::jfr::JfrChunkHead;
 pub use input::Charset;
-pub use options::{Limits, Options};
+pub use options::{HeapDumps, Limits, Options};
 pub use outcome::Outcome;
 pub use reader::{Emit, Reader};
+pub use tepui_heap::{Dump as HeapDump, available_memory};

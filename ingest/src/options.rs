@@ -20,7 +20,21 @@ pub struct Options {
     pub timezone: Option<Tz>,
     /// The encoding of text that has no byte-order mark. By default it is guessed.
     pub encoding: Option<Charset>,
+    pub heap_dumps: HeapDumps,
+    /// A heap dump whose analysis needs more is refused. By default, the memory that is free.
+    pub heap_memory_bytes: Option<u64>,
     pub limits: Limits,
+}
+
+/// What to make of a heap dump, which holds all of a program's data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum HeapDumps {
+    /// For whatever takes uploads: a dump is analysed where it lies.
+    #[default]
+    Refuse,
+    Summary,
+    /// For profiles that are neither stored nor sent, since a thread's name is the content of a string.
+    SummaryAndThreads,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::identity::Origin;
 use crate::input::{Archive, Bytes, Expansion, Packing, Transport};
 use crate::sink::Sink;
-use crate::{Error, Fault, Options, Outcome, Source, formats};
+use crate::{Error, Fault, HeapDump, Options, Outcome, Source, formats};
 
 /// Layers of compression and archives around one file.
 const NESTING: u64 = 8;
@@ -27,6 +27,8 @@ pub struct Reader {
     pub(crate) caches: Caches,
     buffer: Vec<u8>,
     only_format: Option<&'static formats::Format>,
+    /// Set while a heap dump is all that is wanted. It takes the first that is found.
+    heap_dump: Option<Option<HeapDump>>,
 }
 
 impl Reader {
@@ -54,9 +56,25 @@ impl Reader {
         let name = source.path.display().to_string();
         let mut file = File::open(&source.path).map_err(|error| Error::new(&name, error))?;
         // A pipe's mtime says nothing about what comes through it.
-        let modified = file.metadata().ok().filter(|about| about.is_file()).and_then(|about| about.modified().ok());
+        let about = file.metadata().ok().filter(|about| about.is_file());
+        let modified = about.as_ref().and_then(|about| about.modified().ok());
         let origin = Origin { name, modified: modified.map(|time| DateTime::<Utc>::from(time).into()) };
-        self.read(&origin, source.named, &mut file, options, emit)
+        self.read(&origin, source.named, &mut file, about.map(|about| about.len()), options, emit)
+    }
+
+    /// Analyses the heap dump that a file is, or the first that an archive holds.
+    pub fn read_heap_dump(
+        &mut self,
+        source: &Source,
+        options: &Options,
+    ) -> std::result::Result<(HeapDump, Outcome), Error> {
+        self.heap_dump = Some(None);
+        let read = self.read_source(source, options, &mut |_| ControlFlow::Continue(()));
+        match (self.heap_dump.take().flatten(), read) {
+            (Some(dump), Ok(outcome)) => Ok((dump, outcome)),
+            (_, Err(error)) if !matches!(error.fault, Fault::Unrecognised) => Err(error),
+            _ => Err(Error::new(source.path.display().to_string(), Fault::NoHeapDump)),
+        }
     }
 
     /// Reads an upload. `name` is used in messages, and gives labels and a time as a file's path does.
@@ -67,7 +85,7 @@ impl Reader {
         options: &Options,
         emit: Emit,
     ) -> std::result::Result<Outcome, Error> {
-        self.read(&Origin { name: name.into(), modified: None }, true, &mut stream, options, emit)
+        self.read(&Origin { name: name.into(), modified: None }, true, &mut stream, None, options, emit)
     }
 
     /// Reads a JVM's `Thread.print` and its `Thread.dump_to_file -format=json` as one dump, of the format
@@ -95,12 +113,20 @@ impl Reader {
         origin: &Origin,
         named: bool,
         stream: &mut dyn Read,
+        file_bytes: Option<u64>,
         options: &Options,
         emit: Emit,
     ) -> std::result::Result<Outcome, Error> {
         let expansion = Expansion { limit: options.limits.expanded_bytes, total: Cell::new(0), cut: Cell::new(false) };
-        let mut job =
-            Job { reader: self, options, emit, expansion: &expansion, outcome: Outcome::default(), failed: None };
+        let mut job = Job {
+            reader: self,
+            options,
+            emit,
+            expansion: &expansion,
+            file_bytes,
+            outcome: Outcome::default(),
+            failed: None,
+        };
         let read = job.unpack(origin, &mut Transport(stream), 0);
         if expansion.cut.get() {
             job.outcome.warn_of_cut(format!("{}: the file is cut short", origin.name), "read what came before the cut");
@@ -123,6 +149,7 @@ struct Job<'a, 'emit> {
     options: &'a Options,
     emit: Emit<'emit>,
     expansion: &'a Expansion,
+    file_bytes: Option<u64>,
     outcome: Outcome,
     failed: Option<Error>,
 }
@@ -141,9 +168,14 @@ impl Job<'_, '_> {
             Some(Packing::Archive(archive)) => self.read_members(origin, archive, &mut bytes, depth),
             None => {
                 let mut sink = Sink::new(origin, self.options, &mut self.reader.caches, &mut self.outcome, self.emit);
-                let read = match self.reader.only_format {
-                    Some(format) => formats::read_as(format, &mut bytes, &mut sink),
-                    None => formats::read(&mut bytes, &mut sink),
+                sink.stream_bytes = self.file_bytes.filter(|_| depth == 0);
+                let read = match (&mut self.reader.heap_dump, self.reader.only_format) {
+                    (Some(wanted), _) => formats::heap_dump::analyse_any(&mut bytes, &mut sink).and_then(|dump| {
+                        *wanted = Some(dump);
+                        Err(Fault::Stopped)
+                    }),
+                    (None, Some(format)) => formats::read_as(format, &mut bytes, &mut sink),
+                    (None, None) => formats::read(&mut bytes, &mut sink),
                 };
                 sink.finish(read)
             }

@@ -13,6 +13,8 @@ use crate::{Charset, Emit, Limits, Options, Outcome};
 pub(crate) struct Sink<'a> {
     /// Kept from file to file.
     pub(crate) caches: &'a mut Caches,
+    /// The size of what is being read, if it is a plain file.
+    pub(crate) stream_bytes: Option<u64>,
     name: &'a str,
     options: &'a Options,
     outcome: &'a mut Outcome,
@@ -37,6 +39,7 @@ impl<'a> Sink<'a> {
         let now = Timestamp::now();
         Self {
             caches,
+            stream_bytes: None,
             name: &origin.name,
             options,
             outcome,
@@ -99,6 +102,10 @@ impl<'a> Sink<'a> {
     /// The file's path, as in messages.
     pub(crate) fn name(&self) -> &'a str {
         self.name
+    }
+
+    pub(crate) fn options(&self) -> &'a Options {
+        self.options
     }
 
     pub(crate) fn limits(&self) -> Limits {

@@ -3,6 +3,7 @@
 pub mod export;
 pub mod findings;
 pub mod flame;
+pub mod heap;
 pub mod locks;
 pub mod memory;
 pub mod regressions;

@@ -9,6 +9,7 @@ extern crate self as tepui_schemas;
 pub mod dump_facts;
 mod error_kind;
 pub mod failpoint;
+pub mod heap;
 mod labels;
 pub mod limits;
 mod merger;

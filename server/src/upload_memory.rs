@@ -94,7 +94,9 @@ pub(crate) fn check_size(bytes: u64, max_body: u64) -> Result<(), ApiError> {
     let limit = countable(max_body);
     if bytes > limit as u64 {
         let limit = units::bytes(limit as f64);
-        return Err(ApiError::too_large(format!("the body is over the limit of {limit} (--max-body); compress it")));
+        return Err(ApiError::too_large(format!(
+            "the body is over the limit of {limit} (--max-body); compress it, or give it to tepui ingest --server, which is also how to send the summary of a heap dump"
+        )));
     }
     Ok(())
 }

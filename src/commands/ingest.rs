@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono_tz::Tz;
 use serde_json::{Value, json};
 use tepui_aggregate::Flushed;
-use tepui_ingest::{Charset, Options};
+use tepui_ingest::{Charset, HeapDumps, Options};
 use tepui_log::Record;
 use tepui_render::rows::{Rows, counted};
 use tepui_schemas::record::{Packed, Packer};
@@ -94,6 +94,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Status> {
         time: args.time.map(|time| time.resolve(Timestamp::now())),
         timezone: args.timezone,
         encoding: args.encoding,
+        heap_dumps: HeapDumps::Summary,
         ..Options::default()
     };
     let (summary, flushed) = match (&args.store, args.remote.open()?) {

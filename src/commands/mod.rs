@@ -7,6 +7,7 @@ pub(crate) mod diagnose;
 pub(crate) mod diff;
 pub(crate) mod flame;
 pub(crate) mod gate;
+pub(crate) mod heap;
 mod idle;
 pub(crate) mod ingest;
 pub(crate) mod locks;

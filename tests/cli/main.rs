@@ -9,6 +9,7 @@ mod cluster;
 mod diagnose;
 mod docs;
 mod faults;
+mod heap;
 mod idle;
 mod incidents;
 mod kafka_logins;

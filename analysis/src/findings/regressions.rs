@@ -28,6 +28,7 @@ pub fn type_in_words(sample_type: &str) -> &str {
         "threads" => "dumped threads",
         "alloc" => "allocation",
         "inuse" => "memory in use",
+        "retained" => "retained memory",
         "lock" => "lock waits",
         other => other,
     }

@@ -24,6 +24,7 @@ mod jvm;
 mod outside;
 mod pauses;
 mod releases;
+pub mod retainers;
 mod room;
 mod rows;
 mod run;

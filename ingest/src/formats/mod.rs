@@ -1,10 +1,11 @@
 //! Finds a file's formats from its content, and runs their readers.
 //!
-//! To add a format, write a module with a [`Format`] and put it in one of the three lists.
+//! To add a format, write a module with a [`Format`] and put it in one of the lists.
 
 mod clr;
 mod dumps;
 mod folded;
+pub(crate) mod heap_dump;
 mod memory;
 pub(crate) mod profiles;
 mod unread;
@@ -52,7 +53,7 @@ pub(crate) trait LineReader {
 }
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Format> {
-    [dumps::FORMATS, profiles::FORMATS, memory::FORMATS, &[folded::FORMAT]].into_iter().flatten()
+    [heap_dump::FORMATS, dumps::FORMATS, profiles::FORMATS, memory::FORMATS, &[folded::FORMAT]].into_iter().flatten()
 }
 
 /// Reads unpacked content.

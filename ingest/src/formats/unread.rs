@@ -22,11 +22,6 @@ const CRASH_MARKS: &[&str] = &[
 const KNOWN: &[(&[u8], &str, &str)] = &[
     (b"PERFILE2", "a perf.data recording", "convert it on the host that made it: perf script -i perf.data > perf.txt"),
     (b"Nettrace", "a .nettrace recording", "convert it: dotnet-trace convert --format speedscope FILE"),
-    (
-        b"JAVA PROFILE 1.0.",
-        "an HPROF heap dump",
-        "take a class histogram of the process instead: jcmd PID GC.class_histogram",
-    ),
     (b"\0\x12portable heap dump", "an OpenJ9 heap dump", "take a class histogram instead: jcmd PID GC.class_histogram"),
     (b"\x14\0\0\0!FastSerialization.1", "a .gcdump heap dump", "convert it: dotnet-gcdump report FILE > heap.txt"),
     (
@@ -74,7 +69,6 @@ const KNOWN_TEXT: &[(char, &str, &str, &str)] = &[
     ('{', "\"traceEvents\"", "a Chrome trace", CONVERT_TRACE),
     ('[', "\"ph\":", "a Chrome trace", CONVERT_TRACE),
     ('{', "\"selfSize\"", "a V8 heap profile", "open it in speedscope and export it"),
-    ('{', "\"node_fields\"", "a V8 heap snapshot", "open it in the Memory panel of Chrome's developer tools"),
     ('<', "<verbosegc version", "a GC log of IBM Java 5 or 6", "open it in GCViewer"),
 ];
 

@@ -45,7 +45,7 @@ fn await_some(server: &Server, rows: &str) {
 }
 
 /// A tool of a JDK that `tests/clients/install` installs. For 17, the system's.
-fn jdk_tool(release: u32, tool: &str) -> Command {
+pub(crate) fn jdk_tool(release: u32, tool: &str) -> Command {
     if release == 17 {
         return Command::new(tool);
     }

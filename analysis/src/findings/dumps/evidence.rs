@@ -14,7 +14,7 @@ use crate::locks::{TreeThread, WaitTree, wait_trees};
 use crate::names::starts_with_any;
 
 /// Formats that do not show every thread's waits for locks.
-const FORMATS_WITHOUT_LOCKS: [&str; 4] = ["py-spy", "faulthandler", "gdb", "hot-threads"];
+const FORMATS_WITHOUT_LOCKS: [&str; 5] = ["py-spy", "faulthandler", "gdb", "hot-threads", "hprof"];
 /// Calls that return only when some other thread acts, matched by their starts. A thread that takes from a queue or
 /// awaits a condition is left out, since that is also how a healthy worker waits for work.
 const WAITS_FOR_A_THREAD: [&str; 10] = [

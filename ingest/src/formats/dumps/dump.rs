@@ -69,6 +69,8 @@ impl Entry {
 pub(super) struct Dump {
     pub(super) when: When,
     pub(super) is_cut: bool,
+    /// Its file measures something else, which must stay the default type.
+    pub(super) gives_no_samples: bool,
     /// The process, where the text names it because one file has the dumps of several.
     pub(super) instance: Option<String>,
     pub(super) entries: Vec<Entry>,
@@ -129,7 +131,8 @@ impl Dump {
 
     /// Hands the dump over, if there is anything in it, and leaves an empty one.
     pub(super) fn emit(&mut self, format: &str, runtime: &Runtime, sink: &mut Sink) -> Result {
-        let Self { when, is_cut, instance, mut entries, statements, mut waits, source, .. } = std::mem::take(self);
+        let Self { when, is_cut, gives_no_samples, instance, mut entries, statements, mut waits, source, .. } =
+            std::mem::take(self);
         if entries.is_empty() && waits.is_empty() {
             return Ok(());
         }
@@ -156,7 +159,7 @@ impl Dump {
             thread.stack = Stack::new(frames);
             thread.idle &= wants.is_none();
             locks::describe(&mut thread, [wants, waits_on], holds);
-            if !thread.stack.frames().is_empty() && !is_echo {
+            if !thread.stack.frames().is_empty() && !is_echo && !gives_no_samples {
                 let (state, idle) = (thread.state, thread.idle);
                 let key =
                     SeriesKey { thread: thread.name.clone(), state, idle, ..SeriesKey::new("threads", "samples") };

@@ -16,6 +16,7 @@ mod python;
 mod tests;
 
 pub(super) use direction::runs_backwards;
+pub(super) use java::in_heap::emit as emit_heap_threads;
 pub(crate) use java::merged::read as read_merged;
 
 use super::Format;

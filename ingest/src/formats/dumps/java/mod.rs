@@ -3,6 +3,7 @@
 mod banner;
 mod deadlock;
 mod header;
+pub(super) mod in_heap;
 pub(super) mod javacore;
 pub(super) mod json;
 pub(super) mod merged;

@@ -13,6 +13,7 @@ pub mod dumps;
 mod floor;
 mod gate;
 pub mod goroutines;
+pub mod inuse;
 mod kind;
 mod lives;
 pub mod memory;

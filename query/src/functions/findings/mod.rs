@@ -1,6 +1,7 @@
 //! `findings` and `diagnosis`: gathers each service's evidence, and hands it to the analyses that judge it.
 
 mod dumps;
+mod inuse;
 mod presence;
 mod recorded;
 #[cfg(test)]
@@ -131,7 +132,12 @@ impl Judge<'_> {
 
     async fn memory(&self, service: &ServiceDiagnosis) -> Result<Vec<Finding>, QueryError> {
         let assessments = memory::assessments(&self.context.part(), &service.selector, self.options.container).await?;
-        Ok(findings::memory::judge(&service.name, &service.selector, &assessments))
+        let from_floors = findings::memory::judge(&service.name, &service.selector, &assessments);
+        let with_floors = assessments.into_iter().map(|of| of.labels).collect();
+        let with_profiles = inuse::judge(&self.context.part(), service, with_floors, from_floors.clone()).await;
+        Ok(with_profiles.unwrap_or_else(|error| {
+            [from_floors, vec![Finding::error(&service.name, "Memory in use", error)]].concat()
+        }))
     }
 
     async fn compare(&mut self, pair: &Pair, comparisons: &mut Vec<Compared>) -> Result<(), QueryError> {

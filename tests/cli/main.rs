@@ -12,6 +12,7 @@ mod faults;
 mod heap;
 mod idle;
 mod incidents;
+mod inuse;
 mod kafka_logins;
 mod layout;
 mod memory;

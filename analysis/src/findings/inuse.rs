@@ -166,7 +166,9 @@ pub fn judge<'a>(
     mut findings: Vec<Finding>,
 ) -> Vec<Finding> {
     let teller = Teller { service, selector: selector.clone().with(Matcher::equal(Key::Type, TYPE)), readings };
-    let with_floors: foldhash::HashSet<String> = with_floors.into_iter().map(process_name).collect();
+    let has_verdict = findings.iter().any(|row| row.kind == Kind::Leak);
+    let with_floors: foldhash::HashSet<String> =
+        with_floors.into_iter().filter(|_| has_verdict).map(process_name).collect();
     let mut judged: Vec<Judged> =
         readings.processes.iter().filter_map(|(process, readings)| judge_process(process, readings)).collect();
     for row in &mut findings {

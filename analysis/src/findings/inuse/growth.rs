@@ -21,6 +21,8 @@ const LONG_SECONDS: f64 = 6.0 * 3600.0;
 const PAUSE: f64 = 0.1;
 /// Bytes have levelled if they have not risen for this share of the run.
 const LEVEL: f64 = 0.4;
+/// Go grows a large slice by a quarter, so its old and new arrays together are this many times the new one.
+const WITH_OLD_ARRAY: f64 = 2.25 / 1.25;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Point {
@@ -69,11 +71,41 @@ struct Curve<'a> {
 
 /// `points` are in order of time, and the first is at 0.
 pub(super) fn judge(points: &[Point]) -> Growth {
-    let [_, .., last] = *points else { return Growth::Level };
+    let floor = floor_of(points);
+    match without_copies(points, &floor) {
+        Some(array) => judge_curve(&array, floor_of(&array)),
+        None => judge_curve(points, floor),
+    }
+}
+
+fn floor_of(points: &[Point]) -> Vec<Point> {
     let mut floor = points.to_vec();
     for at in (1..floor.len()).rev() {
         floor[at - 1].bytes = floor[at - 1].bytes.min(floor[at].bytes);
     }
+    floor
+}
+
+/// The size of a slice that is appended to, if the points are those of one. Allocating its next array often starts a
+/// collection, so many profiles hold the old array too: 25, 55, 31, 69, 38.
+fn without_copies(points: &[Point], floor: &[Point]) -> Option<Vec<Point>> {
+    let ratios = points.iter().zip(floor).filter(|(_, floor)| floor.bytes >= LEAST_RISE);
+    let raised: Vec<f64> = ratios.map(|(point, floor)| point.bytes / floor.bytes).filter(|it| *it > 1.1).collect();
+    let copies = raised.iter().filter(|ratio| (**ratio - WITH_OLD_ARRAY).abs() < 0.04).count();
+    if copies == 0 || 2 * copies < raised.len() {
+        return None;
+    }
+    // No later profile shows whether the last ones hold a copy, but a jump to over twice the size does.
+    let (mut array, last) = (floor.to_vec(), floor.last()?.bytes);
+    let jump = array.partition_point(|point| point.bytes < 0.95 * last);
+    if last > 2.0 * array[jump.checked_sub(1)?].bytes {
+        array[jump..].iter_mut().for_each(|point| point.bytes /= WITH_OLD_ARRAY);
+    }
+    Some(array)
+}
+
+fn judge_curve(points: &[Point], floor: Vec<Point>) -> Growth {
+    let [_, .., last] = *points else { return Growth::Level };
     let mut heights: Vec<f64> = points.iter().zip(&floor).map(|(point, floor)| point.bytes - floor.bytes).collect();
     heights.sort_by(|a, b| b.total_cmp(a));
     let curve = Curve { points, floor, last, wobble: heights[1] };

@@ -63,7 +63,7 @@ impl Teller<'_> {
         let rate = suspect.rise.bytes() / suspect.rise.seconds();
         let pace = if rate < 1024.0 { format!("{} an hour", bytes(3600.0 * rate)) } else { byte_rate(rate) };
         let text = format!(
-            "{} {} {pace}{}: {}{}.",
+            "{} {} about {pace}{}: {}{}.",
             if worst.is_native() { "Native memory" } else { "The heap" },
             if ongoing { "leaks" } else { "leaked" },
             place(processes).in_words(),
@@ -113,7 +113,8 @@ impl Teller<'_> {
     pub(super) fn clear(&self, processes: &[&Judged]) -> Option<Finding> {
         let shortest = processes.iter().map(|of| of.first.seconds_until(of.last)).min_by(f64::total_cmp)?;
         let count = if processes.len() == 1 { "1 process".into() } else { format!("{} processes", processes.len()) };
-        let text = format!("No leak in {count}: no function's memory in use kept growing over {}.", span(shortest));
+        let text =
+            format!("There is no leak in {count}: no function's memory in use kept growing over {}.", span(shortest));
         Some(self.about(Finding::clear(Kind::Leak, self.service, text), processes, None))
     }
 

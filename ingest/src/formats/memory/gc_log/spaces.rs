@@ -66,7 +66,9 @@ impl Spaces {
     /// Leaves what the event already has.
     pub(super) fn fill(self, event: &mut GcEvent) {
         event.metaspace_bytes = event.metaspace_bytes.or(self.metaspace);
-        event.old_bytes = event.old_bytes.or(self.old);
+        // G1's regions count whole, however little they hold.
+        let old = self.old.map(|old| old.min(event.after_bytes.unwrap_or(old)));
+        event.old_bytes = event.old_bytes.or(old);
         event.old_capacity_bytes = event.old_capacity_bytes.or(self.old_capacity);
         event.failure = event.failure.take().or(self.failure.map(Into::into));
     }

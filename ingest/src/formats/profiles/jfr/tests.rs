@@ -43,6 +43,37 @@ fn each_chunk_is_a_profile_and_without_the_cpu_load_samples_are_not_time() {
     assert_eq!(format!("{:?}", sample.stack.frames()[0]), "Workload.main(:51)[interpreted]");
 }
 
+/// `Survivors.java` keeps 8,192,000 bytes of each kind, and frees twenty times as much.
+#[test]
+fn live_objects_stand_for_their_interval_and_leave_out_young_garbage() {
+    let profiles = profiles("async-profiler-live.jfr.gz");
+    let kept = total(&profiles, "inuse", "Survivors.remember").0;
+    assert!((7e6..9e6).contains(&kept), "{kept}");
+    assert_eq!(total(&profiles, "inuse", "Survivors.render"), (0.0, 0));
+    assert!(total(&profiles, "alloc", "Survivors.render").0 > 10.0 * kept);
+}
+
+#[test]
+fn native_blocks_are_in_use_from_chunk_to_chunk_until_they_are_freed() {
+    let profiles = profiles("async-profiler-native.jfr.gz");
+    let [_, .., last] = &profiles[..] else { panic!("the recording has two chunks") };
+    let in_use = |function| total(std::slice::from_ref(last), "inuse", function);
+    assert_eq!(in_use("Survivors.openCodec"), (8_192_000.0, 160));
+    assert_eq!(in_use("Survivors.compress"), (819_200.0, 8));
+    assert_eq!(total(&profiles, "malloc", "Survivors.compress").1, 1_600);
+}
+
+#[test]
+fn old_objects_are_counted_by_where_they_were_made_and_collections_have_the_metaspace() {
+    let profiles = profiles("jdk17-old-objects.jfr.gz");
+    assert_eq!((total(&profiles, "inuse", "Survivors.remember").1, total(&profiles, "inuse", "").1), (26, 27));
+    let (key, _) = under(&profiles, "inuse", "Survivors.remember").next().unwrap();
+    assert_eq!((key.unit.as_str(), key.labels.get("class")), ("samples", "byte[]"));
+    let collection = profiles[0].gc_events.last().unwrap();
+    assert_eq!(collection.metaspace_limit_bytes, Some(64 << 20));
+    assert!(collection.metaspace_bytes.is_some_and(|bytes| bytes > 1 << 20));
+}
+
 #[test]
 fn three_waits_of_a_tenth_of_a_second_are_seen_from_the_waiter_by_every_recorder() {
     for name in [THREE_CHUNKS, "jdk25-cpu-time.jfr.gz", "async-profiler.jfr.gz"] {

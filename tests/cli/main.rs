@@ -9,6 +9,7 @@ mod cluster;
 mod diagnose;
 mod docs;
 mod faults;
+mod gc_logs;
 mod heap;
 mod idle;
 mod incidents;

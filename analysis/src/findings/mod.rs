@@ -22,6 +22,7 @@ mod pauses;
 pub mod presence;
 pub mod recorded;
 pub mod regressions;
+pub mod retained;
 mod row;
 
 pub use self::diagnosis::{Diagnosis, DiagnosisRow, ServiceDiagnosis};

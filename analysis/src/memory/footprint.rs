@@ -110,7 +110,8 @@ fn footprint(life: &[Round], origin: Timestamp) -> Footprint {
         round.categories().for_each(|(name, bytes)| categories.entry(name).or_default().push(floor(round, bytes)));
     }
     // Tracking misses what libraries take with `malloc`, so it stands in only where the resident size is not known.
-    let resident = series(&|round| Some(round.outside_heap()? - round.get(METASPACE).unwrap_or(0.0)));
+    let unread_metaspace = latest(METASPACE).is_none().then_some(0.0);
+    let resident = series(&|round| Some(round.outside_heap()? - round.get(METASPACE).or(unread_metaspace)?));
     let tracked = || series(&|round| round.categories().map(|(_, bytes)| bytes).reduce(|a, b| a + b));
     Footprint {
         resident: latest(RESIDENT),

@@ -294,7 +294,7 @@ fn too_little(run: &Run, used: Floors) -> RunJudgement {
             "A GC log (`-Xlog:gc*`) of the same process, or the agent's `--jvm-profile`.".into(),
         ),
         None => (
-            "Histograms show what is on the heap, but not when.".into(),
+            "Histograms and heap dumps show what is on the heap, but not whether it keeps growing.".into(),
             "A GC log (`-Xlog:gc*`) or .NET counters from the same process, under the same labels.".into(),
         ),
         Some(2..) if run.seconds == 0.0 => {

@@ -4,6 +4,7 @@ mod dumps;
 mod inuse;
 mod presence;
 mod recorded;
+mod retained;
 #[cfg(test)]
 mod tests;
 
@@ -81,6 +82,16 @@ async fn diagnose(context: Arc<QueryContext>, arguments: Arguments) -> Result<Di
     Ok(Diagnosis { selector: plan.selector, head: plan.head, findings: all, services })
 }
 
+/// Evidence that only adds to the findings `so_far` must not take them with it when it fails.
+fn or_with_error(
+    added: Result<Vec<Finding>, QueryError>,
+    so_far: Vec<Finding>,
+    service: &str,
+    what: &str,
+) -> Vec<Finding> {
+    added.unwrap_or_else(|error| [so_far, vec![Finding::error(service, what, error)]].concat())
+}
+
 struct Judge<'a> {
     context: &'a QueryContext,
     options: &'a Options,
@@ -126,8 +137,7 @@ impl Judge<'_> {
     async fn threads(&self, service: &mut ServiceDiagnosis) -> Result<Vec<Finding>, QueryError> {
         let from_dumps = dumps::judge(&self.context.part(), service).await?;
         let with_profiles = recorded::judge(&self.context.part(), service, from_dumps.clone()).await;
-        Ok(with_profiles
-            .unwrap_or_else(|error| [from_dumps, vec![Finding::error(&service.name, "Waits", error)]].concat()))
+        Ok(or_with_error(with_profiles, from_dumps, &service.name, "Waits"))
     }
 
     async fn memory(&self, service: &ServiceDiagnosis) -> Result<Vec<Finding>, QueryError> {
@@ -135,9 +145,9 @@ impl Judge<'_> {
         let from_floors = findings::memory::judge(&service.name, &service.selector, &assessments);
         let with_floors = assessments.into_iter().map(|of| of.labels).collect();
         let with_profiles = inuse::judge(&self.context.part(), service, with_floors, from_floors.clone()).await;
-        Ok(with_profiles.unwrap_or_else(|error| {
-            [from_floors, vec![Finding::error(&service.name, "Memory in use", error)]].concat()
-        }))
+        let findings = or_with_error(with_profiles, from_floors, &service.name, "Memory in use");
+        let with_dumps = retained::explain(&self.context.part(), service, findings.clone()).await;
+        Ok(or_with_error(with_dumps, findings, &service.name, "Heap dumps"))
     }
 
     async fn compare(&mut self, pair: &Pair, comparisons: &mut Vec<Compared>) -> Result<(), QueryError> {

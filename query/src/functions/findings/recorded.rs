@@ -47,7 +47,11 @@ pub(super) async fn judge(
     .await
 }
 
-async fn by_process(context: &QueryContext, selector: &Selector, step: Duration) -> Result<Weights<1>, QueryError> {
+pub(super) async fn by_process(
+    context: &QueryContext,
+    selector: &Selector,
+    step: Duration,
+) -> Result<Weights<1>, QueryError> {
     let grouping = Grouping { step: Some(step), ..Grouping::by(LABELS.map(|name| Key::Label(name.into()))) };
     context.weights([selector], &grouping).await
 }

@@ -3,8 +3,8 @@
 use tepui_analysis::memory::{Container, MemoryRow};
 use tepui_query::{QueryError, Sql};
 use tepui_render::memory::MemoryView;
-use tepui_schemas::Selector;
 use tepui_schemas::rows::literal;
+use tepui_schemas::{Key, Matcher, Selector};
 
 /// The allocating stacks that are shown: this many, and none with a smaller share.
 const STACKS: usize = 10;
@@ -23,6 +23,15 @@ pub fn verdicts_sql(selector: &Selector, container: Container) -> String {
     format!("SELECT * FROM memory({})", arguments(selector, container))
 }
 
+/// Spares the rest of the fleet from being judged again. Processes that share a name stay together, so each keeps its own.
+fn of_processes(selector: &Selector, processes: &[MemoryRow]) -> Selector {
+    let among = |label: &str, value: fn(&MemoryRow) -> &str| {
+        Matcher::one_of(Key::Label(label.into()), processes.iter().map(value))
+    };
+    let matchers = [among("host", |row| &row.host), among("instance", |row| &row.instance)];
+    matchers.into_iter().flatten().fold(selector.clone(), Selector::with)
+}
+
 /// Fetches the evidence for `processes`, the answer to [`verdicts_sql`].
 pub async fn with_evidence(
     processes: Vec<MemoryRow>,
@@ -31,9 +40,10 @@ pub async fn with_evidence(
     container: Container,
 ) -> Result<MemoryView, QueryError> {
     let mut view = MemoryView { processes, ..MemoryView::default() };
-    let (sized, selector) = (arguments(selector, container), literal(selector));
+    let (narrow, whole) = (of_processes(selector, view.detailed()), literal(selector));
+    let (sized, selector) = (arguments(&narrow, container), literal(&narrow));
     let largest = format!("WHERE share >= {SMALLEST_SHARE} ORDER BY bytes DESC LIMIT {STACKS}");
-    view.allocations = sql.rows(&format!("SELECT * FROM allocations({selector}) {largest}")).await?.rows;
+    view.allocations = sql.rows(&format!("SELECT * FROM allocations({whole}) {largest}")).await?.rows;
 
     let names: Vec<String> = view.detailed().iter().map(|row| literal(&row.process)).collect();
     let detailed = format!("WHERE process IN ({})", names.join(", "));
@@ -53,7 +63,7 @@ pub async fn with_evidence(
         view.classes = sql.rows(&query).await?.rows;
     }
     if view.processes.windows(2).any(|pair| pair[0].release != pair[1].release) {
-        view.releases = sql.rows(&format!("SELECT * FROM memory_releases({selector})")).await?.rows;
+        view.releases = sql.rows(&format!("SELECT * FROM memory_releases({whole})")).await?.rows;
     }
     Ok(view)
 }

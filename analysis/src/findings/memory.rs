@@ -167,7 +167,7 @@ fn describe_leak(of: &Assessment, hosts: &str, ongoing: bool) -> (String, String
     let next = match (of.growing_class(), of.missing()) {
         (Some(class), _) => format!("Find what keeps {class} alive."),
         (None, Some(missing)) => capture(&missing),
-        (None, None) => "Take a heap dump to see what grows.".into(),
+        (None, None) => "`tepui heap` shows what a heap dump keeps, and through which fields.".into(),
     };
     (sentences.join(" "), format!("{restart}{next}"))
 }

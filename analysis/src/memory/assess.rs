@@ -35,6 +35,7 @@ pub struct Assessment {
     pub(crate) last_seen: Timestamp,
     pub(crate) judgement: RunJudgement,
     pub(super) grown: Vec<Growth>,
+    pub(super) has_heap_dump: bool,
     pub(super) container: Container,
     /// These two are of the latest run.
     pub(crate) shortage: Option<Shortage>,
@@ -73,6 +74,7 @@ impl Assessment {
             restarts: latest,
             judgement: judgements.swap_remove(chosen),
             grown,
+            has_heap_dump: false,
             container,
             shortage,
             will_soon_be_full,
@@ -116,6 +118,10 @@ impl Assessment {
         culprit.map(|growth| growth.class.as_str())
     }
 
+    pub(super) fn heap_floor_bytes(&self) -> Option<f64> {
+        self.judgement.floor_bytes().filter(|_| self.judgement.area == Area::Heap)
+    }
+
     pub(crate) fn limit_bytes(&self) -> Option<f64> {
         self.container.room(&self.run, &self.judgement).map(|(limit, _)| limit)
     }
@@ -153,7 +159,8 @@ impl Assessment {
     pub(crate) fn missing(&self) -> Option<String> {
         let to_name_it = match self.judgement.area {
             _ if !self.judgement.is_leak() => None,
-            Area::Heap if !self.grown.is_empty() => None,
+            Area::Heap if self.has_heap_dump || !self.grown.is_empty() => None,
+            Area::Metaspace if self.has_heap_dump => None,
             Area::Heap if self.run.clr.is_some() => {
                 Some("Two or more histograms, minutes apart, to name the class: `dotnet-gcdump report -p PID`.")
             }
@@ -197,8 +204,10 @@ impl Assessment {
                 ));
             }
         }
-        let heap_floor = self.judgement.floor_bytes().filter(|_| self.judgement.area == Area::Heap);
-        notes.extend(self.container.sizing(run, heap_floor));
+        if self.has_heap_dump {
+            notes.push("`tepui diagnose` names the fields that keep most of its heap dump.".into());
+        }
+        notes.extend(self.container.sizing(run, self.heap_floor_bytes()));
         notes
     }
 }

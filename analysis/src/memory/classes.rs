@@ -17,6 +17,7 @@ const MATERIAL: f64 = 0.01;
 pub struct Histogram {
     pub time: Timestamp,
     pub source: String,
+    pub is_of_a_dump: bool,
     /// Instances and bytes.
     pub classes: BTreeMap<String, (f64, f64)>,
 }
@@ -104,7 +105,7 @@ mod tests {
             ("shop.Config", (9000.0, 1e6)),
         ];
         let classes = classes.into_iter().map(|(class, counts)| (class.into(), counts)).collect();
-        Histogram { time: Timestamp::from_seconds(seconds), source: source.into(), classes }
+        Histogram { time: Timestamp::from_seconds(seconds), source: source.into(), classes, is_of_a_dump: false }
     }
 
     fn named(histograms: &[Histogram]) -> Option<String> {

@@ -102,7 +102,9 @@ pub fn assess(
         let own = in_same_folder(matching.collect(), runs.last().map_or("", |run| &run.source));
         let grown = classes::growth(&own, |class| is_application(&labels, class));
         let limit_bytes = container.limit_bytes.or_else(|| units::parse_size(labels.get(LIMIT_LABEL)).ok());
-        Assessment::new(&labels, runs, grown, Container { limit_bytes, ..container })
+        let mut assessment = Assessment::new(&labels, runs, grown, Container { limit_bytes, ..container })?;
+        assessment.has_heap_dump = own.iter().any(|histogram| histogram.is_of_a_dump);
+        Some(assessment)
     };
     processes.into_iter().filter_map(assess).collect()
 }

@@ -49,7 +49,7 @@ pub fn by_release(assessments: &[Assessment]) -> Vec<MemoryReleaseRow> {
             alloc_bytes_per_s,
             previous_alloc_bytes_per_s,
             alloc_change: alloc_bytes_per_s.zip(previous_alloc_bytes_per_s).map(|(now, before)| now / before - 1.0),
-            floor_bytes: median(all.iter().filter_map(|one| one.judgement.floor_bytes())),
+            floor_bytes: median(all.iter().filter_map(|one| one.heap_floor_bytes())),
             leaks: all.iter().filter(|one| one.judgement.verdict == MemoryVerdict::Leak).count(),
         });
     }

@@ -161,17 +161,18 @@ fn readings<'a>(batch: &'a RecordBatch, evidence: &mut Evidence<'a>) -> Result<(
 
 const CLASS_COLUMNS: &[&dyn AnyColumn] = {
     use heap_classes::*;
-    &[&SNAPSHOT_ID, &SOURCE, &CLASS, &INSTANCES, &BYTES]
+    &[&SNAPSHOT_ID, &SOURCE, &CLASS, &INSTANCES, &BYTES, &RETAINED_BYTES]
 };
 
 fn classes(batch: &RecordBatch, evidence: &mut Evidence) -> Result<(), ArrowError> {
     use heap_classes::*;
     let (snapshots, sources, names) = (SNAPSHOT_ID.coded(batch)?, SOURCE.coded(batch)?, CLASS.coded(batch)?);
-    let (instances, bytes) = (INSTANCES.of(batch)?, BYTES.of(batch)?);
+    let (instances, bytes, retained) = (INSTANCES.of(batch)?, BYTES.of(batch)?, RETAINED_BYTES.of(batch)?);
     for (row, time) in times(batch)? {
         let [snapshot, source, name] = [snapshots, sources, names].map(|column| column.get(row).unwrap_or_default());
         let fresh = || Histogram { time, source: source.into(), ..Histogram::default() };
         let histogram = evidence.histograms.entry(snapshot.into()).or_insert_with(fresh);
+        histogram.is_of_a_dump |= optional(retained, row).is_some();
         // A class has a row for each of its loaders.
         let class = histogram.classes.entry(name.into()).or_default();
         *class = (class.0 + instances.value(row) as f64, class.1 + bytes.value(row) as f64);

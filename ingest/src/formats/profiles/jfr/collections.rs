@@ -164,7 +164,11 @@ impl Collections {
             metaspace_limit_bytes: self.metaspace_limit_bytes,
             old_bytes: heap.old_bytes(),
             old_capacity_bytes: heap.old_capacity_bytes,
-            failure: heap.failure.map(Into::into),
+            // G1 reports this of any marking that a full collection cuts short, and its log does not.
+            failure: heap
+                .failure
+                .filter(|&it| (collector, it) != ("g1", GcEvent::CONCURRENT_MODE_FAILURE))
+                .map(Into::into),
             // ZGC reserves many times what it may use.
             limit_bytes: self.limit_bytes.or(heap.reserved_bytes.filter(|_| collector != "zgc")),
             ..row

@@ -6,11 +6,12 @@ use crate::dominators::Tree;
 use crate::graph::Graph;
 use crate::names::Name;
 use crate::routes::{Reach, Routes};
+use crate::spares::Spares;
 
 /// By name. It walks the tree with a running total of bytes. A class's clock runs while the walk is inside any of its
 /// instances, so one instance beneath another adds nothing.
-pub(crate) fn retained_bytes(graph: &Graph, tree: &Tree) -> Vec<u64> {
-    let (mut first_children, mut siblings) = (vec![0_u32; tree.objects.len()], vec![0_u32; tree.objects.len()]);
+pub(crate) fn retained_bytes(graph: &Graph, tree: &Tree, spares: &mut Spares) -> Vec<u64> {
+    let (mut first_children, mut siblings) = (spares.take(tree.objects.len(), 0), spares.take(tree.objects.len(), 0));
     for (position, &parent) in tree.parents.iter().enumerate().skip(1).rev() {
         siblings[position] = std::mem::replace(&mut first_children[parent as usize], position as u32);
     }
@@ -35,6 +36,7 @@ pub(crate) fn retained_bytes(graph: &Graph, tree: &Tree) -> Vec<u64> {
         }
         at = next as usize;
     }
+    spares.give([first_children, siblings]);
     retained
 }
 

@@ -9,6 +9,7 @@
 mod tests;
 
 use crate::graph::{Graph, NULL, Object, is_strong};
+use crate::spares::Spares;
 
 /// The dominator tree of the strongly reachable objects. A dominator's position is before those of all it dominates.
 pub(crate) struct Tree {
@@ -36,7 +37,8 @@ impl Search {
             column.push(first);
             column
         };
-        let positions = vec![0; graph.len()];
+        let mut positions = column(0);
+        positions.resize(graph.len(), 0);
         let mut search =
             Self { objects: column(NULL), parents: column(0), semis: column(0), cursors: column(0), positions };
         for root in &graph.roots {
@@ -115,16 +117,15 @@ impl Search {
     }
 }
 
-pub(crate) fn of(graph: &Graph) -> Tree {
+pub(crate) fn of(graph: &Graph, spares: &mut Spares) -> Tree {
     let mut search = Search::of(graph);
     let (sources, mut labels) = search.backward_sources(graph);
     let Search { objects, mut parents, mut semis, positions: mut ancestors, .. } = search;
-    // One longer than `positions` may be needed, so position p is kept at p - 1.
-    ancestors.truncate(parents.len() - 1);
-    ancestors.copy_from_slice(&parents[1..]);
+    ancestors.clone_from(&parents);
     find_semidominators(&sources, &mut labels, &mut ancestors, &mut semis);
     drop(sources);
     find_dominators(&mut parents, &semis, &mut labels, &mut ancestors);
+    spares.give([semis, labels, ancestors]);
     Tree { objects, parents }
 }
 
@@ -137,13 +138,13 @@ fn find_semidominators(sources: &[u32], labels: &mut [u32], ancestors: &mut [u32
         for &source in &sources[start..end] {
             let mut at = source as usize;
             while at > position {
-                let above = ancestors[at - 1] as usize;
+                let above = ancestors[at] as usize;
                 if above > position {
                     labels[at] = labels[at].min(labels[above]);
-                    ancestors[at - 1] = ancestors[above - 1];
+                    ancestors[at] = ancestors[above];
                 }
                 lowest = lowest.min(labels[at]);
-                at = ancestors[at - 1] as usize;
+                at = ancestors[at] as usize;
             }
         }
         (semis[position], labels[position], end) = (lowest, lowest, start);
@@ -154,18 +155,18 @@ fn find_semidominators(sources: &[u32], labels: &mut [u32], ancestors: &mut [u32
 /// semidominator. Walking up one at a time is quadratic on a list whose items are also in a map, so each position has
 /// a skew-binary jump, which reaches any ancestor in O(log n) steps.
 fn find_dominators(parents: &mut [u32], semis: &[u32], jumps: &mut [u32], depths: &mut [u32]) {
-    jumps[0] = 0;
+    (jumps[0], depths[0]) = (0, 0);
     for position in 1..parents.len() {
         let (semi, mut above) = (semis[position], parents[position]);
         while above > semi {
             let jump = jumps[above as usize];
             above = if jump >= semi { jump } else { parents[above as usize] };
         }
-        let depth = |position: u32| position.checked_sub(1).map_or(0, |index| depths[index as usize]);
+        let depth = |position: u32| depths[position as usize];
         let near = jumps[above as usize];
         let far = jumps[near as usize];
         jumps[position] = if depth(above) - depth(near) == depth(near) - depth(far) { far } else { above };
-        depths[position - 1] = depth(above) + 1;
+        depths[position] = depth(above) + 1;
         parents[position] = above;
     }
 }

@@ -15,6 +15,7 @@ mod hprof;
 mod merged;
 mod names;
 mod routes;
+mod spares;
 mod summary;
 mod v8;
 mod waste;

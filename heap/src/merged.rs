@@ -12,6 +12,7 @@ use crate::dominators::Tree;
 use crate::graph::{Graph, NULL, Object, Role, is_strong};
 use crate::names::Name;
 use crate::routes::{Reach, Routes};
+use crate::spares::Spares;
 
 /// Objects further down are counted in the branch at this depth.
 const MOST_DEPTH: u32 = 96;
@@ -62,9 +63,9 @@ pub(crate) struct Merged {
 }
 
 /// Each object's [`Link`], made in the place of its holder.
-fn links(graph: &Graph, tree: &Tree, routes: &Routes, holders: Vec<Name>) -> Vec<u32> {
+fn links(graph: &Graph, tree: &Tree, routes: &Routes, holders: Vec<Name>, mut spares: Spares) -> Vec<u32> {
     let mut links: Vec<u32> = holders.into_iter().map(|holder| holder.0).collect();
-    let mut dominators = vec![NULL; graph.len()];
+    let mut dominators = spares.take(graph.len(), NULL);
     // Last first, so that a dominator still has its holder.
     for (&object, &parent) in tree.objects.iter().zip(&tree.parents).skip(1).rev() {
         let (dominator, holder) = (tree.objects[parent as usize], links[object as usize]);
@@ -93,12 +94,12 @@ fn links(graph: &Graph, tree: &Tree, routes: &Routes, holders: Vec<Name>) -> Vec
 }
 
 impl Merged {
-    pub(crate) fn of(graph: &mut Graph, tree: &Tree, routes: &Routes, holders: Vec<Name>) -> Self {
+    pub(crate) fn of(graph: &mut Graph, tree: &Tree, routes: &Routes, holders: Vec<Name>, spares: Spares) -> Self {
         let top = Key { parent: 0, link: Link::NONE, class: Name::NONE };
         let mut merged = Self {
             branches: vec![Branch { key: top, depth: 0, objects: 0, bytes: 0, example: NULL }],
             // Each link is replaced by a branch in its turn.
-            branch_numbers: links(graph, tree, routes, holders),
+            branch_numbers: links(graph, tree, routes, holders, spares),
             class_of_classes: graph.names.find("java.lang.Class"),
             small: graph.names.intern(SMALL),
         };

@@ -1,13 +1,17 @@
 //! The shortest way from a root to each object. The dominator tree says what an object's death would free, but skips
 //! every object that is not on all paths; a route is a chain of real references, which someone can go and cut.
+//!
+//! A route starts from a static if it can. An executor is nearer to its own threads than to the field that the program
+//! keeps it in, but only the field says which executor it is.
 
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
 use tepui_schemas::heap::THREAD_LOCAL;
 
-use crate::graph::{Graph, NULL, Object, Role, WEAK, is_strong};
+use crate::graph::{Graph, NULL, Object, Role, Root, WEAK, is_strong};
 use crate::names::Name;
+use crate::spares::Spares;
 
 /// In place of a referrer.
 const UNREACHED: u32 = u32::MAX;
@@ -31,30 +35,38 @@ pub(crate) struct Routes {
 
 impl Routes {
     /// Also gives each object's *holder*: the last telling field on its route.
-    pub(crate) fn of(graph: &mut Graph) -> (Self, Vec<Name>) {
+    pub(crate) fn of(graph: &mut Graph, spares: &mut Spares) -> (Self, Vec<Name>) {
         let mut routes = Self {
-            referrers: vec![UNREACHED; graph.len()],
+            referrers: spares.take(graph.len(), UNREACHED),
             root_fields: HashMap::default(),
             thread_locals: HashMap::default(),
         };
-        let (mut holders, mut queue, mut weak) = (vec![Name::NONE; graph.len()], VecDeque::new(), Vec::new());
-        for root in &graph.roots {
-            if root.is_passing {
-                routes.spread(graph, &mut queue, &mut holders, &mut weak);
-            }
-            if routes.referrers[root.object as usize] == UNREACHED {
-                routes.referrers[root.object as usize] = ROOT;
-                queue.push_back(root.object);
-                routes.root_fields.extend((root.field != Name::NONE).then_some((root.object, root.field)));
-                if graph.names.is_telling(root.field) {
-                    holders[root.object as usize] = root.field;
-                }
-            }
+        let mut holders: Vec<Name> = spares.take(graph.len(), Name::NONE.0).into_iter().map(Name).collect();
+        let (mut classes, mut others, mut weak) = (VecDeque::new(), VecDeque::new(), Vec::new());
+        for root in graph.roots.iter().filter(|root| !root.is_passing) {
+            let queue = if graph.shape(root.object).role == Role::Class { &mut classes } else { &mut others };
+            routes.add_root(graph, root, queue, &mut holders);
         }
-        routes.spread(graph, &mut queue, &mut holders, &mut weak);
+        routes.spread(graph, &mut classes, &mut holders, &mut weak);
+        routes.spread(graph, &mut others, &mut holders, &mut weak);
+        for root in graph.roots.iter().filter(|root| root.is_passing) {
+            routes.add_root(graph, root, &mut others, &mut holders);
+            routes.spread(graph, &mut others, &mut holders, &mut weak);
+        }
         routes.spread_weakly(graph, weak);
         routes.name_thread_locals(graph, &holders);
         (routes, holders)
+    }
+
+    fn add_root(&mut self, graph: &Graph, root: &Root, queue: &mut VecDeque<Object>, holders: &mut [Name]) {
+        if self.referrers[root.object as usize] == UNREACHED {
+            self.referrers[root.object as usize] = ROOT;
+            queue.push_back(root.object);
+            self.root_fields.extend((root.field != Name::NONE).then_some((root.object, root.field)));
+            if graph.names.is_telling(root.field) {
+                holders[root.object as usize] = root.field;
+            }
+        }
     }
 
     fn spread(&mut self, graph: &Graph, queue: &mut VecDeque<Object>, holders: &mut [Name], weak: &mut Vec<Object>) {

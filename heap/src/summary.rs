@@ -8,6 +8,7 @@ use crate::graph::{Graph, Object, Role};
 use crate::merged::Merged;
 use crate::names::Name;
 use crate::routes::{Reach, Routes};
+use crate::spares::Spares;
 use crate::{classes, dominators, waste};
 
 /// A class that this many loaders have each defined is being loaded again and again. Two may be a library that two
@@ -28,9 +29,10 @@ pub struct Paths {
 }
 
 pub(crate) fn of(mut graph: Graph) -> (HeapSummary, Paths) {
-    let tree = dominators::of(&graph);
-    let retained_bytes = classes::retained_bytes(&graph, &tree);
-    let (routes, holders) = Routes::of(&mut graph);
+    let mut spares = Spares::default();
+    let tree = dominators::of(&graph, &mut spares);
+    let retained_bytes = classes::retained_bytes(&graph, &tree, &mut spares);
+    let (routes, holders) = Routes::of(&mut graph, &mut spares);
     let classes = classes::totals(&graph, &routes, &retained_bytes);
     let texts = std::mem::take(&mut graph.texts);
     let waste = waste::find(&graph, texts, &routes, &holders);
@@ -39,7 +41,7 @@ pub(crate) fn of(mut graph: Graph) -> (HeapSummary, Paths) {
         routes.reach(buffer.object) == Reach::Strong
             && (buffer.has_cleaner || holders[buffer.object as usize] != Name::NONE)
     });
-    let merged = Merged::of(&mut graph, &tree, &routes, holders);
+    let merged = Merged::of(&mut graph, &tree, &routes, holders, spares);
     drop(tree);
 
     let mut examples = HashMap::default();
@@ -72,7 +74,7 @@ fn repeated_loaders(graph: &Graph, routes: &Routes) -> HashSet<Object> {
 }
 
 impl Paths {
-    /// The shortest chain of references from a root to one of the objects that `stack` counts, spelt as a stack is. A
+    /// A chain of references from a root to one of the objects that `stack` counts, spelt as a stack is. A
     /// run through a list or a tree is one step. Empty if the stack is not the summary's.
     pub fn to(&self, stack: &Stack) -> Vec<String> {
         let Self { graph, routes, .. } = self;

@@ -9,6 +9,7 @@ use crate::rows::visible;
 
 /// Less waste than this, of the reachable heap, is not worth a line.
 const LEAST_WASTE: f64 = 0.01;
+const LEAST_OFF_HEAP_BYTES: f64 = (1 << 20) as f64;
 
 fn amount(amount: Amount) -> String {
     format!("{} in {}", bytes(amount.bytes as f64), counted(amount.objects as usize, "object"))
@@ -22,7 +23,9 @@ pub fn overview(totals: HeapTotals, base: Option<HeapTotals>) -> String {
         text.extend((apart.objects > 0).then(|| format!(". {words}: {}", amount(apart))));
     }
     let off_heap = totals.off_heap_bytes as f64;
-    text.extend((off_heap > 0.0).then(|| format!(". Direct buffers outside the heap: {}", bytes(off_heap))));
+    text.extend(
+        (off_heap >= LEAST_OFF_HEAP_BYTES).then(|| format!(". Direct buffers outside the heap: {}", bytes(off_heap))),
+    );
     text + "."
 }
 

@@ -35,6 +35,14 @@ const CONTAINER_STARTS: [&str; 7] = [
     "io.netty.util.internal.",
     "org.apache.commons.collections",
 ];
+/// Among those starts, but with a purpose of their own.
+const NOT_CONTAINERS: [&str; 5] = [
+    "java.util.concurrent.ThreadPoolExecutor",
+    "java.util.concurrent.ForkJoinPool",
+    "java.util.Timer",
+    "java.util.logging.",
+    "java.util.zip.",
+];
 const CONTAINERS: [&str; 9] =
     ["java.lang.Class", "Object", "Array", "Map", "Set", "(array)", "(system)", "(closure scope)", SMALL];
 
@@ -101,7 +109,8 @@ pub fn without_mark(frame: &str) -> &str {
 fn is_container(class: &str) -> bool {
     let holds_references =
         class.strip_suffix("[]").is_some_and(|element| element.contains(|c: char| !c.is_lowercase()));
-    holds_references || CONTAINERS.contains(&class) || starts_with_any(class, &CONTAINER_STARTS)
+    let is_collection = starts_with_any(class, &CONTAINER_STARTS) && !starts_with_any(class, &NOT_CONTAINERS);
+    holds_references || is_collection || CONTAINERS.contains(&class)
 }
 
 /// One frame of one stack, and of all that start alike.

@@ -5,6 +5,7 @@ use proptest::test_runner::RngSeed;
 
 use crate::graph::{Graph, NULL, Object, Root, Shape, WEAK, is_strong};
 use crate::names::Name;
+use crate::spares::Spares;
 
 const CLASSES: usize = 3;
 
@@ -76,7 +77,7 @@ proptest! {
     #[test]
     fn an_object_dominates_exactly_what_its_removal_frees((slots, roots, class_object) in any_graph()) {
         let graph = graph(slots, &roots, class_object);
-        let tree = super::of(&graph);
+        let tree = super::of(&graph, &mut Spares::default());
         let mut dominated = vec![BTreeSet::new(); graph.len()];
         for (position, &object) in tree.objects.iter().enumerate().skip(1) {
             let mut above = position;
@@ -122,7 +123,7 @@ fn a_long_list_whose_items_are_also_in_an_array() {
     const LINKS: u32 = 500_000;
     let links = (0..LINKS).map(|link| vec![if link + 1 < LINKS { link + 1 } else { NULL }, LINKS + link]);
     let slots = links.chain((0..LINKS).map(|_| Vec::new())).chain([(LINKS..2 * LINKS).collect()]).collect();
-    let tree = super::of(&graph(slots, &[(0, false), (2 * LINKS, false)], NULL));
+    let tree = super::of(&graph(slots, &[(0, false), (2 * LINKS, false)], NULL), &mut Spares::default());
     for (&object, &parent) in tree.objects.iter().zip(&tree.parents).skip(1) {
         let expected = if (1..LINKS).contains(&object) { object - 1 } else { NULL };
         assert_eq!(tree.objects[parent as usize], expected);

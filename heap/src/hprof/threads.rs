@@ -4,6 +4,7 @@
 //! every short array of letters is set aside until the end: in memory at first, then in a file that has no name.
 
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use tempfile::SpooledTempFile;
@@ -28,7 +29,7 @@ pub struct JavaThread {
     pub is_daemon: Option<bool>,
     pub is_virtual: bool,
     /// Innermost first.
-    pub frames: Vec<std::sync::Arc<JavaFrame>>,
+    pub frames: Vec<Arc<JavaFrame>>,
     pub parked_on: Option<ParkedOn>,
 }
 
@@ -180,7 +181,11 @@ impl Threads {
             let frames: Vec<_> = ids.filter_map(frame).collect();
             room -= frames.len();
             let name = heap.name(thread, &letters).filter(|name| !name.is_empty());
-            threads.push(heap.thread(thread, name.unwrap_or_else(|| format!("#{serial}")), frames));
+            threads.push(heap.thread(
+                thread,
+                name.unwrap_or_else(|| format!("#{}", heap.id(thread).unwrap_or(serial.into()))),
+                frames,
+            ));
         }
         Ok(threads)
     }
@@ -224,7 +229,7 @@ impl Heap<'_> {
         Some(self.value(thread, Probe::ThreadId) as i64).filter(|&id| id > 0)
     }
 
-    fn thread(&self, thread: Object, name: String, frames: Vec<std::sync::Arc<JavaFrame>>) -> JavaThread {
+    fn thread(&self, thread: Object, name: String, frames: Vec<Arc<JavaFrame>>) -> JavaThread {
         const OWNER: &str = "java.util.concurrent.locks.AbstractOwnableSynchronizer.exclusiveOwnerThread";
         let holder = target(self.graph, thread, "java.lang.Thread.holder").unwrap_or(thread);
         let is_virtual = self.class(thread) == "java.lang.VirtualThread";
@@ -233,13 +238,16 @@ impl Heap<'_> {
             class: self.class(blocker).into(),
             owner_id: target(self.graph, blocker, OWNER).and_then(|owner| self.id(owner)),
         });
+        let is_in =
+            |method| frames.iter().any(|frame| frame.method.strip_prefix("java.lang.VirtualThread.") == Some(method));
         // The bits of JVMTI's thread state. A virtual thread has a state of its own, whose numbers change between JDKs.
         let state = match self.value(holder, Probe::ThreadStatus) {
             status if status & 0x400 != 0 => ThreadState::Blocked,
             status if status & 0x20 != 0 => ThreadState::TimedWaiting,
             status if status & 0x10 != 0 => ThreadState::Waiting,
             status if status & 0x4 != 0 => ThreadState::Runnable,
-            _ if parked_on.is_some() => ThreadState::Waiting,
+            _ if is_in("parkNanos") => ThreadState::TimedWaiting,
+            _ if is_in("park") || parked_on.is_some() => ThreadState::Waiting,
             _ => ThreadState::Unknown,
         };
         let is_daemon = (!is_virtual).then(|| self.value(holder, Probe::Daemon) != 0);

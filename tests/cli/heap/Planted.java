@@ -38,6 +38,10 @@ public class Planted {
         final List<Order> recent = new ArrayList<>();
     }
 
+    static class Mailer {
+        final Executor senders = Executors.newFixedThreadPool(1, work -> daemon(work, "sender"));
+    }
+
     static class Row {
         final String region = new String("a region with a name that every row repeats in full".toCharArray());
         final List<Object> notes = new ArrayList<>(100);
@@ -103,6 +107,12 @@ public class Planted {
                 Orders orders = new Orders();
                 BEANS.put("orders", orders);
                 for (int i = 0; i < 60; i++) orders.recent.add(new Order());
+                break;
+            case "backlog":
+                Mailer mailer = new Mailer();
+                BEANS.put("mailer", mailer);
+                mailer.senders.execute(() -> new Phaser(2).arriveAndAwaitAdvance());
+                for (int i = 0; i < 60; i++) mailer.senders.execute(new Order()::toString);
                 break;
             case "locals":
                 ExecutorService pool = Executors.newFixedThreadPool(70, work -> daemon(work, "worker"));

@@ -122,6 +122,13 @@ fn objects_with_two_holders_still_have_a_suspect() {
 }
 
 #[test]
+fn an_executors_backlog_is_put_down_to_the_field_that_has_the_executor() {
+    let scratch = Scratch::new();
+    let path = dump(&scratch, "backlog", 17, &[], "backlog");
+    assert_eq!(suspects(&[&path]), json!([["Planted$Mailer.senders", null, "Planted$Order", 60]]));
+}
+
+#[test]
 fn garbage_and_what_is_weakly_held_are_counted_apart() {
     let scratch = Scratch::new();
     let path = dump(&scratch, "all", 17, &["-XX:+UseSerialGC", "-Xms256m"], "garbage");

@@ -23,6 +23,7 @@ pub(super) fn of_blind_dump(doubt: Doubt, dump: &LastDump) -> (&'static str, &'s
             "Python's dumps do not say which threads wait for a lock",
             "Take several dumps a few seconds apart. `tepui threads` then lists the threads that never move.",
         ),
+        (_, "hprof") => ("A heap dump does not show who holds a monitor", "Capture `jcmd PID Thread.print -l`."),
         (_, "gdb") => (
             "gdb's backtraces do not say who holds a lock",
             "Take several a few seconds apart. `tepui threads` then lists the threads that never move.",

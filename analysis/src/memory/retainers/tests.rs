@@ -57,6 +57,19 @@ fn a_librarys_field_is_named_if_the_accumulation_is_above_all_of_the_users() {
 }
 
 #[test]
+fn an_executors_backlog_is_not_put_down_to_its_tasks_fields() {
+    let queue = "java.util.concurrent.ThreadPoolExecutor;java.util.concurrent.ThreadPoolExecutor.workQueue";
+    let tasks = format!("{queue};java.util.Node.item");
+    let found = told(&[
+        "java.util.concurrent.ThreadPoolExecutor 1 0",
+        &format!("{queue};java.util.Node 900 10"),
+        &format!("{tasks};shop.Mail 900 20"),
+        &format!("{tasks};shop.Mail.body;byte[] 900 70"),
+    ]);
+    assert_eq!(found, ["java.util.concurrent.ThreadPoolExecutor.workQueue shop.Mail Some(900) 100"]);
+}
+
+#[test]
 fn a_thread_local_is_one_retainer_however_many_threads_have_it() {
     let lines = [
         "java.lang.Thread 200 200",

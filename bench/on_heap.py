@@ -50,7 +50,11 @@ def beside_peer(setting: Setting, what: str, file: Path, suspect: str) -> tuple[
     histogram = json.loads(report.read_text())["overview"]["histogram"]
     agree(
         "the planted classes' instances, sizes and retained sizes",
-        {it["class"]: (it["instances"], it["bytes"], it["retained_bytes"]) for it in classes if it["class"] in COMPARED},
+        {
+            it["class"]: (it["instances"], it["bytes"], it["retained_bytes"])
+            for it in classes
+            if it["class"] in COMPARED
+        },
         {
             it["pretty_class"]: (it["instances"], it["shallow"], it["retained"])
             for it in histogram

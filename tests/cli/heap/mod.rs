@@ -90,8 +90,8 @@ fn a_suspect_is_a_sentence_with_its_path() {
     // A session, its payload, and its map with a table and a node.
     let session = 24 + 416 + 48 + 80 + 32;
     assert_eq!(classes(&path, ["retained_bytes"])["Planted$Session"], [18_000 * session]);
-    // The map and its table, and a node and a key for each. The JDK has the first 128 keys in a cache.
-    assert_eq!(suspect["retained_bytes"], 48 + 131_088 + 18_000 * (session + 32 + 16) - 128 * 16);
+    // The map, its view of values and its table, and a node and a key for each. The JDK has the first 128 keys in a cache.
+    assert_eq!(suspect["retained_bytes"], 48 + 16 + 131_088 + 18_000 * (session + 32 + 16) - 128 * 16);
 }
 
 #[test]

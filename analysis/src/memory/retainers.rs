@@ -36,12 +36,11 @@ const CONTAINER_STARTS: [&str; 7] = [
     "org.apache.commons.collections",
 ];
 /// Among those starts, but with a purpose of their own.
-const NOT_CONTAINERS: [&str; 5] = [
+const NOT_CONTAINERS: [&str; 4] = [
     "java.util.concurrent.ThreadPoolExecutor",
     "java.util.concurrent.ForkJoinPool",
     "java.util.Timer",
     "java.util.logging.",
-    "java.util.zip.",
 ];
 const CONTAINERS: [&str; 9] =
     ["java.lang.Class", "Object", "Array", "Map", "Set", "(array)", "(system)", "(closure scope)", SMALL];

@@ -21,8 +21,8 @@ pub(crate) fn within(fail_on: &[FailOn], kinds: &[Kind]) -> anyhow::Result<Vec<F
     let heeded: Vec<FailOn> =
         fail_on.iter().copied().filter(|on| kinds.iter().any(|&kind| on.concerns(kind))).collect();
     if heeded.is_empty() && !fail_on.is_empty() {
-        let kinds: Vec<&str> = kinds.iter().map(|kind| kind.as_str()).collect();
-        return Err(usage(format!("this command finds only {}; `tepui diagnose` finds the rest", kinds.join(" and "))));
+        let listed_kinds = Vec::from_iter(kinds.iter().map(|kind| kind.as_str())).join(", ");
+        return Err(usage(format!("this command finds only {listed_kinds}; `tepui diagnose` finds the rest")));
     }
     Ok(heeded)
 }

@@ -6,6 +6,7 @@ use anyhow::Context;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use tepui_analysis::findings::{EvidenceKind, FailOn, Kind, Options};
 use tepui_analysis::memory::Container;
+use tepui_render::findings::paragraph;
 use tepui_render::memory::MemoryView;
 use tepui_render::rows::Rows;
 use tepui_report::memory::{verdicts_sql, with_evidence};
@@ -28,10 +29,10 @@ fn fail_on_words() -> impl TypedValueParser<Value = FailOn> {
 pub(crate) struct Args {
     #[command(flatten)]
     source: SourceArgs,
-    /// The container's memory limit, such as 2Gi [default: the label memory_limit]
+    /// The container's memory limit, such as 2Gi [default: the label memory_limit, or the cgroup's from the agent]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     container_limit: Option<f64>,
-    /// The process's resident size at peak load [default: the working set in .NET counters]
+    /// The process's resident size at peak load [default: from the agent, or .NET counters]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     footprint: Option<f64>,
     /// Also write the plots as .svg, or everything as .html, .md or .json
@@ -63,6 +64,8 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
     let source = args.source.open(file).await?;
     let container = Container { limit_bytes: args.container_limit, footprint_bytes: args.footprint };
     let processes = source.rows(&verdicts_sql(&source.selector, container)).await?;
+    // Heap profiles have no floors, so only the findings speak of them.
+    let tells_findings = processes.is_empty() && args.output.is_for_people();
 
     if !args.output.is_for_people() {
         args.output.print(&Rows::of(&processes))?;
@@ -77,10 +80,13 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
             write_file(path, |out| out.write_all(text.as_bytes()))?;
         }
     }
-    if fail_on.is_empty() {
+    if fail_on.is_empty() && !tells_findings {
         return Ok(source.status);
     }
     let diagnosis =
         gate::diagnosis(&source, &source.selector, &Options { kinds, container, ..Options::default() }).await?;
-    Ok(gate::status(&diagnosis.findings, &fail_on).max(source.status))
+    for finding in diagnosis.findings.iter().filter(|finding| tells_findings && finding.kind == Kind::Leak) {
+        output::print(&(paragraph(finding) + "\n"))?;
+    }
+    Ok(if fail_on.is_empty() { source.status } else { gate::status(&diagnosis.findings, &fail_on).max(source.status) })
 }

@@ -94,7 +94,7 @@ export interface DiffRow {
 }
 
 export interface Finding {
-  kind: "deadlock" | "pool_starvation" | "resource_pool_exhausted" | "pinned_carriers" | "external_wait" | "pool_saturated" | "regression" | "leak" | "memory_limit" | "contention" | "thread_leak" | "finalizer_blocked" | "deep_stack" | "cpu_spin" | "check" | "error" | "silent" | "outlier_host";
+  kind: "deadlock" | "pool_starvation" | "resource_pool_exhausted" | "pinned_carriers" | "external_wait" | "pool_saturated" | "regression" | "leak" | "memory_limit" | "gc_thrash" | "long_pauses" | "contention" | "thread_leak" | "finalizer_blocked" | "deep_stack" | "cpu_spin" | "check" | "error" | "silent" | "outlier_host";
   status: "found" | "undecided" | "clear";
   urgency: "page" | "ticket" | null;
   service: string;
@@ -113,6 +113,7 @@ export interface Finding {
   processes: string[];
   scope: string;
   size: number | null;
+  symptoms: string[];
 }
 
 export interface FlameRow {
@@ -199,7 +200,7 @@ export interface MemoryFloorRow {
   instance: string;
   time: string;
   seconds: number;
-  scope: "full" | "cycle" | "mixed" | "remark" | "cleanup" | "young" | "gen2" | "gen0";
+  scope: "full" | "cycle" | "mixed" | "remark" | "cleanup" | "young" | "gen2" | "gen0" | "all" | "metaspace" | "native";
   bytes: number;
   used: boolean;
   trend_bytes: number | null;
@@ -222,7 +223,7 @@ export interface MemoryRow {
   host: string;
   instance: string;
   verdict: "leak" | "inconclusive" | "churn" | "drift" | "warmup" | "steady";
-  floor_scope: "full" | "cycle" | "mixed" | "remark" | "cleanup" | "young" | "gen2" | "gen0" | null;
+  floor_scope: "full" | "cycle" | "mixed" | "remark" | "cleanup" | "young" | "gen2" | "gen0" | "all" | "metaspace" | "native" | null;
   floor_bytes: number | null;
   slope_bytes_per_s: number | null;
   alloc_bytes_per_s: number | null;
@@ -259,6 +260,7 @@ export interface MemoryRow {
   footprint_bytes: number | null;
   outside_heap_bytes: number | null;
   largest_heap_bytes: number | null;
+  area: "heap" | "metaspace" | "native";
 }
 
 export interface NeighbourRow {
@@ -267,6 +269,47 @@ export interface NeighbourRow {
   value: number;
   share: number;
   unit: string;
+}
+
+export interface PauseCauseRow {
+  process: string;
+  service: string;
+  scope: string;
+  cause: string | null;
+  failure: string | null;
+  pauses: number;
+  paused_seconds: number;
+  max_seconds: number;
+}
+
+export interface PauseRow {
+  service: string;
+  host: string;
+  instance: string;
+  collector: string;
+  pauses: number;
+  p50_seconds: number;
+  p90_seconds: number;
+  p99_seconds: number;
+  max_seconds: number;
+  paused_seconds: number;
+  stalled_seconds: number;
+  time_share: number | null;
+  causes: string[];
+  first_time: string;
+  last_time: string;
+  process: string;
+  release: string;
+}
+
+export interface PauseSpanRow {
+  process: string;
+  service: string;
+  time: string;
+  span_seconds: number;
+  pauses: number;
+  paused_seconds: number;
+  max_seconds: number;
 }
 
 export interface RegressionFlameRow {
@@ -310,7 +353,7 @@ export interface ReleaseRow {
 }
 
 export interface ReportedFinding {
-  kind: "deadlock" | "pool_starvation" | "resource_pool_exhausted" | "pinned_carriers" | "external_wait" | "pool_saturated" | "regression" | "leak" | "memory_limit" | "contention" | "thread_leak" | "finalizer_blocked" | "deep_stack" | "cpu_spin" | "check" | "error" | "silent" | "outlier_host";
+  kind: "deadlock" | "pool_starvation" | "resource_pool_exhausted" | "pinned_carriers" | "external_wait" | "pool_saturated" | "regression" | "leak" | "memory_limit" | "gc_thrash" | "long_pauses" | "contention" | "thread_leak" | "finalizer_blocked" | "deep_stack" | "cpu_spin" | "check" | "error" | "silent" | "outlier_host";
   service: string;
   name: string;
   text: string;
@@ -462,6 +505,9 @@ export interface FunctionRows {
   memory: MemoryRow;
   memory_floors: MemoryFloorRow;
   memory_classes: MemoryClassRow;
+  gc_pauses: PauseRow;
+  gc_pause_causes: PauseCauseRow;
+  gc_pause_timeline: PauseSpanRow;
   allocations: AllocationRow;
   memory_releases: MemoryReleaseRow;
   findings: Finding;
@@ -491,12 +537,15 @@ export const FUNCTIONS = [
   { name: "regression_summary", usage: "regression_summary(base, head [, options])", columns: ["verdict", "regressions", "findings", "type", "unit", "evidence", "base_units", "head_units", "base_hosts", "head_hosts", "base_observations", "head_observations", "smallest_change", "smallest_relative_change", "load_ratio", "notes"] },
   { name: "regression_flame", usage: "regression_flame(base, head [, options])", columns: ["node", "parent", "depth", "name", "base_self", "head_self", "base_total", "head_total", "unit", "within_noise"] },
   { name: "releases", usage: "releases(selector)", columns: ["service", "release", "previous", "first_seen", "last_seen", "hosts", "types"] },
-  { name: "memory", usage: "memory(selector [, container_limit [, footprint]])", columns: ["service", "host", "instance", "verdict", "floor_scope", "floor_bytes", "slope_bytes_per_s", "alloc_bytes_per_s", "seconds_to_limit", "growing_class", "urgency", "reason", "missing", "notes", "process", "release", "source", "collector", "first_time", "last_time", "restarts", "floors", "slope_low", "slope_high", "limit_bytes", "collections", "induced_collections", "gc_time_share", "max_pause_seconds", "gen0_collections", "gen1_collections", "gen2_collections", "large_object_bytes", "pinned_object_bytes", "free_share", "large_object_churn", "fragmented", "container_bytes", "footprint_bytes", "outside_heap_bytes", "largest_heap_bytes"] },
+  { name: "memory", usage: "memory(selector [, container_limit [, footprint]])", columns: ["service", "host", "instance", "verdict", "floor_scope", "floor_bytes", "slope_bytes_per_s", "alloc_bytes_per_s", "seconds_to_limit", "growing_class", "urgency", "reason", "missing", "notes", "process", "release", "source", "collector", "first_time", "last_time", "restarts", "floors", "slope_low", "slope_high", "limit_bytes", "collections", "induced_collections", "gc_time_share", "max_pause_seconds", "gen0_collections", "gen1_collections", "gen2_collections", "large_object_bytes", "pinned_object_bytes", "free_share", "large_object_churn", "fragmented", "container_bytes", "footprint_bytes", "outside_heap_bytes", "largest_heap_bytes", "area"] },
   { name: "memory_floors", usage: "memory_floors(selector [, container_limit [, footprint]])", columns: ["process", "service", "host", "instance", "time", "seconds", "scope", "bytes", "used", "trend_bytes"] },
   { name: "memory_classes", usage: "memory_classes(selector)", columns: ["process", "service", "host", "instance", "class", "application", "instances", "bytes", "instances_gained", "bytes_gained"] },
+  { name: "gc_pauses", usage: "gc_pauses(selector)", columns: ["service", "host", "instance", "collector", "pauses", "p50_seconds", "p90_seconds", "p99_seconds", "max_seconds", "paused_seconds", "stalled_seconds", "time_share", "causes", "first_time", "last_time", "process", "release"] },
+  { name: "gc_pause_causes", usage: "gc_pause_causes(selector)", columns: ["process", "service", "scope", "cause", "failure", "pauses", "paused_seconds", "max_seconds"] },
+  { name: "gc_pause_timeline", usage: "gc_pause_timeline(selector)", columns: ["process", "service", "time", "span_seconds", "pauses", "paused_seconds", "max_seconds"] },
   { name: "allocations", usage: "allocations(selector)", columns: ["service", "app_frame", "stack", "bytes", "share", "bytes_per_s"] },
   { name: "memory_releases", usage: "memory_releases(selector)", columns: ["service", "release", "previous", "processes", "alloc_bytes_per_s", "previous_alloc_bytes_per_s", "alloc_change", "floor_bytes", "leaks"] },
-  { name: "findings", usage: "findings(selector [, options])", columns: ["kind", "status", "urgency", "service", "release", "host", "instance", "name", "site", "text", "advice", "first_time", "last_time", "ongoing", "evidence", "hosts", "processes", "scope", "size"] },
+  { name: "findings", usage: "findings(selector [, options])", columns: ["kind", "status", "urgency", "service", "release", "host", "instance", "name", "site", "text", "advice", "first_time", "last_time", "ongoing", "evidence", "hosts", "processes", "scope", "size", "symptoms"] },
   { name: "diagnosis", usage: "diagnosis(selector [, options])", columns: ["diagnosis"] },
 ];
 

@@ -169,9 +169,9 @@ impl Assessment {
             Area::Native if self.run.footprint.as_ref().is_some_and(|it| it.categories.is_empty()) => {
                 Some("The JVM's own account, by starting it with `-XX:NativeMemoryTracking=summary`.")
             }
-            Area::Native => {
-                Some("A heap dump for the owners of direct buffers, or `asprof --nativemem` for other callers.")
-            }
+            Area::Native => Some(
+                "A heap dump, for the objects that own it, or a recording by `asprof --nativemem`, for its callers.",
+            ),
         };
         self.judgement.missing.clone().or(to_name_it.map(String::from))
     }

@@ -32,7 +32,11 @@ pub(super) fn best(run: &Run) -> Option<Floors> {
 pub(super) fn of_all_scopes(run: &Run, until: f64) -> Floors {
     let mut all = Vec::new();
     for Floors { scope, floors } in run.thorough.iter().chain([&run.partial]) {
-        let is_proof = matches!(scope, FloorScope::Full | FloorScope::Cycle | FloorScope::Mixed | FloorScope::Gen2);
+        let is_proof = match scope {
+            // A recording reports G1's marking as a cycle, and the collections that act on it as young ones.
+            FloorScope::Cycle if run.collector == "g1" => floors.len() >= FEWEST_FLOORS,
+            _ => matches!(scope, FloorScope::Full | FloorScope::Cycle | FloorScope::Mixed | FloorScope::Gen2),
+        };
         all.extend(floors.iter().filter(|floor| floor.seconds <= until).map(|floor| (*floor, is_proof)));
     }
     all.sort_by(|(a, _), (b, _)| a.seconds.total_cmp(&b.seconds));

@@ -105,11 +105,12 @@ pub(super) fn under(floors: &[Floor]) -> Option<TrendLine> {
     TrendLine::of(&lowest[foot..]).filter(|_| lowest.len() - foot >= FEWEST_FLOORS)
 }
 
-pub(super) fn has_just_levelled(floors: &[Floor]) -> bool {
+/// Whether the floors have been near their top for a while, on a `plateau` that is too exact to hide the same climb.
+pub(super) fn has_surely_levelled(floors: &[Floor], plateau: &TrendLine) -> bool {
     let [first, .., last] = floors else { return false };
-    let near_the_top =
-        floors.iter().find(|floor| floor.bytes >= last.bytes - STEP_OF_RISE * (last.bytes - first.bytes));
-    near_the_top.is_some_and(|since| last.seconds - since.seconds < LEVEL_FOR * (last.seconds - first.seconds))
+    let (rise, seconds) = (last.bytes - first.bytes, last.seconds - first.seconds);
+    let since = floors.iter().find(|floor| floor.bytes >= last.bytes - STEP_OF_RISE * rise).unwrap_or(last);
+    last.seconds - since.seconds >= LEVEL_FOR * seconds && plateau.bounds().1 * seconds < rise
 }
 
 /// A leak stops rising when the heap is full. That is no plateau, so it is judged by the climb that led there.

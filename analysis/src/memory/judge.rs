@@ -137,9 +137,12 @@ fn heap(run: &Run) -> RunJudgement {
     if by_trend.is_leak() || run.seconds < SHORTEST_SECONDS {
         return by_trend;
     }
+    let begins_late = by_trend.used.floors.first().is_some_and(|floor| floor.seconds > run.seconds / 2.0);
     match fullness::now(run) {
         Some(full) => of_a_full_heap(run, full, by_trend),
-        None if by_trend.verdict == MemoryVerdict::Inconclusive => of_all_scopes(run).unwrap_or(by_trend),
+        None if by_trend.verdict == MemoryVerdict::Inconclusive || begins_late => {
+            of_all_scopes(run).unwrap_or(by_trend)
+        }
         None => by_trend,
     }
 }
@@ -229,7 +232,7 @@ fn by_trend(run: &Run) -> RunJudgement {
         (TrendShape::Scattered, None) => {
             ("scatters too widely to show a trend".into(), if can_prove { longer_run(run) } else { more_floors(run) })
         }
-        (TrendShape::Levelled, None) if climbs::has_just_levelled(&used.floors) => {
+        (TrendShape::Levelled, None) if !climbs::has_surely_levelled(&used.floors, &line) => {
             ("has risen, and has been level for too short a time to trust".into(), longer_run(run))
         }
         (TrendShape::Levelled, None) => {

@@ -57,7 +57,9 @@ pub(super) async fn assessments(
     context.reserve(all.iter().map(Assessment::bytes).sum())?;
     if all.is_empty() {
         let outcome = if selector.is_empty() { "are here".into() } else { format!("match {{{selector}}}") };
-        context.note(format!("no GC logs, class histograms or .NET counters {outcome}"));
+        context.note(format!(
+            "no GC logs, class histograms or .NET counters {outcome}; findings() also judges heap profiles"
+        ));
     }
     let limits = all.iter().map(|one| one.labels.get(LIMIT_LABEL)).filter(|limit| !limit.is_empty());
     for error in limits.filter_map(|limit| parse_size(limit).err()) {

@@ -13,6 +13,7 @@ fn row<Wanted: Row>(given: Value) -> Wanted {
             "string" => json!(""),
             "number" => json!(0),
             "boolean" => json!(false),
+            _ if column.name == "area" => json!("heap"),
             "string[]" => json!([]),
             _ => Value::Null,
         });
@@ -39,6 +40,11 @@ fn view() -> MemoryView {
         classes: vec![row(json!({"process": HOSTILE, "class": HOSTILE, "bytes_gained": 2048}))],
         allocations: vec![row(json!({"service": "shop", "stack": ["main", HOSTILE], "share": 0.5}))],
         releases: Vec::new(),
+        pauses: vec![row(json!({"process": HOSTILE, "pauses": 3, "max_seconds": 2}))],
+        pause_causes: vec![row(json!({"process": HOSTILE, "scope": "full", "cause": HOSTILE}))],
+        pause_timeline: [0, 1, 2]
+            .map(|paused| row(json!({"process": HOSTILE, "span_seconds": 4, "paused_seconds": paused})))
+            .into(),
     }
 }
 
@@ -46,6 +52,7 @@ fn view() -> MemoryView {
 fn the_text_has_the_floors_used_their_plot_and_the_warning_about_birth() {
     let text = view().text();
     assert!(text.contains("Floors used (full, 3): 30.0 MiB at 10 s, 40.0 MiB at 20 s, 50.0 MiB at 30 s."), "{text}");
+    assert!(text.contains("paused │ ▄█│") && text.contains("over 12 s; █ is 50.0%"), "{text}");
     assert!(text.contains("born, not which of them survive"));
     // One of each is the legend's.
     assert_eq!((text.matches('●').count(), text.matches('·').count()), (4, 2));

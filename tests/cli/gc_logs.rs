@@ -43,7 +43,7 @@ fn each_planted_fault_is_one_finding_with_its_rate_and_no_healthy_run_has_any() 
 fn a_heap_that_has_run_out_pages_whatever_its_collector_calls_full() {
     for name in ["other-parallel-oom", "other-g1-oom", "other-metaspace-g1", "runs-out-serial-25"] {
         let verdict = rows(&["sql", "SELECT verdict, urgency, seconds_to_limit FROM memory('')", &log(name)]);
-        assert_eq!(verdict, json!([{"verdict": "leak", "urgency": "page", "seconds_to_limit": 0.0}]), "{name}");
+        assert_eq!(verdict, json!([{"verdict": "leak", "urgency": "page", "seconds_to_limit": 0}]), "{name}");
     }
 }
 

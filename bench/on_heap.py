@@ -43,6 +43,12 @@ def described(what: str, file: Path, classes: list[dict[str, str | int]]) -> str
     return f"{what}: {file.stat().st_size / 1e6:,.0f} MB, {objects / 1e6:.1f} million objects"
 
 
+def planted(classes: list[dict[str, str | int]], name: str, size: str, retained: str) -> dict[object, object]:
+    """Retained sizes are rounded, since the peer's can be a hundred bytes over the sum of the objects' sizes."""
+    compared = (row for row in classes if row[name] in COMPARED)
+    return {row[name]: (row["instances"], row[size], round(int(row[retained]), -4)) for row in compared}
+
+
 def beside_peer(setting: Setting, what: str, file: Path, suspect: str) -> tuple[Row, Ran]:
     ran, classes = ours(setting, file, suspect)
     report = setting.scratch / "report.json"
@@ -50,16 +56,8 @@ def beside_peer(setting: Setting, what: str, file: Path, suspect: str) -> tuple[
     histogram = json.loads(report.read_text())["overview"]["histogram"]
     agree(
         "the planted classes' instances, sizes and retained sizes",
-        {
-            it["class"]: (it["instances"], it["bytes"], it["retained_bytes"])
-            for it in classes
-            if it["class"] in COMPARED
-        },
-        {
-            it["pretty_class"]: (it["instances"], it["shallow"], it["retained"])
-            for it in histogram
-            if it["pretty_class"] in COMPARED
-        },
+        planted(classes, "class", "bytes", "retained_bytes"),
+        planted(histogram, "pretty_class", "shallow", "retained"),
     )
     result = f"{peer.seconds / ran.seconds:.1f} times the speed, {ran.peak_mib / peer.peak_mib:.2f} times the memory"
     return Row(described(what, file, classes), cost(ran), f"`hprof-analyzer`: {cost(peer)}", result), ran

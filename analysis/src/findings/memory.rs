@@ -146,9 +146,11 @@ fn found(kind: Kind, service: &str, processes: &[Affected]) -> Finding {
 fn describe_leak(of: &Assessment, hosts: &str, ongoing: bool) -> (String, String) {
     let judgement = &of.judgement;
     let class = of.growing_class().map(|class| format!(", as {class} grows")).unwrap_or_default();
-    let end = match of.seconds_to_limit().zip(of.limit_bytes()).filter(|_| ongoing && of.shortage.is_none()) {
-        Some((..1.0, limit)) => format!(", and has reached its limit of {}", bytes(limit)),
-        Some((seconds, limit)) => format!(", and reaches {} in {}", bytes(limit), span(seconds)),
+    let (what, is_ahead) =
+        (if of.has_a_stated_limit() { "limit" } else { "present size" }, ongoing && of.is_latest(&of.run));
+    let end = match of.seconds_to_limit().zip(of.limit_bytes()).filter(|_| is_ahead && of.shortage.is_none()) {
+        Some((..1.0, limit)) => format!(", and has reached its {what} of {}", bytes(limit)),
+        Some((seconds, limit)) => format!(", and reaches its {what} of {} in {}", bytes(limit), span(seconds)),
         None => String::new(),
     };
     let rate = leak_rate(judgement.line.map_or(0.0, |line| line.slope));
@@ -157,7 +159,7 @@ fn describe_leak(of: &Assessment, hosts: &str, ongoing: bool) -> (String, String
         Area::Metaspace => "The metaspace",
         Area::Native => "Native memory",
     };
-    let (verb, about) = (if ongoing { "leaks" } else { "leaked" }, if judgement.is_loose { "about " } else { "" });
+    let (verb, about) = (if ongoing { "leaks" } else { "leaked" }, if judgement.is_loose() { "about " } else { "" });
     let mut sentences = vec![format!("{subject} {verb} {about}{rate}{hosts}{class}{end}.")];
     sentences.extend(judgement.detail.clone());
     sentences.extend(of.shortage.as_ref().filter(|_| ongoing).map(|shortage| shortage.text.clone()));

@@ -22,8 +22,9 @@ pub fn name_retainers(dumps: &Weights<1>, own_code: &OwnCode, findings: &mut [Fi
             continue;
         };
         let mut rows = suspects_of(own, &dumps.stacks, own_code);
-        // The histograms' class tells the leak from whatever else is large.
-        rows.sort_by_key(|row| finding.name.as_ref() != Some(&row.class));
+        // The histograms' class tells the leak from whatever else is large, and so does the shape of a known mistake.
+        let is_leak = finding.kind == Kind::Leak;
+        rows.sort_by_key(|row| (finding.name.as_ref() != Some(&row.class), is_leak && row.pattern.is_none()));
         let Some(first) = rows.first() else { continue };
         let whose = if is_from(&own[0], finding) { "its heap dump" } else { "a heap dump of another process" };
         let told = Vec::from_iter(rows.iter().take(NAMED).map(|row| row.text.as_str())).join(" ");

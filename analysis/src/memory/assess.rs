@@ -11,6 +11,7 @@ use super::room::{Container, Shortage};
 use super::run::{Area, Run};
 use super::trend::leak_rate;
 use crate::findings::Urgency;
+use crate::numbers::minute;
 
 /// A leak that reaches a stated limit sooner than this cannot wait for a ticket.
 const PAGE_SECONDS: f64 = 3_600.0;
@@ -122,6 +123,11 @@ impl Assessment {
         self.judgement.floor_bytes().filter(|_| self.judgement.area == Area::Heap)
     }
 
+    /// Where the evidence states no limit, [`Self::limit_bytes`] is the heap's largest size so far.
+    pub(crate) fn has_a_stated_limit(&self) -> bool {
+        self.container.room(&self.run, &self.judgement).is_some_and(|(_, is_stated)| is_stated)
+    }
+
     pub(crate) fn limit_bytes(&self) -> Option<f64> {
         self.container.room(&self.run, &self.judgement).map(|(limit, _)| limit)
     }
@@ -141,14 +147,15 @@ impl Assessment {
         let mut sentences: Vec<String> = self.shortage.iter().map(|shortage| shortage.text.clone()).collect();
         sentences.push(self.judgement.reason.clone());
         if let Some((slowest, _)) =
-            self.judgement.rates().filter(|(slowest, _)| self.judgement.is_loose && *slowest > 0.0)
+            self.judgement.rates().filter(|(slowest, _)| self.judgement.is_loose() && *slowest > 0.0)
         {
             sentences
                 .push(format!("These floors also hold garbage, so the leak may be as slow as {}.", leak_rate(slowest)));
         }
-        let room = self.container.room(&self.run, &self.judgement);
-        if let Some((seconds, (limit, is_stated))) = self.seconds_to_limit().filter(|it| *it >= 1.0).zip(room) {
-            let what = if is_stated { "its limit" } else { "the heap's present size" };
+        if let Some((seconds, limit)) =
+            self.seconds_to_limit().filter(|it| *it >= 1.0 && self.is_latest_run).zip(self.limit_bytes())
+        {
+            let what = if self.has_a_stated_limit() { "its limit" } else { "the heap's present size" };
             let when = span(seconds);
             sentences.push(format!("It reaches {what} of {} about {when} after the evidence ends.", bytes(limit)));
         }
@@ -184,6 +191,11 @@ impl Assessment {
             let which =
                 if self.is_latest_run { "its latest run" } else { "an earlier run, as the latest shows too little" };
             notes.push(format!("The process restarted {times}. The verdict is on {which}."));
+            notes.extend(
+                self.other_paused_run
+                    .as_ref()
+                    .map(|run| format!("The pauses are those of the run from {}.", minute(run.first))),
+            );
         }
         if let Some((count, cause)) = run.induced.as_ref().filter(|(count, _)| *count > 0) {
             notes.push(format!("Induced collections: {count} ({cause})."));

@@ -2,7 +2,7 @@
 
 use super::choice::FEWEST_FLOORS;
 use super::run::Run;
-use super::trend::{Floor, TrendLine, lowest_in_spans};
+use super::trend::{Floor, TrendLine, height_at, lowest_in_spans};
 use crate::median::median;
 
 /// A plateau lasts this share of the series, and rises by no more than this share of the whole rise.
@@ -74,6 +74,7 @@ pub(super) fn stairs(run: &Run, floors: &[Floor]) -> Option<(Stairs, TrendLine)>
     steps.retain(|(from, to)| to.bytes - from.bytes >= (STEP_OF_RISE * rise).max(STEP_OF_FLOOR * to.bytes));
     // The floors swing above what is kept with the load. A climb must stand clear of that.
     let swing = median(floors.iter().zip(&kept).map(|(floor, kept)| floor.bytes - kept.bytes))?;
+    let has_fallen = floors.iter().zip(&kept).any(|(floor, kept)| floor.bytes - kept.bytes > rise / 2.0);
     let (began, ended) = (steps.first()?.0.seconds, steps.last()?.1.seconds);
     let between = || plateaus.iter().filter(|(from, to)| from.seconds >= began && to.seconds <= ended);
     let longest = between().map(|(from, to)| to.seconds - from.seconds).fold(0.0, f64::max);
@@ -83,11 +84,12 @@ pub(super) fn stairs(run: &Run, floors: &[Floor]) -> Option<(Stairs, TrendLine)>
     let rest = (Floor { seconds: ended, ..last }, last);
     let may_go_on = is_idle(&rest) || last.seconds - ended <= OUTLASTS * longest;
     let stairs = match steps.len() {
-        _ if !may_go_on || swing > STEP_OF_RISE * rise / 2.0 => return None,
+        _ if !may_go_on || has_fallen || swing > STEP_OF_RISE * rise / 2.0 => return None,
         count @ 3.. => Stairs::Climbing(count),
         2 if between().any(is_idle) => Stairs::Climbing(2),
         2 => Stairs::Resting,
-        _ => Stairs::Idle,
+        _ if is_idle(&rest) => Stairs::Idle,
+        _ => return None,
     };
     Some((stairs, TrendLine::through(&kept)?))
 }
@@ -122,7 +124,11 @@ pub(super) fn filling(run: &Run, floors: &[Floor], limit: f64) -> Option<TrendLi
     let foot = floors[..summit].iter().rposition(|floor| floor.bytes <= top - (1.0 - EDGE) * rise)?;
     let (climb, reached) = (&floors[foot..=summit], floors[summit].seconds);
     let seconds = reached - floors[foot].seconds;
-    let is_gradual = seconds >= FILLING_SECONDS.0 || seconds >= FILLING_SECONDS.1.max(FILLING_SHARE * run.seconds);
+    let is_a_leap = |floor: &Floor| {
+        height_at(climb, floor.seconds + FILLING_SHARE * seconds).is_some_and(|soon| soon - floor.bytes > rise / 2.0)
+    };
+    let is_long = seconds >= FILLING_SECONDS.0 || seconds >= FILLING_SECONDS.1.max(FILLING_SHARE * run.seconds);
+    let is_gradual = is_long && !climb.iter().any(is_a_leap);
     // A young process that then stays full for longer has loaded more than fits.
     let is_its_start = run.is_young_at(reached) && floors[floors.len() - 1].seconds - reached > seconds;
     let is_leak = rise >= FILLING * limit && is_gradual && !is_its_start && climb.len() >= FEWEST_FLOORS;

@@ -21,11 +21,17 @@ const HEAVY_TURNOVER_SECONDS: f64 = 300.0;
 const DRIFT_RATIO: f64 = 1.2;
 /// Anything shorter is a process starting up.
 pub(super) const SHORTEST_SECONDS: f64 = 10.0;
+/// A collection confirms a climb of partial floors if it keeps what they had reached by this share of the time.
+const CONFIRMED: f64 = 0.7;
 /// What a young process's heap may gain by itself.
 const YOUNG_GROWTH_BYTES: f64 = 6.0 * MIB;
 /// G1 and Shenandoah leave the garbage of regions that are mostly live, and a leak makes more such regions. Their floors
 /// were seen to rise up to 2.3 times as fast as the leak. They can also rise more slowly, as a fuller heap is packed harder.
 const LOOSE_RATE: (f64, f64) = (0.4, 1.5);
+/// A filling heap slows the program, and with it the leak.
+const SLOWED_RATE: (f64, f64) = (0.9, 1.25);
+/// Even full collections leave some dead objects in place, and allocators round up.
+const USUAL_RATE: (f64, f64) = (0.95, 1.05);
 
 words! {
     /// Most worrying first.
@@ -56,8 +62,8 @@ pub(crate) struct RunJudgement {
     /// The floors that the verdict rests on.
     pub used: Floors,
     pub line: Option<TrendLine>,
-    /// The floors hold an unknown amount of garbage.
-    pub is_loose: bool,
+    /// The multiples of the line's slope between which the true rate may lie, however well the line fits.
+    pub(super) leeway: (f64, f64),
     /// How much more the part that leaks may take, if it has a limit of its own.
     pub headroom: Option<f64>,
 }
@@ -72,7 +78,7 @@ impl RunJudgement {
             missing: None,
             used,
             line,
-            is_loose: false,
+            leeway: USUAL_RATE,
             headroom: None,
         }
     }
@@ -93,10 +99,13 @@ impl RunJudgement {
     pub(crate) fn rates(&self) -> Option<(f64, f64)> {
         let line = self.line?;
         let (low, high) = line.bounds();
-        Some(match self.is_loose {
-            true => (low.min(LOOSE_RATE.0 * line.slope), high.max(LOOSE_RATE.1 * line.slope)),
-            false => (low, high),
-        })
+        let (slowest, fastest) = if self.is_leak() { self.leeway } else { (1.0, 1.0) };
+        Some((low.min(slowest * line.slope), high.max(fastest * line.slope)))
+    }
+
+    /// The floors hold an unknown amount of garbage.
+    pub(crate) fn is_loose(&self) -> bool {
+        self.leeway == LOOSE_RATE
     }
 }
 
@@ -149,8 +158,12 @@ fn heap(run: &Run) -> RunJudgement {
 
 fn leak(run: &Run, used: Floors, line: TrendLine, manner: &str) -> RunJudgement {
     let reason = format!("The floor after {} rose{manner} {}.", scope_words(used.scope), line.in_words());
-    let is_loose = run.has_loose_floors(used.scope);
-    RunJudgement { is_loose, ..RunJudgement::new(MemoryVerdict::Leak, reason, used, Some(line)) }
+    let leeway = match () {
+        () if run.has_loose_floors(used.scope) => LOOSE_RATE,
+        () if run.stuck.is_some() => SLOWED_RATE,
+        () => USUAL_RATE,
+    };
+    RunJudgement { leeway, ..RunJudgement::new(MemoryVerdict::Leak, reason, used, Some(line)) }
 }
 
 fn of_a_full_heap(run: &Run, full: FullHeap, by_trend: RunJudgement) -> RunJudgement {
@@ -169,10 +182,20 @@ fn of_a_full_heap(run: &Run, full: FullHeap, by_trend: RunJudgement) -> RunJudge
 /// Where no one scope has floors enough, all of them together may still prove a leak.
 fn of_all_scopes(run: &Run) -> Option<RunJudgement> {
     let all = choice::of_all_scopes(run, run.seconds);
-    let coarse =
-        || lasting_rise(run, all.scope, &climbs::coarse(&all.floors)).filter(|_| run.has_loose_floors(all.scope));
-    let line = lasting_rise(run, all.scope, &all.floors).or_else(coarse).filter(|line| line.to >= run.seconds / 2.0)?;
-    Some(leak(run, all, line, ""))
+    // The floors that the last one has capped are level for that reason alone.
+    let last = *all.floors.last()?;
+    let capped = all.floors.iter().rev().take_while(|floor| floor.bytes == last.bytes).count();
+    let climb = Some(&all.floors[..=all.floors.len() - capped])
+        .filter(|it| it[it.len() - 1].seconds >= CONFIRMED * last.seconds)?;
+    let coarse = || lasting_rise(run, all.scope, &climbs::coarse(climb)).filter(|_| run.has_loose_floors(all.scope));
+    let line = lasting_rise(run, all.scope, climb).or_else(coarse).filter(|line| line.to >= run.seconds / 2.0)?;
+    // Soft references fill a heap again and again, and are cleared each time.
+    let thorough = run.thorough.iter().flat_map(|floors| run.after_loading(&floors.floors));
+    let has_been_as_high =
+        thorough.filter(|floor| floor.seconds < line.from).any(|floor| floor.bytes >= line.end_bytes);
+    let judgement = leak(run, all, line, "");
+    (!has_been_as_high)
+        .then_some(RunJudgement { leeway: if capped > 1 { LOOSE_RATE } else { judgement.leeway }, ..judgement })
 }
 
 /// The line of floors that still rise once the process's start is left out, by more than its age explains.
@@ -199,7 +222,10 @@ fn by_trend(run: &Run) -> RunJudgement {
     let used = thorough.unwrap_or_else(|| thinned(&run.partial));
     let enough = run.seconds >= SHORTEST_SECONDS && (is_thorough || used.floors.len() >= FEWEST_FLOORS);
     let ceiling = fullness::ceiling(run, used.scope).filter(|_| is_thorough);
-    let below_ceiling = before_ceiling(&used.floors, ceiling);
+    // An `OutOfMemoryError` ends a stuck series with a low floor.
+    let until = run.stuck.filter(|stuck| run.is_now(stuck.until)).map_or(f64::INFINITY, |stuck| stuck.until);
+    let below_ceiling =
+        before_ceiling(&used.floors[..used.floors.partition_point(|floor| floor.seconds <= until)], ceiling);
     let Some((shape, line)) = trend::shape(below_ceiling).filter(|_| enough) else {
         return too_little(run, used);
     };
@@ -265,14 +291,18 @@ fn flat(run: &Run, used: &Floors, is_thorough: bool) -> (MemoryVerdict, String) 
         let partial = scope_words(run.partial.scope);
         return (
             MemoryVerdict::Drift,
-            format!("{flat}. Floors after {partial} climb to {}, but that is promoted garbage.", bytes(top)),
+            format!(
+                "{flat}. Floors after {partial} climb to {}, but collections of the whole heap free that.",
+                bytes(top)
+            ),
         );
     }
+    let is_in_trouble = fullness::now(run).is_some() || run.thrash().is_some();
+    let cost = if is_in_trouble { "" } else { " The cost is allocation, not retention." };
     match run.alloc_bytes_per_s {
-        Some(rate) if rate >= HEAVY_BYTES_PER_S && rate * HEAVY_TURNOVER_SECONDS >= level => (
-            MemoryVerdict::Churn,
-            format!("{flat} while {}/s is allocated. The cost is allocation, not retention.", bytes(rate)),
-        ),
+        Some(rate) if rate >= HEAVY_BYTES_PER_S && rate * HEAVY_TURNOVER_SECONDS >= level => {
+            (MemoryVerdict::Churn, format!("{flat} while {}/s is allocated.{cost}", bytes(rate)))
+        }
         _ => (MemoryVerdict::Steady, format!("{flat}.")),
     }
 }
@@ -298,7 +328,7 @@ fn too_little(run: &Run, used: Floors) -> RunJudgement {
         ),
         None => (
             "Histograms and heap dumps show what is on the heap, but not whether it keeps growing.".into(),
-            "A GC log (`-Xlog:gc*`) or .NET counters from the same process, under the same labels.".into(),
+            "A GC log (`-Xlog:gc*`) or .NET counters from the same process, under the same labels. Two heap dumps show what grew.".into(),
         ),
         Some(2..) if run.seconds == 0.0 => {
             ("The log has no times.".into(), "The `uptime` decorator, or `-XX:+PrintGCTimeStamps` before JDK 9.".into())

@@ -54,7 +54,7 @@ fn metaspace_floors(run: &Run) -> &[Floor] {
 pub(super) fn full_metaspace(run: &Run) -> Option<String> {
     let has_run_out = run.out_of_metaspace_at.is_some_and(|seconds| run.is_now(seconds));
     match run.metaspace.last().zip(run.metaspace_limit) {
-        Some((last, limit)) if has_run_out || (run.is_now(last.seconds) && last.bytes >= NEAR_LIMIT * limit) => {
+        Some((last, limit)) if run.is_now(last.seconds) && last.bytes >= NEAR_LIMIT * limit => {
             Some(format!("The metaspace is nearly full after collection: {}.", part_of(last.bytes, limit)))
         }
         _ => has_run_out.then(|| "The metaspace is full, and the JVM's last collections for it made no room.".into()),
@@ -87,8 +87,15 @@ fn outlasts_a_start(run: &Run, floors: &[Floor], line: &TrendLine) -> bool {
 
 fn metaspace(run: &Run) -> Option<RunJudgement> {
     let floors = metaspace_floors(run);
-    let line = rise(run, floors, METASPACE_GROWTH)?;
     let is_full = full_metaspace(run).is_some();
+    // JDK 8 gives the size only at full collections, and wastes more of the metaspace than it uses.
+    let to_the_limit = || {
+        let is_long = |line: &TrendLine| {
+            line.to - line.from >= 2.0 * SHORTEST_SECONDS && line.slope * (line.to - line.from) > METASPACE_GROWTH.1
+        };
+        TrendLine::through(floors).filter(|line| is_full && floors.len() >= 3 && is_long(line))
+    };
+    let line = rise(run, floors, METASPACE_GROWTH).or_else(to_the_limit)?;
     let is_collected = std::ptr::eq(floors, &run.metaspace[..]) && line.to >= run.seconds / 2.0;
     let doubt = match () {
         () if is_full && trend::is_straight(floors) => None,

@@ -137,13 +137,15 @@ impl MemoryFloorRow {
     /// Every floor that was used, and an even sample of those of other scopes, in order of time.
     pub fn all_of(assessment: &Assessment) -> Vec<Self> {
         let Assessment { labels, run, judgement, .. } = assessment;
+        // The agent may have read the process before its first collection.
+        let origin = judgement.used.floors.first().map_or(0.0, |floor| floor.seconds.min(0.0));
         let row = |floor: &Floor, scope| Self {
             process: assessment.process.clone(),
             service: labels.service().into(),
             host: labels.get("host").into(),
             instance: labels.get("instance").into(),
             time: run.time_at(floor.seconds),
-            seconds: floor.seconds,
+            seconds: floor.seconds - origin,
             scope,
             bytes: floor.bytes,
             used: false,

@@ -67,6 +67,8 @@ pub(crate) struct TrendLine {
     pub to: f64,
     /// Its height at `to`.
     pub end_bytes: f64,
+    /// The lowest floor that it was fitted to.
+    lowest: f64,
     floors: usize,
 }
 
@@ -127,7 +129,8 @@ impl TrendLine {
         let scatter = scatter * (1.0 + 2.0 / (count - 2.0).max(1.0));
         // Rounding to a step has a standard deviation of the step over √12, which no fit can get below.
         let error = scatter.max(step / 12_f64.sqrt()) / spread;
-        Some(Self { slope, error, from: first.seconds, to: last.seconds, end_bytes, floors: floors.len() })
+        let lowest = floors.iter().map(|floor| floor.bytes).reduce(f64::min)?;
+        Some(Self { slope, error, from: first.seconds, to: last.seconds, end_bytes, lowest, floors: floors.len() })
     }
 
     pub(super) fn of(floors: &[Floor]) -> Option<Self> {
@@ -144,8 +147,8 @@ impl TrendLine {
 
     /// `from 20.0 MiB to 80.0 MiB in 60 s, at 1.0 MiB/s`. All four are the line's own, so that they agree.
     pub(super) fn in_words(&self) -> String {
-        let from = self.from.max(self.to - self.end_bytes / self.slope);
-        let (start, end, over) = (bytes(self.at(from).max(0.0)), bytes(self.end_bytes), span(self.to - from));
+        let from = self.from.max(self.to - (self.end_bytes - self.lowest) / self.slope);
+        let (start, end, over) = (bytes(self.at(from)), bytes(self.end_bytes), span(self.to - from));
         format!("from {start} to {end} in {over}, at {}", leak_rate(self.slope))
     }
 
@@ -266,6 +269,8 @@ pub(super) fn shape(floors: &[Floor]) -> Option<(TrendShape, TrendLine)> {
     let could_hide = whole.bounds().1 * whole.to;
     let is_scattered =
         could_hide > (HIDDEN_RISE * whole.end_bytes).max(HIDDEN_RISE_STEPS * step) && whole.slope < CLEAR * whole.error;
+    // Nothing has leaked if the last floor is the lowest.
+    let is_scattered = is_scattered && floors.last().is_some_and(|last| last.bytes > whole.lowest);
     Some((if is_scattered { TrendShape::Scattered } else { TrendShape::Flat }, whole))
 }
 

@@ -113,7 +113,10 @@ pub struct Readings {
 impl Readings {
     /// The user's function nearest the leaf, or else the function that called the allocator.
     pub fn site_of(&mut self, stack: &Stack, own_code: &mut OwnCode) -> SiteId {
-        let own = own_code.innermost(stack).map(|frame| frame.name());
+        // Every allocation of a class goes through its constructor, so the caller says more.
+        let frames = own_code.frames(stack);
+        let own =
+            frames.iter().rfind(|frame| !frame.name().ends_with(".<init>")).or(frames.last()).map(|frame| frame.name());
         let caller = || stack.names().rfind(|name| !name.starts_with("runtime.") && !name.contains("alloc"));
         let name = own.or_else(caller).or_else(|| stack.names().next_back()).unwrap_or_default();
         *self.ids.entry(Site { name: name.into(), is_own: own.is_some() }).or_insert_with_key(|site| {

@@ -54,7 +54,7 @@ fn one_full_collection_says_whether_young_floors_were_garbage() {
         let young = log(0, 50, "young", |uptime| 500.0 + 0.5 * uptime);
         only([young, vec![collection(0, 2010.0, "full", 1600.0, floor)]].concat()).judgement.verdict
     };
-    assert_eq!([ending_at(1490.0), ending_at(520.0)], [MemoryVerdict::Leak, MemoryVerdict::Inconclusive]);
+    assert_eq!([ending_at(1300.0), ending_at(900.0)], [MemoryVerdict::Leak, MemoryVerdict::Inconclusive]);
 }
 
 #[test]

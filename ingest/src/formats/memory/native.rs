@@ -107,7 +107,10 @@ impl LineReader for SummaryReader {
             return Ok(true);
         }
         // A date in the JVM's own form may be that of a thread dump, whose reader takes it.
-        if self.date.is_some_and(|(number, _)| number == line.number) {
+        // The lines of one log record share its number.
+        if self.date.is_some_and(|(number, _)| number == line.number)
+            && super::super::may_be_date(line.text_or_prefix())
+        {
             return Ok(line.text_or_prefix().len() > "2026-01-05 00:05:00".len());
         }
         let Some(summary) = self.summary.as_mut().filter(|summary| is_near(summary.last_line)) else {

@@ -49,6 +49,7 @@ const WAYS: &[(&str, Resave)] = &[
         each_line(text, |_, line| format!("Jan  5 00:05:00 web-1 java[812]: {}\n", line.replace('\t', "#011")))
     }),
     ("a logfmt message", |text| format!("level=info msg=up\nlevel=warn msg={} n=1\n", json!(text)).into()),
+    ("a dated logfmt message", |text| format!("time=\"2026-01-05T00:05:00.000001Z\" msg={}\n", json!(text)).into()),
     ("a logfmt record for each line", |text| each_line(text, |_, line| format!("level=info msg={}\n", json!(line)))),
 ];
 

@@ -196,7 +196,11 @@ export function Memory() {
   const { selector } = useScope();
   const { process: wanted, limit = "", footprint = "" } = useParams();
   const processes = useRows(call("memory", selector, limit || null, footprint || null));
-  const findings = useFindings(selector, { kinds: ["leak", "memory_limit", "gc_thrash", "long_pauses"], container_limit: limit, footprint });
+  const findings = useFindings(selector, {
+    kinds: ["leak", "memory_limit", "gc_thrash", "long_pauses"],
+    container_limit: limit,
+    footprint,
+  });
   const picked = processes.data?.find((row) => row.process === wanted) ?? processes.data?.[0];
   const columns: Column<MemoryRow>[] = [
     { title: "Process", kind: "wide", cell: (row) => <a href={changed({ process: row.process })}>{row.process}</a> },

@@ -23,6 +23,8 @@ impl Watched {
         let output = scratch.path(&fresh_name());
         let watched =
             Self { process: Process(program.stdout(File::create(&output).unwrap()).spawn().unwrap()), output };
+        // A killed JVM that had this id may have left its socket, which one of another user cannot replace.
+        let _ = fs::remove_file(format!("/tmp/.java_pid{}", watched.pid()));
         eventually(|| (watched.printed("ready") > 0).then_some(()).ok_or("not started"));
         watched
     }

@@ -66,6 +66,14 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
     let processes = source.rows(&verdicts_sql(&source.selector, container)).await?;
     // Heap profiles have no floors, so only the findings speak of them.
     let tells_findings = processes.is_empty() && args.output.is_for_people();
+    let mut findings = Vec::new();
+    if tells_findings || !fail_on.is_empty() {
+        let options = Options { kinds, container, ..Options::default() };
+        findings = gate::diagnosis(&source, &source.selector, &options).await?.findings;
+    }
+    for finding in findings.iter().filter(|finding| tells_findings && finding.kind == Kind::Leak) {
+        output::print(&(paragraph(finding) + "\n\n"))?;
+    }
 
     if !args.output.is_for_people() {
         args.output.print(&Rows::of(&processes))?;
@@ -80,13 +88,5 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
             write_file(path, |out| out.write_all(text.as_bytes()))?;
         }
     }
-    if fail_on.is_empty() && !tells_findings {
-        return Ok(source.status);
-    }
-    let diagnosis =
-        gate::diagnosis(&source, &source.selector, &Options { kinds, container, ..Options::default() }).await?;
-    for finding in diagnosis.findings.iter().filter(|finding| tells_findings && finding.kind == Kind::Leak) {
-        output::print(&(paragraph(finding) + "\n"))?;
-    }
-    Ok(if fail_on.is_empty() { source.status } else { gate::status(&diagnosis.findings, &fail_on).max(source.status) })
+    Ok(if fail_on.is_empty() { source.status } else { gate::status(&findings, &fail_on).max(source.status) })
 }

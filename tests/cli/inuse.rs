@@ -45,5 +45,6 @@ fn the_memory_gate_judges_heap_profiles() {
     for (service, status) in [("leak", 3), ("steady", 0), ("idle", 4)] {
         let ran = run(&["memory", &heaps(), "--where", &format!("service={service}"), "--fail-on", "leak"]);
         assert_eq!(ran.status, status, "{ran:?}");
+        assert_eq!(ran.stdout.starts_with("TICKET  Leak"), service == "leak", "{ran:?}");
     }
 }

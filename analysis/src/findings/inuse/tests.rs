@@ -62,7 +62,7 @@ fn a_leak_is_one_ticket_that_names_its_site_and_whose_figures_agree() {
     assert_eq!(
         row.text,
         "The heap leaks about 25.6 KiB/s on hosts web-1 and web-2: in the worst process, what main.keep allocated and \
-         is still in use grew from 0 B to 90.0 MiB in 60 min."
+         is still in use grew from 0 B to 90.0 MiB in 60 min. The profiles are samples, so the rate may be 15% off."
     );
     assert_eq!((row.site.as_deref(), row.urgency), (Some("main.keep"), Some(Urgency::Ticket)));
 }
@@ -94,7 +94,7 @@ fn the_shape_of_the_growth_decides() {
 fn the_old_array_of_a_growing_slice_is_not_counted() {
     let mib = [1, 3, 6, 8, 13, 28, 16, 20, 44, 25, 55, 31, 31, 69, 38, 48, 48, 48, 48, 108];
     let rows = one(19, |minute| f64::from(mib[minute as usize])).rows();
-    assert!(rows[0].is_found() && rows[0].text.ends_with("from 1.0 MiB to 60.0 MiB in 1140 s."), "{rows:?}");
+    assert!(rows[0].is_found() && rows[0].text.contains("from 1.0 MiB to 60.0 MiB in 1140 s."), "{rows:?}");
 }
 
 #[test]

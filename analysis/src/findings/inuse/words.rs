@@ -10,6 +10,11 @@ use super::{Coverage, Judged, Readings, SiteId, Suspect, Verdict};
 use crate::findings::row::Place;
 use crate::findings::{Finding, Kind, Urgency};
 
+/// Go samples one allocation in so many bytes by default.
+const SAMPLED_BYTES: f64 = 512.0 * 1024.0;
+/// A rate with a smaller error than this is given without it.
+const CLOSE_ENOUGH: f64 = 0.1;
+
 pub(super) struct Teller<'a> {
     pub(super) service: &'a str,
     pub(super) selector: Selector,
@@ -62,13 +67,18 @@ impl Teller<'_> {
         let site = suspect.site.map(|site| self.readings.site(site));
         let rate = suspect.rise.bytes() / suspect.rise.seconds();
         let pace = if rate < 1024.0 { format!("{} an hour", bytes(3600.0 * rate)) } else { byte_rate(rate) };
+        // Two standard errors of a count of samples.
+        let error = 2.0 * (SAMPLED_BYTES / suspect.rise.bytes()).sqrt();
+        let doubt = (error > CLOSE_ENOUGH && worst.process.coverage == Coverage::Heap)
+            .then(|| format!(" The profiles are samples, so the rate may be {:.0}% off.", 100.0 * error));
         let text = format!(
-            "{} {} about {pace}{}: {}{}.",
+            "{} {} about {pace}{}: {}{}.{}",
             if worst.is_native() { "Native memory" } else { "The heap" },
             if ongoing { "leaks" } else { "leaked" },
             place(processes).in_words(),
             if processes.len() > 1 { "in the worst process, " } else { "" },
             self.rise_in_words(suspect),
+            doubt.unwrap_or_default(),
         );
         let advice = match site {
             Some(site) if worst.is_native() => format!("Free what {} allocates, on every path.", site.name),
@@ -105,7 +115,7 @@ impl Teller<'_> {
                 "Capture at least four heap profiles over several minutes, from `/debug/pprof/heap?gc=1` for Go.",
             ),
         };
-        let text = format!("A leak cannot be judged{}: {reason}.", place(processes).in_words());
+        let text = format!("A memory leak cannot be judged{}: {reason}.", place(processes).in_words());
         let row = Finding::undecided(Kind::Leak, self.service, text, advice);
         Some(self.about(row, processes, suspect.and_then(|suspect| suspect.site)))
     }

@@ -18,7 +18,7 @@ pub fn name_retainers(dumps: &Weights<1>, own_code: &OwnCode, findings: &mut [Fi
     let by_process = Vec::from_iter(dumps.sides[0].groups.chunk_by(|a, b| a.values == b.values));
     for finding in findings.iter_mut().filter(|finding| is_about_the_heap(finding)) {
         let best = by_process.iter().max_by_key(|own| (is_from(&own[0], finding), own[own.len() - 1].time));
-        let Some(own) = best.filter(|own| is_from(&own[0], finding) || runs_its_release(&own[0], finding)) else {
+        let Some(own) = best.filter(|own| runs_its_release(&own[0], finding)) else {
             continue;
         };
         let mut rows = suspects_of(own, &dumps.stacks, own_code);

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use tepui_schemas::Selector;
 use tepui_schemas::rows::literal;
-use tepui_schemas::units::{byte_rate, bytes, span};
+use tepui_schemas::units::{bytes, span};
 
 use super::{Coverage, Judged, Readings, SiteId, Suspect, Verdict};
 use crate::findings::row::Place;
-use crate::findings::{Finding, Kind, Urgency};
+use crate::findings::{Finding, Kind, Urgency, memory};
+use crate::memory::leak_rate;
 
 /// Go samples one allocation in so many bytes by default.
 const SAMPLED_BYTES: f64 = 512.0 * 1024.0;
@@ -66,7 +67,7 @@ impl Teller<'_> {
     fn leak(&self, worst: &Judged, suspect: Suspect, processes: &[&Judged], ongoing: bool) -> Finding {
         let site = suspect.site.map(|site| self.readings.site(site));
         let rate = suspect.rise.bytes() / suspect.rise.seconds();
-        let pace = if rate < 1024.0 { format!("{} an hour", bytes(3600.0 * rate)) } else { byte_rate(rate) };
+        let pace = leak_rate(rate);
         // Two standard errors of a count of samples.
         let error = 2.0 * (SAMPLED_BYTES / suspect.rise.bytes()).sqrt();
         let doubt = (error > CLOSE_ENOUGH && worst.process.coverage == Coverage::Heap)
@@ -122,7 +123,7 @@ impl Teller<'_> {
 
     pub(super) fn clear(&self, processes: &[&Judged]) -> Option<Finding> {
         let shortest = processes.iter().map(|of| of.first.seconds_until(of.last)).min_by(f64::total_cmp)?;
-        let count = if processes.len() == 1 { "1 process".into() } else { format!("{} processes", processes.len()) };
+        let count = memory::processes(processes.len());
         let text =
             format!("There is no leak in {count}: no function's memory in use kept growing over {}.", span(shortest));
         Some(self.about(Finding::clear(Kind::Leak, self.service, text), processes, None))

@@ -33,9 +33,12 @@ pub(super) fn judge(service: &str, selector: &Selector, all: &[(&Assessment, boo
 fn found(kind: Kind, service: &str, all: &[(&Assessment, bool)]) -> Option<Finding> {
     let mut seen = Vec::new();
     for &(of, has_ended) in all {
-        let is_a_symptom =
-            is_explained_by_a_leak(of) || (kind == Kind::LongPauses && fault(Kind::GcThrash, of).is_some());
-        if let Some(fault) = fault(kind, of).filter(|_| !is_a_symptom) {
+        // Thrashing that is over does not explain the long pauses after it.
+        let thrash = fault(Kind::GcThrash, of).filter(|_| kind == Kind::LongPauses);
+        let is_a_symptom = |own: &PauseFault| {
+            is_explained_by_a_leak(of) || thrash.as_ref().is_some_and(|it| it.urgency.is_some() || own.to <= it.to)
+        };
+        if let Some(fault) = fault(kind, of).filter(|own| !is_a_symptom(own)) {
             let urgency = fault.urgency.filter(|_| !has_ended && of.is_latest(of.paused_run()));
             let is_short_of_room = kind == Kind::GcThrash && of.shortage.is_some();
             seen.push((

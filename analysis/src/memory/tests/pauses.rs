@@ -64,3 +64,13 @@ fn stalls_side_by_side_count_once() {
     let assessment = only(pausing("young", 500.0, 1.0, |_| 0.0).into_iter().flat_map(stall).collect());
     assert_eq!(PauseRow::of(&assessment).unwrap().stalled_seconds.round(), 60.0);
 }
+
+#[test]
+fn a_long_pause_after_thrashing_has_ended_is_a_finding_of_its_own() {
+    let pause = |seconds| match seconds {
+        ..60.0 => 0.8,
+        590.0 => 2.0,
+        _ => 0.01,
+    };
+    assert_eq!(found(only(pausing("young", 500.0, 1.0, pause)))[1], "long_pauses ticket parallel");
+}

@@ -267,6 +267,10 @@ fn by_trend(run: &Run) -> RunJudgement {
                 format!("There is no leak. The floor after {after} rose from {start}, then levelled at {level}.");
             return RunJudgement::new(MemoryVerdict::Warmup, reason, used, Some(line));
         }
+        // One collection of the whole heap ends a climb of partial floors, but may leave a leak under it.
+        (TrendShape::Flat, None) if !is_thorough && 2.0 * line.bounds().0 * (line.to - line.from) > line.end_bytes => {
+            ("climbed and fell back, and one fall cannot show whether something stays".into(), more_floors(run))
+        }
         (TrendShape::Flat, None) => {
             let (verdict, reason) = flat(run, &used, is_thorough);
             return RunJudgement::new(verdict, format!("There is no leak. {reason}"), used, Some(line));

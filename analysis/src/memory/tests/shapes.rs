@@ -62,3 +62,9 @@ fn the_figures_of_a_leaks_sentence_agree_when_it_began_late() {
     let reason = only(log(0, 60, "full", |uptime| 500.0 + (uptime - 1200.0).max(0.0))).judgement.reason;
     assert_eq!(reason, "The floor after full collections rose from 515 MiB to 1.6 GiB in 19 min, at 977 KiB/s.");
 }
+
+#[test]
+fn young_floors_that_climb_and_fall_back_once_are_not_called_flat() {
+    let sawtooth = log(0, 60, "young", |uptime| if uptime < 2000.0 { 100.0 + uptime / 2.0 } else { 300.0 });
+    assert_eq!(only(sawtooth).judgement.verdict, MemoryVerdict::Inconclusive);
+}

@@ -15,9 +15,27 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use tepui_schemas::{Frame, Stack};
 
-use self::origin::{Language, is_known_library, language};
+pub use self::origin::UNKNOWN;
+use self::origin::{Author, Language, Origin};
 
 const THREAD_ENTRIES: [&str; 4] = ["_start", "__libc_start_main", "start_thread", "thread_native_entry"];
+
+/// A Java or Go package, a Python module, an npm package or a script's folder, a C++ namespace, a Rust module, or else a
+/// shared object. [`UNKNOWN`] if the frame does not say.
+pub fn package_of(frame: &Frame) -> String {
+    Origin::of(frame).package
+}
+
+/// What one would upgrade to change the frame, without its version: `com.fasterxml.jackson`, `lodash`, `libssl`. A runtime
+/// and its standard library have one name, such as `JDK`. Code on no list is named by its outermost packages.
+pub fn library_of(frame: &Frame) -> String {
+    Origin::of(frame).library
+}
+
+/// Whether the frame is of a runtime, its standard library, the C library or the kernel.
+pub fn is_runtime(frame: &Frame) -> bool {
+    Origin::of(frame).author == Author::Runtime
+}
 
 /// Name prefixes that change the built-in judgement. The longest one that fits decides.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,11 +80,11 @@ pub struct OwnCode {
 impl OwnCode {
     fn judge(&self, frame: &Frame) -> (Ownership, Language) {
         let fitting = self.rules.iter().filter(|(prefix, _)| frame.name().starts_with(prefix));
-        let language = language(frame);
+        let Origin { author, language, .. } = Origin::of(frame);
         let ownership = match fitting.max_by_key(|(prefix, _)| prefix.len()) {
             Some((_, true)) => Ownership::Own,
             Some((_, false)) => Ownership::Library,
-            None if is_known_library(frame) => Ownership::Library,
+            None if author != Author::Unlisted => Ownership::Library,
             None if language == Language::Native => Ownership::OwnOutsideRuntime,
             None => Ownership::Own,
         };

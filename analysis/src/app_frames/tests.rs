@@ -66,3 +66,75 @@ fn bare_names_with_no_runtime_around_them_are_the_programs() {
     assert_eq!(own("Module._load;fib;shop::run"), ["Module._load", "fib", "shop::run"]);
     assert_eq!(own("main.work;github.com/a/b.F|/go/pkg/mod/github.com/a/b@v1.0.0/b.go"), ["main.work"]);
 }
+
+/// Each line is a frame, its package, its library, and whether it is the runtime's, a library's or the service's own.
+const ORIGINS: &str = r"
+com.fasterxml.jackson.databind.ser.BeanSerializer.serialize => com.fasterxml.jackson.databind.ser, com.fasterxml.jackson, library
+org.apache.commons.lang3.StringUtils.join => org.apache.commons.lang3, org.apache.commons.lang3, library
+org.apache.catalina.core.StandardHostValve.invoke => org.apache.catalina.core, org.apache.catalina, library
+com.google.gson.Gson.toJson => com.google.gson, com.google.gson, library
+com.github.luben.zstd.Zstd.compress => com.github.luben.zstd, com.github.luben.zstd, library
+org.yaml.snakeyaml.scanner.ScannerImpl.<init> => org.yaml.snakeyaml.scanner, org.yaml.snakeyaml, library
+com.acme.shaded.com.google.common.base.Joiner.on => com.acme.shaded.com.google.common.base, com.google.common, library
+io/netty/channel/Channel.write => io.netty.channel, io.netty, library
+javax.servlet.http.HttpServlet.service => javax.servlet.http, javax.servlet, library
+java.util.regex.Pattern$Slice.match => java.util.regex, JDK, runtime
+io.acme.shop.cart.Cart$$Lambda$12.0x0000000800c0b000.run => io.acme.shop.cart, io.acme.shop, own
+net.acme.Cart.add => net.acme, net.acme, own
+Busy.main => (default package), (default package), own
+itable stub => JDK, JDK, runtime
+oopDesc* PSPromotionManager::copy_to_survivor_space<false>(oopDesc*) => JDK, JDK, runtime
+Node::dominates|libjvm.so => Node, JDK, runtime
+System.Private.CoreLib!System.Threading.Thread.Sleep(int32) => System.Threading, .NET, runtime
+Newtonsoft.Json.Linq.JToken.Parse => Newtonsoft.Json.Linq, Newtonsoft.Json, library
+Acme.Shop.Cart..ctor => Acme.Shop, Acme, own
+net/http.(*conn).serve => net/http, Go, runtime
+io.copyBuffer => io, Go, runtime
+slices.SortFunc[go.shape.[]github.com/acme/shop.Item] => slices, Go, runtime
+aeshashbody|runtime/asm_amd64.s => runtime, Go, runtime
+github.com/goccy/go-json/internal/encoder.Compile => github.com/goccy/go-json/internal/encoder, github.com/goccy/go-json, library
+github.com/rare/lib/v2/x.F|github.com/rare/lib/v2@v2.1.0/x/f.go => github.com/rare/lib/v2/x, github.com/rare/lib, library
+gopkg.in/yaml%2ev3.(*parser).parse => gopkg.in/yaml.v3, gopkg.in/yaml, library
+github.com/acme/shop/cart.Add|github.com/acme/shop/cart/add.go => github.com/acme/shop/cart, github.com/acme/shop, own
+shop/internal/cart.Add.func1 => shop/internal/cart, shop, own
+main.work.func1.2 => main, main, own
+send|/opt/venv/lib/python3.12/site-packages/requests/sessions.py => requests.sessions, requests, library
+send|requests/sessions.py => requests.sessions, requests, library
+loads|C:\Python312\Lib\json\__init__.py => json, Python, runtime
+_load_unlocked|<frozen importlib._bootstrap> => importlib._bootstrap, Python, runtime
+add|/srv/app/shop/cart.py => shop.cart, shop, own
+get|file:///app/node_modules/a/node_modules/lodash/get.js => lodash, lodash, library
+parse|/app/node_modules/.pnpm/@babel+core@7.0.0/node_modules/@babel/core/lib/parse.cjs => @babel/core, @babel/core, library
+JS:^processTimers node:internal/timers:497 => node:timers, Node, runtime
+RegExp: ^[a-z.]+/x\.js => V8, Node, runtime
+LazyCompile:*fib /usr/src/app/main.js:1 => /usr/src/app, /usr/src/app, own
+<serde_json::de::Deserializer<R> as serde::Deserializer>::deserialize_any => serde_json::de, serde_json, library
+std::io::Write::write_all => std::io, Rust, runtime
+void std::vector<int>::push_back(int const&) => std, C++, runtime
+shop::cart::Cart::add(std::string) => shop::cart, shop, own
+Handler::run => Handler, Handler, own
+ssl_read|/usr/lib/libssl.so.3 => libssl, libssl, library
+[libc-2.31.so] => libc, libc, runtime
+price|libshop.so => libshop, libshop, own
+parse => (unknown), (unknown), own
+";
+
+#[test]
+fn a_frame_tells_its_package_and_library() {
+    for line in ORIGINS.trim().lines() {
+        let (text, _) = line.split_once(" => ").unwrap();
+        let stack = stack(text);
+        let frame = &stack.frames()[0];
+        let whose = match (is_runtime(frame), own(text).is_empty()) {
+            (true, _) => "runtime",
+            (false, true) => "library",
+            (false, false) => "own",
+        };
+        assert_eq!(format!("{text} => {}, {}, {whose}", package_of(frame), library_of(frame)), line);
+    }
+}
+
+#[test]
+fn what_a_script_calls_in_v8_is_not_the_programs() {
+    assert_eq!(own("(root);check|file:///app/a.cjs;replace;RegExp: a.b"), ["check"]);
+}

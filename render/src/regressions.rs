@@ -35,6 +35,10 @@ pub fn text(rows: &[RegressionRow]) -> String {
         let _ = writeln!(text, "{}  {}", verdict(row).to_uppercase(), visible(&row.name));
         let _ = writeln!(text, "  {size} of the total ({}){cores}; share {shares}; q {}", interval(row), q_value(row));
         let _ = writeln!(text, "  {}", visible(&row.explanation));
+        let details = [("in", &row.beneath), ("under", &row.callers)];
+        for (place, part) in details.iter().flat_map(|(place, parts)| parts.iter().map(move |part| (place, part))) {
+            let _ = writeln!(text, "    {} {place} {}", change(part.change), visible(&part.name));
+        }
         for caller in row.path.iter().rev().skip(1).take(CALLERS_SHOWN) {
             let _ = writeln!(text, "    called from {}", visible(caller));
         }

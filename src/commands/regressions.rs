@@ -72,7 +72,7 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
     if diagnosis.services.iter().all(|service| service.pair.is_none()) {
         note("Too little data: the head has no samples.");
     }
-    let (mut all, mut is_any_decided) = (Rows::default(), false);
+    let (mut all, mut is_any_decided) = (Vec::new(), false);
     for service in &diagnosis.services {
         let Some(pair) = &service.pair else { continue };
         if pair.base.is_none() {
@@ -82,13 +82,11 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
             is_any_decided |= compared.summary.verdict != Overall::TooLittleData;
             print_comparison(pair, compared, args.output)?;
             source.print_notes(&compared.summary.notes);
-            let rows = Rows::of(&compared.rows);
-            all.columns = [rows.columns, vec!["service".into()]].concat();
-            all.rows.extend(rows.rows.into_iter().map(|row| [row, vec![pair.service.clone().into()]].concat()));
+            all.extend(compared.rows.iter().cloned());
         }
     }
     if !args.output.is_for_people() {
-        args.output.print(&all)?;
+        args.output.print(&Rows::of(&all))?;
     }
     let least = if is_any_decided { Status::Done } else { Status::TooLittleData };
     Ok(gate::status(&diagnosis.findings, &fail_on).max(least).max(source.status))

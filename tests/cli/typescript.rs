@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow::datatypes::{DataType, Field};
 use tepui_analysis::locks::TreeThread;
-use tepui_analysis::regression::ROLLED_BACK_AFTER_SECONDS;
+use tepui_analysis::regression::{Part, ROLLED_BACK_AFTER_SECONDS};
 use tepui_analysis::stacks::TYPES_WITH_IDLE;
 use tepui_query::signatures;
 use tepui_report::{Delivery, ReportedFinding, Run, ScheduleStatus};
@@ -23,6 +23,7 @@ fn other_structs() -> Vec<(&'static str, Vec<Column>)> {
     }
     vec![
         of::<TreeThread>(),
+        of::<Part>(),
         of::<Run>(),
         of::<ReportedFinding>(),
         of::<Delivery>(),

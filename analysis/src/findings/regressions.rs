@@ -95,7 +95,7 @@ fn found(pair: &Pair, compared: &Compared, row: &RegressionRow, own_code: &OwnCo
             let text = format!("{name}{caller} has {there} of {what} on {hosts}, and {elsewhere} elsewhere.");
             (Kind::OutlierHost, hosts, text, "See what differs there: traffic, data, settings or hardware.".into())
         }
-        Verdict::Improvement | Verdict::CostShift => return None,
+        Verdict::Improvement | Verdict::CostShift | Verdict::Recurring => return None,
     };
     let finding = Finding::found(kind, Urgency::Ticket, &pair.service, name, text)
         .advising(advice)

@@ -3,18 +3,72 @@
 use std::fmt;
 use std::str::FromStr;
 
+use tepui_schemas::{Frame, Stack};
+
+use crate::app_frames::{OwnCode, UNKNOWN, is_runtime, library_of};
+use crate::stacks::NamedStacks;
+
 /// Two sides over one table of stacks. Cells that name no stack, or are not positive and finite, count as nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Comparison {
     /// Function names, by function number.
     pub names: Vec<String>,
-    /// By function number: whether it is runtime or library code. Those past the end are not.
-    pub is_library: Vec<bool>,
+    /// By function number: its library, or `None` for the service's own code. Those past the end are its own.
+    pub libraries: Vec<Option<Library>>,
     /// Function numbers, root first, by stack number.
     pub stacks: Vec<Vec<u32>>,
     pub base: ComparisonSide,
     pub head: ComparisonSide,
     pub meaning: ValueMeaning,
+}
+
+impl Comparison {
+    /// Numbers the functions, and merges stacks that differ only in line numbers. Its names and its stacks are sorted.
+    pub fn new(stacks: &[Stack], mut sides: [ComparisonSide; 2], meaning: ValueMeaning, mut own_code: OwnCode) -> Self {
+        let named = NamedStacks::of_functions(stacks);
+        let (mut is_own, mut frames) = (vec![false; named.names.len()], vec![None; named.names.len()]);
+        for (stack, numbers) in stacks.iter().zip(&named.stacks) {
+            let mut own = own_code.frames(stack).into_iter().peekable();
+            for (frame, &function) in stack.frames().iter().zip(numbers) {
+                is_own[function as usize] |= own.next_if_eq(&frame).is_some();
+                frames[function as usize] = Some(frame);
+            }
+        }
+        let library = |(frame, is_own): (Option<&Frame>, bool)| match frame {
+            _ if is_own => None,
+            Some(frame) => Some(Library { name: library_of(frame), is_runtime: is_runtime(frame) }),
+            None => Some(Library { name: UNKNOWN.into(), is_runtime: true }),
+        };
+        let libraries = frames.into_iter().zip(is_own).map(library).collect();
+        let mut distinct = named.stacks.clone();
+        distinct.sort_unstable();
+        distinct.dedup();
+        let numbers: Vec<u32> =
+            named.stacks.iter().map(|stack| distinct.partition_point(|it| it < stack) as u32).collect();
+        for unit in sides.iter_mut().flat_map(|side| &mut side.units) {
+            for cell in &mut unit.cells {
+                cell.stack = numbers[cell.stack as usize];
+            }
+            unit.cells.sort_by_key(|cell| cell.stack);
+            unit.cells.dedup_by(|cell, kept| {
+                let is_same = cell.stack == kept.stack;
+                if is_same {
+                    kept.value += cell.value;
+                    kept.count = kept.count.zip(cell.count).map(|(kept, count)| kept + count);
+                }
+                is_same
+            });
+        }
+        let [base, head] = sides;
+        Self { names: named.names, libraries, stacks: distinct, base, head, meaning }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Library {
+    pub name: String,
+    /// The language's runtime, or its standard library.
+    pub is_runtime: bool,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::blame::{self, BlameSearch, Blamed, NEGLIGIBLE_DEVIANCE};
-use super::calls::Calls;
+use super::blame::{BlameSearch, Blamed};
+use super::calls::{Calls, FunctionNumber};
+use super::candidates::{NEGLIGIBLE_DEVIANCE, Screen};
+use super::frames::Frames;
+use super::lens::Lens;
 use super::noise::{ASSUMED_HOST_SPREAD, Noise, deviance};
+use super::recurrence::{self, Footprint};
 use super::table::CostTable;
 use super::{
-    BASE, Cause, Comparison, ComparisonOptions, Confidence, CostChange, EvidenceUnit, HEAD, Verdict, outliers, scale,
-    service,
+    BASE, Comparison, ComparisonOptions, Confidence, CostChange, Details, EvidenceUnit, HEAD, Part, Verdict, outliers,
+    scale, service,
 };
 
 /// Finding nothing means little if a new function of this share could have been missed.
@@ -49,17 +53,33 @@ pub fn judge(input: &Comparison, options: &ComparisonOptions) -> ComparisonOutco
         return ComparisonOutcome { findings: Vec::new(), confidence, model: None, blamed: blamed_stacks };
     }
 
-    let calls = Calls::new(input, &table.seen());
+    let calls = Calls::new(Frames::new(input, &table.weights()), &table.seen());
     let references = scale::references(&table, &calls);
     scale::rescale(&mut table, &references);
     let noise = Noise::learn(&table, &references);
     let outliers = outliers::set_aside(&mut table, &calls, &noise);
     scale::normalise(&mut table, &calls);
 
-    let mut findings = Vec::new();
+    let (screen, candidates) = Screen::new(&table, &calls, &noise, options.false_discovery_rate);
+    let (mut findings, mut on_background) = (Vec::new(), Vec::new());
     if table.evidence != EvidenceUnit::None {
         let cores = cores_in_use(input, &table, |_| true);
-        for blamed in BlameSearch::new(&mut table, &calls, &noise, options).run() {
+        let may_be_traffic = options.traffic.is_none();
+        let search = BlameSearch {
+            table: &mut table,
+            calls: &calls,
+            noise: &noise,
+            screen: &screen,
+            may_be_traffic,
+            blamed: Vec::new(),
+        };
+        let mut all_blamed = search.run(candidates, options.false_discovery_rate);
+        for sign in [1.0, -1.0] {
+            let lens = Lens { table: &table, calls: &calls, noise: &noise, sign };
+            on_background.extend(lens.account_for_collector(&screen, &mut all_blamed));
+            on_background.extend(lens.note_on_compiler(&screen));
+        }
+        for blamed in all_blamed {
             for &stack in blamed.stacks.iter().filter(|_| blamed.verdict != Verdict::CostShift) {
                 blamed_stacks[stack as usize] = blamed.change.signum();
             }
@@ -74,25 +94,41 @@ pub fn judge(input: &Comparison, options: &ComparisonOptions) -> ComparisonOutco
             CostChange { cores: cores.map(|cores| cores * finding.change), ..finding }
         }));
     }
-    findings.retain(|it| it.change.abs() >= options.min_change && it.q_value <= options.false_discovery_rate);
-    findings.sort_by(|a, b| a.verdict.cmp(&b.verdict).then(b.change.abs().total_cmp(&a.change.abs())));
+    keep_in_order(&mut findings, options);
 
-    let quantum = table.pooled(calls.holding(calls.root())).quantum;
-    let p = options.false_discovery_rate * blame::OWN_BUDGET / blame::own_tests(&table, &calls) as f64;
+    let quantum = table.pooled(calls.all()).quantum;
+    let p = screen.p_needed(options.false_discovery_rate);
     confidence.smallest_change = noise.smallest_rise(&table, 0.0, quantum, p).map(|rise| rise.max(options.min_change));
     confidence.smallest_relative_change =
         noise.smallest_rise(&table, EXAMPLE_SHARE, quantum, p).map(|rise| rise / EXAMPLE_SHARE);
     confidence.load_ratio = service::load_ratio(&table);
-    let is_blind = confidence.smallest_change.is_none_or(|share| share > BLIND_SHARE.max(options.min_change));
-    let has_regression = findings.iter().any(|finding| finding.verdict == Verdict::Regression);
-    confidence.too_little_data = table.evidence == EvidenceUnit::None || (is_blind && !has_regression);
+    confidence.too_little_data = table.evidence == EvidenceUnit::None || is_blind(&confidence, &findings, options);
     let knows_traffic = options.traffic.is_some() || service::ran_side_by_side(input, &table);
-    confidence.notes = notes(&confidence, knows_traffic);
+    confidence.notes = [notes(&confidence, knows_traffic), on_background].concat();
     let model = (table.evidence != EvidenceUnit::None).then_some((table, noise));
     ComparisonOutcome { findings, confidence, model, blamed: blamed_stacks }
 }
 
+fn keep_in_order(findings: &mut Vec<CostChange>, options: &ComparisonOptions) {
+    findings.retain(|it| it.change.abs() >= options.min_change && it.q_value <= options.false_discovery_rate);
+    findings.sort_by(|a, b| a.verdict.cmp(&b.verdict).then(b.change.abs().total_cmp(&a.change.abs())));
+}
+
+/// Whether there is no regression, and a large one could have been missed.
+fn is_blind(confidence: &Confidence, findings: &[CostChange], options: &ComparisonOptions) -> bool {
+    confidence.smallest_change.is_none_or(|share| share > BLIND_SHARE.max(options.min_change))
+        && findings.iter().all(|finding| finding.verdict != Verdict::Regression)
+}
+
 impl ComparisonOutcome {
+    /// Takes off what the same hours show on the [`earlier_days`](super::earlier_days). In `earlier`, each unit is one of
+    /// those days, and its host is the day's `days_back`.
+    pub fn discount_what_recurs(&mut self, earlier: &Comparison, options: &ComparisonOptions) {
+        recurrence::discount(&mut self.findings, earlier);
+        keep_in_order(&mut self.findings, options);
+        self.confidence.too_little_data |= is_blind(&self.confidence, &self.findings, options);
+    }
+
     /// For each set of stacks, such as those through one node of a flame graph, whether its change is within noise.
     /// `None` when the data cannot tell what noise is.
     pub fn within_noise<'s>(&self, sets: impl IntoIterator<Item = &'s [u32]>) -> Option<Vec<bool>> {
@@ -135,8 +171,10 @@ fn cores_in_use(input: &Comparison, table: &CostTable, chosen: impl Fn(usize) ->
 }
 
 fn describe(blamed: &Blamed, table: &CostTable, calls: &Calls, cores: Option<f64>) -> CostChange {
-    let (sums, totals) = (table.sums(&blamed.stacks), table.sums(calls.holding(calls.root())));
-    let is_everything = blamed.function == calls.root() && blamed.cause == Cause::Callees;
+    let (sums, totals) = (table.sums(&blamed.stacks), table.sums(calls.all()));
+    let parts = |parts: &[(FunctionNumber, f64)]| {
+        parts.iter().map(|&(function, change)| Part { name: calls.name(function).into(), change }).collect()
+    };
     CostChange {
         name: calls.name(blamed.function).into(),
         verdict: blamed.verdict,
@@ -144,12 +182,19 @@ fn describe(blamed: &Blamed, table: &CostTable, calls: &Calls, cores: Option<f64
         base_share: sums[BASE] / totals[BASE],
         head_share: sums[HEAD] / totals[HEAD],
         change: blamed.change,
-        change_low: blamed.change - blamed.margin,
-        change_high: blamed.change + blamed.margin,
+        change_low: blamed.change - blamed.margins[0],
+        change_high: blamed.change + blamed.margins[1],
         q_value: blamed.q_value,
-        path: if is_everything { Vec::new() } else { calls.path(blamed.example, blamed.function) },
+        path: calls.path(blamed.example, blamed.function),
         cores: cores.map(|cores| cores * blamed.change),
         related: blamed.related.map(|function| calls.name(function).into()),
+        details: Details {
+            library: blamed.library.map(String::from),
+            beneath: parts(&blamed.beneath),
+            callers: parts(&blamed.callers),
+            recurrence: None,
+            footprint: Footprint::new(calls, blamed.function, &blamed.stacks),
+        },
     }
 }
 

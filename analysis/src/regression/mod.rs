@@ -16,15 +16,23 @@
 //! Some constants come from the statistics, and say so. The rest are judgements. `tepui calibrate` measures how often
 //! the whole is right on made-up fleets, so run it before and after changing one.
 
+mod background;
 mod blame;
 pub mod calibration;
 mod calls;
+mod candidates;
+mod extent;
+mod frames;
 mod input;
 mod judge;
+mod jumps;
+mod lens;
+mod libraries;
 mod noise;
 mod outcome;
 mod outliers;
 mod plan;
+mod recurrence;
 mod rows;
 mod scale;
 mod service;
@@ -33,11 +41,12 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use input::{Comparison, ComparisonOptions, ComparisonSide, ProcessWindow, StackCost, ValueMeaning};
+pub use input::{Comparison, ComparisonOptions, ComparisonSide, Library, ProcessWindow, StackCost, ValueMeaning};
 pub use judge::{ComparisonOutcome, judge};
 use outcome::WHOLE_SERVICE;
-pub use outcome::{Cause, Confidence, CostChange, EvidenceUnit, Verdict};
+pub use outcome::{Cause, Confidence, CostChange, Details, EvidenceUnit, Part, Recurrence, Verdict};
 pub use plan::{Pair, Plan, ROLLED_BACK_AFTER_SECONDS, arguments, last_of, of_service};
+pub use recurrence::{EarlierDay, earlier_days};
 pub use rows::{Overall, RegressionFlameRow, RegressionRow, ReleaseRow, SummaryRow};
 pub use table::AMPLE_UNITS;
 

@@ -176,6 +176,12 @@ impl Noise {
         self.common.factor * (quantum / scale + self.dispersion * cost) / 4.0
     }
 
+    /// How far apart two costs are, in the usual deviations of one unit.
+    pub(super) fn deviations(&self, costs: [f64; 2], quantum: f64, scale: f64) -> f64 {
+        let variance = self.root_variance((costs[0] + costs[1]) / 2.0, quantum, scale);
+        (costs[0].sqrt() - costs[1].sqrt()).abs() / variance.sqrt()
+    }
+
     pub(super) fn test(&self, table: &CostTable, stacks: &[StackNumber]) -> ChangeTest {
         let reading = table.read(stacks);
         let fits = [BASE, HEAD].map(|side| fit(table, &reading, self.dispersion, side));

@@ -1,6 +1,9 @@
 //! What [`judge`](super::judge) answers.
 
-use tepui_schemas::words;
+use tepui_schemas::{row, words};
+
+use super::recurrence::Footprint;
+use crate::numbers::{counted, small_percent};
 
 /// The name of a finding that no function explains.
 pub(super) const WHOLE_SERVICE: &str = "(whole service)";
@@ -12,6 +15,8 @@ words! {
         OutlierHost = "outlier_host",
         Improvement = "improvement",
         CostShift = "cost_shift",
+        /// The same change shows between these hours on earlier days.
+        Recurring = "recurring",
     }
 }
 
@@ -28,6 +33,17 @@ words! {
         Traffic = "traffic",
         Host = "host",
         Service = "service",
+        /// A library costs more for the same calls, under several callers or under none.
+        Library = "library",
+        Collector = "garbage_collection",
+    }
+}
+
+row! {
+    /// A function, and how much of a finding's change lies in it.
+    pub struct Part {
+        pub name: String,
+        pub change: f64,
     }
 }
 
@@ -52,6 +68,29 @@ pub struct CostChange {
     pub cores: Option<f64>,
     /// The other end of a move, the callee that changed most, or the outlying hosts.
     pub related: Option<String>,
+    pub details: Details,
+}
+
+/// What only some findings have.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Details {
+    /// The library that has most of the change.
+    pub library: Option<String>,
+    /// The callees that changed most, and then the library function that most of the change comes down to.
+    pub beneath: Vec<Part>,
+    /// For a change in a library, the own functions that pay for it.
+    pub callers: Vec<Part>,
+    pub recurrence: Option<Recurrence>,
+    pub(super) footprint: Footprint,
+}
+
+/// What the same hours showed on earlier days.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Recurrence {
+    pub is_weekly: bool,
+    /// How many earlier days showed it.
+    pub times: usize,
+    pub usual_change: f64,
 }
 
 impl CostChange {
@@ -59,7 +98,20 @@ impl CostChange {
     pub(super) fn explanation(&self) -> String {
         let related = self.related.as_deref().unwrap_or("other code");
         let (more, rose) = if self.change > 0.0 { ("more", true) } else { ("less", false) };
-        match self.cause {
+        let recurrence = self.details.recurrence.map(|Recurrence { is_weekly, times, usual_change }| {
+            let days = counted(times, if is_weekly { "earlier week" } else { "earlier day" });
+            let usual = format!(
+                "it {} by {} at these hours on {days}",
+                if rose { "rose" } else { "fell" },
+                small_percent(usual_change.abs())
+            );
+            match self.verdict {
+                Verdict::Recurring => format!("It recurs: {usual} too."),
+                _ => format!("That is beyond what recurs: {usual}."),
+            }
+        });
+        let cause = match self.cause {
+            _ if self.verdict == Verdict::Recurring => return recurrence.unwrap_or_default(),
             Cause::OwnCode => format!("Its own code costs {more}."),
             Cause::Callees => format!("What it calls costs {more}, above all {related}."),
             Cause::New => "It is new.".into(),
@@ -69,7 +121,18 @@ impl CostChange {
             Cause::Traffic => format!("All that this entry point calls changed in proportion, as with {more} traffic."),
             Cause::Host => format!("Only on {related}."),
             Cause::Service => format!("All functions cost {more} for {related}."),
-        }
+            Cause::Library => {
+                let library = self.details.library.as_deref().unwrap_or("A library");
+                match self.details.callers.len() {
+                    0 | 1 => format!("{library} costs {more}."),
+                    _ => format!("{library} costs {more} under several callers, as after an upgrade."),
+                }
+            }
+            Cause::Collector => {
+                format!("The collector works {more}. Compare the allocations, and the heap's settings.")
+            }
+        };
+        [cause].into_iter().chain(recurrence).collect::<Vec<_>>().join(" ")
     }
 }
 

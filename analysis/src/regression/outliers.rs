@@ -1,9 +1,14 @@
 //! Finds hosts that spend far more in a function than their peers, and takes that out of the comparison.
+//!
+//! A JIT may credit one process's work to other functions than its peers' work. So a host stands out only if the
+//! function's callers are dearer on it too.
 
-use super::calls::{Calls, FunctionNumber, largest};
+use super::calls::{Calls, FunctionNumber, StackNumber, group, largest, union};
+use super::frames::MadeUp;
+use super::libraries::called_by;
 use super::noise::{Noise, t_quantile, t_tail};
 use super::table::{CostTable, UnitCosts};
-use super::{BASE, Cause, CostChange, EvidenceUnit, HEAD, Verdict};
+use super::{BASE, Cause, CostChange, Details, EvidenceUnit, HEAD, Verdict};
 use crate::median::median;
 
 /// An outlier costs this many times what the dearest ordinary host does. Hardware and the mix of requests make less.
@@ -14,6 +19,10 @@ const LEAST_EXCESS: f64 = 0.02;
 const LEAST_DEVIATIONS: f64 = 6.0;
 /// Noise in real hosts has heavy tails, so deviations are read from a t distribution.
 const TAIL_FREEDOM: f64 = 30.0;
+
+/// A JIT compiles a few levels of calls as one. So this many callers must each keep this part of the excess.
+const CALLERS_ASKED: usize = 3;
+const LEAST_KEPT_PART: f64 = 0.5;
 
 struct Outlier {
     column: usize,
@@ -29,21 +38,61 @@ pub(super) fn set_aside(table: &mut CostTable, calls: &Calls, noise: &Noise) -> 
     }
     let least_scale = table.columns.iter().map(|column| column.scale).fold(f64::MAX, f64::min);
     let mut findings = Vec::new();
-    for function in calls.functions() {
-        let stacks = calls.ending_in(function);
-        if table.sums(stacks).iter().sum::<f64>() < LEAST_EXCESS * least_scale {
+    for (function, stacks) in suspects(calls) {
+        if table.sums(&stacks).iter().sum::<f64>() < LEAST_EXCESS * least_scale {
             continue;
         }
-        let reading = table.read(stacks);
-        let [base, head] = [BASE, HEAD].map(|side| among(table, &reading, noise, side));
-        let host = |outlier: &Outlier| &table.columns[outlier.column].host;
-        let fresh: Vec<&Outlier> = head.iter().filter(|it| base.iter().all(|old| host(old) != host(it))).collect();
-        findings.extend(describe(table, calls, noise, function, &fresh));
+        let reading = table.read(&stacks);
+        let [base, head] = [BASE, HEAD].map(|side| {
+            let mut outliers = among(table, &reading, noise, side);
+            outliers.retain(|outlier| does_more_work(table, calls, (function, &stacks), outlier));
+            outliers
+        });
+        // A function that stands out on some host of each side does so by its nature.
+        let is_fresh = |outlier: &&Outlier| base.iter().all(|old| outlier.cost > GAP * old.cost);
+        let fresh: Vec<&Outlier> = head.iter().filter(is_fresh).collect();
+        findings.extend(describe(table, calls, noise, (function, &stacks), &fresh));
         for outlier in base.iter().chain(&head) {
-            table.damp(stacks, outlier.column, outlier.usual / outlier.cost);
+            table.damp(&stacks, outlier.column, outlier.usual / outlier.cost);
         }
     }
     findings
+}
+
+/// Narrowest first: each own function's code, that with its libraries, and all that it calls. Stacks with no owner go by
+/// their library. A process that has just started compiles more, which is no fault.
+fn suspects(calls: &Calls) -> Vec<(FunctionNumber, Vec<StackNumber>)> {
+    let owners = || calls.owners().filter(|&function| function != calls.frames.made_up(MadeUp::Compiler));
+    let mut with_callees: Vec<_> = owners().map(|function| (function, calls.holding(function).to_vec())).collect();
+    with_callees.sort_by_key(|(_, stacks)| stacks.len());
+    let ownerless = group(calls.owned_by(calls.root()), |stack| [called_by(calls, stack)]);
+    (owners().map(|function| (function, calls.ending_in(function))))
+        .chain(owners().map(|function| (function, calls.owned_by(function).to_vec())))
+        .chain(with_callees)
+        .chain(ownerless.into_iter().map(|(_, stacks)| (calls.root(), stacks)))
+        .collect()
+}
+
+type Suspect<'s> = (FunctionNumber, &'s [StackNumber]);
+
+/// The stack in which the outlier spends most.
+fn heaviest(table: &CostTable, stacks: &[StackNumber], outlier: &Outlier) -> Option<StackNumber> {
+    largest(stacks.iter().copied(), |&stack| table.cell(stack, outlier.column))
+}
+
+/// Whether the function's total, its callers' and the host's each have most of the excess over the typical peer. Costs are
+/// scaled by load, which leaves out what stands out.
+fn does_more_work(table: &CostTable, calls: &Calls, (function, stacks): Suspect, outlier: &Outlier) -> bool {
+    let Some(example) = heaviest(table, stacks, outlier) else { return false };
+    let callers = calls.above(example, function).iter().rev().take(CALLERS_ASKED).copied();
+    let has_excess = |holder: FunctionNumber| {
+        let reading = table.read(&union(calls.holding(holder), stacks));
+        let cost = |at: usize| reading.values[at] / table.columns[at].scale;
+        let peers = table.side(table.columns[outlier.column].side).filter(|(at, _)| *at != outlier.column);
+        let usual = median(peers.map(|(at, _)| cost(at))).unwrap_or(0.0);
+        cost(outlier.column) - usual >= LEAST_KEPT_PART * (outlier.cost - outlier.usual)
+    };
+    callers.chain([function]).all(has_excess)
 }
 
 /// At most a fifth of a side's hosts can be outliers: more are a pattern.
@@ -73,14 +122,17 @@ fn describe(
     table: &CostTable,
     calls: &Calls,
     noise: &Noise,
-    function: FunctionNumber,
+    (function, stacks): Suspect,
     outliers: &[&Outlier],
 ) -> Option<(CostChange, Vec<usize>)> {
     let worst = outliers.first()?;
-    let stacks = calls.ending_in(function);
-    let stack = *largest(stacks, |&&stack| table.pooled(&[stack]).excess())?;
+    let stack = heaviest(table, stacks, worst)?;
     // A function that only the sick host runs was spliced out.
-    let leaf = calls.original(stack).last().copied().unwrap_or(function);
+    let leaf = match calls.true_owner(stack) {
+        owner if owner == calls.root() => *calls.tail(stack).last()?,
+        owner if calls.owner(stack) == function => owner,
+        _ => function,
+    };
     let change = worst.cost - worst.usual;
     let variance = noise.root_variance(worst.cost, table.pooled(stacks).quantum, table.columns[worst.column].scale);
     let margin = t_quantile(TAIL_FREEDOM) * 2.0 * (worst.cost * variance).sqrt();
@@ -99,6 +151,7 @@ fn describe(
         path: calls.path(stack, leaf),
         cores: None,
         related: Some(hosts.join(", ")),
+        details: Details::default(),
     };
     Some((finding, vec![worst.column]))
 }

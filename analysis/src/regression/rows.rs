@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tepui_schemas::{Timestamp, row, words};
 
-use super::{Cause, Confidence, CostChange, EvidenceUnit, Verdict};
+use super::{Cause, Confidence, CostChange, Details, EvidenceUnit, Part, Verdict};
 
 words! {
     /// The verdict on a comparison as a whole.
@@ -32,11 +32,15 @@ row! {
         pub related: Option<String>,
         pub explanation: String,
         pub evidence: EvidenceUnit,
+        pub service: String,
+        pub library: Option<String>,
+        pub beneath: Vec<Part>,
+        pub callers: Vec<Part>,
     }
 }
 
 impl RegressionRow {
-    pub fn of(finding: &CostChange, evidence: EvidenceUnit) -> Self {
+    pub fn of(finding: &CostChange, evidence: EvidenceUnit, service: &str) -> Self {
         let CostChange {
             name,
             verdict,
@@ -50,6 +54,7 @@ impl RegressionRow {
             path,
             cores,
             related,
+            details: Details { library, beneath, callers, .. },
         } = finding.clone();
         let explanation = finding.explanation();
         Self {
@@ -67,6 +72,10 @@ impl RegressionRow {
             related,
             explanation,
             evidence,
+            service: service.into(),
+            library,
+            beneath,
+            callers,
         }
     }
 }
@@ -90,11 +99,17 @@ row! {
         pub smallest_relative_change: Option<f64>,
         pub load_ratio: Option<f64>,
         pub notes: Vec<String>,
+        pub service: String,
     }
 }
 
 impl SummaryRow {
-    pub fn of(findings: &[CostChange], confidence: &Confidence, type_and_unit: Option<(String, String)>) -> Self {
+    pub fn of(
+        findings: &[CostChange],
+        confidence: &Confidence,
+        type_and_unit: Option<(String, String)>,
+        service: &str,
+    ) -> Self {
         let regressions = findings.iter().filter(|finding| finding.verdict == Verdict::Regression).count();
         let (sample_type, unit) = type_and_unit.unzip();
         Self {
@@ -118,6 +133,7 @@ impl SummaryRow {
             smallest_relative_change: confidence.smallest_relative_change,
             load_ratio: confidence.load_ratio,
             notes: confidence.notes.clone(),
+            service: service.into(),
         }
     }
 }

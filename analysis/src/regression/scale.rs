@@ -4,7 +4,7 @@
 //! *reference functions*: those that both sides have and that are sampled often. The references whose ratio between the
 //! sides is unusual are dropped, and a unit's load is a weighted mean over the rest.
 
-use super::calls::Calls;
+use super::calls::{Calls, StackNumber, group};
 use super::table::{CostTable, UnitCosts};
 use super::{BASE, HEAD};
 use crate::median::{median, robust_deviation};
@@ -25,16 +25,20 @@ const STEADY_DEVIATIONS: f64 = 2.5;
 const CAP_RATIO: f64 = 2.0;
 const CAP_OBSERVATIONS: f64 = 6.0;
 
-/// The own cost of the best measured functions that both sides have.
+/// The best measured costs that both sides have: each own function's code, and each of its calls into a library.
 pub(super) fn references(table: &CostTable, calls: &Calls) -> Vec<UnitCosts> {
     let units = table.units();
-    let observed = |function| {
-        let stacks = calls.ending_in(function);
-        let (sums, quantum) = (table.sums(stacks), table.pooled(stacks).quantum);
+    let observed = |(_, stacks): (_, Vec<StackNumber>)| {
+        let (sums, quantum) = (table.sums(&stacks), table.pooled(&stacks).quantum);
         let per_unit = (sums[BASE] + sums[HEAD]) / quantum / (units[BASE] + units[HEAD]) as f64;
         (per_unit >= WELL_MEASURED && sums[BASE].min(sums[HEAD]) > 0.0).then_some((per_unit, stacks))
     };
-    let mut best: Vec<_> = calls.functions().filter_map(observed).collect();
+    let part = |stack| match calls.owner(stack) {
+        owner if owner < calls.root() => Some((owner, calls.tail(stack).first())),
+        owner if owner == calls.root() => Some((owner, calls.tail(stack).last())),
+        _ => None,
+    };
+    let mut best: Vec<_> = group(calls.all(), part).into_iter().filter_map(observed).collect();
     best.sort_by(|a, b| b.0.total_cmp(&a.0));
     best.iter().take(MOST_REFERENCES).map(|(_, stacks)| table.read(stacks)).collect()
 }
@@ -77,7 +81,7 @@ pub(super) fn rescale(table: &mut CostTable, references: &[UnitCosts]) {
 
 /// Makes the base's scales add up to its total, so that costs are shares of the base.
 pub(super) fn normalise(table: &mut CostTable, calls: &Calls) {
-    let factor = table.sums(calls.holding(calls.root()))[BASE] / table.exposure[BASE];
+    let factor = table.sums(calls.all())[BASE] / table.exposure[BASE];
     let scales: Vec<f64> = table.columns.iter().map(|column| column.scale * factor).collect();
     table.set_scales(&scales);
 }

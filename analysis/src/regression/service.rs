@@ -3,7 +3,9 @@
 
 use super::noise::{ASSUMED_HOST_SPREAD, t_quantile, t_tail};
 use super::table::{CostTable, UnitColumn};
-use super::{BASE, Cause, Comparison, ComparisonOptions, CostChange, EvidenceUnit, HEAD, Verdict, WHOLE_SERVICE};
+use super::{
+    BASE, Cause, Comparison, ComparisonOptions, CostChange, Details, EvidenceUnit, HEAD, Verdict, WHOLE_SERVICE,
+};
 
 /// A load balancer or a stated traffic ratio is rarely more exact than this.
 const LEAST_SLOWDOWN: f64 = 0.03;
@@ -77,5 +79,6 @@ pub(super) fn judge(input: &Comparison, table: &CostTable, options: &ComparisonO
         path: Vec::new(),
         cores: None,
         related: Some(basis.into()),
+        details: Details::default(),
     })
 }

@@ -118,6 +118,11 @@ impl CostTable {
         self.rows.iter().map(|row| row.sums.map(|sum| sum > 0.0)).collect()
     }
 
+    /// By stack, the sum over both sides.
+    pub(super) fn weights(&self) -> Vec<f64> {
+        self.rows.iter().map(|row| row.sums[BASE] + row.sums[HEAD]).collect()
+    }
+
     pub(super) fn units(&self) -> [usize; 2] {
         [BASE, HEAD].map(|side| self.side(side).count())
     }
@@ -150,6 +155,11 @@ impl CostTable {
         PooledCost { cost: [BASE, HEAD].map(|side| sums[side] / self.exposure[side]), quantum }
     }
 
+    pub(super) fn cell(&self, stack: StackNumber, column: usize) -> f64 {
+        let cells = &self.rows[stack as usize].cells;
+        cells.binary_search_by_key(&column, |(at, _)| *at as usize).map_or(0.0, |at| cells[at].1)
+    }
+
     pub(super) fn read(&self, stacks: &[StackNumber]) -> UnitCosts {
         let mut values = vec![0.0; self.columns.len()];
         for row in stacks.iter().map(|&stack| &self.rows[stack as usize]) {
@@ -174,6 +184,10 @@ impl CostTable {
         for &stack in stacks {
             self.rows[stack as usize].unexplained = [0.0; 2];
         }
+    }
+
+    pub(super) fn is_unexplained(&self, stack: StackNumber) -> bool {
+        self.rows[stack as usize].unexplained != [0.0; 2]
     }
 
     pub(super) fn forget_explanations(&mut self) {

@@ -116,7 +116,9 @@ fn shared_code_that_is_slower_everywhere_is_blamed_itself() {
     let mut release = PlantedRelease::new();
     let library = release.named("lib.Util0.call");
     release.new.slow_down(0.03, |path| path.ends_in(library));
-    assert_eq!(summary(&release.judge()), [("lib.Util0.call", Verdict::Regression, Cause::OwnCode)]);
+    let judgement = release.judge();
+    assert_eq!(summary(&judgement), [("lib.Util0.call", Verdict::Regression, Cause::Library)]);
+    assert!((judgement.findings[0].change - 0.03).abs() < 0.003, "{:?}", judgement.findings);
 }
 
 #[test]
@@ -296,7 +298,7 @@ fn the_threads_of_one_dump_are_one_observation() {
         judge(
             &Comparison {
                 names,
-                is_library: Vec::new(),
+                libraries: Vec::new(),
                 stacks: vec![vec![0, 1], vec![0, 2], vec![0, 3]],
                 base,
                 head,
@@ -350,7 +352,9 @@ fn no_input_panics_or_gives_a_number_that_is_not_one() {
         let names = (0..7).map(|number| number.to_string()).collect();
         let input = Comparison {
             names,
-            is_library: vec![true, false, true],
+            libraries: [Some(true), None, Some(false)]
+                .map(|it| it.map(|is_runtime| Library { name: "lib".into(), is_runtime }))
+                .into(),
             stacks,
             base: side(rng),
             head: side(rng),

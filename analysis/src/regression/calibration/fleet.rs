@@ -10,7 +10,7 @@ use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand_distr::{Distribution, Poisson, StandardNormal};
 
-use crate::regression::{Comparison, ComparisonSide, ProcessWindow, StackCost, ValueMeaning};
+use crate::regression::{Comparison, ComparisonSide, Library, ProcessWindow, StackCost, ValueMeaning};
 
 const ENDPOINTS: usize = 24;
 const TRUNK_DEPTH: u32 = 20;
@@ -191,6 +191,16 @@ pub(in crate::regression) fn profile(
     let base = side(old, None, size.base_hosts, 1.0, 0);
     let head = side(new, sick, size.head_hosts, HEAD_LOAD, size.windows);
     let meaning = ValueMeaning { cpu_nanos_per_value: Some(1e7), ..ValueMeaning::default() };
-    let is_library = new.names.iter().map(|name| !name.starts_with("app.")).collect();
-    Comparison { names: new.names.clone(), is_library, stacks, base, head, meaning }
+    let library = |name: &String| {
+        let name = name.split('.').next().filter(|package| *package != "app")?;
+        Some(Library { name: name.into(), is_runtime: name == "lib" })
+    };
+    Comparison {
+        names: new.names.clone(),
+        libraries: new.names.iter().map(library).collect(),
+        stacks,
+        base,
+        head,
+        meaning,
+    }
 }

@@ -15,10 +15,9 @@ use crate::context::QueryContext;
 use crate::error::compute;
 use crate::scan::{Dump, DumpFold, DumpRead, Ties};
 use crate::weights::{Grouping, Measure, NumberedStacks};
-use tepui_analysis::app_frames::OwnCode;
 use tepui_analysis::locks::DumpName;
 use tepui_analysis::regression::{AMPLE_UNITS, Comparison, ComparisonSide, ProcessWindow, StackCost, ValueMeaning};
-use tepui_analysis::stacks::{NamedStacks, without_idle};
+use tepui_analysis::stacks::without_idle;
 
 /// With few hosts, the shorter side is read in about this many steps,
 const STEPS: u64 = 24;
@@ -37,6 +36,12 @@ pub(super) struct Loaded {
     /// The sides overlap, or one mixes services. Finding nothing then proves nothing.
     pub(super) hides_changes: bool,
     pub(super) notes: Vec<String>,
+    /// The head's.
+    pub(super) service: String,
+    /// Narrowed to the type and unit that were compared.
+    pub(super) selectors: [Selector; 2],
+    /// The time that each side's data covers.
+    pub(super) spans: Option<[TimeRange; 2]>,
 }
 
 /// Host and instance.
@@ -105,10 +110,20 @@ pub(super) async fn load(context: &QueryContext, mut selectors: [Selector; 2]) -
     let cells: usize = sides.iter().flat_map(|side| &side.units).map(|unit| unit.cells.len()).sum();
     context
         .reserve(cells * BYTES_PER_CELL + stacks.iter().map(|it| it.frames().len() * BYTES_PER_FRAME).sum::<usize>())?;
-    let app_frames = context.app_frames.clone();
     let service = overviews[1].services.first().cloned().unwrap_or_default();
-    let comparison = compute(move || assemble(&stacks, sides, meaning, app_frames.of(&service))).await?;
-    Ok(Loaded { comparison, measure: measures.into_iter().flatten().last(), amounts_compare, hides_changes, notes })
+    let own_code = context.app_frames.of(&service);
+    let comparison = compute(move || Comparison::new(&stacks, sides, meaning, own_code)).await?;
+    let spans = overviews[0].range.zip(overviews[1].range).map(Into::into);
+    Ok(Loaded {
+        comparison,
+        measure: measures.into_iter().flatten().last(),
+        amounts_compare,
+        hides_changes,
+        notes,
+        service,
+        selectors,
+        spans,
+    })
 }
 
 async fn side_overview(
@@ -288,41 +303,4 @@ fn reconcile(measures: &[Option<Measure>; 2], sides: &mut [ComparisonSide; 2]) -
     let is_cpu = ["cpu", "cpu-time"].contains(&head.sample_type.as_str());
     let cpu_nanos_per_value = nanos.map(|_| 1.0).or(nanos_per_value(head)).filter(|_| is_cpu);
     (ValueMeaning { cpu_nanos_per_value, ..Default::default() }, amounts_compare)
-}
-
-/// Numbers the functions, and merges stacks that differ only in line numbers.
-fn assemble(
-    stacks: &[Stack],
-    mut sides: [ComparisonSide; 2],
-    meaning: ValueMeaning,
-    mut own_code: OwnCode,
-) -> Comparison {
-    let named = NamedStacks::of_functions(stacks);
-    let mut is_library = vec![true; named.names.len()];
-    for (stack, numbers) in stacks.iter().zip(&named.stacks) {
-        let mut own = own_code.frames(stack).into_iter().peekable();
-        for (frame, &function) in stack.frames().iter().zip(numbers) {
-            is_library[function as usize] &= own.next_if_eq(&frame).is_none();
-        }
-    }
-    let mut distinct = named.stacks.clone();
-    distinct.sort_unstable();
-    distinct.dedup();
-    let numbers: Vec<u32> = named.stacks.iter().map(|stack| distinct.partition_point(|it| it < stack) as u32).collect();
-    for unit in sides.iter_mut().flat_map(|side| &mut side.units) {
-        for cell in &mut unit.cells {
-            cell.stack = numbers[cell.stack as usize];
-        }
-        unit.cells.sort_by_key(|cell| cell.stack);
-        unit.cells.dedup_by(|cell, kept| {
-            let is_same = cell.stack == kept.stack;
-            if is_same {
-                kept.value += cell.value;
-                kept.count = kept.count.zip(cell.count).map(|(kept, count)| kept + count);
-            }
-            is_same
-        });
-    }
-    let [base, head] = sides;
-    Comparison { names: named.names, is_library, stacks: distinct, base, head, meaning }
 }

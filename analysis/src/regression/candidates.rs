@@ -1,0 +1,173 @@
+//! The sets of stacks that are tested for a change, and which of them are significant.
+//!
+//! Benjamini and Hochberg's procedure controls the false discovery rate over all the tests. Each [`Scope`] is a family
+//! with a share of that rate, so that thousands of library functions take no power from the service's own.
+
+use super::BASE;
+use super::calls::{Calls, FunctionNumber, StackNumber, group};
+use super::jumps::Jumps;
+use super::noise::{Noise, deviance};
+use super::table::CostTable;
+
+/// Fewer observations cannot be significant, so they do not count as a test either.
+const FEWEST_OBSERVATIONS: f64 = 12.0;
+/// Smaller relative changes are within what scaling by load can get wrong.
+const LEAST_RELATIVE_CHANGE: f64 = 0.02;
+/// Below this deviance, which is two standard deviations, sampling alone explains a change.
+pub(super) const NEGLIGIBLE_DEVIANCE: f64 = 4.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Scope {
+    /// An own function's own code.
+    Own,
+    /// That with the library code that it calls.
+    WithLibraries,
+    /// One of its calls into a library.
+    LibraryCall,
+    /// A library function or a whole library, under all callers.
+    Library,
+    /// A library function's own code, under all callers.
+    LibraryCode,
+    /// An own function with all that it calls.
+    WithCallees,
+    /// One of its calls to an own function that has other callers too.
+    SharedCall,
+}
+
+impl Scope {
+    const ALL: [Self; 7] = [
+        Self::Own,
+        Self::WithLibraries,
+        Self::LibraryCall,
+        Self::Library,
+        Self::LibraryCode,
+        Self::WithCallees,
+        Self::SharedCall,
+    ];
+
+    /// Its share of the false discovery rate.
+    pub(super) fn budget(self) -> f64 {
+        match self {
+            Self::Own => 0.5,
+            Self::WithLibraries | Self::LibraryCall => 0.125,
+            Self::WithCallees => 0.1,
+            Self::Library | Self::LibraryCode | Self::SharedCall => 0.05,
+        }
+    }
+
+    /// Whether the stacks reach into other own functions, which may explain the change better.
+    pub(super) fn is_wide(self) -> bool {
+        matches!(self, Self::WithCallees | Self::SharedCall)
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Candidate {
+    /// The root for a library's scopes.
+    pub function: FunctionNumber,
+    pub scope: Scope,
+    pub stacks: Vec<StackNumber>,
+    /// 1 for a rise and -1 for a fall.
+    pub sign: f64,
+    /// The p-value times the number of tests, each family weighted by its budget.
+    pub weighted_p: f64,
+}
+
+/// Judges sets of stacks as strictly as the number of tests demands.
+pub(super) struct Screen {
+    /// What a p-value is multiplied by, for each [`Scope`].
+    penalties: [f64; 7],
+    jumps: [Jumps; 7],
+    /// The largest weighted p-value that Benjamini-Hochberg accepts.
+    cutoff: f64,
+}
+
+fn is_testable(table: &CostTable, stacks: &[StackNumber]) -> bool {
+    table.sums(stacks).iter().sum::<f64>() / table.pooled(stacks).quantum >= FEWEST_OBSERVATIONS
+}
+
+/// A set that has the same stacks as a narrower one of the same function is left out.
+fn each_test(table: &CostTable, calls: &Calls, mut visit: impl FnMut(FunctionNumber, Scope, &[StackNumber])) {
+    let mut offer = |function, scope, stacks: &[StackNumber], is_distinct: bool| {
+        if is_distinct && is_testable(table, stacks) {
+            visit(function, scope, stacks);
+        }
+    };
+    for function in calls.owners() {
+        let (own, owned, all) = (calls.ending_in(function), calls.owned_by(function), calls.holding(function));
+        offer(function, Scope::Own, &own, true);
+        offer(function, Scope::WithLibraries, owned, owned.len() > own.len());
+        offer(function, Scope::WithCallees, all, all.len() > owned.len());
+        if calls.only_in(function).is_some() || function > calls.root() {
+            continue;
+        }
+        for (callee, stacks) in calls.parts(all, function).into_iter().filter(|(callee, _)| *callee != function) {
+            match calls.frames.can_own(callee) {
+                true => offer(function, Scope::SharedCall, &stacks, stacks.len() < calls.holding(callee).len()),
+                false => offer(function, Scope::LibraryCall, &stacks, stacks.len() < owned.len()),
+            }
+        }
+    }
+    let mut distinct = foldhash::HashSet::default();
+    for function in calls.functions().filter(|&function| !calls.frames.can_own(function)) {
+        let (code, all) = (calls.ending_in(function), calls.holding(function));
+        offer(calls.root(), Scope::LibraryCode, &code, true);
+        offer(calls.root(), Scope::Library, all, all.len() > code.len() && distinct.insert(all));
+    }
+    for (_, stacks) in group(calls.all(), |stack| super::libraries::called_by(calls, stack)) {
+        offer(calls.root(), Scope::Library, &stacks, true);
+    }
+}
+
+impl Screen {
+    /// Also gives the significant candidates.
+    pub(super) fn new(table: &CostTable, calls: &Calls, noise: &Noise, rate: f64) -> (Self, Vec<Candidate>) {
+        let (mut counts, mut jumps) = ([0.0_f64; 7], Scope::ALL.map(|_| Jumps::default()));
+        let mut changed = Vec::new();
+        each_test(table, calls, |function, scope, stacks| {
+            counts[scope as usize] += 1.0;
+            jumps[scope as usize].observe(table, noise, stacks);
+            if deviance(table, table.pooled(stacks)) >= NEGLIGIBLE_DEVIANCE {
+                changed.push((function, scope, stacks.to_vec()));
+            }
+        });
+        let penalties = Scope::ALL.map(|scope| counts[scope as usize].max(1.0) / scope.budget());
+        let mut screen = Self { penalties, jumps, cutoff: 0.0 };
+        let test = |(function, scope, stacks): (FunctionNumber, Scope, Vec<StackNumber>)| {
+            let (sign, weighted_p) = screen.weigh(table, noise, scope, &stacks)?;
+            Some(Candidate { function, scope, stacks, sign, weighted_p })
+        };
+        let mut candidates: Vec<_> = changed.into_iter().filter_map(test).collect();
+        candidates.sort_by(|a, b| a.weighted_p.total_cmp(&b.weighted_p));
+        let bound = |rank: usize| rate * rank as f64;
+        let accepted =
+            (1..=candidates.len()).rfind(|&rank| candidates[rank - 1].weighted_p <= bound(rank)).unwrap_or(0);
+        screen.cutoff = bound(accepted);
+        candidates.truncate(accepted);
+        (screen, candidates)
+    }
+
+    /// The sign of the change and its weighted p-value, if it is large enough to matter.
+    fn weigh(&self, table: &CostTable, noise: &Noise, scope: Scope, stacks: &[StackNumber]) -> Option<(f64, f64)> {
+        let test = noise.test(table, stacks);
+        let by_jump = self.jumps[scope as usize].expected_like(table, noise, stacks);
+        let matters = test.change() != 0.0 && test.change().abs() >= LEAST_RELATIVE_CHANGE * test.cost[BASE];
+        matters.then_some((test.change().signum(), test.p * self.penalties[scope as usize] + by_jump))
+    }
+
+    /// The weighted p-value, if what is left unexplained of `stacks` changed significantly in the direction of `sign`.
+    pub(super) fn passes(&self, lens: super::lens::Lens, scope: Scope, stacks: &[StackNumber]) -> Option<f64> {
+        let (sign, weighted_p) = self.weigh(lens.table, lens.noise, scope, stacks)?;
+        (sign == lens.sign && weighted_p <= self.cutoff).then_some(weighted_p)
+    }
+
+    /// The p-value at which one function's own code is reported, if nothing else is.
+    pub(super) fn p_needed(&self, rate: f64) -> f64 {
+        rate / self.penalties[Scope::Own as usize]
+    }
+
+    /// Whether a function's own cost jumps between units that run the same code.
+    pub(super) fn is_restless(&self) -> bool {
+        self.jumps.iter().any(Jumps::are_seen)
+    }
+}

@@ -14,6 +14,8 @@ use crate::numbers::small_percent;
 
 /// Changes in code can be the cause of up to this many times their own cost in the collector.
 const MOST_INDUCED: f64 = 3.0;
+/// A collector's cost follows the machine's idle cores and the heap's size, so a smaller change is no finding of its own.
+const LEAST_GROWTH: f64 = 0.4;
 const ALLOCATORS: [&str; 5] =
     ["runtime.mallocgc", "runtime.newobject", "runtime.growslice", "runtime.makeslice", "MemAllocator::"];
 
@@ -31,7 +33,9 @@ impl<'a> Lens<'_, 'a> {
         let mut causes: Vec<&mut Blamed> = blamed.iter_mut().filter(|it| it.verdict == verdict).collect();
         if test.change().abs() > MOST_INDUCED * causes.iter().map(|it| it.change.abs()).sum::<f64>() {
             blamed.push(Blamed {
-                q_value: screen.passes(*self, Scope::Own, stacks)?,
+                q_value: screen
+                    .passes(*self, Scope::Own, stacks)
+                    .filter(|_| self.growth(stacks).abs() >= LEAST_GROWTH)?,
                 function,
                 verdict,
                 cause: Cause::Collector,

@@ -11,7 +11,8 @@ use std::collections::BinaryHeap;
 use super::calls::{Calls, FunctionNumber, StackNumber, below, group, union, within, without};
 use super::candidates::{Candidate, Scope, Screen};
 use super::extent::Extent;
-use super::lens::{EXPLAINING_PART, Lens};
+use super::jumps::{LEAST_UNCONFIRMED, is_in_totals};
+use super::lens::{EXPLAINING_PART, Lens, PLAUSIBLE};
 use super::noise::Noise;
 use super::shifts::Counterpart;
 use super::table::CostTable;
@@ -19,6 +20,8 @@ use super::{Cause, Verdict};
 
 /// A change in a library is named after the caller that pays most, if it pays this much. Otherwise no caller is near it.
 const LEAST_PAYING_PART: f64 = 0.2;
+/// Where costs jump, a change of at most this part of its caller's or its callee's is that one's side effect.
+const SIDE_EFFECT_PART: f64 = 0.15;
 
 pub(super) struct Blamed<'a> {
     pub function: FunctionNumber,
@@ -64,11 +67,8 @@ impl<'a> BlameSearch<'_, 'a> {
             self.settle_best_first(&wide);
         }
         self.table.forget_explanations();
-        let changed: Vec<_> = self.blamed.iter().filter(|it| it.cause != Cause::Moved).map(|it| it.function).collect();
-        let is_told =
-            |it: &Blamed| changed.iter().any(|&function| function == it.function || Some(function) == it.related);
-        self.blamed.retain(|it| it.cause != Cause::Moved || !is_told(it));
-        keep_discoveries(self.blamed, rate)
+        let discoveries = keep_discoveries(self.blamed, rate);
+        without_side_effects(discoveries, self.calls, self.screen.is_restless())
     }
 
     fn lens(&self, sign: f64) -> Lens<'_, 'a> {
@@ -81,18 +81,27 @@ impl<'a> BlameSearch<'_, 'a> {
         Some(again.max(candidate.weighted_p))
     }
 
+    /// Whether a fair part of the candidate's change lies outside `stacks`.
+    fn is_beside(&self, candidate: &Candidate, stacks: &[StackNumber]) -> bool {
+        let lens = self.lens(candidate.sign);
+        lens.rise(&without(&candidate.stacks, stacks)) >= (1.0 - EXPLAINING_PART) * lens.rise(&candidate.stacks)
+    }
+
     fn settle_best_first(&mut self, candidates: &[&Candidate]) {
         // Fits only shrink as changes are explained, so a stale one is a bound and is refreshed when it surfaces.
         let key = |search: &Self, at: usize| {
             (search.lens(candidates[at].sign).fit(&candidates[at].stacks).to_bits(), Reverse(at))
         };
         let mut queue: BinaryHeap<_> = (0..candidates.len()).map(|at| key(self, at)).collect();
+        let mut dismissed = Vec::new();
         while let Some(stale @ (_, Reverse(at))) = queue.pop() {
             let fresh = key(self, at);
             if fresh < stale {
                 queue.push(fresh);
-            } else if let Some(weighted_p) = self.confirm(candidates[at]) {
-                self.settle(candidates[at], weighted_p);
+            } else if let Some(weighted_p) =
+                self.confirm(candidates[at]).filter(|_| self.is_beside(candidates[at], &dismissed))
+            {
+                dismissed = union(&dismissed, &self.settle(candidates[at], weighted_p).unwrap_or_default());
                 // Several callers may each have begun to use one library function.
                 queue.extend(Some(key(self, at)).filter(|after| *after < fresh));
             }
@@ -104,7 +113,7 @@ impl<'a> BlameSearch<'_, 'a> {
     fn settle_one_sided(&mut self, candidate: &Candidate, moved: &mut Vec<StackNumber>) {
         let Some(weighted_p) = self.confirm(candidate) else { return };
         let (lens, calls, all) = (self.lens(candidate.sign), self.calls, &candidate.stacks);
-        if lens.rise(&without(all, moved)) < (1.0 - EXPLAINING_PART) * lens.rise(all) {
+        if !self.is_beside(candidate, moved) {
             return;
         }
         let is_one_sided = |&frame: &FunctionNumber| calls.frames.can_own(frame) && calls.only_in(frame).is_some();
@@ -130,8 +139,9 @@ impl<'a> BlameSearch<'_, 'a> {
         }
     }
 
-    fn settle(&mut self, candidate: &Candidate, weighted_p: f64) {
-        let (lens, sign) = (self.lens(candidate.sign), candidate.sign);
+    /// Gives back the stacks of a change that comes to nothing within its call.
+    fn settle(&mut self, candidate: &Candidate, weighted_p: f64) -> Option<Vec<StackNumber>> {
+        let (lens, sign, is_restless) = (self.lens(candidate.sign), candidate.sign, self.screen.is_restless());
         let found = Extent { function: candidate.function, stacks: candidate.stacks.clone() };
         let start = match candidate.scope {
             Scope::Library | Scope::LibraryCode => lens.main_owner(&found.stacks).unwrap_or(found),
@@ -141,23 +151,38 @@ impl<'a> BlameSearch<'_, 'a> {
         let extent = lens.climb(start);
         if self.may_be_traffic && lens.is_traffic(&extent) {
             self.record(sign, extent.function, Cause::Traffic, &extent.stacks, weighted_p);
-            return self.table.explain(&extent.stacks);
+            self.table.explain(&extent.stacks);
+            return None;
         }
+        let is_left = |net: &[StackNumber]| {
+            let is_most = lens.rise(net) > 0.5 * lens.rise(&extent.stacks) && lens.rose(net, PLAUSIBLE);
+            let is_confirmed =
+                || lens.rise(net) >= LEAST_UNCONFIRMED || is_in_totals(lens.table, lens.calls, lens.noise, net);
+            (is_most || self.screen.passes(lens, Scope::WithLibraries, net).is_some())
+                && (!is_restless || is_confirmed())
+        };
         if let Some(stacks) = lens.across_callers(&extent) {
-            return self.settle_library(sign, &stacks, weighted_p);
+            let net = lens.with_stirred_calls(&stacks, is_restless);
+            if !is_left(&net) {
+                return Some(stacks);
+            }
+            self.settle_library(sign, &net, weighted_p);
+            return None;
         }
-        let widened = Extent { stacks: lens.widen(&extent), ..extent };
-        let traded = lens.traded(&widened, self.screen.is_restless());
+        let calls = Extent { stacks: lens.with_stirred_calls(&extent.stacks, is_restless), ..extent };
+        let widened = Extent { stacks: lens.widen(&calls), ..extent };
+        let traded = lens.traded(&widened, is_restless);
         let net = traded.as_ref().map_or(widened.stacks.clone(), |other| union(&widened.stacks, &other.stacks));
-        let is_mostly_left = lens.rise(&net) > 0.5 * lens.rise(&extent.stacks);
-        if is_mostly_left || self.screen.passes(lens, Scope::WithLibraries, &net).is_some() {
-            return self.report(sign, lens.true_owner_of(&widened), None, &net, weighted_p);
+        if is_left(&net) {
+            self.report(sign, lens.true_owner_of(&widened), None, &net, weighted_p);
+            return None;
         }
-        // Where a compiler moves cost about from run to run, a move says nothing about the code.
-        if let Some(other) = traded.filter(|_| !self.screen.is_restless()) {
-            self.record_move(sign, widened.function, &other, &widened.stacks, weighted_p);
-        }
+        let Some(other) = traded.filter(|_| !is_restless || lens.rise(&widened.stacks) >= LEAST_UNCONFIRMED) else {
+            return Some(extent.stacks);
+        };
+        self.record_move(sign, widened.function, &other, &widened.stacks, weighted_p);
         self.table.remove(&net);
+        None
     }
 
     fn settle_library(&mut self, sign: f64, stacks: &[StackNumber], weighted_p: f64) {
@@ -259,6 +284,40 @@ impl Blamed<'_> {
             }
         }
     }
+}
+
+/// An edit changes what a compiler inlines around it. So cost that moved next to a change is not listed, and a small change
+/// next to a large one is added to it.
+fn without_side_effects<'a>(mut all: Vec<Blamed<'a>>, calls: &Calls, is_restless: bool) -> Vec<Blamed<'a>> {
+    all.sort_by(|a, b| {
+        (a.verdict == Verdict::CostShift)
+            .cmp(&(b.verdict == Verdict::CostShift))
+            .then(b.change.abs().total_cmp(&a.change.abs()))
+    });
+    let caller = |it: &Blamed| {
+        let frames = calls.frames.of(it.example);
+        frames.iter().copied().take_while(|&frame| frame != it.function).filter(|&it| calls.frames.can_own(it)).last()
+    };
+    let mut kept: Vec<Blamed> = Vec::new();
+    for finding in all {
+        let is_next_to = |cause: &&mut Blamed| {
+            let is_its_call = caller(cause) == Some(finding.function) || caller(&finding) == Some(cause.function);
+            cause.verdict != Verdict::CostShift
+                && match finding.cause {
+                    Cause::Moved => [Some(finding.function), finding.related].contains(&Some(cause.function)),
+                    Cause::OwnCode | Cause::Callees => {
+                        is_its_call && finding.change.abs() <= SIDE_EFFECT_PART * cause.change.abs() && is_restless
+                    }
+                    _ => false,
+                }
+        };
+        match kept.iter_mut().find(is_next_to) {
+            Some(_) if finding.cause == Cause::Moved => {}
+            Some(cause) => cause.absorb(Blamed { beneath: Vec::new(), ..finding }),
+            None => kept.push(finding),
+        }
+    }
+    kept
 }
 
 /// Benjamini-Hochberg again, over findings alone. In the first pass one true change counts once for each of its callers,

@@ -5,7 +5,9 @@
 
 use super::BASE;
 use super::calls::{Calls, FunctionNumber, StackNumber, group};
-use super::jumps::Jumps;
+use super::jumps::{Jumps, LEAST_UNCONFIRMED};
+use super::lens::Lens;
+use super::libraries::called_by;
 use super::noise::{Noise, deviance};
 use super::table::CostTable;
 
@@ -13,6 +15,8 @@ use super::table::CostTable;
 const FEWEST_OBSERVATIONS: f64 = 12.0;
 /// Smaller relative changes are within what scaling by load can get wrong.
 const LEAST_RELATIVE_CHANGE: f64 = 0.02;
+/// One odd cost, such as a sick host's, shows in a few families of tests. A JIT leaves dozens.
+const FEWEST_JUMPS: usize = 8;
 /// Below this deviance, which is two standard deviations, sampling alone explains a change.
 pub(super) const NEGLIGIBLE_DEVIANCE: f64 = 4.0;
 
@@ -78,6 +82,8 @@ pub(super) struct Screen {
     /// What a p-value is multiplied by, for each [`Scope`].
     penalties: [f64; 7],
     jumps: [Jumps; 7],
+    /// The false discovery rate.
+    rate: f64,
     /// The largest weighted p-value that Benjamini-Hochberg accepts.
     cutoff: f64,
 }
@@ -114,7 +120,7 @@ fn each_test(table: &CostTable, calls: &Calls, mut visit: impl FnMut(FunctionNum
         offer(calls.root(), Scope::LibraryCode, &code, true);
         offer(calls.root(), Scope::Library, all, all.len() > code.len() && distinct.insert(all));
     }
-    for (_, stacks) in group(calls.all(), |stack| super::libraries::called_by(calls, stack)) {
+    for (_, stacks) in group(calls.all(), |stack| called_by(calls, stack)) {
         offer(calls.root(), Scope::Library, &stacks, true);
     }
 }
@@ -126,15 +132,16 @@ impl Screen {
         let mut changed = Vec::new();
         each_test(table, calls, |function, scope, stacks| {
             counts[scope as usize] += 1.0;
-            jumps[scope as usize].observe(table, noise, stacks);
+            jumps[scope as usize].observe(table, calls, noise, stacks);
             if deviance(table, table.pooled(stacks)) >= NEGLIGIBLE_DEVIANCE {
                 changed.push((function, scope, stacks.to_vec()));
             }
         });
         let penalties = Scope::ALL.map(|scope| counts[scope as usize].max(1.0) / scope.budget());
-        let mut screen = Self { penalties, jumps, cutoff: 0.0 };
+        let mut screen = Self { penalties, jumps, rate, cutoff: 0.0 };
         let test = |(function, scope, stacks): (FunctionNumber, Scope, Vec<StackNumber>)| {
-            let (sign, weighted_p) = screen.weigh(table, noise, scope, &stacks)?;
+            let sign = table.pooled(&stacks).excess().signum();
+            let weighted_p = screen.weigh(Lens { table, calls, noise, sign }, scope, &stacks)?;
             Some(Candidate { function, scope, stacks, sign, weighted_p })
         };
         let mut candidates: Vec<_> = changed.into_iter().filter_map(test).collect();
@@ -147,27 +154,29 @@ impl Screen {
         (screen, candidates)
     }
 
-    /// The sign of the change and its weighted p-value, if it is large enough to matter.
-    fn weigh(&self, table: &CostTable, noise: &Noise, scope: Scope, stacks: &[StackNumber]) -> Option<(f64, f64)> {
-        let test = noise.test(table, stacks);
-        let by_jump = self.jumps[scope as usize].expected_like(table, noise, stacks);
-        let matters = test.change() != 0.0 && test.change().abs() >= LEAST_RELATIVE_CHANGE * test.cost[BASE];
-        matters.then_some((test.change().signum(), test.p * self.penalties[scope as usize] + by_jump))
+    /// The weighted p-value of a rise that is large enough to matter, and is no mere jump.
+    fn weigh(&self, lens: Lens, scope: Scope, stacks: &[StackNumber]) -> Option<f64> {
+        let test = lens.test(stacks);
+        let (rise, weighted_p) = (lens.sign * test.change(), test.p * self.penalties[scope as usize]);
+        let by_jump = || self.jumps[scope as usize].expected_like(lens.table, lens.calls, lens.noise, stacks);
+        (rise > 0.0 && rise >= LEAST_RELATIVE_CHANGE * test.cost[BASE] && by_jump() <= self.rate).then_some(weighted_p)
     }
 
-    /// The weighted p-value, if what is left unexplained of `stacks` changed significantly in the direction of `sign`.
-    pub(super) fn passes(&self, lens: super::lens::Lens, scope: Scope, stacks: &[StackNumber]) -> Option<f64> {
-        let (sign, weighted_p) = self.weigh(lens.table, lens.noise, scope, stacks)?;
-        (sign == lens.sign && weighted_p <= self.cutoff).then_some(weighted_p)
+    /// The weighted p-value, if what is left unexplained of `stacks` rose significantly.
+    pub(super) fn passes(&self, lens: Lens, scope: Scope, stacks: &[StackNumber]) -> Option<f64> {
+        self.weigh(lens, scope, stacks).filter(|weighted_p| *weighted_p <= self.cutoff)
     }
 
-    /// The p-value at which one function's own code is reported, if nothing else is.
-    pub(super) fn p_needed(&self, rate: f64) -> f64 {
-        rate / self.penalties[Scope::Own as usize]
+    /// The least rise that would be reported in the own code of a function that costs `base`, if nothing else is.
+    pub(super) fn smallest_rise(&self, table: &CostTable, noise: &Noise, base: f64, quantum: f64) -> Option<f64> {
+        let own = Scope::Own as usize;
+        let (p, deviations) = (self.rate / self.penalties[own], self.jumps[own].hidden_below(table, self.rate));
+        let least = if base > 0.0 && self.is_restless() { LEAST_UNCONFIRMED } else { 0.0 };
+        noise.smallest_rise(table, base, quantum, p, deviations).map(|rise| rise.max(least))
     }
 
-    /// Whether a function's own cost jumps between units that run the same code.
+    /// Whether costs jump between units that run the same code.
     pub(super) fn is_restless(&self) -> bool {
-        self.jumps.iter().any(Jumps::are_seen)
+        self.jumps.iter().map(Jumps::count).sum::<usize>() >= FEWEST_JUMPS
     }
 }

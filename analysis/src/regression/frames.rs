@@ -14,9 +14,12 @@ use super::calls::{FunctionNumber, largest};
 use super::{Comparison, Library, WHOLE_SERVICE};
 use crate::names::starts_with_any;
 
-const TRUNCATED: &str = "[truncated]";
+/// What profilers put in place of the frames that they could not walk.
+const MISSING_FRAMES: [&str; 3] = ["[truncated]", "[unknown]", "unknown"];
 /// A cut stack goes to the owner that has this much of the cost of its outermost call in whole stacks.
 const UNDOUBTED_PART: f64 = 0.8;
+/// Cut stacks of one call start at many depths, so those that start this near to a call say nothing of its owner.
+const CUT_WELL_ABOVE: usize = 32;
 /// With less of the cost in own code, the service is an application from others, such as a broker. Its libraries then
 /// stand in for own code.
 const LEAST_OWNED: f64 = 0.02;
@@ -88,7 +91,9 @@ impl<'a> Frames<'a> {
 
     fn choose_owners(&mut self, can_own: impl Fn(Option<&Library>) -> bool) {
         let judge = |(function, name): (FunctionNumber, &String)| {
-            can_own(self.library(function)) && !GENERATED.iter().any(|mark| name.contains(mark))
+            can_own(self.library(function))
+                && !MISSING_FRAMES.contains(&name.as_str())
+                && !GENERATED.iter().any(|mark| name.contains(mark))
         };
         self.can_own = (0..).zip(&self.input.names).map(judge).chain(MadeUp::ALL.map(|_| true)).collect();
     }
@@ -106,20 +111,25 @@ impl<'a> Frames<'a> {
     }
 
     fn mend_cut_stacks(&mut self, weights: &[f64]) {
-        let Some(mark) = self.input.names.iter().position(|name| name == TRUNCATED) else { return };
-        let outermost_call = |stack: &[FunctionNumber]| match *stack {
-            [first, caller, callee, ..] if first as usize == mark && self.tail_start(stack) == 0 => {
-                Some([caller, callee])
-            }
-            _ => None,
+        let marks =
+            |stack: &[FunctionNumber]| stack.iter().take_while(|&&it| MISSING_FRAMES.contains(&self.name(it))).count();
+        let outermost_call = |stack: &[FunctionNumber]| {
+            stack[marks(stack)..].first_chunk().copied().filter(|_| self.tail_start(stack) == 0)
         };
         // For each such call and each owner that makes it: the cost, and the frames above the call in one stack.
         type Owners<'s> = HashMap<Option<FunctionNumber>, (f64, &'s [FunctionNumber])>;
         let mut calls: HashMap<[FunctionNumber; 2], Owners> =
             self.stacks.iter().filter_map(|stack| Some((outermost_call(stack)?, Owners::default()))).collect();
-        for (stack, weight) in self.stacks.iter().zip(weights).filter(|(stack, _)| outermost_call(stack).is_none()) {
+        for (stack, weight) in self.stacks.iter().zip(weights) {
             let start = self.tail_start(stack);
             let owner = start.checked_sub(1).map(|at| stack[at]);
+            let start = if owner.is_some() {
+                start
+            } else if marks(stack) == 0 {
+                1
+            } else {
+                CUT_WELL_ABOVE
+            };
             for (at, call) in stack.windows(2).enumerate().skip(start) {
                 if let Some(owners) = calls.get_mut(call) {
                     owners.entry(owner).or_insert((0.0, &stack[..at])).0 += weight;
@@ -130,7 +140,7 @@ impl<'a> Frames<'a> {
             let owners = calls.get(&outermost_call(stack)?)?;
             let (owner, (cost, above)) = largest(owners, |(_, (cost, _))| *cost)?;
             let is_undoubted = *cost >= UNDOUBTED_PART * owners.values().map(|(cost, _)| cost).sum::<f64>();
-            (owner.is_some() && is_undoubted).then(|| (at, [above, &stack[1..]].concat()))
+            (owner.is_some() && is_undoubted).then(|| (at, [above, &stack[marks(stack)..]].concat()))
         };
         for (at, mended) in self.stacks.iter().enumerate().filter_map(mend).collect::<Vec<_>>() {
             self.stacks[at] = mended.into();

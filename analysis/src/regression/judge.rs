@@ -97,10 +97,11 @@ pub fn judge(input: &Comparison, options: &ComparisonOptions) -> ComparisonOutco
     keep_in_order(&mut findings, options);
 
     let quantum = table.pooled(calls.all()).quantum;
-    let p = screen.p_needed(options.false_discovery_rate);
-    confidence.smallest_change = noise.smallest_rise(&table, 0.0, quantum, p).map(|rise| rise.max(options.min_change));
+
+    confidence.smallest_change =
+        screen.smallest_rise(&table, &noise, 0.0, quantum).map(|rise| rise.max(options.min_change));
     confidence.smallest_relative_change =
-        noise.smallest_rise(&table, EXAMPLE_SHARE, quantum, p).map(|rise| rise / EXAMPLE_SHARE);
+        screen.smallest_rise(&table, &noise, EXAMPLE_SHARE, quantum).map(|rise| rise / EXAMPLE_SHARE);
     confidence.load_ratio = service::load_ratio(&table);
     confidence.too_little_data = table.evidence == EvidenceUnit::None || is_blind(&confidence, &findings, options);
     let knows_traffic = options.traffic.is_some() || service::ran_side_by_side(input, &table);

@@ -1,5 +1,7 @@
 //! Tells a library that got slower from a caller that uses it more, and lists the library code beneath a change.
 
+use foldhash::HashSet;
+
 use super::calls::{Calls, FunctionNumber, Groups, StackNumber, group, joined, largest, union, within, without};
 use super::extent::Extent;
 use super::lens::{EVIDENT, EXPLAINING_PART, Lens, PLAUSIBLE};
@@ -10,6 +12,8 @@ const NEW_USE: f64 = 0.1;
 const SAME_FUNCTION_PART: f64 = 0.3;
 /// or if most of their use of the library grew at least this part as fast.
 const FOLLOWING_GROWTH: f64 = 0.25;
+/// The p-value at which one of a library's hundreds of functions is believed to have changed.
+const STIRRED: f64 = 1e-4;
 /// Functions and callers with less of a change are not listed with it.
 const LEAST_LISTED_PART: f64 = 0.05;
 const MOST_LISTED: usize = 5;
@@ -99,6 +103,29 @@ impl<'a> Lens<'_, 'a> {
         largest(shared, |stacks| self.fit(stacks))
     }
 
+    /// Adds the rest of each call that `stacks` are part of, if costs jump or anything in that rest changed too. Inside a
+    /// library, a compiler or an upgrade moves cost between functions, and only the whole call shows what was added.
+    pub(super) fn with_stirred_calls(&self, stacks: &[StackNumber], is_restless: bool) -> Vec<StackNumber> {
+        let calls = self.calls;
+        let call = |stack| match self.call_of(stack) {
+            (owner, _) if owner == calls.root() => (owner, None, called_by(calls, stack)),
+            (owner, callee) => (owner, callee, None),
+        };
+        let wanted: HashSet<_> = stacks.iter().map(|&stack| call(stack)).collect();
+        let rest: Vec<_> = without(calls.all(), stacks).into_iter().filter(|&it| wanted.contains(&call(it))).collect();
+        let least = LEAST_LISTED_PART * self.rise(stacks);
+        let has_changed = |part: &[StackNumber]| self.rise(part).abs() >= least && self.test(part).p <= STIRRED;
+        let is_gone =
+            |&stack: &StackNumber| calls.tail(stack).iter().any(|&it| calls.only_in(it) == Some(1 - self.later()));
+        let gone: Vec<_> = rest.iter().copied().filter(is_gone).collect();
+        let is_stirred = is_restless
+            || -self.rise(&gone) >= SAME_FUNCTION_PART * self.rise(stacks)
+            || self.test(&rest).p <= PLAUSIBLE
+            || self.by_tail(&rest).iter().any(|(_, part)| has_changed(part))
+            || group(&rest, |stack| calls.tail(stack).last()).iter().any(|(_, part)| has_changed(part));
+        if is_stirred { union(stacks, &rest) } else { stacks.to_vec() }
+    }
+
     /// Whether some of a library's functions are gone and others new, as after an upgrade.
     fn was_replaced(&self, stacks: &[StackNumber]) -> bool {
         let has_own_functions = |lens: Lens| {
@@ -108,7 +135,7 @@ impl<'a> Lens<'_, 'a> {
             };
             // The first frame is the caller's choice.
             let groups = group(stacks, |stack| self.calls.tail(stack).iter().skip(1).copied().filter(is_one_sided));
-            lens.foremost(groups).is_some_and(|(_, stacks)| lens.rose(&stacks, EVIDENT * EVIDENT))
+            lens.foremost(groups).is_some_and(|(_, stacks)| lens.rose(&stacks, STIRRED))
         };
         has_own_functions(*self) && has_own_functions(self.reversed())
     }

@@ -6,15 +6,20 @@
 //! [`judge`] works in these steps, one module each:
 //!
 //! 1. `table` groups the data into units: hosts where there are enough, or else processes or stretches of time.
-//! 2. `calls` leaves out the functions that only one side has, so that renames and inlining cancel.
+//! 2. `frames` gives each stack to the own function nearest its leaf. `calls` leaves out the functions that only one side
+//!    has, so that renames and inlining cancel.
 //! 3. `scale` finds each unit's load, so that more traffic changes nothing.
 //! 4. `noise` learns how much units differ, and tests any set of stacks against that.
 //! 5. `outliers` sets aside a function's cost on a host that disagrees with its peers.
-//! 6. `blame` explains the significant changes one at a time; `shifts` tells moved cost from new.
-//! 7. `service` looks at the load itself, where the traffic is known.
+//! 6. `candidates` finds the sets of stacks that changed, and `jumps` vetoes those that a JIT may have moved.
+//! 7. `blame` explains them one at a time. It asks `extent` how far a change reaches, `libraries` whether a library is its
+//!    cause, and `shifts` whether its cost only moved. `background` adds what it costs the collector.
+//! 8. `service` looks at the load itself, where the traffic is known.
+//!
+//! Afterwards, `recurrence` takes off what the same hours show on earlier days.
 //!
 //! Some constants come from the statistics, and say so. The rest are judgements. `tepui calibrate` measures how often
-//! the whole is right on made-up fleets, so run it before and after changing one.
+//! the whole is right on made-up fleets, and the lab on real programs, so run both before and after changing one.
 
 mod background;
 mod blame;

@@ -227,8 +227,15 @@ impl Noise {
         ChangeTest { cost, p, error: of_change.sqrt(), freedom }
     }
 
-    /// The least rise that would reach `p` in a function of ordinary noise that costs `base`.
-    pub(super) fn smallest_rise(&self, table: &CostTable, base: f64, quantum: f64, p: f64) -> Option<f64> {
+    /// The least rise that would reach `p`, and `deviations` of one unit, in a function of ordinary noise that costs `base`.
+    pub(super) fn smallest_rise(
+        &self,
+        table: &CostTable,
+        base: f64,
+        quantum: f64,
+        p: f64,
+        deviations: f64,
+    ) -> Option<f64> {
         let freedom = match table.evidence {
             EvidenceUnit::None => f64::from(u16::MAX),
             _ => self.common.freedom + table.columns.len() as f64 - 2.0,
@@ -236,6 +243,7 @@ impl Noise {
         let scatters = [Scatter { freedom, ..self.common }; 2];
         least_where(1e-9, 1.0, |rise| {
             self.compare(table, PooledCost { cost: [base, base + rise], quantum }, scatters).p <= p
+                && self.deviations([base, base + rise], quantum, table.mean_scale()) >= deviations
         })
     }
 }

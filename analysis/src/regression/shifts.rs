@@ -26,10 +26,10 @@ const FEWEST_ENDPOINTS: usize = 6;
 const LEAST_ENDPOINT_SHARE: f64 = 0.01;
 /// An entry point has this much of the cost of its branch under the dispatcher. The rest may be filters and wrappers.
 const ENTRY_POINT_PART: f64 = 0.7;
-/// More traffic raises every leaf under an entry point, and a regression raises a few. So this many leaves must follow.
-const FEWEST_PROPORTIONAL_LEAVES: usize = 5;
-/// A leaf counts in that vote if following would move it by three standard deviations.
-const MEASURABLE_DEVIANCE: f64 = 9.0;
+/// More traffic raises every call under an entry point, and a regression raises one or two. So this many must follow.
+const FEWEST_PROPORTIONAL_CALLS: usize = 3;
+/// A call counts in that vote if following would move it by two standard deviations.
+const MEASURABLE_DEVIANCE: f64 = 4.0;
 
 /// The other end of a move.
 pub(super) struct Counterpart {
@@ -120,6 +120,7 @@ impl Lens<'_, '_> {
         let callers = group(stacks, |stack| calls.above(stack, *function).iter().skip(1).last().copied());
         for (caller, under) in callers {
             let others = without(&without(calls.holding(caller), stacks), calls.holding(*function));
+            let with_siblings = with_siblings && !self.is_dispatcher(caller);
             // A caller can only have traded what the function changed by under it.
             let could_trade = |(callee, part): &(FunctionNumber, Vec<StackNumber>)| {
                 (with_siblings || *callee == caller) && self.rise(&under) >= -0.5 * self.rise(part)
@@ -141,33 +142,36 @@ impl Lens<'_, '_> {
         if *function == self.calls.root() || self.before(&within(stacks, all)) < ENTRY_POINT_PART * self.before(all) {
             return false;
         }
+        let Some(branch) = self.branch_of(*function) else { return false };
         let whole = self.table.pooled(all);
-        let ratio = whole.cost[HEAD] / whole.cost[BASE];
         let (mut clear, mut following) = (0, 0);
-        for (_, stacks) in group(all, |stack| self.calls.frames.of(stack).last().copied()) {
-            let leaf = self.table.pooled(&stacks);
-            let mut if_proportional = leaf;
-            if_proportional.cost[HEAD] = leaf.cost[BASE] * ratio;
+        for (_, stacks) in group(branch, |stack| [self.call_of(stack)]) {
+            let call = self.table.pooled(&stacks);
+            let mut if_proportional = call;
+            if_proportional.cost[HEAD] = call.cost[BASE] * whole.cost[HEAD] / whole.cost[BASE];
             if deviance(self.table, if_proportional) >= MEASURABLE_DEVIANCE {
                 clear += 1;
-                following += usize::from((0.5..2.0).contains(&(leaf.excess() / if_proportional.excess())));
+                following += usize::from((0.4..2.5).contains(&(call.excess() / if_proportional.excess())));
             }
         }
-        // A leaf follows if it moved by half to twice its due, and four in five must.
-        following >= FEWEST_PROPORTIONAL_LEAVES && following * 10 >= clear * 8 && self.is_entry_point(*function)
+        // A call follows if it moved by about its due, and four in five must.
+        following >= FEWEST_PROPORTIONAL_CALLS && following * 10 >= clear * 8
     }
 
-    fn is_entry_point(&self, function: FunctionNumber) -> bool {
+    fn is_dispatcher(&self, function: FunctionNumber) -> bool {
+        let callee = |stack| below(self.calls.chain(stack), function).first().copied();
+        let is_endpoint =
+            |(_, stacks): &&(_, Vec<StackNumber>)| self.table.pooled(stacks).cost[BASE] >= LEAST_ENDPOINT_SHARE;
+        group(self.calls.holding(function), callee).iter().filter(is_endpoint).count() >= FEWEST_ENDPOINTS
+    }
+
+    /// The stacks of the dispatcher's callee that `function` is, or does most of the work of.
+    fn branch_of(&self, function: FunctionNumber) -> Option<&[StackNumber]> {
         let stacks = self.calls.holding(function);
         let cost = |stacks: &[StackNumber]| self.table.pooled(stacks).cost[BASE];
-        let Some(heaviest) = largest(stacks.iter().copied(), |&stack| cost(&[stack])) else { return false };
-        let frames = self.calls.chain(heaviest);
-        let hands_out_work = |&caller: &FunctionNumber| {
-            let callee = |stack| below(self.calls.chain(stack), caller).first().copied();
-            let callees = group(self.calls.holding(caller), callee);
-            callees.iter().filter(|(_, stacks)| cost(stacks) >= LEAST_ENDPOINT_SHARE).count() >= FEWEST_ENDPOINTS
-        };
-        let dispatcher = self.calls.above(heaviest, function).iter().position(hands_out_work);
-        dispatcher.is_some_and(|at| cost(stacks) >= ENTRY_POINT_PART * cost(self.calls.holding(frames[at + 1])))
+        let heaviest = largest(stacks.iter().copied(), |&stack| cost(&[stack]))?;
+        let dispatcher = self.calls.above(heaviest, function).iter().position(|&caller| self.is_dispatcher(caller))?;
+        let branch = self.calls.holding(*self.calls.chain(heaviest).get(dispatcher + 1)?);
+        (cost(stacks) >= ENTRY_POINT_PART * cost(branch)).then_some(branch)
     }
 }

@@ -123,6 +123,10 @@ impl CostTable {
         self.rows.iter().map(|row| row.sums[BASE] + row.sums[HEAD]).collect()
     }
 
+    pub(super) fn mean_scale(&self) -> f64 {
+        (self.exposure[BASE] + self.exposure[HEAD]) / self.columns.len() as f64
+    }
+
     pub(super) fn units(&self) -> [usize; 2] {
         [BASE, HEAD].map(|side| self.side(side).count())
     }

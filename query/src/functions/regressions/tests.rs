@@ -94,3 +94,59 @@ async fn sides_that_overlap_are_pointed_out() {
         assert_eq!(notes.iter().any(|note| note.contains("the same samples")), overlap, "{notes:?}");
     }
 }
+
+/// Half an hour before midnight on `day` and half an hour after it, when `job` runs and `parse` has the given cost.
+fn night(day: i64, job: i64, parse: i64) -> Vec<Profile> {
+    let midnight = (day + 1) * 24 * 60;
+    let host = |host| {
+        let mut after = minute(&format!("{day}.1"), host, midnight + 30, parse);
+        after.series[0].samples.extend(profile("", 0, &[&format!("cron;job {job}")]).series.remove(0).samples);
+        [minute(&format!("{day}.0"), host, midnight - 30, 600), after].map(|mut profile| {
+            profile.series[0].samples.retain(|sample| sample.value > 0.0);
+            profile
+        })
+    };
+    (0..4).flat_map(host).collect()
+}
+
+async fn judge_night(day: i64, nights: impl IntoIterator<Item = Vec<Profile>>) -> serde_json::Value {
+    let query =
+        format!("SELECT name, verdict, round(change, 1) FROM regressions('release={day}.0', 'release={day}.1')");
+    rows(&engine(nights.into_iter().flatten()).await, &query).await
+}
+
+#[tokio::test]
+async fn a_rise_that_comes_every_night_recurs_and_hides_no_regression() {
+    let earlier = || (0..3).map(|day| night(day, 1100 + 50 * day, 600));
+    assert_eq!(judge_night(3, [night(3, 1150, 600)]).await, json!([["job", "regression", 0.2]]));
+    assert_eq!(judge_night(3, earlier().chain([night(3, 1150, 600)])).await, json!([["job", "recurring", 0.2]]));
+    let beside = json!([["parse", "regression", 0.3], ["job", "recurring", 0.2]]);
+    assert_eq!(judge_night(3, earlier().chain([night(3, 1150, 2400)])).await, beside);
+    assert_eq!(judge_night(3, earlier().chain([night(3, 3400, 600)])).await, json!([["job", "regression", 0.4]]));
+}
+
+#[tokio::test]
+async fn a_weekly_job_recurs_on_its_own_day_only() {
+    let nights =
+        |today: i64| (0..=today).map(move |day| night(day, if day % 7 == 0 || day == today { 1150 } else { 0 }, 600));
+    assert_eq!(judge_night(7, nights(7)).await, json!([["job", "recurring", 0.2]]));
+    assert_eq!(judge_night(8, nights(8)).await, json!([["job", "regression", 0.2]]));
+}
+
+#[tokio::test]
+async fn each_service_is_compared_with_itself() {
+    let of = |service: &'static str, parse| {
+        let runs = (0..4).flat_map(move |host| [minute("1.9", host, 0, 600), minute("1.10", host, 10, parse)]);
+        runs.map(move |mut profile| {
+            profile.labels.set("service", service);
+            profile
+        })
+    };
+    let engine = engine(of("cart", 2400).chain(of("mail", 600))).await;
+    assert_eq!(
+        rows(&engine, &format!("SELECT service, name FROM regressions({SIDES})")).await,
+        json!([["cart", "parse"]])
+    );
+    let verdicts = rows(&engine, &format!("SELECT service, verdict FROM regression_summary({SIDES})")).await;
+    assert_eq!(verdicts, json!([["cart", "regression"], ["mail", "clear"]]));
+}

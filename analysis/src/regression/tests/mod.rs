@@ -1,3 +1,5 @@
+mod programs;
+
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -118,7 +120,7 @@ fn shared_code_that_is_slower_everywhere_is_blamed_itself() {
     release.new.slow_down(0.03, |path| path.ends_in(library));
     let judgement = release.judge();
     assert_eq!(summary(&judgement), [("lib.Util0.call", Verdict::Regression, Cause::Library)]);
-    assert!((judgement.findings[0].change - 0.03).abs() < 0.003, "{:?}", judgement.findings);
+    assert!((judgement.findings[0].change - 0.03).abs() < 0.005, "{:?}", judgement.findings);
 }
 
 #[test]

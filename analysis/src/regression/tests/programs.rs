@@ -1,0 +1,220 @@
+//! Small programs written out stack by stack, with the shapes that real profiles have.
+
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use rand_distr::{Distribution, Normal, Poisson};
+use tepui_schemas::Stack;
+
+use super::summary;
+use crate::app_frames::AppFrames;
+use crate::regression::*;
+
+/// Each stack's frames under the server's own, and its cost in thousandths of the steady work.
+type Costs<'a> = &'a [(&'a str, f64)];
+
+const SAMPLES: f64 = 20_000.0;
+const SERVER: &str = "java.lang.Thread.run;org.eclipse.jetty.server.Server.handle;shop.Router.route";
+
+/// `costs` gives the stacks of a side's run. One that starts with `!` is not under the server.
+fn compare_runs(
+    seed: u64,
+    runs: usize,
+    mut costs: impl FnMut(&mut StdRng, usize, usize) -> Vec<(String, f64)>,
+) -> ComparisonOutcome {
+    let (rng, mut stacks) = (&mut StdRng::seed_from_u64(seed), Vec::new());
+    let steady = (0..40).map(|n| (format!("shop.Page{}.serve;shop.Step{n}.run", n % 10), 20.0));
+    let sides = [BASE, HEAD].map(|side| {
+        let mut units = Vec::new();
+        for run in 0..runs {
+            let mut cells = Vec::new();
+            for (frames, cost) in steady.clone().chain(costs(rng, side, run)) {
+                let frames = frames.strip_prefix('!').map_or(format!("{SERVER};{frames}"), String::from);
+                stacks.push(Stack::from_names(frames.split(';')));
+                let mean = SAMPLES * cost / 1000.0 * Normal::new(1.0, 0.04).unwrap().sample(rng);
+                let value = Poisson::new(mean).unwrap().sample(rng);
+                cells.push(StackCost { stack: stacks.len() as u32 - 1, value, count: Some(value) });
+            }
+            units.push(ProcessWindow { host: format!("run-{side}-{run}"), cells, ..ProcessWindow::default() });
+        }
+        ComparisonSide { units, span: None }
+    });
+    let input = Comparison::new(&stacks, sides, ValueMeaning::default(), AppFrames::default().of("shop"));
+    judge(&input, &ComparisonOptions::default())
+}
+
+fn owned(costs: Costs) -> Vec<(String, f64)> {
+    costs.iter().map(|&(frames, cost)| (frames.into(), cost)).collect()
+}
+
+fn compare(base: Costs, head: Costs) -> ComparisonOutcome {
+    compare_runs(1, 6, |_, side, _| owned([base, head][side]))
+}
+
+#[track_caller]
+fn assert_size(outcome: &ComparisonOutcome, base: Costs, added: f64) {
+    let truth = added / (800.0 + base.iter().map(|(_, cost)| cost).sum::<f64>());
+    assert!((outcome.findings[0].change / truth - 1.0).abs() < 0.15, "{truth}: {:?}", outcome.findings);
+}
+
+fn names(parts: &[Part]) -> Vec<&str> {
+    parts.iter().map(|part| part.name.as_str()).collect()
+}
+
+#[test]
+fn a_new_use_of_a_library_is_one_finding_with_its_net_cost_and_the_library_beneath() {
+    let base = [("shop.Form.check;java.util.regex.Matcher.matches", 10.0), ("shop.Form.check", 2.0)];
+    let head = [
+        ("shop.Form.check;java.lang.String.matches;java.util.regex.Pattern.compile", 30.0),
+        ("shop.Form.check;java.lang.String.matches;java.util.regex.Matcher.matches", 10.0),
+        ("shop.Form.check", 2.0),
+    ];
+    let outcome = compare(&base, &head);
+    assert_eq!(summary(&outcome), [("shop.Form.check", Verdict::Regression, Cause::Callees)]);
+    assert_size(&outcome, &base, 30.0);
+    let details = &outcome.findings[0].details;
+    assert_eq!(names(&details.beneath), ["java.lang.String.matches", "java.util.regex.Pattern.compile"]);
+    assert_eq!(details.library.as_deref(), Some("JDK"));
+}
+
+#[test]
+fn two_functions_that_begin_to_use_one_library_are_two_findings() {
+    let base = [("shop.Form.check", 5.0), ("shop.Mail.check", 5.0)];
+    let head = [
+        base[0],
+        base[1],
+        ("shop.Form.check;java.lang.String.matches", 20.0),
+        ("shop.Mail.check;java.lang.String.matches", 10.0),
+    ];
+    let expected = ["shop.Form.check", "shop.Mail.check"].map(|name| (name, Verdict::Regression, Cause::Callees));
+    assert_eq!(summary(&compare(&base, &head)), expected);
+}
+
+#[test]
+fn a_slower_library_is_one_finding_over_all_its_callers() {
+    let program = |inner: &'static str, slowdown: f64| {
+        let callers = [("shop.Feed.read", 30.0), ("shop.Cart.load", 20.0), ("shop.User.load", 10.0)];
+        let stacks = callers.into_iter().flat_map(move |(caller, cost)| {
+            let entry = format!("{caller};org.jsoup.Jsoup.parse");
+            [(format!("{entry};org.jsoup.parser.{inner}"), cost * slowdown), (entry, cost)]
+        });
+        stacks.collect::<Vec<_>>()
+    };
+    let sides = [program("Reader.next", 1.0), program("Scanner.next", 2.0)];
+    let outcome = compare_runs(1, 6, |_, side, _| sides[side].clone());
+    assert_eq!(summary(&outcome), [("shop.Feed.read", Verdict::Regression, Cause::Library)]);
+    assert_size(&outcome, &[("", 120.0)], 60.0);
+    let details = &outcome.findings[0].details;
+    assert_eq!(names(&details.callers), ["shop.Feed.read", "shop.Cart.load", "shop.User.load"]);
+    assert_eq!(details.library.as_deref(), Some("org.jsoup"));
+}
+
+#[test]
+fn an_upgrade_that_only_renames_a_librarys_functions_is_no_finding() {
+    let entry = ("shop.Feed.read;org.jsoup.Jsoup.parse", 100.0);
+    let base = [entry, ("shop.Feed.read;org.jsoup.Jsoup.parse;org.jsoup.parser.Reader.next", 15.0)];
+    let head = [entry, ("shop.Feed.read;org.jsoup.Jsoup.parse;org.jsoup.parser.Scanner.next", 15.0)];
+    assert_eq!(summary(&compare(&base, &head)), []);
+}
+
+#[test]
+fn a_caller_that_calls_shared_own_code_twice_is_blamed_for_all_of_it() {
+    let program = |times: f64| {
+        let work = [("", 5.0), (";shop.Tax.rate", 10.0), (";shop.Tax.rate;java.math.BigDecimal.add", 10.0)];
+        let callers = [("shop.Cart.render", times), ("shop.Quote.make", 1.0)];
+        let stacks = callers.into_iter().flat_map(|(caller, times)| {
+            let calls = work.map(|(below, cost)| (format!("{caller};shop.Price.total{below}"), cost * times));
+            calls.into_iter().chain([(caller.to_owned(), 15.0)])
+        });
+        stacks.collect::<Vec<_>>()
+    };
+    let outcome = compare_runs(1, 6, |_, side, _| program([1.0, 2.0][side]));
+    assert_eq!(summary(&outcome), [("shop.Cart.render", Verdict::Regression, Cause::Callees)]);
+    assert_eq!(outcome.findings[0].related.as_deref(), Some("shop.Price.total"));
+    assert_size(&outcome, &[("", 80.0)], 25.0);
+}
+
+#[test]
+fn two_changes_under_one_caller_are_not_laid_on_the_caller() {
+    let program = |cost| {
+        [
+            ("shop.Cart.show;shop.Tax.rate", cost),
+            ("shop.Cart.show;shop.Stock.left", 0.8 * cost),
+            ("shop.Cart.show", 25.0),
+        ]
+    };
+    let expected = ["shop.Tax.rate", "shop.Stock.left"].map(|name| (name, Verdict::Regression, Cause::OwnCode));
+    assert_eq!(summary(&compare(&program(10.0), &program(20.0))), expected);
+}
+
+#[test]
+fn more_rounds_of_an_entry_points_main_work_are_not_taken_for_traffic() {
+    let program = |rounds: f64| {
+        let leaves = (0..8).map(|n| {
+            (
+                format!("shop.Login.serve;shop.Login.stretch;java.security.Sha.hash;java.security.Sha.part{n}"),
+                6.0 * rounds,
+            )
+        });
+        leaves.chain([("shop.Login.serve".into(), 0.5)]).collect()
+    };
+    let outcome = compare_runs(1, 6, |_, side, _| program([1.0, 1.5][side]));
+    assert_eq!(summary(&outcome), [("shop.Login.stretch", Verdict::Regression, Cause::Callees)]);
+}
+
+#[test]
+fn a_stack_that_lost_its_callers_still_counts_for_them() {
+    let entry = "shop.Audit.record;com.fasterxml.jackson.databind.ObjectMapper.write";
+    let deep = "com.fasterxml.jackson.databind.Factory.create;com.fasterxml.jackson.databind.Beans.inspect";
+    let (whole, cut) = (format!("{entry};{deep}"), format!("![truncated];{deep};java.lang.Class.getMethods"));
+    let base = [(entry, 5.0)];
+    let outcome = compare(&base, &[base[0], (&whole, 5.0), (&cut, 25.0)]);
+    assert_eq!(summary(&outcome), [("shop.Audit.record", Verdict::Regression, Cause::Callees)]);
+    assert_size(&outcome, &base, 30.0);
+}
+
+#[test]
+fn the_collectors_rise_is_part_of_a_change_or_else_a_finding_and_the_compilers_is_a_note() {
+    let collector = "!thread_native_entry;WorkerThread::run;G1EvacuateRegionsTask::work";
+    let compiler = "!thread_native_entry;CompileBroker::compiler_thread_loop";
+    let base = [("shop.Report.write", 10.0), (collector, 20.0), (compiler, 10.0)];
+    let outcome = compare(&base, &[("shop.Report.write", 30.0), (collector, 40.0), (compiler, 90.0)]);
+    assert_eq!(summary(&outcome), [("shop.Report.write", Verdict::Regression, Cause::OwnCode)]);
+    assert_size(&outcome, &base, 40.0);
+    assert!(outcome.confidence.notes.iter().any(|note| note.starts_with("JIT compilation")));
+
+    let outcome = compare(&base, &[base[0], (collector, 60.0), base[2]]);
+    assert_eq!(summary(&outcome), [("(garbage collection)", Verdict::Regression, Cause::Collector)]);
+}
+
+/// In each run, a JIT credits the work of each of twelve callers to one callee or to another.
+fn inlined_by_chance(rng: &mut StdRng) -> Vec<(String, f64)> {
+    let caller = |n| {
+        let leaves =
+            if n % 2 == 0 { ["shop.Left.get", "shop.Right.get"] } else { ["java.util.List.get", "java.util.Map.get"] };
+        let (dear, cheap) = if rng.random() { (leaves[0], leaves[1]) } else { (leaves[1], leaves[0]) };
+        [(format!("shop.Loop{n}.run;{dear}{n}"), 28.0), (format!("shop.Loop{n}.run;{cheap}{n}"), 2.0)]
+    };
+    (0..12).flat_map(caller).collect()
+}
+
+#[test]
+fn cost_that_a_jit_moves_between_runs_is_no_finding_and_hides_none() {
+    for (seed, runs) in (0..20).zip([3, 6].into_iter().cycle()) {
+        let unchanged = compare_runs(seed, runs, |rng, _, _| inlined_by_chance(rng));
+        assert_eq!(summary(&unchanged), [], "seed {seed}");
+        let changed = compare_runs(seed, runs, |rng, side, _| {
+            [inlined_by_chance(rng), owned(&[("shop.Form.check", [5.0, 25.0][side])])].concat()
+        });
+        assert_eq!(summary(&changed), [("shop.Form.check", Verdict::Regression, Cause::OwnCode)], "seed {seed}");
+    }
+}
+
+#[test]
+fn a_host_that_does_more_work_in_a_library_is_an_outlier_in_the_caller() {
+    let outcome = compare_runs(1, 6, |rng, side, run| {
+        let cost = if (side, run) == (HEAD, 2) { 20.0 } else { 2.0 };
+        let calls = (0..6).map(|n| (format!("shop.Rates.look;java.util.Map.part{n}"), cost));
+        calls.chain(inlined_by_chance(rng)).collect()
+    });
+    assert_eq!(summary(&outcome), [("shop.Rates.look", Verdict::OutlierHost, Cause::Host)]);
+}

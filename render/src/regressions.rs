@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use tepui_analysis::app_frames::AppFrames;
 use tepui_analysis::numbers::{signed, small_percent};
 use tepui_analysis::regression::RegressionRow;
 
@@ -26,9 +27,9 @@ pub fn verdict(row: &RegressionRow) -> String {
     row.verdict.as_str().replace('_', " ")
 }
 
-/// For a terminal: a paragraph each, since a call path fits in no table.
+/// For a terminal: a paragraph each, since a call path fits in no table. It leaves out callers in well-known libraries.
 pub fn text(rows: &[RegressionRow]) -> String {
-    let mut text = String::new();
+    let (mut text, own_code) = (String::new(), AppFrames::default().of(""));
     for row in rows {
         let cores = row.cores.map(|cores| format!(", {} cores", signed(cores))).unwrap_or_default();
         let (size, shares) = (change(row.change), [row.base_share, row.head_share].map(small_percent).join(" → "));
@@ -39,7 +40,9 @@ pub fn text(rows: &[RegressionRow]) -> String {
         for (place, part) in details.iter().flat_map(|(place, parts)| parts.iter().map(move |part| (place, part))) {
             let _ = writeln!(text, "    {} {place} {}", change(part.change), visible(&part.name));
         }
-        for caller in row.path.iter().rev().skip(1).take(CALLERS_SHOWN) {
+        let callers = || row.path.iter().rev().skip(1);
+        let has_own_callers = callers().any(|name| own_code.has_name(name));
+        for caller in callers().filter(|name| !has_own_callers || own_code.has_name(name)).take(CALLERS_SHOWN) {
             let _ = writeln!(text, "    called from {}", visible(caller));
         }
         text.push('\n');

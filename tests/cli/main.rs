@@ -24,6 +24,7 @@ mod protocols;
 mod query_workers;
 mod questions;
 mod recordings;
+mod regressions;
 mod released;
 mod reports;
 mod shell;

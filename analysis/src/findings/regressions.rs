@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Finding, Kind, Urgency};
 use crate::app_frames::OwnCode;
 use crate::numbers::{signed, small_percent};
-use crate::regression::{EvidenceUnit, Overall, Pair, RegressionFlameRow, RegressionRow, SummaryRow, Verdict};
+use crate::regression::{Cause, EvidenceUnit, Overall, Pair, RegressionFlameRow, RegressionRow, SummaryRow, Verdict};
 
 /// With fewer, there are no peers for one host to differ from.
 const FEWEST_HOSTS: usize = 2;
@@ -56,7 +56,14 @@ pub fn judge(pair: &Pair, comparisons: &[Compared], own_code: &OwnCode) -> Vec<F
             _ if findings.iter().any(|finding| finding.kind == kind) => continue,
             (Kind::Regression, _) => {
                 let least = main.summary.smallest_change.map(|it| format!(", down to {}", small_percent(it)));
-                let text = format!("No regression in {what}{}: {}.", least.unwrap_or_default(), pair.subject);
+                let recurs = main.rows.iter().find(|row| row.verdict == Verdict::Recurring && row.change > 0.0);
+                let recurs = recurs.map(|row| format!(" The rise in {} recurs at these hours.", row.name));
+                let text = format!(
+                    "No regression in {what}{}: {}.{}",
+                    least.unwrap_or_default(),
+                    pair.subject,
+                    recurs.unwrap_or_default()
+                );
                 Finding::clear(kind, &pair.service, text)
             }
             _ => Finding::clear(kind, &pair.service, format!("No host stands out from its peers in {what}.")),
@@ -74,11 +81,19 @@ fn of_head(pair: &Pair, finding: Finding) -> Finding {
 fn found(pair: &Pair, compared: &Compared, row: &RegressionRow, own_code: &OwnCode) -> Option<Finding> {
     let sample_type = compared.summary.sample_type.as_deref().unwrap_or_default();
     let (name, what) = (&row.name, type_in_words(sample_type));
-    let site = row.path.iter().rfind(|function| own_code.has_name(function));
+    let payers = row.callers.iter().rev().map(|caller| &caller.name);
+    let site =
+        row.path.iter().chain(payers).rfind(|function| own_code.has_name(function) && row.cause != Cause::Collector);
     let caller = site.filter(|site| *site != name).map(|site| format!(", under {site},")).unwrap_or_default();
     let (kind, scope, text, advice) = match row.verdict {
         Verdict::Regression => {
             let cores = row.cores.map(|cores| format!(" ({} cores)", signed(cores))).unwrap_or_default();
+            let caller = match &row.library {
+                Some(library) if row.callers.len() > 1 && site == Some(name) => {
+                    format!(", with the other callers of {library},")
+                }
+                _ => caller,
+            };
             let verb = if pair.is_rolled_back { "added" } else { "adds" };
             let text =
                 format!("{name}{caller} {verb} {} to {what}{cores}: {}.", small_percent(row.change), pair.subject);

@@ -3,7 +3,7 @@
 //! Code that allocates more makes the collector work more, and that is part of its cost, not a second finding. A new
 //! release starts in new processes, so more compiling is no finding at all.
 
-use super::blame::Blamed;
+use super::blamed::Blamed;
 use super::calls::{FunctionNumber, StackNumber};
 use super::candidates::{Scope, Screen};
 use super::frames::MadeUp;
@@ -59,10 +59,10 @@ impl<'a> Lens<'_, 'a> {
             cause.change += part * test.change();
             cause.margins = cause.margins.map(|margin| margin.hypot(part * test.margin()));
             cause.beneath.extend((part > 0.0).then_some((function, part * test.change())));
-            // Allocating and collecting are only roughly in proportion.
-            let doubt = if all > 0.0 { part * (1.0 - part) } else { 1.0 };
-            cause.margins[usize::from(self.sign > 0.0)] += doubt * test.change().abs();
-            cause.margins[usize::from(self.sign < 0.0)] += doubt * part.ceil() * test.change().abs();
+            // The interval runs from none of the collector's change to all that may be this finding's.
+            let most = if all > 0.0 { (2.0 * part).min(1.0) } else { 1.0 };
+            cause.margins[usize::from(self.sign > 0.0)] += (most - part) * test.change().abs();
+            cause.margins[usize::from(self.sign < 0.0)] += part * test.change().abs();
         }
         (all == 0.0).then(|| {
             let (size, more) = (small_percent(test.change().abs()), if self.sign > 0.0 { "more" } else { "less" });

@@ -8,6 +8,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use super::blamed::{Blamed, keep_discoveries, without_side_effects};
 use super::calls::{Calls, FunctionNumber, StackNumber, below, group, union, within, without};
 use super::candidates::{Candidate, Scope, Screen};
 use super::extent::Extent;
@@ -20,26 +21,6 @@ use super::{Cause, Verdict};
 
 /// A change in a library is named after the caller that pays most, if it pays this much. Otherwise no caller is near it.
 const LEAST_PAYING_PART: f64 = 0.2;
-/// Where costs jump, a change of at most this part of its caller's or its callee's is that one's side effect.
-const SIDE_EFFECT_PART: f64 = 0.15;
-
-pub(super) struct Blamed<'a> {
-    pub function: FunctionNumber,
-    pub verdict: Verdict,
-    pub cause: Cause,
-    pub related: Option<FunctionNumber>,
-    pub library: Option<&'a str>,
-    pub beneath: Vec<(FunctionNumber, f64)>,
-    pub callers: Vec<(FunctionNumber, f64)>,
-    pub stacks: Vec<StackNumber>,
-    /// The stack that changed most.
-    pub example: StackNumber,
-    pub change: f64,
-    /// How far the 95% interval reaches below `change`, and above.
-    pub margins: [f64; 2],
-    /// Until [`BlameSearch::run`] returns, this is not yet divided by the finding's rank.
-    pub q_value: f64,
-}
 
 pub(super) struct BlameSearch<'t, 'a> {
     pub table: &'t mut CostTable,
@@ -67,8 +48,14 @@ impl<'a> BlameSearch<'_, 'a> {
             self.settle_best_first(&wide);
         }
         self.table.forget_explanations();
+        let is_rename = |it: &Blamed| {
+            [Some(it.function), it.related].iter().all(|end| end.is_some_and(|end| self.calls.only_in(end).is_some()))
+        };
+        if self.screen.may_align(self.table) {
+            self.blamed.retain(|it| it.cause != Cause::Moved || is_rename(it));
+        }
         let discoveries = keep_discoveries(self.blamed, rate);
-        without_side_effects(discoveries, self.calls, self.screen.is_restless())
+        without_side_effects(discoveries, self.calls)
     }
 
     fn lens(&self, sign: f64) -> Lens<'_, 'a> {
@@ -79,6 +66,13 @@ impl<'a> BlameSearch<'_, 'a> {
     fn confirm(&self, candidate: &Candidate) -> Option<f64> {
         let again = self.screen.passes(self.lens(candidate.sign), candidate.scope, &candidate.stacks)?;
         Some(again.max(candidate.weighted_p))
+    }
+
+    /// Whether a change is more than an edit elsewhere could have made a JIT credit to these stacks.
+    fn is_credible(&self, lens: Lens, stacks: &[StackNumber]) -> bool {
+        !self.screen.is_restless()
+            || lens.rise(stacks) >= LEAST_UNCONFIRMED
+            || is_in_totals(lens.table, lens.calls, lens.noise, stacks)
     }
 
     /// Whether a fair part of the candidate's change lies outside `stacks`.
@@ -134,7 +128,9 @@ impl<'a> BlameSearch<'_, 'a> {
                 let caller = lens.caller_of_spliced(&stacks, function);
                 let net = lens.with_displaced(&Extent { function: caller, stacks });
                 let cause = if candidate.sign > 0.0 { Cause::New } else { Cause::Gone };
-                self.report(candidate.sign, function, Some(cause), &net, weighted_p);
+                if self.is_credible(lens, &net) {
+                    self.report(candidate.sign, function, Some(cause), &net, weighted_p);
+                }
             }
         }
     }
@@ -156,10 +152,8 @@ impl<'a> BlameSearch<'_, 'a> {
         }
         let is_left = |net: &[StackNumber]| {
             let is_most = lens.rise(net) > 0.5 * lens.rise(&extent.stacks) && lens.rose(net, PLAUSIBLE);
-            let is_confirmed =
-                || lens.rise(net) >= LEAST_UNCONFIRMED || is_in_totals(lens.table, lens.calls, lens.noise, net);
-            (is_most || self.screen.passes(lens, Scope::WithLibraries, net).is_some())
-                && (!is_restless || is_confirmed())
+
+            (is_most || self.screen.passes(lens, Scope::WithLibraries, net).is_some()) && self.is_credible(lens, net)
         };
         if let Some(stacks) = lens.across_callers(&extent) {
             let net = lens.with_stirred_calls(&stacks, is_restless);
@@ -262,73 +256,4 @@ impl<'a> BlameSearch<'_, 'a> {
         }
         self.blamed.iter_mut().rfind(|it| it.function == function && it.verdict == verdict)
     }
-}
-
-impl Blamed<'_> {
-    fn is_same_change(&self, other: &Self) -> bool {
-        let is_one_library = [self.cause, other.cause] == [Cause::Library; 2] && self.library == other.library;
-        self.verdict == other.verdict && (self.function == other.function || is_one_library)
-    }
-
-    fn absorb(&mut self, other: Self) {
-        self.stacks = union(&self.stacks, &other.stacks);
-        self.change += other.change;
-        self.margins = [0, 1].map(|end| self.margins[end].hypot(other.margins[end]));
-        self.q_value = self.q_value.min(other.q_value);
-        for (listed, more) in [(&mut self.beneath, other.beneath), (&mut self.callers, other.callers)] {
-            for (function, change) in more {
-                match listed.iter_mut().find(|(it, _)| *it == function) {
-                    Some((_, sum)) => *sum += change,
-                    None => listed.push((function, change)),
-                }
-            }
-        }
-    }
-}
-
-/// An edit changes what a compiler inlines around it. So cost that moved next to a change is not listed, and a small change
-/// next to a large one is added to it.
-fn without_side_effects<'a>(mut all: Vec<Blamed<'a>>, calls: &Calls, is_restless: bool) -> Vec<Blamed<'a>> {
-    all.sort_by(|a, b| {
-        (a.verdict == Verdict::CostShift)
-            .cmp(&(b.verdict == Verdict::CostShift))
-            .then(b.change.abs().total_cmp(&a.change.abs()))
-    });
-    let caller = |it: &Blamed| {
-        let frames = calls.frames.of(it.example);
-        frames.iter().copied().take_while(|&frame| frame != it.function).filter(|&it| calls.frames.can_own(it)).last()
-    };
-    let mut kept: Vec<Blamed> = Vec::new();
-    for finding in all {
-        let is_next_to = |cause: &&mut Blamed| {
-            let is_its_call = caller(cause) == Some(finding.function) || caller(&finding) == Some(cause.function);
-            cause.verdict != Verdict::CostShift
-                && match finding.cause {
-                    Cause::Moved => [Some(finding.function), finding.related].contains(&Some(cause.function)),
-                    Cause::OwnCode | Cause::Callees => {
-                        is_its_call && finding.change.abs() <= SIDE_EFFECT_PART * cause.change.abs() && is_restless
-                    }
-                    _ => false,
-                }
-        };
-        match kept.iter_mut().find(is_next_to) {
-            Some(_) if finding.cause == Cause::Moved => {}
-            Some(cause) => cause.absorb(Blamed { beneath: Vec::new(), ..finding }),
-            None => kept.push(finding),
-        }
-    }
-    kept
-}
-
-/// Benjamini-Hochberg again, over findings alone. In the first pass one true change counts once for each of its callers,
-/// which loosens the cutoff for everything else.
-fn keep_discoveries(mut blamed: Vec<Blamed>, rate: f64) -> Vec<Blamed> {
-    blamed.sort_by(|a, b| a.q_value.total_cmp(&b.q_value));
-    let mut least = 1.0_f64;
-    for (at, finding) in blamed.iter_mut().enumerate().rev() {
-        least = least.min(finding.q_value / (at + 1) as f64);
-        finding.q_value = least;
-    }
-    blamed.retain(|finding| finding.q_value <= rate);
-    blamed
 }

@@ -3,6 +3,8 @@
 //! Benjamini and Hochberg's procedure controls the false discovery rate over all the tests. Each [`Scope`] is a family
 //! with a share of that rate, so that thousands of library functions take no power from the service's own.
 
+use foldhash::HashSet;
+
 use super::BASE;
 use super::calls::{Calls, FunctionNumber, StackNumber, group};
 use super::jumps::{Jumps, LEAST_UNCONFIRMED};
@@ -52,10 +54,10 @@ impl Scope {
     /// Its share of the false discovery rate.
     pub(super) fn budget(self) -> f64 {
         match self {
-            Self::Own => 0.5,
-            Self::WithLibraries | Self::LibraryCall => 0.125,
-            Self::WithCallees => 0.1,
-            Self::Library | Self::LibraryCode | Self::SharedCall => 0.05,
+            Self::Own => 0.6,
+            Self::WithLibraries | Self::LibraryCall => 0.11,
+            Self::WithCallees => 0.09,
+            Self::Library | Self::LibraryCode | Self::SharedCall => 0.03,
         }
     }
 
@@ -114,7 +116,7 @@ fn each_test(table: &CostTable, calls: &Calls, mut visit: impl FnMut(FunctionNum
             }
         }
     }
-    let mut distinct = foldhash::HashSet::default();
+    let mut distinct = HashSet::default();
     for function in calls.functions().filter(|&function| !calls.frames.can_own(function)) {
         let (code, all) = (calls.ending_in(function), calls.holding(function));
         offer(calls.root(), Scope::LibraryCode, &code, true);
@@ -137,6 +139,9 @@ impl Screen {
                 changed.push((function, scope, stacks.to_vec()));
             }
         });
+        if jumps.iter().map(Jumps::count).sum::<usize>() < FEWEST_JUMPS {
+            jumps = Default::default();
+        }
         let penalties = Scope::ALL.map(|scope| counts[scope as usize].max(1.0) / scope.budget());
         let mut screen = Self { penalties, jumps, rate, cutoff: 0.0 };
         let test = |(function, scope, stacks): (FunctionNumber, Scope, Vec<StackNumber>)| {
@@ -171,12 +176,17 @@ impl Screen {
     pub(super) fn smallest_rise(&self, table: &CostTable, noise: &Noise, base: f64, quantum: f64) -> Option<f64> {
         let own = Scope::Own as usize;
         let (p, deviations) = (self.rate / self.penalties[own], self.jumps[own].hidden_below(table, self.rate));
-        let least = if base > 0.0 && self.is_restless() { LEAST_UNCONFIRMED } else { 0.0 };
+        let least = if self.is_restless() { LEAST_UNCONFIRMED } else { 0.0 };
         noise.smallest_rise(table, base, quantum, p, deviations).map(|rise| rise.max(least))
+    }
+
+    /// Whether costs jump, and the units are so few that a JIT may have inlined alike in all of one side's by chance.
+    pub(super) fn may_align(&self, table: &CostTable) -> bool {
+        self.is_restless() && Jumps::odds(table) > self.rate / 10.0
     }
 
     /// Whether costs jump between units that run the same code.
     pub(super) fn is_restless(&self) -> bool {
-        self.jumps.iter().map(Jumps::count).sum::<usize>() >= FEWEST_JUMPS
+        self.jumps.iter().any(|jumps| jumps.count() > 0)
     }
 }

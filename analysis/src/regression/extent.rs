@@ -4,6 +4,8 @@
 //! shows it best. The search climbs from there to `price`, since all of it rose in proportion, and on to `render`, since
 //! `price` is level under its other callers.
 
+use foldhash::{HashMap, HashSet};
+
 use super::calls::{FunctionNumber, StackNumber, below, group, largest, union, within, without};
 use super::lens::{EVIDENT, EXPLAINING_PART, Lens, PLAUSIBLE};
 
@@ -88,7 +90,8 @@ impl Lens<'_, '_> {
             let elsewhere = without(&everywhere, &part);
             let is_confined = self.rise(&part) >= EXPLAINING_PART * self.rise(stacks)
                 && !self.is_slight(&elsewhere, &part)
-                && self.is_level(&elsewhere, self.growth(&part));
+                && self.is_level(&elsewhere, self.growth(&part))
+                && self.is_more_of(&part, &elsewhere);
             let makes_call = |stack: &StackNumber| calls.chain(*stack).windows(2).any(|call| call == [caller, callee]);
             let whole: Vec<_> =
                 calls.holding(callee).iter().copied().filter(|it| is_confined && makes_call(it)).collect();
@@ -105,10 +108,20 @@ impl Lens<'_, '_> {
         largest(confined.into_iter().filter(|it| self.fit(&it.stacks) >= 0.9 * best_fit), depth)
     }
 
+    /// Whether the rise of `stacks` is spread over calls much as the cost of `usual` is.
+    fn is_more_of(&self, stacks: &[StackNumber], usual: &[StackNumber]) -> bool {
+        let by_call = |stacks| group(stacks, |stack| [self.call_of(stack)]);
+        let shares: HashMap<_, _> = by_call(usual).into_iter().map(|(call, part)| (call, self.before(&part))).collect();
+        let (rise, cost) = (self.rise(stacks), self.before(usual));
+        let overlap =
+            |(call, part): &(_, Vec<_>)| (self.rise(part) / rise).min(shares.get(call).map_or(0.0, |it| it / cost));
+        by_call(stacks).iter().map(overlap).sum::<f64>() >= 0.5
+    }
+
     /// The stacks, under any caller, that have the owner and the call into a library of one of `stacks`.
     fn same_code(&self, stacks: &[StackNumber]) -> Vec<StackNumber> {
         let code = |stack| self.call_of(stack);
-        let wanted: foldhash::HashSet<_> = stacks.iter().map(|&stack| code(stack)).collect();
+        let wanted: HashSet<_> = stacks.iter().map(|&stack| code(stack)).collect();
         self.calls.all().iter().copied().filter(|&stack| wanted.contains(&code(stack))).collect()
     }
 

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::blame::{BlameSearch, Blamed};
+use super::blame::BlameSearch;
+use super::blamed::Blamed;
 use super::calls::{Calls, FunctionNumber};
 use super::candidates::{NEGLIGIBLE_DEVIANCE, Screen};
 use super::frames::Frames;

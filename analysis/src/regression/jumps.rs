@@ -19,7 +19,7 @@ use crate::median::median;
 /// share of the service is believed only if the totals around it have it too.
 pub(super) const LEAST_UNCONFIRMED: f64 = 0.005;
 /// Ordinary noise does not take one unit this many deviations from the others.
-const LEAST_JUMP: f64 = 5.0;
+const LEAST_JUMP: f64 = 5.5;
 /// Jumps are few, so those of this part of a change's size count as its like.
 const COMPARABLE_PART: f64 = 0.7;
 /// A total has a change if it moved by this part of it.
@@ -89,7 +89,7 @@ impl Jumps {
     }
 
     /// How many jumps fall exactly between the sides, for each that is seen within one.
-    fn odds(table: &CostTable) -> f64 {
+    pub(super) fn odds(table: &CostTable) -> f64 {
         let [base, head] = table.units().map(|units| units as u64);
         // Any number of dear units is taken to be as likely as another. Two choices of them are the sides.
         2.0 / (base + head - 1) as f64 / ln_binomial(base + head, base).exp()

@@ -11,7 +11,7 @@ const NEW_USE: f64 = 0.1;
 /// Other callers pay for the same change if the same function has this part of their rise,
 const SAME_FUNCTION_PART: f64 = 0.3;
 /// or if most of their use of the library grew at least this part as fast.
-const FOLLOWING_GROWTH: f64 = 0.25;
+const FOLLOWING_GROWTH: f64 = 0.4;
 /// The p-value at which one of a library's hundreds of functions is believed to have changed.
 const STIRRED: f64 = 1e-4;
 /// Functions and callers with less of a change are not listed with it.

@@ -23,6 +23,7 @@
 
 mod background;
 mod blame;
+mod blamed;
 pub mod calibration;
 mod calls;
 mod candidates;

@@ -34,7 +34,7 @@ const MOST_SCATTER: f64 = 20.0;
 /// own scatter must still matter, so it also counts for no more than a few times that function's own degrees.
 const LEAST_PRIOR_FREEDOM: f64 = 2.0;
 const MOST_PRIOR_FREEDOM: f64 = 100.0;
-const MOST_PRIOR_RATIO: f64 = 3.0;
+const MOST_PRIOR_RATIO: f64 = 5.0;
 /// A function this many times noisier than expected is judged by its own scatter alone.
 const UNLIKE_THE_OTHERS: f64 = 4.0;
 /// A scatter from few units is itself uncertain, so it must also exceed the expected one by a residual of four deviations.

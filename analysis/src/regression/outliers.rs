@@ -51,12 +51,30 @@ pub(super) fn set_aside(table: &mut CostTable, calls: &Calls, noise: &Noise) -> 
         // A function that stands out on some host of each side does so by its nature.
         let is_fresh = |outlier: &&Outlier| base.iter().all(|old| outlier.cost > GAP * old.cost);
         let fresh: Vec<&Outlier> = head.iter().filter(is_fresh).collect();
-        findings.extend(describe(table, calls, noise, (function, &stacks), &fresh));
+        if let Some(found) = describe(table, calls, noise, (function, &stacks), &fresh) {
+            add(&mut findings, found);
+        }
         for outlier in base.iter().chain(&head) {
             table.damp(&stacks, outlier.column, outlier.usual / outlier.cost);
         }
     }
     findings
+}
+
+/// What stands out on the same hosts along one call path is one finding, on the function that has most of it.
+fn add(findings: &mut Vec<(CostChange, Vec<usize>)>, (mut found, columns): (CostChange, Vec<usize>)) {
+    let is_same = |(it, _): &&mut (CostChange, Vec<usize>)| {
+        it.related == found.related && (it.path.contains(&found.name) || found.path.contains(&it.name))
+    };
+    let Some((kept, _)) = findings.iter_mut().find(is_same) else { return findings.push((found, columns)) };
+    if found.change > kept.change {
+        std::mem::swap(kept, &mut found);
+    }
+    let margin = (kept.change_high - kept.change).hypot(found.change_high - found.change);
+    (kept.change, kept.base_share) = (kept.change + found.change, (kept.base_share + found.base_share).min(1.0));
+    (kept.change_low, kept.change_high) = (kept.change - margin, kept.change + margin);
+    kept.head_share = ((kept.base_share + kept.change) / (1.0 + kept.change)).min(1.0);
+    kept.q_value = kept.q_value.min(found.q_value);
 }
 
 /// Narrowest first: each own function's code, that with its libraries, and all that it calls. Stacks with no owner go by

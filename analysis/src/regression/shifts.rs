@@ -28,6 +28,8 @@ const LEAST_ENDPOINT_SHARE: f64 = 0.01;
 const ENTRY_POINT_PART: f64 = 0.7;
 /// More traffic raises every call under an entry point, and a regression raises one or two. So this many must follow.
 const FEWEST_PROPORTIONAL_CALLS: usize = 3;
+/// One function below the entry point that has more of the change than this may just loop more.
+const MOST_IN_ONE_FUNCTION: f64 = 0.9;
 /// A call counts in that vote if following would move it by two standard deviations.
 const MEASURABLE_DEVIANCE: f64 = 4.0;
 
@@ -142,10 +144,10 @@ impl Lens<'_, '_> {
         if *function == self.calls.root() || self.before(&within(stacks, all)) < ENTRY_POINT_PART * self.before(all) {
             return false;
         }
-        let Some(branch) = self.branch_of(*function) else { return false };
+        let Some(entry) = self.entry_point_of(*function) else { return false };
         let whole = self.table.pooled(all);
         let (mut clear, mut following) = (0, 0);
-        for (_, stacks) in group(branch, |stack| [self.call_of(stack)]) {
+        for (_, stacks) in group(self.calls.holding(entry), |stack| [self.call_of(stack)]) {
             let call = self.table.pooled(&stacks);
             let mut if_proportional = call;
             if_proportional.cost[HEAD] = call.cost[BASE] * whole.cost[HEAD] / whole.cost[BASE];
@@ -155,7 +157,11 @@ impl Lens<'_, '_> {
             }
         }
         // A call follows if it moved by about its due, and four in five must.
-        following >= FEWEST_PROPORTIONAL_CALLS && following * 10 >= clear * 8
+        let is_proportional = following >= FEWEST_PROPORTIONAL_CALLS && following * 10 >= clear * 8;
+
+        let largest_owner =
+            self.foremost(group(all, |stack| [self.calls.owner(stack)])).map_or(0.0, |(_, it)| self.rise(&it));
+        is_proportional && (entry == *function || largest_owner <= MOST_IN_ONE_FUNCTION * self.rise(all))
     }
 
     fn is_dispatcher(&self, function: FunctionNumber) -> bool {
@@ -165,13 +171,13 @@ impl Lens<'_, '_> {
         group(self.calls.holding(function), callee).iter().filter(is_endpoint).count() >= FEWEST_ENDPOINTS
     }
 
-    /// The stacks of the dispatcher's callee that `function` is, or does most of the work of.
-    fn branch_of(&self, function: FunctionNumber) -> Option<&[StackNumber]> {
+    /// The dispatcher's callee that `function` is, or does most of the work of.
+    fn entry_point_of(&self, function: FunctionNumber) -> Option<FunctionNumber> {
         let stacks = self.calls.holding(function);
         let cost = |stacks: &[StackNumber]| self.table.pooled(stacks).cost[BASE];
         let heaviest = largest(stacks.iter().copied(), |&stack| cost(&[stack]))?;
         let dispatcher = self.calls.above(heaviest, function).iter().position(|&caller| self.is_dispatcher(caller))?;
-        let branch = self.calls.holding(*self.calls.chain(heaviest).get(dispatcher + 1)?);
-        (cost(stacks) >= ENTRY_POINT_PART * cost(branch)).then_some(branch)
+        let entry = *self.calls.chain(heaviest).get(dispatcher + 1)?;
+        (cost(stacks) >= ENTRY_POINT_PART * cost(self.calls.holding(entry))).then_some(entry)
     }
 }

@@ -51,7 +51,23 @@ function Interval({ finding: { change, change_low, change_high }, reach }: { fin
   );
 }
 
-/** The figures of one service's changes. `regressions` would add several services up, and could so hide one's change. */
+function Why({ finding: { explanation, related, beneath, callers } }: { finding: RegressionRow }) {
+  const line = (place: string) => (part: RegressionRow["beneath"][number]) => (
+    <li key={place + part.name}>
+      {signed(part.change, percent)} {place} <FunctionLink name={part.name} />
+    </li>
+  );
+  return (
+    <>
+      {related ? explanation.replace(related, () => shortName(related)) : explanation}
+      {beneath.length + callers.length > 0 && (
+        <ul class="parts">{[...beneath.map(line("in")), ...callers.map(line("under"))]}</ul>
+      )}
+    </>
+  );
+}
+
+/** The figures of one service's changes. */
 function Intervals({ base, head, onHover }: Sides) {
   const { fn } = useParams();
   const changes = useRows(call("regressions", base, head));
@@ -72,12 +88,7 @@ function Intervals({ base, head, onHover }: Sides) {
         </span>
       ),
     },
-    {
-      title: "Why",
-      kind: "prose",
-      cell: ({ explanation, related }) =>
-        related ? explanation.replace(related, () => shortName(related)) : explanation,
-    },
+    { title: "Why", kind: "prose", cell: (row) => <Why finding={row} /> },
   ];
   const hint = "Cost is as a share of the base's total.";
   return (

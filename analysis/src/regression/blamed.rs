@@ -1,0 +1,94 @@
+//! A finding while it is being worked out, and how several become one.
+
+use super::calls::{Calls, FunctionNumber, StackNumber, union};
+use super::{Cause, Verdict};
+
+/// A change of at most this part of its caller's or its callee's is that one's side effect.
+const SIDE_EFFECT_PART: f64 = 0.15;
+
+pub(super) struct Blamed<'a> {
+    pub function: FunctionNumber,
+    pub verdict: Verdict,
+    pub cause: Cause,
+    pub related: Option<FunctionNumber>,
+    pub library: Option<&'a str>,
+    pub beneath: Vec<(FunctionNumber, f64)>,
+    pub callers: Vec<(FunctionNumber, f64)>,
+    pub stacks: Vec<StackNumber>,
+    /// The stack that changed most.
+    pub example: StackNumber,
+    pub change: f64,
+    /// How far the 95% interval reaches below `change`, and above.
+    pub margins: [f64; 2],
+    /// Until [`keep_discoveries`], this is not yet divided by the finding's rank.
+    pub q_value: f64,
+}
+
+impl Blamed<'_> {
+    pub(super) fn is_same_change(&self, other: &Self) -> bool {
+        let is_one_library = [self.cause, other.cause] == [Cause::Library; 2] && self.library == other.library;
+        self.verdict == other.verdict && (self.function == other.function || is_one_library)
+    }
+
+    pub(super) fn absorb(&mut self, other: Self) {
+        self.stacks = union(&self.stacks, &other.stacks);
+        self.change += other.change;
+        self.margins = [0, 1].map(|end| self.margins[end].hypot(other.margins[end]));
+        self.q_value = self.q_value.min(other.q_value);
+        for (listed, more) in [(&mut self.beneath, other.beneath), (&mut self.callers, other.callers)] {
+            for (function, change) in more {
+                match listed.iter_mut().find(|(it, _)| *it == function) {
+                    Some((_, sum)) => *sum += change,
+                    None => listed.push((function, change)),
+                }
+            }
+        }
+    }
+}
+
+/// An edit changes what a compiler inlines around it. So cost that moved next to a change is not listed, and a small change
+/// next to a large one is added to it.
+pub(super) fn without_side_effects<'a>(mut all: Vec<Blamed<'a>>, calls: &Calls) -> Vec<Blamed<'a>> {
+    all.sort_by(|a, b| {
+        (a.verdict == Verdict::CostShift)
+            .cmp(&(b.verdict == Verdict::CostShift))
+            .then(b.change.abs().total_cmp(&a.change.abs()))
+    });
+    let caller = |it: &Blamed| {
+        let frames = calls.frames.of(it.example);
+        frames.iter().copied().take_while(|&frame| frame != it.function).filter(|&it| calls.frames.can_own(it)).last()
+    };
+    let mut kept: Vec<Blamed> = Vec::new();
+    for finding in all {
+        let is_next_to = |cause: &&mut Blamed| {
+            let is_its_call = caller(cause) == Some(finding.function) || caller(&finding) == Some(cause.function);
+            cause.verdict != Verdict::CostShift
+                && match finding.cause {
+                    Cause::Moved => [Some(finding.function), finding.related].contains(&Some(cause.function)),
+                    Cause::OwnCode | Cause::Callees => {
+                        is_its_call && finding.change.abs() <= SIDE_EFFECT_PART * cause.change.abs()
+                    }
+                    _ => false,
+                }
+        };
+        match kept.iter_mut().find(is_next_to) {
+            Some(_) if finding.cause == Cause::Moved => {}
+            Some(cause) => cause.absorb(Blamed { beneath: Vec::new(), ..finding }),
+            None => kept.push(finding),
+        }
+    }
+    kept
+}
+
+/// Benjamini-Hochberg again, over findings alone. In the first pass one true change counts once for each of its callers,
+/// which loosens the cutoff for everything else.
+pub(super) fn keep_discoveries(mut blamed: Vec<Blamed>, rate: f64) -> Vec<Blamed> {
+    blamed.sort_by(|a, b| a.q_value.total_cmp(&b.q_value));
+    let mut least = 1.0_f64;
+    for (at, finding) in blamed.iter_mut().enumerate().rev() {
+        least = least.min(finding.q_value / (at + 1) as f64);
+        finding.q_value = least;
+    }
+    blamed.retain(|finding| finding.q_value <= rate);
+    blamed
+}

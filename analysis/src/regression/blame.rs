@@ -198,7 +198,9 @@ impl<'a> BlameSearch<'_, 'a> {
         };
         let own: Vec<_> = stacks.iter().copied().filter(is_own_code).collect();
         let usual = if lens.rise(&own) >= 0.5 * lens.rise(stacks) { Cause::OwnCode } else { Cause::Callees };
-        self.record(sign, function, cause.unwrap_or(usual), stacks, p);
+        let named = lens.named_for(function, stacks);
+        let is_callee = named != function && cause != Some(Cause::Library);
+        self.record(sign, named, if is_callee { Cause::Callees } else { cause.unwrap_or(usual) }, stacks, p);
         self.table.remove(stacks);
     }
 

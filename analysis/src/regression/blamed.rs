@@ -1,6 +1,7 @@
 //! A finding while it is being worked out, and how several become one.
 
 use super::calls::{Calls, FunctionNumber, StackNumber, union};
+use super::closures::is_closure;
 use super::{Cause, Verdict};
 
 /// A change of at most this part of its caller's or its callee's is that one's side effect.
@@ -58,15 +59,25 @@ pub(super) fn without_side_effects<'a>(mut all: Vec<Blamed<'a>>, calls: &Calls) 
         let frames = calls.frames.of(it.example);
         frames.iter().copied().take_while(|&frame| frame != it.function).filter(|&it| calls.frames.can_own(it)).last()
     };
+    all.retain(|it| it.cause != Cause::Moved || !is_closure(calls.name(it.function)));
     let mut kept: Vec<Blamed> = Vec::new();
     for finding in all {
         let is_next_to = |cause: &&mut Blamed| {
             let is_its_call = caller(cause) == Some(finding.function) || caller(&finding) == Some(cause.function);
+            // A function cannot come or go without an edit of its caller.
+            let is_edit = |it: &Blamed, other: &Blamed| {
+                matches!(it.cause, Cause::New | Cause::Gone)
+                    && caller(it).is_some_and(|edited| edited == other.function)
+            };
             cause.verdict != Verdict::CostShift
                 && match finding.cause {
                     Cause::Moved => [Some(finding.function), finding.related].contains(&Some(cause.function)),
-                    Cause::OwnCode | Cause::Callees => {
-                        is_its_call && finding.change.abs() <= SIDE_EFFECT_PART * cause.change.abs()
+                    Cause::OwnCode | Cause::Callees | Cause::New | Cause::Gone => {
+                        (is_its_call
+                            && finding.change.abs() <= SIDE_EFFECT_PART * cause.change.abs()
+                            && finding.cause != Cause::New)
+                            || (finding.verdict == cause.verdict
+                                && (is_edit(&finding, cause) || is_edit(cause, &finding)))
                     }
                     _ => false,
                 }

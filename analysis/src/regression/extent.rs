@@ -88,8 +88,7 @@ impl Lens<'_, '_> {
         };
         let confine = |((caller, callee), part): ((FunctionNumber, FunctionNumber), Vec<StackNumber>)| {
             let elsewhere = without(&everywhere, &part);
-            let is_confined = self.rise(&part) >= EXPLAINING_PART * self.rise(stacks)
-                && !self.is_slight(&elsewhere, &part)
+            let is_confined = !self.is_slight(&elsewhere, &part)
                 && self.is_level(&elsewhere, self.growth(&part))
                 && self.is_more_of(&part, &elsewhere);
             let makes_call = |stack: &StackNumber| calls.chain(*stack).windows(2).any(|call| call == [caller, callee]);
@@ -101,7 +100,9 @@ impl Lens<'_, '_> {
                 || (self.before(&whole) <= SLIGHT_PART * self.after(&whole));
             (is_confined && is_whole).then_some(Extent { function: caller, stacks: whole })
         };
-        let confined: Vec<_> = group(&everywhere, calls_above).into_iter().filter_map(confine).collect();
+        let least = EXPLAINING_PART * self.rise(stacks);
+        let explaining = group(&everywhere, calls_above).into_iter().filter(|(_, part)| self.rise(part) >= least);
+        let confined: Vec<_> = explaining.filter_map(confine).collect();
         let best_fit = confined.iter().map(|it| self.fit(&it.stacks)).fold(0.0, f64::max);
         // Of calls that fit about as well, the one nearest the change.
         let depth = |it: &Extent| calls.above(self.example(&it.stacks), it.function).len() as f64;

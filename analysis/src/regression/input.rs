@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use foldhash::HashMap;
 use tepui_schemas::{Frame, Stack};
 
 use crate::app_frames::{OwnCode, UNKNOWN, is_runtime, library_of};
@@ -23,28 +24,36 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    /// Numbers the functions, and merges stacks that differ only in line numbers. Its names and its stacks are sorted.
+    /// Numbers the functions, and merges stacks that differ only in line numbers. Its stacks are sorted by their names.
+    ///
+    /// A script's `parse` and a library's `parse` have one name, and are two functions here.
     pub fn new(stacks: &[Stack], mut sides: [ComparisonSide; 2], meaning: ValueMeaning, mut own_code: OwnCode) -> Self {
         let named = NamedStacks::of_functions(stacks);
-        let (mut is_own, mut frames) = (vec![false; named.names.len()], vec![None; named.names.len()]);
-        for (stack, numbers) in stacks.iter().zip(&named.stacks) {
+        let mut functions: HashMap<(u32, Option<Library>), u32> = HashMap::default();
+        let mut known: HashMap<(Option<&Frame>, bool), u32> = HashMap::default();
+        let mut numbered = Vec::with_capacity(stacks.len());
+        for (stack, names) in stacks.iter().zip(&named.stacks) {
             let mut own = own_code.frames(stack).into_iter().peekable();
-            for (frame, &function) in stack.frames().iter().zip(numbers) {
-                is_own[function as usize] |= own.next_if_eq(&frame).is_some();
-                frames[function as usize] = Some(frame);
+            let mut frames = Vec::with_capacity(names.len());
+            for (at, &name) in names.iter().enumerate() {
+                let frame = stack.frames().get(at);
+                let is_own = own.next_if(|own| Some(*own) == frame).is_some();
+                frames.push(*known.entry((frame, is_own)).or_insert_with(|| {
+                    let next = functions.len() as u32;
+                    *functions.entry((name, (!is_own).then(|| Library::of(frame)))).or_insert(next)
+                }));
             }
+            numbered.push((names, frames));
         }
-        let library = |(frame, is_own): (Option<&Frame>, bool)| match frame {
-            _ if is_own => None,
-            Some(frame) => Some(Library { name: library_of(frame), is_runtime: is_runtime(frame) }),
-            None => Some(Library { name: UNKNOWN.into(), is_runtime: true }),
-        };
-        let libraries = frames.into_iter().zip(is_own).map(library).collect();
-        let mut distinct = named.stacks.clone();
+        let mut functions: Vec<_> = functions.into_iter().collect();
+        functions.sort_unstable_by_key(|(_, number)| *number);
+        let (names, libraries) =
+            functions.into_iter().map(|((name, library), _)| (named.names[name as usize].clone(), library)).unzip();
+        let mut distinct: Vec<_> = numbered.iter().collect();
         distinct.sort_unstable();
         distinct.dedup();
         let numbers: Vec<u32> =
-            named.stacks.iter().map(|stack| distinct.partition_point(|it| it < stack) as u32).collect();
+            numbered.iter().map(|stack| distinct.partition_point(|it| *it < stack) as u32).collect();
         for unit in sides.iter_mut().flat_map(|side| &mut side.units) {
             for cell in &mut unit.cells {
                 cell.stack = numbers[cell.stack as usize];
@@ -60,15 +69,29 @@ impl Comparison {
             });
         }
         let [base, head] = sides;
-        Self { names: named.names, libraries, stacks: distinct, base, head, meaning }
+        Self {
+            names,
+            libraries,
+            stacks: distinct.into_iter().map(|(_, frames)| frames.clone()).collect(),
+            base,
+            head,
+            meaning,
+        }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Library {
     pub name: String,
     /// The language's runtime, or its standard library.
     pub is_runtime: bool,
+}
+
+impl Library {
+    /// `None` is the stand-in for a sample that has no stack.
+    fn of(frame: Option<&Frame>) -> Self {
+        Self { name: frame.map_or(UNKNOWN.into(), library_of), is_runtime: frame.is_none_or(is_runtime) }
+    }
 }
 
 #[derive(Clone, Debug, Default)]

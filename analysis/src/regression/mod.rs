@@ -27,6 +27,7 @@ mod blamed;
 pub mod calibration;
 mod calls;
 mod candidates;
+mod closures;
 mod extent;
 mod frames;
 mod input;

@@ -164,7 +164,7 @@ impl Lens<'_, '_> {
         is_proportional && (entry == *function || largest_owner <= MOST_IN_ONE_FUNCTION * self.rise(all))
     }
 
-    fn is_dispatcher(&self, function: FunctionNumber) -> bool {
+    pub(super) fn is_dispatcher(&self, function: FunctionNumber) -> bool {
         let callee = |stack| below(self.calls.chain(stack), function).first().copied();
         let is_endpoint =
             |(_, stacks): &&(_, Vec<StackNumber>)| self.table.pooled(stacks).cost[BASE] >= LEAST_ENDPOINT_SHARE;

@@ -47,7 +47,7 @@ pub(crate) const HOTSPOT_PREFIXES: &[&str] = &[
     "thread_native_entry", "java_start", "JavaMain", "ThreadJavaMain", "JLI_", "JNI_", "jni_", "JVM_", "Java_java_",
     "Java_jdk_", "Java_sun_", "Unsafe_", "JavaCalls::", "JavaThread::", "call_stub", "Interpreter", "itable stub",
     "vtable stub", "vtable chunks", "I2C/C2I", "StubRoutines", "jbyte_", "jshort_", "jint_", "jlong_", "arrayof_",
-    "oop_arraycopy", "oop_disjoint_", "checkcast_arraycopy", "unsafe_arraycopy", "_new_array_", "_new_instance_Java",
+    "oop_arraycopy", "oop_disjoint_", "checkcast_arraycopy", "unsafe_arraycopy", "_new_array_", "_multianewarray", "_new_instance_Java",
     "_complete_monitor_", "_rethrow_Java", "g1_pre_barrier", "g1_post_barrier", "slow_subtype_check", "updateBytesCRC32",
     "updateBytesAdler32", "sha1_implCompress", "sha256_implCompress", "sha512_implCompress", "md5_implCompress",
     "ghash_processBlocks", "zero_blocks", "SafepointBlob", "DeoptimizationBlob", "UncommonTrapBlob", "ExceptionBlob",

@@ -3,7 +3,7 @@
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use rand_distr::{Distribution, Normal, Poisson};
-use tepui_schemas::Stack;
+use tepui_schemas::{Frame, FrameKind, Stack};
 
 use super::summary;
 use crate::app_frames::AppFrames;
@@ -217,4 +217,33 @@ fn a_host_that_does_more_work_in_a_library_is_an_outlier_in_the_caller() {
         calls.chain(inlined_by_chance(rng)).collect()
     });
     assert_eq!(summary(&outcome), [("shop.Rates.look", Verdict::OutlierHost, Cause::Host)]);
+}
+
+#[test]
+fn a_change_in_a_closure_is_laid_on_the_function_that_holds_it() {
+    let stream = "shop.Cart.total;java.util.stream.Stream.collect;shop.Cart$$Lambda.apply";
+    let closures = [0, 1].map(|number| format!("{stream};shop.Cart.lambda$total${number}"));
+    let renumbered = [1, 2].map(|number| format!("shop.Cart.show;shop.Cart.lambda$show${number}"));
+    let base = [(closures[0].as_str(), 10.0), (&renumbered[0], 20.0), ("shop.Cart.total", 5.0)];
+    let head = [base[0], (&closures[1], 20.0), (&renumbered[1], 20.0), base[2]];
+    assert_eq!(summary(&compare(&base, &head)), [("shop.Cart.total", Verdict::Regression, Cause::Callees)]);
+}
+
+#[test]
+fn a_new_function_and_what_its_caller_gained_with_it_are_one_finding() {
+    let base = [("shop.Cart.total", 10.0)];
+    let head = [base[0], ("shop.Cart.total;shop.Audit.note", 20.0), ("shop.Cart.total;java.lang.String.format", 10.0)];
+    let outcome = compare(&base, &head);
+    assert_eq!(summary(&outcome), [("shop.Audit.note", Verdict::Regression, Cause::New)]);
+    assert_size(&outcome, &base, 30.0);
+}
+
+#[test]
+fn a_librarys_function_is_not_the_own_function_of_the_same_name() {
+    let frame = |name, file| Frame::new(name, file, 1, FrameKind::Unmarked);
+    let callers = [frame("parse", "/app/form.js"), frame("route", "/app/main.js")];
+    let stacks = callers.map(|caller| Stack::new(vec![caller, frame("parse", "/app/node_modules/qs/lib/parse.js")]));
+    let input = Comparison::new(&stacks, Default::default(), ValueMeaning::default(), AppFrames::default().of(""));
+    let library = |&function: &u32| input.libraries[function as usize].as_ref().map(|it| it.name.as_str());
+    assert!(input.stacks.iter().all(|stack| stack.iter().map(library).eq([None, Some("qs")])), "{input:?}");
 }

@@ -28,7 +28,6 @@ const BYTES_PER_CELL: usize = 64;
 const BYTES_PER_FRAME: usize = 16;
 
 pub(super) struct Loaded {
-    /// Its names and its stacks are sorted, and no two stacks are equal.
     pub(super) comparison: Comparison,
     pub(super) measure: Option<Measure>,
     /// Whether a value means the same on both sides.

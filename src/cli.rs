@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    agent, calibrate, completions, diagnose, diff, flame, heap, ingest, locks, memory, regressions, report, serve, sql,
-    threads, top, upkeep,
+    agent, calibrate, completions, cost, diagnose, diff, flame, heap, ingest, locks, memory, regressions, report,
+    serve, sql, threads, top, upkeep,
 };
 use crate::config::ConfigFile;
 use crate::demo;
@@ -36,6 +36,8 @@ pub(crate) enum Command {
     Diagnose(diagnose::Args),
     /// List the widest plateaus
     Top(top::Args),
+    /// Say how many cores each service, library or function uses, and what they cost
+    Cost(cost::Args),
     /// Draw a flame graph, or export a profile
     Flame(flame::Args),
     /// Compare two profiles, releases or time ranges
@@ -83,6 +85,7 @@ impl Command {
             Self::Demo(args) => demo::run(args, &file).await,
             Self::Diagnose(args) => diagnose::run(args, &file).await,
             Self::Top(args) => top::run(args, &file).await,
+            Self::Cost(args) => cost::run(args, &file).await,
             Self::Flame(args) => flame::run(args, &file).await,
             Self::Diff(args) => diff::run(args, &file).await,
             Self::Locks(args) => locks::run(args, &file).await,

@@ -3,6 +3,7 @@
 
 mod activity;
 pub mod app_frames;
+pub mod cost;
 pub mod dump;
 pub mod findings;
 pub mod heap;
@@ -13,4 +14,5 @@ pub mod memory;
 mod names;
 pub mod numbers;
 pub mod regression;
+mod settings;
 pub mod stacks;

@@ -1,5 +1,6 @@
 //! The one model that every format is read into.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
@@ -188,6 +189,14 @@ impl Profile {
         let series = self.series.iter().map(|series| TimeRange::at(self.time.plus_micros(series.offset_micros)));
         let rows = Table::with_role(TableRole::Evidence).map(|table| table.range_in(self));
         series.chain(rows).fold(TimeRange::at(self.time), TimeRange::span)
+    }
+
+    /// The [measure](crate::SeriesKey::measure) of each series that has samples, once, in order and parted by spaces.
+    pub fn measures(&self) -> String {
+        let mut keys: Vec<_> = self.series.iter().filter(|it| !it.samples.is_empty()).map(|it| &it.key).collect();
+        keys.dedup_by_key(|key| (&key.sample_type, &key.unit, key.period_nanos));
+        let measures: BTreeSet<String> = keys.into_iter().map(|key| key.measure()).collect();
+        Vec::from_iter(measures).join(" ")
     }
 
     /// The rows that this profile adds to all tables, before any merging.

@@ -1,6 +1,6 @@
 //! Weighted stacks, grouped by what they measure.
 
-use crate::{Labels, Stack, Temporality, ThreadState};
+use crate::{Labels, Stack, Temporality, ThreadState, Unit};
 
 /// The label of `cpu` samples that are the running part of a `wall` profile, and not a CPU profiler's own.
 pub const WALL_SAMPLER: (&str, &str) = ("sampler", "wall");
@@ -28,6 +28,19 @@ pub struct SeriesKey {
 impl SeriesKey {
     pub fn new(sample_type: &str, unit: &str) -> Self {
         Self { sample_type: sample_type.into(), unit: unit.into(), ..Self::default() }
+    }
+
+    /// The time that a value of 1 stands for, if its unit is a time or it counts samples of a known period.
+    pub fn nanos_per_value(&self) -> Option<u64> {
+        let unit = Unit::parse(&self.unit)?;
+        if unit.is_count() { self.period_nanos.filter(|period| *period > 0) } else { unit.nanos() }
+    }
+
+    /// Its type and unit, and the period that a count is converted by: `alloc:bytes`, `cpu:samples:10000000`.
+    pub fn measure(&self) -> String {
+        let period = self.nanos_per_value().filter(|_| Unit::parse(&self.unit).is_some_and(Unit::is_count));
+        let period = period.map(|nanos| format!(":{nanos}")).unwrap_or_default();
+        format!("{}:{}{period}", self.sample_type, self.unit).replace(' ', "_")
     }
 }
 

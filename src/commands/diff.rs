@@ -31,7 +31,7 @@ pub(crate) struct Args {
     /// What to compare to [default: the second of two paths]
     #[arg(long, value_name = "SELECTOR", requires = "base")]
     head: Option<Selector>,
-    /// function, app, line, stack, thread, state or a label
+    /// function, app, package, library, line, stack, thread, state or a label
     #[arg(long, default_value = "function")]
     by: String,
     /// How many rows to show, largest change first

@@ -3,6 +3,7 @@
 pub(crate) mod agent;
 pub(crate) mod calibrate;
 pub(crate) mod completions;
+pub(crate) mod cost;
 pub(crate) mod diagnose;
 pub(crate) mod diff;
 pub(crate) mod flame;

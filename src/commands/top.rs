@@ -23,7 +23,7 @@ enum Sort {
 pub(crate) struct Args {
     #[command(flatten)]
     source: SourceArgs,
-    /// function, app, line, stack, thread, state or a label [default: function; app for dumps]
+    /// function, app, package, library, line, stack, thread, state or a label [default: function; app for dumps]
     #[arg(long)]
     by: Option<String>,
     /// Rank by time in the function itself, or with its callees
@@ -53,7 +53,7 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
         Sort::Total => "total DESC, self DESC",
     };
     let sql = format!(
-        "SELECT * FROM top({}, {}) ORDER BY {order}, name LIMIT {}",
+        "SELECT * FROM top({}, {}) ORDER BY self_share IS NULL, {order}, name LIMIT {}",
         literal(selector),
         literal(by),
         args.limit

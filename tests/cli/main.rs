@@ -6,6 +6,7 @@ mod access;
 mod agent;
 mod buckets;
 mod cluster;
+mod cost;
 mod diagnose;
 mod docs;
 mod faults;

@@ -42,6 +42,21 @@ export interface ContentionRow {
   wait_seconds: number | null;
 }
 
+export interface CostRow {
+  name: string;
+  cores: number | null;
+  share: number | null;
+  total_cores: number | null;
+  total_share: number | null;
+  core_hours: number | null;
+  monthly_cost: number | null;
+  service: string | null;
+  within: string | null;
+  rank: number | null;
+  owner: "own" | "library" | "runtime" | null;
+  reason: string | null;
+}
+
 export interface DeadlockedDumpRow {
   dump_id: string;
 }
@@ -271,6 +286,11 @@ export interface NeighbourRow {
   unit: string;
 }
 
+export interface Part {
+  name: string;
+  change: number;
+}
+
 export interface PauseCauseRow {
   process: string;
   service: string;
@@ -327,7 +347,7 @@ export interface RegressionFlameRow {
 
 export interface RegressionRow {
   name: string;
-  verdict: "regression" | "outlier_host" | "improvement" | "cost_shift";
+  verdict: "regression" | "outlier_host" | "improvement" | "cost_shift" | "recurring";
   base_share: number;
   head_share: number;
   change: number;
@@ -336,10 +356,14 @@ export interface RegressionRow {
   q_value: number;
   path: string[];
   cores: number | null;
-  cause: "own_code" | "callees" | "new" | "gone" | "moved" | "traffic" | "host" | "service";
+  cause: "own_code" | "callees" | "new" | "gone" | "moved" | "traffic" | "host" | "service" | "library" | "garbage_collection";
   related: string | null;
   explanation: string;
   evidence: "hosts" | "processes" | "windows" | "dumps" | "none";
+  service: string;
+  library: string | null;
+  beneath: Part[];
+  callers: Part[];
 }
 
 export interface ReleaseRow {
@@ -435,6 +459,7 @@ export interface SummaryRow {
   smallest_relative_change: number | null;
   load_ratio: number | null;
   notes: string[];
+  service: string;
 }
 
 export interface TimelineRow {
@@ -449,8 +474,8 @@ export interface TopRow {
   name: string;
   self: number;
   total: number;
-  self_share: number;
-  total_share: number;
+  self_share: number | null;
+  total_share: number | null;
   unit: string;
 }
 
@@ -512,6 +537,7 @@ export interface FunctionRows {
   memory_releases: MemoryReleaseRow;
   findings: Finding;
   diagnosis: DiagnosisRow;
+  cost: CostRow;
 }
 
 export const FUNCTIONS = [
@@ -533,8 +559,8 @@ export const FUNCTIONS = [
   { name: "diff_flame_view", usage: "diff_flame_view(base, head [, options])", columns: ["node", "depth", "name", "base_self", "head_self", "base_total", "head_total", "hidden", "unit"] },
   { name: "label_values", usage: "label_values(selector)", columns: ["key", "value"] },
   { name: "neighbours", usage: "neighbours(selector, function)", columns: ["relation", "name", "value", "share", "unit"] },
-  { name: "regressions", usage: "regressions(base, head [, options])", columns: ["name", "verdict", "base_share", "head_share", "change", "change_low", "change_high", "q_value", "path", "cores", "cause", "related", "explanation", "evidence"] },
-  { name: "regression_summary", usage: "regression_summary(base, head [, options])", columns: ["verdict", "regressions", "findings", "type", "unit", "evidence", "base_units", "head_units", "base_hosts", "head_hosts", "base_observations", "head_observations", "smallest_change", "smallest_relative_change", "load_ratio", "notes"] },
+  { name: "regressions", usage: "regressions(base, head [, options])", columns: ["name", "verdict", "base_share", "head_share", "change", "change_low", "change_high", "q_value", "path", "cores", "cause", "related", "explanation", "evidence", "service", "library", "beneath", "callers"] },
+  { name: "regression_summary", usage: "regression_summary(base, head [, options])", columns: ["verdict", "regressions", "findings", "type", "unit", "evidence", "base_units", "head_units", "base_hosts", "head_hosts", "base_observations", "head_observations", "smallest_change", "smallest_relative_change", "load_ratio", "notes", "service"] },
   { name: "regression_flame", usage: "regression_flame(base, head [, options])", columns: ["node", "parent", "depth", "name", "base_self", "head_self", "base_total", "head_total", "unit", "within_noise"] },
   { name: "releases", usage: "releases(selector)", columns: ["service", "release", "previous", "first_seen", "last_seen", "hosts", "types"] },
   { name: "memory", usage: "memory(selector [, container_limit [, footprint]])", columns: ["service", "host", "instance", "verdict", "floor_scope", "floor_bytes", "slope_bytes_per_s", "alloc_bytes_per_s", "seconds_to_limit", "growing_class", "urgency", "reason", "missing", "notes", "process", "release", "source", "collector", "first_time", "last_time", "restarts", "floors", "slope_low", "slope_high", "limit_bytes", "collections", "induced_collections", "gc_time_share", "max_pause_seconds", "gen0_collections", "gen1_collections", "gen2_collections", "large_object_bytes", "pinned_object_bytes", "free_share", "large_object_churn", "fragmented", "container_bytes", "footprint_bytes", "outside_heap_bytes", "largest_heap_bytes", "area"] },
@@ -547,6 +573,7 @@ export const FUNCTIONS = [
   { name: "memory_releases", usage: "memory_releases(selector)", columns: ["service", "release", "previous", "processes", "alloc_bytes_per_s", "previous_alloc_bytes_per_s", "alloc_change", "floor_bytes", "leaks"] },
   { name: "findings", usage: "findings(selector [, options])", columns: ["kind", "status", "urgency", "service", "release", "host", "instance", "name", "site", "text", "advice", "first_time", "last_time", "ongoing", "evidence", "hosts", "processes", "scope", "size", "symptoms"] },
   { name: "diagnosis", usage: "diagnosis(selector [, options])", columns: ["diagnosis"] },
+  { name: "cost", usage: "cost(selector [, by [, options]])", columns: ["name", "cores", "share", "total_cores", "total_share", "core_hours", "monthly_cost", "service", "within", "rank", "owner", "reason"] },
 ];
 
 export interface SamplesTableRow {
@@ -582,6 +609,7 @@ export interface ProfilesTableRow {
   duration: number | null;
   skipped_lines: number | null;
   folded_series: number | null;
+  measures: string | null;
 }
 
 export interface ThreadsTableRow {
@@ -740,7 +768,7 @@ export interface TableRows {
 
 export const TABLES = [
   { name: "samples", columns: ["time", "service", "release", "host", "instance", "labels", "type", "unit", "thread", "state", "stack_id", "stack", "leaf", "app_frame", "value", "count", "idle", "temporality"] },
-  { name: "profiles", columns: ["time", "service", "release", "host", "instance", "labels", "profile_id", "format", "duration", "skipped_lines", "folded_series"] },
+  { name: "profiles", columns: ["time", "service", "release", "host", "instance", "labels", "profile_id", "format", "duration", "skipped_lines", "folded_series", "measures"] },
   { name: "threads", columns: ["time", "service", "release", "host", "instance", "labels", "dump_id", "thread_id", "name", "state", "daemon", "idle", "cpu_seconds", "stack", "depth", "native_id", "detail", "elapsed_seconds", "wait_seconds", "creator", "creator_id", "is_virtual", "awaited_id", "awaited_class", "held_lock_ids", "held_lock_classes", "held_lock_frames"] },
   { name: "lock_waits", columns: ["time", "service", "release", "host", "instance", "labels", "dump_id", "waiter", "waiter_id", "waiter_site", "holder", "holder_id", "holder_site", "lock_id", "lock_class", "lock_kind"] },
   { name: "gc_events", columns: ["time", "service", "release", "host", "instance", "labels", "uptime", "collector", "scope", "cause", "pause_seconds", "before_bytes", "after_bytes", "capacity_bytes", "limit_bytes", "live_bytes", "allocated_bytes", "duration_seconds", "gc_id", "source", "event_id", "metaspace_bytes", "old_bytes", "old_capacity_bytes", "metaspace_limit_bytes", "failure"] },

@@ -5,6 +5,7 @@
 //! `Cart.save;Deflater.deflateBytes;deflate`, while the same bare name under a C `main` is the program's.
 
 mod known;
+mod libraries;
 mod origin;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use tepui_schemas::{Frame, Stack};
 
+pub use self::libraries::{Libraries, Library, Owner};
 pub use self::origin::UNKNOWN;
 use self::origin::{Author, Language, Origin};
 
@@ -78,10 +80,13 @@ pub struct OwnCode {
 }
 
 impl OwnCode {
+    fn rule_for(&self, frame: &Frame) -> Option<&(String, bool)> {
+        self.rules.iter().filter(|(prefix, _)| frame.name().starts_with(prefix)).max_by_key(|(prefix, _)| prefix.len())
+    }
+
     fn judge(&self, frame: &Frame) -> (Ownership, Language) {
-        let fitting = self.rules.iter().filter(|(prefix, _)| frame.name().starts_with(prefix));
         let Origin { author, language, .. } = Origin::of(frame);
-        let ownership = match fitting.max_by_key(|(prefix, _)| prefix.len()) {
+        let ownership = match self.rule_for(frame) {
             Some((_, true)) => Ownership::Own,
             Some((_, false)) => Ownership::Library,
             None if author != Author::Unlisted => Ownership::Library,

@@ -115,6 +115,8 @@ shop::cart::Cart::add(std::string) => shop::cart, shop, own
 Handler::run => Handler, Handler, own
 ssl_read|/usr/lib/libssl.so.3 => libssl, libssl, library
 [libc-2.31.so] => libc, libc, runtime
+pthread_cond_signal@@GLIBC_2.3.2 => libc, libc, runtime
+unknown => (unknown), (unknown), library
 price|libshop.so => libshop, libshop, own
 parse => (unknown), (unknown), own
 ";
@@ -137,4 +139,20 @@ fn a_frame_tells_its_package_and_library() {
 #[test]
 fn what_a_script_calls_in_v8_is_not_the_programs() {
     assert_eq!(own("(root);check|file:///app/a.cjs;replace;RegExp: a.b"), ["check"]);
+}
+
+#[test]
+fn a_runtimes_time_goes_to_the_library_that_asked_for_it() {
+    let charged = |folded: &str| {
+        let library = Libraries::new(AppFrames::default().of("shop")).of(&stack(folded)).pop().unwrap();
+        format!("{} {}", library.name, library.owner)
+    };
+    let json = "java.lang.Thread.run;com.shop.Cart.save;com.google.gson.Gson.toJson";
+    assert_eq!(charged(&format!("{json};scala.List.map;java.lang.String.concat;memcpy")), "com.google.gson library");
+    assert_eq!(charged(&format!("{json};com.shop.Item.name")), "com.shop own");
+    assert_eq!(charged("com.shop.Cart.save;java.io.File.length;stat"), "JDK runtime");
+    assert_eq!(charged("start_thread;thread_native_entry;WorkerThread::run;memset"), "JDK runtime");
+    assert_eq!(charged("save|/app/cart.js;stringify"), "Node runtime");
+    assert_eq!(charged("main;parse;malloc"), "libc runtime");
+    assert_eq!(charged("main;parse"), "(own code) own");
 }

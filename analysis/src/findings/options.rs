@@ -80,15 +80,9 @@ impl FromStr for Options {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let settings = Selector::parse(text).map_err(|cause| cause.to_string())?;
-        if settings.has_times() {
-            return Err("from and to belong in the selector".into());
-        }
         let mut options = Self::default();
-        for setting in settings.matchers() {
-            let name = setting.key().to_string();
-            let value = setting.equals().ok_or_else(|| format!("write the option {name} with ="))?;
-            options.set(&name, value).map_err(|cause| format!("{name}: {cause}"))?;
+        for (name, value) in crate::settings::parse(text)? {
+            options.set(&name, &value).map_err(|cause| format!("{name}: {cause}"))?;
         }
         Ok(options)
     }

@@ -5,13 +5,16 @@ use tepui_schemas::{Frame, Key, Stack};
 
 use super::named::{NamedStacks, Naming};
 use super::weights::{Group, Weights};
-use crate::app_frames::AppFrames;
+use crate::app_frames::{AppFrames, Libraries, package_of};
 
 #[derive(Clone, Debug)]
 pub enum By {
     Function,
     /// Only the service's own frames; the leaf where it has none. The weights must be grouped by service.
     App,
+    Package,
+    /// The weights must be grouped by service.
+    Library,
     Line,
     Stack,
     /// The weights must be grouped by this key.
@@ -29,6 +32,8 @@ impl By {
         match word.unwrap_or("function") {
             "function" => Self::Function,
             "app" => Self::App,
+            "package" => Self::Package,
+            "library" => Self::Library,
             "line" => Self::Line,
             "stack" => Self::Stack,
             other => Self::Key(Key::parse(other)),
@@ -43,6 +48,8 @@ impl By {
         let per_stack = |named| Breakdown { named, values: weights.by_stack() };
         match self {
             Self::Function => per_stack(NamedStacks::of_functions(&weights.stacks)),
+            Self::Package => per_stack(NamedStacks::new(&weights.stacks, |frame| package_of(frame).into())),
+            Self::Library => by_library(weights, app_frames),
             Self::Line => per_stack(NamedStacks::new(&weights.stacks, |frame| with_line(frame).into())),
             Self::Stack => per_sample(weights, |naming, _, stack| {
                 vec![naming.number(&stack.names().collect::<Vec<_>>().join(";"))]
@@ -67,6 +74,15 @@ fn by_own_frames<const SIDES: usize>(weights: &Weights<SIDES>, app_frames: &AppF
             charged.push(*numbers.entry(frame).or_insert_with(|| naming.number(frame.name())));
         }
         charged
+    })
+}
+
+fn by_library<const SIDES: usize>(weights: &Weights<SIDES>, app_frames: &AppFrames) -> Breakdown<SIDES> {
+    let mut services = HashMap::default();
+    per_sample(weights, |naming, group, stack| {
+        let service = group.values[0].as_str();
+        let libraries = services.entry(service).or_insert_with(|| Libraries::new(app_frames.of(service)));
+        libraries.of(stack).iter().map(|library| naming.number(&library.name)).collect()
     })
 }
 

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use tepui_schemas::{Timestamp, row, words};
 
 row! {
-    /// A row of `top`.
+    /// A row of `top`. One whose unit cannot be converted to that of the others has no shares.
     pub struct TopRow {
         pub name: String,
         pub own as "self": f64,
         pub total: f64,
-        pub self_share: f64,
-        pub total_share: f64,
+        pub self_share: Option<f64>,
+        pub total_share: Option<f64>,
         pub unit: Arc<str>,
     }
 }

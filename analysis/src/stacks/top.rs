@@ -41,8 +41,8 @@ pub fn top(weights: &Weights<1>, by: &By, app_frames: &AppFrames) -> Vec<TopRow>
         name,
         own,
         total,
-        self_share: share(own, whole),
-        total_share: share(total, whole),
+        self_share: Some(share(own, whole)),
+        total_share: Some(share(total, whole)),
         unit: unit.clone(),
     };
     let mut rows: Vec<TopRow> = totals(by.apply(weights, app_frames)).map(row).collect();

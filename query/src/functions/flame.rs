@@ -46,7 +46,7 @@ pub(super) async fn rows<const SIDES: usize, Given: Send + 'static>(
     selectors: [&Selector; SIDES],
     analyse: impl FnOnce(&Weights<SIDES>) -> Vec<Given> + Send + 'static,
 ) -> Result<Vec<Given>, QueryError> {
-    let weights = context.weights(selectors, &Grouping::default()).await?;
+    let weights = context.converted_weights(selectors, &Grouping::default()).await?;
     let rows = compute(move || analyse(&weights)).await?;
     context.reserve(size_of_val(rows.as_slice()))?;
     Ok(rows)

@@ -1,6 +1,7 @@
 //! The table functions. Each is an async function from its arguments to rows, whose fields are the columns that SQL shows.
 
 mod arguments;
+mod cost;
 mod explore;
 mod findings;
 mod flame;
@@ -100,8 +101,17 @@ impl fmt::Debug for Function {
 }
 
 fn all() -> impl Iterator<Item = Function> {
-    let families =
-        [top::all, flame::all, locks::all, threads::all, explore::all, regressions::all, memory::all, findings::all];
+    let families = [
+        top::all,
+        flame::all,
+        locks::all,
+        threads::all,
+        explore::all,
+        regressions::all,
+        memory::all,
+        findings::all,
+        cost::all,
+    ];
     families.into_iter().flat_map(|family: fn() -> Vec<Function>| family())
 }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use tepui_schemas::{Key, Labels, Matcher, Selector, Table, Temporality, WALL_SAMPLER};
+use tepui_schemas::{Key, Labels, Matcher, Selector, Table, Temporality, Unit, WALL_SAMPLER};
 
 use super::Grouping;
 use super::tally::{self, TallyJob, is_filter};
@@ -23,23 +23,37 @@ pub(crate) struct Measure {
     pub(crate) period_nanos: Option<u64>,
     /// Some series is of deltas, whose samples carry the time of their window and not their own.
     pub(crate) has_windows: bool,
+    /// It stands for every unit of its type that can be turned into time.
+    pub(crate) is_converted: bool,
+    /// The other units of its type, which it leaves out.
+    pub(crate) other_units: Vec<String>,
+}
+
+/// Whether units of one type are turned into time where they differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Units {
+    AsStored,
+    Converted,
 }
 
 impl Measure {
     pub(super) fn narrow(&self, selector: &Selector) -> Selector {
-        selector.clone().with(Matcher::equal(Key::Type, &self.sample_type)).with(Matcher::equal(Key::Unit, &self.unit))
+        let of_type = selector.clone().with(Matcher::equal(Key::Type, &self.sample_type));
+        if self.is_converted { of_type } else { of_type.with(Matcher::equal(Key::Unit, &self.unit)) }
     }
 }
 
 type TypeAndUnit = (String, String);
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 struct Candidate {
     period_nanos: Option<u64>,
+    /// What a value stands for in its series, each with the windows that have such values, if those were counted.
+    scales: BTreeMap<Option<u64>, usize>,
+    is_converted: bool,
     /// False while only the series' first and last times are known, and both are outside the range.
     has_rows: bool,
     has_windows: bool,
-    profiles: usize,
     /// All of it is a part of some `wall` profile.
     is_from_wall: bool,
 }
@@ -58,9 +72,10 @@ async fn candidates(
     let selector = selector.clone().without(|key| *key == Key::Idle && selector.matches_idle(false));
     visit_series(context, &selector, &blocks, |series| {
         let (key, period_nanos) = (&series.key, series.key.period_nanos);
-        let fresh = Candidate { period_nanos, has_rows: false, has_windows: false, profiles: 0, is_from_wall: true };
+        let fresh = Candidate { period_nanos, is_from_wall: true, ..Candidate::default() };
         let candidate = found.entry((key.sample_type.clone(), key.unit.clone())).or_insert(fresh);
         candidate.period_nanos = candidate.period_nanos.filter(|_| candidate.period_nanos == period_nanos);
+        candidate.scales.insert(key.nanos_per_value(), 0);
         candidate.is_from_wall &=
             [&key.labels, &series.labels].iter().any(|it| it.get(WALL_SAMPLER.0) == WALL_SAMPLER.1);
         candidate.has_windows |= key.temporality == Temporality::Delta;
@@ -80,11 +95,38 @@ async fn count_profiles(context: &QueryContext, selector: &Selector, found: &mut
     let job = TallyJob { selector: selector.clone().without(is_filter), range, grouping };
     for cell in tally::run(context, job, blocks).await?.cells.keys() {
         if let Some(candidate) = found.get_mut(&(cell.values[0].clone(), cell.values[1].clone())) {
-            candidate.profiles += 1;
+            *candidate.scales.entry(cell.nanos_per_value).or_default() += 1;
         }
     }
-    found.retain(|_, candidate| candidate.profiles > 0);
+    found.retain(|_, candidate| {
+        candidate.scales.retain(|_, profiles| *profiles > 0);
+        !candidate.scales.is_empty()
+    });
     Ok(())
+}
+
+/// Where the values of a type stand for different times, on one side or between them, makes one candidate of them all.
+fn merge_times(sides: &mut [Candidates]) {
+    let mut scales: BTreeMap<String, BTreeSet<u64>> = BTreeMap::new();
+    for ((sample_type, _), candidate) in sides.iter().flatten() {
+        scales.entry(sample_type.clone()).or_default().extend(candidate.scales.keys().flatten());
+    }
+    for side in sides {
+        for ((sample_type, unit), mut candidate) in std::mem::take(side) {
+            if scales[&sample_type].len() > 1 && candidate.scales.keys().any(Option::is_some) {
+                let without_time = candidate.scales.remove_entry(&None);
+                let fresh = Candidate { is_converted: true, is_from_wall: true, ..Candidate::default() };
+                let time = side.entry((sample_type.clone(), Unit::Nanoseconds.as_str().into())).or_insert(fresh);
+                *time.scales.entry(Some(1)).or_default() += candidate.scales.values().sum::<usize>();
+                time.has_windows |= candidate.has_windows;
+                time.is_from_wall &= candidate.is_from_wall;
+                candidate.scales = without_time.into_iter().collect();
+            }
+            if !candidate.scales.is_empty() {
+                side.insert((sample_type, unit), candidate);
+            }
+        }
+    }
 }
 
 fn is_clear(found: &Candidates) -> bool {
@@ -94,7 +136,8 @@ fn is_clear(found: &Candidates) -> bool {
 
 fn best<'a>(among: impl Iterator<Item = &'a TypeAndUnit>, sides: &[Candidates]) -> Option<&'a TypeAndUnit> {
     among.min_by_key(|&kind| {
-        let profiles: usize = sides.iter().filter_map(|side| side.get(kind)).map(|each| each.profiles).sum();
+        let profiles: usize =
+            sides.iter().filter_map(|side| side.get(kind)).flat_map(|each| each.scales.values()).sum();
         let rank = PREFERRED.iter().position(|name| *name == kind.0).unwrap_or(PREFERRED.len());
         // Whoever recorded wall-clock time asks about all of it.
         let is_from_wall = sides.iter().filter_map(|side| side.get(kind)).all(|each| each.is_from_wall);
@@ -110,6 +153,7 @@ pub(super) async fn choose<const SIDES: usize>(
     context: &QueryContext,
     selectors: [&Selector; SIDES],
     grouping: &Grouping,
+    units: Units,
 ) -> Result<[Option<Measure>; SIDES], QueryError> {
     let mut sides = Vec::with_capacity(SIDES);
     for selector in selectors {
@@ -123,6 +167,10 @@ pub(super) async fn choose<const SIDES: usize>(
         }
         sides.push(found);
     }
+    let stored = sides.clone();
+    if units == Units::Converted && !selectors.iter().any(|selector| selector.mentions(&Key::Unit)) {
+        merge_times(&mut sides);
+    }
     let all: BTreeSet<&TypeAndUnit> = sides.iter().flat_map(Candidates::keys).collect();
     let is_common = |kind: &&TypeAndUnit| sides.iter().all(|side| side.is_empty() || side.contains_key(*kind));
     let common = best(all.iter().copied().filter(is_common), &sides);
@@ -130,6 +178,9 @@ pub(super) async fn choose<const SIDES: usize>(
         common.or_else(|| best(all.iter().copied().filter(|kind| side.contains_key(*kind)), &sides))
     };
 
+    if sides.iter().any(|side| chosen(side).and_then(|kind| side.get(kind)).is_some_and(|each| each.is_converted)) {
+        context.note("units or sampling periods differ, so samples are converted to time");
+    }
     match common {
         Some(kind) if all.len() > 1 => context.note(format!(
             "showing {}; select by type= or unit= for {}",
@@ -144,7 +195,11 @@ pub(super) async fn choose<const SIDES: usize>(
     }
     Ok(std::array::from_fn(|side| {
         let ((sample_type, unit), candidate) = sides[side].get_key_value(chosen(&sides[side])?)?;
-        let Candidate { period_nanos, has_windows, .. } = *candidate;
-        Some(Measure { sample_type: sample_type.clone(), unit: unit.clone(), period_nanos, has_windows })
+        let Candidate { period_nanos, has_windows, is_converted, .. } = *candidate;
+        let kinds = if is_converted { &sides[side] } else { &stored[side] };
+        let others = kinds.keys().filter(|other| other.0 == *sample_type && other.1 != *unit);
+        let other_units = others.map(|(_, unit)| unit.clone()).collect();
+        let (sample_type, unit) = (sample_type.clone(), unit.clone());
+        Some(Measure { sample_type, unit, period_nanos, has_windows, is_converted, other_units })
     }))
 }

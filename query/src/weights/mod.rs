@@ -1,8 +1,9 @@
 //! The weight of each stack in a slice of the samples: what every stack function starts from.
 //!
-//! Values of different types or units are never added. Cumulative series are differenced and
-//! gauges averaged here, so callers only ever add.
+//! Values of different types are never added, and those of different units only once they are turned into time.
+//! Cumulative series are differenced and gauges averaged here, so callers only ever add.
 
+mod convert;
 mod measure;
 mod readings;
 mod remote;
@@ -14,11 +15,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tepui_analysis::numbers;
 use tepui_analysis::stacks::{Group, SideWeights, Weight, Weights};
-use tepui_schemas::{Key, Selector};
+use tepui_schemas::{Key, Selector, Stack};
 use tepui_store::Detail;
 
+use self::convert::Repeats;
 pub(crate) use self::measure::Measure;
-pub(crate) use self::tally::{NumberedStacks, Tally, TallyJob, tally_here};
+use self::measure::Units;
+pub(crate) use self::tally::{NumberedStacks, Tally, TallyJob, is_filter, tally_here};
 use crate::QueryError;
 use crate::context::QueryContext;
 use crate::error::compute;
@@ -50,37 +53,106 @@ impl QueryContext {
         selectors: [&Selector; SIDES],
         grouping: &Grouping,
     ) -> Result<[Option<Measure>; SIDES], QueryError> {
-        measure::choose(self, selectors, grouping).await
+        measure::choose(self, selectors, grouping, Units::AsStored).await
     }
 
-    /// Adds up each selector's samples, in one type and unit for all of them where they have one in common.
+    /// As [`QueryContext::measures`], but units that stand for different times become one measure in nanoseconds, unless
+    /// a selector mentions `unit`. Do not narrow a selector by that measure's unit; give it to [`QueryContext::weights_in`].
+    pub(crate) async fn converted_measures<const SIDES: usize>(
+        &self,
+        selectors: [&Selector; SIDES],
+        grouping: &Grouping,
+    ) -> Result<[Option<Measure>; SIDES], QueryError> {
+        measure::choose(self, selectors, grouping, Units::Converted).await
+    }
+
+    /// Adds up each selector's samples, in one type and stored unit for all of them where they have one in common.
     pub(crate) async fn weights<const SIDES: usize>(
         &self,
         selectors: [&Selector; SIDES],
         grouping: &Grouping,
     ) -> Result<Weights<SIDES>, QueryError> {
-        let measures = self.measures(selectors, grouping).await?;
+        self.weights_in(selectors, &self.measures(selectors, grouping).await?, grouping).await
+    }
+
+    /// As [`QueryContext::weights`], in the [`QueryContext::converted_measures`].
+    pub(crate) async fn converted_weights<const SIDES: usize>(
+        &self,
+        selectors: [&Selector; SIDES],
+        grouping: &Grouping,
+    ) -> Result<Weights<SIDES>, QueryError> {
+        self.weights_in(selectors, &self.converted_measures(selectors, grouping).await?, grouping).await
+    }
+
+    pub(crate) async fn weights_in<const SIDES: usize>(
+        &self,
+        selectors: [&Selector; SIDES],
+        measures: &[Option<Measure>; SIDES],
+        grouping: &Grouping,
+    ) -> Result<Weights<SIDES>, QueryError> {
         let mut stacks = NumberedStacks::default();
         let mut sides = [(); SIDES].map(|()| SideWeights::default());
         for ((side, selector), measure) in sides.iter_mut().zip(selectors).zip(measures) {
-            if let Some(measure) = &measure {
-                let range = selector.time_range(self.now);
-                let selector = measure.narrow(selector);
-                let blocks = self.sample_blocks(&selector, range, &grouping.detail()).await?;
-                let tally = tally::run(self, TallyJob { selector, range, grouping: grouping.clone() }, blocks).await?;
-                let (set_aside, step) = (tally.set_aside, grouping.step);
-                (side.groups, stacks) = compute(move || (readings::settle(tally, step, &mut stacks), stacks)).await?;
+            if let Some(measure) = measure {
+                let (selector, mut grouping) = (measure.narrow(selector), grouping.clone());
+                let repeats = if measure.is_converted { Some(Repeats::find(self, &selector).await?) } else { None };
+                grouping.keys.extend(repeats.iter().flat_map(|repeats| repeats.keys.iter().cloned()));
+                let mut tally = self.tally(selector, &grouping).await?;
+                let set_aside;
+                (side.groups, stacks, set_aside) = compute(move || {
+                    match repeats {
+                        Some(repeats) => repeats.convert(&mut tally),
+                        None => tally.rescale(|_| Some(1.0)),
+                    }
+                    let set_aside = tally.set_aside;
+                    (readings::settle(tally, grouping.step, &mut stacks), stacks, set_aside)
+                })
+                .await?;
                 note_set_aside(self, set_aside, side.total(), measure);
+                side.unit = measure.unit.as_str().into();
             }
-            if side.groups.is_empty() && selector.is_empty() {
-                self.note("there are no stack samples here; for a GC log, a histogram or counters, ask `memory`");
-            } else if side.groups.is_empty() {
-                let suggestion = self.suggestion(selector).await?.map(|text| format!(". {text}")).unwrap_or_default();
-                self.note(format!("no samples match {{{selector}}}{suggestion}"));
+            if side.groups.is_empty() {
+                self.note_no_samples(selector).await?;
             }
-            side.unit = measure.map(|measure| measure.unit.as_str().into()).unwrap_or_default();
         }
         Ok(Weights { stacks: stacks.into_list(), sides })
+    }
+
+    /// Adds up all that `selector` picks, so `grouping` must keep types and units apart. Each group comes with the
+    /// nanoseconds that one of its values stands for.
+    pub(crate) async fn groups_by_period(
+        &self,
+        selector: &Selector,
+        grouping: &Grouping,
+    ) -> Result<(Vec<Stack>, Vec<(Option<u64>, Group)>), QueryError> {
+        let (mut tally, step) = (self.tally(selector.clone(), grouping).await?, grouping.step);
+        compute(move || {
+            tally.rescale(|cell| {
+                cell.values.push(cell.nanos_per_value.map(|nanos| nanos.to_string()).unwrap_or_default());
+                Some(1.0)
+            });
+            let mut stacks = NumberedStacks::default();
+            let groups = readings::settle(tally, step, &mut stacks).into_iter();
+            let groups = groups.map(|mut group| (group.values.pop().and_then(|nanos| nanos.parse().ok()), group));
+            (stacks.into_list(), groups.collect())
+        })
+        .await
+    }
+
+    async fn tally(&self, selector: Selector, grouping: &Grouping) -> Result<Tally, QueryError> {
+        let range = selector.time_range(self.now);
+        let blocks = self.sample_blocks(&selector, range, &grouping.detail()).await?;
+        tally::run(self, TallyJob { selector, range, grouping: grouping.clone() }, blocks).await
+    }
+
+    pub(crate) async fn note_no_samples(&self, selector: &Selector) -> Result<(), QueryError> {
+        if selector.is_empty() {
+            self.note("there are no stack samples here; for a GC log, a histogram or counters, ask `memory`");
+        } else {
+            let suggestion = self.suggestion(selector).await?.map(|text| format!(". {text}")).unwrap_or_default();
+            self.note(format!("no samples match {{{selector}}}{suggestion}"));
+        }
+        Ok(())
     }
 }
 

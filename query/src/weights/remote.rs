@@ -40,6 +40,8 @@ struct SentTally {
     cells: Vec<(TallyKey, Vec<(u32, ValueAndCount)>)>,
     readings: BTreeSet<ProcessReading>,
     set_aside: f64,
+    #[serde(default)]
+    set_aside_nanos: f64,
 }
 
 impl Tally {
@@ -62,7 +64,8 @@ impl Tally {
             sent_stacks.push(sent.collect());
         }
         let cells = self.cells.into_iter().map(|(cell, amounts)| (cell, amounts.into_iter().collect())).collect();
-        let sent = SentTally { frames, stacks: sent_stacks, cells, readings: self.readings, set_aside: self.set_aside };
+        let Self { readings, set_aside, set_aside_nanos, .. } = self;
+        let sent = SentTally { frames, stacks: sent_stacks, cells, readings, set_aside, set_aside_nanos };
         let column = LargeBinaryArray::from_iter_values([serde_json::to_vec(&sent)?]);
         Ok(RecordBatch::try_new(Self::schema(), vec![Arc::new(column)])?)
     }
@@ -71,7 +74,8 @@ impl Tally {
         let sent: SentTally = serde_json::from_slice(json)?;
         let frames: Vec<Frame> = sent.frames.iter().map(Frame::from).collect();
         let malformed = || QueryError::Failed("a query node sent a malformed tally".into());
-        let mut tally = Self { readings: sent.readings, set_aside: sent.set_aside, ..Self::default() };
+        let SentTally { readings, set_aside, set_aside_nanos, .. } = sent;
+        let mut tally = Self { readings, set_aside, set_aside_nanos, ..Self::default() };
         let mut numbers = Vec::with_capacity(sent.stacks.len());
         for stack in sent.stacks {
             let frames: Option<_> = stack.into_iter().map(|number| frames.get(number).cloned()).collect();

@@ -21,7 +21,7 @@ const BYTES_PER_CELL: usize = 256;
 const BYTES_PER_AMOUNT: usize = 64;
 
 /// Whether an answer must say how much a matcher on `key` left out.
-pub(super) fn is_filter(key: &Key) -> bool {
+pub(crate) fn is_filter(key: &Key) -> bool {
     matches!(key, Key::State | Key::Idle | Key::Stack)
 }
 
@@ -64,6 +64,9 @@ pub(super) struct TallyKey {
     pub(super) values: Vec<String>,
     pub(super) bucket: Option<Timestamp>,
     pub(super) reading: Option<ProcessReading>,
+    /// Kept apart until it is known whether values are to be turned into time.
+    #[serde(default)]
+    pub(super) nanos_per_value: Option<u64>,
 }
 
 /// Numbers stacks in the order first seen.
@@ -99,6 +102,7 @@ pub(crate) struct Tally {
     /// Every reading in range, even those of which the filters left nothing.
     pub(super) readings: BTreeSet<ProcessReading>,
     pub(super) set_aside: f64,
+    pub(super) set_aside_nanos: f64,
 }
 
 impl Tally {
@@ -125,6 +129,7 @@ impl Tally {
         grown += other.readings.len() * BYTES_PER_CELL;
         self.readings.extend(other.readings);
         self.set_aside += other.set_aside;
+        self.set_aside_nanos += other.set_aside_nanos;
         Ok(memory.try_grow(grown)?)
     }
 }
@@ -227,7 +232,8 @@ impl BlockCounter {
             _ => key.value_in(&series.labels, &series.key).unwrap_or("").to_owned(),
         };
         let values = job.grouping.keys.iter().map(value_of).collect();
-        let cell = TallyKey { values, bucket: job.grouping.step.map(|step| time.floor(step)), reading };
+        let (bucket, nanos_per_value) = (job.grouping.step.map(|step| time.floor(step)), series.key.nanos_per_value());
+        let cell = TallyKey { values, bucket, reading, nanos_per_value };
         let amounts = self.tally.cells.entry(cell).or_default();
         let is_kept = job.selector.matches_series(&series.labels, &series.key) && job.selector.matches_idle(is_idle);
 
@@ -245,7 +251,10 @@ impl BlockCounter {
                 StackNumber::Is(stack) if is_kept => {
                     *amounts.entry(stack).or_default() += ValueAndCount { value: row.value, count: row.count }
                 }
-                _ if is_delta => self.tally.set_aside += row.value,
+                _ if is_delta => {
+                    self.tally.set_aside += row.value;
+                    self.tally.set_aside_nanos += row.value * nanos_per_value.unwrap_or(0) as f64;
+                }
                 _ => {}
             }
         }

@@ -67,6 +67,7 @@ impl Style {
             "change" | "change_low" | "change_high" if has("base_share") => Self::ShareChange,
             "id" | "node" | "parent" | "line" | "year" => Self::Identifier,
             "share" => Self::Share,
+            "cores" | "total_cores" if has("share") => Self::Quantity { decimals: 3 },
             "bytes" | "bytes_gained" => Self::InUnit(Unit::Bytes),
             "seconds" | "seconds_to_limit" | "uptime" => Self::InUnit(Unit::Seconds),
             "duration" if has("profile_id") || has("format") => Self::InUnit(Unit::Seconds),

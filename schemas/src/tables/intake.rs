@@ -31,6 +31,7 @@ flat_table! {
             DURATION "duration": Option<f64> = |profile, _| profile.duration.map(|span| span.as_secs_f64()),
             SKIPPED_LINES "skipped_lines": Option<i64> = |profile, _| profile.skipped_lines.try_into().ok(),
             FOLDED_SERIES "folded_series": Option<i64> = |profile, _| profile.folded_series.try_into().ok(),
+            MEASURES "measures": Option<String> = |profile, _| Some(profile.measures()),
         }
     }
 }

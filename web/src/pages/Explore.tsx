@@ -29,6 +29,8 @@ import { FunctionPanel } from "./FunctionPanel";
 const OF_FRAMES = [
   ["function", "By function"],
   ["app", "By app frame"],
+  ["package", "By package"],
+  ["library", "By library"],
   ["line", "By line"],
 ] as const;
 
@@ -94,21 +96,26 @@ function Plateaus({ selector, keys, onHover }: Slice & { onHover: (name?: string
   const { labels } = useScope();
   const { by = "function", sort = "self", search, fn } = useParams();
   const isOfFrames = OF_FRAMES.some(([word]) => word === by);
-  const isOfFunctions = isOfFrames && by !== "line";
+  const isOfFunctions = by === "function" || by === "app";
   const plateaus = useRows(
     ranking(call("top", selector, by), isOfFrames ? search : "", (c) =>
-      sort === "total" ? `${c.total} DESC, ${c.self} DESC` : `${c.self} DESC, ${c.total} DESC`,
+      [
+        `${c.self_share} IS NULL`,
+        ...(sort === "total" ? [c.total, c.self] : [c.self, c.total]).map((it) => `${it} DESC`),
+      ].join(", "),
     ),
   );
 
-  const mostOf = (part: "self" | "total") => largest(plateaus.data ?? [], (row) => row[part]);
+  // A row with no share is in another unit.
+  const comparable = (row: TopRow, part: "self" | "total") => (row.self_share === null ? 0 : row[part]);
+  const mostOf = (part: "self" | "total") => largest(plateaus.data ?? [], (row) => comparable(row, part));
   const most = { self: mostOf("self"), total: mostOf("total") };
   const figure = (part: "self" | "total", title: string): Column<TopRow> => ({
     title,
     kind: "number",
     sortKey: part,
     cell: (row) => (
-      <Meter share={row[part] / (most[part] || 1)}>
+      <Meter share={comparable(row, part) / (most[part] || 1)}>
         <span class="hint">{amount(row[part], row.unit)}</span> {percent(row[`${part}_share`])}
       </Meter>
     ),
@@ -118,7 +125,7 @@ function Plateaus({ selector, keys, onHover }: Slice & { onHover: (name?: string
     return <a href={changed({ q: narrowed(labels, by, name) })}>{name || "(none)"}</a>;
   };
   const columns: Column<TopRow>[] = [
-    { title: isOfFrames ? "Function" : by, kind: "wide", cell: name },
+    { title: isOfFunctions || by === "line" ? "Function" : by, kind: "wide", cell: name },
     figure("self", "Self"),
     ...(isOfFrames ? [figure("total", "Total")] : []),
   ];

@@ -92,7 +92,7 @@ function Plateau({ service }: { service: string }) {
       <a class="plain" href={href("explore", { q, fn: widest.name })}>
         <Name name={widest.name} />
       </a>
-      <Meter share={widest.self_share}>
+      <Meter share={widest.self_share ?? 0}>
         {percent(widest.self_share)} self{samples.idle?.areAside && ", idle threads aside"}
       </Meter>
     </>

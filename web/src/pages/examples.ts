@@ -7,6 +7,7 @@ export const EXAMPLES = [
     "CPU by service and release",
     "SELECT service, release, unit, sum(value) AS total\nFROM samples\nWHERE type = 'cpu'\nGROUP BY service, release, unit\nORDER BY total DESC",
   ],
+  ["Cores by library", "SELECT name, cores, share, owner, reason\nFROM cost('', 'library')\nLIMIT 20"],
   ["Busiest hosts", "SELECT name AS host, self, self_share\nFROM top('', 'host')\nLIMIT 20"],
   ["Releases", "SELECT service, release, previous, first_seen, hosts\nFROM releases('')"],
   ["Contended locks", "SELECT lock_class, holder_site, waits, max_waiters\nFROM contention('')"],

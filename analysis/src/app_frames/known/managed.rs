@@ -6,9 +6,18 @@ pub(crate) static JDK: Words = words!("java javax jdk sun com.sun jrockit openj9
 pub(crate) static ANDROID: Words = words!("android com.android dalvik libcore");
 pub(crate) static DOTNET: Words = words!("System Interop Internal.Runtime Microsoft.Win32 Microsoft.CSharp");
 
+/// The standard libraries of the JVM's other languages.
+pub(crate) const LANGUAGES: [(&str, &str); 5] = [
+    ("scala", "Scala"),
+    ("kotlin", "Kotlin"),
+    ("groovy", "Groovy"),
+    ("org.codehaus.groovy", "Groovy"),
+    ("clojure", "Clojure"),
+];
+
 /// Each is one library, whatever packages it has.
 pub(crate) static LIBRARIES: Words = words!(
-    "scala kotlin groovy clojure akka zio cats fs2 monix play.api play.core play.mvc slick.jdbc spray.json
+    "akka com.yammer.metrics org.scalacheck org.scalatest org.vertx zio cats fs2 monix play.api play.core play.mvc slick.jdbc spray.json
     javax.servlet javax.persistence javax.ws javax.validation javax.inject javax.mail javax.jms javax.el javax.faces
     com.sun.jersey com.sun.jna com.sun.mail com.sun.faces com.sun.xml.bind
     antlr brave cn.hutool co.elastic com.amazonaws com.atomikos com.auth0.jwt com.azure com.bea com.carrotsearch

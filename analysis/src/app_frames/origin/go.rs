@@ -41,7 +41,7 @@ fn split(name: &str) -> Option<(&str, &str)> {
     let plain = name.split(['[', '(']).next()?;
     let last = plain.rfind('/').map_or(0, |slash| slash + 1);
     let dot = last + plain[last..].find('.')?;
-    let is_path = |path: &str| !path.is_empty() && !path.starts_with('/') && !path.contains([' ', ':', '<', '!']);
+    let is_path = |path: &str| !path.is_empty() && !path.starts_with('/') && !path.contains([' ', ':', '<', '!', '@']);
     Some((&name[..dot], &name[dot + 1..])).filter(|(path, _)| is_path(path))
 }
 

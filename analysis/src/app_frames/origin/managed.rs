@@ -9,7 +9,7 @@ pub(super) fn origin(name: &str, file: &str) -> Option<Origin> {
     let qualified = name.split(['(', '<', '[']).next()?;
     let is_compiled_copy = [".part.", ".isra.", ".constprop.", ".cold", ".lto_priv", ".llvm."];
     if qualified.contains("::")
-        || qualified.contains(' ')
+        || qualified.contains([' ', '@'])
         || is_compiled_copy.iter().any(|mark| qualified.contains(mark) && !qualified.contains(char::is_uppercase))
         || super::native::shared_object(file).is_some()
     {
@@ -61,7 +61,7 @@ fn listed(qualified: &str) -> Option<(&str, Author)> {
         _ if known::LIBRARIES.contains(prefix) => Some((prefix, Author::Library)),
         _ if known::PUBLISHERS.contains(prefix) => Some((deeper(prefix, 1), Author::Library)),
         _ if known::FORGES.contains(prefix) => Some((deeper(prefix, 2), Author::Library)),
-        _ => None,
+        _ => known::LANGUAGES.iter().find(|(package, _)| *package == prefix).map(|&(_, name)| (name, Author::Runtime)),
     })
 }
 

@@ -21,6 +21,8 @@ const GO: &str = "Go";
 const PYTHON: &str = "Python";
 const NODE: &str = "Node";
 const RUBY: &str = "Ruby";
+const LIBC: &str = "libc";
+const KERNEL: &str = "kernel";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Language {
@@ -64,7 +66,7 @@ impl Origin {
 
     pub(super) fn of(frame: &Frame) -> Self {
         if frame.kind() == FrameKind::Kernel || frame.file().starts_with("[kernel") {
-            return Self::whole("kernel", Author::Runtime, Language::Native);
+            return Self::whole(KERNEL, Author::Runtime, Language::Native);
         }
         let (name, file) = (frame.name(), file_of(frame));
         let mut origin = scripts::origin(name, file)
@@ -83,6 +85,16 @@ impl Origin {
         }
         origin
     }
+}
+
+/// Whether a runtime's name is that of the system, which every language's runtime calls.
+pub(super) fn is_system(runtime: &str) -> bool {
+    [LIBC, KERNEL].contains(&runtime)
+}
+
+/// The runtime whose native code a script's frame calls.
+pub(super) fn runtime_beneath(frame: &Frame) -> Option<&'static str> {
+    scripts::runtime(file_of(frame))
 }
 
 /// The frame's file, or a script's file in its name.

@@ -1,10 +1,9 @@
 //! Frames of C, C++ and Rust, and what profilers put in place of a function.
 
-use super::{Author, DOTNET, JDK, Language, NODE, Origin, PYTHON, RUBY, UNKNOWN, first_parts, is_native_file};
+use super::{Author, DOTNET, JDK, LIBC, Language, NODE, Origin, PYTHON, RUBY, UNKNOWN, first_parts, is_native_file};
 use crate::app_frames::known::native as known;
 use crate::names::starts_with_any;
 
-const LIBC: &str = "libc";
 const CPP: &str = "C++";
 const RUST: &str = "Rust";
 
@@ -46,6 +45,7 @@ fn library_of_object(file: &str) -> Option<(&str, Author)> {
 pub(super) fn stand_in(name: &str, file: &str) -> Option<Origin> {
     let is_number = |rest: &str| rest.len() > 2 && rest.bytes().all(|byte| byte.is_ascii_digit() || byte == b':');
     let is_stand_in = starts_with_any(name, &["[", "0x"])
+        || name == "unknown"
         || name.ends_with("@plt")
         || shared_object(name).is_some()
         || name.strip_prefix(['P', 'T']).is_some_and(is_number);
@@ -132,7 +132,7 @@ fn library_of_c_name(name: &str, is_bare: bool) -> Option<(&'static str, Author)
     if let Some((library, _)) = known::C_LIBRARIES.iter().find(|(_, prefixes)| starts_with_any(name, prefixes)) {
         return Some((library, Author::Library));
     }
-    let is_libc =
-        starts_with_any(name, known::C_PREFIXES) || (is_bare && known::C_FUNCTIONS.contains(first_parts(name, '.', 1)));
+    let is_libc = starts_with_any(name, known::C_PREFIXES)
+        || (is_bare && known::C_FUNCTIONS.contains(name.split(['.', '@']).next()?));
     is_libc.then_some((LIBC, Author::Runtime))
 }

@@ -15,6 +15,11 @@ pub(super) fn is_script(file: &str) -> bool {
         || starts_with_any(file, &["node:", "<frozen "])
 }
 
+pub(super) fn runtime(file: &str) -> Option<&'static str> {
+    let runtimes: [(&[&str], _); 3] = [(&PYTHON_ENDINGS, PYTHON), (&JAVASCRIPT_ENDINGS, NODE), (&[".rb"], RUBY)];
+    runtimes.into_iter().find(|(endings, _)| ends_with_any(without_query(file), endings)).map(|(_, runtime)| runtime)
+}
+
 fn without_query(url: &str) -> &str {
     first_parts(url, '?', 1)
 }

@@ -56,7 +56,8 @@ async fn timeline(context: Arc<QueryContext>, arguments: Arguments) -> Result<Ve
         return Err(arguments.misuse("it cannot break down by stack; see function_timeline"));
     }
     let step = step(&context, &arguments, &selector).await?;
-    let weights = context.weights([&selector], &Grouping { keys, step: Some(step), totals_only: true }).await?;
+    let weights =
+        context.converted_weights([&selector], &Grouping { keys, step: Some(step), totals_only: true }).await?;
     Ok(stacks::timeline(&weights, step))
 }
 
@@ -67,6 +68,6 @@ async fn function_timeline(
     let selector = context.widen_to_window(arguments.selector(0)?).await?;
     let function = super::function_name(&arguments)?;
     let step = step(&context, &arguments, &selector).await?;
-    let weights = context.weights([&selector], &Grouping { step: Some(step), ..Grouping::default() }).await?;
+    let weights = context.converted_weights([&selector], &Grouping { step: Some(step), ..Grouping::default() }).await?;
     compute(move || stacks::function_timeline(&weights, &function, step)).await
 }

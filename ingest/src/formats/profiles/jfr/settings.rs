@@ -5,6 +5,7 @@ use super::constants::Constants;
 use super::cursor::Damage;
 
 const JDK_DEFAULT_PERIOD_NANOS: u64 = 20_000_000;
+const ASYNC_DEFAULT_CPU_NANOS: u64 = 10_000_000;
 const DEFAULT_ALLOC_BYTES: i64 = 512 << 10;
 
 /// The latest value of each setting that matters. A change in the middle of a chunk holds for all of it.
@@ -12,7 +13,7 @@ const DEFAULT_ALLOC_BYTES: i64 = 512 << 10;
 pub(super) struct Settings {
     /// The JDK's period, which is not the time that a sample stands for.
     jdk_period: Option<u64>,
-    /// The rest are async-profiler's. An interval of 0 means a default that the file does not state.
+    /// The rest are async-profiler's. An interval of 0 means its default.
     event: String,
     interval: Option<u64>,
     wall_interval: Option<u64>,
@@ -66,7 +67,9 @@ impl Settings {
         match self.event.as_str() {
             "wall" => ("wall", self.wall_period()),
             _ if is_from_wall_sampler && self.wall_interval.is_some() => ("wall", self.wall_period()),
-            "" | "cpu" | "cpu-clock" | "itimer" | "ctimer" => ("cpu", self.or_default(self.interval)),
+            "" | "cpu" | "cpu-clock" | "itimer" | "ctimer" => {
+                ("cpu", self.or_default(self.interval).or(self.interval.map(|_| ASYNC_DEFAULT_CPU_NANOS)))
+            }
             "cycles" => ("cpu", None),
             other => (other, None),
         }

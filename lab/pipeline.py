@@ -14,6 +14,11 @@ from processes import Broken, Command, await_port, environment, free_port, runni
 INTERVAL = "2s"
 MEMORY_INTERVAL = "5s"
 WATCHED = "watched"
+TOO_LITTLE_DATA = 4
+
+
+class Undecided(Broken):
+    """Tepui had too little data to judge."""
 
 
 @contextmanager
@@ -47,8 +52,12 @@ def agent_options(scenario: Scenario) -> list[str]:
 
 def ask(tepui: Path, *arguments: str) -> list[dict[str, Any]]:
     """The rows that a command of Tepui's prints."""
-    command: Command = [tepui, *arguments, "--format=json"]
-    done = subprocess.run(command, capture_output=True, text=True, env=environment(), check=False)
+    return list(json.loads(printed(tepui, *arguments, "--format=json")))
+
+
+def printed(tepui: Path, *arguments: str | Path) -> str:
+    done = subprocess.run([tepui, *arguments], capture_output=True, text=True, env=environment(), check=False)
     if done.returncode:
-        raise Broken(f"tepui {arguments[0]} exited with {done.returncode}: {done.stderr.strip()}")
-    return list(json.loads(done.stdout))
+        failure = Undecided if done.returncode == TOO_LITTLE_DATA else Broken
+        raise failure(f"tepui {arguments[0]} exited with {done.returncode}: {done.stderr.strip()}")
+    return done.stdout

@@ -20,6 +20,8 @@ from memory_trial import MemoryTrial
 from model import Scenario
 from pipeline import ask
 from processes import Broken, environment, interrupted
+from regress.services import COMPARISONS
+from regress.trial import score_all
 from scenarios import SCENARIOS
 from score import NAME_WIDTH, Finding, Outcome, describe, judge, judge_alert, total, with_rate
 from trial import Trial
@@ -29,18 +31,26 @@ COMPLETE = "complete"
 THREAD_JOBS = 2
 # Memory runs are long, and take little CPU.
 MEMORY_JOBS = 6
+# A profiled run keeps a core busy.
+REGRESSION_JOBS = 2
 
 
 def main() -> int:
     parser = argument_parser()
     options = parser.parse_args()
+    names = [each.name for each in SCENARIOS] + [each.name for each in COMPARISONS]
     for pattern in options.names:
-        if not any(fnmatch(scenario.name, pattern) for scenario in SCENARIOS):
+        if not any(fnmatch(name, pattern) for name in names):
             parser.error(f"no scenario is named {pattern}; see --list")
-    chosen = [each for each in SCENARIOS if any(fnmatch(each.name, pattern) for pattern in options.names or ["*"])]
+    wanted = {name for name in names if any(fnmatch(name, pattern) for pattern in options.names or ["*"])}
+    chosen = [each for each in SCENARIOS if each.name in wanted]
+    comparisons = [each for each in COMPARISONS if each.name in wanted]
     if options.list:
         for each in chosen:
             print(f"{each.name:{NAME_WIDTH}}{each.expected or 'healthy'}")
+        for comparison in comparisons:
+            patches = [change.patch for changes in comparison.service.releases.values() for change in changes]
+            print(f"{comparison.name:{NAME_WIDTH}}{', '.join(patches)}")
         return 0
     if options.jobs is not None and options.jobs < 1:
         parser.error("--jobs must be at least 1")
@@ -49,7 +59,8 @@ def main() -> int:
     if options.rescore:
         of_captures = (options.rescore / TRUTH).exists()
         chosen = [each for each in chosen if not each.by_webhook and (replayable(each) or not of_captures)]
-        if not chosen:
+        comparisons = [] if of_captures and chosen else comparisons
+        if not chosen and not comparisons:
             parser.error("a webhook's time cannot be scored again, nor a process's size from captures")
     tepui = options.tepui or build()
     if not shutil.which(tepui):
@@ -70,6 +81,8 @@ def main() -> int:
             ("Memory", [each for each in chosen if each.memory], MEMORY_JOBS),
         )
         scores = {name: total(run_all(work, part, options.jobs or jobs)) for name, part, jobs in subjects if part}
+        root = options.rescore or options.keep or Path(scratch)
+        scores |= score_all(comparisons, tepui, root, options.jobs or REGRESSION_JOBS, bool(options.rescore))
     if interrupted.is_set():
         return 130
     for name, (score, _) in scores.items():

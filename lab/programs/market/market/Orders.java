@@ -61,7 +61,9 @@ final class Orders {
 
     private BigDecimal total(Order order) {
         BigDecimal total = BigDecimal.ZERO;
-        for (Line line : order.lines()) total = total.add(withTax(BigDecimal.valueOf(line.cents() * line.quantity(), 2)));
+        for (Line line : order.lines()) {
+            total = total.add(withTax(BigDecimal.valueOf(line.cents() * line.quantity(), 2)));
+        }
         return total;
     }
 

@@ -58,7 +58,9 @@ final class Reports {
 
     private Map<String, Long> byCategory(List<Line> lines) {
         return lines.stream().collect(Collectors.groupingBy(
-                line -> data.products.get(line.product()).category(), TreeMap::new, Collectors.summingLong(Line::cents)));
+                line -> data.products.get(line.product()).category(),
+                TreeMap::new,
+                Collectors.summingLong(Line::cents)));
     }
 
     private String row(Line line) {

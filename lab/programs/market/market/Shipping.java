@@ -18,7 +18,9 @@ final class Shipping {
 
     int quote(int request) {
         int cents = 0;
-        for (Order order : data.page(request, 20)) cents += parcels(order) * (300 + zones.getUnchecked(order.postcode()));
+        for (Order order : data.page(request, 20)) {
+            cents += parcels(order) * (300 + zones.getUnchecked(order.postcode()));
+        }
         return cents;
     }
 

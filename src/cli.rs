@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    agent, calibrate, completions, cost, diagnose, diff, flame, heap, ingest, locks, memory, regressions, report,
-    serve, sql, threads, top, upkeep,
+    agent, calibrate, changes, completions, cost, diagnose, diff, flame, heap, ingest, locks, memory, regressions,
+    report, serve, sql, threads, top, upkeep,
 };
 use crate::config::ConfigFile;
 use crate::demo;
@@ -52,6 +52,8 @@ pub(crate) enum Command {
     Heap(heap::Args),
     /// Judge what got slower, with the evidence
     Regressions(regressions::Args),
+    /// Find what changed over days or weeks, with or without a release
+    Changes(changes::Args),
     /// Write a report of everything that needs attention
     Report(report::Args),
     /// Run a query
@@ -93,6 +95,7 @@ impl Command {
             Self::Memory(args) => memory::run(args, &file).await,
             Self::Heap(args) => heap::run(&args, &file),
             Self::Regressions(args) => regressions::run(args, &file).await,
+            Self::Changes(args) => changes::run(args, &file).await,
             Self::Report(args) => report::run(args, &file).await,
             Self::Sql(args) => sql::run(args, &file).await,
             Self::Ingest(args) => ingest::run(args).await,

@@ -3,6 +3,7 @@
 
 mod activity;
 pub mod app_frames;
+pub mod changes;
 pub mod cost;
 pub mod dump;
 pub mod findings;

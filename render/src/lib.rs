@@ -1,5 +1,6 @@
 //! Turns typed results into text, tables, pictures and exports. Nothing here judges, or runs a query.
 
+pub mod changes;
 pub mod cost;
 pub mod export;
 pub mod findings;

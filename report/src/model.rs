@@ -12,11 +12,11 @@ use tepui_render::findings::is_chosen;
 use crate::reported::ReportedFinding;
 
 /// These are judged beside another kind, and a headline that denied each of them would not be read.
-const MINOR_KINDS: [Kind; 5] =
-    [Kind::MemoryLimit, Kind::GcThrash, Kind::LongPauses, Kind::Contention, Kind::OutlierHost];
+const MINOR_KINDS: [Kind; 6] =
+    [Kind::Change, Kind::MemoryLimit, Kind::GcThrash, Kind::LongPauses, Kind::Contention, Kind::OutlierHost];
 
-/// One dump can never show these, and is still worth a verdict on the rest.
-const SEEN_OVER_TIME: [Kind; 2] = [Kind::ThreadLeak, Kind::CpuSpin];
+/// One dump or one day can never show these, and is still worth a verdict on the rest.
+const SEEN_OVER_TIME: [Kind; 3] = [Kind::ThreadLeak, Kind::CpuSpin, Kind::Change];
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Section {

@@ -48,6 +48,13 @@ struct Known {
 }
 
 impl Known {
+    /// A release's regression is no longer found once the next release is out. Its step then is, and is no news.
+    fn has_told(&self, now: &ReportedFinding) -> bool {
+        let told = &self.finding;
+        (told.kind, now.kind) == (Kind::Regression, Kind::Change)
+            && (&told.service, &told.name) == (&now.service, &now.name)
+    }
+
     fn is_news(&self, now: &ReportedFinding) -> bool {
         let told = &self.finding;
         let has_returned = self.runs_without >= RUNS_TO_FORGET || !told.ongoing;
@@ -83,7 +90,7 @@ impl State {
         for finding in &mut report.findings {
             let known = earlier.iter().position(|known| known.finding.is_same(finding)).map(|at| earlier.remove(at));
             let known = known.filter(|known| !known.is_news(finding));
-            finding.is_new = known.is_none();
+            finding.is_new = known.is_none() && !earlier.iter().any(|known| known.has_told(finding));
             current.push(match known {
                 Some(known) if finding.ongoing => Known { runs_without: 0, ..known },
                 Some(known) => Known { runs_without: known.runs_without.saturating_add(1), ..known },

@@ -2,6 +2,7 @@
 
 pub(crate) mod agent;
 pub(crate) mod calibrate;
+pub(crate) mod changes;
 pub(crate) mod completions;
 pub(crate) mod cost;
 pub(crate) mod diagnose;

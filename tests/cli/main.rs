@@ -5,6 +5,7 @@
 mod access;
 mod agent;
 mod buckets;
+mod changes;
 mod cluster;
 mod cost;
 mod diagnose;

@@ -15,6 +15,8 @@ words! {
         ExternalWait = "external_wait",
         PoolSaturated = "pool_saturated",
         Regression = "regression",
+        /// A function's cost rose at some time in the history, with or without a release.
+        Change = "change",
         Leak = "leak",
         /// A process is near its limit without leaking.
         MemoryLimit = "memory_limit",
@@ -41,6 +43,8 @@ pub enum EvidenceKind {
     Dumps,
     Memory,
     Profiles,
+    /// Profiles over days.
+    History,
     /// Whether data arrives at all.
     Presence,
 }
@@ -66,6 +70,7 @@ impl Kind {
             Self::DeepStack => ("runaway recursion", Some(EvidenceKind::Dumps)),
             Self::CpuSpin => ("spinning thread", Some(EvidenceKind::Dumps)),
             Self::Regression => ("regression", Some(EvidenceKind::Profiles)),
+            Self::Change => ("change", Some(EvidenceKind::History)),
             Self::Leak => ("leak", Some(EvidenceKind::Memory)),
             Self::MemoryLimit => ("memory warning", Some(EvidenceKind::Memory)),
             Self::GcThrash => ("thrashing collector", Some(EvidenceKind::Memory)),

@@ -7,6 +7,7 @@
 //! - One cause on several hosts is one row.
 //! - A finding that closed within the range stays `found`, and is no longer `ongoing`.
 
+pub mod changes;
 pub mod checks;
 mod diagnosis;
 pub mod dumps;

@@ -38,7 +38,21 @@ async fn cost(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<Co
     let by: CostBy = arguments.text(1)?.unwrap_or("service").parse().map_err(|cause| arguments.misuse(cause))?;
     let options: Options = arguments.text(2)?.unwrap_or("").parse().map_err(|cause| arguments.misuse(cause))?;
     let selector = context.widen_to_window(arguments.selector(0)?).await?;
+    rows(&context, selector, by, options).await
+}
 
+/// The cores of the one service that `selector` picks, if its samples can be put in cores.
+pub(super) async fn cores_of(context: &QueryContext, selector: Selector) -> Result<Option<f64>, QueryError> {
+    let by = "service".parse::<CostBy>().map_err(|cause| QueryError::Failed(cause.to_string()))?;
+    Ok(rows(context, selector, by, Options::default()).await?.iter().find_map(|row| row.cores))
+}
+
+async fn rows(
+    context: &QueryContext,
+    selector: Selector,
+    by: CostBy,
+    options: Options,
+) -> Result<Vec<CostRow>, QueryError> {
     let reading = context.part();
     let (fleet, range) = read_fleet(&reading, &selector).await?;
     if fleet.is_empty() {

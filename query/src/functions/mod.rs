@@ -1,6 +1,7 @@
 //! The table functions. Each is an async function from its arguments to rows, whose fields are the columns that SQL shows.
 
 mod arguments;
+mod changes;
 mod cost;
 mod explore;
 mod findings;
@@ -111,6 +112,7 @@ fn all() -> impl Iterator<Item = Function> {
         memory::all,
         findings::all,
         cost::all,
+        changes::all,
     ];
     families.into_iter().flat_map(|family: fn() -> Vec<Function>| family())
 }

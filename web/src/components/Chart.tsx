@@ -19,6 +19,13 @@ export interface Series {
   onPick?: (() => void) | undefined;
 }
 
+export interface Mark {
+  time: number;
+  label: string;
+  /** The name of a colour in the style sheet. */
+  colour?: string;
+}
+
 export interface Plot {
   /** Seconds since 1970, rising. */
   times: number[];
@@ -28,7 +35,7 @@ export interface Plot {
   format: (value: number) => string;
   isBytes?: boolean;
   hideLegend?: boolean;
-  marks?: { time: number; label: string }[];
+  marks?: Mark[];
 }
 
 interface Props {
@@ -47,14 +54,14 @@ function tick(time: number, increment: number): string {
   return time % 86_400 === 0 || increment >= 86_400 ? text.slice(0, 10) : text.slice(11, increment < 60 ? 19 : 16);
 }
 
-function drawMarks(chart: uPlot, marks: NonNullable<Plot["marks"]>): void {
+function drawMarks(chart: uPlot, marks: Mark[]): void {
   const { ctx, bbox } = chart;
   const scale = devicePixelRatio;
   ctx.save();
   Object.assign(ctx, { font: FONT.replace("11", String(11 * scale)), textAlign: "left", textBaseline: "top" });
-  ctx.fillStyle = themed("text");
   let free = 0;
-  for (const { time, label } of marks) {
+  for (const { time, label, colour = "text" } of marks.toSorted((a, b) => a.time - b.time)) {
+    ctx.fillStyle = themed(colour);
     const x = Math.round(chart.valToPos(time, "x", true));
     if (x < bbox.left - 1 || x > bbox.left + bbox.width) continue;
     ctx.fillRect(x - scale, 2 * scale, scale, bbox.top + bbox.height - 2 * scale);

@@ -4,7 +4,7 @@
 import type { ComponentChildren } from "preact";
 
 import { grouped } from "../collections";
-import { ago, dateTime, justAfter } from "../format";
+import { ago, dateTime, iso, justAfter, seconds } from "../format";
 import type { Finding, ReportedFinding } from "../generated";
 import { type Loading, useRows } from "../load";
 import { href, useParams } from "../route";
@@ -29,6 +29,7 @@ export type Shown = Pick<Finding, (keyof Finding & keyof ReportedFinding) | "sta
   Partial<Finding & Pick<ReportedFinding, "is_new">>;
 
 const MOST_PROCESSES_NAMED = 5;
+const SECONDS_BEFORE_CHANGE = 3 * 86_400;
 
 /** What holds threads up, apart from locks. A healthy service has a clear row for each, so they share a line. */
 const INCIDENT_KINDS: Kind[] = [
@@ -90,6 +91,11 @@ export function pageOf(finding: Shown, labels: string): [title: string, address:
         "Compare",
         href("compare", { q: without(narrowedTo(finding, labels), "release"), fn: name ?? "", ...sides }),
       ];
+    }
+    case "change": {
+      const from = first_time && status === "found" ? iso(seconds(first_time) - SECONDS_BEFORE_CHANGE) : ALL_TIME;
+      const whole = without(narrowedTo(finding, labels), "release");
+      return ["See the timeline", href("explore", { q: whole, fn: name ?? "", from, to: "" })];
     }
     case "leak":
     case "memory_limit":

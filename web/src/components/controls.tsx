@@ -101,6 +101,7 @@ const TONES: Partial<Record<string, Tone>> = {
   failed: "bad",
   blocked: "bad",
   regression: "warn",
+  change: "warn",
   leak: "warn",
   contention: "warn",
   check: "warn",

@@ -5,6 +5,7 @@ import { useCallback, useMemo, useRef, useState } from "preact/hooks";
 import { useCell } from "../cell";
 import { distinct, largest } from "../collections";
 import { stacked } from "../components/buckets";
+import { ChangeList, changeMarks, useChanges } from "../components/changes";
 import { Chart } from "../components/Chart";
 import { Meter, Name, Select } from "../components/controls";
 import { Loaded, Panel } from "../components/Panel";
@@ -55,10 +56,11 @@ function Timeline({ selector, keys }: Slice) {
   const { split = "", to } = useParams();
   const buckets = useRows(call("timeline", selector, split || null));
   const releases = useReleases(useScope().selector).data;
+  const changes = useChanges(selector);
   const plot = useMemo(() => {
     const narrow = (value: string) => update({ q: narrowed(labels, split, value) });
-    return { ...stacked(buckets.data ?? [], narrow), marks: releaseMarks(releases) };
-  }, [buckets.data, releases]);
+    return { ...stacked(buckets.data ?? [], narrow), marks: [...releaseMarks(releases), ...changeMarks(changes)] };
+  }, [buckets.data, releases, changes]);
   const [first] = buckets.data ?? [];
   const actions = (
     <>
@@ -88,6 +90,7 @@ function Timeline({ selector, keys }: Slice) {
           />
         )}
       </Loaded>
+      <ChangeList changes={changes} />
     </Panel>
   );
 }

@@ -2,6 +2,7 @@
 
 import { useMemo } from "preact/hooks";
 
+import { changeMarks, useChanges } from "../components/changes";
 import { Chart, type Plot } from "../components/Chart";
 import { Meter, Name } from "../components/controls";
 import { Loaded, Panel, SqlLink } from "../components/Panel";
@@ -46,6 +47,7 @@ export function FunctionPanel({ selector, name }: { selector: string; name: stri
   const neighbours = useRows(call("neighbours", selector, name));
   const history = useRows(call("function_timeline", selector, name));
   const releases = useReleases(useScope().selector).data;
+  const changes = useChanges(selector, name);
   const plot = useMemo((): Plot => {
     const rows = history.data ?? [];
     return {
@@ -56,9 +58,9 @@ export function FunctionPanel({ selector, name }: { selector: string; name: stri
         { label: "Self share", colour: "series-1", kind: "dashes", values: rows.map((row) => row.self_share) },
       ],
       format: percent,
-      marks: releaseMarks(releases),
+      marks: [...releaseMarks(releases), ...changeMarks(changes)],
     };
-  }, [history.data, releases]);
+  }, [history.data, releases, changes]);
 
   const side = (isCaller: boolean) => ({
     ...neighbours,

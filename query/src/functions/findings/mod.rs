@@ -20,7 +20,7 @@ use tepui_schemas::rows::Json;
 use tepui_schemas::{Key, Matcher, Selector};
 
 pub(super) use self::dumps::Review;
-use super::{Arguments, Function, memory, regressions};
+use super::{Arguments, Function, changes, memory, regressions};
 use crate::QueryError;
 use crate::context::QueryContext;
 
@@ -118,6 +118,13 @@ impl Judge<'_> {
             found.retain(|finding| failure.is_none() || finding.is_found());
             self.findings.extend(found);
             self.add(&service.name, EvidenceKind::Profiles, "Regressions", failure.map_or(Ok(Vec::new()), Err));
+        }
+        // A question that names its sides is about those, and not about the weeks before.
+        let is_about_history = self.options.head.is_none() || self.options.kinds.contains(&Kind::Change);
+        if let Some(pair) = service.pair.as_ref().filter(|_| is_about_history && self.options.wants(Kind::Change)) {
+            let (context, options) = (self.context.part(), self.options.comparison.into());
+            let added = changes::add_findings(&context, &service.selector, pair, options, &mut self.findings).await;
+            self.add(&service.name, EvidenceKind::History, "Changes", added.map(|()| Vec::new()));
         }
     }
 

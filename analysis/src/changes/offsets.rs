@@ -1,0 +1,235 @@
+//! Tells a change in cost from cost that only moved, and from a share that changed because the rest did.
+//!
+//! A rename moves a function's cost to a new name. A JIT compiler inlines otherwise in each process, and so moves samples
+//! among a function and its callees. Either way something near it changes the other way at the same time, and the total
+//! of their caller stays level.
+
+use std::collections::BTreeMap;
+
+use super::DAY;
+use super::blame::{Blame, Blamed, caller_of, shares};
+use super::contrast::{Contrast, Difference, Peers};
+use super::events::Event;
+use super::requests::{Loads, NO_KIND};
+use super::series::DAYS_FOR_CYCLE;
+use super::table::{Part, Scope, StackSet, Table, holds, union, without};
+
+/// The score from which another part has plainly changed.
+const PLAIN: f64 = 4.0;
+/// A move is between at most this many other parts.
+const MOST_COUNTERPARTS: usize = 8;
+/// They are sought among this many, the plainest first.
+const MOST_OPPOSITES: usize = 200;
+/// Callers are followed up this far, as inlining goes through several levels.
+const LEVELS: usize = 3;
+/// With this many functions changing the other way at once, the processes were replaced.
+const SHAKEN: usize = 2;
+/// The least relative variance of a caller's total between two times.
+const STEADIEST_TOTAL: f64 = 0.015 * 0.015;
+
+/// The stacks around a change.
+pub(super) struct Surroundings<'a> {
+    blame: &'a Blame<'a>,
+    peers: &'a Peers<'a>,
+    /// The other parts that plainly changed the other way.
+    opposites: Vec<(&'a Part, Difference)>,
+}
+
+pub(super) enum Offset {
+    None,
+    /// These stacks changed the other way, the first of them in this function.
+    By(StackSet, u32),
+    /// The caller's total says that nothing was added, or cannot say that anything was while much else moved.
+    Diffuse,
+}
+
+impl<'a> Surroundings<'a> {
+    pub(super) fn new(blame: &'a Blame<'a>, blamed: &Blamed, peers: &'a Peers<'a>) -> Self {
+        let direction = blame.contrast.of(&blamed.stacks).rise().signum();
+        let mut opposites = blame.contrast.parts(&union(&blamed.stacks, blame.taken));
+        opposites.retain(|(_, difference)| difference.score(0.0) * direction <= -PLAIN);
+        let strength = |difference: &Difference| difference.rise().abs() / difference.deviation(0.0);
+        opposites.sort_by(|a, b| strength(&b.1).total_cmp(&strength(&a.1)));
+        Self { blame, peers, opposites }
+    }
+
+    /// The parts that offset the change in `stacks`, and that did so mostly within `context`.
+    pub(super) fn counterparts(&self, stacks: &[u32], context: &[u32]) -> Option<(StackSet, u32)> {
+        let contrast = self.blame.contrast;
+        let (direction, mut apart) = (contrast.of(stacks).rise().signum(), union(stacks, self.blame.taken));
+        let (mut found, mut functions) = (Vec::new(), Vec::new());
+        for (part, _) in self.opposites.iter().take(MOST_OPPOSITES) {
+            let others = without(&part.stacks, &apart);
+            let (all, near) =
+                (contrast.of(&others), contrast.of(others.iter().filter(|&&stack| holds(context, stack))));
+            if all.score(0.0) * direction <= -PLAIN
+                && near.rise() / all.rise() >= 0.6
+                && (self.blame.shows_event)(&others)
+            {
+                (found, apart) = (union(&found, &others), union(&apart, &others));
+                functions.push(part.function);
+            }
+            if functions.len() == MOST_COUNTERPARTS {
+                break;
+            }
+        }
+        Some((found, *functions.first()?))
+    }
+
+    /// The stacks through the callers of the change, and through theirs, short of the trunk. The nearest come first.
+    fn callers(&self, blamed: &Blamed) -> Vec<StackSet> {
+        let (contrast, is_trunk) = (self.blame.contrast, self.blame.is_trunk);
+        let (mut functions, mut levels) = (vec![blamed.function], Vec::new());
+        for level in 0..LEVELS {
+            let mut callers = Vec::new();
+            for &function in &functions {
+                let found =
+                    shares(contrast, &blamed.stacks, |it| caller_of(function, &it.frames, &contrast.table.is_own));
+                callers.extend(found.into_iter().filter(|(_, share)| *share >= 0.05).map(|(caller, _)| caller));
+            }
+            callers.retain(|&caller| !functions.contains(&caller) && (level == 0 || !is_trunk[caller as usize]));
+            if callers.is_empty() {
+                break;
+            }
+            functions.extend(callers);
+            let through = contrast.table.stacks_where(|stack| stack.frames.iter().any(|it| functions.contains(it)));
+            levels.push(union(&without(&through, self.blame.taken), &blamed.stacks));
+        }
+        levels
+    }
+
+    /// Code that another caller took over keeps its own total.
+    fn callees(&self, blamed: &Blamed) -> StackSet {
+        let contrast = self.blame.contrast;
+        let beneath = shares(contrast, &blamed.stacks, |stack| {
+            let at = stack.frames.iter().position(|&function| function == blamed.function);
+            at.and_then(|at| stack.frames.get(at + 1).copied())
+        });
+        beneath
+            .first()
+            .filter(|(_, share)| *share >= 0.5)
+            .map_or_else(Vec::new, |&(callee, _)| self.blame.through(callee))
+    }
+
+    pub(super) fn offset(&self, blamed: &Blamed) -> Offset {
+        let contrast = self.blame.contrast;
+        let (own, mut levels) = (contrast.of(&blamed.stacks), self.callers(blamed));
+        if levels.is_empty() {
+            levels.push(without(&contrast.table.stacks_where(|_| true), self.blame.taken));
+        }
+        let is_most = |total: Difference| total.size() > contrast.whole().size() / 2.0;
+        let kept = |total: &Difference| total.rise() / own.rise();
+        let (mut is_denied, mut is_confirmed) = (false, false);
+        // The nearest caller may itself have been given the samples, so the one above it must not be level,
+        // unless both ways of judging the traffic plainly agree.
+        let mut is_kept_above = true;
+        for stacks in levels.iter().rev() {
+            let stacks = union(&without(stacks, self.blame.changed), &blamed.stacks);
+            let total = contrast.against_the_rest(&stacks, self.blame.changed);
+            let deviation =
+                total.deviation(self.peers.variance(Scope::Total, &stacks).max(STEADIEST_TOTAL)) / own.rise().abs();
+            let is_level = |total: &Difference| kept(total) < 0.35 && 1.0 - kept(total) > 3.0 * deviation;
+            is_denied |= !is_most(total) && is_level(&total) && is_level(&contrast.of(&stacks));
+            let shows = |total: &Difference, score: f64| kept(total) > 0.7 && kept(total) > score * deviation;
+            is_confirmed |=
+                (is_kept_above && shows(&total, 3.0)) || (shows(&total, PLAIN) && shows(&contrast.of(&stacks), PLAIN));
+            is_kept_above = kept(&total) > 0.35 || deviation > 1.0;
+        }
+        is_confirmed &= !is_denied;
+        if !is_confirmed && !own.came_or_went() && self.is_shaken(own) {
+            return Offset::Diffuse;
+        }
+
+        let mut context = self.callees(blamed);
+        if !is_confirmed || own.came_or_went() {
+            context = union(&context, &levels[levels.len() - 1]);
+        }
+        if let Some((stacks, function)) = self.counterparts(&blamed.stacks, &context) {
+            // Under the trunk everything is near, so only a like amount or a rename is taken for a move.
+            let other = contrast.of(&stacks);
+            let is_like = (0.5..2.0).contains(&-kept(&other)) || (own.came_or_went() && other.came_or_went());
+            if is_like || !is_most(contrast.of(&levels[0])) {
+                return Offset::By(stacks, function);
+            }
+        }
+        if is_denied || (!is_confirmed && own.came_or_went() && self.is_shaken(own)) {
+            Offset::Diffuse
+        } else {
+            Offset::None
+        }
+    }
+
+    /// Whether several functions moved the other way by enough to hide this change's counterpart.
+    fn is_shaken(&self, own: Difference) -> bool {
+        let leaves = self.opposites.iter().filter(|(part, it)| part.scope == Scope::Leaf && !it.came_or_went());
+        let moved = leaves
+            .take(4 * MOST_COUNTERPARTS)
+            .filter(|(part, _)| (self.blame.shows_event)(&without(&part.stacks, self.blame.taken)));
+        let sizes: Vec<f64> = moved.take(MOST_COUNTERPARTS).map(|(_, it)| it.rise().abs()).collect();
+        sizes.len() >= SHAKEN && sizes.iter().any(|size| 2.0 * size > own.rise().abs())
+    }
+}
+
+/// Whether the cost of `stacks` stayed as it was, and only the load that it is held against changed. That happens to work
+/// which a timer starts, and to whatever shares a service with one function that is most of it.
+pub(super) fn is_bystander(contrast: &Contrast, loads: &Loads, stacks: &[u32], event: &Event) -> bool {
+    let table = contrast.table;
+    let counts = table.counts(stacks);
+    let mut by_kind = vec![0.0; loads.kind_count()];
+    stacks.iter().for_each(|&stack| by_kind[loads.kinds[stack as usize]] += table.stacks[stack as usize].total);
+    let kind = (0..by_kind.len()).max_by(|&a, &b| by_kind[a].total_cmp(&by_kind[b])).unwrap_or(NO_KIND);
+    let yardstick = if kind == NO_KIND { usual_at_each_hour(table, event) } else { loads.of_service().to_vec() };
+    let [before, during] = contrast.sides.each_ref().map(|buckets| {
+        buckets.iter().map(|&at| counts[at]).sum::<f64>() / buckets.iter().map(|&at| yardstick[at]).sum::<f64>()
+    });
+    let own = contrast.of(stacks);
+    if own.came_or_went() || (during / before).ln() / (own.seen / own.expected).ln() >= 0.5 {
+        return false;
+    }
+    let peers = without(
+        &(0..table.stacks.len() as u32)
+            .filter(|&it| kind == NO_KIND || loads.kinds[it as usize] == kind)
+            .collect::<Vec<_>>(),
+        stacks,
+    );
+    (kind == NO_KIND && !follows_load(&counts, loads.of_service(), event)) || has_one_rival(contrast, &peers, stacks)
+}
+
+/// By bucket, what is expected at its time of day on average, whatever the load on that day.
+fn usual_at_each_hour(table: &Table, event: &Event) -> Vec<f64> {
+    if table.length() < DAYS_FOR_CYCLE * DAY {
+        return vec![1.0; table.times.len()];
+    }
+    let mut hours: BTreeMap<i64, (f64, f64)> = BTreeMap::new();
+    for point in event.before.iter().chain(&event.during) {
+        let (sum, days) = hours.entry(point.time.rem_euclid(DAY)).or_default();
+        *sum += point.expected;
+        *days += 1.0;
+    }
+    table.times.iter().map(|time| hours.get(&time.rem_euclid(DAY)).map_or(0.0, |(sum, days)| sum / days)).collect()
+}
+
+/// Whether the counts keep closer to the load than to a constant, within each of the event's levels.
+fn follows_load(counts: &[f64], load: &[f64], event: &Event) -> bool {
+    let misfit = |yardstick: &dyn Fn(usize) -> f64| {
+        let mut misfit = 0.0;
+        for points in [&event.before, &event.during] {
+            let buckets = || points.iter().map(|point| point.bucket).filter(|&at| counts[at] > 0.0);
+            let level = buckets().map(|at| counts[at]).sum::<f64>() / buckets().map(yardstick).sum::<f64>();
+            misfit += buckets().map(|at| (counts[at].sqrt() - (level * yardstick(at)).sqrt()).powi(2)).sum::<f64>();
+        }
+        misfit
+    };
+    misfit(&|at| load[at]) < 0.9 * misfit(&|_| 1.0)
+}
+
+/// Whether one part that has nothing to do with `stacks` is most of their `peers`, before the event or during it.
+fn has_one_rival(contrast: &Contrast, peers: &[u32], stacks: &[u32]) -> bool {
+    let (table, all) = (contrast.table, contrast.of(peers));
+    let mut parts = vec![Difference::default(); table.parts.len()];
+    for &stack in peers {
+        table.stacks[stack as usize].parts.iter().for_each(|&part| parts[part as usize].add(contrast.of_stack(stack)));
+    }
+    table.each(stacks).flat_map(|stack| &stack.parts).for_each(|&part| parts[part as usize] = Difference::default());
+    parts.into_iter().any(|part| part.seen > all.seen / 2.0 || part.expected > all.expected / 2.0)
+}

@@ -1,0 +1,250 @@
+//! A history as counts of samples by stack and bucket, and the parts that those stacks form.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::{HashMap, HashSet};
+use tepui_schemas::{Frame, Stack};
+
+use super::History;
+use crate::app_frames::OwnCode;
+use crate::stacks::{NamedStacks, Weight};
+
+/// No change can be shown in fewer samples than this, over the whole history.
+const FEWEST_SAMPLES: f64 = 24.0;
+/// Only the heaviest parts are tested. The rest are too small to matter in a program that has so many.
+const MOST_PARTS: usize = 20_000;
+/// Compiling follows every restart, and says nothing about the program.
+const COMPILER_THREADS: [&str; 2] = ["CompileBroker::compiler_thread_loop", "CompileBroker::invoke_compiler_on_method"];
+
+/// Numbers of stacks, in order.
+pub(super) type StackSet = Vec<u32>;
+
+pub(super) struct StackHistory {
+    /// Function numbers, root first.
+    pub frames: Vec<u32>,
+    /// The frames up to and with the innermost one of the service's own. The rest are library code.
+    pub own_depth: usize,
+    /// Each bucket that has samples, with how many.
+    pub cells: Vec<(u32, f32)>,
+    pub total: f64,
+    /// The variance of a count of 1. It is above 1 where each sample weighs more than most, as large allocations do.
+    pub grain: f64,
+    /// The numbers of the parts that hold it.
+    pub parts: Vec<u32>,
+}
+
+impl StackHistory {
+    pub(super) fn owner(&self) -> Option<u32> {
+        self.own_frames().last().copied()
+    }
+
+    pub(super) fn own_frames(&self) -> &[u32] {
+        &self.frames[..self.own_depth]
+    }
+
+    pub(super) fn library_frames(&self) -> &[u32] {
+        &self.frames[self.own_depth..]
+    }
+}
+
+/// Which of a function's stacks a part holds. Equal parts are kept under the first scope that they have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Scope {
+    Leaf,
+    /// An own function with the library code that it calls.
+    Owned,
+    /// An own function with all that it calls.
+    Total,
+    /// A library function with the library code that it calls.
+    Library,
+}
+
+pub(super) struct Part {
+    pub scope: Scope,
+    pub function: u32,
+    pub stacks: StackSet,
+}
+
+pub(super) struct Table {
+    /// By function number.
+    pub functions: Vec<Frame>,
+    pub is_own: Vec<bool>,
+    /// The start of each bucket that has samples.
+    pub times: Vec<i64>,
+    pub step: i64,
+    /// The samples in each bucket.
+    pub totals: Vec<f64>,
+    pub stacks: Vec<StackHistory>,
+    pub parts: Vec<Part>,
+}
+
+fn is_usable(weight: &&Weight) -> bool {
+    weight.value > 0.0 && weight.value.is_finite()
+}
+
+/// Turns values into something like counts of samples, whose noise is known.
+fn value_per_sample(history: &History) -> f64 {
+    let weights = || history.weights.sides[0].groups.iter().flat_map(|group| &group.weights).filter(is_usable);
+    let (mut values, mut counts) = (0.0, 0.0);
+    for weight in weights() {
+        if let Some(count) = weight.count.filter(|count| *count > 0) {
+            values += weight.value;
+            counts += count as f64;
+        }
+    }
+    // Where nothing says, the lightest cells are taken to be single samples.
+    let lightest = || {
+        let mut all: Vec<f64> = weights().map(|weight| weight.value).collect();
+        let rank = all.len().checked_sub(1)? / 20;
+        Some(*all.select_nth_unstable_by(rank, f64::total_cmp).1)
+    };
+    (counts > 0.0).then(|| values / counts).or(history.value_per_sample).or_else(lightest).unwrap_or(1.0)
+}
+
+/// A frame of each function, and whether the function is the service's own on any stack.
+fn functions(stacks: &[Stack], named: &NamedStacks, own_code: &mut OwnCode) -> (Vec<Frame>, Vec<bool>) {
+    let (mut frames, mut is_own) = (vec![None; named.names.len()], vec![false; named.names.len()]);
+    for (stack, numbers) in stacks.iter().zip(&named.stacks) {
+        let mut own = own_code.frames(stack).into_iter().peekable();
+        for (frame, &function) in stack.frames().iter().zip(numbers) {
+            is_own[function as usize] |= own.next_if(|next| std::ptr::eq(*next, frame)).is_some();
+            frames[function as usize].get_or_insert(frame);
+        }
+    }
+    let or_named = |(frame, name): (Option<&Frame>, &String)| frame.cloned().unwrap_or_else(|| Frame::named(name));
+    (frames.into_iter().zip(&named.names).map(or_named).collect(), is_own)
+}
+
+impl Table {
+    pub(super) fn new(history: &History, own_code: &mut OwnCode) -> Self {
+        let named = NamedStacks::of_functions(&history.weights.stacks);
+        let (functions, is_own) = functions(&history.weights.stacks, &named, own_code);
+        let step = history.step.as_secs().max(1) as i64;
+        let (times, totals, stacks, parts) = Default::default();
+        let mut table = Self { functions, is_own, times, step, totals, stacks, parts };
+        let numbers = table.add_stacks(named.stacks);
+        table.add_samples(history, &numbers);
+        table.add_parts();
+        table
+    }
+
+    /// Merges the stacks that differ only in line numbers. Gives each one's number, unless it is left out.
+    fn add_stacks(&mut self, named: Vec<Vec<u32>>) -> Vec<Option<usize>> {
+        let is_compiler: Vec<bool> = self.functions.iter().map(|it| COMPILER_THREADS.contains(&it.name())).collect();
+        let mut order: Vec<usize> = (0..named.len()).collect();
+        order.retain(|&at| !named[at].iter().any(|&function| is_compiler[function as usize]));
+        order.sort_unstable_by_key(|&at| &named[at]);
+        let mut numbers = vec![None; named.len()];
+        for equal in order.chunk_by(|&a, &b| named[a] == named[b]) {
+            equal.iter().for_each(|&at| numbers[at] = Some(self.stacks.len()));
+            let frames = named[equal[0]].clone();
+            let own_depth = frames.iter().rposition(|&function| self.is_own[function as usize]).map_or(0, |at| at + 1);
+            let (cells, parts) = Default::default();
+            self.stacks.push(StackHistory { frames, own_depth, cells, total: 0.0, grain: 0.0, parts });
+        }
+        numbers
+    }
+
+    fn add_samples(&mut self, history: &History, numbers: &[Option<usize>]) {
+        let value_per_sample = value_per_sample(history);
+        let mut by_time: BTreeMap<i64, Vec<&[Weight]>> = BTreeMap::new();
+        for group in &history.weights.sides[0].groups {
+            if let Some(time) = group.time {
+                by_time.entry(time.micros().div_euclid(1_000_000)).or_default().push(&group.weights);
+            }
+        }
+        for (time, groups) in by_time {
+            let (bucket, mut total) = (self.times.len() as u32, 0.0);
+            for weight in groups.into_iter().flatten().filter(is_usable) {
+                let Some(number) = numbers.get(weight.stack as usize).copied().flatten() else { continue };
+                let (stack, samples) = (&mut self.stacks[number], weight.value / value_per_sample);
+                match stack.cells.last_mut() {
+                    Some((last, sum)) if *last == bucket => *sum += samples as f32,
+                    _ => stack.cells.push((bucket, samples as f32)),
+                }
+                let each = weight.count.filter(|count| *count > 0).map_or(1.0, |count| samples / count as f64);
+                stack.grain += samples * each;
+                stack.total += samples;
+                total += samples;
+            }
+            if total > 0.0 {
+                self.times.push(time);
+                self.totals.push(total);
+            }
+        }
+        self.stacks.retain(|stack| stack.total > 0.0);
+        self.stacks.iter_mut().for_each(|stack| stack.grain /= stack.total);
+    }
+
+    fn add_parts(&mut self) {
+        let mut all: HashMap<(Scope, u32), StackSet> = HashMap::default();
+        for (number, stack) in (0..).zip(&self.stacks) {
+            let own = stack.own_frames().iter().filter(|&&function| self.is_own[function as usize]);
+            let keys = (own.map(|&function| (Scope::Total, function)))
+                .chain(stack.library_frames().iter().map(|&function| (Scope::Library, function)))
+                .chain(stack.owner().map(|function| (Scope::Owned, function)))
+                .chain(stack.frames.last().map(|&function| (Scope::Leaf, function)));
+            for key in keys {
+                let stacks = all.entry(key).or_default();
+                if stacks.last() != Some(&number) {
+                    stacks.push(number);
+                }
+            }
+        }
+        let mut all: Vec<_> = all.into_iter().map(|(key, stacks)| (self.samples_in(&stacks), key, stacks)).collect();
+        all.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+        let mut seen: HashSet<&StackSet> = HashSet::default();
+        for (samples, (scope, function), stacks) in &all {
+            if samples / self.grain_of(stacks) >= FEWEST_SAMPLES && seen.len() < MOST_PARTS && seen.insert(stacks) {
+                stacks.iter().for_each(|&stack| self.stacks[stack as usize].parts.push(self.parts.len() as u32));
+                self.parts.push(Part { scope: *scope, function: *function, stacks: stacks.clone() });
+            }
+        }
+    }
+
+    pub(super) fn each<'a>(&'a self, stacks: &'a [u32]) -> impl Iterator<Item = &'a StackHistory> {
+        stacks.iter().map(|&stack| &self.stacks[stack as usize])
+    }
+
+    pub(super) fn samples_in(&self, stacks: &[u32]) -> f64 {
+        self.each(stacks).map(|stack| stack.total).sum()
+    }
+
+    pub(super) fn grain_of(&self, stacks: &[u32]) -> f64 {
+        self.each(stacks).map(|stack| stack.total * stack.grain).sum::<f64>() / self.samples_in(stacks)
+    }
+
+    /// The samples of some stacks in each bucket.
+    pub(super) fn counts(&self, stacks: &[u32]) -> Vec<f64> {
+        let mut counts = vec![0.0; self.times.len()];
+        for &(bucket, samples) in self.each(stacks).flat_map(|stack| &stack.cells) {
+            counts[bucket as usize] += f64::from(samples);
+        }
+        counts
+    }
+
+    pub(super) fn stacks_where(&self, is_wanted: impl Fn(&StackHistory) -> bool) -> StackSet {
+        (0..).zip(&self.stacks).filter(|(_, stack)| is_wanted(stack)).map(|(number, _)| number).collect()
+    }
+
+    pub(super) fn name(&self, function: u32) -> &str {
+        self.functions[function as usize].name()
+    }
+
+    /// From the start of the first bucket to the end of the last.
+    pub(super) fn length(&self) -> i64 {
+        self.times.first().zip(self.times.last()).map_or(0, |(first, last)| last - first + self.step)
+    }
+}
+
+pub(super) fn holds(set: &[u32], stack: u32) -> bool {
+    set.binary_search(&stack).is_ok()
+}
+
+pub(super) fn union(a: &[u32], b: &[u32]) -> StackSet {
+    a.iter().chain(b).copied().collect::<BTreeSet<u32>>().into_iter().collect()
+}
+
+pub(super) fn without(set: &[u32], others: &[u32]) -> StackSet {
+    set.iter().copied().filter(|&stack| !holds(others, stack)).collect()
+}

@@ -43,6 +43,7 @@ impl<'a> Lens<'_, 'a> {
                 library: None,
                 beneath: Vec::new(),
                 callers: Vec::new(),
+                is_old_use: false,
                 stacks: stacks.to_vec(),
                 example: self.example(stacks),
                 change: test.change(),

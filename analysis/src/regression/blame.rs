@@ -55,7 +55,7 @@ impl<'a> BlameSearch<'_, 'a> {
             self.blamed.retain(|it| it.cause != Cause::Moved || is_rename(it));
         }
         let discoveries = keep_discoveries(self.blamed, rate);
-        without_side_effects(discoveries, self.calls)
+        without_side_effects(discoveries, self.calls, self.screen.is_restless())
     }
 
     fn lens(&self, sign: f64) -> Lens<'_, 'a> {
@@ -155,24 +155,24 @@ impl<'a> BlameSearch<'_, 'a> {
 
             (is_most || self.screen.passes(lens, Scope::WithLibraries, net).is_some()) && self.is_credible(lens, net)
         };
-        if let Some(stacks) = lens.across_callers(&extent) {
-            let net = lens.with_stirred_calls(&stacks, is_restless);
-            if !is_left(&net) {
-                return Some(stacks);
-            }
-            self.settle_library(sign, &net, weighted_p);
-            return None;
+        let in_library = lens.across_callers(&extent);
+        let stacks = lens.with_stirred_calls(in_library.as_ref().unwrap_or(&extent.stacks), is_restless);
+        let mut widened = Extent { stacks, ..extent };
+        if in_library.is_none() {
+            widened.stacks = lens.widen(&widened);
+            widened = if is_restless { lens.with_inlined(widened) } else { widened };
         }
-        let calls = Extent { stacks: lens.with_stirred_calls(&extent.stacks, is_restless), ..extent };
-        let widened = Extent { stacks: lens.widen(&calls), ..extent };
         let traded = lens.traded(&widened, is_restless);
         let net = traded.as_ref().map_or(widened.stacks.clone(), |other| union(&widened.stacks, &other.stacks));
         if is_left(&net) {
-            self.report(sign, lens.true_owner_of(&widened), None, &net, weighted_p);
+            match in_library {
+                Some(_) => self.settle_library(sign, &net, weighted_p),
+                None => self.report(sign, lens.true_owner_of(&widened), None, &net, weighted_p),
+            }
             return None;
         }
         let Some(other) = traded.filter(|_| !is_restless || lens.rise(&widened.stacks) >= LEAST_UNCONFIRMED) else {
-            return Some(extent.stacks);
+            return Some(in_library.unwrap_or(extent.stacks));
         };
         self.record_move(sign, widened.function, &other, &widened.stacks, weighted_p);
         self.table.remove(&net);
@@ -245,15 +245,19 @@ impl<'a> BlameSearch<'_, 'a> {
                 .filter(|_| matches!(cause, Cause::Callees | Cause::Library)),
             library: lens.library_of(&stacks).filter(|_| has_details),
             beneath,
-            callers: if cause == Cause::Library { lens.payers(&stacks) } else { Vec::new() },
+            is_old_use: lens.is_old_use(&stacks),
+            callers: lens.payers(&stacks),
             example: lens.example(&within(&stacks, self.calls.holding(function))),
             stacks,
             change: test.change(),
             margins: [test.margin(); 2],
             q_value: weighted_p,
         };
-        match self.blamed.iter().position(|earlier| earlier.is_same_change(&found)) {
-            Some(at) => self.blamed[at].absorb(found),
+        match self.blamed.iter_mut().find(|earlier| earlier.is_same_change(&found)) {
+            Some(earlier) => {
+                earlier.cause = if found.cause == Cause::Library { found.cause } else { earlier.cause };
+                earlier.absorb(found);
+            }
             None => self.blamed.push(found),
         }
         self.blamed.iter_mut().rfind(|it| it.function == function && it.verdict == verdict)

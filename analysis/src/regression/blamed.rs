@@ -6,6 +6,8 @@ use super::{Cause, Verdict};
 
 /// A change of at most this part of its caller's or its callee's is that one's side effect.
 const SIDE_EFFECT_PART: f64 = 0.15;
+/// A JIT compiles a few levels of calls as one.
+pub(super) const INLINED_LEVELS: usize = 3;
 
 pub(super) struct Blamed<'a> {
     pub function: FunctionNumber,
@@ -14,7 +16,10 @@ pub(super) struct Blamed<'a> {
     pub related: Option<FunctionNumber>,
     pub library: Option<&'a str>,
     pub beneath: Vec<(FunctionNumber, f64)>,
+    /// The own functions that pay for it.
     pub callers: Vec<(FunctionNumber, f64)>,
+    /// Whether it lies in calls that were already made into a library.
+    pub is_old_use: bool,
     pub stacks: Vec<StackNumber>,
     /// The stack that changed most.
     pub example: StackNumber,
@@ -27,7 +32,10 @@ pub(super) struct Blamed<'a> {
 
 impl Blamed<'_> {
     pub(super) fn is_same_change(&self, other: &Self) -> bool {
-        let is_one_library = [self.cause, other.cause] == [Cause::Library; 2] && self.library == other.library;
+        let both = [self, other];
+        let is_one_library = self.library == other.library
+            && both.iter().any(|it| it.cause == Cause::Library)
+            && both.iter().all(|it| it.cause == Cause::Library || it.is_old_use);
         self.verdict == other.verdict && (self.function == other.function || is_one_library)
     }
 
@@ -49,26 +57,28 @@ impl Blamed<'_> {
 
 /// An edit changes what a compiler inlines around it. So cost that moved next to a change is not listed, and a small change
 /// next to a large one is added to it.
-pub(super) fn without_side_effects<'a>(mut all: Vec<Blamed<'a>>, calls: &Calls) -> Vec<Blamed<'a>> {
+pub(super) fn without_side_effects<'a>(mut all: Vec<Blamed<'a>>, calls: &Calls, is_restless: bool) -> Vec<Blamed<'a>> {
     all.sort_by(|a, b| {
         (a.verdict == Verdict::CostShift)
             .cmp(&(b.verdict == Verdict::CostShift))
             .then(b.change.abs().total_cmp(&a.change.abs()))
     });
-    let caller = |it: &Blamed| {
-        let frames = calls.frames.of(it.example);
-        frames.iter().copied().take_while(|&frame| frame != it.function).filter(|&it| calls.frames.can_own(it)).last()
+    let callers = |it: &Blamed| -> Vec<FunctionNumber> {
+        let above = calls.frames.of(it.example).iter().copied().take_while(|&frame| frame != it.function);
+        above.filter(|&frame| calls.frames.can_own(frame) && !is_closure(calls.name(frame))).collect()
+    };
+    let reach = if is_restless { INLINED_LEVELS } else { 1 };
+    let is_under = |it: &Blamed, other: &Blamed, levels| {
+        callers(it).iter().rev().take(levels).any(|&caller| caller == other.function)
     };
     all.retain(|it| it.cause != Cause::Moved || !is_closure(calls.name(it.function)));
     let mut kept: Vec<Blamed> = Vec::new();
     for finding in all {
         let is_next_to = |cause: &&mut Blamed| {
-            let is_its_call = caller(cause) == Some(finding.function) || caller(&finding) == Some(cause.function);
+            let is_its_call = is_under(cause, &finding, reach) || is_under(&finding, cause, reach);
             // A function cannot come or go without an edit of its caller.
-            let is_edit = |it: &Blamed, other: &Blamed| {
-                matches!(it.cause, Cause::New | Cause::Gone)
-                    && caller(it).is_some_and(|edited| edited == other.function)
-            };
+            let is_edit =
+                |it: &Blamed, other: &Blamed| matches!(it.cause, Cause::New | Cause::Gone) && is_under(it, other, 1);
             cause.verdict != Verdict::CostShift
                 && match finding.cause {
                     Cause::Moved => [Some(finding.function), finding.related].contains(&Some(cause.function)),
@@ -84,7 +94,7 @@ pub(super) fn without_side_effects<'a>(mut all: Vec<Blamed<'a>>, calls: &Calls) 
         };
         match kept.iter_mut().find(is_next_to) {
             Some(_) if finding.cause == Cause::Moved => {}
-            Some(cause) => cause.absorb(Blamed { beneath: Vec::new(), ..finding }),
+            Some(cause) => cause.absorb(Blamed { beneath: Vec::new(), callers: Vec::new(), ..finding }),
             None => kept.push(finding),
         }
     }

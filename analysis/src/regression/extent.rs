@@ -28,16 +28,18 @@ pub(super) struct Extent {
 }
 
 impl Lens<'_, '_> {
-    /// The deepest function under a wide change that explains most of it, and leaves nothing evident over.
+    /// The deepest function under a wide change that explains most of it, and leaves little over.
     pub(super) fn descend(&self, wide: Extent) -> Extent {
         let Extent { function, stacks } = &wide;
         let least_fit = EXPLAINING_PART * self.fit(stacks);
         let by_owner = group(stacks, |stack| [self.calls.owner(stack)]);
         let by_callee = group(stacks, |stack| below(self.calls.chain(stack), *function).iter().copied());
         for mut groups in [by_owner, by_callee] {
-            groups.retain(|(_, part)| self.fit(part) >= least_fit && !self.rose(&without(stacks, part), EVIDENT));
-            if let Some((function, stacks)) = self.deepest(groups, stacks, EXPLAINING_PART) {
-                return Extent { function, stacks };
+            let is_nearly_all = |part: &[StackNumber]| self.rise(part) >= (1.0 - SLIGHT_PART) * self.rise(stacks);
+            let leaves_some = |part: &[StackNumber]| self.rose(&without(stacks, part), EVIDENT);
+            groups.retain(|(_, part)| self.fit(part) >= least_fit && (is_nearly_all(part) || !leaves_some(part)));
+            if let Some((function, part)) = self.deepest(groups, stacks, EXPLAINING_PART) {
+                return Extent { function, stacks: if leaves_some(&part) { stacks.clone() } else { part } };
             }
         }
         wide
@@ -87,7 +89,7 @@ impl Lens<'_, '_> {
             chain[..end].windows(2).skip(1).map(|call| (call[0], call[1]))
         };
         let confine = |((caller, callee), part): ((FunctionNumber, FunctionNumber), Vec<StackNumber>)| {
-            let elsewhere = without(&everywhere, &part);
+            let elsewhere = within(&without(&everywhere, &part), calls.holding(callee));
             let is_confined = !self.is_slight(&elsewhere, &part)
                 && self.is_level(&elsewhere, self.growth(&part))
                 && self.is_more_of(&part, &elsewhere);
@@ -139,6 +141,17 @@ impl Lens<'_, '_> {
         let (own, spliced): (Vec<_>, Vec<_>) = owners.into_iter().partition(|(owner, _)| owner == function);
         let in_spliced = self.rise(&owned) - own.first().map_or(0.0, |(_, own)| self.rise(own));
         self.foremost(spliced).filter(|_| in_spliced > 0.5 * self.rise(stacks)).map_or(*function, |(owner, _)| owner)
+    }
+
+    /// A JIT credits some of an inlined function's work to its caller. So where costs jump, the caller's own code is
+    /// counted too, if the two together show the change more clearly.
+    pub(super) fn with_inlined(&self, extent: Extent) -> Extent {
+        let Extent { function, stacks } = &extent;
+        let callers = group(stacks, |stack| self.calls.above(stack, *function).iter().skip(1).last().copied());
+        let Some((caller, _)) = self.foremost(callers) else { return extent };
+        let both = union(stacks, &self.calls.ending_in(caller));
+        let is_clearer = self.rise(&both) > self.rise(stacks) && self.test(&both).p < self.test(stacks).p;
+        if is_clearer { Extent { stacks: both, ..extent } } else { extent }
     }
 
     /// Adds the function's other work to a change, so that its size is the net one. A large part that shows no change is

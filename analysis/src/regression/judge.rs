@@ -12,8 +12,8 @@ use super::noise::{ASSUMED_HOST_SPREAD, Noise, deviance};
 use super::recurrence::{self, Footprint};
 use super::table::CostTable;
 use super::{
-    BASE, Comparison, ComparisonOptions, Confidence, CostChange, Details, EvidenceUnit, HEAD, Part, Verdict, outliers,
-    scale, service,
+    BASE, Cause, Comparison, ComparisonOptions, Confidence, CostChange, Details, EvidenceUnit, HEAD, Part, Verdict,
+    outliers, scale, service,
 };
 
 /// Finding nothing means little if a new function of this share could have been missed.
@@ -193,7 +193,7 @@ fn describe(blamed: &Blamed, table: &CostTable, calls: &Calls, cores: Option<f64
         details: Details {
             library: blamed.library.map(String::from),
             beneath: parts(&blamed.beneath),
-            callers: parts(&blamed.callers),
+            callers: if blamed.cause == Cause::Library { parts(&blamed.callers) } else { Vec::new() },
             recurrence: None,
             footprint: Footprint::new(calls, blamed.function, &blamed.stacks),
         },

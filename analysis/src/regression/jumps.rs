@@ -25,7 +25,7 @@ const COMPARABLE_PART: f64 = 0.7;
 /// A total has a change if it moved by this part of it.
 const KEPT_PART: f64 = 0.5;
 /// A total with more of the service is level by definition, since costs are scaled by load.
-const MOST_TELLING_SHARE: f64 = 0.5;
+pub(super) const MOST_TELLING_SHARE: f64 = 0.5;
 /// The p-value at which a total is believed to have a change.
 const IN_TOTAL: f64 = 0.01;
 

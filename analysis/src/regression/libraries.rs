@@ -66,6 +66,14 @@ impl<'a> Lens<'_, 'a> {
         shared.map(|shared| union(stacks, &shared)).or((*function == calls.root()).then(|| stacks.clone()))
     }
 
+    /// Whether a change lies in calls that were already made into a library, other than the runtime's.
+    pub(super) fn is_old_use(&self, stacks: &[StackNumber]) -> bool {
+        let in_library: Vec<_> = stacks.iter().copied().filter(|&it| called_by(self.calls, it).is_some()).collect();
+        let mut uses = group(&in_library, |stack| [self.call_of(stack)]);
+        uses.retain(|(_, stacks)| self.before(stacks) >= NEW_USE * self.after(stacks));
+        self.rise(&joined(&uses)) >= EXPLAINING_PART * self.rise(stacks)
+    }
+
     fn in_whole_library(
         &self,
         stacks: &[StackNumber],

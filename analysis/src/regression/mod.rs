@@ -9,7 +9,7 @@
 //! 2. `frames` gives each stack to the own function nearest its leaf. `calls` leaves out the functions that only one side
 //!    has, so that renames and inlining cancel.
 //! 3. `scale` finds each unit's load, so that more traffic changes nothing.
-//! 4. `noise` learns how much units differ, and tests any set of stacks against that.
+//! 4. `noise` learns how much units differ, and tests any set of stacks against that, less its `load_trend`.
 //! 5. `outliers` sets aside a function's cost on a host that disagrees with its peers.
 //! 6. `candidates` finds the sets of stacks that changed, and `jumps` vetoes those that a JIT may have moved.
 //! 7. `blame` explains them one at a time. It asks `extent` how far a change reaches, `libraries` whether a library is its
@@ -35,6 +35,7 @@ mod judge;
 mod jumps;
 mod lens;
 mod libraries;
+mod load_trend;
 mod noise;
 mod outcome;
 mod outliers;

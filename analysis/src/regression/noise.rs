@@ -11,7 +11,7 @@ use statrs::function::gamma::digamma;
 
 use super::calls::StackNumber;
 use super::table::{CostTable, PooledCost, UnitCosts};
-use super::{BASE, EvidenceUnit, HEAD};
+use super::{BASE, EvidenceUnit, HEAD, load_trend};
 use crate::median::median;
 
 /// How much two runs of the same code are taken to differ in a function's cost, when only time is replicated. Windows of
@@ -183,7 +183,8 @@ impl Noise {
     }
 
     pub(super) fn test(&self, table: &CostTable, stacks: &[StackNumber]) -> ChangeTest {
-        let reading = table.read(stacks);
+        let mut reading = table.read(stacks);
+        let doubt = load_trend::take_out(table, &mut reading);
         let fits = [BASE, HEAD].map(|side| fit(table, &reading, self.dispersion, side));
         let (squares, freedom) = (fits[BASE].1 + fits[HEAD].1, fits[BASE].2 + fits[HEAD].2);
         let own_if_unlike = |squares: f64, freedom: f64, usual: Scatter| {
@@ -196,6 +197,7 @@ impl Noise {
             freedom: freedom + self.common.freedom,
         });
         let scatters = fits.map(|(_, squares, freedom)| own_if_unlike(squares, freedom, both).unwrap_or(both));
+        let scatters = scatters.map(|scatter| Scatter { factor: scatter.factor * doubt, ..scatter });
         self.compare(table, PooledCost { cost: fits.map(|fit| fit.0), quantum: reading.quantum }, scatters)
     }
 

@@ -3,8 +3,10 @@
 //! A JIT may credit one process's work to other functions than its peers' work. So a host stands out only if the
 //! function's callers are dearer on it too.
 
+use super::blamed::INLINED_LEVELS;
 use super::calls::{Calls, FunctionNumber, StackNumber, group, largest, union};
 use super::frames::MadeUp;
+use super::jumps::MOST_TELLING_SHARE;
 use super::libraries::called_by;
 use super::noise::{Noise, t_quantile, t_tail};
 use super::table::{CostTable, UnitCosts};
@@ -20,8 +22,8 @@ const LEAST_DEVIATIONS: f64 = 6.0;
 /// Noise in real hosts has heavy tails, so deviations are read from a t distribution.
 const TAIL_FREEDOM: f64 = 30.0;
 
-/// A JIT compiles a few levels of calls as one. So this many callers must each keep this part of the excess.
-const CALLERS_ASKED: usize = 3;
+/// The function's total stands out by this many deviations. It and the nearest callers each keep this part of the excess.
+const LEAST_TOTAL_DEVIATIONS: f64 = 3.5;
 const LEAST_KEPT_PART: f64 = 0.5;
 
 struct Outlier {
@@ -45,7 +47,7 @@ pub(super) fn set_aside(table: &mut CostTable, calls: &Calls, noise: &Noise) -> 
         let reading = table.read(&stacks);
         let [base, head] = [BASE, HEAD].map(|side| {
             let mut outliers = among(table, &reading, noise, side);
-            outliers.retain(|outlier| does_more_work(table, calls, (function, &stacks), outlier));
+            outliers.retain(|outlier| does_more_work(table, calls, noise, (function, &stacks), outlier));
             outliers
         });
         // A function that stands out on some host of each side does so by its nature.
@@ -98,17 +100,26 @@ fn heaviest(table: &CostTable, stacks: &[StackNumber], outlier: &Outlier) -> Opt
     largest(stacks.iter().copied(), |&stack| table.cell(stack, outlier.column))
 }
 
-/// Whether the function's total, its callers' and the host's each have most of the excess over the typical peer. Costs are
-/// scaled by load, which leaves out what stands out.
-fn does_more_work(table: &CostTable, calls: &Calls, (function, stacks): Suspect, outlier: &Outlier) -> bool {
+/// Whether the function's total and its callers' have most of the excess over the typical peer.
+fn does_more_work(
+    table: &CostTable,
+    calls: &Calls,
+    noise: &Noise,
+    (function, stacks): Suspect,
+    outlier: &Outlier,
+) -> bool {
     let Some(example) = heaviest(table, stacks, outlier) else { return false };
-    let callers = calls.above(example, function).iter().rev().take(CALLERS_ASKED).copied();
+    let callers = calls.above(example, function).iter().rev().take(INLINED_LEVELS).copied();
     let has_excess = |holder: FunctionNumber| {
         let reading = table.read(&union(calls.holding(holder), stacks));
         let cost = |at: usize| reading.values[at] / table.columns[at].scale;
         let peers = table.side(table.columns[outlier.column].side).filter(|(at, _)| *at != outlier.column);
         let usual = median(peers.map(|(at, _)| cost(at))).unwrap_or(0.0);
-        cost(outlier.column) - usual >= LEAST_KEPT_PART * (outlier.cost - outlier.usual)
+        let deviations =
+            noise.deviations([usual, cost(outlier.column)], reading.quantum, table.columns[outlier.column].scale);
+        let stands_out = holder != function || deviations >= LEAST_TOTAL_DEVIATIONS;
+        usual > MOST_TELLING_SHARE
+            || (stands_out && cost(outlier.column) - usual >= LEAST_KEPT_PART * (outlier.cost - outlier.usual))
     };
     callers.chain([function]).all(has_excess)
 }

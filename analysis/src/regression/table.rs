@@ -97,8 +97,11 @@ impl CostTable {
             let host = members[0].host.clone();
             columns.push(UnitColumn { side, host, scale, seconds: seconds_of(members), windows: members.len() });
         }
-        for (row, estimate) in rows.iter_mut().zip(estimates) {
-            row.quantum = estimate.quantum(row.sums[BASE] + row.sums[HEAD], units.each_ref().map(Vec::len));
+        let windows = units.each_ref().map(Vec::len);
+        let rare: Vec<_> = estimates.iter().filter(|estimate| estimate.is_rare(windows)).collect();
+        let are_scaled = 2 * rare.iter().filter(|estimate| estimate.was_seen_once).count() < rare.len();
+        for (row, estimate) in rows.iter_mut().zip(&estimates) {
+            row.quantum = estimate.quantum(row.sums[BASE] + row.sums[HEAD], are_scaled && estimate.is_rare(windows));
         }
         let hosts = units.each_ref().map(|units| by(units, |unit| &unit.host).len());
         let mut table = Self { evidence, columns, hosts, exposure: [0.0; 2], rows };
@@ -219,6 +222,7 @@ struct QuantumEstimate {
     weighted: f64,
     least: Option<f64>,
     appearances: [usize; 2],
+    was_seen_once: bool,
 }
 
 impl QuantumEstimate {
@@ -226,14 +230,18 @@ impl QuantumEstimate {
         self.weighted += value * each;
         self.least = Some(self.least.map_or(value, |least| least.min(value)));
         self.appearances[side] += 1;
+        self.was_seen_once |= value < 1.5 * each;
     }
 
-    /// Some profilers scale their counts up, so that one observation claims to be many. A stack that is missing from a
-    /// quarter or more of each side's windows is really seen about once at a time, so its least value is one observation.
-    fn quantum(&self, sum: f64, units: [usize; 2]) -> f64 {
-        let Some(least) = self.least else { return 0.0 };
-        let flickers = [BASE, HEAD].iter().all(|&side| self.appearances[side] * 4 <= units[side] * 3);
-        (self.weighted / sum).max(if flickers { least } else { 0.0 })
+    /// Whether the stack is missing from a quarter or more of each side's windows.
+    fn is_rare(&self, windows: [usize; 2]) -> bool {
+        self.least.is_some() && [BASE, HEAD].iter().all(|&side| self.appearances[side] * 4 <= windows[side] * 3)
+    }
+
+    /// Some profilers scale their counts up, so that one observation claims to be many. Most rare stacks then never have a
+    /// count of one. They are really seen about once at a time, so their least value is one observation.
+    fn quantum(&self, sum: f64, least_is_one: bool) -> f64 {
+        self.least.map_or(0.0, |least| (self.weighted / sum).max(if least_is_one { least } else { 0.0 }))
     }
 }
 

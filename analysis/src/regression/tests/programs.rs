@@ -247,3 +247,22 @@ fn a_librarys_function_is_not_the_own_function_of_the_same_name() {
     let library = |&function: &u32| input.libraries[function as usize].as_ref().map(|it| it.name.as_str());
     assert!(input.stacks.iter().all(|stack| stack.iter().map(library).eq([None, Some("qs")])), "{input:?}");
 }
+
+#[test]
+fn a_function_that_only_one_host_runs_makes_it_an_outlier() {
+    let outcome = compare_runs(1, 6, |_, side, run| {
+        let rare = (0..30).map(|n| (format!("shop.Rates.look;java.util.Map.part{n}"), 0.02));
+        rare.chain(((side, run) == (HEAD, 2)).then(|| ("shop.Rates.look;shop.Rates.load".into(), 100.0))).collect()
+    });
+    assert_eq!(summary(&outcome), [("shop.Rates.load", Verdict::OutlierHost, Cause::Host)]);
+}
+
+#[test]
+fn a_timer_that_costs_the_same_under_any_load_has_not_changed() {
+    let outcome = compare_runs(1, 10, |_, side, run| {
+        let load = (1.0 + 0.1 * run as f64) * [2.0, 1.0][side];
+        let requests = (0..40).map(|n| (format!("shop.Page{}.serve;shop.Step{n}.run", n % 10), 20.0 * (load - 0.99)));
+        requests.chain([("!java.lang.Thread.run;shop.Timer.tick".into(), 50.0)]).collect()
+    });
+    assert_eq!(summary(&outcome), []);
+}

@@ -8,9 +8,9 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     cargo build --release --locked --bin tepui && cp target/release/tepui /usr/local/bin/tepui
 
 FROM debian:bookworm-slim
-# curl is for health checks.
+# curl is for health checks, and git for --repo.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates curl \
+    && apt-get install -y --no-install-recommends ca-certificates curl git \
     && rm -rf /var/lib/apt/lists/* \
     && install -d -o 65532 -g 65532 /data
 COPY --from=build /usr/local/bin/tepui /usr/local/bin/tepui

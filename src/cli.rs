@@ -6,7 +6,7 @@ use clap::{Parser, Subcommand};
 
 use crate::commands::{
     agent, calibrate, changes, completions, cost, diagnose, diff, flame, heap, ingest, locks, memory, regressions,
-    report, serve, sql, threads, top, upkeep,
+    report, serve, source, sql, threads, top, upkeep,
 };
 use crate::config::ConfigFile;
 use crate::demo;
@@ -54,6 +54,8 @@ pub(crate) enum Command {
     Regressions(regressions::Args),
     /// Find what changed over days or weeks, with or without a release
     Changes(changes::Args),
+    /// Show a function's source with its samples by line, and the commits that changed it
+    Source(source::Args),
     /// Write a report of everything that needs attention
     Report(report::Args),
     /// Run a query
@@ -96,6 +98,7 @@ impl Command {
             Self::Heap(args) => heap::run(&args, &file),
             Self::Regressions(args) => regressions::run(args, &file).await,
             Self::Changes(args) => changes::run(args, &file).await,
+            Self::Source(args) => source::run(args, &file).await,
             Self::Report(args) => report::run(args, &file).await,
             Self::Sql(args) => sql::run(args, &file).await,
             Self::Ingest(args) => ingest::run(args).await,

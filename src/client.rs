@@ -9,6 +9,7 @@ use backon::{ExponentialBuilder, Retryable};
 use reqwest::header::RETRY_AFTER;
 use reqwest::{RequestBuilder, StatusCode};
 use serde_json::{Value, json};
+use tepui_analysis::source::Trace;
 use tepui_query::{Answer, QueryError, Sql};
 use tepui_schemas::{ErrorKind, Selector, Tenant};
 use tepui_server::{TENANT_HEADER, Token};
@@ -162,6 +163,18 @@ impl Client {
             retry_after: Duration::from_secs(seconds.unwrap_or(0)),
             ..Failure::of_reply(&self.base, status, &body)
         })
+    }
+
+    /// Traces a function in the server's own repositories.
+    pub(crate) async fn source(
+        &self,
+        function: &str,
+        base: Option<&Selector>,
+        head: &Selector,
+    ) -> Result<Trace, QueryError> {
+        let request = json!({ "function": function, "base": base.map(Selector::to_string), "head": head.to_string() });
+        let body = self.send(self.post("source").timeout(QUERY_TIMEOUT).json(&request)).await?;
+        Ok(serde_json::from_slice(&body)?)
     }
 
     /// Sends encoded log records, and returns once they are durable.

@@ -107,7 +107,7 @@ fn line_at(text: &str, offset: usize) -> usize {
 }
 
 /// The values of one option. A table stands for its `key=value` pairs, as `--label` takes them.
-fn words(value: &Value) -> Option<Vec<String>> {
+pub(crate) fn words(value: &Value) -> Option<Vec<String>> {
     let word = |value: &Value| match value {
         Value::String(text) => Some(text.clone()),
         Value::Array(_) | Value::Table(_) => None,

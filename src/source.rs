@@ -156,6 +156,10 @@ impl Source {
         Self { backend: Backend::Remote(client), selector, status: Status::Done, show_sql: false, noted }
     }
 
+    pub(crate) fn server(&self) -> Option<&Client> {
+        if let Backend::Remote(client) = &self.backend { Some(client) } else { None }
+    }
+
     /// Answers SQL quietly, and without `--where`.
     pub(crate) fn sql(&self) -> Arc<dyn Sql> {
         self.sql_within(&Selector::default())

@@ -16,4 +16,5 @@ mod names;
 pub mod numbers;
 pub mod regression;
 mod settings;
+pub mod source;
 pub mod stacks;

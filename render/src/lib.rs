@@ -10,4 +10,5 @@ pub mod locks;
 pub mod memory;
 pub mod regressions;
 pub mod rows;
+pub mod source;
 pub mod threads;

@@ -251,6 +251,7 @@ impl Reader<'_> {
         }
         let request = Request {
             title: name.clone(),
+            tracer: Default::default(),
             selector: self.selector(&entry.selector)?.unwrap_or_default(),
             options: Options {
                 base: self.selector(&entry.base)?,

@@ -17,6 +17,7 @@ mod scheduler;
 mod state;
 #[cfg(test)]
 mod tests;
+mod trace;
 
 pub use archive::{Archive, Delivery, Run, Storage, StorageError};
 pub use compose::{Check, Request, compose};
@@ -26,3 +27,4 @@ pub use model::Report;
 pub use page::{Page, RenderError};
 pub use reported::ReportedFinding;
 pub use scheduler::{Clock, ScheduleStatus, Scheduler};
+pub use trace::Tracer;

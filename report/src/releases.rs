@@ -61,7 +61,7 @@ pub(crate) async fn ready_releases(
                 title: format!("{}: {service} {}", request.title, release.release),
                 selector: selector.within(last_of(release, last).span(last_of(previous, last))),
                 options: Options { base: Some(base), head: Some(head), last: None, ..request.options.clone() },
-                checks: request.checks.clone(),
+                ..request.clone()
             };
             ready.push(ReadyRelease { service: service.clone(), release: release.release.clone(), request });
         }

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use tepui_aggregate::CompactorConfig;
 use tepui_analysis::app_frames::AppFrames;
 use tepui_log::KafkaConfig;
+use tepui_repo::Repositories;
 use tepui_report::Schedule;
 use tepui_schemas::Tenant;
 use url::Url;
@@ -42,6 +43,8 @@ pub struct Config {
     pub bytes_per_peer: u64,
     pub upkeep: CompactorConfig,
     pub app_frames: AppFrames,
+    /// A tenant sees the source of only its own.
+    pub repositories: BTreeMap<Tenant, Repositories>,
     /// The query and report roles both list them. Only the report role runs them.
     pub schedules: Vec<Schedule>,
     /// How query workers log. With `None` they are silent.

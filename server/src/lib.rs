@@ -21,6 +21,7 @@ mod protocols;
 mod reports;
 mod routes;
 mod server_error;
+mod source;
 mod sql;
 mod tenants;
 mod upload_memory;

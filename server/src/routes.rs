@@ -15,7 +15,7 @@ use tower_http::compression::{CompressionLayer, CompressionLevel};
 
 use crate::config::{Access, Config, Role};
 use crate::error::ApiError;
-use crate::{State, admin, health, ingest, metrics, peers, protocols, sql, tenants, web};
+use crate::{State, admin, health, ingest, metrics, peers, protocols, source, sql, tenants, web};
 
 pub(crate) type Routes = Router<Arc<State>>;
 
@@ -52,7 +52,7 @@ pub(crate) fn all(config: &Config, state: &Arc<State>, reports: Routes) -> Route
         let queries = needing(Access::Read, state, Routes::new().route(sql::PATH, post(sql::query)));
         let compression = CompressionLayer::new().quality(CompressionLevel::Fastest);
         routes = routes
-            .merge(queries.merge(web::routes(config, state)).layer(compression))
+            .merge(queries.merge(source::routes(config, state)).merge(web::routes(config, state)).layer(compression))
             .route("/api/v1/tenants", get(tenants::list))
             .merge(peers::routes(config));
     }

@@ -8,6 +8,7 @@ use tepui_render::rows::Rows;
 use tepui_report::DEFAULT_SILENCE;
 
 use super::regressions::ComparisonArgs;
+use super::source::RepoArgs;
 use super::{gate, options};
 use crate::config::ConfigFile;
 use crate::exit::Status;
@@ -39,6 +40,8 @@ pub(crate) struct JudgingArgs {
     /// When a service counts as silent [default: 15m, and never for files]
     #[arg(long, value_name = "SPAN", value_parser = options::span)]
     silent_after: Option<Duration>,
+    #[command(flatten)]
+    pub(crate) repo: RepoArgs,
 }
 
 impl JudgingArgs {
@@ -58,9 +61,15 @@ pub(crate) fn default_options(source: &SourceArgs) -> Options {
 
 pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status> {
     let options = args.judging.apply(default_options(&args.source))?;
+    let tracer = args.judging.repo.tracer(&args.source.tenant.or_default(), file)?;
     let source = args.source.open(file).await?;
-    let sql = format!("SELECT * FROM findings({}, {})", literal(&source.selector), literal(options));
-    let findings: Vec<Finding> = source.rows(&sql).await?;
+    let findings: Vec<Finding> = if tracer.repositories.is_empty() {
+        source.rows(&format!("SELECT * FROM findings({}, {})", literal(&source.selector), literal(options))).await?
+    } else {
+        let mut diagnosis = gate::diagnosis(&source, &source.selector, &options).await?;
+        tracer.advise(&*source.sql(), &mut diagnosis).await;
+        diagnosis.findings
+    };
     if args.output.is_for_people() {
         output::print(&tepui_render::findings::text(&findings))?;
     } else {

@@ -18,6 +18,7 @@ pub(crate) mod options;
 pub(crate) mod regressions;
 pub(crate) mod report;
 pub(crate) mod serve;
+pub(crate) mod source;
 pub(crate) mod sql;
 pub(crate) mod tenants;
 pub(crate) mod threads;

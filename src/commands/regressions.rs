@@ -3,10 +3,12 @@
 use tepui_analysis::findings::regressions::Compared;
 use tepui_analysis::findings::{EvidenceKind, FailOn, Options};
 use tepui_analysis::regression::{self, Overall, Pair};
+use tepui_analysis::source::Trace;
 use tepui_render::rows::{Rows, counted, visible};
 use tepui_schemas::Selector;
 
 use super::gate;
+use super::source::{self, RepoArgs};
 use crate::config::ConfigFile;
 use crate::exit::{Status, usage};
 use crate::output::{self, OutputArgs, note};
@@ -60,6 +62,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "KINDS", value_delimiter = ',')]
     fail_on: Vec<FailOn>,
     #[command(flatten)]
+    repo: RepoArgs,
+    #[command(flatten)]
     output: OutputArgs,
 }
 
@@ -67,12 +71,13 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
     let kinds: Vec<_> = EvidenceKind::Profiles.kinds().collect();
     let fail_on = gate::within(&args.fail_on, &kinds)?;
     let options = args.comparison.apply(Options { kinds, one_type: true, ..Options::default() })?;
+    let tracer = args.repo.tracer(&args.source.tenant.or_default(), file)?;
     let source = args.source.open(file).await?;
     let diagnosis = gate::diagnosis(&source, &source.selector, &options).await?;
     if diagnosis.services.iter().all(|service| service.pair.is_none()) {
         note("Too little data: the head has no samples.");
     }
-    let (mut all, mut is_any_decided) = (Vec::new(), false);
+    let (mut all, mut all_traces, mut is_any_decided) = (Vec::new(), Vec::new(), false);
     for service in &diagnosis.services {
         let Some(pair) = &service.pair else { continue };
         if pair.base.is_none() {
@@ -80,19 +85,41 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
         }
         for compared in &service.comparisons {
             is_any_decided |= compared.summary.verdict != Overall::TooLittleData;
-            print_comparison(pair, compared, args.output)?;
+            let mut traces = Vec::new();
+            for row in &compared.rows {
+                traces.push(tracer.trace_regression(&*source.sql(), pair, compared, row).await);
+            }
+            print_comparison(pair, compared, &traces, args.output)?;
             source.print_notes(&compared.summary.notes);
+            for trace in traces.iter().flatten() {
+                source.print_notes(&trace.notes);
+                source.print_notes(&Vec::from_iter(trace.error.iter().map(|error| format!("--repo: {error}"))));
+            }
+            if !tracer.repositories.is_empty() && tracer.repositories.of(&pair.service).is_none() {
+                source.print_notes(&[format!("--repo names no repository for the service {}", pair.service)]);
+            }
             all.extend(compared.rows.iter().cloned());
+            all_traces.extend(traces);
         }
     }
     if !args.output.is_for_people() {
-        args.output.print(&Rows::of(&all))?;
+        let rows = Rows::of(&all);
+        args.output.print(&if tracer.repositories.is_empty() {
+            rows
+        } else {
+            source::with_traces(rows, all_traces)
+        })?;
     }
     let least = if is_any_decided { Status::Done } else { Status::TooLittleData };
     Ok(gate::status(&diagnosis.findings, &fail_on).max(least).max(source.status))
 }
 
-fn print_comparison(pair: &Pair, Compared { summary, rows, .. }: &Compared, output: OutputArgs) -> std::io::Result<()> {
+fn print_comparison(
+    pair: &Pair,
+    Compared { summary, rows, .. }: &Compared,
+    traces: &[Option<Trace>],
+    output: OutputArgs,
+) -> std::io::Result<()> {
     let verdict = match summary.verdict {
         Overall::Clear => "no regressions".into(),
         Overall::TooLittleData => "too little data to judge".into(),
@@ -105,7 +132,13 @@ fn print_comparison(pair: &Pair, Compared { summary, rows, .. }: &Compared, outp
         if pair.is_rolled_back { ", since rolled back" } else { "" }
     );
     if output.is_for_people() {
-        return output::print(&format!("{}\n\n{}", visible(&heading), tepui_render::regressions::text(rows)));
+        let mut text = format!("{}\n\n", visible(&heading));
+        for (row, trace) in rows.iter().zip(traces) {
+            let paragraph = tepui_render::regressions::text(std::slice::from_ref(row));
+            let traced = trace.as_ref().map(tepui_render::source::under_regression).unwrap_or_default();
+            text += &format!("{}\n{traced}\n", paragraph.trim_end());
+        }
+        return output::print(&text);
     }
     note(heading);
     Ok(())

@@ -64,6 +64,7 @@ async fn request(args: &Args, file: &ConfigFile) -> anyhow::Result<Request> {
         None => Request { title: "Tepui report".into(), options: default_options(&args.source), ..Request::default() },
     };
     request.options = args.judging.apply(request.options)?;
+    request.tracer = args.judging.repo.tracer(&args.source.tenant.or_default(), file)?;
     request.checks.extend(args.check.iter().cloned().map(|(name, sql)| Check { name, sql }));
     Ok(request)
 }

@@ -4,12 +4,13 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use tepui_schemas::Tenant;
 use tepui_server::{Access, AccessConfig, Config, Grant, LogSettings, Role, Server, TlsFiles, Token, WorkerSettings};
 use url::Url;
 
 use super::options::{self, KafkaArgs, UpkeepArgs};
 use super::report::schedules;
-use super::tenants::{BoundToken, SharingArgs};
+use super::tenants::{self, BoundToken, SharingArgs};
 use crate::config::ConfigFile;
 use crate::exit::{Status, usage};
 use crate::output;
@@ -58,6 +59,9 @@ pub(crate) struct Args {
     /// error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: String,
+    /// The default tenant's git repository, or a folder of it. As SERVICE=PATH, may be repeated
+    #[arg(long, value_name = "PATH")]
+    repo: Vec<String>,
 
     /// Without Kafka, the folder of the embedded log [default: STORE/log]
     #[arg(long, value_name = "FOLDER", help_heading = "Log")]
@@ -179,6 +183,15 @@ impl Args {
         let Self { access, limits, cluster, .. } = self;
         let runs_reports = self.role.contains(&RoleArg::Report);
         let lists_reports = runs_reports || self.role.contains(&RoleArg::Query);
+        let mut repositories = tenants::repositories(file, |_| lists_reports)?;
+        for setting in self.repo.iter().filter(|_| lists_reports) {
+            let of_default = repositories.entry(Tenant::default()).or_default();
+            of_default.add(setting).map_err(|error| usage(format!("--repo: {error}")))?;
+        }
+        let mut schedules = if lists_reports { schedules(file, runs_reports).await? } else { Vec::new() };
+        for schedule in &mut schedules {
+            schedule.request.tracer.repositories = repositories.get(&schedule.tenant).cloned().unwrap_or_default();
+        }
         Ok(Config {
             roles: self.role.into_iter().map(Role::from).collect(),
             store: self.store,
@@ -204,7 +217,8 @@ impl Args {
             bytes_per_peer: cluster.bytes_per_peer,
             upkeep: self.upkeep.config(file)?,
             app_frames: file.app_frames.clone(),
-            schedules: if lists_reports { schedules(file, runs_reports).await? } else { Vec::new() },
+            repositories,
+            schedules,
             worker_logging: None,
         })
     }

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use tepui_aggregate::Retention;
+use tepui_repo::Repositories;
 use tepui_schemas::Tenant;
 use tepui_server::{TenantConfig, TenantLimits, Token};
 use tepui_store::{MAX_TENANTS, Store};
 use toml::Spanned;
 
 use super::options;
-use crate::config::ConfigFile;
+use crate::config::{ConfigFile, words};
 use crate::output::note;
 
 /// Lifts, for one tenant, a limit that the others have.
@@ -93,6 +94,7 @@ struct Overrides {
     query_share: Setting,
     retain_age: Setting,
     retain_size: Setting,
+    repo: Setting,
 }
 
 #[derive(Deserialize)]
@@ -143,4 +145,20 @@ pub(crate) fn retention(defaults: &Retention, file: &ConfigFile) -> anyhow::Resu
         retention.insert(tenant, Retention { max_age, max_bytes });
     }
     Ok(retention)
+}
+
+/// Of each wanted tenant whose table in the file has `repo`.
+pub(crate) fn repositories(
+    file: &ConfigFile,
+    is_wanted: impl Fn(&Tenant) -> bool,
+) -> anyhow::Result<BTreeMap<Tenant, Repositories>> {
+    let mut all = BTreeMap::<_, Repositories>::new();
+    for (tenant, own) in file.sections::<Sections>()?.tenants {
+        let Some(setting) = own.repo.filter(|_| is_wanted(&tenant)) else { continue };
+        let fault = |cause: &str| file.fault(setting.span().start, cause);
+        for text in words(setting.get_ref()).ok_or_else(|| fault("repo is a path, or a table of paths by service"))? {
+            all.entry(tenant.clone()).or_default().add(&text).map_err(|error| fault(&error.to_string()))?;
+        }
+    }
+    Ok(all)
 }

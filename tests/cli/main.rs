@@ -30,6 +30,7 @@ mod regressions;
 mod released;
 mod reports;
 mod shell;
+mod source;
 mod span_ids;
 mod support;
 mod tenants;

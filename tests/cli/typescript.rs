@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use arrow::datatypes::{DataType, Field};
 use tepui_analysis::locks::TreeThread;
 use tepui_analysis::regression::{Part, ROLLED_BACK_AFTER_SECONDS};
+use tepui_analysis::source::{RankedCommit, SourceLine, Trace};
 use tepui_analysis::stacks::TYPES_WITH_IDLE;
 use tepui_query::signatures;
 use tepui_report::{Delivery, ReportedFinding, Run, ScheduleStatus};
@@ -29,6 +30,9 @@ fn other_structs() -> Vec<(&'static str, Vec<Column>)> {
         of::<Delivery>(),
         of::<ScheduleStatus>(),
         of::<ScratchReply>(),
+        of::<Trace>(),
+        of::<SourceLine>(),
+        of::<RankedCommit>(),
     ]
 }
 

@@ -220,6 +220,20 @@ export interface LabelValueRow {
   value: string;
 }
 
+export interface LineRow {
+  name: string;
+  distance: number;
+  file: string | null;
+  line: number | null;
+  self: number;
+  total: number;
+  self_share: number;
+  total_share: number;
+  callee: string | null;
+  is_app: boolean;
+  unit: string;
+}
+
 export interface MeasureRow {
   type: string;
   unit: string;
@@ -363,6 +377,17 @@ export interface PauseSpanRow {
   max_seconds: number;
 }
 
+export interface RankedCommit {
+  hash: string;
+  subject: string;
+  author: string;
+  date: string;
+  score: number;
+  touched: "function" | "callee" | "caller" | "used" | "library";
+  reason: string;
+  file: string;
+}
+
 export interface RegressionFlameRow {
   node: number;
   parent: number | null;
@@ -455,6 +480,18 @@ export interface ScratchReply {
   unknown_files: string[];
 }
 
+export interface SourceLine {
+  base_line: number | null;
+  line: number | null;
+  change: "same" | "added" | "removed" | "unplaced";
+  text: string;
+  base_self_share: number | null;
+  base_total_share: number | null;
+  self_share: number | null;
+  total_share: number | null;
+  callee: string | null;
+}
+
 export interface StuckThreadRow {
   service: string;
   release: string;
@@ -510,6 +547,22 @@ export interface TopRow {
   unit: string;
 }
 
+export interface Trace {
+  function: string;
+  service: string;
+  has_repository: boolean;
+  base_release: string | null;
+  base_commit: string | null;
+  head_release: string | null;
+  head_commit: string | null;
+  file: string | null;
+  lines: SourceLine[];
+  commits: RankedCommit[];
+  commits_searched: number | null;
+  error: string | null;
+  notes: string[];
+}
+
 export interface TreeRow {
   dump_id: string;
   time: string;
@@ -554,6 +607,8 @@ export interface FunctionRows {
   diff_flame_view: DiffFlameViewRow;
   label_values: LabelValueRow;
   neighbours: NeighbourRow;
+  lines: LineRow;
+  lines_around: LineRow;
   regressions: RegressionRow;
   regression_summary: SummaryRow;
   regression_flame: RegressionFlameRow;
@@ -592,6 +647,10 @@ export const FUNCTIONS = [
   { name: "diff_flame_view", usage: "diff_flame_view(base, head [, options])", columns: ["node", "depth", "name", "base_self", "head_self", "base_total", "head_total", "hidden", "unit"] },
   { name: "label_values", usage: "label_values(selector)", columns: ["key", "value"] },
   { name: "neighbours", usage: "neighbours(selector, function)", columns: ["relation", "name", "value", "share", "unit"] },
+  { name: "lines", usage: "lines(selector, function)", columns: ["name", "distance", "file", "line", "self", "total", "self_share", "total_share", "callee", "is_app", "unit"] },
+  { name: "lines_around", usage: "lines_around(selector, function)", columns: ["name", "distance", "file", "line", "self", "total", "self_share", "total_share", "callee", "is_app", "unit"] },
+  { name: "regressions", usage: "regressions(base, head [, options])", columns: ["name", "verdict", "base_share", "head_share", "change", "change_low", "change_high", "q_value", "path", "cores", "cause", "related", "explanation", "evidence", "service", "library", "beneath", "callers"] },
+  { name: "regression_summary", usage: "regression_summary(base, head [, options])", columns: ["verdict", "regressions", "findings", "type", "unit", "evidence", "base_units", "head_units", "base_hosts", "head_hosts", "base_observations", "head_observations", "smallest_change", "smallest_relative_change", "load_ratio", "notes", "service"] },
   { name: "regressions", usage: "regressions(base, head [, options])", columns: ["name", "verdict", "base_share", "head_share", "change", "change_low", "change_high", "q_value", "path", "cores", "cause", "related", "explanation", "evidence", "service", "library", "beneath", "callers"] },
   { name: "regression_summary", usage: "regression_summary(base, head [, options])", columns: ["verdict", "regressions", "findings", "type", "unit", "evidence", "base_units", "head_units", "base_hosts", "head_hosts", "base_observations", "head_observations", "smallest_change", "smallest_relative_change", "load_ratio", "notes", "service"] },
   { name: "regression_flame", usage: "regression_flame(base, head [, options])", columns: ["node", "parent", "depth", "name", "base_self", "head_self", "base_total", "head_total", "unit", "within_noise"] },

@@ -63,6 +63,12 @@ export function useJson<Data>(path: string): Loading<Data> {
   return useLoad(path, (signal) => request(path, { signal }));
 }
 
+/** With no body, nothing is loaded. */
+export function usePosted<Data>(path: string, fields: object | undefined): Loading<Data> {
+  const body = JSON.stringify(fields ?? null);
+  return useLoad(fields && `${path} ${body}`, (signal) => request(path, { method: "POST", body, signal }));
+}
+
 /** All that the token may read, whichever is chosen. */
 export function useTenants(): Loading<string[]> {
   return useLoad("tenants", (signal) => request("tenants", { signal }, ""));

@@ -7,14 +7,23 @@ mod timeline;
 
 use std::sync::Arc;
 
-use tepui_analysis::stacks::{self, NeighbourRow};
+use tepui_analysis::app_frames::OwnCode;
+use tepui_analysis::stacks::{self, LineRow, NeighbourRow, Weights};
+use tepui_schemas::Key;
 
 use super::{Arguments, Function, flame};
 use crate::QueryError;
 use crate::context::QueryContext;
 
 pub(super) fn all() -> Vec<Function> {
-    let others = [labels::function(), Function::new("neighbours(selector, function)", neighbours)];
+    let others = [
+        labels::function(),
+        Function::new("neighbours(selector, function)", neighbours),
+        Function::new("lines(selector, function)", |context, arguments| lines(context, arguments, stacks::lines)),
+        Function::new("lines_around(selector, function)", |context, arguments| {
+            lines(context, arguments, stacks::lines_around)
+        }),
+    ];
     timeline::all().into_iter().chain(flame::views()).chain(others).collect()
 }
 
@@ -26,4 +35,16 @@ async fn neighbours(context: Arc<QueryContext>, arguments: Arguments) -> Result<
     let function = function_name(&arguments)?;
     let selector = context.widen_to_window(arguments.selector(0)?).await?;
     flame::rows(&context, [&selector], move |weights| stacks::neighbours(weights, &function)).await
+}
+
+async fn lines(
+    context: Arc<QueryContext>,
+    arguments: Arguments,
+    add_up: fn(&Weights<1>, &str, &mut OwnCode) -> Vec<LineRow>,
+) -> Result<Vec<LineRow>, QueryError> {
+    let function = function_name(&arguments)?;
+    let selector = context.widen_to_window(arguments.selector(0)?).await?;
+    let mut of_service = selector.matchers().iter().filter(|it| *it.key() == Key::Label("service".into()));
+    let mut own_code = context.app_frames.of(of_service.find_map(|it| it.equals()).unwrap_or_default());
+    flame::rows(&context, [&selector], move |weights| add_up(weights, &function, &mut own_code)).await
 }

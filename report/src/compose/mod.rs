@@ -16,6 +16,7 @@ use tepui_schemas::Selector;
 
 pub(crate) use self::ask::ask;
 use crate::model::{Report, Section, Service};
+use crate::trace::Tracer;
 
 /// Keeps a page small enough to mail.
 const MOST_PICTURES: usize = 8;
@@ -27,6 +28,7 @@ pub struct Request {
     pub selector: Selector,
     pub options: Options,
     pub checks: Vec<Check>,
+    pub tracer: Tracer,
 }
 
 /// A query whose rows are what is wrong.
@@ -86,13 +88,14 @@ impl Draft<'_> {
         let pictures = MOST_PICTURES - self.pictures;
         let options =
             Options { service: Some(name.into()), pictures, silent_after: None, ..self.request.options.clone() };
-        let diagnosis = match self.diagnose(options).await {
+        let mut diagnosis = match self.diagnose(options).await {
             Ok(diagnosis) => diagnosis,
             Err(error) => {
                 service.sections.push(self.finish(name, Section::titled("Findings"), Err(error)));
                 return service;
             }
         };
+        self.request.tracer.advise(self.sql, &mut diagnosis).await;
         self.findings.extend(diagnosis.findings.into_iter().filter(|finding| !presence::is_no_data(finding)));
         for judged in &diagnosis.services {
             if let Some(pair) = &judged.pair {

@@ -202,6 +202,7 @@ impl Rig {
             self.reads("/api/v1/sql", secret, |node| sql(node, query));
         }
         self.reads("/api/v1/sql", secret, |node| sql(node, "SELECT labels FROM profiles"));
+        self.guards("/api/v1/source", |node| node.post("/api/v1/source").json(&json!({"function": "main"})));
         for (tenant, _) in PAIRS {
             let before = scanned(&self.peer);
             let answer =

@@ -25,6 +25,7 @@ import { and, matcher, valueOf } from "../selector";
 import { call, type RowOf, type Statement, typed } from "../sql";
 import { isDark } from "../theme";
 import { Side } from "./Side";
+import { SourcePanel } from "./SourcePanel";
 
 type Part = "self" | "total";
 
@@ -113,13 +114,18 @@ function Intervals({ base, head, onHover }: Sides) {
 /** `base` and `head` are the sides as they were picked, without the page's selector. Each service is judged apart. */
 function Verdicts({ base, head, onHover }: Sides) {
   const { labels, selector } = useScope();
-  const { files } = useParams();
+  const { files, fn } = useParams();
   const findings = useFindings(selector, { kinds: ["regression", "outlier_host"], base, head });
   const services = distinct((findings.data ?? []).flatMap((finding) => finding.service || []));
   const [only] = services.length === 1 && !findings.isLoading ? services : [];
   // A side may name a service of its own, as when a canary has another name.
   const side = (picked: string) =>
     and(selector, picked, valueOf(picked, "service") ? "" : matcher("service", only ?? ""));
+  const regression = findings.data?.find((finding) => finding.kind === "regression" && finding.status === "found");
+  const traced = fn || (only === undefined ? undefined : regression?.name);
+  const [sourceBase = "", sourceHead = ""] = [base, head].map((picked) =>
+    only ? side(picked) : and(selector, picked),
+  );
   const linkOf = (finding: Shown): [string, string] | undefined => {
     if (!finding.service || valueOf(base, "service") || valueOf(head, "service")) return undefined;
     const q = narrowedTo(finding, labels);
@@ -133,6 +139,7 @@ function Verdicts({ base, head, onHover }: Sides) {
         )}
       </FindingsPanel>
       {only !== undefined && <Intervals base={side(base)} head={side(head)} onHover={onHover} />}
+      {traced && <SourcePanel name={traced} base={sourceBase} head={sourceHead} />}
     </>
   );
 }

@@ -26,6 +26,7 @@ import { and, matcher, without } from "../selector";
 import { call } from "../sql";
 import { isDark } from "../theme";
 import { FunctionPanel } from "./FunctionPanel";
+import { SourcePanel } from "./SourcePanel";
 
 const OF_FRAMES = [
   ["function", "By function"],
@@ -179,8 +180,9 @@ function Panels({ selector }: { selector: string }) {
             }
           />
           {fn && (
-            <div ref={details}>
+            <div ref={details} class="stack">
               <FunctionPanel selector={selector} name={fn} />
+              <SourcePanel name={fn} head={selector} />
             </div>
           )}
         </div>

@@ -7,7 +7,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use serde::Deserialize;
 use serde::de::MapAccess;
-use tepui_schemas::{Frame, FrameKind, SampleMerger, SeriesKey, ThreadState};
+use tepui_schemas::{Frame, FrameKind, FrameParts, SampleMerger, SeriesKey, ThreadState};
 
 use super::json::{self, Object};
 use super::symbols::script_frame;
@@ -48,9 +48,14 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
         if !file.frames.contains_key(&node) {
             sink.warn(format_args!("some samples name a node that is not in the file; they count as {UNKNOWN}"));
         }
-        let stack = budget.stack(file.frames_from(node))?;
-        let is_idle = stack.names().eq(["(idle)"]);
-        merger.add(if is_idle { idle } else { busy }, &stack, value, Some(count));
+        for (line, (value, count)) in by_line(file.ticks.get(&node), (value, count)) {
+            let mut frames = file.frames_from(node);
+            let at_line = |leaf: Frame| line.map_or(leaf.clone(), |line| FrameParts { line, ..leaf.parts() }.into());
+            let leaf = frames.next().map(at_line);
+            let stack = budget.stack(leaf.into_iter().chain(frames))?;
+            let is_idle = stack.names().eq(["(idle)"]);
+            merger.add(if is_idle { idle } else { busy }, &stack, value, Some(count));
+        }
     }
     let mut profile = empty_profile(FORMAT.name);
     profile.duration = file.duration();
@@ -61,8 +66,32 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
 /// A value and a count.
 type Weight = (f64, i64);
 
+/// Shares a node's weight out among the lines that it was hit at. The parts add up to it exactly. Samples that the ticks
+/// do not account for keep the line that the function starts at.
+fn by_line(ticks: Option<&Vec<LineTicks>>, (value, count): Weight) -> Vec<(Option<u32>, Weight)> {
+    let (mut parts, mut value_left, mut count_left) = (Vec::new(), value, count);
+    for LineTicks { line, ticks } in ticks.into_iter().flatten() {
+        let (line, ticks) = (json::line_number(*line), count_left.min(*ticks as i64));
+        if line > 0 && ticks > 0 {
+            let part = (value_left * ticks as f64 / count_left as f64).round();
+            parts.push((Some(line), (part, ticks)));
+            (value_left, count_left) = (value_left - part, count_left - ticks);
+        }
+    }
+    parts.extend((count_left > 0).then_some((None, (value_left, count_left))));
+    parts
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct LineTicks {
+    line: Option<f64>,
+    ticks: f64,
+}
+
 #[derive(Default)]
 struct File {
+    ticks: HashMap<i64, Vec<LineTicks>>,
     frames: HashMap<i64, Frame>,
     callers: HashMap<i64, i64>,
     hits: Vec<(i64, i64)>,
@@ -92,6 +121,7 @@ struct FlatNode {
     hit_count: Option<i64>,
     children: Option<Vec<i64>>,
     parent: Option<i64>,
+    position_ticks: Option<Vec<LineTicks>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -131,6 +161,7 @@ impl File {
         self.frames.insert(node.id, script_frame(&function_name, &url, line, FrameKind::Unmarked));
         self.callers.extend(node.children.into_iter().flatten().map(|child| (child, node.id)));
         self.callers.extend(node.parent.map(|parent| (node.id, parent)));
+        self.ticks.extend(node.position_ticks.map(|ticks| (node.id, ticks)));
         self.hits.push((node.id, node.hit_count.unwrap_or(0)));
     }
 
@@ -217,6 +248,16 @@ mod tests {
         let expected =
             ["cpu nanoseconds [] (anonymous a.js) 200000 x1", "cpu nanoseconds [] (anonymous a.js);work 250000 x2"];
         assert_eq!(rows(&profiles), expected);
+    }
+
+    #[test]
+    fn a_leaf_is_shared_out_among_the_lines_that_it_was_hit_at() {
+        let ticks = r#""positionTicks": [{"line": 7, "ticks": 2}, {"line": 9, "ticks": 1}], "hitCount": 4"#;
+        let (profiles, _) = read(NODES.replace(r#""hitCount": 2"#, ticks));
+        let samples = profiles[0].series[0].samples.iter().filter(|sample| sample.stack.frames().len() == 2);
+        let mut lines: Vec<_> = samples.map(|sample| (sample.stack.frames()[1].line(), sample.value)).collect();
+        lines.sort_by_key(|(line, _)| *line);
+        assert_eq!(lines, [(0, 1.0), (7, 2.0), (9, 1.0)]);
     }
 
     #[test]

@@ -15,6 +15,8 @@ const FOLLOWING_GROWTH: f64 = 0.4;
 const LEVEL_GROWTH: f64 = 0.2;
 /// Stacks with less than this part of the changed ones' cost are too few to say either.
 const SLIGHT_PART: f64 = 0.15;
+/// A caller takes a change's name only if its other work adds this much. Profilers misplace a few samples.
+const LEAST_CALLERS_PART: f64 = 0.1;
 /// The p-value at which a caller's other work is believed to follow.
 const FOLLOWS: f64 = 0.01;
 /// All of a function's cost is counted unless that makes the size this many times less certain.
@@ -59,7 +61,7 @@ impl Lens<'_, '_> {
             if self.rise(&inside) < EXPLAINING_PART * self.rise(&extent.stacks) {
                 continue;
             }
-            if self.follows(&rest, &inside) {
+            if self.rise(&rest) >= LEAST_CALLERS_PART * self.rise(&inside) && self.follows(&rest, &inside) {
                 let whole = Extent { function: caller, stacks: union(all, &extent.stacks) };
                 extent = self.sole_caller(&whole).unwrap_or(whole);
             } else if !self.is_slight(&rest, &inside) {
@@ -100,7 +102,8 @@ impl Lens<'_, '_> {
             let is_whole = self.after(&rest) <= SLIGHT_PART * self.after(&part)
                 || self.follows(&rest, &part)
                 || (self.before(&whole) <= SLIGHT_PART * self.after(&whole));
-            (is_confined && is_whole).then_some(Extent { function: caller, stacks: whole })
+            (is_confined && is_whole && !self.is_dispatcher(caller))
+                .then_some(Extent { function: caller, stacks: whole })
         };
         let least = EXPLAINING_PART * self.rise(stacks);
         let explaining = group(&everywhere, calls_above).into_iter().filter(|(_, part)| self.rise(part) >= least);

@@ -9,7 +9,7 @@ use super::frames::MadeUp;
 use super::jumps::MOST_TELLING_SHARE;
 use super::libraries::called_by;
 use super::noise::{Noise, t_quantile, t_tail};
-use super::table::{CostTable, UnitCosts};
+use super::table::{CostTable, UnitColumn, UnitCosts};
 use super::{BASE, Cause, CostChange, Details, EvidenceUnit, HEAD, Verdict};
 use crate::median::median;
 
@@ -50,8 +50,11 @@ pub(super) fn set_aside(table: &mut CostTable, calls: &Calls, noise: &Noise) -> 
             outliers.retain(|outlier| does_more_work(table, calls, noise, (function, &stacks), outlier));
             outliers
         });
-        // A function that stands out on some host of each side does so by its nature.
-        let is_fresh = |outlier: &&Outlier| base.iter().all(|old| outlier.cost > GAP * old.cost);
+        // A function that is as dear on some of the base's hosts, and cheap on others, varies by its nature.
+        let is_fresh = |outlier: &&Outlier| {
+            let is_as_dear = |(at, host): &(usize, &UnitColumn)| GAP * reading.values[*at] / host.scale >= outlier.cost;
+            [0, table.units()[BASE]].contains(&table.side(BASE).filter(is_as_dear).count())
+        };
         let fresh: Vec<&Outlier> = head.iter().filter(is_fresh).collect();
         if let Some(found) = describe(table, calls, noise, (function, &stacks), &fresh) {
             add(&mut findings, found);

@@ -8,6 +8,7 @@ use tepui_schemas::columns::{LabelColumns, TIME};
 use tepui_schemas::tables::Projection;
 use tepui_schemas::tables::profiles::DURATION;
 use tepui_schemas::{Key, Labels, Matcher, Selector, Stack, Table, Temporality, TimeRange, Unit};
+use tepui_store::WINDOW;
 
 use super::releases::each_series;
 use crate::QueryError;
@@ -268,8 +269,20 @@ async fn add_seconds(
             unit.seconds = each;
         }
     }
-    // A span lets the engine hold the sides' loads against each other, which a guessed duration must not decide.
-    side.span = overview.range.filter(|_| is_stated).map(|range| (range.from.micros(), range.to.micros()));
+    // A span lets the engine hold the sides' loads against each other. A guessed duration must not decide that, and nor must
+    // runs that took turns.
+    let life = |profiles: &Vec<(f64, Option<f64>)>| {
+        let (first, last) =
+            profiles.first().zip(profiles.last()).map_or((0.0, 0.0), |(a, b)| (a.0, b.0 + b.1.unwrap_or(0.0)));
+        last - first + WINDOW.as_secs_f64()
+    };
+    let ran_together = |range: &TimeRange| {
+        let long_lived =
+            profiles.values().filter(|profiles| 2.0 * life(profiles) >= range.from.seconds_until(range.to));
+        2 * long_lived.count() >= profiles.len()
+    };
+    let span = overview.range.filter(|range| is_stated && ran_together(range));
+    side.span = span.map(|range| (range.from.micros(), range.to.micros()));
     Ok(())
 }
 

@@ -150,3 +150,17 @@ async fn each_service_is_compared_with_itself() {
     let verdicts = rows(&engine, &format!("SELECT service, verdict FROM regression_summary({SIDES})")).await;
     assert_eq!(verdicts, json!([["cart", "regression"], ["mail", "clear"]]));
 }
+
+#[tokio::test]
+async fn runs_that_take_turns_are_no_canary() {
+    let run = |release, host, at, speed: f64| {
+        let mut profile = minute(release, host, at, 600);
+        profile.series[0].samples.iter_mut().for_each(|sample| sample.value *= speed);
+        profile
+    };
+    for (minutes_apart, expected) in [(0, json!([["(whole service)"]])), (5, json!([]))] {
+        let pair = |n| [run("1.9", n, n * minutes_apart, 1.0), run("1.10", 10 + n, n * minutes_apart, 1.5)];
+        let engine = engine((0..4).flat_map(pair)).await;
+        assert_eq!(rows(&engine, &format!("SELECT name FROM regressions({SIDES})")).await, expected);
+    }
+}

@@ -151,3 +151,14 @@ async fn a_worse_or_changed_finding_is_news() {
         [deadlock("a/1"), deadlock("a/1"), deadlock("b/1"), deadlock("b/1").closed_unless(false), deadlock("b/1")];
     assert_eq!(news(&runs).await, [true, false, true, false, true]);
 }
+
+#[tokio::test]
+async fn a_change_is_news_once_and_not_at_all_after_its_regression() {
+    let of = |kind| found(kind, Urgency::Ticket, 0.02, "a/1");
+    let (change, regression) = (of(Kind::Change), of(Kind::Regression));
+    assert_eq!(
+        news(&[change.clone(), change.clone(), change.clone().closed_unless(false)]).await,
+        [true, false, false]
+    );
+    assert_eq!(news(&[regression, change.clone(), change]).await, [true, false, false]);
+}

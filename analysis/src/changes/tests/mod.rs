@@ -2,13 +2,16 @@
 
 mod generator;
 
-use tepui_schemas::TimeRange;
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use tepui_schemas::{Selector, TimeRange};
 
 use self::generator::{LIBRARIES, Service, add, at_hour, function, path_to};
 use super::ChangeKind::{Drift, Step, Transient};
 use super::{ChangeKind, ChangeOptions, ChangeRow, judge};
 use crate::app_frames::AppFrames;
-use crate::findings::Status;
+use crate::findings::changes::Question;
+use crate::findings::{self, Status};
 
 /// A name, a kind, an hour and a size.
 type Planted = (String, ChangeKind, f64, f64);
@@ -193,6 +196,60 @@ fn weights_without_counts_and_useless_weights_change_nothing() {
     }
     let rows = judge(&history, &mut AppFrames::default().of("shop"), &ChangeOptions::default()).changes;
     assert!(matches!(&rows[..], [row] if is_match(row, &(function(1, 8), Step, 200.0, 0.01))), "{rows:#?}");
+}
+
+#[test]
+fn any_jumble_of_levels_and_gaps_gives_finite_rows() {
+    for seed in 0..60 {
+        let mut rng = SmallRng::seed_from_u64(seed);
+        let mut service = Service::new(seed);
+        (service.endpoints, service.hours) = (1, rng.random_range(1.0..120.0));
+        let mut history = service.history();
+        let (kept, jumpiness) = (rng.random_range(1..20), rng.random_range(0.0..0.2));
+        let mut levels = vec![1.0; history.weights.stacks.len()];
+        history.weights.sides[0].groups.retain_mut(|group| {
+            group.weights.retain(|weight| weight.stack < kept);
+            for weight in &mut group.weights {
+                if rng.random_bool(jumpiness) {
+                    levels[weight.stack as usize] = [0.0, 1e-9, 0.5, 1.0, 3.0, 1e12][rng.random_range(0..6)];
+                }
+                weight.value *= levels[weight.stack as usize];
+            }
+            rng.random_bool(0.9)
+        });
+        for row in judge(&history, &mut AppFrames::default().of("shop"), &ChangeOptions::default()).changes {
+            assert!(row.change_low.is_finite() && row.change_low <= row.change_high, "seed {seed}: {row:#?}");
+        }
+    }
+}
+
+#[test]
+fn a_frequent_report_tells_recent_steps_and_lasting_drifts_under_one_name() {
+    let service = Service::new(1)
+        .slowing(&function(1, 8), from(200.0, 0.01))
+        .slowing(&function(2, 8), from(320.0, 0.01))
+        .slowing(&function(3, 8), |hour| from(250.0, 0.02)(hour) - from(260.0, 0.02)(hour))
+        .slowing(&function(4, 8), |hour| 0.02 * (hour / 236.0 - 0.4).max(0.0));
+    let (summary, selector) = (service.judged(), Selector::default());
+    let told = |from| {
+        let question =
+            Question { selector: &selector, asked: TimeRange { from, ..TimeRange::ALL }, options: Default::default() };
+        let mut findings = Vec::new();
+        findings::changes::add(&mut findings, &question, &summary, &AppFrames::default().of("shop"));
+        let mut told: Vec<_> = findings.into_iter().map(|it| (it.name.unwrap(), it.scope, it.ongoing)).collect();
+        told.sort();
+        told
+    };
+    let of = |endpoint| (function(endpoint, 8), "cpu".to_owned(), endpoint != 3);
+    assert_eq!(told(at_hour(335.0)), [2, 4].map(of));
+    assert_eq!(told(at_hour(0.0)), [1, 2, 3, 4].map(of));
+}
+
+#[test]
+fn cores_are_those_of_the_service_before_the_change() {
+    let mut summary = Service::new(1).slowing(&function(1, 8), from(200.0, 0.25)).judged();
+    summary.set_cores(50.0);
+    assert!((summary.changes[0].cores.unwrap() - 10.0).abs() < 1.0, "{summary:#?}");
 }
 
 #[test]

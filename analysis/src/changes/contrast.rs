@@ -18,6 +18,8 @@ const MOST_PEERS: usize = 31;
 const FEWEST_PEERS: usize = 7;
 /// The median of |z| for normal noise is 0.67. That of so few peers is often higher by chance.
 const MEDIAN_SCORE: f64 = 0.85;
+/// The most relative variance that the mix of requests lends to stacks of no kind. More would hide a function that doubled.
+const MOST_MIX: f64 = 0.06 * 0.06;
 
 /// The cost of some stacks during the event, and what it would have been without a change.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -233,6 +235,6 @@ impl<'a> Peers<'a> {
         let of_peers = [scope, Scope::Owned, Scope::Leaf].into_iter().find_map(of_scope).unwrap_or(0.0);
         // Stacks of no known kind may still be some request's, and vary as the known kinds do.
         let of_no_kind = self.contrast.of(stacks.iter().filter(|&&it| self.contrast.kinds[it as usize] == NO_KIND));
-        of_peers.max(self.contrast.variance_of_mix * (of_no_kind.size() / size).powi(2)).max(0.0)
+        of_peers.max(self.contrast.variance_of_mix.min(MOST_MIX) * (of_no_kind.size() / size).powi(2)).max(0.0)
     }
 }

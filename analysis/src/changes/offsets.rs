@@ -148,7 +148,9 @@ impl<'a> Surroundings<'a> {
             // Under the trunk everything is near, so only a like amount or a rename is taken for a move.
             let other = contrast.of(&stacks);
             let is_like = (0.5..2.0).contains(&-kept(&other)) || (own.came_or_went() && other.came_or_went());
-            if is_like || !is_most(contrast.of(&levels[0])) {
+            // A new function did not get its cost from one that is still there and lost far less.
+            let is_unrelated = own.came_or_went() && !other.came_or_went() && -kept(&other) < 0.5;
+            if is_like || !(is_unrelated || is_most(contrast.of(&levels[0]))) {
                 return Offset::By(stacks, function);
             }
         }

@@ -613,8 +613,6 @@ export interface FunctionRows {
   regression_summary: SummaryRow;
   regression_flame: RegressionFlameRow;
   releases: ReleaseRow;
-  changes: ChangeRow;
-  change_summary: ChangeSummaryRow;
   memory: MemoryRow;
   memory_floors: MemoryFloorRow;
   memory_classes: MemoryClassRow;
@@ -626,6 +624,8 @@ export interface FunctionRows {
   findings: Finding;
   diagnosis: DiagnosisRow;
   cost: CostRow;
+  changes: ChangeRow;
+  change_summary: ChangeSummaryRow;
 }
 
 export const FUNCTIONS = [
@@ -655,8 +655,6 @@ export const FUNCTIONS = [
   { name: "regression_summary", usage: "regression_summary(base, head [, options])", columns: ["verdict", "regressions", "findings", "type", "unit", "evidence", "base_units", "head_units", "base_hosts", "head_hosts", "base_observations", "head_observations", "smallest_change", "smallest_relative_change", "load_ratio", "notes", "service"] },
   { name: "regression_flame", usage: "regression_flame(base, head [, options])", columns: ["node", "parent", "depth", "name", "base_self", "head_self", "base_total", "head_total", "unit", "within_noise"] },
   { name: "releases", usage: "releases(selector)", columns: ["service", "release", "previous", "first_seen", "last_seen", "hosts", "types"] },
-  { name: "changes", usage: "changes(selector [, options])", columns: ["name", "kind", "time", "change", "change_low", "change_high", "q_value", "release", "path", "service", "type", "end_time", "base_share", "cores", "confirmed", "explanation"] },
-  { name: "change_summary", usage: "change_summary(selector [, options])", columns: ["service", "type", "status", "first_time", "last_time", "step_seconds", "smallest_change", "doubt", "changes"] },
   { name: "memory", usage: "memory(selector [, container_limit [, footprint]])", columns: ["service", "host", "instance", "verdict", "floor_scope", "floor_bytes", "slope_bytes_per_s", "alloc_bytes_per_s", "seconds_to_limit", "growing_class", "urgency", "reason", "missing", "notes", "process", "release", "source", "collector", "first_time", "last_time", "restarts", "floors", "slope_low", "slope_high", "limit_bytes", "collections", "induced_collections", "gc_time_share", "max_pause_seconds", "gen0_collections", "gen1_collections", "gen2_collections", "large_object_bytes", "pinned_object_bytes", "free_share", "large_object_churn", "fragmented", "container_bytes", "footprint_bytes", "outside_heap_bytes", "largest_heap_bytes", "area"] },
   { name: "memory_floors", usage: "memory_floors(selector [, container_limit [, footprint]])", columns: ["process", "service", "host", "instance", "time", "seconds", "scope", "bytes", "used", "trend_bytes"] },
   { name: "memory_classes", usage: "memory_classes(selector)", columns: ["process", "service", "host", "instance", "class", "application", "instances", "bytes", "instances_gained", "bytes_gained"] },
@@ -668,6 +666,8 @@ export const FUNCTIONS = [
   { name: "findings", usage: "findings(selector [, options])", columns: ["kind", "status", "urgency", "service", "release", "host", "instance", "name", "site", "text", "advice", "first_time", "last_time", "ongoing", "evidence", "hosts", "processes", "scope", "size", "symptoms"] },
   { name: "diagnosis", usage: "diagnosis(selector [, options])", columns: ["diagnosis"] },
   { name: "cost", usage: "cost(selector [, by [, options]])", columns: ["name", "cores", "share", "total_cores", "total_share", "core_hours", "monthly_cost", "service", "within", "rank", "owner", "reason"] },
+  { name: "changes", usage: "changes(selector [, options])", columns: ["name", "kind", "time", "change", "change_low", "change_high", "q_value", "release", "path", "service", "type", "end_time", "base_share", "cores", "confirmed", "explanation"] },
+  { name: "change_summary", usage: "change_summary(selector [, options])", columns: ["service", "type", "status", "first_time", "last_time", "step_seconds", "smallest_change", "doubt", "changes"] },
 ];
 
 export interface SamplesTableRow {

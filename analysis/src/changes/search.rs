@@ -166,12 +166,18 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Each change, measured again against the load that is left when all are known. One that is then gone was only the
-    /// shadow of another.
+    /// Each change, measured again against the load that is left when all are known. One that is then gone, or has become
+    /// an earlier one, was only a shadow.
     pub(super) fn finish(mut self) -> Vec<(Change, Size)> {
         let mut measured = Vec::new();
         for mut change in std::mem::take(&mut self.changes) {
             let Some(event) = self.confirmed(&change.stacks, &change.event, change.peers) else { continue };
+            let is_same = |(other, _): &(Change, Size)| {
+                other.event.kind == event.kind && other.event.coincides(&event) && other.overlaps(&change)
+            };
+            if measured.iter().any(is_same) {
+                continue;
+            }
             change.event = event;
             let size = self.size(&change);
             measured.push((change, size));

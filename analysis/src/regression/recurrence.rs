@@ -19,6 +19,8 @@ const WEEK: u32 = 7;
 const DAYS_BACK: [u32; 8] = [1, 2, 3, 4, 5, 6, 7, 14];
 /// Sides that share more of the head's time than this saw the same hours, as a canary and its peers do.
 const MOST_SHARED_TIME: f64 = 0.8;
+/// A weekend seldom has less than a third of a weekday's load.
+const MOST_QUIETER: f64 = 3.0;
 /// Earlier days count if they show this part of the change, at two standard errors.
 const LEAST_USUAL_PART: f64 = 0.2;
 /// What is left is still a change at this many standard errors, and this part of the usual one. A job's size varies.
@@ -31,7 +33,7 @@ pub struct EarlierDay {
     pub spans: [TimeRange; 2],
 }
 
-/// The spans to read for a comparison of `spans`. A base of a whole cycle or more stands for every hour, so one cycle of it
+/// The spans to read for a comparison of `spans`. The last is its own day, for its load. A base of a whole cycle or more stands for every hour, so one cycle of it
 /// is enough.
 pub fn earlier_days(spans: [TimeRange; 2]) -> Vec<EarlierDay> {
     let seconds = |span: TimeRange| span.from.seconds_until(span.to).max(0.0);
@@ -46,7 +48,9 @@ pub fn earlier_days(spans: [TimeRange; 2]) -> Vec<EarlierDay> {
         Some(EarlierDay { days_back, spans: [base, head].map(shift) })
             .filter(|day| day.spans.iter().all(|it| it.from.micros() >= 0))
     };
-    DAYS_BACK.into_iter().filter_map(day).collect()
+    let earlier: Vec<_> = DAYS_BACK.into_iter().filter_map(day).collect();
+    let today = day(0).filter(|_| !earlier.is_empty());
+    earlier.into_iter().chain(today).collect()
 }
 
 /// A finding's stacks by names, so that they can be picked out of other data.
@@ -102,13 +106,13 @@ pub(super) fn discount(findings: &mut [CostChange], earlier: &Comparison) {
     scale::normalise(&mut table, &calls);
     for finding in findings.iter_mut().filter(|finding| !finding.details.footprint.calls.is_empty()) {
         let (reading, sign) = (table.read(&finding.details.footprint.stacks(&calls)), finding.change.signum());
-        let cost = |side, days_back: u32| {
-            let (at, column) = table.side(side).find(|(_, column)| column.host == days_back.to_string())?;
-            Some(sign * reading.values[at] / column.scale)
-        };
+        let unit = |side, days_back: u32| table.side(side).find(|(_, column)| column.host == days_back.to_string());
+        let cost = |side, days_back| unit(side, days_back).map(|(at, column)| sign * reading.values[at] / column.scale);
         let day = |days_back| {
-            let base = cost(BASE, days_back)?;
-            Some(Day { days_back, base, rise: cost(HEAD, days_back)? - base })
+            let (base, dearer) = (cost(BASE, days_back)?, if sign > 0.0 { HEAD } else { BASE });
+            // A job's cost may follow the load or stay the same. Then it has a larger share of a quieter day.
+            let quieter = unit(dearer, days_back)?.1.scale / unit(dearer, 0)?.1.scale;
+            Some(Day { days_back, base, rise: (cost(HEAD, days_back)? - base) * quieter.clamp(1.0, MOST_QUIETER) })
         };
         let days: Vec<Day> = DAYS_BACK.into_iter().filter_map(day).collect();
         let weeks: Vec<Day> = days.iter().copied().filter(|day| day.days_back.is_multiple_of(WEEK)).collect();

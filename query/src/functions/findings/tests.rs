@@ -39,14 +39,14 @@ async fn each_findings_evidence_is_sql_that_runs() {
 }
 
 #[tokio::test]
-async fn a_comparison_that_mixes_services_or_overlaps_is_never_clear() {
+async fn services_are_compared_apart_and_sides_that_overlap_are_never_clear() {
     let sides = ["service=shop", "service=bank"].map(|service| {
         [("1", 0), ("2", 60)].map(|(release, minute)| fleet(&format!("{service},release={release}"), minute, 600))
     });
     let engine = engine(sides.concat().concat()).await;
     let verdict = async |sides: &str| rows(&engine, &format!("SELECT verdict FROM regression_summary({sides})")).await;
     assert_eq!(verdict("'service=shop,release=1', 'service=shop,release=2'").await, json!([["clear"]]));
-    assert_eq!(verdict("'release=1', 'release=2'").await, json!([["too_little_data"]]));
+    assert_eq!(verdict("'release=1', 'release=2'").await, json!([["clear"], ["clear"]]));
     assert_eq!(verdict("'service=shop', 'service=shop,release=2'").await, json!([["too_little_data"]]));
 }
 

@@ -22,6 +22,9 @@ pub(super) async fn load(context: &QueryContext, today: &Loaded) -> Result<Optio
     let family = in_common(&today.selectors, &today.service);
     let (mut stacks, mut sides) = (NumberedStacks::default(), [ComparisonSide::default(), ComparisonSide::default()]);
     'days: for day in today.spans.map(earlier_days).unwrap_or_default() {
+        if day.days_back == 0 && sides[0].units.is_empty() {
+            break;
+        }
         let selectors = day.spans.map(|span| family.clone().within(span));
         for (selector, span) in selectors.iter().zip(day.spans) {
             if context.blocks_for(Table::Samples, selector, span).await?.is_empty() {

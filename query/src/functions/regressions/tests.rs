@@ -95,16 +95,17 @@ async fn sides_that_overlap_are_pointed_out() {
     }
 }
 
-/// Half an hour before midnight on `day` and half an hour after it, when `job` runs and `parse` has the given cost.
+/// A minute of one release on `day`, and one of the next release an hour later, when `job` and `parse` cost as given.
 fn night(day: i64, job: i64, parse: i64) -> Vec<Profile> {
-    let midnight = (day + 1) * 24 * 60;
+    let at = |release: &str, host, minutes: i64, parse| {
+        let profile = minute(&format!("{day}.{release}"), host, 0, parse);
+        Profile { time: profile.time.plus_micros((day * 24 * 60 + minutes) * 60_000_000), ..profile }
+    };
     let host = |host| {
-        let mut after = minute(&format!("{day}.1"), host, midnight + 30, parse);
-        after.series[0].samples.extend(profile("", 0, &[&format!("cron;job {job}")]).series.remove(0).samples);
-        [minute(&format!("{day}.0"), host, midnight - 30, 600), after].map(|mut profile| {
-            profile.series[0].samples.retain(|sample| sample.value > 0.0);
-            profile
-        })
+        let mut after = at("1", host, 60, parse);
+        let ran = profile("", 0, &[&format!("cron;job {job}")]).series.remove(0).samples;
+        after.series[0].samples.extend(ran.into_iter().filter(|_| job > 0));
+        [at("0", host, 0, 600), after]
     };
     (0..4).flat_map(host).collect()
 }

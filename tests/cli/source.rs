@@ -22,7 +22,7 @@ fn planted(scratch: &Scratch) -> (String, String) {
     let (repo, store) = (scratch.path("repo"), scratch.path("store"));
     let git = |arguments: &[&str]| {
         let mut git = Command::new("git");
-        git.env("GIT_CONFIG_GLOBAL", "/dev/null").args(["-C", &repo, "-c", "user.name=Ada", "-c", "user.email=a@b.c"]);
+        git.env("GIT_CONFIG_GLOBAL", "/dev/null").args(["-C", &repo, "-c", "user.name=Bot", "-c", "user.email=a@b.c"]);
         Ran::of(git.args(arguments), b"").ok();
     };
     let mut source = SOURCE.to_owned();

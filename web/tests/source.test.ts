@@ -14,7 +14,7 @@ const repo = mkdtempSync(join(tmpdir(), "tepui-repo-"));
 
 function git(...words: string[]): void {
   const env = { ...process.env, GIT_CONFIG_GLOBAL: "/dev/null" };
-  execFileSync("git", ["-C", repo, "-c", "user.name=Ada", "-c", "user.email=a@b.c", ...words], { env });
+  execFileSync("git", ["-C", repo, "-c", "user.name=Bot", "-c", "user.email=a@b.c", ...words], { env });
 }
 
 git("init", "-q");

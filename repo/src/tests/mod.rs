@@ -64,7 +64,7 @@ impl Project {
         let mut git = Command::new("git");
         git.current_dir(self.path()).env("GIT_CONFIG_GLOBAL", "/dev/null").env_remove("GIT_DIR");
         let ran =
-            git.args(["-c", "user.name=Ada", "-c", "user.email=ada@example.com"]).args(arguments).output().unwrap();
+            git.args(["-c", "user.name=Bot", "-c", "user.email=bot@example.com"]).args(arguments).output().unwrap();
         assert!(ran.status.success(), "git {arguments:?}: {}", String::from_utf8_lossy(&ran.stderr));
         String::from_utf8(ran.stdout).unwrap().trim().into()
     }

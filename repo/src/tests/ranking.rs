@@ -55,7 +55,7 @@ fn the_commit_that_wrote_the_hot_line_is_first_and_comments_are_no_change() {
         ["Simplify", "Reword a log line", "Reword the caller's log line", "Rename a variable"]
     );
     let reason = "Changes the function at line 9, where the cost rose, and adds a call of java.lang.String.matches.";
-    assert_eq!((&*trace.commits[0].reason, &*trace.commits[0].author, trace.likeliest().len()), (reason, "Ada", 1));
+    assert_eq!((&*trace.commits[0].reason, &*trace.commits[0].author, trace.likeliest().len()), (reason, "Bot", 1));
     let hottest: Vec<_> = trace.hottest(3).into_iter().map(|it| (it.line, it.change, it.text.trim())).collect();
     assert_eq!(hottest, [(Some(9), LineChange::Added, "return key.matches(PATTERN);")]);
 }

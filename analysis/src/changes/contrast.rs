@@ -150,6 +150,11 @@ impl<'a> Contrast<'a> {
         Self { table, sides, stacks, kinds: loads.kinds.clone(), ratios, variance_of_mix }
     }
 
+    /// Whether any of `stacks` belongs to a kind of request.
+    pub(super) fn has_kind(&self, stacks: &[u32]) -> bool {
+        stacks.iter().any(|&stack| self.kinds[stack as usize] != NO_KIND)
+    }
+
     pub(super) fn of_stack(&self, stack: u32) -> Difference {
         self.stacks[stack as usize]
     }

@@ -136,7 +136,7 @@ impl<'a> Surroundings<'a> {
             is_kept_above = kept(&total) > 0.35 || deviation > 1.0;
         }
         is_confirmed &= !is_denied;
-        if !is_confirmed && !own.came_or_went() && self.is_shaken(own) {
+        if !is_confirmed && !own.came_or_went() && self.is_shaken(&blamed.stacks) {
             return Offset::Diffuse;
         }
 
@@ -154,7 +154,7 @@ impl<'a> Surroundings<'a> {
                 return Offset::By(stacks, function);
             }
         }
-        if is_denied || (!is_confirmed && own.came_or_went() && self.is_shaken(own)) {
+        if is_denied || (!is_confirmed && own.came_or_went() && self.is_shaken(&blamed.stacks)) {
             Offset::Diffuse
         } else {
             Offset::None
@@ -162,8 +162,13 @@ impl<'a> Surroundings<'a> {
     }
 
     /// Whether several functions moved the other way by enough to hide this change's counterpart.
-    fn is_shaken(&self, own: Difference) -> bool {
-        let leaves = self.opposites.iter().filter(|(part, it)| part.scope == Scope::Leaf && !it.came_or_went());
+    fn is_shaken(&self, stacks: &[u32]) -> bool {
+        let own = self.blame.contrast.of(stacks);
+        let contrast = self.blame.contrast;
+        // The share of a job or a timer moves with the load, as on a Monday, and no restart is needed for that.
+        let is_peer = |part: &Part| contrast.has_kind(&part.stacks) || !contrast.has_kind(stacks);
+        let leaves =
+            self.opposites.iter().filter(|(part, it)| part.scope == Scope::Leaf && !it.came_or_went() && is_peer(part));
         let moved = leaves
             .take(4 * MOST_COUNTERPARTS)
             .filter(|(part, _)| (self.blame.shows_event)(&without(&part.stacks, self.blame.taken)));

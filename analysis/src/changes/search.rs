@@ -108,14 +108,20 @@ impl<'a> Search<'a> {
         // Against a load without the changes known by now, the event may have another shape, or go the other way.
         let loads = self.loads.without(self.table, &stacks);
         let event = self.event_in(&loads, &stacks, seen);
-        let Some(event) = event.filter(|event| self.p_value(event, 0.0) <= self.threshold) else { return };
+        let renames = self.moves.iter().filter(|(.., is_rename)| *is_rename);
+        let renamed = union(&renames.flat_map(|(stacks, ..)| stacks).copied().collect::<Vec<_>>(), &[]);
+        // A name that came or went has only part of a history, from which its cycle and its noise are poorly known.
+        let threshold = self.threshold.powi(if without(&stacks, &renamed).is_empty() { 2 } else { 1 });
+        let Some(event) = event.filter(|event| self.p_value(event, 0.0) <= threshold) else { return };
         self.contrasts += 1;
-        let changed = union(&self.changes.iter().flat_map(|it| it.stacks.clone()).collect::<Vec<_>>(), &taken);
+        // A rename at another time may fall within the sides, and then says nothing about the traffic.
+        let known = self.changes.iter().flat_map(|it| &it.stacks).chain(&renamed);
+        let changed = union(&known.copied().collect::<Vec<_>>(), &taken);
         let suspects = union(&stacks, &changed);
         let contrast = Contrast::new(self.table, &self.loads, &event, &suspects);
         let (own, all_peers) = (contrast.of(&stacks), Peers::new(&contrast, &suspects));
         let mut peers = all_peers.variance(part.scope, &stacks);
-        if self.p_value(&event, peers) > self.threshold
+        if self.p_value(&event, peers) > threshold
             || own.score(0.0) * event.rise.signum() < 2.0
             || is_bystander(&contrast, &self.loads, &stacks, &event)
         {

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
-use tepui_schemas::{Frame, Stack};
+use tepui_schemas::Frame;
 
 use super::History;
 use crate::app_frames::OwnCode;
-use crate::stacks::{NamedStacks, Weight};
+use crate::stacks::{OwnedStacks, Weight};
 
 /// No change can be shown in fewer samples than this, over the whole history.
 const FEWEST_SAMPLES: f64 = 24.0;
@@ -101,28 +101,14 @@ fn value_per_sample(history: &History) -> f64 {
     (counts > 0.0).then(|| values / counts).or(history.value_per_sample).or_else(lightest).unwrap_or(1.0)
 }
 
-/// A frame of each function, and whether the function is the service's own on any stack.
-fn functions(stacks: &[Stack], named: &NamedStacks, own_code: &mut OwnCode) -> (Vec<Frame>, Vec<bool>) {
-    let (mut frames, mut is_own) = (vec![None; named.names.len()], vec![false; named.names.len()]);
-    for (stack, numbers) in stacks.iter().zip(&named.stacks) {
-        let mut own = own_code.frames(stack).into_iter().peekable();
-        for (frame, &function) in stack.frames().iter().zip(numbers) {
-            is_own[function as usize] |= own.next_if(|next| std::ptr::eq(*next, frame)).is_some();
-            frames[function as usize].get_or_insert(frame);
-        }
-    }
-    let or_named = |(frame, name): (Option<&Frame>, &String)| frame.cloned().unwrap_or_else(|| Frame::named(name));
-    (frames.into_iter().zip(&named.names).map(or_named).collect(), is_own)
-}
-
 impl Table {
     pub(super) fn new(history: &History, own_code: &mut OwnCode) -> Self {
-        let named = NamedStacks::of_functions(&history.weights.stacks);
-        let (functions, is_own) = functions(&history.weights.stacks, &named, own_code);
+        let owned = OwnedStacks::new(&history.weights.stacks, own_code);
+        let (functions, is_own) = owned.functions.into_iter().unzip();
         let step = history.step.as_secs().max(1) as i64;
         let (times, totals, stacks, parts) = Default::default();
         let mut table = Self { functions, is_own, times, step, totals, stacks, parts };
-        let numbers = table.add_stacks(named.stacks);
+        let numbers = table.add_stacks(owned.stacks);
         table.add_samples(history, &numbers);
         table.add_parts();
         table

@@ -145,14 +145,14 @@ impl<'a> BlameSearch<'_, 'a> {
             Scope::Own | Scope::WithLibraries | Scope::LibraryCall => found,
         };
         let extent = lens.climb(start);
-        if self.may_be_traffic && lens.is_traffic(&extent) {
-            self.record(sign, extent.function, Cause::Traffic, &extent.stacks, weighted_p);
-            self.table.explain(&extent.stacks);
+        if let Some(entry) = lens.as_traffic(&extent).filter(|_| self.may_be_traffic) {
+            let stacks = self.calls.holding(entry);
+            self.record(sign, entry, Cause::Traffic, stacks, weighted_p);
+            self.table.explain(stacks);
             return None;
         }
         let is_left = |net: &[StackNumber]| {
             let is_most = lens.rise(net) > 0.5 * lens.rise(&extent.stacks) && lens.rose(net, PLAUSIBLE);
-
             (is_most || self.screen.passes(lens, Scope::WithLibraries, net).is_some()) && self.is_credible(lens, net)
         };
         let in_library = lens.across_callers(&extent);
@@ -183,7 +183,8 @@ impl<'a> BlameSearch<'_, 'a> {
         let lens = self.lens(sign);
         let pays_enough = |(_, part): &(FunctionNumber, f64)| sign * part >= LEAST_PAYING_PART * lens.rise(stacks);
         let payer = lens.payers(stacks).into_iter().next().filter(pays_enough).map(|(function, _)| function);
-        let function = payer.or(lens.hot_spot(stacks)).unwrap_or(self.calls.root());
+        let function =
+            payer.or_else(|| lens.hot_spot(stacks)).unwrap_or_else(|| self.calls.true_owner(lens.example(stacks)));
         self.report(sign, function, Some(Cause::Library), stacks, weighted_p);
     }
 

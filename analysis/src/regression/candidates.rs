@@ -172,10 +172,11 @@ impl Screen {
         self.weigh(lens, scope, stacks).filter(|weighted_p| *weighted_p <= self.cutoff)
     }
 
-    /// The least rise that would be reported in the own code of a function that costs `base`, if nothing else is.
+    /// The least rise that would be reported in a function that costs `base`, or in a new one, if nothing else is.
     pub(super) fn smallest_rise(&self, table: &CostTable, noise: &Noise, base: f64, quantum: f64) -> Option<f64> {
-        let own = Scope::Own as usize;
-        let (p, deviations) = (self.rate / self.penalties[own], self.jumps[own].hidden_below(table, self.rate));
+        // A new function is spliced out, and so is tested only with its callees.
+        let scope = if base > 0.0 { Scope::Own } else { Scope::WithCallees } as usize;
+        let (p, deviations) = (self.rate / self.penalties[scope], self.jumps[scope].hidden_below(table, self.rate));
         let least = if self.is_restless() { LEAST_UNCONFIRMED } else { 0.0 };
         noise.smallest_rise(table, base, quantum, p, deviations).map(|rise| rise.max(least))
     }

@@ -7,11 +7,15 @@ use crate::names::starts_with_any;
 /// These names do not say where the function is written, so its caller is taken for that.
 const NAMELESS: [&str; 6] = ["(anonymous", "<lambda>", "<listcomp>", "<genexpr>", "<dictcomp>", "<setcomp>"];
 
-/// `shop.Cart.total` for Java's `shop.Cart.lambda$total$2`, and `main.total` for Go's `main.total.func2.1`.
+/// `shop.Cart.total` for Java's `shop.Cart.lambda$total$2`, and likewise for Go's `main.total.func2.1` and Python's
+/// `total.<locals>.<listcomp>`.
 fn written_in(name: &str) -> Option<String> {
     let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
     if let Some((class, rest)) = name.split_once(".lambda$") {
         return Some(format!("{class}.{}", rest.split('$').next()?));
+    }
+    if let Some((outer, _)) = name.split_once(".<locals>.<") {
+        return Some(outer.into());
     }
     name.rsplit_once(".func").filter(|(_, number)| is_number(number)).map(|(outer, _)| outer.into())
 }

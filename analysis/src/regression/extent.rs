@@ -16,7 +16,7 @@ const LEVEL_GROWTH: f64 = 0.2;
 /// Stacks with less than this part of the changed ones' cost are too few to say either.
 const SLIGHT_PART: f64 = 0.15;
 /// A caller takes a change's name only if its other work adds this much. Profilers misplace a few samples.
-const LEAST_CALLERS_PART: f64 = 0.1;
+const LEAST_CALLERS_PART: f64 = 0.05;
 /// The p-value at which a caller's other work is believed to follow.
 const FOLLOWS: f64 = 0.01;
 /// All of a function's cost is counted unless that makes the size this many times less certain.
@@ -61,9 +61,14 @@ impl Lens<'_, '_> {
             if self.rise(&inside) < EXPLAINING_PART * self.rise(&extent.stacks) {
                 continue;
             }
-            if self.rise(&rest) >= LEAST_CALLERS_PART * self.rise(&inside) && self.follows(&rest, &inside) {
-                let whole = Extent { function: caller, stacks: union(all, &extent.stacks) };
-                extent = self.sole_caller(&whole).unwrap_or(whole);
+            if self.follows(&rest, &inside) {
+                extent.stacks = union(all, &extent.stacks);
+                if self.rise(&without(all, self.calls.holding(extent.function)))
+                    >= LEAST_CALLERS_PART * self.rise(&inside)
+                {
+                    extent.function = caller;
+                    extent = self.sole_caller(&extent).unwrap_or(extent);
+                }
             } else if !self.is_slight(&rest, &inside) {
                 break;
             }

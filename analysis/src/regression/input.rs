@@ -3,11 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use foldhash::HashMap;
 use tepui_schemas::{Frame, Stack};
 
-use crate::app_frames::{OwnCode, UNKNOWN, is_runtime, library_of};
-use crate::stacks::NamedStacks;
+use crate::app_frames::{OwnCode, is_runtime, library_of};
+use crate::stacks::OwnedStacks;
 
 /// Two sides over one table of stacks. Cells that name no stack, or are not positive and finite, count as nothing.
 #[derive(Clone, Debug, Default)]
@@ -25,30 +24,14 @@ pub struct Comparison {
 
 impl Comparison {
     /// Numbers the functions, and merges stacks that differ only in line numbers. Its stacks are sorted by their names.
-    ///
-    /// A script's `parse` and a library's `parse` have one name, and are two functions here.
     pub fn new(stacks: &[Stack], mut sides: [ComparisonSide; 2], meaning: ValueMeaning, mut own_code: OwnCode) -> Self {
-        let named = NamedStacks::of_functions(stacks);
-        let mut functions: HashMap<(u32, Option<Library>), u32> = HashMap::default();
-        let mut known: HashMap<(Option<&Frame>, bool), u32> = HashMap::default();
-        let mut numbered = Vec::with_capacity(stacks.len());
-        for (stack, names) in stacks.iter().zip(&named.stacks) {
-            let mut own = own_code.frames(stack).into_iter().peekable();
-            let mut frames = Vec::with_capacity(names.len());
-            for (at, &name) in names.iter().enumerate() {
-                let frame = stack.frames().get(at);
-                let is_own = own.next_if(|own| Some(*own) == frame).is_some();
-                frames.push(*known.entry((frame, is_own)).or_insert_with(|| {
-                    let next = functions.len() as u32;
-                    *functions.entry((name, (!is_own).then(|| Library::of(frame)))).or_insert(next)
-                }));
-            }
-            numbered.push((names, frames));
-        }
-        let mut functions: Vec<_> = functions.into_iter().collect();
-        functions.sort_unstable_by_key(|(_, number)| *number);
-        let (names, libraries) =
-            functions.into_iter().map(|((name, library), _)| (named.names[name as usize].clone(), library)).unzip();
+        let owned = OwnedStacks::new(stacks, &mut own_code);
+        let describe = |(frame, is_own): &(Frame, bool)| {
+            let library = || Library { name: library_of(frame), is_runtime: is_runtime(frame) };
+            (frame.name().to_owned(), (!is_own).then(library))
+        };
+        let (names, libraries) = owned.functions.iter().map(describe).unzip();
+        let numbered: Vec<_> = owned.named.stacks.iter().zip(owned.stacks).collect();
         let mut distinct: Vec<_> = numbered.iter().collect();
         distinct.sort_unstable();
         distinct.dedup();
@@ -80,18 +63,11 @@ impl Comparison {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Library {
     pub name: String,
     /// The language's runtime, or its standard library.
     pub is_runtime: bool,
-}
-
-impl Library {
-    /// `None` is the stand-in for a sample that has no stack.
-    fn of(frame: Option<&Frame>) -> Self {
-        Self { name: frame.map_or(UNKNOWN.into(), library_of), is_runtime: frame.is_none_or(is_runtime) }
-    }
 }
 
 #[derive(Clone, Debug, Default)]

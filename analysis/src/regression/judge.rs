@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use super::blame::BlameSearch;
 use super::blamed::Blamed;
-use super::calls::{Calls, FunctionNumber};
+use super::calls::{Calls, FunctionNumber, union};
 use super::candidates::{NEGLIGIBLE_DEVIANCE, Screen};
 use super::frames::Frames;
 use super::lens::Lens;
-use super::noise::{ASSUMED_HOST_SPREAD, Noise, deviance};
+use super::noise::{Noise, deviance};
+use super::notes::{BLIND_SHARE, doubt, notes};
 use super::recurrence::{self, Footprint};
 use super::table::CostTable;
 use super::{
@@ -16,12 +17,8 @@ use super::{
     outliers, scale, service,
 };
 
-/// Finding nothing means little if a new function of this share could have been missed.
-const BLIND_SHARE: f64 = 0.05;
 /// Sensitivity is also quoted for a function of this share, as one that people would call hot.
 const EXAMPLE_SHARE: f64 = 0.01;
-/// A change in load below this is ordinary drift in traffic, and gets no note.
-const NOTABLE_LOAD_CHANGE: f64 = 0.1;
 /// The false discovery rate for colouring a picture, where a mistake wakes nobody.
 const PICTURE_RATE: f64 = 0.05;
 
@@ -62,7 +59,7 @@ pub fn judge(input: &Comparison, options: &ComparisonOptions) -> ComparisonOutco
     scale::normalise(&mut table, &calls);
 
     let (screen, candidates) = Screen::new(&table, &calls, &noise, options.false_discovery_rate);
-    let (mut findings, mut on_background) = (Vec::new(), Vec::new());
+    let (mut findings, mut on_background, mut told) = (Vec::new(), Vec::new(), Vec::new());
     if table.evidence != EvidenceUnit::None {
         let cores = cores_in_use(input, &table, |_| true);
         let may_be_traffic = options.traffic.is_none();
@@ -84,6 +81,7 @@ pub fn judge(input: &Comparison, options: &ComparisonOptions) -> ComparisonOutco
             for &stack in blamed.stacks.iter().filter(|_| blamed.verdict != Verdict::CostShift) {
                 blamed_stacks[stack as usize] = blamed.change.signum();
             }
+            told = union(&told, &blamed.stacks);
             findings.push(describe(&blamed, &table, &calls, cores));
         }
         findings.extend(service::judge(input, &table, options).map(|finding| CostChange {
@@ -105,8 +103,13 @@ pub fn judge(input: &Comparison, options: &ComparisonOptions) -> ComparisonOutco
         screen.smallest_rise(&table, &noise, EXAMPLE_SHARE, quantum).map(|rise| rise / EXAMPLE_SHARE);
     confidence.load_ratio = service::load_ratio(&table);
     confidence.too_little_data = table.evidence == EvidenceUnit::None || is_blind(&confidence, &findings, options);
+    let lens = Lens { table: &table, calls: &calls, noise: &noise, sign: 1.0 };
+    let is_clear = !confidence.too_little_data && findings.iter().all(|finding| finding.verdict != Verdict::Regression);
+    let doubt = is_clear.then(|| doubt(lens, &told, options)).flatten();
     let knows_traffic = options.traffic.is_some() || service::ran_side_by_side(input, &table);
     confidence.notes = [notes(&confidence, knows_traffic), on_background].concat();
+    confidence.too_little_data |= doubt.is_some();
+    confidence.notes.extend(doubt);
     let model = (table.evidence != EvidenceUnit::None).then_some((table, noise));
     ComparisonOutcome { findings, confidence, model, blamed: blamed_stacks }
 }
@@ -198,59 +201,4 @@ fn describe(blamed: &Blamed, table: &CostTable, calls: &Calls, cores: Option<f64
             footprint: Footprint::new(calls, blamed.function, &blamed.stacks),
         },
     }
-}
-
-/// A share as a percentage with two significant digits.
-fn percent(share: f64) -> String {
-    let size = (share * 100.0).abs();
-    let decimals = if size > 0.0 { (1.0 - size.log10().floor()).clamp(0.0, 6.0) } else { 0.0 };
-    format!("{:.*}%", decimals as usize, share * 100.0)
-}
-
-fn notes(confidence: &Confidence, knows_traffic: bool) -> Vec<String> {
-    let [base, head] = confidence.units;
-    let evidence = confidence.evidence.as_str();
-    let mut notes = vec![match confidence.evidence {
-        EvidenceUnit::None => format!(
-            "Too little data: {base} and {head} windows or dumps cannot show what noise looks like. \
-             It takes three a side, or four hosts in all."
-        ),
-        EvidenceUnit::Hosts | EvidenceUnit::Processes => {
-            format!("Compared {base} {evidence} in the base with {head} in the head.")
-        }
-        EvidenceUnit::Windows | EvidenceUnit::Dumps => format!(
-            "With so few hosts, the evidence is {evidence}: {base} in the base and {head} in the head. \
-             Two runs of the same code are assumed to differ by {} in a function.",
-            percent(ASSUMED_HOST_SPREAD)
-        ),
-    }];
-    if confidence.evidence == EvidenceUnit::Hosts && head == 1 {
-        notes.push("With one host in the head, a sick host cannot be told from a regression.".into());
-    }
-    let sight = match (confidence.smallest_change, confidence.smallest_relative_change) {
-        (Some(share), _) if confidence.evidence == EvidenceUnit::None => {
-            format!("Sampling alone would hide any change below {} of the total.", percent(share))
-        }
-        (Some(share), Some(relative)) => format!(
-            "The smallest change it could have seen is {} of the total in a new function, \
-             or a rise of {} in a function that has 1% of the total.",
-            percent(share),
-            percent(relative)
-        ),
-        (Some(share), None) => format!("The smallest change it could have seen is {} of the total.", percent(share)),
-        (None, _) => "Even a doubling of the total could have gone unseen.".into(),
-    };
-    let is_blind = confidence.too_little_data && confidence.evidence != EvidenceUnit::None;
-    notes.push(if is_blind { format!("Too little data. {sight}") } else { sight });
-    if let Some(ratio) =
-        confidence.load_ratio.filter(|ratio| !knows_traffic && (ratio - 1.0).abs() >= NOTABLE_LOAD_CHANGE)
-    {
-        notes.push(format!(
-            "Each host does {} {} work in the head, across all functions. That is taken for traffic, \
-             unless `--traffic` or its SQL option says otherwise.",
-            percent((ratio - 1.0).abs()),
-            if ratio > 1.0 { "more" } else { "less" }
-        ));
-    }
-    notes
 }

@@ -63,7 +63,12 @@ impl<'a> Lens<'_, 'a> {
         }
         let shared =
             self.in_whole_library(stacks, &here, &elsewhere).or_else(|| self.in_one_function(stacks, &elsewhere));
-        shared.map(|shared| union(stacks, &shared)).or((*function == calls.root()).then(|| stacks.clone()))
+        let others_pay =
+            |shared: &Vec<StackNumber>| self.rise(&without(shared, &reach)) >= LEAST_LISTED_PART * self.rise(stacks);
+        shared
+            .filter(others_pay)
+            .map(|shared| union(stacks, &shared))
+            .or((*function == calls.root()).then(|| stacks.clone()))
     }
 
     /// Whether a change lies in calls that were already made into a library, other than the runtime's.

@@ -37,6 +37,7 @@ mod lens;
 mod libraries;
 mod load_trend;
 mod noise;
+mod notes;
 mod outcome;
 mod outliers;
 mod plan;

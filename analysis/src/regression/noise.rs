@@ -42,6 +42,13 @@ const UNLIKE_MARGIN: f64 = 16.0;
 /// The assumed spread has no sampling error, so it adds degrees of freedom. It is only an assumption, so it adds them only
 /// up to here, where t still has heavier tails than the normal distribution.
 const MOST_ASSUMED_FREEDOM: f64 = 30.0;
+/// Units differ by factors. Where those are large, square roots cannot tell a tenfold rise from noise, however large it is. So
+/// a cost that changed this many times is also tested by its logarithm.
+const MANYFOLD: f64 = 3.0;
+/// This many observations are added before a logarithm is taken, so that a few stray ones make no large ratio.
+const PADDING: f64 = 8.0;
+/// The standard deviation of a cost's logarithm that no function exceeds unless it jumps: a factor of two.
+const WIDEST_LOG_SPREAD: f64 = 0.7;
 /// Enough to narrow the widest range searched, nine powers of ten, to about one part in a million.
 const BISECTIONS: usize = 24;
 
@@ -132,6 +139,21 @@ fn fit(table: &CostTable, reading: &UnitCosts, dispersion: f64, side: usize) -> 
     (mean, squares.sum(), units - 1.0)
 }
 
+/// The chance of a gap as wide as that between the dearer side's cheapest unit and the other's dearest, if units differ as
+/// much as they ever do. Three units say so little of their spread that a t-test doubts even a rise from nothing to a fifth.
+fn p_of_gap(table: &CostTable, reading: &UnitCosts, cost: [f64; 2]) -> f64 {
+    let dearer = usize::from(cost[HEAD] > cost[BASE]);
+    let padding = PADDING * reading.quantum / table.mean_scale();
+    let costs = |side| table.side(side).map(|(at, column)| reading.values[at] / column.scale + padding);
+    let gap = costs(dearer).fold(f64::MAX, f64::min) / costs(1 - dearer).fold(0.0, f64::max);
+    if gap < MANYFOLD || gap.is_nan() {
+        return 1.0;
+    }
+    let runs = if table.evidence == EvidenceUnit::Processes { table.units() } else { table.hosts };
+    let spread = WIDEST_LOG_SPREAD * (1.0 / runs[BASE] as f64 + 1.0 / runs[HEAD] as f64).sqrt();
+    erfc(gap.ln() / spread / std::f64::consts::SQRT_2)
+}
+
 impl Noise {
     pub(super) fn learn(table: &CostTable, references: &[UnitCosts]) -> Self {
         let freedom = table.columns.len() as f64 - 2.0;
@@ -198,10 +220,11 @@ impl Noise {
         });
         let scatters = fits.map(|(_, squares, freedom)| own_if_unlike(squares, freedom, both).unwrap_or(both));
         let scatters = scatters.map(|scatter| Scatter { factor: scatter.factor * doubt, ..scatter });
-        self.compare(table, PooledCost { cost: fits.map(|fit| fit.0), quantum: reading.quantum }, scatters)
+        let test = self.compare(table, PooledCost { cost: fits.map(|fit| fit.0), quantum: reading.quantum }, scatters);
+        ChangeTest { p: test.p.min(p_of_gap(table, &reading, test.cost)), ..test }
     }
 
-    /// A t-test on the square roots of the two costs, and never surer than the counts allow.
+    /// A t-test on the square roots of the two costs, or on their logarithms, and never surer than the counts allow.
     fn compare(&self, table: &CostTable, pooled: PooledCost, scatters: [Scatter; 2]) -> ChangeTest {
         let PooledCost { cost, quantum } = pooled;
         let replicates_hosts = matches!(table.evidence, EvidenceUnit::Hosts | EvidenceUnit::Processes);
@@ -224,7 +247,13 @@ impl Noise {
         }
         let freedom = scatters[BASE].freedom.min(scatters[HEAD].freedom);
         let freedom = (freedom * (all / seen).powi(2)).min(freedom.max(MOST_ASSUMED_FREEDOM));
-        let t = 2.0 * (cost[HEAD].sqrt() - cost[BASE].sqrt()) / all.sqrt();
+        let of_roots = 2.0 * (cost[HEAD].sqrt() - cost[BASE].sqrt()).abs() / all.sqrt();
+
+        let padded = [BASE, HEAD].map(|side| cost[side] + PADDING * quantum / table.exposure[side]);
+        let log_variance = |side: usize| (measured(side, padded[side]) + assumed(side, padded[side])) / padded[side];
+        let log_ratio = (padded[HEAD] / padded[BASE]).ln().abs();
+        let of_logs = log_ratio / (log_variance(BASE) + log_variance(HEAD)).sqrt();
+        let t = if log_ratio >= MANYFOLD.ln() { of_roots.max(of_logs) } else { of_roots };
         let p = t_tail(t, freedom).max(erfc((deviance(table, pooled) / 2.0).sqrt()));
         ChangeTest { cost, p, error: of_change.sqrt(), freedom }
     }

@@ -4,6 +4,7 @@ use foldhash::HashSet;
 
 use super::calls::{FunctionNumber, StackNumber, below, group, joined, largest, union, within, without};
 use super::extent::Extent;
+use super::jumps::MOST_TELLING_SHARE;
 use super::lens::{EVIDENT, Lens, PLAUSIBLE};
 use super::noise::deviance;
 use super::{BASE, HEAD};
@@ -122,7 +123,9 @@ impl Lens<'_, '_> {
         let callers = group(stacks, |stack| calls.above(stack, *function).iter().skip(1).last().copied());
         for (caller, under) in callers {
             let others = without(&without(calls.holding(caller), stacks), calls.holding(*function));
-            let with_siblings = with_siblings && !self.is_dispatcher(caller);
+            let with_siblings = with_siblings
+                && self.before(calls.holding(caller)) <= MOST_TELLING_SHARE
+                && !self.is_dispatcher(caller);
             // A caller can only have traded what the function changed by under it.
             let could_trade = |(callee, part): &(FunctionNumber, Vec<StackNumber>)| {
                 (with_siblings || *callee == caller) && self.rise(&under) >= -0.5 * self.rise(part)
@@ -138,13 +141,13 @@ impl Lens<'_, '_> {
         Some(Counterpart { function, own_work: stacks.clone(), stacks })
     }
 
-    /// Whether a change is that of one of a service's many entry points, in proportion with all that it calls.
-    pub(super) fn is_traffic(&self, Extent { function, stacks }: &Extent) -> bool {
+    /// One of a service's many entry points, if the change is that entry point's, in proportion with all that it calls.
+    pub(super) fn as_traffic(&self, Extent { function, stacks }: &Extent) -> Option<FunctionNumber> {
         let all = self.calls.holding(*function);
         if *function == self.calls.root() || self.before(&within(stacks, all)) < ENTRY_POINT_PART * self.before(all) {
-            return false;
+            return None;
         }
-        let Some(entry) = self.entry_point_of(*function) else { return false };
+        let entry = self.entry_point_of(*function)?;
         let whole = self.table.pooled(all);
         let (mut clear, mut following) = (0, 0);
         for (_, stacks) in group(self.calls.holding(entry), |stack| [self.call_of(stack)]) {
@@ -161,7 +164,8 @@ impl Lens<'_, '_> {
 
         let largest_owner =
             self.foremost(group(all, |stack| [self.calls.owner(stack)])).map_or(0.0, |(_, it)| self.rise(&it));
-        is_proportional && (entry == *function || largest_owner <= MOST_IN_ONE_FUNCTION * self.rise(all))
+        (is_proportional && (entry == *function || largest_owner <= MOST_IN_ONE_FUNCTION * self.rise(all)))
+            .then_some(entry)
     }
 
     pub(super) fn is_dispatcher(&self, function: FunctionNumber) -> bool {

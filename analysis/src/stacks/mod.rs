@@ -6,6 +6,7 @@ mod flame;
 mod lines;
 mod named;
 mod neighbours;
+mod owned;
 mod prune;
 mod rows;
 mod timeline;
@@ -19,6 +20,7 @@ pub use flame::{ViewOptions, call_tree, diff_flame, diff_flame_view, flame, flam
 pub use lines::{LineRow, lines, lines_around};
 pub use named::NamedStacks;
 pub use neighbours::neighbours;
+pub(crate) use owned::OwnedStacks;
 pub use rows::*;
 pub use timeline::{function_timeline, timeline};
 pub use top::{diff, share, top};

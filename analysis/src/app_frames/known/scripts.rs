@@ -17,7 +17,7 @@ pub(crate) static PYTHON_MODULES: Words = words!(
     inspect io ipaddress linecache locale lzma mimetypes ntpath numbers operator os pathlib pickle pkgutil platform
     posixpath pprint queue random reprlib runpy sched secrets selectors shelve shlex shutil signal smtplib socket
     socketserver sre_compile sre_parse ssl statistics string struct subprocess tarfile tempfile textwrap threading timeit
-    tokenize traceback tracemalloc typing uuid warnings weakref zipfile zipimport"
+    tokenize traceback tracemalloc types typing uuid warnings weakref sysconfig zipfile zipimport"
 );
 
 /// The commonest packages of PyPI, by the name that is imported.

@@ -68,6 +68,18 @@ scenarios! {
         service.endpoints = 3;
         (service.with(|hour, program| add(program, from(190.0, 0.3)(hour), |stack| stack.contains("api2."))), vec![])
     },
+    a_rename_hides_no_rise_of_its_neighbour_on_the_next_day: |seed| {
+        let small = |hour, program: &mut generator::Program| {
+            program.retain(|(stack, _)| stack.matches("Work.step").count() < 2);
+            for (stack, _) in program.iter_mut().filter(|_| hour > 202.0) {
+                *stack = stack.replace("api0.Work.step1", "api0.Work.next");
+            }
+        };
+        let added = |hour| if (219.0..229.0).contains(&hour) { 0.02 } else { 0.0 };
+        let service = Service::new(seed).with(small).slowing(&function(0, 0), added);
+        // Two thirds of the program are left out, so the rise is three times the share.
+        (service, vec![(function(0, 0), Transient, 219.0, 0.06)])
+    },
     a_rename_is_no_change: |seed| {
         let rename = |hour, program: &mut generator::Program| {
             for (stack, _) in program.iter_mut().filter(|_| hour > 150.0) {

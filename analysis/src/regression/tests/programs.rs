@@ -266,3 +266,19 @@ fn a_timer_that_costs_the_same_under_any_load_has_not_changed() {
     });
     assert_eq!(summary(&outcome), []);
 }
+
+/// Runs in which every cost is off by a factor of its own, as on a machine with far more work than cores.
+fn rough_runs(base: f64, head: f64) -> ComparisonOutcome {
+    compare_runs(1, 4, |rng, side, _| {
+        let others = (0..60).map(|n| (format!("shop.Job{n}.run"), 40.0));
+        let all = others.chain([("shop.Footer.render".into(), [base, head][side])]);
+        all.map(|(frames, cost)| (frames, cost * Normal::new(0.0_f64, 0.5).unwrap().sample(rng).exp())).collect()
+    })
+}
+
+#[test]
+fn a_manyfold_rise_shows_in_rough_runs_and_a_large_doubtful_one_is_not_clear() {
+    assert_eq!(summary(&rough_runs(20.0, 600.0)), [("shop.Footer.render", Verdict::Regression, Cause::OwnCode)]);
+    let doubtful = rough_runs(250.0, 800.0);
+    assert!(!doubtful.findings.is_empty() || doubtful.confidence.too_little_data, "{:?}", doubtful.confidence);
+}

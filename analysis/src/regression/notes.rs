@@ -1,0 +1,88 @@
+//! The sentences that say how far a comparison can be trusted.
+
+use super::calls::{StackNumber, largest, without};
+use super::jumps::MOST_TELLING_SHARE;
+use super::lens::Lens;
+use super::noise::ASSUMED_HOST_SPREAD;
+use super::{ComparisonOptions, Confidence, EvidenceUnit};
+
+/// Finding nothing means little if a new function of this share could have been missed.
+pub(super) const BLIND_SHARE: f64 = 0.05;
+/// Nor is a comparison clear if a function seems to have risen by that much, at this p-value.
+const SUSPICIOUS: f64 = 0.01;
+/// A change in load below this is ordinary drift in traffic, and gets no note.
+const NOTABLE_LOAD_CHANGE: f64 = 0.1;
+
+/// A share as a percentage with two significant digits.
+fn percent(share: f64) -> String {
+    let size = (share * 100.0).abs();
+    let decimals = if size > 0.0 { (1.0 - size.log10().floor()).clamp(0.0, 6.0) } else { 0.0 };
+    format!("{:.*}%", decimals as usize, share * 100.0)
+}
+
+pub(super) fn notes(confidence: &Confidence, knows_traffic: bool) -> Vec<String> {
+    let [base, head] = confidence.units;
+    let evidence = confidence.evidence.as_str();
+    let mut notes = vec![match confidence.evidence {
+        EvidenceUnit::None => format!(
+            "Too little data: {base} and {head} windows or dumps cannot show what noise looks like. \
+             It takes three a side, or four hosts in all."
+        ),
+        EvidenceUnit::Hosts | EvidenceUnit::Processes => {
+            format!("Compared {base} {evidence} in the base with {head} in the head.")
+        }
+        EvidenceUnit::Windows | EvidenceUnit::Dumps => format!(
+            "With so few hosts, the evidence is {evidence}: {base} in the base and {head} in the head. \
+             Two runs of the same code are assumed to differ by {} in a function.",
+            percent(ASSUMED_HOST_SPREAD)
+        ),
+    }];
+    if confidence.evidence == EvidenceUnit::Hosts && head == 1 {
+        notes.push("With one host in the head, a sick host cannot be told from a regression.".into());
+    }
+    let sight = match (confidence.smallest_change, confidence.smallest_relative_change) {
+        (Some(share), _) if confidence.evidence == EvidenceUnit::None => {
+            format!("Sampling alone would hide any change below {} of the total.", percent(share))
+        }
+        (Some(share), Some(relative)) => format!(
+            "The smallest change it could have seen is {} of the total in a new function, \
+             or a rise of {} in a function that has 1% of the total.",
+            percent(share),
+            percent(relative)
+        ),
+        (Some(share), None) => format!("The smallest change it could have seen is {} of the total.", percent(share)),
+        (None, _) => "Even a doubling of the total could have gone unseen.".into(),
+    };
+    let is_blind = confidence.too_little_data && confidence.evidence != EvidenceUnit::None;
+    notes.push(if is_blind { format!("Too little data. {sight}") } else { sight });
+    if let Some(ratio) =
+        confidence.load_ratio.filter(|ratio| !knows_traffic && (ratio - 1.0).abs() >= NOTABLE_LOAD_CHANGE)
+    {
+        notes.push(format!(
+            "Each host does {} {} work in the head, across all functions. That is taken for traffic, \
+             unless `--traffic` or its SQL option says otherwise.",
+            percent((ratio - 1.0).abs()),
+            if ratio > 1.0 { "more" } else { "less" }
+        ));
+    }
+    notes
+}
+
+/// A note on the largest rise that was not proved and is too large to pass over. `told` are the findings' stacks.
+pub(super) fn doubt(lens: Lens, told: &[StackNumber], options: &ComparisonOptions) -> Option<String> {
+    let calls = lens.calls;
+    let own_functions = calls.owners().filter(|&function| function < calls.root());
+    let mut rises: Vec<_> = own_functions.map(|function| (function, without(calls.holding(function), told))).collect();
+    rises.retain(|(function, stacks)| {
+        lens.rise(stacks) >= BLIND_SHARE.max(options.min_change)
+            && lens.before(stacks) <= MOST_TELLING_SHARE
+            && lens.rose(stacks, SUSPICIOUS)
+            && (calls.only_in(*function).is_none() || lens.replaced(*function).is_none())
+    });
+    let (function, stacks) = largest(rises, |(_, stacks)| lens.fit(stacks))?;
+    let (name, size) = (calls.name(function), percent(lens.rise(&stacks)));
+    Some(format!(
+        "Too little data: {name} seems to add {size} of the total, but the {} differ too much to be sure.",
+        lens.table.evidence.as_str()
+    ))
+}

@@ -114,10 +114,10 @@ impl<'a> BlameSearch<'_, 'a> {
         let callees = |stack| below(calls.frames.of(stack), candidate.function).iter().copied().filter(is_one_sided);
         let function = lens.deepest(group(all, callees), all, EXPLAINING_PART).map_or(candidate.function, |it| it.0);
         let stacks = union(all, calls.holding(function));
-        let is_renamed_work = |stack: &StackNumber| calls.owner(*stack) != calls.true_owner(*stack);
+        let is_own_work = |stack: &StackNumber| calls.true_owner(*stack) == function;
         match lens.replaced(function) {
             Some(other) => {
-                let net = union(&stacks.iter().copied().filter(is_renamed_work).collect::<Vec<_>>(), &other.own_work);
+                let net = union(&stacks.iter().copied().filter(is_own_work).collect::<Vec<_>>(), &other.own_work);
                 *moved = union(&union(moved, &stacks), &other.stacks);
                 match self.screen.passes(lens, Scope::WithLibraries, &net) {
                     Some(weighted_p) => self.report(candidate.sign, function, None, &net, weighted_p),

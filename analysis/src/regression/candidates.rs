@@ -17,8 +17,6 @@ use super::table::CostTable;
 const FEWEST_OBSERVATIONS: f64 = 12.0;
 /// Smaller relative changes are within what scaling by load can get wrong.
 const LEAST_RELATIVE_CHANGE: f64 = 0.02;
-/// One odd cost, such as a sick host's, shows in a few families of tests. A JIT leaves dozens.
-const FEWEST_JUMPS: usize = 8;
 /// Below this deviance, which is two standard deviations, sampling alone explains a change.
 pub(super) const NEGLIGIBLE_DEVIANCE: f64 = 4.0;
 
@@ -139,7 +137,7 @@ impl Screen {
                 changed.push((function, scope, stacks.to_vec()));
             }
         });
-        if jumps.iter().map(Jumps::count).sum::<usize>() < FEWEST_JUMPS {
+        if !Jumps::are_common(&jumps, table) {
             jumps = Default::default();
         }
         let penalties = Scope::ALL.map(|scope| counts[scope as usize].max(1.0) / scope.budget());
@@ -188,6 +186,6 @@ impl Screen {
 
     /// Whether costs jump between units that run the same code.
     pub(super) fn is_restless(&self) -> bool {
-        self.jumps.iter().any(|jumps| jumps.count() > 0)
+        self.jumps.iter().any(|jumps| !jumps.is_empty())
     }
 }

@@ -7,6 +7,7 @@
 //! Most jumps only move cost between neighbours, and the totals around them stay level. A change that those totals have
 //! too is held only against jumps that they have too.
 
+use foldhash::HashSet;
 use statrs::function::factorial::ln_binomial;
 
 use super::calls::{Calls, StackNumber, largest, union};
@@ -20,6 +21,9 @@ use crate::median::median;
 pub(super) const LEAST_UNCONFIRMED: f64 = 0.005;
 /// Ordinary noise does not take one unit this many deviations from the others.
 const LEAST_JUMP: f64 = 5.5;
+/// Jumps are a JIT's if there are this many, in this part of the units.
+const FEWEST_JUMPS: usize = 8;
+const LEAST_JUMPING_PART: f64 = 0.15;
 /// Jumps are few, so those of this part of a change's size count as its like.
 const COMPARABLE_PART: f64 = 0.7;
 /// A total has a change if it moved by this part of it.
@@ -33,6 +37,8 @@ struct Jump {
     /// In deviations of one unit.
     size: f64,
     is_in_totals: bool,
+    /// Each unit that is far from its side's usual cost, as its side and its place there.
+    units: Vec<(usize, usize)>,
 }
 
 /// The jumps seen in one family of tests.
@@ -76,16 +82,25 @@ impl Jumps {
                 jumps.extend((size >= LEAST_JUMP).then_some((size, side, unit, cost - usual)));
             }
         }
+        let units = jumps.iter().map(|&(_, side, unit, _)| (side, unit)).collect();
         let Some((size, side, unit, jump)) = largest(jumps, |jump| jump.0) else { return };
         let has_jump = |total: &Vec<StackNumber>| {
             let (costs, usual) = costs(table, &table.read(total).values, side);
             (costs[unit] - usual) / jump >= KEPT_PART
         };
-        self.0.push(Jump { size, is_in_totals: totals_around(table, calls, stacks).iter().all(has_jump) });
+        self.0.push(Jump { size, units, is_in_totals: totals_around(table, calls, stacks).iter().all(has_jump) });
     }
 
-    pub(super) fn count(&self) -> usize {
-        self.0.len()
+    /// Whether the jumps of all `families` are a JIT's. One odd host shows in many tests too, but a JIT leaves its mark on
+    /// many units.
+    pub(super) fn are_common(families: &[Self], table: &CostTable) -> bool {
+        let all = || families.iter().flat_map(|jumps| &jumps.0);
+        let units: HashSet<_> = all().flat_map(|jump| &jump.units).collect();
+        all().count() >= FEWEST_JUMPS && units.len() as f64 >= LEAST_JUMPING_PART * table.columns.len() as f64
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// How many jumps fall exactly between the sides, for each that is seen within one.

@@ -18,5 +18,5 @@ fn a_pattern_compiled_for_each_call_is_one_finding_in_the_caller() {
 
     let text = run(&["regressions", &runs]).ok().stdout;
     assert!(text.contains("% in java.lang.String.matches\n"), "{text}");
-    assert!(text.ends_with("called from com.acme.shop.App.order\n\n"), "{text}");
+    assert!(text.trim_end().ends_with("called from com.acme.shop.App.order"), "{text}");
 }

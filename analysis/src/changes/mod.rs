@@ -37,6 +37,7 @@ mod table;
 mod tests;
 
 pub use input::{BASELINE, ChangeOptions, History, SHORTEST_HISTORY, step_for};
+pub(crate) use outcome::SHORTEST_CLEAR;
 pub use outcome::judge;
 pub use rows::{ChangeKind, ChangeRow, ChangeSummaryRow};
 

@@ -15,7 +15,7 @@ use crate::numbers::{counted, listed, small_percent};
 /// With fewer buckets, their noise is unknown.
 const FEWEST_TO_JUDGE: usize = 8;
 /// Finding nothing says nothing until each time of day has been seen twice.
-const SHORTEST_CLEAR: i64 = 2 * DAY;
+pub(crate) const SHORTEST_CLEAR: i64 = 2 * DAY;
 /// Nor does it if a new function of this share could have been missed.
 const LARGEST_MISSED: f64 = 0.05;
 /// A new function shows once it has about this many samples.

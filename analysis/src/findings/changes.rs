@@ -9,7 +9,7 @@ use tepui_schemas::{Selector, TimeRange, Timestamp};
 use super::regressions::type_in_words;
 use super::{Finding, Kind, Urgency};
 use crate::app_frames::OwnCode;
-use crate::changes::{BASELINE, ChangeKind, ChangeOptions, ChangeRow, ChangeSummaryRow};
+use crate::changes::{BASELINE, ChangeKind, ChangeOptions, ChangeRow, ChangeSummaryRow, SHORTEST_CLEAR};
 use crate::numbers::{minute, signed, small_percent};
 
 /// A small step takes this long to become certain. By then its time is outside the range of a frequent report.
@@ -72,12 +72,16 @@ pub fn add(others: &mut Vec<Finding>, question: &Question, summary: &ChangeSumma
     }
     let (service, what) = (&summary.service, type_in_words(&summary.sample_type));
     let wait = "Keep profiling, and ask again when there is more history.";
-    let verdict = match (unconfirmed.first(), &summary.doubt) {
+    let untold = unconfirmed.iter().find(|row| !others.iter().any(|other| tells(other, row)));
+    let seconds = summary.first_time.zip(summary.last_time).map_or(0.0, |(first, last)| first.seconds_until(last));
+    let verdict = match (untold, &summary.doubt) {
         (Some(row), _) => {
             let text = format!("{} The history is too short to tell that from a daily or weekly cycle.", sentence(row));
             Finding::undecided(Kind::Change, service, text, wait)
         }
-        _ if !confirmed.is_empty() => return,
+        _ if !confirmed.is_empty() || !unconfirmed.is_empty() => return,
+        // No history this short could be clear, and a row would leave every new service's report undecided.
+        _ if seconds + summary.step_seconds < SHORTEST_CLEAR as f64 => return,
         (None, Some(doubt)) => Finding::undecided(
             Kind::Change,
             service,
@@ -87,8 +91,6 @@ pub fn add(others: &mut Vec<Finding>, question: &Question, summary: &ChangeSumma
         (None, None) => {
             let least =
                 summary.smallest_change.map(|it| format!(", down to {}", small_percent(it))).unwrap_or_default();
-            let seconds =
-                summary.first_time.zip(summary.last_time).map_or(0.0, |(first, last)| first.seconds_until(last));
             Finding::clear(
                 Kind::Change,
                 service,

@@ -19,6 +19,10 @@ use super::{
 
 /// Sensitivity is also quoted for a function of this share, as one that people would call hot.
 const EXAMPLE_SHARE: f64 = 0.01;
+/// A profiler credits some of a change to other stacks, and some of their cost to the change's, alike in every run. More runs
+/// do not show that, so an interval allows for these parts of the change. They are what the lab's programs need.
+const MISPLACED_BEYOND: f64 = 0.2;
+const MISPLACED_INTO: f64 = 0.1;
 /// The false discovery rate for colouring a picture, where a mistake wakes nobody.
 const PICTURE_RATE: f64 = 0.05;
 
@@ -177,6 +181,9 @@ fn cores_in_use(input: &Comparison, table: &CostTable, chosen: impl Fn(usize) ->
 
 fn describe(blamed: &Blamed, table: &CostTable, calls: &Calls, cores: Option<f64>) -> CostChange {
     let (sums, totals) = (table.sums(&blamed.stacks), table.sums(calls.all()));
+    let misplaced =
+        if blamed.change > 0.0 { [MISPLACED_INTO, MISPLACED_BEYOND] } else { [MISPLACED_BEYOND, MISPLACED_INTO] };
+    let margins = [0, 1].map(|end| blamed.margins[end].hypot(misplaced[end] * blamed.change));
     let parts = |parts: &[(FunctionNumber, f64)]| {
         parts.iter().map(|&(function, change)| Part { name: calls.name(function).into(), change }).collect()
     };
@@ -187,8 +194,8 @@ fn describe(blamed: &Blamed, table: &CostTable, calls: &Calls, cores: Option<f64
         base_share: sums[BASE] / totals[BASE],
         head_share: sums[HEAD] / totals[HEAD],
         change: blamed.change,
-        change_low: blamed.change - blamed.margins[0],
-        change_high: blamed.change + blamed.margins[1],
+        change_low: blamed.change - margins[0],
+        change_high: blamed.change + margins[1],
         q_value: blamed.q_value,
         path: calls.path(blamed.example, blamed.function),
         cores: cores.map(|cores| cores * blamed.change),

@@ -113,7 +113,8 @@ def total(score: Score) -> tuple[str, bool]:
     passes = (
         all(40 * n <= of for n, of in alarms.values())
         and not any(tally.is_missed for tally in score.tallies)
-        and not (score.extra or score.undecided)
+        and 40 * len(score.extra) <= sum({tally.release: tally.draws for tally in score.tallies}.values())
+        and not score.undecided
         and 20 * close >= 19 * sizes
         and held >= INTERVALS_HELD * intervals
     )

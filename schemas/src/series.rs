@@ -32,8 +32,7 @@ impl SeriesKey {
 
     /// The time that a value of 1 stands for, if its unit is a time or it counts samples of a known period.
     pub fn nanos_per_value(&self) -> Option<u64> {
-        let unit = Unit::parse(&self.unit)?;
-        if unit.is_count() { self.period_nanos.filter(|period| *period > 0) } else { unit.nanos() }
+        Unit::parse(&self.unit)?.nanos_at(self.period_nanos)
     }
 
     /// Its type and unit, and the period that a count is converted by: `alloc:bytes`, `cpu:samples:10000000`.

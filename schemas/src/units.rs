@@ -33,6 +33,11 @@ impl Unit {
         }
     }
 
+    /// As [`Self::nanos`], but a count of samples stands for their period if that is known.
+    pub fn nanos_at(self, period_nanos: Option<u64>) -> Option<u64> {
+        if self.is_count() { period_nanos.filter(|period| *period > 0) } else { self.nanos() }
+    }
+
     /// How many of this unit make a second, if it is a unit of time.
     pub fn per_second(self) -> Option<f64> {
         self.nanos().map(|nanos| (SECOND_NANOS / nanos) as f64)

@@ -1,12 +1,13 @@
 //! A history as counts of samples by stack and bucket, and the parts that those stacks form.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 use tepui_schemas::Frame;
 
 use super::History;
 use crate::app_frames::OwnCode;
+pub(super) use crate::stacks::sets::{holds, union, without};
 use crate::stacks::{OwnedStacks, Weight};
 
 /// No change can be shown in fewer samples than this, over the whole history.
@@ -221,16 +222,4 @@ impl Table {
     pub(super) fn length(&self) -> i64 {
         self.times.first().zip(self.times.last()).map_or(0, |(first, last)| last - first + self.step)
     }
-}
-
-pub(super) fn holds(set: &[u32], stack: u32) -> bool {
-    set.binary_search(&stack).is_ok()
-}
-
-pub(super) fn union(a: &[u32], b: &[u32]) -> StackSet {
-    a.iter().chain(b).copied().collect::<BTreeSet<u32>>().into_iter().collect()
-}
-
-pub(super) fn without(set: &[u32], others: &[u32]) -> StackSet {
-    set.iter().copied().filter(|&stack| !holds(others, stack)).collect()
 }

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use super::frames::{Frames, MadeUp};
 use super::{BASE, HEAD};
+pub(super) use crate::stacks::sets::{union, within, without};
 
 pub(super) type FunctionNumber = u32;
 pub(super) type StackNumber = u32;
@@ -170,25 +171,9 @@ pub(super) fn group<Key: Copy + Ord + std::hash::Hash, Keys: IntoIterator<Item =
     groups
 }
 
-/// The stacks of either list, in order and once each.
-pub(super) fn union(first: &[StackNumber], second: &[StackNumber]) -> Vec<StackNumber> {
-    let mut all = [first, second].concat();
-    all.sort();
-    all.dedup();
-    all
-}
-
 /// The stacks of all the groups.
 pub(super) fn joined<Key>(groups: &Groups<Key>) -> Vec<StackNumber> {
     union(&groups.iter().flat_map(|(_, stacks)| stacks).copied().collect::<Vec<_>>(), &[])
-}
-
-pub(super) fn without(stacks: &[StackNumber], others: &[StackNumber]) -> Vec<StackNumber> {
-    stacks.iter().copied().filter(|stack| others.binary_search(stack).is_err()).collect()
-}
-
-pub(super) fn within(stacks: &[StackNumber], others: &[StackNumber]) -> Vec<StackNumber> {
-    stacks.iter().copied().filter(|stack| others.binary_search(stack).is_ok()).collect()
 }
 
 pub(super) fn largest<T>(items: impl IntoIterator<Item = T>, size: impl Fn(&T) -> f64) -> Option<T> {

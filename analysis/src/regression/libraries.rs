@@ -130,9 +130,9 @@ impl<'a> Lens<'_, 'a> {
         let has_changed = |part: &[StackNumber]| self.rise(part).abs() >= least && self.test(part).p <= STIRRED;
         let is_gone =
             |&stack: &StackNumber| calls.tail(stack).iter().any(|&it| calls.only_in(it) == Some(1 - self.later()));
-        let gone: Vec<_> = rest.iter().copied().filter(is_gone).collect();
+        let gone = || rest.iter().copied().filter(is_gone).collect::<Vec<_>>();
         let is_stirred = is_restless
-            || -self.rise(&gone) >= SAME_FUNCTION_PART * self.rise(stacks)
+            || -self.rise(&gone()) >= SAME_FUNCTION_PART * self.rise(stacks)
             || self.test(&rest).p <= PLAUSIBLE
             || self.by_tail(&rest).iter().any(|(_, part)| has_changed(part))
             || group(&rest, |stack| calls.tail(stack).last()).iter().any(|(_, part)| has_changed(part));

@@ -9,6 +9,7 @@ mod neighbours;
 mod owned;
 mod prune;
 mod rows;
+pub(crate) mod sets;
 mod timeline;
 mod top;
 mod tree;

@@ -302,9 +302,7 @@ async fn add_seconds(
 }
 
 fn nanos_per_value(measure: &Measure) -> Option<f64> {
-    let unit = Unit::parse(&measure.unit)?;
-    let nanos = if unit.is_count() { measure.period_nanos.filter(|period| *period > 0) } else { unit.nanos() };
-    nanos.map(|nanos| nanos as f64)
+    Unit::parse(&measure.unit)?.nanos_at(measure.period_nanos).map(|nanos| nanos as f64)
 }
 
 /// Puts both sides in nanoseconds where both can be, and says whether their amounts then compare.

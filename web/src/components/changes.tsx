@@ -24,8 +24,10 @@ export function useChanges(selector: string, name?: string): ChangeRow[] | undef
   const { data, isLoading } = useRows(isAsked ? call("changes", whole) : undefined);
   return useMemo(() => {
     const rows = isLoading ? undefined : data?.filter((row) => name === undefined || row.name === name);
-    const largest = rows?.toSorted((a, b) => Math.abs(b.change) - Math.abs(a.change)).slice(0, MOST_SHOWN);
-    return largest?.sort((a, b) => seconds(a.time) - seconds(b.time));
+    // An empty list would be a new value, and the timeline would be drawn anew for nothing.
+    if (!rows?.length) return undefined;
+    const largest = rows.toSorted((a, b) => Math.abs(b.change) - Math.abs(a.change)).slice(0, MOST_SHOWN);
+    return largest.sort((a, b) => seconds(a.time) - seconds(b.time));
   }, [data, isLoading, name]);
 }
 

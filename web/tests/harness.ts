@@ -179,8 +179,13 @@ export async function dragAtOnce(
   to: number,
   meanwhile: () => Promise<void>,
 ): Promise<void> {
-  const box = await chart.locator(".u-over").boundingBox();
-  assert.ok(box);
+  // A chart is built again when its marks arrive, so its overlay is found and measured in one step.
+  await chart.locator(".u-over").waitFor();
+  const box = await chart.evaluate((element) => {
+    const { x = 0, y = 0, width = 0 } = element.querySelector(".u-over")?.getBoundingClientRect() ?? {};
+    return { x, y, width };
+  });
+  assert.ok(box.width > 0);
   await page.mouse.move(box.x + box.width * from, box.y + 20);
   await page.mouse.down();
   await meanwhile();

@@ -6,7 +6,7 @@ use clap::{Parser, Subcommand};
 
 use crate::commands::{
     agent, calibrate, changes, completions, cost, diagnose, diff, flame, heap, ingest, locks, memory, regressions,
-    report, serve, source, sql, threads, top, upkeep,
+    report, serve, source, sql, symbols, threads, top, upkeep,
 };
 use crate::config::ConfigFile;
 use crate::demo;
@@ -62,6 +62,8 @@ pub(crate) enum Command {
     Sql(sql::Args),
     /// Put files into a store, a server or Kafka
     Ingest(ingest::Args),
+    /// Keep the symbols that name a stripped binary's frames
+    Symbols(symbols::Args),
     /// Run the pipeline, the HTTP API and the web UI
     Serve(Box<serve::Args>),
     /// Collect dumps, profiles and logs on this host
@@ -102,6 +104,7 @@ impl Command {
             Self::Report(args) => report::run(args, &file).await,
             Self::Sql(args) => sql::run(args, &file).await,
             Self::Ingest(args) => ingest::run(args).await,
+            Self::Symbols(args) => symbols::run(args).await,
             Self::Serve(args) => serve::run(*args, &file).await,
             Self::Agent(args) => agent::run(args, &file).await,
             Self::Compact(args) => upkeep::compact(args, &file).await,

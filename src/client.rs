@@ -7,11 +7,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use backon::{ExponentialBuilder, Retryable};
 use reqwest::header::RETRY_AFTER;
-use reqwest::{RequestBuilder, StatusCode};
+use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::{Value, json};
 use tepui_analysis::source::Trace;
 use tepui_query::{Answer, QueryError, Sql};
-use tepui_schemas::{ErrorKind, Selector, Tenant};
+use tepui_schemas::{ErrorKind, Selector, SymbolDetail, Tenant};
 use tepui_server::{TENANT_HEADER, Token};
 use url::{Host, Url};
 
@@ -137,7 +137,11 @@ impl Client {
     }
 
     fn post(&self, path: &str) -> RequestBuilder {
-        let mut request = self.http.post(format!("{}api/v1/{path}", self.base));
+        self.request(Method::POST, path)
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let mut request = self.http.request(method, format!("{}api/v1/{path}", self.base));
         if let Some(tenant) = &self.tenant {
             request = request.header(TENANT_HEADER, tenant.as_str());
         }
@@ -181,6 +185,18 @@ impl Client {
     pub(crate) async fn send_records(&self, records: &[tepui_log::Record]) -> Result<(), Failure> {
         let body = tepui_schemas::record::framing::join(records.iter().map(|record| &record.bytes));
         self.send(self.post("records").timeout(UPLOAD_TIMEOUT).body(body)).await.map(drop)
+    }
+
+    /// How much the server's symbols for a binary hold, if it has any.
+    pub(crate) async fn symbols_detail(&self, build_id: &str) -> Result<Option<SymbolDetail>, Failure> {
+        let request = self.request(Method::GET, "symbols").timeout(UPLOAD_TIMEOUT).query(&[("build_id", build_id)]);
+        let reply: Value = serde_json::from_slice(&self.send(request).await?).unwrap_or_default();
+        Ok(reply["detail"].as_str().and_then(SymbolDetail::parse))
+    }
+
+    /// Sends an encoded symbol table, and returns once it is durable.
+    pub(crate) async fn send_symbols(&self, table: bytes::Bytes) -> Result<(), Failure> {
+        self.send(self.post("symbols").timeout(UPLOAD_TIMEOUT).body(table)).await.map(drop)
     }
 
     /// Sends a file for the server to read, with the query parameters of `/api/v1/ingest`. Returns its number of profiles.

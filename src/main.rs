@@ -1,6 +1,7 @@
 //! The `tepui` binary: the command line and configuration. The work is in the other crates.
 
 mod allocator;
+mod binaries;
 mod cli;
 mod client;
 mod commands;

@@ -13,8 +13,10 @@ use tepui_schemas::rows::Row;
 use tepui_schemas::{Key, Labels, Matcher, Selector};
 use tepui_server::Token;
 use tepui_store::{Store, WINDOW};
+use tepui_symbols::SymbolTable;
 use url::Url;
 
+use crate::binaries::{each_table, fetch_missing};
 use crate::client::Client;
 use crate::commands::options;
 use crate::commands::tenants::TenantArg;
@@ -51,6 +53,12 @@ pub(crate) struct SourceArgs {
     /// The type of samples in files: given to those that state none, and picked from the others [default: cpu]
     #[arg(long = "type", value_name = "TYPE")]
     sample_type: Option<String>,
+    /// For files: a binary or debug file that names their native frames, or a folder of them; may be repeated
+    #[arg(long, value_name = "FILE")]
+    symbols: Vec<PathBuf>,
+    /// For files: debuginfod servers to ask for the symbols of native code [default: none]
+    #[arg(long, value_name = "URLS", value_delimiter = ',', value_parser = options::web_address)]
+    debuginfod: Vec<Url>,
     /// Print each query on standard error
     #[arg(long)]
     show_sql: bool,
@@ -110,6 +118,7 @@ impl SourceArgs {
                     anyhow::ensure!(summary.files > 0, "nothing could be read");
                     status = status.max(summary.status());
                 }
+                status = status.max(self.add_symbols(&store).await?);
                 Backend::Local(local(store)?)
             }
             (true, Some(location), None) => Backend::Local(local(self.tenant.open(location).await?)?),
@@ -119,10 +128,21 @@ impl SourceArgs {
             (true, None, None) => return Err(usage("give files to read, or --store, or --server")),
             _ => return Err(usage("give only one of: files to read, --store, --server")),
         };
+        if self.paths.is_empty() && !self.symbols.is_empty() {
+            note("note: --symbols is only for files; `tepui symbols add` names the frames in a store or a server");
+        }
         let selector = self.selector.clone().unwrap_or_default();
         let mut source = Source { backend, selector, status, show_sql: self.show_sql, noted: RefCell::default() };
         self.pick_type(&mut source).await?;
         Ok(source)
+    }
+
+    async fn add_symbols(&self, store: &Store) -> anyhow::Result<Status> {
+        let keep =
+            async |_: &Path, it: SymbolTable| Ok(store.add_symbols(it.build_id(), it.detail(), it.encode()).await?);
+        let added = if self.symbols.is_empty() { Status::Done } else { each_table(&self.symbols, keep).await? };
+        // The answer's notes say what is still unnamed.
+        Ok(added.max(fetch_missing(store, &self.debuginfod, |_, _| {}).await?))
     }
 
     /// A recording states several types, and whoever names one with `--type` means that one.

@@ -12,6 +12,7 @@ use tepui_schemas::{Selector, Table, TimeRange, Timestamp};
 use tepui_store::{BlockMeta, Detail, Snapshot, Store};
 
 use crate::cluster::Cluster;
+use crate::naming::Naming;
 use crate::{AppFrames, QueryError};
 
 const MAX_NOTES: usize = 32;
@@ -23,6 +24,7 @@ pub(crate) struct NodeResources {
     pub(crate) runtime: Arc<RuntimeEnv>,
     pub(crate) parallelism: usize,
     pub(crate) blocks_scanned: Arc<AtomicU64>,
+    pub(crate) naming: Naming,
 }
 
 impl NodeResources {
@@ -61,6 +63,7 @@ impl QueryContext {
         scope: Selector,
         app_frames: Arc<AppFrames>,
     ) -> Result<Self, QueryError> {
+        let node = NodeResources { naming: node.naming.for_new_query(), ..node };
         let (snapshot, held) = (node.store.snapshot().await?, node.reservation("table functions"));
         Ok(Self { node, cluster, snapshot, now: Timestamp::now(), app_frames, scope, held, notes: Mutex::default() })
     }

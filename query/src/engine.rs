@@ -106,7 +106,13 @@ impl Engine {
         let parallelism = std::thread::available_parallelism().map_or(1, usize::from).max(2);
         let slots = limits.concurrency.clamp(1, Limits::NONE.concurrency);
         Ok(Self {
-            node: NodeResources { store, runtime, parallelism, blocks_scanned: Arc::default() },
+            node: NodeResources {
+                store,
+                runtime,
+                parallelism,
+                blocks_scanned: Arc::default(),
+                naming: Default::default(),
+            },
             cluster: None,
             limits,
             app_frames: Arc::new(app_frames),

@@ -10,6 +10,7 @@ mod engine;
 mod error;
 mod functions;
 mod guard;
+mod naming;
 mod scan;
 mod series;
 #[cfg(test)]
@@ -21,5 +22,6 @@ pub use cluster::Peers;
 pub use engine::{Batches, Engine, EngineConfig, Limits, MemoryShare, Slice, WAITING_PER_SLOT};
 pub use error::QueryError;
 pub use functions::{Signature, signatures, wait_types};
+pub use naming::read_table as read_symbol_table;
 use tepui_analysis::app_frames::AppFrames;
 pub use tepui_schemas::rows::literal;

@@ -53,7 +53,10 @@ pub(crate) async fn try_visit_series(
                 return Ok((all, SampleParts::default()));
             }
         }
-        Ok::<_, StoreError>((Arc::default(), store.select_samples(block, selector, range, Grain::Sums(keys)).await?))
+        Ok::<_, QueryError>((
+            Arc::default(),
+            context.node.select_samples(block, selector, range, Grain::Sums(keys)).await?,
+        ))
     };
     let mut visit_picked = |all: &[StoredSeries]| {
         all.iter().filter(|series| is_picked(series) && selector.matches_idle(series.key.idle)).try_for_each(&mut visit)

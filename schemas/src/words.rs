@@ -99,3 +99,14 @@ words! {
         Interpreted = "interpreted",
     }
 }
+
+words! {
+    /// How much a binary's symbols say, from least to most.
+    SymbolDetail {
+        /// Only the functions that it exports, which is all that stripping leaves.
+        Exported = "exported",
+        Names = "names",
+        /// Also files, lines and inlined calls.
+        Lines = "lines",
+    }
+}

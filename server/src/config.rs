@@ -42,6 +42,8 @@ pub struct Config {
     /// A query gets one more node for each this many bytes of Parquet that it reads.
     pub bytes_per_peer: u64,
     pub upkeep: CompactorConfig,
+    /// Asked for missing symbols, by the compact role.
+    pub debuginfod: Option<crate::Debuginfod>,
     pub app_frames: AppFrames,
     /// A tenant sees the source of only its own.
     pub repositories: BTreeMap<Tenant, Repositories>,

@@ -8,6 +8,7 @@ mod access;
 mod admin;
 mod body;
 mod config;
+mod debuginfod;
 mod error;
 mod grpc;
 mod health;
@@ -23,6 +24,7 @@ mod routes;
 mod server_error;
 mod source;
 mod sql;
+mod symbols;
 mod tenants;
 mod upload_memory;
 mod web;
@@ -43,6 +45,7 @@ pub use self::access::TENANT_HEADER;
 pub use self::config::{
     Access, AccessConfig, Config, Grant, LogSettings, Role, TenantConfig, TenantLimits, TlsFiles, Token,
 };
+pub use self::debuginfod::{Debuginfod, FetchError};
 use self::health::Readiness;
 use self::intake::Intake;
 use self::listener::Listener;
@@ -67,6 +70,8 @@ struct State {
     readiness: Readiness,
     log: Option<Arc<dyn Log>>,
     store: Option<Store>,
+    /// An ingest node needs a store only for symbols, which are too large for the log.
+    symbol_store: Option<Store>,
     intake: Option<Intake>,
     workers: Option<Arc<Workers>>,
     /// Cancelled when the server stops taking requests.
@@ -87,6 +92,10 @@ impl Server {
         let access_control = AccessControl::new(config)?;
         let listener = Listener::bind(config.listen, config.tls.as_ref()).await?;
         let store = open_store(config).await?;
+        let symbol_store = match &store {
+            None if config.store.contains("://") => Store::open_lazily(&config.store).await.ok(),
+            _ => store.clone(),
+        };
         let log = open_log(config)?;
         let (draining, drained) = (CancellationToken::new(), CancellationToken::new());
         let (mut listeners, mut background, mut metrics) = (Tasks::new(), Tasks::new(), Metrics::new());
@@ -110,6 +119,15 @@ impl Server {
                 Ok(())
             });
         }
+        if let Some((servers, store)) =
+            config.debuginfod.clone().zip(store.clone()).filter(|_| config.has(Role::Compact))
+        {
+            let draining = draining.clone();
+            background.spawn(async move {
+                draining.run_until_cancelled(servers.watch(store.uncached())).await;
+                Ok(())
+            });
+        }
         let answers = config.has(Role::Query) || config.has(Role::Report);
         let query_workers = if answers { Some(Workers::start(worker_settings(config)?).await?) } else { None };
         if let Some(query_workers) = query_workers.clone() {
@@ -126,6 +144,7 @@ impl Server {
             readiness,
             log,
             store,
+            symbol_store,
             intake,
             workers: query_workers,
             draining: draining.clone(),

@@ -15,7 +15,7 @@ use tower_http::compression::{CompressionLayer, CompressionLevel};
 
 use crate::config::{Access, Config, Role};
 use crate::error::ApiError;
-use crate::{State, admin, health, ingest, metrics, peers, protocols, source, sql, tenants, web};
+use crate::{State, admin, health, ingest, metrics, peers, protocols, source, sql, symbols, tenants, web};
 
 pub(crate) type Routes = Router<Arc<State>>;
 
@@ -44,8 +44,10 @@ pub(crate) fn all(config: &Config, state: &Arc<State>, reports: Routes) -> Route
         .merge(protocols::routes(config))
         .merge(reports);
     if config.has(Role::Ingest) {
-        let uploads =
-            Routes::new().route("/api/v1/ingest", post(ingest::file)).route("/api/v1/records", post(ingest::records));
+        let uploads = Routes::new()
+            .route("/api/v1/ingest", post(ingest::file))
+            .route("/api/v1/records", post(ingest::records))
+            .route("/api/v1/symbols", get(symbols::detail).post(symbols::add));
         routes = routes.merge(needing(Access::Ingest, state, uploads));
     }
     if config.has(Role::Query) {

@@ -20,6 +20,7 @@ pub(crate) mod report;
 pub(crate) mod serve;
 pub(crate) mod source;
 pub(crate) mod sql;
+pub(crate) mod symbols;
 pub(crate) mod tenants;
 pub(crate) mod threads;
 pub(crate) mod top;

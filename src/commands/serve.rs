@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use tepui_schemas::Tenant;
-use tepui_server::{Access, AccessConfig, Config, Grant, LogSettings, Role, Server, TlsFiles, Token, WorkerSettings};
+use tepui_server::{
+    Access, AccessConfig, Config, Debuginfod, Grant, LogSettings, Role, Server, TlsFiles, Token, WorkerSettings,
+};
 use url::Url;
 
 use super::options::{self, KafkaArgs, UpkeepArgs};
@@ -62,6 +64,9 @@ pub(crate) struct Args {
     /// The default tenant's git repository, or a folder of it. As SERVICE=PATH, may be repeated
     #[arg(long, value_name = "PATH")]
     repo: Vec<String>,
+    /// debuginfod servers to ask for the symbols of native code [default: none]
+    #[arg(long, value_name = "URLS", value_delimiter = ',', value_parser = options::web_address)]
+    debuginfod: Vec<Url>,
 
     /// Without Kafka, the folder of the embedded log [default: STORE/log]
     #[arg(long, value_name = "FOLDER", help_heading = "Log")]
@@ -216,6 +221,7 @@ impl Args {
             query_peers: cluster.query_peers,
             bytes_per_peer: cluster.bytes_per_peer,
             upkeep: self.upkeep.config(file)?,
+            debuginfod: Debuginfod::new(&self.debuginfod)?,
             app_frames: file.app_frames.clone(),
             repositories,
             schedules,

@@ -6,7 +6,7 @@ use serde_json::json;
 use tepui_aggregate::{Compactor, DeleteMode};
 use tepui_render::rows::Rows;
 use tepui_schemas::{Selector, Tenant, Timestamp, units};
-use tepui_store::{Proposal, Store};
+use tepui_store::{Damage, Proposal, Store, StoreError};
 
 use super::options::UpkeepArgs;
 use super::tenants::TenantArg;
@@ -78,11 +78,17 @@ pub(crate) async fn verify(args: VerifyArgs) -> anyhow::Result<Status> {
         Some(_) => TenantArg { tenant: args.tenant.clone() }.open(&args.place.store).await?,
     };
     let verified = if args.tenant.is_some() { store.verify().await? } else { store.verify_all().await? };
-    let rows = verified.damage.iter().map(|damage| vec![json!(damage.path), json!(damage.cause)]).collect();
-    if !(verified.damage.is_empty() && args.output.is_for_people()) {
+    let mut damage = verified.damage.clone();
+    let tenants =
+        args.tenant.clone().map_or(store.snapshot().await?.all_tenants().cloned().collect(), |only| vec![only]);
+    for tenant in &tenants {
+        damage.extend(verify_symbols(&store.for_tenant(tenant), args.drop_damaged).await?);
+    }
+    let rows = damage.iter().map(|damage| vec![json!(damage.path), json!(damage.cause)]).collect();
+    if !(damage.is_empty() && args.output.is_for_people()) {
         args.output.print(&Rows { columns: vec!["path".into(), "cause".into()], rows })?;
     }
-    let (files, blocks, version, damaged) = (verified.files, verified.blocks, verified.version, verified.damage.len());
+    let (files, blocks, version, damaged) = (verified.files, verified.blocks, verified.version, damage.len());
     note(format!("checked {files} files in {blocks} blocks at commit {version}: {damaged} damaged"));
     for lost in store.snapshot().await?.lost() {
         let (from, to, source) = (lost.from, lost.to, &lost.source);
@@ -94,10 +100,24 @@ pub(crate) async fn verify(args: VerifyArgs) -> anyhow::Result<Status> {
             if to < from { "was cut back, and read again, from offset" } else { "dropped unread records from offset" };
         note(format!("warning: partition {} of the log {} {what} {from} to {to}", source.partition, source.log));
     }
-    if args.drop_damaged && damaged > 0 {
+    if args.drop_damaged && !verified.damage.is_empty() {
         note(format!("dropped {} damaged blocks", store.drop_damaged(&verified).await?));
     }
     Ok(if damaged == 0 { Status::Done } else { Status::Error })
+}
+
+async fn verify_symbols(store: &Store, drop_damaged: bool) -> Result<Vec<Damage>, StoreError> {
+    let mut damage = Vec::new();
+    for stored in store.symbols().await? {
+        match tepui_query::read_symbol_table(store, &stored).await {
+            Err(StoreError::Damaged { path, cause }) => damage.push(Damage { path, cause, block: None }),
+            other => other.map(drop)?,
+        }
+    }
+    for damaged in damage.iter().filter(|_| drop_damaged) {
+        store.delete_object(&damaged.path).await?;
+    }
+    Ok(damage)
 }
 
 #[derive(Debug, clap::Args)]

@@ -26,10 +26,10 @@ impl<Key, Value> Weighter<Key, (Value, u64)> for ByBytes {
 
 /// Callers that want the same key at once share one load.
 #[derive(Debug)]
-pub(crate) struct SizedCache<Key, Value>(Cache<Key, (Value, u64), ByBytes>);
+pub struct SizedCache<Key, Value>(Cache<Key, (Value, u64), ByBytes>);
 
 impl<Key: Clone + Eq + Hash, Value: Clone> SizedCache<Key, Value> {
-    pub(crate) fn holding(bytes: u64) -> Self {
+    pub fn holding(bytes: u64) -> Self {
         let options = quick_cache::OptionsBuilder::new()
             .shards(1)
             .estimated_items_capacity(EXPECTED_ENTRIES)
@@ -41,8 +41,16 @@ impl<Key: Clone + Eq + Hash, Value: Clone> SizedCache<Key, Value> {
         ))
     }
 
+    pub fn peek(&self, key: &Key) -> Option<Value> {
+        self.0.get(key).map(|(value, _)| value)
+    }
+
+    pub fn keep(&self, key: Key, value: Value, bytes: u64) {
+        self.0.insert(key, (value, bytes));
+    }
+
     /// `load` also gives roughly the bytes that its value takes.
-    pub(crate) async fn get_or_load(
+    pub async fn get_or_load(
         &self,
         key: Key,
         load: BoxFuture<'_, Result<(Value, u64), StoreError>>,

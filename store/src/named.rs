@@ -10,7 +10,7 @@ pub(crate) const OBJECTS: &str = "objects";
 
 /// A name is a relative path such as `reports/1.json`. One with an empty, `.` or `..` part is an error.
 impl Store {
-    fn object_path(&self, name: &str) -> String {
+    pub(crate) fn object_path(&self, name: &str) -> String {
         format!("{}{OBJECTS}/{name}", prefix(&self.tenant))
     }
 

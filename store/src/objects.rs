@@ -136,6 +136,14 @@ impl Objects {
         }
     }
 
+    pub(crate) async fn has(&self, path: &str) -> Result<bool, StoreError> {
+        match self.store.head(&parse(path)?).await {
+            Ok(_) => Ok(true),
+            Err(object_store::Error::NotFound { .. }) => Ok(false),
+            Err(cause) => Err(access("read", path, cause)),
+        }
+    }
+
     /// False if the store says that the path is taken. After an error the put may still have landed.
     pub(crate) async fn put(&self, path: &str, bytes: Bytes, put: Put) -> Result<bool, StoreError> {
         if failpoint::fires("store.put.error") {

@@ -33,6 +33,7 @@ mod shell;
 mod source;
 mod span_ids;
 mod support;
+mod symbols;
 mod tenants;
 mod typescript;
 mod upkeep;

@@ -7,13 +7,14 @@ mod claims;
 mod clock;
 mod delete;
 mod jobs;
+mod old_symbols;
 mod plan;
 mod retention;
 mod rewrite;
 mod roll_up;
 mod survey;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -88,7 +89,7 @@ pub struct CompactorStats {
     pub rollups: Metric,
     /// Blocks that retention removed.
     pub blocks_expired: Metric,
-    /// Files of removed blocks, orphans and old commits.
+    /// Files of removed blocks, orphans, old commits and expired symbols.
     pub files_deleted: Metric,
     /// Work that another writer made pointless.
     pub conflicts: Metric,
@@ -135,6 +136,7 @@ impl Compactor {
         if !self.has_old_format {
             self.purge().await?;
             self.sweep().await?;
+            self.expire_symbols().await?;
             self.retire().await?;
         }
         damage.map_or(Ok(()), Err)
@@ -166,6 +168,7 @@ impl Compactor {
                     }
                     if is_due(&mut sweep_at, SWEEP_INTERVAL) {
                         outcomes.push(self.sweep().await.inspect_err(|_| sweep_at = Instant::now() + RETIRE_INTERVAL));
+                        outcomes.push(self.expire_symbols().await);
                     }
                     if is_due(&mut retire_at, RETIRE_INTERVAL) {
                         outcomes.push(self.retire().await);
@@ -187,6 +190,18 @@ impl Compactor {
 
     async fn sweep(&self) -> Result<(), StoreError> {
         self.stats.files_deleted.add(self.store.sweep_orphans(self.config.grace, Timestamp::now()).await?);
+        Ok(())
+    }
+
+    async fn expire_symbols(&mut self) -> Result<(), StoreError> {
+        let (snapshot, default) = (self.store.snapshot().await?, Tenant::default());
+        let now = self.retention_clock.read(Timestamp::now(), Instant::now());
+        let tenants: BTreeSet<&Tenant> =
+            snapshot.all_tenants().chain(self.config.retention.keys()).chain([&default]).collect();
+        for tenant in tenants {
+            let (store, retention) = (self.store.for_tenant(tenant), self.config.retention_of(tenant));
+            self.stats.files_deleted.add(old_symbols::expire(&store, &snapshot, retention, now).await?);
+        }
         Ok(())
     }
 

@@ -14,8 +14,9 @@ use super::recurrence::{self, Footprint};
 use super::table::CostTable;
 use super::{
     BASE, Cause, Comparison, ComparisonOptions, Confidence, CostChange, Details, EvidenceUnit, HEAD, Part, Verdict,
-    outliers, scale, service,
+    WHOLE_SERVICE, outliers, scale, service,
 };
+use crate::stacks::MissingSymbols;
 
 /// Sensitivity is also quoted for a function of this share, as one that people would call hot.
 const EXAMPLE_SHARE: f64 = 0.01;
@@ -130,6 +131,13 @@ fn is_blind(confidence: &Confidence, findings: &[CostChange], options: &Comparis
 }
 
 impl ComparisonOutcome {
+    /// Without the program's names, finding nothing proves nothing. With them on one side only, no function compares.
+    pub fn allow_for(&mut self, missing: &MissingSymbols) {
+        self.findings.retain(|finding| !missing.is_one_sided || finding.name == WHOLE_SERVICE);
+        self.confidence.too_little_data |= self.findings.iter().all(|finding| finding.verdict != Verdict::Regression);
+        self.confidence.notes.insert(0, missing.note.clone());
+    }
+
     /// Takes off what the same hours show on the [`earlier_days`](super::earlier_days). In `earlier`, each unit is one of
     /// those days, and its host is the day's `days_back`.
     pub fn discount_what_recurs(&mut self, earlier: &Comparison, options: &ComparisonOptions) {

@@ -13,6 +13,7 @@ pub(crate) mod sets;
 mod timeline;
 mod top;
 mod tree;
+mod unnamed;
 mod weights;
 
 pub use at_work::{TYPES_WITH_IDLE, at_work, without_idle};
@@ -26,4 +27,5 @@ pub use rows::*;
 pub use timeline::{function_timeline, timeline};
 pub use top::{diff, share, top};
 pub use tree::{CallTree, ListedNode, OutOfOrder, TreeNode};
+pub use unnamed::{MissingSymbols, missing_symbols, unnamed, unnamed_note};
 pub use weights::{Group, SideWeights, Weight, Weights};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tepui_schemas::{Timestamp, row, words};
+use tepui_schemas::{SymbolDetail, Timestamp, row, words};
 
 row! {
     /// A row of `top`. One whose unit cannot be converted to that of the others has no shares.
@@ -148,5 +148,26 @@ row! {
     pub struct LabelValueRow {
         pub key: String,
         pub value: String,
+    }
+}
+
+row! {
+    /// A row of `unnamed`: the samples that lack a name in one binary.
+    pub struct UnnamedRow {
+        pub binary: String,
+        pub build_id: Option<String>,
+        pub value: f64,
+        pub share: f64,
+        pub unit: Arc<str>,
+    }
+}
+
+row! {
+    /// A row of `symbols`: one stored table.
+    pub struct SymbolsRow {
+        pub build_id: String,
+        pub detail: SymbolDetail,
+        pub bytes: usize,
+        pub time: Timestamp,
     }
 }

@@ -29,7 +29,8 @@ impl PhysicalExtensionCodec for ScanCodec {
         if let Some(block) = scan.blocks.iter().find(|block| block.tenant != tenant) {
             return internal_err!("a scan for the tenant {tenant} names a block of {}", block.tenant);
         }
-        let node = NodeResources { store: self.0.store.for_tenant(&tenant), ..self.0.clone() };
+        let (store, naming) = (self.0.store.for_tenant(&tenant), self.0.naming.for_new_query());
+        let node = NodeResources { store, naming, ..self.0.clone() };
         Ok(Arc::new(ScanExec::new(scan, node)?))
     }
 

@@ -21,7 +21,7 @@ impl Arguments {
         if values.is_none() {
             return Err(arguments.misuse("its arguments must be constants, with text in single quotes"));
         }
-        let count = |text: &str| text.matches(',').count() + 1;
+        let count = |text: &str| if text.ends_with("()") { 0 } else { text.matches(',').count() + 1 };
         let required = usage.split('[').next().map_or(0, count);
         if !(required..=count(usage)).contains(&exprs.len()) {
             return Err(

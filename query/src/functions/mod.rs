@@ -11,6 +11,7 @@ mod memory;
 mod regressions;
 #[cfg(test)]
 mod surface;
+mod symbols;
 #[cfg(test)]
 mod tests;
 mod threads;
@@ -113,6 +114,7 @@ fn all() -> impl Iterator<Item = Function> {
         findings::all,
         cost::all,
         changes::all,
+        symbols::all,
     ];
     families.into_iter().flat_map(|family: fn() -> Vec<Function>| family())
 }

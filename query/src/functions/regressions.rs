@@ -66,6 +66,9 @@ impl Judged {
             let mut judgement = judge(&loaded.comparison, &options);
             judgement.confidence.notes.extend(loaded.notes.iter().cloned());
             judgement.confidence.too_little_data |= loaded.hides_changes;
+            if let Some(missing) = &loaded.missing_symbols {
+                judgement.allow_for(missing);
+            }
             Self { sides, judgement, loaded, is_one_of_several: false }
         })
         .await?;

@@ -216,7 +216,7 @@ fn read_blocks(reader: Reader, scan: Arc<Scan>, schema: SchemaRef) -> BatchStrea
                 let (node, scan, schema, app_frames) = (node.clone(), scan.clone(), schema.clone(), app_frames.clone());
                 async move {
                     node.count_scanned(1);
-                    samples::read(&node.store, &block, &scan, schema, app_frames).await
+                    samples::read(&node, &block, &scan, schema, app_frames).await
                 }
             };
             stream::iter(blocks).then(read).try_flatten().boxed()

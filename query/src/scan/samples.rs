@@ -10,9 +10,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tepui_schemas::columns::{map_array, names_array, text_array, time_array};
 use tepui_schemas::tables::SampleColumn;
 use tepui_schemas::{Frame, Key, Selector, Stack, stack_id};
-use tepui_store::{BlockMeta, Grain, SampleFile, SampleRow, Store, StoredSeries};
+use tepui_store::{BlockMeta, Grain, SampleFile, SampleRow, StoredSeries};
 
 use super::exec::{BatchStream, Scan};
+use crate::context::NodeResources;
 use crate::{AppFrames, QueryError};
 use tepui_analysis::app_frames::OwnCode;
 use tepui_analysis::idle::{self, IdleStacks};
@@ -21,7 +22,7 @@ use tepui_analysis::idle::{self, IdleStacks};
 const MAX_BATCH_NAME_BYTES: usize = 8 << 20;
 
 pub(super) async fn read(
-    store: &Store,
+    node: &NodeResources,
     block: &BlockMeta,
     scan: &Scan,
     schema: SchemaRef,
@@ -29,7 +30,7 @@ pub(super) async fn read(
 ) -> Result<BatchStream, QueryError> {
     let has_column = |column: SampleColumn| schema.index_of(column.as_str()).is_ok();
     let grain = if has_column(SampleColumn::Labels) { Grain::LabelledRows } else { Grain::Rows };
-    let parts = store.select_samples(block, &scan.selector, scan.range, grain).await?;
+    let parts = node.select_samples(block, &scan.selector, scan.range, grain).await?;
     let is_kept = parts.stacks.iter().map(|stack| scan.selector.matches_stack(stack.names())).collect();
     let longest = parts.stacks.iter().map(|stack| stack.names().map(|name| name.len() + 4).sum::<usize>());
     let batch_rows = match has_column(SampleColumn::Stack) {

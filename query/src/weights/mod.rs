@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tepui_analysis::numbers;
-use tepui_analysis::stacks::{Group, SideWeights, Weight, Weights};
+use tepui_analysis::stacks::{Group, SideWeights, Weight, Weights, unnamed_note};
 use tepui_schemas::{Key, Selector, Stack};
 use tepui_store::Detail;
 
@@ -115,7 +115,17 @@ impl QueryContext {
                 self.note_no_samples(selector).await?;
             }
         }
-        Ok(Weights { stacks: stacks.into_list(), sides })
+        let weights = Weights { stacks: stacks.into_list(), sides };
+        let wholes = if SIDES == 1 { &["the profile"][..] } else { &["the base", "the head"] };
+        let (weights, notes) = compute(move || {
+            let notes =
+                weights.sides.iter().zip(wholes).filter_map(|(side, whole)| unnamed_note(&weights.stacks, side, whole));
+            let notes: Vec<String> = notes.collect();
+            (weights, notes)
+        })
+        .await?;
+        notes.into_iter().for_each(|note| self.note(note));
+        Ok(weights)
     }
 
     /// Adds up all that `selector` picks, so `grouping` must keep types and units apart. Each group comes with the

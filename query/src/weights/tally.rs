@@ -167,7 +167,7 @@ pub(crate) async fn tally_here(
 
 async fn tally_block(node: NodeResources, job: Arc<TallyJob>, block: Arc<BlockMeta>) -> Result<Tally, QueryError> {
     let unfiltered = job.selector.clone().without(is_filter);
-    let parts = node.store.select_samples(&block, &unfiltered, job.range, Grain::Sums(&job.grouping.keys)).await?;
+    let parts = node.select_samples(&block, &unfiltered, job.range, Grain::Sums(&job.grouping.keys)).await?;
     compute(move || {
         let (numbers, tally) = (vec![StackNumber::Unseen; parts.stacks.len()], Tally::default());
         let mut counter = BlockCounter { numbers, tally, idle_stacks: IdleStacks::default() };

@@ -23,7 +23,7 @@ pub struct FrameParts<'a> {
     pub kind: FrameKind,
     /// The line at which the function starts.
     pub start_line: u32,
-    /// For a frame whose source gave it no name: the build id of its binary, by which it can be named later.
+    /// For a native frame that lacks its name or its line: the build id of its binary, by which it can get them later.
     pub build_id: &'a str,
     /// With a `build_id`: the frame's offset in the binary's file, which is the same wherever that was loaded.
     pub address: u64,
@@ -80,6 +80,14 @@ impl Frame {
     pub fn parts(&self) -> FrameParts<'_> {
         let &FrameData { ref name, ref file, line, kind, start_line, ref build_id, address, .. } = &*self.0;
         FrameParts { name, file, line, kind, start_line, build_id, address }
+    }
+
+    /// Whether it stands for code whose function is unknown, and is called after its binary, as `[libc.so.6]` is.
+    pub fn is_unnamed(&self) -> bool {
+        let binary = self.name().strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+        binary.is_some_and(|binary| {
+            !self.0.build_id.is_empty() || is_shared_object(binary) || ["unknown", "kernel", "jit"].contains(&binary)
+        })
     }
 
     pub(crate) fn key(&self) -> FrameKey {
@@ -196,6 +204,11 @@ macro_rules! compare_by_key {
 
 compare_by_key!(Frame);
 compare_by_key!(Stack);
+
+/// Whether a file's name is like `libssl.so` or `libc.so.6`.
+pub fn is_shared_object(name: &str) -> bool {
+    name.ends_with(".so") || name.contains(".so.")
+}
 
 /// The `stack_id` of SQL: XXH3-128, in hex, of each name's length (32 bits, little-endian) and bytes.
 pub fn stack_id<'a>(names: impl IntoIterator<Item = &'a str>) -> String {

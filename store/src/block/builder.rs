@@ -7,6 +7,7 @@ use arrow::array::{Array, RecordBatch};
 use arrow::error::ArrowError;
 use bytes::Bytes;
 use tepui_schemas::columns::{LabelColumns, TIME};
+use tepui_schemas::tables::frames::BUILD_ID;
 use tepui_schemas::tables::{records, rejects};
 use tepui_schemas::{Labels, Profile, Reject, SeriesKey, Stack, Table, Temporality, TimeRange, Timestamp};
 
@@ -144,6 +145,8 @@ impl BlockBuilder {
         let many_valued = self.samples.many_valued.names();
         let (mut tables, thread_stacks) = self.samples.finish(self.dumps.stacks()).map_err(StoreError::encode)?;
         tables.extend(self.dumps.finish(&thread_stacks).map_err(StoreError::encode)?);
+        let mut frames = tables.iter().filter(|(table, _)| *table == Table::Frames).flat_map(|(_, batches)| batches);
+        let has_addresses = frames.any(|batch| BUILD_ID.of(batch).is_ok_and(|ids| ids.iter().any(|id| id.is_some())));
         for (table, batches) in tables.into_iter().chain(self.flat) {
             let batches = row_groups::arrange(table, batches).map_err(StoreError::encode)?;
             let bytes = parquet::encode(table, &batches).map_err(StoreError::encode)?;
@@ -171,6 +174,7 @@ impl BlockBuilder {
             window_millis,
             releases,
             many_valued,
+            has_addresses,
         };
         Ok((meta, encoded))
     }

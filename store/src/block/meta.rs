@@ -19,7 +19,7 @@ const MAX_SUMMARY_VALUE_BYTES: usize = 128;
 const MAX_FOLDER_BYTES: usize = 200;
 const YEAR_10000: Timestamp = Timestamp::from_seconds(253_402_300_800);
 const SHARED: &str = "shared";
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+pub(crate) const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// A UUIDv7, so it sorts by its writer's clock, but never below the last orphan sweep's fence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -156,6 +156,9 @@ pub struct BlockMeta {
     /// The labels of samples whose values are in `labelled_samples`, and not in its series.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub many_valued: Vec<String>,
+    /// Some frame has a build id and an address, so symbols may name it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_addresses: bool,
 }
 
 fn first_version() -> u32 {

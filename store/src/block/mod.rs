@@ -22,7 +22,7 @@ pub use dump_file::{DumpColumns, DumpFile, DumpRows};
 pub use dump_list::{StoredDump, dump_batch};
 pub use many_valued::MANY;
 pub use meta::{BlockId, BlockMeta, FileMeta, ServiceSpan};
-pub(crate) use meta::{checksum, file_path};
+pub(crate) use meta::{ESCAPED, checksum, file_path};
 pub use releases::{HostId, ReleaseSpan};
 pub use row_groups::RowGroups;
 pub use sample_file::{SampleFile, SampleRow};

@@ -58,6 +58,12 @@ pub struct SampleParts {
 }
 
 impl SampleParts {
+    /// The same rows, with `stacks` in the place of the stored ones, one for one.
+    pub fn with_stacks(self, stacks: Arc<[Stack]>) -> Self {
+        let plain = self.plain.map(|file| SampleFile { stacks: stacks.clone(), ..file });
+        Self { stacks, plain, labelled: self.labelled }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.plain.is_none() && self.labelled.as_ref().is_none_or(|file| file.groups.len() == 0)
     }

@@ -71,7 +71,7 @@ impl Snapshot {
     }
 
     /// With those whose blocks have all gone.
-    pub(crate) fn all_tenants(&self) -> impl Iterator<Item = &Tenant> {
+    pub fn all_tenants(&self) -> impl Iterator<Item = &Tenant> {
         self.catalogues.keys()
     }
 

@@ -14,6 +14,7 @@ use tepui_schemas::{Labels, Profile, ProfileId, Timestamp};
 use super::{HEADER, ROOT, await_rows, body, of, parsed, send, sql};
 use crate::protocols::python;
 use crate::support::{Ran, Scratch, Server, eventually, files_under, fixture, free_port, run};
+use crate::symbols::Build;
 
 /// Each tenant, and the other.
 const PAIRS: [(&str, &str); 2] = [("red", "blue"), ("blue", "red")];
@@ -222,6 +223,25 @@ impl Rig {
         self.tried.insert(PEERS.into());
     }
 
+    /// Both tenants have samples of one build, and only one has its symbols.
+    fn keep_symbols_apart(&mut self) {
+        const ROUTE: &str = "/api/v1/symbols";
+        let build = Build::new(&self.scratch, "build", "-O2");
+        self.uploads("/api/v1/ingest", |node| {
+            node.post("/api/v1/ingest?service=native").body(build.pprof([0, 0, 1], 0))
+        });
+        self.guards(ROUTE, |node| node.post(ROUTE));
+        let detail = |node: &Server| node.get(&format!("{ROUTE}?build_id={}", build.id));
+        self.guards(ROUTE, detail);
+        run(&["symbols", "add", &build.debug_file, "--server", &self.node.url, "--token", "red-token"]).ok();
+        for (tenant, leaf, stored) in [("red", "discount", json!("lines")), ("blue", "[shop]", json!(null))] {
+            for node in [&self.node, &self.peer] {
+                await_rows(node, tenant, "SELECT leaf FROM samples WHERE service = 'native'", &json!([[leaf]]));
+            }
+            assert_eq!(parsed(of(tenant, detail(&self.node)))["detail"], stored);
+        }
+    }
+
     fn read_as_grafana(&mut self) {
         const ROUTE: &str = "/querier.v1.QuerierService/{call}";
         let call = |node: &Server, name: &str, fields: &Value| node.post(&ROUTE.replace("{call}", name)).json(fields);
@@ -323,7 +343,7 @@ impl Rig {
         assert_eq!(parsed(delete(&self.node).bearer_auth(ROOT))["blocks"], 0);
         body(delete(&self.node).bearer_auth("red-token"));
         await_rows(&self.node, "red", "SELECT count(*) FROM profiles", &json!([[0]]));
-        await_rows(&self.node, "blue", "SELECT count(*) FROM profiles", &json!([[8]]));
+        await_rows(&self.node, "blue", "SELECT count(*) FROM profiles", &json!([[9]]));
         run(&["verify", "--store", &self.scratch.path("store")]).ok();
     }
 }
@@ -337,6 +357,7 @@ fn no_route_protocol_cache_or_peer_gives_one_tenant_anothers_data() {
     rig.read_by_flight();
     rig.read_reports();
     rig.drop_files();
+    rig.keep_symbols_apart();
     rig.list_and_delete();
     rig.tried.extend(PUBLIC.into_iter().chain(IN_WORKERS).map(String::from));
     assert_eq!(rig.tried, all_routes(), "every route needs its case here");

@@ -1,5 +1,7 @@
 //! Frames of C, C++ and Rust, and what profilers put in place of a function.
 
+use tepui_schemas::is_shared_object;
+
 use super::{Author, DOTNET, JDK, LIBC, Language, NODE, Origin, PYTHON, RUBY, UNKNOWN, first_parts, is_native_file};
 use crate::app_frames::known::native as known;
 use crate::names::starts_with_any;
@@ -16,9 +18,10 @@ const RUNTIMES: [(&str, &[&str]); 5] = [
     (DOTNET, known::CLR_PREFIXES),
 ];
 
-/// `libc` for `/lib/libc.so.6` and `libc-2.31.so`, and `libsnappyjava` for `snappy-1.1.8-d1f9bd24-libsnappyjava.so`.
+/// `libc` for `/lib/libc.so.6`, `libc-2.31.so` and `libc.so.6/malloc/malloc.c`, and `libsnappyjava` for
+/// `snappy-1.1.8-d1f9bd24-libsnappyjava.so`.
 pub(super) fn shared_object(file: &str) -> Option<&str> {
-    let name = file.rsplit('/').next().filter(|name| name.ends_with(".so") || name.contains(".so."))?;
+    let name = [file.rsplit('/').next()?, first_parts(file, '/', 1)].into_iter().find(|name| is_shared_object(name))?;
     let mut parts = name.split(['.', '-']);
     parts.clone().find(|part| part.starts_with("lib")).or_else(|| parts.next())
 }

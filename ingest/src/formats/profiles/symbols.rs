@@ -1,18 +1,15 @@
 //! Turns the symbols of compiled and just-in-time code into function names that compare across builds and tools.
 
 use std::borrow::Cow;
-use std::fmt::{self, Write};
 use std::sync::LazyLock;
 
-use cpp_demangle::DemangleOptions;
 use regex::Regex;
-use tepui_schemas::{Frame, FrameKind, FrameParts};
+use tepui_schemas::{Frame, FrameKind, FrameParts, is_shared_object};
+pub(crate) use tepui_symbols::demangle::demangled;
+use tepui_symbols::demangle::without_clone_suffix;
 
 use crate::formats::pattern;
 use crate::names::{self, UNKNOWN};
-
-/// A short symbol can refer back to its own parts until it is gigabytes long. One that would pass this stays mangled.
-const DEMANGLED_BYTES: usize = 16 << 10;
 
 /// A function's name: demangled, and without parameters, offset, hash or the suffix of a compiler's clone.
 pub(super) fn function(symbol: &str) -> String {
@@ -60,7 +57,7 @@ pub(crate) fn offset_in_file(address: u64, memory_start: u64, file_offset: u64) 
 /// `module` if it is a shared object, and otherwise nothing. It is kept as the frame's file, by which the system's
 /// libraries are told from the program. A JIT's file is named after its process, so it would keep equal stacks apart.
 pub(super) fn shared_object(module: &str) -> &str {
-    if (module.ends_with(".so") || module.contains(".so.")) && !module.starts_with("jitted-") { module } else { "" }
+    if is_shared_object(module) && !module.starts_with("jitted-") { module } else { "" }
 }
 
 /// A JavaScript function. One with no name is called after its file, or all of them would be one.
@@ -126,50 +123,6 @@ pub(super) fn length_without_offset(symbol: &[u8]) -> usize {
         [name @ .., b'+', b'0', b'x'] if digits > 0 && !name.is_empty() => name.len(),
         [name @ .., b'+'] if digits > 0 && !name.is_empty() && offset.iter().all(u8::is_ascii_digit) => name.len(),
         _ => symbol.len(),
-    }
-}
-
-/// `None` unless it is a mangled Rust or C++ symbol.
-pub(crate) fn demangled(symbol: &str) -> Option<String> {
-    // Mach-O puts one more underscore in front.
-    let symbol = symbol.strip_prefix('_').filter(|rest| rest.starts_with('_')).unwrap_or(symbol);
-    if !(symbol.starts_with("_Z") || symbol.starts_with("_R")) || symbol.len() > DEMANGLED_BYTES {
-        return None;
-    }
-    let (symbol, linkage) = symbol.split_at(symbol.find('@').unwrap_or(symbol.len()));
-    let mut name = Bounded(String::new());
-    let is_rust = symbol.starts_with("_R") || symbol.contains("17h");
-    match rustc_demangle::try_demangle(symbol).ok().filter(|_| is_rust) {
-        Some(rust) => write!(name, "{rust:#}").ok()?,
-        None => {
-            let symbol = cpp_demangle::Symbol::new(symbol.split('.').next()?.as_bytes()).ok()?;
-            symbol.structured_demangle(&mut name, &DemangleOptions::new().no_params().no_return_type()).ok()?;
-        }
-    }
-    Some(without_clone_suffix(&name.0).to_owned() + linkage)
-}
-
-struct Bounded(String);
-
-impl Write for Bounded {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        if self.0.len() + text.len() > DEMANGLED_BYTES { Err(fmt::Error) } else { self.0.write_str(text) }
-    }
-}
-
-// tcp_ack.isra.0    parse.constprop.2.cold
-fn without_clone_suffix(name: &str) -> &str {
-    let is_suffix = |word: &str| {
-        matches!(word, "isra" | "constprop" | "part" | "cold" | "lto_priv" | "llvm") || word.parse::<u64>().is_ok()
-    };
-    match name.split_once('.') {
-        Some((function, suffix))
-            if !function.is_empty() && suffix.starts_with(char::is_alphabetic) && suffix.split('.').all(is_suffix) =>
-        {
-            // Go's `main.part` and `main.cold` are functions.
-            if suffix.contains('.') || function.contains('_') { function } else { name }
-        }
-        _ => name,
     }
 }
 

@@ -37,9 +37,9 @@ async fn read(context: &QueryContext, service: &ServiceDiagnosis) -> Result<Read
     // Rollups keep each reading of a gauge, and its host.
     let blocks = context.sample_blocks(&selector, range, &Detail::default()).await?;
     context.node.count_scanned(blocks.len());
-    let (store, keys) = (&context.node.store, LABELS.map(|name| Key::Label(name.into())));
+    let (node, keys) = (&context.node, LABELS.map(|name| Key::Label(name.into())));
     let reads: Vec<_> =
-        blocks.iter().map(|block| store.select_samples(block, &selector, range, Grain::Sums(&keys)).boxed()).collect();
+        blocks.iter().map(|block| node.select_samples(block, &selector, range, Grain::Sums(&keys)).boxed()).collect();
     let mut reads = stream::iter(reads).buffered(context.node.parallelism);
 
     let own_code = context.app_frames.of(&service.name);

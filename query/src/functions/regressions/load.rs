@@ -18,7 +18,7 @@ use crate::scan::{Dump, DumpFold, DumpRead, Ties};
 use crate::weights::{Grouping, Measure, NumberedStacks};
 use tepui_analysis::locks::DumpName;
 use tepui_analysis::regression::{AMPLE_UNITS, Comparison, ComparisonSide, ProcessWindow, StackCost, ValueMeaning};
-use tepui_analysis::stacks::without_idle;
+use tepui_analysis::stacks::{MissingSymbols, Weights, missing_symbols, without_idle};
 
 /// With few hosts, the shorter side is read in about this many steps,
 const STEPS: u64 = 24;
@@ -35,6 +35,7 @@ pub(super) struct Loaded {
     pub(super) amounts_compare: bool,
     /// The sides overlap, or one mixes services. Finding nothing then proves nothing.
     pub(super) hides_changes: bool,
+    pub(super) missing_symbols: Option<MissingSymbols>,
     pub(super) notes: Vec<String>,
     /// The head's.
     pub(super) service: String,
@@ -94,9 +95,17 @@ pub(super) async fn load(context: &QueryContext, mut selectors: [Selector; 2]) -
 
     let hides_changes = overviews[0].is_shared || overviews.iter().any(|overview| overview.services.len() > 1);
     let has_few = overviews.iter().map(|overview| overview.processes.len()).sum::<usize>() < AMPLE_UNITS;
-    let (stacks, mut sides) = match (has_few, is_dumps) {
-        (true, true) => by_dump(context, &selectors).await?,
-        _ => by_process(context, &selectors, has_few.then(|| step(&overviews))).await?,
+    let ((stacks, mut sides), missing_symbols) = match (has_few, is_dumps) {
+        (true, true) => (by_dump(context, &selectors).await?, None),
+        _ => {
+            let grouping = Grouping { step: has_few.then(|| step(&overviews)), ..Grouping::by(process_keys()) };
+            let weights = context.weights(selectors.each_ref(), &grouping).await?;
+            compute(move || {
+                let missing = missing_symbols(&weights.stacks, &weights.sides);
+                (by_process(weights), missing)
+            })
+            .await?
+        }
     };
     let is_gauge = overviews.iter().any(|overview| overview.is_gauge);
     if !is_dumps && !is_gauge {
@@ -119,6 +128,7 @@ pub(super) async fn load(context: &QueryContext, mut selectors: [Selector; 2]) -
         measure: measures.into_iter().flatten().last(),
         amounts_compare,
         hides_changes,
+        missing_symbols,
         notes,
         service,
         selectors,
@@ -156,12 +166,7 @@ fn step(overviews: &[SideOverview; 2]) -> Duration {
     Duration::from_secs(60 * (base.min(head) / STEPS).max(base.max(head) / MOST_STEPS).max(1))
 }
 
-async fn by_process(
-    context: &QueryContext,
-    selectors: &[Selector; 2],
-    step: Option<Duration>,
-) -> Result<(Vec<Stack>, [ComparisonSide; 2]), QueryError> {
-    let weights = context.weights(selectors.each_ref(), &Grouping { step, ..Grouping::by(process_keys()) }).await?;
+fn by_process(weights: Weights<2>) -> (Vec<Stack>, [ComparisonSide; 2]) {
     let sides = weights.sides.map(|side| {
         let units = side.groups.into_iter().map(|group| ProcessWindow {
             host: group.values[0].clone(),
@@ -174,7 +179,7 @@ async fn by_process(
         });
         ComparisonSide { units: units.collect(), span: None }
     });
-    Ok((weights.stacks, sides))
+    (weights.stacks, sides)
 }
 
 /// `samples` merges the dumps of one minute, so these come from `threads`.

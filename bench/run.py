@@ -17,10 +17,12 @@ import on_sizing
 import on_soak
 import on_spans
 import on_store
+import perf_data
 from setting import Setting
 
 PARTS = {
     "files": on_files.rows,
+    "perf-data": perf_data.rows,
     "readers": on_readers.rows,
     "store": on_store.rows,
     "pipeline": on_pipeline.rows,
@@ -35,6 +37,7 @@ PARTS = {
     "soak": on_soak.rows,
 }
 MAKE_THEIR_OWN_DATA = {"sizing", "requests", "compactors", "spans", "gc-logs", "heap", "agent", "jvm-profile"}
+MAKE_THEIR_OWN_DATA |= {"perf-data"}
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use chrono_tz::Tz;
-use tepui_ingest::{Charset, HeapDumps, Options};
+use tepui_ingest::{Charset, HeapDumps, HostFiles, Options};
 use tepui_query::{Answer, Engine, EngineConfig, Sql, literal};
 use tepui_render::rows::Rows;
 use tepui_schemas::rows::Row;
@@ -112,6 +112,7 @@ impl SourceArgs {
                         timezone: self.timezone,
                         encoding: self.encoding,
                         heap_dumps: HeapDumps::SummaryAndThreads,
+                        host_files: Some(HostFiles::new()),
                         ..Options::default()
                     };
                     let (summary, _) = read_into(&store, paths, &options, WINDOW).await?;

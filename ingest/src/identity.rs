@@ -134,6 +134,12 @@ impl<'a> Stamper<'a> {
         profile.id = ProfileId(id.0);
     }
 
+    pub(crate) fn start_of_file(&self, length: Option<Duration>) -> Option<Timestamp> {
+        let when = When::Relative { since_start: Duration::ZERO, until_end: length.unwrap_or_default() };
+        let stated = self.stated(when).and_then(|stated| self.instant(stated));
+        stated.or(length.map(|length| self.modified.unwrap_or(self.now).minus(length)))
+    }
+
     /// What is said of the time from outside the file.
     fn stated(&self, when: When) -> Option<When> {
         let started = self.options.started.filter(|_| when == When::Absent);

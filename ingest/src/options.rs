@@ -3,7 +3,7 @@
 use chrono_tz::Tz;
 use tepui_schemas::{Labels, Timestamp};
 
-use crate::Charset;
+use crate::{Charset, HostFiles};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -23,6 +23,8 @@ pub struct Options {
     pub heap_dumps: HeapDumps,
     /// A heap dump whose analysis needs more is refused. By default, the memory that is free.
     pub heap_memory_bytes: Option<u64>,
+    /// Lets a `perf.data` be named and unwound by this host's files. Without it, frames keep build id and address.
+    pub host_files: Option<HostFiles>,
     pub limits: Limits,
 }
 

@@ -1,5 +1,7 @@
 //! What came of reading one file.
 
+use crate::HostBinary;
+
 /// Entries in each list of an [`Outcome`].
 const LISTED: usize = 1_000;
 
@@ -20,6 +22,8 @@ pub struct Outcome {
     pub unknown_files: u64,
     /// The names of the first thousand.
     pub unknown: Vec<String>,
+    /// Each binary of this host that had samples, once. Empty without [`crate::Options::host_files`].
+    pub binaries: Vec<HostBinary>,
 }
 
 impl Outcome {

@@ -54,12 +54,12 @@ impl Reader {
             return self.read_stream("standard input", io::stdin().lock(), options, emit);
         }
         let name = source.path.display().to_string();
-        let mut file = File::open(&source.path).map_err(|error| Error::new(&name, error))?;
+        let file = File::open(&source.path).map_err(|error| Error::new(&name, error))?;
         // A pipe's mtime says nothing about what comes through it.
         let about = file.metadata().ok().filter(|about| about.is_file());
         let modified = about.as_ref().and_then(|about| about.modified().ok());
         let origin = Origin { name, modified: modified.map(|time| DateTime::<Utc>::from(time).into()) };
-        self.read(&origin, source.named, &mut file, about.map(|about| about.len()), options, emit)
+        self.read(&origin, source.named, &mut &file, about.map(|_| &file), options, emit)
     }
 
     /// Analyses the heap dump that a file is, or the first that an archive holds.
@@ -113,20 +113,13 @@ impl Reader {
         origin: &Origin,
         named: bool,
         stream: &mut dyn Read,
-        file_bytes: Option<u64>,
+        file: Option<&File>,
         options: &Options,
         emit: Emit,
     ) -> std::result::Result<Outcome, Error> {
         let expansion = Expansion { limit: options.limits.expanded_bytes, total: Cell::new(0), cut: Cell::new(false) };
-        let mut job = Job {
-            reader: self,
-            options,
-            emit,
-            expansion: &expansion,
-            file_bytes,
-            outcome: Outcome::default(),
-            failed: None,
-        };
+        let mut job =
+            Job { reader: self, options, emit, expansion: &expansion, file, outcome: Outcome::default(), failed: None };
         let read = job.unpack(origin, &mut Transport(stream), 0);
         if expansion.cut.get() {
             job.outcome.warn_of_cut(format!("{}: the file is cut short", origin.name), "read what came before the cut");
@@ -149,7 +142,7 @@ struct Job<'a, 'emit> {
     options: &'a Options,
     emit: Emit<'emit>,
     expansion: &'a Expansion,
-    file_bytes: Option<u64>,
+    file: Option<&'a File>,
     outcome: Outcome,
     failed: Option<Error>,
 }
@@ -168,7 +161,7 @@ impl Job<'_, '_> {
             Some(Packing::Archive(archive)) => self.read_members(origin, archive, &mut bytes, depth),
             None => {
                 let mut sink = Sink::new(origin, self.options, &mut self.reader.caches, &mut self.outcome, self.emit);
-                sink.stream_bytes = self.file_bytes.filter(|_| depth == 0);
+                sink.file = self.file.filter(|_| depth == 0);
                 let read = match (&mut self.reader.heap_dump, self.reader.only_format) {
                     (Some(wanted), _) => formats::heap_dump::analyse_any(&mut bytes, &mut sink).and_then(|dump| {
                         *wanted = Some(dump);

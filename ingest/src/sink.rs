@@ -1,21 +1,24 @@
 //! Where a format's reader puts what it finds, so that no reader deals with labels, zones or ids.
 
 use std::fmt::Display;
+use std::fs::File;
+use std::time::Duration;
 
 use tepui_schemas::{Profile, Timestamp};
 
 use crate::caches::Caches;
 use crate::error::{Fault, Place, Result};
 use crate::identity::{Fingerprint, Origin, Stamper, When};
-use crate::{Charset, Emit, Limits, Options, Outcome};
+use crate::{Charset, Emit, HostBinary, Limits, Options, Outcome};
 
 /// Takes the profiles of one file.
 pub(crate) struct Sink<'a> {
     /// Kept from file to file.
     pub(crate) caches: &'a mut Caches,
-    /// The size of what is being read, if it is a plain file.
-    pub(crate) stream_bytes: Option<u64>,
+    /// What is being read, if it is a plain file. A reader that seeks in it must leave its stream alone.
+    pub(crate) file: Option<&'a File>,
     name: &'a str,
+    modified: Option<Timestamp>,
     options: &'a Options,
     outcome: &'a mut Outcome,
     emit: Emit<'a>,
@@ -39,8 +42,9 @@ impl<'a> Sink<'a> {
         let now = Timestamp::now();
         Self {
             caches,
-            stream_bytes: None,
+            file: None,
             name: &origin.name,
+            modified: origin.modified,
             options,
             outcome,
             emit,
@@ -88,6 +92,22 @@ impl<'a> Sink<'a> {
     /// point, but a request is refused.
     pub(crate) fn warn_of_cut(&mut self, cut: impl Display, result: &str) {
         self.outcome.warn_of_cut(format!("{}: {cut}", self.name), result);
+    }
+
+    pub(crate) fn add_binary(&mut self, binary: HostBinary) {
+        if self.outcome.binaries.iter().all(|known| known.build_id != binary.build_id) {
+            self.outcome.binaries.push(binary);
+        }
+    }
+
+    /// The mtime of the file, or of the member of an archive.
+    pub(crate) fn modified(&self) -> Option<Timestamp> {
+        self.modified
+    }
+
+    /// The date that [`When::Relative`] gives the start of the file. With no `length`, only a stated time tells it.
+    pub(crate) fn start_of_file(&self, length: Option<Duration>) -> Option<Timestamp> {
+        self.stamper.start_of_file(length)
     }
 
     /// The `type` that the user gave, for a format that does not state its own.

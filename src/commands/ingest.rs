@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono_tz::Tz;
 use serde_json::{Value, json};
 use tepui_aggregate::Flushed;
-use tepui_ingest::{Charset, HeapDumps, Options};
+use tepui_ingest::{Charset, HeapDumps, HostFiles, Options};
 use tepui_log::Record;
 use tepui_render::rows::{Rows, counted};
 use tepui_schemas::record::{Packed, Packer};
@@ -95,6 +95,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Status> {
         timezone: args.timezone,
         encoding: args.encoding,
         heap_dumps: HeapDumps::Summary,
+        host_files: Some(HostFiles::new()),
         ..Options::default()
     };
     let (summary, flushed) = match (&args.store, args.remote.open()?) {

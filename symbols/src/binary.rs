@@ -182,7 +182,7 @@ impl Binary {
         }
     }
 
-    pub(crate) fn code(&self) -> Code {
+    pub fn code(&self) -> Code {
         Code(self.layout.segments.iter().filter(|it| it.is_code).copied().collect())
     }
 
@@ -198,10 +198,10 @@ impl Binary {
 
 /// The segments that run.
 #[derive(Debug)]
-pub(crate) struct Code(pub(crate) Vec<Segment>);
+pub struct Code(pub(crate) Vec<Segment>);
 
 impl Code {
-    pub(crate) fn address_of(&self, offset: u64) -> Option<u64> {
+    pub fn address_of(&self, offset: u64) -> Option<u64> {
         let within = |it: &Segment| offset.checked_sub(it.offset).filter(|&skipped| skipped < it.bytes);
         self.0.iter().find_map(|it| it.address.checked_add(within(it)?))
     }

@@ -17,7 +17,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use binary::{Binary, Section};
+pub use binary::{Binary, Code, Section};
 pub use error::{Fault, SymbolError};
 pub use names::Names;
 pub use site::{Site, frames};

@@ -51,7 +51,7 @@ fn analyse(format: tepui_heap::Format, bytes: &mut Bytes, sink: &mut Sink) -> Re
     }
     let options = tepui_heap::Options {
         memory_bytes: given.heap_memory_bytes.or_else(tepui_heap::available_memory).unwrap_or(ASSUMED_MEMORY_BYTES),
-        stream_bytes: sink.stream_bytes,
+        stream_bytes: sink.file.and_then(|file| file.metadata().ok()).map(|about| about.len()),
         threads: given.heap_dumps == HeapDumps::SummaryAndThreads,
         java_class: names::java_class,
     };

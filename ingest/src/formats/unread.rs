@@ -20,7 +20,7 @@ const CRASH_MARKS: &[&str] = &[
 
 /// The first bytes, what they mean, and the advice.
 const KNOWN: &[(&[u8], &str, &str)] = &[
-    (b"PERFILE2", "a perf.data recording", "convert it on the host that made it: perf script -i perf.data > perf.txt"),
+    (b"2ELIFREP", "a perf recording of a big-endian host", "convert it there: perf script --header > app.perf"),
     (b"Nettrace", "a .nettrace recording", "convert it: dotnet-trace convert --format speedscope FILE"),
     (b"\0\x12portable heap dump", "an OpenJ9 heap dump", "take a class histogram instead: jcmd PID GC.class_histogram"),
     (b"\x14\0\0\0!FastSerialization.1", "a .gcdump heap dump", "convert it: dotnet-gcdump report FILE > heap.txt"),

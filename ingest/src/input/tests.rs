@@ -45,19 +45,15 @@ fn limited(limits: Limits) -> Options {
 #[test]
 fn a_bundle_gives_its_members_with_their_labels_and_lists_the_rest() {
     let inner = gzip(b"a;b 2\n");
-    let members: [(&str, &[u8]); 4] = [
-        ("host=a/cpu", b"a;b 1\n"),
-        ("host=b/cpu.txt", &inner),
-        ("notes", b"Dear support,\n"),
-        ("perf.data", b"PERFILE2"),
-    ];
+    let members: [(&str, &[u8]); 4] =
+        [("host=a/cpu", b"a;b 1\n"), ("host=b/cpu.txt", &inner), ("notes", b"Dear support,\n"), ("trace", b"Nettrace")];
     for bundle in [zip(&members), tar(&members), gzip(&tar(&members)), zstd(&tar(&members))] {
         let (profiles, outcome) = read(bundle);
         let found: Vec<_> =
             profiles.iter().map(|profile| (profile.labels.get("host"), folded(profile).concat())).collect();
         assert_eq!(found, [("a", "a;b 1".into()), ("b", "a;b 2".into())]);
-        assert_eq!(outcome.unknown, ["input/notes", "input/perf.data"]);
-        assert!(outcome.warnings[0].contains("perf script -i"));
+        assert_eq!(outcome.unknown, ["input/notes", "input/trace"]);
+        assert!(outcome.warnings[0].contains("dotnet-trace convert"));
         assert_eq!(outcome.skipped_lines, 0);
     }
 }

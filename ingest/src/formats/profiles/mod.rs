@@ -8,6 +8,7 @@ pub(crate) mod jfr;
 mod json;
 pub(super) mod located;
 mod perf;
+mod perf_data;
 pub(crate) mod pprof;
 mod speedscope;
 mod stack_list;
@@ -25,6 +26,7 @@ pub(super) const FORMATS: &[Format] = &[
     speedscope::FORMAT,
     cpuprofile::FORMAT,
     perf::FORMAT,
+    perf_data::FORMAT,
     bpftrace::FORMAT,
     stack_list::DTRACE,
     stack_list::ASYNC_PROFILER,

@@ -1,8 +1,10 @@
 //! The two kinds of line in `perf script` output. Columns come and go with `-F` and with the version.
 
-use tepui_schemas::FrameKind;
+use tepui_schemas::{Frame, FrameKind};
 
+use crate::formats::profiles::symbols;
 use crate::formats::profiles::tally::{StackText, whole_number};
+use crate::input::decode;
 
 /// The line that starts a sample.
 ///
@@ -157,13 +159,11 @@ impl<'a> FrameLine<'a> {
     pub(in crate::formats::profiles) fn push_onto(&self, stack: &mut StackText) {
         let kind = self.kind();
         let mut symbol = self.symbol;
-        // A JVM's map may list the methods that were inlined into a frame, callers first.
         while kind == FrameKind::Jit
-            && symbol.starts_with(b"L")
-            && let Some(arrow) = memchr::memmem::rfind(symbol, b"->")
+            && let Some((callers, inlined)) = split_inlined(symbol)
         {
-            stack.push(&symbol[arrow + 2..], b"", FrameKind::Inlined);
-            symbol = &symbol[..arrow];
+            stack.push(inlined, b"", FrameKind::Inlined);
+            symbol = callers;
         }
         // The module matters only to a frame with no symbol, and paths are most of the text.
         let has_symbol = symbol.first().is_some_and(|first| !b"[0".contains(first));
@@ -171,17 +171,42 @@ impl<'a> FrameLine<'a> {
     }
 
     fn kind(&self) -> FrameKind {
-        let file = memchr::memrchr(b'/', self.module).map_or(self.module, |slash| &self.module[slash + 1..]);
         let is_kernel_address = self.address.len() == 16 && self.address.starts_with(b"ffff");
-        match file {
+        match self.module {
             b"inlined" => FrameKind::Inlined,
             b"[unknown]" | b"[vsyscall]" => FrameKind::Unmarked,
-            _ if is_kernel_address || file.starts_with(b"[kernel") || file.starts_with(b"vmlinux") => FrameKind::Kernel,
-            _ if file.ends_with(b".ko") => FrameKind::Kernel,
-            _ if file.ends_with(b".map") || file.starts_with(b"jitted-") => FrameKind::Jit,
-            _ => FrameKind::Unmarked,
+            _ if is_kernel_address => FrameKind::Kernel,
+            module => kind_of_module(module),
         }
     }
+}
+
+pub(in crate::formats::profiles) fn kind_of_module(path: &[u8]) -> FrameKind {
+    match memchr::memrchr(b'/', path).map_or(path, |slash| &path[slash + 1..]) {
+        file if file.starts_with(b"[kernel") || file.starts_with(b"vmlinux") || file.ends_with(b".ko") => {
+            FrameKind::Kernel
+        }
+        file if file.ends_with(b".map") || file.starts_with(b"jitted-") => FrameKind::Jit,
+        _ => FrameKind::Unmarked,
+    }
+}
+
+/// A JVM's map may list the methods that were inlined into a frame, callers first. This parts the last from the rest.
+fn split_inlined(symbol: &[u8]) -> Option<(&[u8], &[u8])> {
+    let arrow = symbol.starts_with(b"L").then(|| memchr::memmem::rfind(symbol, b"->"))??;
+    Some((&symbol[..arrow], &symbol[arrow + 2..]))
+}
+
+/// The frames, outermost first, of a symbol in a perf map. It is empty for code that the map lacks.
+pub(in crate::formats::profiles) fn jit_frames(symbol: &str) -> Vec<Frame> {
+    let (mut symbol, mut frames) = (symbol.as_bytes(), Vec::new());
+    while let Some((callers, inlined)) = split_inlined(symbol) {
+        frames.push(symbols::frame(&decode(inlined), "", FrameKind::Inlined));
+        symbol = callers;
+    }
+    frames.push(symbols::frame(&decode(symbol), "perf.map", FrameKind::Jit));
+    frames.reverse();
+    frames
 }
 
 /// Both a symbol and a path may hold parentheses: `run(int) (/opt/app (deleted))`.

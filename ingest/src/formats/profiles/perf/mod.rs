@@ -8,6 +8,7 @@
 //!
 //! A sample ends at the next header or at the end of the file. Blank lines are not needed.
 
+mod events;
 mod lines;
 mod preamble;
 #[cfg(test)]
@@ -18,8 +19,11 @@ use std::time::Duration;
 use foldhash::HashMap;
 use tepui_schemas::{Profile, SeriesHandle, SeriesKey};
 
-pub(super) use self::lines::FrameLine;
+pub(super) use self::events::EventTypes;
+use self::events::{event_name, is_clock};
+pub(super) use self::lines::{FrameLine, jit_frames, kind_of_module};
 use self::lines::{Header, is_source_line};
+pub(super) use self::preamble::EARLIEST_DATE_MICROS;
 use self::preamble::Preamble;
 use super::minute_offset;
 use super::tally::{StackText, Tally, empty_profile};
@@ -85,8 +89,7 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
 struct Script {
     preamble: Preamble,
     tally: Tally,
-    /// The first event that measures CPU time. It alone is `cpu`, or the same time would count twice.
-    cpu_event: Option<String>,
+    event_types: EventTypes,
     /// By event, thread, offset and whether there is a period.
     series: HashMap<Vec<u8>, SeriesHandle>,
     series_bytes: usize,
@@ -231,22 +234,8 @@ impl Script {
     }
 
     fn measure(&mut self, event: &str, has_period: bool, sink: &Sink) -> SeriesKey {
-        let name = event_name(event);
-        let is_clock = matches!(name, "cpu-clock" | "task-clock");
-        let is_cpu = (is_clock || name == "cycles") && self.cpu_event.get_or_insert_with(|| name.into()) == name;
-        let sample_type = match name {
-            "" => sink.sample_type().unwrap_or("cpu"),
-            _ if is_cpu => "cpu",
-            _ => name,
-        };
-        let unit = match name {
-            _ if !has_period => "samples",
-            "cpu-clock" | "task-clock" | "offcpu-time" => "nanoseconds",
-            "cycles" => "cycles",
-            _ => "count",
-        };
-        let period_nanos = self.preamble.clock_period_nanos.filter(|_| is_clock && !has_period);
-        SeriesKey { period_nanos, ..SeriesKey::new(sample_type, unit) }
+        let period_nanos = self.preamble.clock_period_nanos.filter(|_| is_clock(event_name(event)) && !has_period);
+        SeriesKey { period_nanos, ..self.event_types.key(event, has_period, sink) }
     }
 
     fn emit(&mut self, sink: &mut Sink) -> Result {
@@ -255,24 +244,5 @@ impl Script {
         let duration = span.map(|(first, latest)| Duration::from_micros(latest.abs_diff(first)));
         let when = self.preamble.date(span.map_or(0, |(first, _)| first));
         self.tally.emit(Profile { duration, ..empty_profile(FORMAT.name) }, when, sink)
-    }
-}
-
-/// An event without its modifiers, its terms, or the kind of core that counted it.
-///
-/// `cycles:ppp`, `cpu_core/cycles/P` and `cpu-cycles/period=1000/` are all `cycles`.
-fn event_name(event: &str) -> &str {
-    let is_modifier = |word: &str| word.bytes().all(|letter| b"ukhIGHpPSDWebR".contains(&letter));
-    let name = match event.split('/').collect::<Vec<_>>()[..] {
-        [unit, inner, _] if matches!(unit, "cpu" | "cpu_core" | "cpu_atom") || unit.starts_with("armv") => {
-            inner.split(',').next().filter(|name| !name.is_empty() && !name.contains('=')).unwrap_or(event)
-        }
-        [name, terms, _] if terms.contains('=') && !terms.contains("event=") => name,
-        _ => event,
-    };
-    match name.rsplit_once(':').filter(|(_, last)| is_modifier(last)).map_or(name, |(name, _)| name) {
-        "cpu-cycles" | "cpu_cycles" => "cycles",
-        "faults" => "page-faults",
-        name => name,
     }
 }

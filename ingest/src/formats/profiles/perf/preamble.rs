@@ -7,7 +7,7 @@ use super::lines::micros;
 use crate::identity::When;
 
 /// No machine has been up for thirty years, so a later time is a date: `perf record -k CLOCK_REALTIME`.
-const EARLIEST_DATE_MICROS: i64 = 1_000_000_000_000_000;
+pub(in crate::formats::profiles) const EARLIEST_DATE_MICROS: i64 = 1_000_000_000_000_000;
 
 #[derive(Default)]
 pub(super) struct Preamble {

@@ -19,6 +19,11 @@ SIZE_TOLERANCE = 0.25
 INTERVALS_HELD = 0.95
 
 
+def without_collector(row: Row) -> float:
+    """A planted change is measured on the thread that serves, while a row also has the collector's work for it."""
+    return float(row["change"] - sum(part["change"] for part in row["beneath"] if part["name"] == "(garbage collection)"))
+
+
 @dataclass(frozen=True)
 class Tally:
     """The rows that named one change rightly, over all draws."""
@@ -37,7 +42,7 @@ class Tally:
         return self.planted.sampled >= NAMED_FROM and 20 * len(self.rows) < 19 * self.draws
 
     def close_to(self, size: float) -> int:
-        return sum(abs(row["change"] - size) <= SIZE_TOLERANCE * size for row in self.rows)
+        return sum(abs(without_collector(row) - size) <= SIZE_TOLERANCE * size for row in self.rows)
 
     def holding(self, size: float) -> int:
         return sum(row["change_low"] <= size <= row["change_high"] for row in self.rows)

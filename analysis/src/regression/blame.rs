@@ -54,7 +54,9 @@ impl<'a> BlameSearch<'_, 'a> {
         if self.screen.may_align(self.table) {
             self.blamed.retain(|it| it.cause != Cause::Moved || is_rename(it));
         }
-        let discoveries = keep_discoveries(self.blamed, rate);
+        // Each direction has its own rate, or many clear regressions would let a doubtful improvement in.
+        let (rises, falls) = self.blamed.into_iter().partition(|it| it.change > 0.0);
+        let discoveries = [rises, falls].into_iter().flat_map(|found| keep_discoveries(found, rate)).collect();
         without_side_effects(discoveries, self.calls, self.screen.is_restless())
     }
 

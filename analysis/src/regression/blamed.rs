@@ -2,10 +2,13 @@
 
 use super::calls::{Calls, FunctionNumber, StackNumber, union};
 use super::closures::is_closure;
+use super::libraries::called_by;
 use super::{Cause, Verdict};
 
 /// A change of at most this part of its caller's or its callee's is that one's side effect.
 const SIDE_EFFECT_PART: f64 = 0.15;
+/// As [`SIDE_EFFECT_PART`], for a change that is further from its cause.
+const DISTANT_EFFECT_PART: f64 = 0.05;
 /// A JIT compiles a few levels of calls as one.
 pub(super) const INLINED_LEVELS: usize = 3;
 
@@ -37,6 +40,18 @@ impl Blamed<'_> {
             && both.iter().any(|it| it.cause == Cause::Library)
             && both.iter().all(|it| it.cause == Cause::Library || it.is_old_use);
         self.verdict == other.verdict && (self.function == other.function || is_one_library)
+    }
+
+    /// Whether it is a small part of `cause` that shows elsewhere: in another call of the same slower library, or in the
+    /// runtime's own threads, which schedule and sweep more for a program that allocates more.
+    fn is_distant_effect_of(&self, cause: &Self, calls: &Calls) -> bool {
+        let library = called_by(calls, self.example);
+        let is_runtimes_own =
+            library.is_none() && self.cause == Cause::Library && calls.owner(self.example) == calls.root();
+        let is_same_library = library.is_some() && cause.cause == Cause::Library && cause.library == library;
+        self.verdict == cause.verdict
+            && self.change.abs() <= DISTANT_EFFECT_PART * cause.change.abs()
+            && (is_runtimes_own || is_same_library)
     }
 
     pub(super) fn absorb(&mut self, other: Self) {
@@ -81,6 +96,7 @@ pub(super) fn without_side_effects<'a>(mut all: Vec<Blamed<'a>>, calls: &Calls, 
                 |it: &Blamed, other: &Blamed| matches!(it.cause, Cause::New | Cause::Gone) && is_under(it, other, 1);
             cause.verdict != Verdict::CostShift
                 && match finding.cause {
+                    _ if finding.is_distant_effect_of(cause, calls) => true,
                     Cause::Moved => [Some(finding.function), finding.related].contains(&Some(cause.function)),
                     Cause::OwnCode | Cause::Callees | Cause::New | Cause::Gone => {
                         (is_its_call

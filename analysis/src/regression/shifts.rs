@@ -68,7 +68,9 @@ impl Lens<'_, '_> {
         let (calls, own) = (self.calls, self.calls.holding(function));
         let slots: HashSet<_> = own.iter().map(|&stack| self.slot(stack, function)).collect();
         let callers: HashSet<FunctionNumber> = slots.iter().map(|(caller, _)| *caller).collect();
-        let nearby: Vec<_> = callers.iter().flat_map(|&caller| calls.holding(caller)).copied().collect();
+        // All of a file's closures may have one name, so only the work under the functions that they are written in is near.
+        let named: HashSet<_> = callers.iter().map(|&caller| self.named_for(caller, own)).collect();
+        let nearby: Vec<_> = named.iter().flat_map(|&caller| calls.holding(caller)).copied().collect();
         let fills_slot = |&stack: &StackNumber| {
             let chain = calls.chain(stack);
             (0..chain.len()).any(|at| slots.contains(&(chain[at], chain.get(at + 1).copied())))
@@ -107,12 +109,16 @@ impl Lens<'_, '_> {
         Some(Counterpart { function: self.caller_of_spliced(own, function), stacks, own_work })
     }
 
-    /// A new function's stacks, with the parts of its caller's work that changed with it.
+    /// A new function's stacks, with the parts of its caller's work that changed with it. A JIT credits some of an inlined
+    /// function's work to its caller's own code, so a rise there counts too.
     pub(super) fn with_displaced(&self, Extent { function, stacks }: &Extent) -> Vec<StackNumber> {
         let rest = without(self.calls.owned_by(*function), stacks);
         let parts = self.calls.parts(&rest, *function).into_iter().filter(|_| *function != self.calls.root());
         let fallen = parts.filter(|(_, part)| self.fell(part, 0.0) && -self.rise(part) < self.rise(stacks));
-        fallen.fold(stacks.clone(), |all, (_, part)| union(&all, &part))
+        let net = fallen.fold(stacks.clone(), |all, (_, part)| union(&all, &part));
+        let credited = without(&self.calls.ending_in(self.named_for(*function, stacks)), stacks);
+        let is_credited = self.rose(&credited, PLAUSIBLE) && self.rise(&credited) < self.rise(stacks);
+        if is_credited && *function != self.calls.root() { union(&net, &credited) } else { net }
     }
 
     /// The neighbours that fell as the function rose: its callees and its callers' own code, as when a compiler inlines at

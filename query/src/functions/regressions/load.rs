@@ -8,7 +8,6 @@ use tepui_schemas::columns::{LabelColumns, TIME};
 use tepui_schemas::tables::Projection;
 use tepui_schemas::tables::profiles::{DURATION, FORMAT};
 use tepui_schemas::{Key, Labels, Matcher, Selector, Stack, Table, Temporality, TimeRange, Unit};
-use tepui_store::WINDOW;
 
 use super::releases::each_series;
 use crate::QueryError;
@@ -109,8 +108,8 @@ pub(super) async fn load(context: &QueryContext, mut selectors: [Selector; 2]) -
     };
     let is_gauge = overviews.iter().any(|overview| overview.is_gauge);
     if !is_dumps && !is_gauge {
-        for ((side, selector), overview) in sides.iter_mut().zip(&selectors).zip(&overviews) {
-            add_seconds(context, selector, side, overview).await?;
+        for (side, selector) in sides.iter_mut().zip(&selectors) {
+            add_seconds(context, selector, side).await?;
         }
     }
     let (mut meaning, amounts_compare) = reconcile(&measures, &mut sides);
@@ -256,12 +255,7 @@ fn weigh_evenly(unit: &mut ProcessWindow) {
     }
 }
 
-async fn add_seconds(
-    context: &QueryContext,
-    selector: &Selector,
-    side: &mut ComparisonSide,
-    overview: &SideOverview,
-) -> Result<(), QueryError> {
+async fn add_seconds(context: &QueryContext, selector: &Selector, side: &mut ComparisonSide) -> Result<(), QueryError> {
     let mut profiles: BTreeMap<ProcessName, Vec<(f64, Option<f64>)>> = BTreeMap::new();
     let mut is_all_v8 = true;
     let take = |batch| {
@@ -291,18 +285,17 @@ async fn add_seconds(
     }
     // A span lets the engine hold the sides' loads against each other. A guessed duration must not decide that, and nor must
     // runs that took turns.
-    let life = |profiles: &Vec<(f64, Option<f64>)>| {
-        let (first, last) =
-            profiles.first().zip(profiles.last()).map_or((0.0, 0.0), |(a, b)| (a.0, b.0 + b.1.unwrap_or(0.0)));
-        last - first + WINDOW.as_secs_f64()
+    let life = |own: &Vec<(f64, Option<f64>)>| {
+        let times = own.iter().map(|&(start, length)| (start, start + length.unwrap_or(0.0)));
+        times.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
     };
-    let ran_together = |range: &TimeRange| {
-        let long_lived =
-            profiles.values().filter(|profiles| 2.0 * life(profiles) >= range.from.seconds_until(range.to));
-        2 * long_lived.count() >= profiles.len()
+    let lives: Vec<(f64, f64)> = profiles.values().filter_map(life).collect();
+    let ran_together = |&(from, to): &(f64, f64)| {
+        2 * lives.iter().filter(|(first, last)| 2.0 * (last - first) >= to - from).count() >= lives.len()
     };
-    let span = overview.range.filter(|range| is_stated && ran_together(range));
-    side.span = span.map(|range| (range.from.micros(), range.to.micros()));
+    let span = lives.iter().copied().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+    side.span =
+        span.filter(|span| is_stated && ran_together(span)).map(|(from, to)| ((from * 1e6) as i64, (to * 1e6) as i64));
     Ok(())
 }
 

@@ -32,6 +32,12 @@ struct DwarfBytes {
     supplement: Option<DwarfSections<Bytes>>,
 }
 
+impl DwarfBytes {
+    fn sections(&self) -> gimli::Dwarf<EndianSlice<'_, LittleEndian>> {
+        self.own.borrow_with_sup(self.supplement.as_ref(), |bytes| EndianSlice::new(bytes, LittleEndian))
+    }
+}
+
 self_cell::self_cell!(
     struct Dwarf {
         owner: DwarfBytes,
@@ -57,11 +63,32 @@ fn dwarf_sections(holder: &Binary) -> Result<DwarfSections<Bytes>, Fault> {
 impl Dwarf {
     fn of(binary: &Binary) -> Result<Self, Fault> {
         let supplement = binary.supplement.as_deref().map(dwarf_sections).transpose()?;
-        Self::try_new(DwarfBytes { own: dwarf_sections(binary.dwarf_holder())?, supplement }, |bytes| {
-            let sections =
-                bytes.own.borrow_with_sup(bytes.supplement.as_ref(), |it| EndianSlice::new(it, LittleEndian));
-            Context::from_dwarf(sections).map_err(in_dwarf)
-        })
+        let bytes = DwarfBytes { own: dwarf_sections(binary.dwarf_holder())?, supplement };
+        Self::try_new(bytes, |bytes| Context::from_dwarf(bytes.sections()).map_err(in_dwarf))
+    }
+
+    /// Gives each address at which the line or the inlined calls may change. Neither implies the other: two calls of one
+    /// small function in a row share a row of the line table.
+    fn edges(&self, mut add: impl FnMut(u64)) -> gimli::Result<()> {
+        let sections = self.borrow_owner().sections();
+        let mut headers = sections.units();
+        while let Some(header) = headers.next()? {
+            let unit = sections.unit(header)?;
+            let mut entries = unit.entries();
+            while let Some(entry) = entries.next_dfs()? {
+                if [gimli::DW_TAG_subprogram, gimli::DW_TAG_inlined_subroutine].contains(&entry.tag()) {
+                    let mut ranges = sections.die_ranges(&unit, entry)?;
+                    while let Some(range) = ranges.next()? {
+                        [range.begin, range.end].into_iter().for_each(&mut add);
+                    }
+                }
+            }
+            let Some(mut rows) = unit.line_program.clone().map(|program| program.rows()) else { continue };
+            while let Some((_, row)) = rows.next_row()? {
+                add(row.address());
+            }
+        }
+        Ok(())
     }
 }
 
@@ -181,14 +208,7 @@ impl Names {
             go.edges(&mut add).map_err(|fault| self.error(fault))?;
         }
         if let Some(dwarf) = &self.dwarf {
-            let rows = dwarf.with_dependent(|_, context| {
-                // The search below would end without a word at the first unit that is damaged.
-                context.parse_lines()?;
-                let rows = context.find_location_range(0, u64::MAX)?;
-                rows.flat_map(|(start, bytes, _)| [start, start.saturating_add(bytes)]).for_each(&mut add);
-                Ok(())
-            });
-            rows.map_err(|cause| self.error(in_dwarf(cause)))?;
+            dwarf.edges(&mut add).map_err(|cause| self.error(in_dwarf(cause)))?;
         }
         edges.sort_unstable();
         edges.dedup();

@@ -190,8 +190,8 @@ impl GoTable {
             let data = binary.read_memory(PART, address, u64::MAX)?;
             let makes_sense = |function: &Function| {
                 function.inlined_call(&data, 0).is_some_and(|call| {
-                    let starts_a_name = call.name.checked_sub(1).and_then(|at| table.names.get(at)) == Some(&0);
-                    starts_a_name && call.offset_in_caller < function.bytes
+                    let starts_a_name = call.name == 0 || table.names.get(call.name - 1) == Some(&0);
+                    starts_a_name && call.start_line > 0 && call.offset_in_caller < function.bytes
                 })
             };
             if checked.iter().all(makes_sense) {

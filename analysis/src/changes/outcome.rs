@@ -11,6 +11,7 @@ use super::{ChangeKind, ChangeOptions, ChangeRow, ChangeSummaryRow, DAY, History
 use crate::app_frames::{OwnCode, library_of};
 use crate::findings::Status;
 use crate::numbers::{counted, listed, small_percent};
+use crate::stacks::missing_symbols_in_history;
 
 /// With fewer buckets, their noise is unknown.
 const FEWEST_TO_JUDGE: usize = 8;
@@ -46,7 +47,8 @@ pub fn judge(history: &History, own_code: &mut OwnCode, options: &ChangeOptions)
     let daily_samples = table.totals.iter().sum::<f64>() * DAY as f64 / table.length().max(2 * DAY) as f64;
     let smallest_change =
         (table.times.len() >= FEWEST_TO_JUDGE).then(|| (SAMPLES_TO_SHOW / daily_samples).max(options.min_change));
-    let doubt = doubt(history, &table, SAMPLES_TO_SHOW / daily_samples, is_cut_short);
+    let doubt = missing_symbols_in_history(&history.weights.stacks, &history.weights.sides[0])
+        .or_else(|| doubt(history, &table, SAMPLES_TO_SHOW / daily_samples, is_cut_short));
     let rises = || changes.iter().filter(|row| row.change > 0.0);
     let status = match (rises().any(|row| row.confirmed), rises().next().is_some() || doubt.is_some()) {
         (true, _) => Status::Found,

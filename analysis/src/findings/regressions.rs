@@ -6,6 +6,7 @@ use super::{Finding, Kind, Urgency};
 use crate::app_frames::OwnCode;
 use crate::numbers::{signed, small_percent};
 use crate::regression::{Cause, EvidenceUnit, Overall, Pair, RegressionFlameRow, RegressionRow, SummaryRow, Verdict};
+use crate::stacks::ADD_SYMBOLS;
 
 /// With fewer, there are no peers for one host to differ from.
 const FEWEST_HOSTS: usize = 2;
@@ -49,9 +50,11 @@ pub fn judge(pair: &Pair, comparisons: &[Compared], own_code: &OwnCode) -> Vec<F
             (Kind::OutlierHost, _) if !has_peers => continue,
             (_, Overall::TooLittleData) => {
                 let text = format!("There is too little data to judge {what} in {}.", pair.subject);
+                let notes = &main.summary.notes;
+                let for_symbols = notes.iter().find(|note| note.starts_with(ADD_SYMBOLS)).cloned();
                 let advice =
-                    ["Profile more hosts, or for longer.".to_owned()].into_iter().chain(main.summary.notes.clone());
-                Finding::undecided(kind, &pair.service, text, advice.collect::<Vec<_>>().join(" "))
+                    for_symbols.unwrap_or_else(|| format!("Profile more hosts, or for longer. {}", notes.join(" ")));
+                Finding::undecided(kind, &pair.service, text, advice.trim_end())
             }
             _ if findings.iter().any(|finding| finding.kind == kind) => continue,
             (Kind::Regression, _) => {

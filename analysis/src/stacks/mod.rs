@@ -27,5 +27,6 @@ pub use rows::*;
 pub use timeline::{function_timeline, timeline};
 pub use top::{diff, share, top};
 pub use tree::{CallTree, ListedNode, OutOfOrder, TreeNode};
-pub use unnamed::{MissingSymbols, missing_symbols, unnamed, unnamed_note};
+pub(crate) use unnamed::{ADD_SYMBOLS, missing_symbols_in_history};
+pub use unnamed::{MissingSymbols, level_names, missing_symbols, unnamed, unnamed_note};
 pub use weights::{Group, SideWeights, Weight, Weights};

@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 
 use tepui_schemas::{Frame, Stack, is_shared_object};
 
-use super::{SideWeights, UnnamedRow};
+use super::weights::add;
+use super::{SideWeights, UnnamedRow, Weights};
 use crate::app_frames::is_runtime;
 use crate::numbers::percent;
 
@@ -16,6 +17,10 @@ const NOTED_SHARE: f64 = 0.005;
 const NOTED_BINARIES: usize = 3;
 /// With this much of the program unnamed, one of its functions could grow at the expense of another, unseen.
 const BLINDING_SHARE: f64 = 0.02;
+/// A shared object has its names on only one side if the unnamed part of its cost differs by more than this.
+const UNEVEN_PART: f64 = 0.5;
+/// Starts each sentence that says why missing symbols leave a verdict undecided.
+pub(crate) const ADD_SYMBOLS: &str = "Run `tepui symbols add`";
 
 fn binary_of(frame: &Frame) -> &str {
     frame.name().trim_matches(['[', ']'])
@@ -92,17 +97,66 @@ pub struct MissingSymbols {
     pub is_one_sided: bool,
 }
 
+fn hidden_program(rows: &[UnnamedRow], whole: &str) -> Option<String> {
+    (share_of(rows) >= BLINDING_SHARE).then(|| {
+        let (share, binaries) = (percent(share_of(rows)), listed(rows));
+        format!("{ADD_SYMBOLS}: the program's functions have no names in {share} of {whole}. They are in {binaries}.")
+    })
+}
+
 pub fn missing_symbols(stacks: &[Stack], sides: &[SideWeights; 2]) -> Option<MissingSymbols> {
     let [base, head] = sides.each_ref().map(|side| by_binary(stacks, side, unnamed_program_frame));
-    let (name, most, least) =
-        if share_of(&base) > share_of(&head) { ("base", base, head) } else { ("head", head, base) };
-    let note = format!(
-        "The program's functions have no names in {} of the {name}, which hides changes: {}. Run `tepui symbols add`.",
-        percent(share_of(&most)),
-        listed(&most)
-    );
+    let (whole, most, least) =
+        if share_of(&base) > share_of(&head) { ("the base", base, head) } else { ("the head", head, base) };
     let is_one_sided = share_of(&least) < share_of(&most) / 2.0;
-    (share_of(&most) >= BLINDING_SHARE).then_some(MissingSymbols { note, is_one_sided })
+    Some(MissingSymbols { note: hidden_program(&most, whole)?, is_one_sided })
+}
+
+/// As [`missing_symbols`], for weights by time. The newest count by themselves too, since a new release is a small part.
+pub(crate) fn missing_symbols_in_history(stacks: &[Stack], history: &SideWeights) -> Option<String> {
+    let hidden = |side, whole| hidden_program(&by_binary(stacks, side, unnamed_program_frame), whole);
+    let last_time = history.groups.iter().map(|group| group.time).max()?;
+    let groups = history.groups.iter().filter(|group| group.time == last_time).cloned().collect();
+    let newest = SideWeights { unit: history.unit.clone(), groups };
+    hidden(history, "the history").or_else(|| hidden(&newest, "the newest samples"))
+}
+
+fn shared_object_of(frame: &Frame) -> Option<&str> {
+    let object = if frame.is_unnamed() { binary_of(frame) } else { frame.file().split('/').next()? };
+    is_shared_object(object).then_some(object)
+}
+
+/// Makes each shared object that has its names on only one side a single frame on both, so that like is compared with like.
+/// Gives a note for each.
+pub fn level_names(weights: &mut Weights<2>) -> Vec<String> {
+    let is_unnamed_object = |frame: &Frame| frame.is_unnamed() && shared_object_of(frame).is_some();
+    if !weights.stacks.iter().flat_map(Stack::frames).any(is_unnamed_object) {
+        return Vec::new();
+    }
+    // By object: each side's weight in it, and the part of that whose innermost frame there has no name.
+    let mut in_objects: BTreeMap<&str, [[f64; 2]; 2]> = BTreeMap::new();
+    for (stack, values) in weights.stacks.iter().zip(weights.by_stack()) {
+        let frames = stack.frames().iter().filter_map(|frame| Some((shared_object_of(frame)?, frame.is_unnamed())));
+        for (object, is_unnamed) in frames.collect::<BTreeMap<_, _>>() {
+            let [all, unnamed] = in_objects.entry(object).or_default();
+            add(all, values);
+            add(unnamed, if is_unnamed { values } else { [0.0; 2] });
+        }
+    }
+    in_objects.retain(|_, [all, unnamed]| (unnamed[0] / all[0] - unnamed[1] / all[1]).abs() > UNEVEN_PART);
+    let stand_ins: BTreeMap<String, Frame> =
+        in_objects.into_keys().map(|object| (object.into(), Frame::named(&format!("[{object}]")))).collect();
+    for stack in weights.stacks.iter_mut().filter(|_| !stand_ins.is_empty()) {
+        let levelled =
+            |frame: &Frame| shared_object_of(frame).and_then(|it| stand_ins.get(it)).unwrap_or(frame).clone();
+        let mut frames: Vec<Frame> = stack.frames().iter().map(levelled).collect();
+        frames.dedup_by(|frame, caller| frame == caller && frame.is_unnamed());
+        *stack = Stack::new(frames);
+    }
+    stand_ins
+        .keys()
+        .map(|object| format!("{object} has its names on only one side, so it is compared as a whole."))
+        .collect()
 }
 
 #[cfg(test)]
@@ -142,5 +196,21 @@ mod tests {
         assert_eq!(one_sided(&[9.0, 0.0], &[9.0, 0.0]), None);
         assert_eq!(one_sided(&[0.0, 9.0], &[0.0, 9.0]), Some(false));
         assert_eq!(one_sided(&[9.0, 0.0], &[0.0, 9.0]), Some(true));
+    }
+
+    #[test]
+    fn a_shared_object_with_names_on_one_side_is_compared_as_a_whole() {
+        let in_plugin = |name| Frame::new(name, "libplug.so/plug.c", 3, Default::default());
+        let named = Stack::new(vec![Frame::named("main"), in_plugin("run"), in_plugin("hash")]);
+        let levelled = |head: &[f64]| {
+            let stacks = vec![named.clone(), stack("main;[libplug.so];[libplug.so]")];
+            let mut weights = Weights { stacks, sides: [side(&[9.0, 1.0]), side(head)] };
+            (
+                level_names(&mut weights).len(),
+                Vec::from_iter(weights.stacks.iter().map(|it| Vec::from_iter(it.names()).join(";"))),
+            )
+        };
+        assert_eq!(levelled(&[0.0, 9.0]), (1, vec!["main;[libplug.so]".into(); 2]));
+        assert_eq!(levelled(&[8.0, 2.0]).1[0], "main;run;hash");
     }
 }

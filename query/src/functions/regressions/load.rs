@@ -17,7 +17,7 @@ use crate::scan::{Dump, DumpFold, DumpRead, Ties};
 use crate::weights::{Grouping, Measure, NumberedStacks};
 use tepui_analysis::locks::DumpName;
 use tepui_analysis::regression::{AMPLE_UNITS, Comparison, ComparisonSide, ProcessWindow, StackCost, ValueMeaning};
-use tepui_analysis::stacks::{MissingSymbols, Weights, missing_symbols, without_idle};
+use tepui_analysis::stacks::{MissingSymbols, Weights, level_names, missing_symbols, without_idle};
 
 /// With few hosts, the shorter side is read in about this many steps,
 const STEPS: u64 = 24;
@@ -98,12 +98,14 @@ pub(super) async fn load(context: &QueryContext, mut selectors: [Selector; 2]) -
         (true, true) => (by_dump(context, &selectors).await?, None),
         _ => {
             let grouping = Grouping { step: has_few.then(|| step(&overviews)), ..Grouping::by(process_keys()) };
-            let weights = context.weights(selectors.each_ref(), &grouping).await?;
-            compute(move || {
-                let missing = missing_symbols(&weights.stacks, &weights.sides);
-                (by_process(weights), missing)
+            let mut weights = context.weights(selectors.each_ref(), &grouping).await?;
+            let (read, missing, levelled) = compute(move || {
+                let (levelled, missing) = (level_names(&mut weights), missing_symbols(&weights.stacks, &weights.sides));
+                (by_process(weights), missing, levelled)
             })
-            .await?
+            .await?;
+            notes.extend(levelled);
+            (read, missing)
         }
     };
     let is_gauge = overviews.iter().any(|overview| overview.is_gauge);

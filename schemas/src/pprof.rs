@@ -1,6 +1,9 @@
 //! The parts of pprof's `profile.proto` that Tepui reads and writes. Names and other text are indexes into
 //! [`Profile::strings`], whose first entry is empty.
 
+/// The label that holds a sample's [`crate::ThreadState`].
+pub const STATE_LABEL: &str = "thread.state";
+
 /// Declares a protobuf message, with a constant for the number of each field. The reader of pprof files walks the large
 /// messages by hand, for speed, and takes its numbers from those constants.
 macro_rules! message {
@@ -71,6 +74,7 @@ message! {
     Mapping {
         ID = 1, id: u64 as [uint64],
         MEMORY_START = 2, memory_start: u64 as [uint64],
+        MEMORY_LIMIT = 3, memory_limit: u64 as [uint64],
         FILE_OFFSET = 4, file_offset: u64 as [uint64],
         FILE = 5, file: i64 as [int64],
         BUILD_ID = 6, build_id: i64 as [int64],

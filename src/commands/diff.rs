@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tepui_analysis::regression::RegressionFlameRow;
 use tepui_analysis::stacks::{DiffFlameRow, DiffRow, MeasureRow, without_idle};
 use tepui_query::literal;
+use tepui_render::export::{FileKind, Pprof};
 use tepui_render::flame::FlameTree;
 use tepui_schemas::{Key, Labels, Matcher, Selector};
 
@@ -139,7 +140,12 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
     if let Some(text) = all_idle {
         note(format!("note: {text}"));
     }
-    if let Some(picture) = picture {
+    if let Some(picture) = picture.as_ref().filter(|picture| picture.kind == FileKind::Pprof) {
+        let stacks = picture.stacks(&source, &sides).await?;
+        picture.write_pprof(&Pprof::of_comparison(stacks.list, head_measure.0, &stacks.unit))?;
+    } else if let Some(picture) = picture
+        && let FileKind::Names(format) = picture.kind
+    {
         // `regression_flame` judges only threads at work, unless its selectors say otherwise.
         if args.idle.keep_idle && without_idle(&sides, types).is_some() {
             let every_thread = Matcher::one_of(Key::Idle, ["true", "false"])?;
@@ -148,6 +154,7 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
         let (tree, unit) = tree(&source, &sides, base_measure == head_measure && all_idle.is_none()).await?;
         let idle_remark = all_idle.unwrap_or(if is_set_aside { SET_ASIDE } else { "" });
         picture.write(
+            format,
             &tree,
             head_measure.0,
             unit.as_deref(),

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use tepui_analysis::heap::{self, HeapSuspectRow};
-use tepui_analysis::stacks::{diff_flame, flame};
+use tepui_analysis::stacks::{MeasureRow, diff_flame, flame, frame_tree, whole_stacks};
 use tepui_ingest::{HeapDump, HeapDumps, Limits, Options, Reader, Source};
+use tepui_render::export::{FileKind, Pprof};
 use tepui_render::flame::FlameTree;
 use tepui_render::rows::Rows;
 use tepui_schemas::Unit;
@@ -74,6 +75,15 @@ impl Args {
     }
 }
 
+fn pprof(base: Option<&HeapSummary>, head: &HeapSummary) -> anyhow::Result<Pprof> {
+    let unit = Unit::Bytes.as_str();
+    let Some(base) = base else {
+        let measure = MeasureRow { sample_type: RETAINED.into(), unit: unit.into(), period_nanos: None };
+        return Ok(Pprof::of(whole_stacks(frame_tree(&heap::weights([head]), &[]).0)?, &measure));
+    };
+    Ok(Pprof::of_comparison(whole_stacks(frame_tree(&heap::weights([base, head]), &[]).0)?, RETAINED, unit))
+}
+
 pub(crate) fn run(args: &Args, file: &ConfigFile) -> anyhow::Result<Status> {
     let picture = args.picture.picture()?;
     let base = args.later.as_ref().map(|_| args.read(&args.dump).map(|dump| dump.summary)).transpose()?;
@@ -81,14 +91,24 @@ pub(crate) fn run(args: &Args, file: &ConfigFile) -> anyhow::Result<Status> {
     let (head, base) = (&dump.summary, base.as_ref());
     let (totals, base_totals) = (heap::totals(head), base.map(heap::totals));
 
-    if let Some(picture) = picture {
+    if let Some(picture) = picture.as_ref().filter(|picture| picture.kind == FileKind::Pprof) {
+        picture.write_pprof(&pprof(base, head)?)?;
+    } else if let Some(picture) = picture
+        && let FileKind::Names(format) = picture.kind
+    {
         let tree = match base {
             Some(base) => FlameTree::of_diff(&diff_flame(&heap::weights([base, head])))?,
             None => FlameTree::of_flame(&flame(&heap::weights([head])))?,
         };
         let names: Vec<String> =
             [&args.dump].into_iter().chain(&args.later).map(|it| it.display().to_string()).collect();
-        picture.write(&tree, RETAINED, Some(Unit::Bytes.as_str()), [&names.join(" to "), "the dominator tree"])?;
+        picture.write(
+            format,
+            &tree,
+            RETAINED,
+            Some(Unit::Bytes.as_str()),
+            [&names.join(" to "), "the dominator tree"],
+        )?;
     }
     let rows = match (args.view, base) {
         (View::Suspects, _) if args.output.is_for_people() => {

@@ -10,6 +10,7 @@ mod cluster;
 mod cost;
 mod diagnose;
 mod docs;
+mod exports;
 mod faults;
 mod gc_logs;
 mod heap;

@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Field};
 use tepui_analysis::locks::TreeThread;
 use tepui_analysis::regression::{Part, ROLLED_BACK_AFTER_SECONDS};
 use tepui_analysis::source::{RankedCommit, SourceLine, Trace};
-use tepui_analysis::stacks::TYPES_WITH_IDLE;
+use tepui_analysis::stacks::{LabelledWeight, TYPES_WITH_IDLE};
 use tepui_query::signatures;
 use tepui_report::{Delivery, ReportedFinding, Run, ScheduleStatus};
 use tepui_schemas::rows::{Cell, Column, Row};
@@ -33,6 +33,7 @@ fn other_structs() -> Vec<(&'static str, Vec<Column>)> {
         of::<Trace>(),
         of::<SourceLine>(),
         of::<RankedCommit>(),
+        of::<LabelledWeight>(),
     ]
 }
 

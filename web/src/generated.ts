@@ -188,6 +188,20 @@ export interface FollowedRow {
   alike: string;
 }
 
+export interface FrameRow {
+  node: number;
+  parent: number | null;
+  name: string;
+  file: string | null;
+  line: number | null;
+  start_line: number | null;
+  kind: "" | "kernel" | "native" | "jit" | "inlined" | "interpreted";
+  build_id: string | null;
+  address: string | null;
+  samples: LabelledWeight[];
+  unit: string;
+}
+
 export interface FunctionTimelineRow {
   time: string;
   self: number;
@@ -218,6 +232,13 @@ export interface HotThreadRow {
 export interface LabelValueRow {
   key: string;
   value: string;
+}
+
+export interface LabelledWeight {
+  labels: string;
+  value: number;
+  count: number | null;
+  is_base: boolean;
 }
 
 export interface LineRow {
@@ -530,6 +551,13 @@ export interface SummaryRow {
   service: string;
 }
 
+export interface SymbolsRow {
+  build_id: string;
+  detail: "exported" | "names" | "lines";
+  bytes: number;
+  time: string;
+}
+
 export interface TimelineRow {
   time: string;
   name: string | null;
@@ -588,6 +616,14 @@ export interface TreeThread {
   behind: number;
 }
 
+export interface UnnamedRow {
+  binary: string;
+  build_id: string | null;
+  value: number;
+  share: number;
+  unit: string;
+}
+
 export interface FunctionRows {
   top: TopRow;
   diff: DiffRow;
@@ -626,6 +662,10 @@ export interface FunctionRows {
   cost: CostRow;
   changes: ChangeRow;
   change_summary: ChangeSummaryRow;
+  unnamed: UnnamedRow;
+  symbols: SymbolsRow;
+  frame_tree: FrameRow;
+  diff_frame_tree: FrameRow;
 }
 
 export const FUNCTIONS = [
@@ -666,6 +706,10 @@ export const FUNCTIONS = [
   { name: "cost", usage: "cost(selector [, by [, options]])", columns: ["name", "cores", "share", "total_cores", "total_share", "core_hours", "monthly_cost", "service", "within", "rank", "owner", "reason"] },
   { name: "changes", usage: "changes(selector [, options])", columns: ["name", "kind", "time", "change", "change_low", "change_high", "q_value", "release", "path", "service", "type", "end_time", "base_share", "cores", "confirmed", "explanation"] },
   { name: "change_summary", usage: "change_summary(selector [, options])", columns: ["service", "type", "status", "first_time", "last_time", "step_seconds", "smallest_change", "doubt", "changes"] },
+  { name: "unnamed", usage: "unnamed(selector)", columns: ["binary", "build_id", "value", "share", "unit"] },
+  { name: "symbols", usage: "symbols()", columns: ["build_id", "detail", "bytes", "time"] },
+  { name: "frame_tree", usage: "frame_tree(selector [, labels])", columns: ["node", "parent", "name", "file", "line", "start_line", "kind", "build_id", "address", "samples", "unit"] },
+  { name: "diff_frame_tree", usage: "diff_frame_tree(base, head [, labels])", columns: ["node", "parent", "name", "file", "line", "start_line", "kind", "build_id", "address", "samples", "unit"] },
 ];
 
 export interface SamplesTableRow {

@@ -3,6 +3,7 @@
 mod at_work;
 mod breakdown;
 mod flame;
+mod frames;
 mod lines;
 mod named;
 mod neighbours;
@@ -19,6 +20,7 @@ mod weights;
 pub use at_work::{TYPES_WITH_IDLE, at_work, without_idle};
 pub use breakdown::By;
 pub use flame::{ViewOptions, call_tree, diff_flame, diff_flame_view, flame, flame_view};
+pub use frames::{BrokenFrameRow, FrameRow, LabelledWeight, WholeStack, frame_tree, whole_stacks};
 pub use lines::{LineRow, lines, lines_around};
 pub use named::NamedStacks;
 pub use neighbours::neighbours;

@@ -6,6 +6,7 @@ mod cost;
 mod explore;
 mod findings;
 mod flame;
+mod frames;
 mod locks;
 mod memory;
 mod regressions;
@@ -115,6 +116,7 @@ fn all() -> impl Iterator<Item = Function> {
         cost::all,
         changes::all,
         symbols::all,
+        frames::all,
     ];
     families.into_iter().flat_map(|family: fn() -> Vec<Function>| family())
 }

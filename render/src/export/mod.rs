@@ -9,6 +9,7 @@ mod tests;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+pub use self::pprof::{NoProfileForCompiler, Pprof};
 use crate::flame::{self, FlameTree, PictureOptions};
 
 /// The one frame of a sample that has none, in formats that would drop it.
@@ -16,28 +17,37 @@ const NO_STACK: &str = "[no stack]";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {
+    Names(TreeFormat),
+    /// Made by [`Pprof`] from whole frames, as is the next.
+    Pprof,
+    Pgo,
+}
+
+/// A format that holds only names and values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TreeFormat {
     Svg,
     Html,
     Folded,
-    Pprof,
     Speedscope,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("cannot tell what to write to {0:?}; end the name in .svg, .html, .folded, .pb.gz or .speedscope.json")]
+#[error("cannot tell what to write to {0:?}; end the name in .svg, .html, .folded, .pb.gz, .pgo or .speedscope.json")]
 pub struct UnknownFileKind(PathBuf);
 
 impl FileKind {
     pub fn from_path(path: &Path) -> Result<Self, UnknownFileKind> {
         let endings = [
-            (".svg", Self::Svg),
-            (".html", Self::Html),
-            (".htm", Self::Html),
-            (".folded", Self::Folded),
-            (".collapsed", Self::Folded),
+            (".svg", Self::Names(TreeFormat::Svg)),
+            (".html", Self::Names(TreeFormat::Html)),
+            (".htm", Self::Names(TreeFormat::Html)),
+            (".folded", Self::Names(TreeFormat::Folded)),
+            (".collapsed", Self::Names(TreeFormat::Folded)),
             (".pb.gz", Self::Pprof),
             (".pprof", Self::Pprof),
-            (".speedscope.json", Self::Speedscope),
+            (".pgo", Self::Pgo),
+            (".speedscope.json", Self::Names(TreeFormat::Speedscope)),
         ];
         let name = path.to_string_lossy().to_ascii_lowercase();
         let found = endings.into_iter().find(|(ending, _)| name.ends_with(ending));
@@ -45,22 +55,20 @@ impl FileKind {
     }
 }
 
-/// Returns notes for the user on anything that the format could not hold. `sample_type` is the data's `type`,
-/// such as `cpu`. Makes many small writes, so give it a buffered writer.
+/// Returns notes for the user on anything that the format could not hold. Makes many small writes, so give it a
+/// buffered writer.
 pub fn write(
-    kind: FileKind,
+    format: TreeFormat,
     tree: &FlameTree,
     options: &PictureOptions,
-    sample_type: &str,
     out: &mut dyn Write,
 ) -> io::Result<Vec<String>> {
     let mut notes = Vec::new();
-    match kind {
-        FileKind::Svg => out.write_all(flame::svg(tree, options).as_bytes())?,
-        FileKind::Html => out.write_all(flame::html(tree, options).as_bytes())?,
-        FileKind::Folded => folded::write(tree, out, &mut notes)?,
-        FileKind::Pprof => pprof::write(tree, sample_type, &options.unit, out, &mut notes)?,
-        FileKind::Speedscope => speedscope::write(tree, options, out, &mut notes)?,
+    match format {
+        TreeFormat::Svg => out.write_all(flame::svg(tree, options).as_bytes())?,
+        TreeFormat::Html => out.write_all(flame::html(tree, options).as_bytes())?,
+        TreeFormat::Folded => folded::write(tree, out, &mut notes)?,
+        TreeFormat::Speedscope => speedscope::write(tree, options, out, &mut notes)?,
     }
     out.flush()?;
     Ok(notes)

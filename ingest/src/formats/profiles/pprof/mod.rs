@@ -10,8 +10,8 @@ mod wire;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use tepui_schemas::pprof::{Label, Sample};
-use tepui_schemas::{Labels, SampleMerger, SeriesHandle, SeriesKey, Timestamp, limits};
+use tepui_schemas::pprof::{Label, STATE_LABEL, Sample};
+use tepui_schemas::{Labels, SampleMerger, SeriesHandle, SeriesKey, ThreadState, Timestamp, limits};
 
 use self::measures::Measure;
 pub(crate) use self::measures::key_of;
@@ -52,9 +52,11 @@ fn read(input: &mut Bytes, sink: &mut Sink) -> Result {
             if series.len() == REMEMBERED {
                 series.clear();
             }
-            let (thread, labels) = thread_and_labels(&document, &sample.labels, sink);
+            let (thread, mut labels) = thread_and_labels(&document, &sample.labels, sink);
+            let state = ThreadState::parse(labels.get(STATE_LABEL)).inspect(|_| labels.set(STATE_LABEL, ""));
             let key = |measure: &Measure| {
-                let mut key = SeriesKey { thread: thread.clone(), ..measure.key.clone() };
+                let state = state.unwrap_or(measure.key.state);
+                let mut key = SeriesKey { thread: thread.clone(), state, ..measure.key.clone() };
                 key.labels.extend(labels.iter());
                 key
             };

@@ -132,7 +132,10 @@ impl<'a> Stacks<'a> {
         let file = self.document.string(site.file);
         let frame = self.budget.frame(match site.name {
             Some(name) => {
-                let function = caches.frame(&self.document.string(name), function_frame);
+                // Go's compiler knows a function by its exact name, and `shop/Cart.Add` would pass for Java's.
+                let name = self.document.string(name);
+                let is_go = file.ends_with(".go") && !name.is_empty();
+                let function = if is_go { Frame::named(&name) } else { caches.frame(&name, function_frame) };
                 let Site { line, kind, start_line, .. } = site;
                 FrameParts { file: &file, line, kind, start_line, ..function.parts() }.into()
             }

@@ -92,10 +92,13 @@ pub(crate) struct LocalBinary {
 impl LocalBinary {
     /// Those at each of `offsets`, outermost first.
     pub(crate) fn sites(&self, offsets: impl Iterator<Item = u64>) -> Result<Vec<Vec<Site>>, Absence> {
+        self.with_names(|names| offsets.map(|offset| names.sites(offset).map_err(unreadable)).collect())
+    }
+
+    /// They are read at the first call.
+    pub(super) fn with_names<T>(&self, ask: impl FnOnce(&Names) -> Result<T, Absence>) -> Result<T, Absence> {
         let mut names = self.names.lock().unwrap_or_else(PoisonError::into_inner);
-        let names =
-            names.get_or_insert_with(|| self.binary.names().map_err(unreadable)).as_ref().map_err(Clone::clone)?;
-        offsets.map(|offset| names.sites(offset).map_err(unreadable)).collect()
+        ask(names.get_or_insert_with(|| self.binary.names().map_err(unreadable)).as_ref().map_err(Clone::clone)?)
     }
 
     pub(crate) fn listed(&self) -> Option<HostBinary> {
@@ -137,6 +140,12 @@ impl HostFiles {
             first_absence = first_absence.or(Some(absence).filter(|_| !path.ends_with("exe")));
         }
         Err(first_absence.unwrap_or(Absence::NoFile))
+    }
+
+    /// Whether the recording's host is this one, and the file at `path` was last written between those dates.
+    pub(crate) fn changed_between(&self, path: &str, from: Timestamp, to: Timestamp, host: RecordedHost) -> bool {
+        let is_between = |about: Metadata| (from.plus(MTIME_PRECISION)..=to).contains(&modified(&about));
+        path.starts_with('/') && fs::metadata(path).is_ok_and(is_between) && host.is_this() == Some(true)
     }
 
     /// Where it may be, each with the root of the file system that its debug file may be in.

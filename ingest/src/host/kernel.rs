@@ -1,5 +1,6 @@
 //! Names addresses in the kernel. It is loaded elsewhere at each boot, and each of its modules at each load.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs;
 use std::ops::Range;
@@ -17,6 +18,8 @@ pub(crate) const KERNEL: &str = "[kernel.kallsyms]";
 const LISTING_LIFETIME: Duration = Duration::from_secs(60);
 /// Symbols by which perf says where the kernel starts and ends.
 const LANDMARKS: [&str; 5] = ["_text", "_stext", "_etext", "_edata", "_end"];
+/// The letters of functions: global, local, then weak.
+const BINDINGS: [&str; 4] = ["T", "t", "W", "w"];
 
 /// Where a recording says that the kernel and its modules were.
 #[derive(Default)]
@@ -49,8 +52,9 @@ impl KernelLayout {
 /// The functions in the text of `/proc/kallsyms`.
 #[derive(Default)]
 pub(super) struct Listing {
-    /// In order, with one name for each address.
-    functions: Vec<(u64, Box<str>)>,
+    /// In order. Each has its address, its place in [`BINDINGS`], and the place of its name in `names`.
+    functions: Vec<(u64, usize, Range<usize>)>,
+    names: String,
     /// From the first function that is not a module's to the last.
     core: Range<u64>,
     landmarks: HashMap<&'static str, u64>,
@@ -60,25 +64,21 @@ impl Listing {
     // ffffffff816c9a60 T vfs_read
     // ffffffffc0a01000 t xfs_trim_extents	[xfs]
     fn parse(text: &str) -> Self {
-        let (mut listing, mut functions) =
-            (Self { core: Range { start: u64::MAX, end: 0 }, ..Self::default() }, Vec::new());
+        let mut listing = Self { core: Range { start: u64::MAX, end: 0 }, ..Self::default() };
         for line in text.lines() {
             let mut words = line.split_ascii_whitespace();
             let (Some(address), Some(kind), Some(name)) = (words.next(), words.next(), words.next()) else { continue };
             // A user who may not see addresses gets zeros.
             let Ok(address @ 1..) = u64::from_str_radix(address, 16) else { continue };
             listing.landmarks.extend(LANDMARKS.into_iter().find(|&landmark| landmark == name).map(|it| (it, address)));
-            let Some(binding) = ["T", "t", "W", "w"].iter().position(|&function| function == kind) else { continue };
+            let Some(binding) = BINDINGS.iter().position(|&function| function == kind) else { continue };
             if words.next().is_none() {
                 listing.core = listing.core.start.min(address)..listing.core.end.max(address);
             }
-            functions.push((address, binding, name));
+            listing.functions.push((address, binding, listing.names.len()..listing.names.len() + name.len()));
+            listing.names.push_str(name);
         }
-        // Of several names, perf takes the global one, then that with the fewest underscores in front, then the longest.
-        let underscores = |name: &str| name.len() - name.trim_start_matches('_').len();
-        functions.sort_by_key(|&(address, binding, name)| (address, binding, underscores(name), !name.len()));
-        functions.dedup_by_key(|&mut (address, ..)| address);
-        listing.functions = functions.into_iter().map(|(address, _, name)| (address, name.into())).collect();
+        listing.functions.sort_by_key(|&(address, ..)| address);
         listing
     }
 
@@ -88,8 +88,13 @@ impl Listing {
 
     /// `code` is that of the core or of a module, and holds the address.
     fn function(&self, address: u64, code: &Range<u64>) -> Option<&str> {
-        let (start, name) = self.functions[..self.functions.partition_point(|&(start, _)| start <= address)].last()?;
-        code.contains(start).then_some(name)
+        let earlier = &self.functions[..self.functions.partition_point(|&(start, ..)| start <= address)];
+        let start = earlier.last().map(|&(start, ..)| start).filter(|start| code.contains(start))?;
+        let aliases = earlier[earlier.partition_point(|&(other, ..)| other < start)..].iter();
+        // Perf takes the global name, then that with the fewest underscores in front, then the longest.
+        let underscores = |name: &str| name.len() - name.trim_start_matches('_').len();
+        let aliases = aliases.map(|(_, binding, name)| (binding, &self.names[name.clone()]));
+        aliases.min_by_key(|&(binding, name)| (binding, underscores(name), Reverse(name.len()))).map(|(_, name)| name)
     }
 }
 
@@ -153,7 +158,7 @@ impl HostFiles {
         Ok(KernelSymbols { listing, shift: 0, modules: unmoved_modules(layout, &loaded) })
     }
 
-    fn running_listing(&self) -> Arc<Listing> {
+    pub(super) fn running_listing(&self) -> Arc<Listing> {
         let mut kept = self.0.kernel.lock().unwrap_or_else(PoisonError::into_inner);
         kept.take_if(|(read, _)| read.elapsed() > LISTING_LIFETIME);
         kept.get_or_insert_with(|| (Instant::now(), Arc::new(Listing::read(Path::new("/proc/kallsyms"))))).1.clone()

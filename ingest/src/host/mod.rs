@@ -5,6 +5,7 @@
 mod binaries;
 mod kernel;
 mod perf_map;
+mod preload;
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -20,6 +21,7 @@ pub use self::binaries::HostBinary;
 pub(crate) use self::binaries::{FileMark, LocalBinary, VDSO, WantedBinary};
 pub(crate) use self::kernel::{KERNEL, KernelLayout};
 pub(crate) use self::perf_map::JitProcess;
+pub(crate) use self::preload::{Preloader, Symbols};
 
 /// Permission to open the files that a recording names. Never give it for an upload, which could name any.
 ///
@@ -104,7 +106,7 @@ pub(crate) enum Absence {
     #[error("the file here is another build; use tepui symbols add with the one that was recorded")]
     OtherBuild,
     #[error(
-        "the recording has no build id for it, and the file here may not be the one that ran; record with \
+        "the recording has no sure build id for it, and the file here may not be the one that ran; record with \
          --buildid-mmap"
     )]
     Unverified,

@@ -79,6 +79,11 @@ impl Clock {
         self.own_date(time).unwrap_or_else(|| self.modified.unwrap_or_else(Timestamp::now).minus(between(time, end)))
     }
 
+    /// The latest date at which perf can have ended.
+    pub(super) fn end_of_file(&self) -> Timestamp {
+        self.no_later_than(Some(self.whole.as_ref().map_or(self.latest, |whole| *whole.end())))
+    }
+
     /// The earliest, if the recording is of this host. A copy of a file has a later mtime, so this also goes by `boot`.
     pub(super) fn no_earlier_than(&self, time: u64, boot: Timestamp) -> Timestamp {
         self.own_date(time).unwrap_or_else(|| self.no_later_than(Some(time)).min(boot.plus(between(0, time))))

@@ -117,7 +117,9 @@ impl Counts {
 
 fn stack(numbers: &[u32], frames: &[Vec<Frame>]) -> Stack {
     let leaf_first = numbers.iter().flat_map(|&number| &frames[number as usize]).rev();
-    let mut stack = Vec::from_iter(leaf_first.take(limits::STACK_DEPTH).cloned());
+    let depth: usize = numbers.iter().map(|&number| frames[number as usize].len()).sum();
+    let mut stack = Vec::with_capacity(depth.min(limits::STACK_DEPTH));
+    stack.extend(leaf_first.take(limits::STACK_DEPTH).cloned());
     match stack.len() {
         0 => stack.push(Frame::named(NO_STACK)),
         limits::STACK_DEPTH => stack[limits::STACK_DEPTH - 1] = Frame::named(TRUNCATED),

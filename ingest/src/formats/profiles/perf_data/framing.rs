@@ -44,11 +44,13 @@ pub(super) fn each_record(stream: impl Read, mut offset: u64, expanded_limit: u6
             return Ok(End::Cut(place));
         }
         let Some((kind, misc, body_bytes)) = parse_header(header) else { return Ok(End::Damaged(place)) };
-        if !fill(&mut stream, &mut buffer[..body_bytes])? {
+        // Most records lie whole in the stream's buffer, and are not copied.
+        let in_place = if stream.buffer().len() >= body_bytes { body_bytes } else { 0 };
+        if !fill(&mut stream, &mut buffer[..body_bytes - in_place])? {
             return Ok(End::Cut(place));
         }
-        let (body, mut fields) = (&buffer[..body_bytes], Fields(&buffer[..body_bytes]));
-        offset += (HEADER_BYTES + body_bytes) as u64;
+        let body = if in_place > 0 { &stream.buffer()[..body_bytes] } else { &buffer[..body_bytes] };
+        let (mut fields, mut trailing_bytes) = (Fields(body), 0);
         match kind {
             COMPRESSED | COMPRESSED_AND_PADDED => {
                 let packed = if kind == COMPRESSED { Some(body) } else { fields.u64().and_then(|n| fields.bytes(n)) };
@@ -61,15 +63,16 @@ pub(super) fn each_record(stream: impl Read, mut offset: u64, expanded_limit: u6
                 }
             }
             // These are followed by data that their size does not count.
-            TRACING_DATA | HARDWARE_TRACE => {
-                let size = if kind == TRACING_DATA { fields.u32().map(u64::from) } else { fields.u64() }.unwrap_or(0);
-                if io::copy(&mut stream.by_ref().take(size), &mut io::sink())? < size {
-                    return Ok(End::Cut(place));
-                }
-                offset += size;
-            }
+            TRACING_DATA => trailing_bytes = fields.u32().map_or(0, u64::from),
+            HARDWARE_TRACE => trailing_bytes = fields.u64().unwrap_or(0),
             _ => visit(&RawRecord { kind, misc, body, place })?,
         }
+        stream.consume(in_place);
+        if trailing_bytes > 0 && io::copy(&mut stream.by_ref().take(trailing_bytes), &mut io::sink())? < trailing_bytes
+        {
+            return Ok(End::Cut(place));
+        }
+        offset += (HEADER_BYTES + body_bytes) as u64 + trailing_bytes;
     }
     Ok(if unpacker.is_some_and(|unpacker| unpacker.filled > 0) { End::Cut(Place::Byte(offset)) } else { End::Whole })
 }

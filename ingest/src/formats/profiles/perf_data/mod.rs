@@ -65,7 +65,7 @@ fn read(bytes: &mut Bytes, sink: &mut Sink) -> Result {
 
 fn read_file(file: &mut dyn Seekable, sink: &mut Sink) -> Result {
     let (mut container, facts) = Container::open(file, sink)?;
-    let whole = if facts.clock_offset_nanos.is_some() { None } else { times(&mut container, facts.clone(), sink)? };
+    let whole = times(&mut container, facts.clone(), sink)?;
     let (records, offset) = container.records()?;
     read_records(records, offset, facts, Clock::new(whole, sink), sink)
 }

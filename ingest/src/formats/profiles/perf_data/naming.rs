@@ -11,7 +11,9 @@ use super::facts::Facts;
 use super::gaps::Gaps;
 use super::processes::{Location, MappedFile, Processes};
 use crate::formats::profiles::{TRUNCATED, perf, symbols};
-use crate::host::{Absence, FileMark, HostFiles, JitProcess, LocalBinary, RecordedHost, WantedBinary};
+use crate::host::{
+    Absence, FileMark, HostFiles, JitProcess, LocalBinary, Preloader, RecordedHost, Symbols, WantedBinary,
+};
 use crate::sink::Sink;
 
 /// Each keeps files open until the recording ends. Later ones are looked for again for each profile.
@@ -30,11 +32,16 @@ impl<'a> Recorded<'a> {
         RecordedHost { name: self.facts.host_name.as_deref(), kernel_release: self.facts.kernel_release.as_deref() }
     }
 
-    /// Perf lists build ids by path, so they say nothing of one file where several had that path.
-    fn build_id(self, file: &'a MappedFile) -> Option<&'a str> {
+    /// Perf lists the build ids that it finds under each path when it ends. So a listed one says nothing of a file
+    /// that shared its path with another, or that was replaced while perf ran.
+    fn build_id(self, file: &'a MappedFile, host: Option<&HostFiles>) -> Option<&'a str> {
+        let was_replaced = |host: &HostFiles| {
+            let mapped = self.clock.no_later_than(file.first_mapped);
+            host.changed_between(&file.path, mapped, self.clock.end_of_file(), self.host())
+        };
         match (&file.mark, self.facts.build_ids(&file.path)) {
             (FileMark::BuildId(id), _) => Some(id),
-            (_, [id]) if !file.shares_path => Some(id),
+            (_, [id]) if !file.shares_path && !host.is_some_and(was_replaced) => Some(id),
             _ => None,
         }
     }
@@ -42,30 +49,56 @@ impl<'a> Recorded<'a> {
 
 pub(super) struct Namer {
     host: Option<HostFiles>,
-    binaries: HashMap<u32, Result<Arc<LocalBinary>, Absence>>,
+    /// By the file's position, and by whether it was known to share its path.
+    binaries: HashMap<(u32, bool), Result<Arc<LocalBinary>, Absence>>,
+    preloader: Option<Preloader>,
+    has_seen_kernel: bool,
 }
 
 impl Namer {
     pub(super) fn new(host: Option<HostFiles>) -> Self {
-        Self { host, binaries: HashMap::default() }
+        Self { preloader: host.clone().map(Preloader::new), host, binaries: HashMap::default(), has_seen_kernel: false }
+    }
+
+    /// Call as locations are first seen. A binary in a container can be found only while its process runs.
+    pub(super) fn prepare(&mut self, locations: &[Location], recorded: Recorded) {
+        for location in locations {
+            match *location {
+                Location::File(file, _) if self.binaries.len() < HELD_BINARIES => drop(self.binary(file, recorded)),
+                Location::Kernel(_) if !self.has_seen_kernel => {
+                    self.has_seen_kernel = true;
+                    self.preload(Symbols::OfKernel);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn preload(&self, symbols: Symbols) {
+        if let Some(preloader) = &self.preloader {
+            preloader.load(symbols);
+        }
     }
 
     /// The binary at a position in [`Processes::files`]. `None` if host files are not allowed.
     pub(super) fn binary(&mut self, position: u32, recorded: Recorded) -> Option<Result<Arc<LocalBinary>, Absence>> {
         let (host, file) = (self.host.as_ref()?, &recorded.processes.files[position as usize]);
-        if let Some(known) = self.binaries.get(&position) {
+        if let Some(known) = self.binaries.get(&(position, file.shares_path)) {
             return Some(known.clone());
         }
         let found = host.binary(&WantedBinary {
             path: &file.path,
-            build_id: recorded.build_id(file),
+            build_id: recorded.build_id(file, Some(host)),
             mark: &file.mark,
             pids: file.pids,
             mapped_by: recorded.clock.no_later_than(file.first_mapped),
             host: recorded.host(),
         });
         if self.binaries.len() < HELD_BINARIES {
-            self.binaries.insert(position, found.clone());
+            self.binaries.insert((position, file.shares_path), found.clone());
+            if let Ok(binary) = &found {
+                self.preload(Symbols::OfBinary(binary.clone()));
+            }
         }
         Some(found)
     }
@@ -117,7 +150,11 @@ impl Namer {
         let binary = gaps.unless_absent(&file.path, self.binary(position, recorded));
         let sites = binary.as_ref().map(|binary| binary.sites(offsets.iter().map(|&(offset, _)| offset)));
         let mut sites = gaps.unless_absent(&file.path, sites).unwrap_or_default().into_iter();
-        let build_id = binary.as_ref().map(|local| local.binary.build_id()).or(recorded.build_id(file)).unwrap_or("");
+        let build_id = binary
+            .as_ref()
+            .map(|local| local.binary.build_id())
+            .or_else(|| recorded.build_id(file, self.host.as_ref()))
+            .unwrap_or("");
         let kind = perf::kind_of_module(file.path.as_bytes());
         for &(offset, position) in offsets {
             let unnamed = symbols::unnamed_frame(&file.path, kind, build_id, offset);

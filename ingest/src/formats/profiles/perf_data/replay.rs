@@ -65,7 +65,12 @@ impl Replay {
         }
         time.inspect(|&time| self.clock.advance(time, facts, sink));
         match record {
-            Record::Sample(sample) => self.add_sample(time, &sample, facts)?,
+            Record::Sample(sample) => {
+                let known = self.counts.locations().len();
+                self.add_sample(time, &sample, facts)?;
+                let recorded = Recorded { facts, processes: &self.processes, clock: &self.clock };
+                self.namer.prepare(&self.counts.locations()[known..], recorded);
+            }
             Record::Map(map) => self.processes.map(map, time),
             Record::Name { pid, tid, name, is_exec } => self.processes.name(pid, tid, &name, is_exec, time),
             Record::Fork { ids, is_new } => self.processes.fork(&ids, is_new, time),

@@ -62,12 +62,18 @@ pub(super) fn for_processor(architecture: Option<&str>, register_mask: u64) -> O
 trait Processor: Unwinder<Module = Module<Bytes>, UnwindRegs: Copy, Cache: Default> + Default {
     /// The address of the instruction, that of the stack, and all that unwinding needs.
     fn registers(user: &UserState) -> Option<(u64, u64, Self::UnwindRegs)>;
+
+    fn frame_pointer(registers: &Self::UnwindRegs) -> u64;
 }
 
 impl Processor for UnwinderX86_64<Bytes> {
     fn registers(user: &UserState) -> Option<(u64, u64, Self::UnwindRegs)> {
         let (bp, sp, ip) = (user.register(6)?, user.register(7)?, user.register(8)?);
         Some((ip, sp, UnwindRegsX86_64::new(ip, sp, bp)))
+    }
+
+    fn frame_pointer(registers: &Self::UnwindRegs) -> u64 {
+        registers.bp()
     }
 }
 
@@ -76,6 +82,10 @@ impl Processor for UnwinderAarch64<Bytes> {
         let (fp, lr, sp, pc) = (user.register(29)?, user.register(30)?, user.register(31)?, user.register(32)?);
         // The bits above an address's 48 may hold its signature.
         Some((pc, sp, UnwindRegsAarch64::new_with_ptr_auth_mask(PtrAuthMask(u64::MAX >> 16), lr, sp, fp)))
+    }
+
+    fn frame_pointer(registers: &Self::UnwindRegs) -> u64 {
+        registers.fp()
     }
 }
 
@@ -200,6 +210,10 @@ impl<P: Processor> Unwind for Walker<P> {
             }
             location = match caller {
                 Ok(None) => return Ok(()),
+                // The loader's first function has no table. A frame pointer of 0 marks it as the root.
+                Err(framehop::Error::FramepointerUnwindingMovedBackwards) if P::frame_pointer(&before) == 0 => {
+                    return Ok(());
+                }
                 Err(framehop::Error::CouldNotReadStack(address)) if is_near_above(address, top) => {
                     return Err(Cut::ShortCopy);
                 }

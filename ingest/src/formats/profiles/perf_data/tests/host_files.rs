@@ -81,6 +81,32 @@ fn a_stripped_binary_keeps_its_addresses_until_its_debug_file_is_there() {
 }
 
 #[test]
+fn a_running_program_is_found_after_its_file_is_deleted() {
+    let Some(lab) = Lab::with_shop("") else { return };
+    let start = "./shop main stay >/dev/null 2>&1 & echo $! > pid; until test -e staying; do sleep 0.05; done; rm shop";
+    let (profiles, outcome) = lab.record(&format!("-B sh -c '{start}'"));
+    lab.run("kill $(cat pid)");
+    assert_has_part(&profiles, HOT);
+    assert!(outcome.binaries.iter().any(|binary| binary.path.starts_with("/proc")));
+}
+
+#[test]
+fn a_program_that_is_replaced_while_perf_runs_is_not_named_by_its_successor() {
+    let Some(lab) = Lab::with_shop("-Dcheckout=renamed") else { return };
+    lab.run("mv shop next");
+    lab.build_shop("");
+    let script = "./shop main rest rest; mv shop old; cp next shop; sleep 0.1";
+    let (profiles, outcome) = lab.record(&format!("-k monotonic sh -c '{script}'"));
+    assert_warns(&outcome, "may not be the one that ran");
+    assert_eq!((build_id_of_shop(&profiles).as_str(), total(&profiles, "cpu", "renamed").1), ("", 0));
+
+    lab.run("mv old shop");
+    let (profiles, _) = lab.record("sh -c './shop main; mv shop old; mv next shop; ./shop main'");
+    assert_has_part(&profiles, "[shop]");
+    assert_has_part(&profiles, "renamed");
+}
+
+#[test]
 fn a_pipe_or_a_device_in_a_recording_is_not_opened() {
     let lab = Lab::empty();
     lab.run("mkfifo pipe");

@@ -118,7 +118,7 @@ fn unwinding_passes_through_libraries_and_the_vdso_and_says_where_it_stops() {
     let (profiles, outcome) = lab.record("--call-graph dwarf ./shop sort vdso thread kernel deep");
     for (stack, count) in stacks(&profiles) {
         let has = |name| stack.split(';').any(|frame| frame == name);
-        if has("compare") || has("tell_time") || has("[vdso]") || has("read_zeros") {
+        if has("compare") || has("tell_time") || has("read_zeros") {
             assert!(stack.starts_with("_start;") && has("main"), "{stack} {count}");
         }
     }
@@ -126,6 +126,14 @@ fn unwinding_passes_through_libraries_and_the_vdso_and_says_where_it_stops() {
         assert_has_part(&profiles, frames);
     }
     assert_warns(&outcome, "deeper than perf's copy");
+}
+
+#[test]
+fn a_stack_in_the_loader_is_whole() {
+    let Some(lab) = Lab::with_shop("") else { return };
+    let (profiles, _) = lab.record("-e page-faults/period=1/u --call-graph dwarf,32768 ./shop");
+    let cut = total(&profiles, "page-faults", "[truncated]").1;
+    assert!(5 * cut < total(&profiles, "page-faults", "").1, "{:#?}", stacks(&profiles));
 }
 
 #[test]

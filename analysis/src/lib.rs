@@ -3,8 +3,10 @@
 
 mod activity;
 pub mod app_frames;
+mod background;
 pub mod changes;
 pub mod cost;
+mod discoveries;
 pub mod dump;
 pub mod findings;
 pub mod heap;

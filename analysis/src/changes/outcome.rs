@@ -9,6 +9,8 @@ use super::search::{Change, Search, Size};
 use super::table::Table;
 use super::{ChangeKind, ChangeOptions, ChangeRow, ChangeSummaryRow, DAY, History};
 use crate::app_frames::{OwnCode, library_of};
+use crate::background::{LEAST_COLLECTOR_GROWTH, is_induced};
+use crate::discoveries::q_values;
 use crate::findings::Status;
 use crate::numbers::{counted, listed, small_percent};
 use crate::stacks::missing_symbols_in_history;
@@ -26,7 +28,7 @@ const SAMPLES_TO_SHOW: f64 = 60.0;
 struct Cause {
     change: Change,
     size: Size,
-    /// The other functions of the same library, or the runtime's threads.
+    /// The other functions of the same library, or the collector.
     also: Vec<String>,
 }
 
@@ -90,39 +92,53 @@ fn doubt(history: &History, table: &Table, smallest_change: f64, is_cut_short: b
     })
 }
 
-/// Joins the changes that come at one time from one cause: a library's functions, and the work that a runtime does in its
-/// own threads for what the service's code began to do, such as collecting its garbage.
+impl Cause {
+    fn is_at_once_with(&self, change: &Change, size: &Size) -> bool {
+        let event = &self.change.event;
+        event.coincides(&change.event) && event.kind == change.event.kind && self.size.change * size.change > 0.0
+    }
+
+    fn absorb(&mut self, table: &Table, change: &Change, size: &Size) {
+        self.size.base += size.base;
+        self.size.change += size.change;
+        self.size.margin = self.size.margin.hypot(size.margin);
+        self.also.extend((change.function != self.change.function).then(|| table.name(change.function).into()));
+    }
+}
+
+/// Joins the changes that come at one time from one cause: a library's functions, and the collector's work for what the
+/// service's code began to do.
 fn causes(table: &Table, mut changes: Vec<(Change, Size)>) -> Vec<Cause> {
-    let is_runtime = |change: &Change| change.callers == 0;
-    changes.sort_by(|a, b| is_runtime(&a.0).cmp(&is_runtime(&b.0)).then(b.1.change.abs().total_cmp(&a.1.change.abs())));
+    changes.sort_by(|a, b| b.1.change.abs().total_cmp(&a.1.change.abs()));
+    let (of_collector, of_code): (Vec<_>, Vec<_>) =
+        changes.into_iter().partition(|(change, _)| change.function == table.collector());
     let library =
         |function: u32| (!table.is_own[function as usize]).then(|| library_of(&table.functions[function as usize]));
     let mut causes: Vec<Cause> = Vec::new();
-    for (change, size) in changes {
+    for (change, size) in of_code {
         let is_same = |cause: &&mut Cause| {
-            let (first, event) = (&cause.change, &change.event);
-            let is_together =
-                first.event.coincides(event) && first.event.kind == event.kind && cause.size.change * size.change > 0.0;
+            let first = &cause.change;
             let is_one_library = library(first.function).is_some_and(|name| {
                 [Some(change.function), change.callee]
                     .into_iter()
                     .flatten()
                     .any(|it| library(it).as_ref() == Some(&name))
             });
-            let is_side_effect = is_runtime(&change) && size.change.abs() < cause.size.change.abs();
-            is_together
-                && (is_one_library || is_side_effect || first.function == change.function)
+            cause.is_at_once_with(&change, &size)
+                && (is_one_library || first.function == change.function)
                 && !first.overlaps(&change)
         };
         match causes.iter_mut().find(is_same) {
-            Some(cause) => {
-                cause.size.base += size.base;
-                cause.size.change += size.change;
-                cause.size.margin = cause.size.margin.hypot(size.margin);
-                cause
-                    .also
-                    .extend((change.function != cause.change.function).then(|| table.name(change.function).into()));
-            }
+            Some(cause) => cause.absorb(table, &change, &size),
+            None => causes.push(Cause { change, size, also: Vec::new() }),
+        }
+    }
+    for (change, size) in of_collector {
+        let mut at_once: Vec<&mut Cause> = causes.iter_mut().filter(|it| it.is_at_once_with(&change, &size)).collect();
+        let is_explained = is_induced(size.change, at_once.iter().map(|cause| cause.size.change));
+        match at_once.first_mut().filter(|_| is_explained) {
+            Some(largest) => largest.absorb(table, &change, &size),
+            None if size.change.abs() < LEAST_COLLECTOR_GROWTH * size.base => {}
             None => causes.push(Cause { change, size, also: Vec::new() }),
         }
     }
@@ -131,14 +147,11 @@ fn causes(table: &Table, mut changes: Vec<(Change, Size)>) -> Vec<Cause> {
 
 fn rows(history: &History, table: &Table, mut causes: Vec<Cause>) -> Vec<ChangeRow> {
     let rollouts = rollouts(history, table);
-    // Benjamini and Hochberg's q-values, with each part as one test.
     causes.sort_by(|a, b| a.size.p_value.total_cmp(&b.size.p_value));
-    let (mut rows, mut q_value) = (Vec::new(), 1.0_f64);
-    for (rank, cause) in causes.iter().enumerate().rev() {
-        q_value = q_value.min(cause.size.p_value * table.parts.len() as f64 / (rank + 1) as f64);
-        rows.push(row(history, table, cause, coinciding(&rollouts, &cause.change.event), q_value));
-    }
-    rows
+    // Each part is one test.
+    let q_values = q_values(causes.iter().map(|cause| cause.size.p_value * table.parts.len() as f64));
+    let rows = causes.iter().zip(q_values);
+    rows.map(|(cause, q_value)| row(history, table, cause, coinciding(&rollouts, &cause.change.event), q_value)).collect()
 }
 
 fn row(history: &History, table: &Table, cause: &Cause, rollout: Option<&Rollout>, q_value: f64) -> ChangeRow {
@@ -177,6 +190,7 @@ fn explanation(table: &Table, Cause { change, size, also }: &Cause) -> String {
     let way = if size.change > 0.0 { "more" } else { "less" };
     let is_library = !table.is_own[change.function as usize];
     let mut sentences = vec![match change.callee.map(|callee| table.name(callee)) {
+        _ if change.function == table.collector() => format!("It costs {way}, and no change in code explains that."),
         _ if size.base < size.change / 50.0 => "It is new.".into(),
         _ if size.base + size.change < size.base / 50.0 => "It is gone.".into(),
         _ if is_library && change.callers > 1 => format!("It costs {way} under {}.", counted(change.callers, "caller")),

@@ -7,6 +7,7 @@ use tepui_schemas::Frame;
 
 use super::History;
 use crate::app_frames::OwnCode;
+use crate::background::{Background, COLLECTION};
 pub(super) use crate::stacks::sets::{holds, union, without};
 use crate::stacks::{OwnedStacks, Weight};
 
@@ -14,8 +15,6 @@ use crate::stacks::{OwnedStacks, Weight};
 const FEWEST_SAMPLES: f64 = 24.0;
 /// Only the heaviest parts are tested. The rest are too small to matter in a program that has so many.
 const MOST_PARTS: usize = 20_000;
-/// Compiling follows every restart, and says nothing about the program.
-const COMPILER_THREADS: [&str; 2] = ["CompileBroker::compiler_thread_loop", "CompileBroker::invoke_compiler_on_method"];
 
 /// Numbers of stacks, in order.
 pub(super) type StackSet = Vec<u32>;
@@ -116,20 +115,39 @@ impl Table {
     }
 
     /// Merges the stacks that differ only in line numbers. Gives each one's number, unless it is left out.
-    fn add_stacks(&mut self, named: Vec<Vec<u32>>) -> Vec<Option<usize>> {
-        let is_compiler: Vec<bool> = self.functions.iter().map(|it| COMPILER_THREADS.contains(&it.name())).collect();
-        let mut order: Vec<usize> = (0..named.len()).collect();
-        order.retain(|&at| !named[at].iter().any(|&function| is_compiler[function as usize]));
+    /// The compiler's are left out, and the collector's become one, since its work falls on whichever code allocates next.
+    fn add_stacks(&mut self, mut named: Vec<Vec<u32>>) -> Vec<Option<usize>> {
+        let work: Vec<Option<Background>> = self.functions.iter().map(|it| Background::of(it.name())).collect();
+        self.functions.push(Frame::named(COLLECTION));
+        self.is_own.push(false);
+        let mut order = Vec::with_capacity(named.len());
+        for (at, frames) in named.iter_mut().enumerate() {
+            match frames[self.own_depth(frames)..].iter().find_map(|&function| work[function as usize]) {
+                Some(Background::Compiler) => continue,
+                Some(Background::Collector) => *frames = vec![self.collector()],
+                None => {}
+            }
+            order.push(at);
+        }
         order.sort_unstable_by_key(|&at| &named[at]);
         let mut numbers = vec![None; named.len()];
         for equal in order.chunk_by(|&a, &b| named[a] == named[b]) {
             equal.iter().for_each(|&at| numbers[at] = Some(self.stacks.len()));
             let frames = named[equal[0]].clone();
-            let own_depth = frames.iter().rposition(|&function| self.is_own[function as usize]).map_or(0, |at| at + 1);
+            let own_depth = self.own_depth(&frames);
             let (cells, parts) = Default::default();
             self.stacks.push(StackHistory { frames, own_depth, cells, total: 0.0, grain: 0.0, parts });
         }
         numbers
+    }
+
+    fn own_depth(&self, frames: &[u32]) -> usize {
+        frames.iter().rposition(|&function| self.is_own[function as usize]).map_or(0, |at| at + 1)
+    }
+
+    /// The function that stands for all of the collector's work.
+    pub(super) fn collector(&self) -> u32 {
+        self.functions.len() as u32 - 1
     }
 
     fn add_samples(&mut self, history: &History, numbers: &[Option<usize>]) {

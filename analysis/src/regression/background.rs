@@ -1,7 +1,4 @@
-//! The runtime's background work, which no own function calls.
-//!
-//! Code that allocates more makes the collector work more, and that is part of its cost, not a second finding. A new
-//! release starts in new processes, so more compiling is no finding at all.
+//! Shares the change in the collector's work out among the findings, and sets the compiler's aside.
 
 use super::blamed::Blamed;
 use super::calls::{FunctionNumber, StackNumber};
@@ -9,13 +6,10 @@ use super::candidates::{Scope, Screen};
 use super::frames::MadeUp;
 use super::lens::{EVIDENT, Lens};
 use super::{Cause, Verdict};
+use crate::background::{LEAST_COLLECTOR_GROWTH, is_induced};
 use crate::names::starts_with_any;
 use crate::numbers::small_percent;
 
-/// Changes in code can be the cause of up to this many times their own cost in the collector.
-const MOST_INDUCED: f64 = 3.0;
-/// A collector's cost follows the machine's idle cores and the heap's size, so a smaller change is no finding of its own.
-const LEAST_GROWTH: f64 = 0.4;
 const ALLOCATORS: [&str; 5] =
     ["runtime.mallocgc", "runtime.newobject", "runtime.growslice", "runtime.makeslice", "MemAllocator::"];
 
@@ -31,11 +25,11 @@ impl<'a> Lens<'_, 'a> {
         let (test, verdict) =
             (self.test(stacks), if self.sign > 0.0 { Verdict::Regression } else { Verdict::Improvement });
         let mut causes: Vec<&mut Blamed> = blamed.iter_mut().filter(|it| it.verdict == verdict).collect();
-        if test.change().abs() > MOST_INDUCED * causes.iter().map(|it| it.change.abs()).sum::<f64>() {
+        if !is_induced(test.change(), causes.iter().map(|it| it.change)) {
             blamed.push(Blamed {
                 q_value: screen
                     .passes(*self, Scope::Own, stacks)
-                    .filter(|_| self.growth(stacks).abs() >= LEAST_GROWTH)?,
+                    .filter(|_| self.growth(stacks).abs() >= LEAST_COLLECTOR_GROWTH)?,
                 function,
                 verdict,
                 cause: Cause::Collector,

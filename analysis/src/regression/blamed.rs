@@ -4,6 +4,7 @@ use super::calls::{Calls, FunctionNumber, StackNumber, union};
 use super::closures::is_closure;
 use super::libraries::called_by;
 use super::{Cause, Verdict};
+use crate::discoveries::q_values;
 
 /// A change of at most this part of its caller's or its callee's is that one's side effect.
 const SIDE_EFFECT_PART: f64 = 0.15;
@@ -121,11 +122,8 @@ pub(super) fn without_side_effects<'a>(mut all: Vec<Blamed<'a>>, calls: &Calls, 
 /// which loosens the cutoff for everything else.
 pub(super) fn keep_discoveries(mut blamed: Vec<Blamed>, rate: f64) -> Vec<Blamed> {
     blamed.sort_by(|a, b| a.q_value.total_cmp(&b.q_value));
-    let mut least = 1.0_f64;
-    for (at, finding) in blamed.iter_mut().enumerate().rev() {
-        least = least.min(finding.q_value / (at + 1) as f64);
-        finding.q_value = least;
-    }
+    let adjusted = q_values(blamed.iter().map(|finding| finding.q_value));
+    blamed.iter_mut().zip(adjusted).for_each(|(finding, q_value)| finding.q_value = q_value);
     blamed.retain(|finding| finding.q_value <= rate);
     blamed
 }

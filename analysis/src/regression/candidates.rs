@@ -12,6 +12,7 @@ use super::lens::Lens;
 use super::libraries::called_by;
 use super::noise::{Noise, deviance};
 use super::table::CostTable;
+use crate::discoveries::significant;
 
 /// Fewer observations cannot be significant, so they do not count as a test either.
 const FEWEST_OBSERVATIONS: f64 = 12.0;
@@ -149,10 +150,8 @@ impl Screen {
         };
         let mut candidates: Vec<_> = changed.into_iter().filter_map(test).collect();
         candidates.sort_by(|a, b| a.weighted_p.total_cmp(&b.weighted_p));
-        let bound = |rank: usize| rate * rank as f64;
-        let accepted =
-            (1..=candidates.len()).rfind(|&rank| candidates[rank - 1].weighted_p <= bound(rank)).unwrap_or(0);
-        screen.cutoff = bound(accepted);
+        let accepted = significant(candidates.iter().map(|it| it.weighted_p), rate);
+        screen.cutoff = rate * accepted as f64;
         candidates.truncate(accepted);
         (screen, candidates)
     }

@@ -12,7 +12,7 @@ use foldhash::HashMap;
 
 use super::calls::{FunctionNumber, largest};
 use super::{Comparison, Library, WHOLE_SERVICE};
-use crate::names::starts_with_any;
+use crate::background::{Background, COLLECTION};
 
 /// What profilers put in place of the frames that they could not walk.
 const MISSING_FRAMES: [&str; 3] = ["[truncated]", "[unknown]", "unknown"];
@@ -41,23 +41,16 @@ impl MadeUp {
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::Root => WHOLE_SERVICE,
-            Self::Collector => "(garbage collection)",
+            Self::Collector => COLLECTION,
             Self::Compiler => "(JIT compilation)",
         }
     }
 
     fn of(name: &str) -> Option<Self> {
-        #[rustfmt::skip]
-        const COLLECTOR: &[&str] = &[
-            "WorkerThread::run", "GangWorker::", "GCTaskThread::", "ConcurrentGCThread::run", "VM_G1", "VM_GenCollect",
-            "VM_ParallelGC", "VM_ParallelCollect", "VM_SerialCollect", "VM_CollectForMetadata", "G1ParScan", "GC_active",
-            "runtime.gcBgMarkWorker", "runtime.gcAssistAlloc", "runtime.gcDrain", "runtime.bgsweep", "runtime.bgscavenge",
-            "runtime.deductSweepCredit", "runtime.gcStart", "runtime.wbBufFlush", "runtime._GC", "(garbage collector)",
-            "v8::internal::Heap::CollectGarbage", "gc_collect_main", "WKS::gc_heap::garbage_collect", "SVR::gc_heap::gc_thread",
-        ];
-        const COMPILER: &[&str] = &["CompileBroker::", "C2Compiler::", "Compile::", "Compilation::"];
-        let lists = [(Self::Collector, COLLECTOR), (Self::Compiler, COMPILER)];
-        lists.into_iter().find(|(_, starts)| starts_with_any(name, starts)).map(|(made_up, _)| made_up)
+        Background::of(name).map(|work| match work {
+            Background::Collector => Self::Collector,
+            Background::Compiler => Self::Compiler,
+        })
     }
 }
 

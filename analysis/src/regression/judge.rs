@@ -16,6 +16,7 @@ use super::{
     BASE, Cause, Comparison, ComparisonOptions, Confidence, CostChange, Details, EvidenceUnit, HEAD, Part, Verdict,
     WHOLE_SERVICE, outliers, scale, service,
 };
+use crate::discoveries::significant;
 use crate::stacks::MissingSymbols;
 
 /// Sensitivity is also quoted for a function of this share, as one that people would call hot.
@@ -166,9 +167,8 @@ impl ComparisonOutcome {
         let p_values: Vec<f64> = sets.into_iter().map(p_value).collect();
         let mut sorted = p_values.clone();
         sorted.sort_by(f64::total_cmp);
-        // Benjamini-Hochberg.
-        let bound = |rank: usize| PICTURE_RATE * rank as f64 / sorted.len() as f64;
-        let cutoff = (1..=sorted.len()).rfind(|&rank| sorted[rank - 1] <= bound(rank)).map_or(0.0, bound);
+        let tests = sorted.len() as f64;
+        let cutoff = PICTURE_RATE * significant(sorted.iter().map(|p| p * tests), PICTURE_RATE) as f64 / tests;
         Some(p_values.iter().map(|&p| p > cutoff).collect())
     }
 }

@@ -10,6 +10,7 @@ use self::generator::{LIBRARIES, Service, add, at_hour, function, path_to};
 use super::ChangeKind::{Drift, Step, Transient};
 use super::{ChangeKind, ChangeOptions, ChangeRow, judge};
 use crate::app_frames::AppFrames;
+use crate::background::COLLECTION;
 use crate::findings::changes::Question;
 use crate::findings::{self, Status};
 
@@ -35,6 +36,14 @@ fn restarting(seed: u64, every: f64) -> Service {
     let mut service = Service::new(seed);
     (service.hosts, service.restarts) = (1, Some((every, 0.9)));
     service
+}
+
+/// A collector with several threads has 5% of the service, and `added(hour)` more.
+fn collecting(added: impl Fn(f64) -> f64) -> impl Fn(f64, &mut generator::Program) {
+    move |hour, program| {
+        let stacks = ["WorkerThread::run;G1ParScanThreadState::trim_queue", "ConcurrentGCThread::run;G1CMTask::drain"];
+        program.extend(stacks.map(|stack| (format!("thread_native_entry;{stack}"), (0.05 + added(hour)) / 2.0)));
+    }
 }
 
 macro_rules! scenarios {
@@ -147,6 +156,19 @@ scenarios! {
             }
         };
         (Service::new(seed).with(calls), vec![(function(3, 5), Step, 220.0, 0.02)])
+    },
+    the_collectors_work_is_part_of_the_change_that_caused_it: |seed| {
+        let service = Service::new(seed).with(collecting(from(200.0, 0.04))).slowing(&function(2, 4), from(200.0, 0.02));
+        (service, vec![(function(2, 4), Step, 200.0, 0.06)])
+    },
+    a_collector_that_works_far_more_by_itself_is_one_row: |seed| {
+        (Service::new(seed).with(collecting(from(200.0, 0.06))), vec![(COLLECTION.into(), Step, 200.0, 0.06)])
+    },
+    a_little_more_collecting_and_any_compiling_are_no_change: |seed| {
+        let compiling = |hour, program: &mut generator::Program| {
+            program.push(("[unknown];C2Compiler::compile_method;Compile::Optimize".into(), from(150.0, 0.05)(hour)));
+        };
+        (Service::new(seed).with(collecting(from(200.0, 0.01))).with(compiling), vec![])
     },
     a_library_that_got_slower_under_many_callers_is_one_row: |seed| {
         let slower = |hour, program: &mut _| add(program, from(160.0, 0.12)(hour), |stack| stack.contains("jackson"));

@@ -306,10 +306,12 @@ pub(super) fn events(raw: &Series) -> Vec<Event> {
     }
     let whole = raw.with_cycle(&fit.levels(&raw.points));
     fit = Fit::new(whole.clone());
+    let mut excursions = Vec::new();
     for round in 1.. {
+        excursions.extend(fit.moves.iter().map(|it| it.excursion(whole.step).0));
         let is_no_change = |it: &Move| {
             let (excursion, points) = it.excursion(whole.step);
-            are_brief(points) || excursion.recurs(&whole)
+            are_brief(points) || excursion.recurs(&whole) || excursion.is_periodic(&whole, &excursions)
         };
         let (passed, moves): (Vec<Move>, Vec<Move>) = fit.moves.into_iter().partition(is_no_change);
         fit.moves = moves;

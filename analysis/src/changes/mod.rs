@@ -5,8 +5,8 @@
 //!
 //! [`judge`] works in these steps, one module each:
 //!
-//! 1. `table` lists the stacks and the parts. `requests` gives each kind of request a load of its own, so that neither
-//!    more traffic nor another mix of it changes anything.
+//! 1. `table` lists the stacks and the parts, under the names that `renames` finds to be the latest. `requests` gives
+//!    each kind of request a load of its own, so that neither more traffic nor another mix of it changes anything.
 //! 2. `series` takes the daily cycle out of a part's cost, and learns its noise.
 //! 3. `segments` cuts that series where its level changes, and `shapes` joins the cuts into ramps.
 //! 4. `events` reads steps, drifts and transients from the ramps, once `recurrence` has set aside what comes back.
@@ -25,6 +25,7 @@ mod input;
 mod offsets;
 mod outcome;
 mod recurrence;
+mod renames;
 mod requests;
 mod rollouts;
 mod rows;

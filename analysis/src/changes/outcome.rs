@@ -200,6 +200,9 @@ fn explanation(table: &Table, Cause { change, size, also }: &Cause) -> String {
     sentences.extend(
         change.counterpart.map(|other| format!("That is net of the opposite change in {}.", table.name(other))),
     );
+    let former = table.renames.iter().filter(|(_, new)| **new == change.function).map(|(old, _)| table.name(*old));
+    let former: Vec<String> = former.map(String::from).collect();
+    sentences.extend((!former.is_empty()).then(|| format!("It took the place of {}.", listed(&former, "and"))));
     sentences.extend((!also.is_empty()).then(|| format!("That includes {}.", listed(also, "and"))));
     sentences.extend(change.event.unchecked.map(|period| {
         let cycle = if period == DAY { "day" } else { "week" };

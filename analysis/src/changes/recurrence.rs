@@ -1,7 +1,7 @@
-//! Tells what comes back each day or week, which is no change.
+//! Tells what comes back each day, each week or at any other steady period, which is no change.
 //!
 //! The daily cycle is already taken out of a long series. This catches the rest: weekends, weekly jobs, jobs whose start
-//! wanders, and any daily job in a history too short to learn a cycle from.
+//! wanders, any daily job in a history too short to learn a cycle from, and timers that know no calendar.
 
 use super::series::{Series, Sum};
 use super::{DAY, HOUR, WEEK};
@@ -12,6 +12,11 @@ const LATENESS: i64 = 2 * HOUR;
 const ALIKE: f64 = 0.45;
 /// A long weekend. Anything longer is the usual level, from which the rest of the week differs.
 pub(super) const LONGEST_RECURRING: i64 = 3 * DAY + 12 * HOUR;
+/// A period other than a day or a week is believed from this many turns in a row. Any two incidents have a period.
+const FEWEST_TURNS: usize = 3;
+/// Periods are tried from so many of the nearest other excursions, each up to so many turns away.
+const NEIGHBOURS: usize = 4;
+const TURNS_APART: i64 = 3;
 
 /// A stretch of time whose level differs from that around it.
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +25,13 @@ pub(super) struct Excursion {
     pub to: i64,
     /// Its level less that around it.
     pub height: f64,
+}
+
+#[derive(Clone, Copy)]
+struct Excess {
+    level: f64,
+    count: f64,
+    points: usize,
 }
 
 impl Excursion {
@@ -34,6 +46,61 @@ impl Excursion {
         let days_needed = if series.has_cycle() { 2 } else { 1 };
         let is_daily = self.length() < DAY - LATENESS && seen(DAY, &[-3, -2, -1, 1, 2, 3]) >= days_needed;
         is_daily || (self.length() <= LONGEST_RECURRING && seen(WEEK, &[-1, 1]) > 0)
+    }
+
+    /// Whether it is one turn of a cycle of any period. `others` suggest the periods: they need not be all of the turns,
+    /// since a small or brief one is not cut out of the series.
+    pub(super) fn is_periodic(self, series: &Series, others: &[Self]) -> bool {
+        let mut others: Vec<_> = others.iter().filter(|it| it.height * self.height > 0.0).collect();
+        others.retain(|other| other.to <= self.from || self.to <= other.from);
+        others.sort_by_key(|other| (other.from - self.from).abs());
+        // One that the data cut short has only one true end.
+        let distances = others.iter().take(NEIGHBOURS).flat_map(|it| [it.from - self.from, it.to - self.to]);
+        let mut periods = distances.flat_map(|distance| (1..=TURNS_APART).map(move |turns| distance.abs() / turns));
+        periods.any(|period| period > self.length() + series.step && self.comes_every(series, period))
+    }
+
+    /// The turns must go on to the start or the end of the history, or they were a spell of incidents.
+    fn comes_every(self, series: &Series, period: i64) -> bool {
+        let (earlier, reaches_start) = self.turns(series, -period);
+        let (later, reaches_end) = self.turns(series, period);
+        earlier + 1 + later >= FEWEST_TURNS && (reaches_start || reaches_end)
+    }
+
+    /// How many turns show in a row, `period` apart, and whether no turn was missed before the history ended. Each is
+    /// sought from the one before, since a timer may count from the end of its last run.
+    fn turns(self, series: &Series, period: i64) -> (usize, bool) {
+        let Some(own) = self.excess_at(series, 0, period.abs()) else { return (0, false) };
+        let (first, last) = (series.points[0].time, series.points[series.points.len() - 1].time);
+        let slack = (LATENESS.min(period.abs() / 8) / series.step).max(1);
+        // A job may do the same work whatever the load, or work in proportion to it.
+        let likeness = |there: Excess| (there.count / own.count).max(there.level / own.level);
+        let (mut shift, mut shown) = (period, 0);
+        while self.to + shift > first && self.from + shift <= last {
+            let due = (shift + series.step / 2).div_euclid(series.step) * series.step;
+            let near = (-slack..=slack).map(|late| due + late * series.step);
+            let tried = near.filter_map(|at| Some((at, self.excess_at(series, at, period.abs())?)));
+            let best = tried.max_by(|a, b| (a.1.count / own.count).total_cmp(&(b.1.count / own.count)));
+            match best {
+                Some((at, there)) if likeness(there) >= ALIKE => (shift, shown) = (at, shown + 1),
+                _ if series.between(self.from + due, self.to + due).len() < own.points => {}
+                _ => return (shown, false),
+            }
+            shift += period.signum() * period.abs().max((slack + 1) * series.step);
+        }
+        (shown, true)
+    }
+
+    /// By how much the same stretch, `shift` later, stands out from the more alike of its two sides.
+    fn excess_at(self, series: &Series, shift: i64, period: i64) -> Option<Excess> {
+        let (from, to, width) = (self.from + shift, self.to + shift, period - self.length());
+        let points = series.between(from, to);
+        let sides = [series.between(from - width, from), series.between(to, to + width)];
+        let there = Sum::of(points);
+        let known = sides.into_iter().filter(|side| !side.is_empty() && !points.is_empty());
+        let excesses = known.map(|side| there.level() - Sum::of(side).level());
+        let level = excesses.min_by(|a, b| (a / self.height).total_cmp(&(b / self.height)))?;
+        (level * self.height > 0.0).then_some(Excess { level, count: level * there.expected, points: points.len() })
     }
 
     fn shows_near(self, series: &Series, shift: i64) -> bool {

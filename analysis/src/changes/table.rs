@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 use tepui_schemas::Frame;
 
 use super::History;
+use super::renames::renames;
 use crate::app_frames::OwnCode;
 use crate::background::{Background, COLLECTION};
 pub(super) use crate::stacks::sets::{holds, union, without};
@@ -45,6 +46,16 @@ impl StackHistory {
     pub(super) fn library_frames(&self) -> &[u32] {
         &self.frames[self.own_depth..]
     }
+
+    fn absorb(&mut self, other: &Self) {
+        self.grain = (self.grain * self.total + other.grain * other.total) / (self.total + other.total);
+        self.total += other.total;
+        let mut cells = BTreeMap::new();
+        for &(bucket, samples) in self.cells.iter().chain(&other.cells) {
+            *cells.entry(bucket).or_default() += samples;
+        }
+        self.cells = cells.into_iter().collect();
+    }
 }
 
 /// Which of a function's stacks a part holds. Equal parts are kept under the first scope that they have.
@@ -69,6 +80,8 @@ pub(super) struct Table {
     /// By function number.
     pub functions: Vec<Frame>,
     pub is_own: Vec<bool>,
+    /// Each function that was renamed, and the one that has its samples here.
+    pub renames: BTreeMap<u32, u32>,
     /// The start of each bucket that has samples.
     pub times: Vec<i64>,
     pub step: i64,
@@ -106,10 +119,11 @@ impl Table {
         let owned = OwnedStacks::new(&history.weights.stacks, own_code);
         let (functions, is_own) = owned.functions.into_iter().unzip();
         let step = history.step.as_secs().max(1) as i64;
-        let (times, totals, stacks, parts) = Default::default();
-        let mut table = Self { functions, is_own, times, step, totals, stacks, parts };
+        let (renames, times, totals, stacks, parts) = Default::default();
+        let mut table = Self { functions, is_own, renames, times, step, totals, stacks, parts };
         let numbers = table.add_stacks(owned.stacks);
         table.add_samples(history, &numbers);
+        table.join_renamed();
         table.add_parts();
         table
     }
@@ -179,6 +193,24 @@ impl Table {
         }
         self.stacks.retain(|stack| stack.total > 0.0);
         self.stacks.iter_mut().for_each(|stack| stack.grain /= stack.total);
+    }
+
+    fn join_renamed(&mut self) {
+        self.renames = renames(self);
+        if self.renames.is_empty() {
+            return;
+        }
+        for function in self.stacks.iter_mut().flat_map(|stack| &mut stack.frames) {
+            *function = self.renames.get(function).copied().unwrap_or(*function);
+        }
+        self.stacks.sort_by(|a, b| a.frames.cmp(&b.frames));
+        self.stacks.dedup_by(|later, kept| {
+            let is_same = later.frames == kept.frames;
+            if is_same {
+                kept.absorb(later);
+            }
+            is_same
+        });
     }
 
     fn add_parts(&mut self) {

@@ -38,6 +38,16 @@ fn restarting(seed: u64, every: f64) -> Service {
     service
 }
 
+/// Function 6 of endpoint 1 costs more for nine hours. As that ends, the names that have `old` in them get a `V2`.
+fn rise_until_rename(seed: u64, old: &'static str) -> (Service, Vec<Planted>) {
+    let renamed = move |stack: &str| stack.replace(old, &format!("{old}V2"));
+    let service = Service::new(seed).slowing(&function(1, 6), |hour| from(101.0, 0.02)(hour) - from(110.0, 0.02)(hour));
+    let rename = move |hour, program: &mut generator::Program| {
+        program.iter_mut().filter(|_| hour > 110.0).for_each(|(stack, _)| *stack = renamed(stack));
+    };
+    (service.with(rename), vec![(renamed(&function(1, 6)), Transient, 101.0, 0.02)])
+}
+
 /// A collector with several threads has 5% of the service, and `added(hour)` more.
 fn collecting(added: impl Fn(f64) -> f64) -> impl Fn(f64, &mut generator::Program) {
     move |hour, program| {
@@ -89,6 +99,9 @@ scenarios! {
         // Two thirds of the program are left out, so the rise is three times the share.
         (service, vec![(function(0, 0), Transient, 219.0, 0.06)])
     },
+    a_rise_that_ends_as_its_caller_is_renamed_is_a_transient: |seed| rise_until_rename(seed, "api1.Work.step1"),
+    as_is_one_that_ends_as_its_neighbour_is: |seed| rise_until_rename(seed, "api1.Work.step7"),
+    or_as_all_that_its_caller_calls_is: |seed| rise_until_rename(seed, "api1.Work"),
     a_rename_is_no_change: |seed| {
         let rename = |hour, program: &mut generator::Program| {
             for (stack, _) in program.iter_mut().filter(|_| hour > 150.0) {
@@ -105,6 +118,23 @@ scenarios! {
             program.extend((start..start + 4.0).contains(&(hour % 24.0)).then(|| ("com.shop.Backup.run".into(), 0.05)));
         };
         (Service::new(seed).with(job), vec![])
+    },
+    a_job_with_a_period_of_its_own_is_no_change: |seed| {
+        let jobs = |hour: f64, program: &mut generator::Program| {
+            program.extend((hour % 60.0 < 4.0).then(|| ("com.shop.Timer.run;com.shop.Compact.run".into(), 0.05)));
+        };
+        let cold = |hour: f64| if (hour + 20.0) % 77.5 < 6.0 { 0.02 } else { 0.0 };
+        (Service::new(seed).with(jobs).slowing(&function(2, 4), cold), vec![])
+    },
+    three_rises_at_no_steady_period_are_three_rows: |seed| {
+        let starts = [70.0, 130.0, 260.0];
+        let added = move |hour| starts.iter().map(|it| from(*it, 0.02)(hour) - from(it + 6.0, 0.02)(hour)).sum();
+        let planted = starts.map(|hour| (function(2, 4), Transient, hour, 0.02));
+        (Service::new(seed).slowing(&function(2, 4), added), planted.into())
+    },
+    a_step_shows_beneath_a_periodic_job: |seed| {
+        let cold = |hour: f64| if hour % 60.0 < 4.0 { 0.02 } else { 0.0 };
+        step_in(Service::new(seed).slowing(&function(2, 8), cold), function(2, 8), 200.0, 0.01)
     },
     a_step_of_a_twentieth_of_a_percent_has_its_time: |seed| step_in(Service::new(seed), function(3, 8), 200.0, 0.0005),
     a_large_step_is_one_row: |seed| step_in(Service::new(seed), function(5, 4), 130.0, 0.3),

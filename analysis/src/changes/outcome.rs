@@ -151,7 +151,8 @@ fn rows(history: &History, table: &Table, mut causes: Vec<Cause>) -> Vec<ChangeR
     // Each part is one test.
     let q_values = q_values(causes.iter().map(|cause| cause.size.p_value * table.parts.len() as f64));
     let rows = causes.iter().zip(q_values);
-    rows.map(|(cause, q_value)| row(history, table, cause, coinciding(&rollouts, &cause.change.event), q_value)).collect()
+    rows.map(|(cause, q_value)| row(history, table, cause, coinciding(&rollouts, &cause.change.event), q_value))
+        .collect()
 }
 
 fn row(history: &History, table: &Table, cause: &Cause, rollout: Option<&Rollout>, q_value: f64) -> ChangeRow {

@@ -12,8 +12,10 @@ const LATENESS: i64 = 2 * HOUR;
 const ALIKE: f64 = 0.45;
 /// A long weekend. Anything longer is the usual level, from which the rest of the week differs.
 pub(super) const LONGEST_RECURRING: i64 = 3 * DAY + 12 * HOUR;
-/// A period other than a day or a week is believed from this many turns in a row. Any two incidents have a period.
-const FEWEST_TURNS: usize = 3;
+/// A period other than a day or a week is believed from this many turns in a row, or one fewer if they span the history.
+const FEWEST_TURNS: usize = 4;
+/// As that, for what lasts a day or more. Regular restarts give levels of that length, some of which alternate by chance.
+const FEWEST_LONG_TURNS: usize = 6;
 /// Periods are tried from so many of the nearest other excursions, each up to so many turns away.
 const NEIGHBOURS: usize = 4;
 const TURNS_APART: i64 = 3;
@@ -64,7 +66,8 @@ impl Excursion {
     fn comes_every(self, series: &Series, period: i64) -> bool {
         let (earlier, reaches_start) = self.turns(series, -period);
         let (later, reaches_end) = self.turns(series, period);
-        earlier + 1 + later >= FEWEST_TURNS && (reaches_start || reaches_end)
+        let needed = if self.length() < DAY { FEWEST_TURNS } else { FEWEST_LONG_TURNS };
+        (reaches_start || reaches_end) && earlier + 1 + later + usize::from(reaches_start && reaches_end) >= needed
     }
 
     /// How many turns show in a row, `period` apart, and whether no turn was missed before the history ended. Each is

@@ -18,7 +18,7 @@ use super::table::{StackHistory, Table};
 const MISSING_SAMPLES: f64 = 12.0;
 /// Twins must hold this share of the samples of one of the two functions.
 const MOSTLY_TWINS: f64 = 0.5;
-/// With no own callee in common, two functions are one only if their costs are within this factor.
+/// With no last word or own callee in common, two functions are one only if their costs are within this factor.
 const LIKE_COST: f64 = 2.0;
 /// More stacks than this that could be each other's twins say nothing.
 const MOST_ALIKE: usize = 16;
@@ -72,12 +72,21 @@ fn handover(table: &Table, old: Life, new: Life) -> Option<i64> {
     follows.then(|| (table.times[new.first] - table.times[old.last]).abs())
 }
 
-/// By the old function and the new.
-fn twins(table: &Table, lives: &[Life]) -> BTreeMap<(u32, u32), Twins> {
+/// The last word of a name, which stays when a class or a package is renamed.
+fn last_word(name: &str) -> &str {
+    name.rsplit(['.', ':']).next().unwrap_or(name)
+}
+
+/// By the old function and the new. With `keeps_word`, those must end in the same word.
+fn twins(table: &Table, lives: &[Life], keeps_word: bool) -> BTreeMap<(u32, u32), Twins> {
     let is_lasting = |function: &u32| !lives[*function as usize].came && !lives[*function as usize].went;
-    let mut alike: BTreeMap<Vec<Option<u32>>, Vec<&StackHistory>> = BTreeMap::new();
+    let shape = |function: &u32| match is_lasting(function) {
+        true => (Some(*function), ""),
+        false => (None, if keeps_word { last_word(table.name(*function)) } else { "" }),
+    };
+    let mut alike: BTreeMap<Vec<(Option<u32>, &str)>, Vec<&StackHistory>> = BTreeMap::new();
     for stack in table.stacks.iter().filter(|stack| !stack.frames.iter().all(is_lasting)) {
-        alike.entry(stack.frames.iter().map(|&it| Some(it).filter(is_lasting)).collect()).or_default().push(stack);
+        alike.entry(stack.frames.iter().map(shape).collect()).or_default().push(stack);
     }
     let may_become = |&(old, new): &(u32, u32)| {
         let [old, new] = [old, new].map(|function| function as usize);
@@ -101,23 +110,33 @@ fn twins(table: &Table, lives: &[Life]) -> BTreeMap<(u32, u32), Twins> {
     found
 }
 
-/// For each function that was renamed, its last name.
-pub(super) fn renames(table: &Table) -> BTreeMap<u32, u32> {
-    let lives = lives(table);
+/// The old functions and the new, where no other could be either, leaving out those in the `known` pairs.
+fn sure_pairs(table: &Table, lives: &[Life], keeps_word: bool, known: &[(u32, u32)]) -> Vec<(u32, u32)> {
+    let (olds, news): (HashSet<u32>, HashSet<u32>) = known.iter().copied().unzip();
     let is_plausible = |((old, new), twins): &((u32, u32), Twins)| {
+        let is_free = !olds.contains(old) && !news.contains(new);
         let (old, new) = (lives[*old as usize], lives[*new as usize]);
         let is_prompt = handover(table, old, new).is_some_and(|time| time <= FEWEST_BUCKETS as i64 * table.step);
         let is_like = (1.0 / LIKE_COST..=LIKE_COST).contains(&(new.share / old.share));
-        (twins.samples[0] / old.samples).max(twins.samples[1] / new.samples) >= MOSTLY_TWINS
-            && (twins.share_a_callee || (is_prompt && is_like))
+        is_free
+            && (twins.samples[0] / old.samples).max(twins.samples[1] / new.samples) >= MOSTLY_TWINS
+            && (keeps_word || twins.share_a_callee || (is_prompt && is_like))
     };
-    let mut pairs = Vec::from_iter(twins(table, &lives).into_iter().filter(is_plausible).map(|(pair, _)| pair));
+    let mut pairs = Vec::from_iter(twins(table, lives, keeps_word).into_iter().filter(is_plausible).map(|it| it.0));
     let (mut heirs, mut forerunners) = (HashMap::<u32, usize>::default(), HashMap::<u32, usize>::default());
     for &(old, new) in &pairs {
         *heirs.entry(old).or_default() += 1;
         *forerunners.entry(new).or_default() += 1;
     }
     pairs.retain(|(old, new)| heirs[old] == 1 && forerunners[new] == 1);
+    pairs
+}
+
+/// For each function that was renamed, its last name.
+pub(super) fn renames(table: &Table) -> BTreeMap<u32, u32> {
+    let lives = lives(table);
+    let mut pairs = sure_pairs(table, &lives, true, &[]);
+    pairs.extend(sure_pairs(table, &lives, false, &pairs));
     // The latest first, so that a function which was renamed again has its last name by then.
     pairs.sort_by_key(|&(old, _)| std::cmp::Reverse(lives[old as usize].first));
     let mut names = BTreeMap::new();

@@ -8,7 +8,7 @@ use super::offsets::{Offset, Surroundings, is_bystander};
 use super::requests::{Loads, trunk};
 use super::series::Point;
 use super::table::{Part, Scope, StackHistory, StackSet, Table, holds, union, without};
-use super::{DAY, blame};
+use super::{ChangeKind, DAY, blame};
 
 /// Comparing every stack is the costly step. A history with more events than this is told only its strongest.
 const MOST_CONTRASTS: usize = 300;
@@ -203,11 +203,13 @@ impl<'a> Search<'a> {
         let mean = of_load(&series.points) / count;
         let squares = days.map(|day| day.len() as f64 * (of_load(day) / day.len() as f64 / mean - 1.0).powi(2));
         let mix = squares.sum::<f64>() / count;
+        // Noise may choose a transient's length as well as its time. Lengths within a factor of two are about one try.
+        let lengths = if event.kind == ChangeKind::Transient { count.log2().max(1.0) } else { 1.0 };
         Size {
             base: event.old_level * share,
             change: event.rise * share,
             margin: event.margin(*peers, mix) * share,
-            p_value: self.p_value(event, *peers),
+            p_value: self.p_value(event, *peers) * lengths,
         }
     }
 }

@@ -101,7 +101,7 @@ scenarios! {
     },
     a_rise_that_ends_as_its_caller_is_renamed_is_a_transient: |seed| rise_until_rename(seed, "api1.Work.step1"),
     as_is_one_that_ends_as_its_neighbour_is: |seed| rise_until_rename(seed, "api1.Work.step7"),
-    or_as_all_that_its_caller_calls_is: |seed| rise_until_rename(seed, "api1.Work"),
+    or_as_its_whole_class_is: |seed| rise_until_rename(seed, "api1.Work"),
     a_rename_is_no_change: |seed| {
         let rename = |hour, program: &mut generator::Program| {
             for (stack, _) in program.iter_mut().filter(|_| hour > 150.0) {

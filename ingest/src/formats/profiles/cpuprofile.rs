@@ -4,12 +4,13 @@
 
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
 use serde::de::MapAccess;
-use tepui_schemas::{Frame, FrameKind, FrameParts, SampleMerger, SeriesKey, ThreadState};
+use tepui_schemas::{Frame, FrameKind, FrameParts, LATE_SAMPLER, SampleMerger, SeriesKey, ThreadState};
 
 use super::json::{self, Object};
+use super::pace::Pace;
 use super::symbols::script_frame;
 use super::tally::empty_profile;
 use super::tree::FrameBudget;
@@ -32,19 +33,25 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
     let text = text.read_all(sink)?;
     let mut file = File::default();
     let stopped = json::read(&text, &mut file);
-    let (unit, weights) = file.weights();
-    if weights.is_empty() {
+    let counts = file.counts();
+    if counts.is_empty() {
         return Err(stopped.unwrap_or_else(|| Fault::malformed(Place::Line(1), "the V8 profile has no samples")));
     }
     if let Some(fault) = &stopped {
         sink.warn_of_cut(fault, "read what came before");
     }
     let mut merger = SampleMerger::default();
-    let busy = SeriesKey::new(sink.sample_type().unwrap_or("cpu"), unit);
+    let idle_nodes: HashSet<i64> = counts.iter().map(|&(node, _)| node).filter(|&node| file.is_idle(node)).collect();
+    let paces = file.paces(&idle_nodes);
+    let unit = if paces.is_some() { "nanoseconds" } else { "samples" };
+    let mut busy = SeriesKey::new(sink.sample_type().unwrap_or("cpu"), unit);
     let idle = SeriesKey { idle: true, state: ThreadState::Waiting, ..busy.clone() };
-    let [busy, idle] = [busy, idle].map(|key| merger.series(key, 0));
+    busy.labels.extend(paces.filter(|[busy, _]| busy.is_late).map(|_| LATE_SAMPLER));
+    let series = [busy, idle].map(|key| merger.series(key, 0));
     let mut budget = FrameBudget::for_file_of(text.len());
-    for (node, (value, count)) in weights {
+    for (node, count) in counts {
+        let activity = usize::from(idle_nodes.contains(&node));
+        let value = count as f64 * paces.map_or(1.0, |paces| paces[activity].nanos_each);
         if !file.frames.contains_key(&node) {
             sink.warn(format_args!("some samples name a node that is not in the file; they count as {UNKNOWN}"));
         }
@@ -53,8 +60,7 @@ fn read(text: &mut Text, sink: &mut Sink) -> Result {
             let at_line = |leaf: Frame| line.map_or(leaf.clone(), |line| FrameParts { line, ..leaf.parts() }.into());
             let leaf = frames.next().map(at_line);
             let stack = budget.stack(leaf.into_iter().chain(frames))?;
-            let is_idle = stack.names().eq(["(idle)"]);
-            merger.add(if is_idle { idle } else { busy }, &stack, value, Some(count));
+            merger.add(series[activity], &stack, value, Some(count));
         }
     }
     let mut profile = empty_profile(FORMAT.name);
@@ -187,27 +193,37 @@ impl File {
         frames.take_while(|frame| frame.name() != "(root)")
     }
 
-    /// The unit, and the value and count of each node that was sampled. Without a time for each sample, as in a
-    /// file that was cut, the samples are only counted.
-    fn weights(&self) -> (&'static str, Vec<(i64, Weight)>) {
-        if self.samples.is_empty() {
-            let hit = self.hits.iter().filter(|(_, hits)| *hits > 0);
-            return ("samples", hit.map(|&(node, hits)| (node, (hits as f64, hits))).collect());
-        }
-        let is_timed = self.times.len() >= self.samples.len();
-        let lengths = if is_timed { self.sample_nanos() } else { vec![1.0; self.samples.len()] };
-        let mut weights: HashMap<i64, Weight> = HashMap::default();
-        for (&node, length) in self.samples.iter().zip(lengths) {
-            let (value, count) = weights.entry(node).or_default();
-            (*value, *count) = (*value + length, *count + 1);
-        }
-        let mut weights = Vec::from_iter(weights);
-        weights.sort_by_key(|(node, _)| *node);
-        (if is_timed { "nanoseconds" } else { "samples" }, weights)
+    fn is_idle(&self, node: i64) -> bool {
+        let mut frames = self.frames_from(node);
+        frames.next().is_some_and(|leaf| leaf.name() == "(idle)") && frames.next().is_none()
     }
 
-    /// A sample lasts until the next in time, which is not always the next in the file. The time before the first
-    /// is the profiler starting, and belongs to no function. The last lasts as long as the others do on average.
+    /// How many samples each node has, in order of node.
+    fn counts(&self) -> Vec<(i64, i64)> {
+        if self.samples.is_empty() {
+            return self.hits.iter().copied().filter(|(_, hits)| *hits > 0).collect();
+        }
+        let mut counts: HashMap<i64, i64> = HashMap::default();
+        self.samples.iter().for_each(|&node| *counts.entry(node).or_default() += 1);
+        let mut counts = Vec::from_iter(counts);
+        counts.sort_unstable();
+        counts
+    }
+
+    /// Of the busy samples and of the idle ones. `None` without a time for each sample, as in a file that was cut.
+    fn paces(&self, idle_nodes: &HashSet<i64>) -> Option<[Pace; 2]> {
+        if self.samples.is_empty() || self.times.len() < self.samples.len() {
+            return None;
+        }
+        let mut gaps = [Vec::new(), Vec::new()];
+        for (node, gap) in self.samples.iter().zip(self.sample_nanos()) {
+            gaps[usize::from(idle_nodes.contains(node))].push(gap);
+        }
+        Some(gaps.map(|gaps| Pace::of(&gaps)))
+    }
+
+    /// The time from each sample to the next in time, which is not always the next in the file. The time before the
+    /// first is the profiler starting, and belongs to no function. The last has as long as the others have on average.
     fn sample_nanos(&self) -> Vec<f64> {
         let mut order = Vec::from_iter(0..self.samples.len());
         order.sort_by(|&a, &b| self.times[a].total_cmp(&self.times[b]));
@@ -243,11 +259,22 @@ mod tests {
     }
 
     #[test]
-    fn a_sample_lasts_until_the_next_even_when_they_are_out_of_order() {
+    fn samples_weigh_the_same_even_when_they_are_out_of_order() {
         let (profiles, _) = read(format!(r#"{NODES}, "samples": [3, 3, 2], "timeDeltas": [9000, 300, -200]}}"#));
         let expected =
-            ["cpu nanoseconds [] (anonymous a.js) 200000 x1", "cpu nanoseconds [] (anonymous a.js);work 250000 x2"];
+            ["cpu nanoseconds [] (anonymous a.js) 150000 x1", "cpu nanoseconds [] (anonymous a.js);work 300000 x2"];
         assert_eq!(rows(&profiles), expected);
+    }
+
+    #[test]
+    fn a_stall_is_no_cpu_time_and_samples_that_are_often_late_say_so() {
+        let read_with = |gaps: &[u32]| {
+            let (samples, gaps) = ([3].repeat(10 * gaps.len()), gaps.repeat(10));
+            let (profiles, _) = read(format!(r#"{NODES}, "samples": {samples:?}, "timeDeltas": {gaps:?}}}"#));
+            (total(&profiles, "cpu", "work").0, profiles[0].series[0].key.labels.get("sampler").to_owned())
+        };
+        assert_eq!(read_with(&[&[1_000; 9][..], &[90_000]].concat()), (1e8, String::new()));
+        assert_eq!(read_with(&[1_000, 4_000, 9_000]).1, "late");
     }
 
     #[test]

@@ -7,6 +7,7 @@ mod dotnet_trace;
 pub(crate) mod jfr;
 mod json;
 pub(super) mod located;
+mod pace;
 mod perf;
 mod perf_data;
 pub(crate) mod pprof;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use arrow::array::Array;
 use tepui_schemas::columns::{LabelColumns, TIME};
 use tepui_schemas::tables::Projection;
-use tepui_schemas::tables::profiles::{DURATION, FORMAT};
+use tepui_schemas::tables::profiles::DURATION;
 use tepui_schemas::{Key, Labels, Matcher, Selector, Stack, Table, Temporality, TimeRange, Unit};
 
 use super::releases::each_series;
@@ -247,21 +247,9 @@ fn seconds_profiled(profiles: &mut [(f64, Option<f64>)]) -> Option<f64> {
     Some(covered)
 }
 
-/// V8 weighs a sample by the time until the next, which includes any wait for a core. Those waits fall on whatever ran last,
-/// so even weights are far less noisy.
-fn weigh_evenly(unit: &mut ProcessWindow) {
-    let Some(count) = unit.cells.iter().map(|cell| cell.count).sum::<Option<f64>>() else { return };
-    let each = unit.cells.iter().map(|cell| cell.value).sum::<f64>() / count;
-    for cell in &mut unit.cells {
-        cell.value = cell.count.map_or(cell.value, |count| count * each);
-    }
-}
-
 async fn add_seconds(context: &QueryContext, selector: &Selector, side: &mut ComparisonSide) -> Result<(), QueryError> {
     let mut profiles: BTreeMap<ProcessName, Vec<(f64, Option<f64>)>> = BTreeMap::new();
-    let mut is_all_v8 = true;
     let take = |batch| {
-        is_all_v8 &= FORMAT.of(&batch)?.iter().all(|format| format == Some("cpuprofile"));
         let (labels, lengths) = (LabelColumns::of(&batch)?, DURATION.of(&batch)?);
         let times = TIME.of(&batch)?;
         context.reserve(batch.num_rows() * size_of::<(f64, Option<f64>)>())?;
@@ -272,10 +260,7 @@ async fn add_seconds(context: &QueryContext, selector: &Selector, side: &mut Com
         }
         Ok(())
     };
-    context.each_batch(Projection::new(Table::Profiles, &[&DURATION, &FORMAT]), selector, take).await?;
-    if is_all_v8 && !profiles.is_empty() {
-        side.units.iter_mut().for_each(weigh_evenly);
-    }
+    context.each_batch(Projection::new(Table::Profiles, &[&DURATION]), selector, take).await?;
     let mut is_stated = true;
     for units in side.units.chunk_by_mut(|a, b| (&a.host, &a.instance) == (&b.host, &b.instance)) {
         let Some(profiles) = profiles.get_mut(&(units[0].host.clone(), units[0].instance.clone())) else { continue };

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use tepui_analysis::cost::CPU_TYPES;
 use tepui_schemas::{Key, Labels, Matcher, Selector, Table, Temporality, Unit, WALL_SAMPLER};
 
 use super::Grouping;
@@ -25,6 +26,10 @@ pub(crate) struct Measure {
     pub(crate) has_windows: bool,
     /// It stands for every unit of its type that can be turned into time.
     pub(crate) is_converted: bool,
+    /// It is only the counts that have no period, of a unit that also has counts with one.
+    pub(crate) is_untimed_part: bool,
+    /// It is counts of several services, taken by a clock whose period none of them states.
+    pub(crate) mixes_rates: bool,
     /// The other units of its type, which it leaves out.
     pub(crate) other_units: Vec<String>,
 }
@@ -34,9 +39,30 @@ pub(crate) struct Measure {
 pub(super) enum Units {
     AsStored,
     Converted,
+    /// As that, and time is chosen over counts that mix rates, however many profiles have those.
+    Comparable,
+}
+
+/// The types whose samples are taken by a clock, so that a count means nothing without its period.
+fn is_timed(sample_type: &str) -> bool {
+    CPU_TYPES.contains(&sample_type) || sample_type == "wall"
 }
 
 impl Measure {
+    /// Whether it is a count of a clock's ticks, whose period is unknown.
+    pub(crate) fn lacks_period(&self) -> bool {
+        is_timed(&self.sample_type) && Unit::parse(&self.unit) == Some(Unit::Samples) && self.period_nanos.is_none()
+    }
+
+    /// Whether it takes in values of its type that have this unit, each of which stands for `nanos`.
+    pub(crate) fn covers(&self, unit: &str, nanos: Option<u64>) -> bool {
+        if self.is_converted {
+            nanos.is_some()
+        } else {
+            unit == self.unit && !(self.is_untimed_part && nanos.is_some())
+        }
+    }
+
     pub(super) fn narrow(&self, selector: &Selector) -> Selector {
         let of_type = selector.clone().with(Matcher::equal(Key::Type, &self.sample_type));
         if self.is_converted { of_type } else { of_type.with(Matcher::equal(Key::Unit, &self.unit)) }
@@ -51,11 +77,24 @@ struct Candidate {
     /// What a value stands for in its series, each with the windows that have such values, if those were counted.
     scales: BTreeMap<Option<u64>, usize>,
     is_converted: bool,
+    is_untimed_part: bool,
+    /// The services that have counts of a clock with no period, and those that have values which stand for a time.
+    untimed_services: BTreeSet<String>,
+    timed_services: BTreeSet<String>,
     /// False while only the series' first and last times are known, and both are outside the range.
     has_rows: bool,
     has_windows: bool,
     /// All of it is a part of some `wall` profile.
     is_from_wall: bool,
+}
+
+impl Candidate {
+    /// Whether it adds one service's counts of unknown period to another's of a known one. Within a service, that is one
+    /// profiler which began to state its period.
+    fn mixes_known_and_unknown(&self) -> bool {
+        let services = self.untimed_services.union(&self.timed_services).count();
+        !self.untimed_services.is_empty() && !self.timed_services.is_empty() && services > 1
+    }
 }
 
 type Candidates = BTreeMap<TypeAndUnit, Candidate>;
@@ -76,6 +115,14 @@ async fn candidates(
         let candidate = found.entry((key.sample_type.clone(), key.unit.clone())).or_insert(fresh);
         candidate.period_nanos = candidate.period_nanos.filter(|_| candidate.period_nanos == period_nanos);
         candidate.scales.insert(key.nanos_per_value(), 0);
+        let (service, is_count) = (series.labels.service(), Unit::parse(&key.unit) == Some(Unit::Samples));
+        let services = match key.nanos_per_value() {
+            Some(_) => &mut candidate.timed_services,
+            None => &mut candidate.untimed_services,
+        };
+        if is_count && is_timed(&key.sample_type) && !services.contains(service) {
+            services.insert(service.into());
+        }
         candidate.is_from_wall &=
             [&key.labels, &series.labels].iter().any(|it| it.get(WALL_SAMPLER.0) == WALL_SAMPLER.1);
         candidate.has_windows |= key.temporality == Temporality::Delta;
@@ -111,16 +158,19 @@ fn merge_times(sides: &mut [Candidates]) {
     for ((sample_type, _), candidate) in sides.iter().flatten() {
         scales.entry(sample_type.clone()).or_default().extend(candidate.scales.keys().flatten());
     }
+    let mixed = sides.iter().flatten().filter(|(_, candidate)| candidate.mixes_known_and_unknown());
+    let mixed: BTreeSet<String> = mixed.map(|((sample_type, _), _)| sample_type.clone()).collect();
     for side in sides {
         for ((sample_type, unit), mut candidate) in std::mem::take(side) {
-            if scales[&sample_type].len() > 1 && candidate.scales.keys().any(Option::is_some) {
+            let differ = scales[&sample_type].len() > 1 || mixed.contains(&sample_type);
+            if differ && candidate.scales.keys().any(Option::is_some) {
                 let without_time = candidate.scales.remove_entry(&None);
                 let fresh = Candidate { is_converted: true, is_from_wall: true, ..Candidate::default() };
                 let time = side.entry((sample_type.clone(), Unit::Nanoseconds.as_str().into())).or_insert(fresh);
                 *time.scales.entry(Some(1)).or_default() += candidate.scales.values().sum::<usize>();
                 time.has_windows |= candidate.has_windows;
                 time.is_from_wall &= candidate.is_from_wall;
-                candidate.scales = without_time.into_iter().collect();
+                (candidate.scales, candidate.is_untimed_part) = (without_time.into_iter().collect(), true);
             }
             if !candidate.scales.is_empty() {
                 side.insert((sample_type, unit), candidate);
@@ -131,7 +181,14 @@ fn merge_times(sides: &mut [Candidates]) {
 
 fn is_clear(found: &Candidates) -> bool {
     let cpu: Vec<&Candidate> = found.iter().filter(|((name, _), _)| name == "cpu").map(|(_, each)| each).collect();
-    found.len() <= 1 || matches!(cpu[..], [only] if only.has_rows && !only.is_from_wall)
+    let has_one = found.len() <= 1 || matches!(cpu[..], [only] if only.has_rows && !only.is_from_wall);
+    has_one && !found.values().any(Candidate::mixes_known_and_unknown)
+}
+
+/// Whether `kind` is counts that mix rates, of a type of which the side also has times.
+fn yields_to_time(kind: &TypeAndUnit, side: &Candidates) -> bool {
+    let has_time = |(other, it): (&TypeAndUnit, &Candidate)| other.0 == kind.0 && !it.scales.contains_key(&None);
+    side.get(kind).is_some_and(|it| it.untimed_services.len() > 1) && side.iter().any(has_time)
 }
 
 fn best<'a>(among: impl Iterator<Item = &'a TypeAndUnit>, sides: &[Candidates]) -> Option<&'a TypeAndUnit> {
@@ -168,12 +225,14 @@ pub(super) async fn choose<const SIDES: usize>(
         sides.push(found);
     }
     let stored = sides.clone();
-    if units == Units::Converted && !selectors.iter().any(|selector| selector.mentions(&Key::Unit)) {
+    if units != Units::AsStored && !selectors.iter().any(|selector| selector.mentions(&Key::Unit)) {
         merge_times(&mut sides);
     }
     let all: BTreeSet<&TypeAndUnit> = sides.iter().flat_map(Candidates::keys).collect();
     let is_common = |kind: &&TypeAndUnit| sides.iter().all(|side| side.is_empty() || side.contains_key(*kind));
-    let common = best(all.iter().copied().filter(is_common), &sides);
+    let yields =
+        |kind: &&TypeAndUnit| units == Units::Comparable && sides.iter().any(|side| yields_to_time(kind, side));
+    let common = best(all.iter().copied().filter(|kind| is_common(kind) && !yields(kind)), &sides);
     let chosen = |side: &'_ Candidates| {
         common.or_else(|| best(all.iter().copied().filter(|kind| side.contains_key(*kind)), &sides))
     };
@@ -195,11 +254,21 @@ pub(super) async fn choose<const SIDES: usize>(
     }
     Ok(std::array::from_fn(|side| {
         let ((sample_type, unit), candidate) = sides[side].get_key_value(chosen(&sides[side])?)?;
-        let Candidate { period_nanos, has_windows, is_converted, .. } = *candidate;
+        let Candidate { period_nanos, has_windows, is_converted, is_untimed_part, .. } = *candidate;
+        let mixes_rates = candidate.untimed_services.len() > 1;
         let kinds = if is_converted { &sides[side] } else { &stored[side] };
         let others = kinds.keys().filter(|other| other.0 == *sample_type && other.1 != *unit);
         let other_units = others.map(|(_, unit)| unit.clone()).collect();
         let (sample_type, unit) = (sample_type.clone(), unit.clone());
-        Some(Measure { sample_type, unit, period_nanos, has_windows, is_converted, other_units })
+        Some(Measure {
+            sample_type,
+            unit,
+            period_nanos,
+            has_windows,
+            is_converted,
+            is_untimed_part,
+            mixes_rates,
+            other_units,
+        })
     }))
 }

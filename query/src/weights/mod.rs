@@ -41,7 +41,7 @@ impl Grouping {
         Self { keys: keys.into_iter().collect(), ..Self::default() }
     }
 
-    fn detail(&self) -> Detail {
+    pub(crate) fn detail(&self) -> Detail {
         Detail { keys: self.keys.clone(), step: self.step }
     }
 }
@@ -64,6 +64,15 @@ impl QueryContext {
         grouping: &Grouping,
     ) -> Result<[Option<Measure>; SIDES], QueryError> {
         measure::choose(self, selectors, grouping, Units::Converted).await
+    }
+
+    /// As [`QueryContext::converted_measures`], for rows that are to be held against each other.
+    pub(crate) async fn comparable_measures<const SIDES: usize>(
+        &self,
+        selectors: [&Selector; SIDES],
+        grouping: &Grouping,
+    ) -> Result<[Option<Measure>; SIDES], QueryError> {
+        measure::choose(self, selectors, grouping, Units::Comparable).await
     }
 
     /// Adds up each selector's samples, in one type and stored unit for all of them where they have one in common.
@@ -99,10 +108,13 @@ impl QueryContext {
                 grouping.keys.extend(repeats.iter().flat_map(|repeats| repeats.keys.iter().cloned()));
                 let mut tally = self.tally(selector, &grouping).await?;
                 let set_aside;
+                let is_untimed_part = measure.is_untimed_part;
                 (side.groups, stacks, set_aside) = compute(move || {
                     match repeats {
                         Some(repeats) => repeats.convert(&mut tally),
-                        None => tally.rescale(|_| Some(1.0)),
+                        None => {
+                            tally.rescale(|cell| (!is_untimed_part || cell.nanos_per_value.is_none()).then_some(1.0))
+                        }
                     }
                     let set_aside = tally.set_aside;
                     (readings::settle(tally, grouping.step, &mut stacks), stacks, set_aside)

@@ -1,12 +1,14 @@
 """Holds the cores of `tepui cost` against the kernel's count, for real programs under each profiler."""
 
 import argparse
+import fnmatch
 import json
 import os
 import subprocess
 import tempfile
 import time
 import zipfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,6 +39,15 @@ def cpu_seconds(program: Program) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def thread_nanos(program: Program) -> Counter[str]:
+    """The nanoseconds that the threads of each name have run. The main thread is `main`."""
+    used: Counter[str] = Counter()
+    for task in Path(f"/proc/{program.pid}/task").iterdir():
+        name = "main" if task.name == str(program.pid) else (task / "comm").read_text().strip()
+        used[name] += int((task / "schedstat").read_text().split()[0])
+    return used
+
+
 def cores_during(program: Program, wait: Callable[[], object]) -> float:
     used, start = cpu_seconds(program), time.monotonic()
     wait()
@@ -60,6 +71,18 @@ def own_profiles(program: Program, folder: Path, count: int, seconds: float) -> 
             time.sleep(SECONDS / count - seconds)
 
     return cores_during(program, turns)
+
+
+def node_profile(program: Program, folder: Path) -> float:
+    """The truth is the process without the profiler, whose own thread and signals are in no sample."""
+    unprofiled = cores_during(program, lambda: time.sleep(SECONDS))
+    tell(program, folder / "profile")
+    before, start = thread_nanos(program), time.monotonic()
+    time.sleep(SECONDS)
+    used, seconds = thread_nanos(program) - before, time.monotonic() - start
+    tell(program, "")
+    print("  while profiled:", ", ".join(f"{name} {nanos / 1e9 / seconds:.3f}" for name, nanos in used.most_common()))
+    return unprofiled
 
 
 def java_profiles(program: Program, folder: Path, *, jfr: bool, async_profiler: Path | None) -> float:
@@ -99,6 +122,7 @@ def main() -> None:
     parser.add_argument("--async-profiler", required=True, type=Path, help="its jar")
     parser.add_argument("--py-spy", default="py-spy")
     parser.add_argument("--keep", type=Path, help="a new folder for the profiles")
+    parser.add_argument("--only", default="*", help="a pattern for the trials to run, such as node-*")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         work = arguments.keep or Path(scratch)
@@ -115,17 +139,19 @@ def main() -> None:
             "go": (go, lambda it, to: own_profiles(it, to, 1, SECONDS)),
             "go-half-the-time": (go, lambda it, to: own_profiles(it, to, 5, SECONDS / 10)),
             "perf": (go, perf),
-            "node-1ms": ([*node, "1000"], lambda it, to: own_profiles(it, to, 1, SECONDS)),
-            "node-10ms": ([*node, "10000"], lambda it, to: own_profiles(it, to, 1, SECONDS)),
+            "node-1ms": ([*node, "1000"], node_profile),
+            "node-10ms": ([*node, "10000"], node_profile),
             "py-spy": (python, lambda it, to: py_spy(it, to, arguments.py_spy)),
         }
-        for name, (command, capture) in trials.items():
+        for name in fnmatch.filter(trials, arguments.only):
+            command, capture = trials[name]
             folder = work / f"service={name}"
             folder.mkdir()
             with running(command) as program:
                 truth = capture(program, folder)
             [row] = json.loads(call(arguments.tepui, "cost", folder, "--duration", f"{SECONDS}s", "--format", "json"))
-            print(f"{name:24} kernel {truth:.3f}  cost {row['cores']:.3f}  {row['cores'] / truth - 1:+.0%}", flush=True)
+            answer = row["reason"] or f"{row['cores']:.3f}  {row['cores'] / truth - 1:+.0%}  {row['caveat'] or ''}"
+            print(f"{name:24} kernel {truth:.3f}  cost {answer}", flush=True)
 
 
 if __name__ == "__main__":

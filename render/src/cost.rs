@@ -20,13 +20,14 @@ pub fn table(rows: &[CostRow], by: &CostBy) -> Rows {
         ("service", !names_services),
         ("within", true),
         ("name", true),
+        ("caveat", true),
         ("reason", true),
     ];
     let place = |(name, _): (&str, bool)| all.columns.iter().position(|column| column == name);
     let is_filled = |&place: &usize| all.columns[place] == "cores" || all.rows.iter().any(|row| !row[place].is_null());
     let places: Vec<usize> = wanted.into_iter().filter(|it| it.1).filter_map(place).filter(is_filled).collect();
     let cell = |row: &[Value], place: usize| match &row[place] {
-        Value::Null if all.columns[place] == "reason" => "".into(),
+        Value::Null if ["caveat", "reason"].contains(&all.columns[place].as_str()) => "".into(),
         value => value.clone(),
     };
     Rows {

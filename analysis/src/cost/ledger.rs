@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use tepui_schemas::{Key, Stack, WALL_SAMPLER, units};
+use tepui_schemas::{Key, LATE_SAMPLER, Stack, WALL_SAMPLER, units};
 
+use super::caveats::Caveat;
 use super::plan::{Lack, ServicePlan, Worth};
 use super::{Clock, CostBy, CostRow, Options};
 use crate::app_frames::{AppFrames, Libraries, Owner};
@@ -15,6 +16,8 @@ use crate::stacks::{self, By, Group, SideWeights, Weight, Weights};
 const NOT_CONVERTED: &str = "(not converted)";
 /// Type, unit and sampler.
 const CLOCK_KEYS: usize = 3;
+/// A row has a caveat if that holds for this share of its cores.
+const WORTH_A_CAVEAT: f64 = 0.05;
 
 /// Samples grouped by [`Ledger::keys`], each group with the nanoseconds that one of its values stands for.
 #[derive(Debug, Default)]
@@ -23,12 +26,21 @@ pub struct SampleGroups {
     pub groups: Vec<(Option<u64>, Group)>,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Sums {
     cores: f64,
     total_cores: f64,
     core_hours: f64,
     owner: Option<Owner>,
+    /// The part of `total_cores` that each holds for.
+    caveats: BTreeMap<Caveat, f64>,
+}
+
+impl Sums {
+    fn caveat(&self) -> Option<String> {
+        let marked = self.caveats.iter().filter(|(_, cores)| **cores > WORTH_A_CAVEAT * self.total_cores);
+        marked.map(|(caveat, _)| caveat.to_string()).reduce(|all, next| format!("{all}; {next}"))
+    }
 }
 
 #[derive(Debug)]
@@ -56,8 +68,9 @@ impl Ledger {
     }
 
     pub fn add(&mut self, service: &ServicePlan, samples: &SampleGroups, app_frames: &AppFrames) {
-        let mut converted: BTreeMap<&[String], HashMap<u32, f64>> = BTreeMap::new();
+        let mut converted: BTreeMap<(&[String], Vec<Caveat>), HashMap<u32, f64>> = BTreeMap::new();
         let mut lacking: BTreeMap<(&[String], Lack, Clock), f64> = BTreeMap::new();
+        let mut late: BTreeMap<&[String], f64> = BTreeMap::new();
         for (nanos_per_value, group) in &samples.groups {
             let (of_clock, rest) = group.values.split_at(CLOCK_KEYS);
             let (of_process, asked) = rest.split_at(service.process_labels.len());
@@ -69,8 +82,12 @@ impl Ledger {
             };
             let stream = (clock, of_process.to_vec());
             match service.worths.get(&stream).copied().unwrap_or(Worth::Lacks(Lack::Duration)) {
+                Worth::CoresPerValue(worth) if of_clock[2] == LATE_SAMPLER.1 => {
+                    *late.entry(asked).or_default() += group.total() * worth;
+                }
                 Worth::CoresPerValue(worth) => {
-                    let cores = converted.entry(asked).or_default();
+                    let caveats = service.caveats.get(&stream.0).into_iter().flatten().copied();
+                    let cores = converted.entry((asked, caveats.collect())).or_default();
                     group.weights.iter().for_each(|it| *cores.entry(it.stack).or_default() += it.value * worth);
                 }
                 Worth::Counted => {}
@@ -78,7 +95,7 @@ impl Ledger {
             }
         }
         let owners = self.owners(service, &samples.stacks, app_frames);
-        for (asked, cores) in converted {
+        for ((asked, caveats), cores) in converted {
             let sums = self.sums.entry(asked[..self.by.within.len()].to_vec()).or_default();
             let value = if matches!(self.by.name, By::Key(_)) { &asked[asked.len() - 1] } else { &service.name };
             for row in stacks::top(&compact(&samples.stacks, cores, value), &self.by.name, app_frames) {
@@ -88,10 +105,18 @@ impl Ledger {
                 sum.total_cores += row.total;
                 sum.core_hours += row.own * service.basis_seconds / 3_600.0;
                 sum.owner = sum.owner.max(owner);
+                caveats.iter().for_each(|&caveat| *sum.caveats.entry(caveat).or_default() += row.total);
             }
         }
         for ((asked, lack, clock), amount) in lacking {
             self.list(service, asked, reason(lack, &clock, amount));
+        }
+        for (asked, cores) in late {
+            let reason = format!(
+                "V8's samples came late, as on a host that is short of cores, so most of their {cores:.2} cores may be \
+                 waiting. Measure with perf, or on a host with idle cores."
+            );
+            self.list(service, asked, reason);
         }
         if let (processes @ 1.., types) = &service.without_cpu {
             let who = if service.has_cpu() { format!(" from {processes} of its processes") } else { String::new() };
@@ -143,6 +168,7 @@ impl Ledger {
             rank: None,
             owner: None,
             reason: None,
+            caveat: None,
         }
     }
 
@@ -171,6 +197,7 @@ impl Ledger {
                 monthly_cost: options.price.map(|price| sum.cores * price.per_month),
                 rank: Some(rank),
                 owner: sum.owner,
+                caveat: sum.caveat(),
                 ..self.row(name, &within)
             }));
         }
@@ -211,6 +238,14 @@ fn reason(lack: Lack, clock: &Clock, amount: f64) -> String {
         Lack::Both => {
             format!("{amount} with no sampling period and no length. Give both, as in --period 10ms --duration 30s.")
         }
+        Lack::Load => format!(
+            "{amount} of a JFR recording that does not measure their CPU time, which no --period makes up for. Record \
+             jdk.CPULoad and jdk.CPUInformation for 3 s or more, as settings=profile does, or use async-profiler's event cpu."
+        ),
+        Lack::Profiles => format!(
+            "{amount} in profiles that the first release stored, which do not say which of them are of CPU. Give the \
+             length of those, as in --duration 10s, or select a time after the upgrade."
+        ),
         Lack::UnitOfTime => {
             format!("{amount}, which are not a time. Record a clock, as with perf record -e cpu-clock.")
         }

@@ -3,6 +3,7 @@
 //! Samples give CPU time, but only for the time in which a process was profiled. [`plan`] works out from the profiles'
 //! times what each process's CPU second is worth in cores, and a [`Ledger`] then adds up samples at that worth.
 
+mod caveats;
 mod ledger;
 mod options;
 mod plan;
@@ -10,6 +11,7 @@ mod presence;
 mod spans;
 #[cfg(test)]
 mod tests;
+mod unlisted;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,6 +21,7 @@ use tepui_schemas::{Labels, TimeRange, row};
 pub use self::ledger::{Ledger, SampleGroups};
 pub use self::options::{CostBy, Options, Price};
 pub use self::plan::{Plan, ServicePlan, plan};
+pub use self::unlisted::SampledWindows;
 use crate::app_frames::Owner;
 
 /// The types of sample that measure CPU time. Where a process sends both, the first is believed.
@@ -39,6 +42,7 @@ row! {
         pub rank: Option<usize>,
         pub owner: Option<Owner>,
         pub reason: Option<String>,
+        pub caveat: Option<String>,
     }
 }
 
@@ -78,6 +82,15 @@ pub struct Process {
     pub clocks: BTreeMap<Clock, String>,
     pub other_types: BTreeSet<String>,
     pub profiles: Vec<ProfileTimes>,
+    /// Needed only if it [has unlisted profiles](Self::has_unlisted_profiles) and sends several measures.
+    pub windows: SampledWindows,
+}
+
+impl Process {
+    /// Whether some of the profiles that could hold its CPU samples do not say if they do.
+    pub fn has_unlisted_profiles(&self) -> bool {
+        !self.clocks.is_empty() && self.profiles.iter().any(presence::is_unlisted)
+    }
 }
 
 /// The processes that have samples in the range.

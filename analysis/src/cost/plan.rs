@@ -8,9 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tepui_schemas::{Labels, TimeRange, Unit, units};
 
-use super::presence::Presence;
+use super::caveats::Caveat;
+use super::presence::{Presence, profiles_with};
 use super::spans::{self, Span, Spans};
-use super::{CPU_TYPES, Clock, Fleet, Options};
+use super::{CPU_TYPES, Clock, Fleet, Options, Process};
 use crate::numbers::{counted, listed};
 
 /// Single captures that are all taken within this many seconds show one state of a service.
@@ -36,6 +37,10 @@ pub(super) enum Lack {
     Both,
     /// Cycles or other events.
     UnitOfTime,
+    /// A JFR recording's samples, for which no period can stand in.
+    Load,
+    /// Which of the process's profiles are the clock's.
+    Profiles,
 }
 
 #[derive(Debug)]
@@ -45,6 +50,7 @@ pub struct ServicePlan {
     pub process_labels: Vec<String>,
     /// By clock and the values of `process_labels`.
     pub(super) worths: BTreeMap<(Clock, Vec<String>), Worth>,
+    pub(super) caveats: BTreeMap<Clock, BTreeSet<Caveat>>,
     pub(super) basis_seconds: f64,
     /// The processes that send no CPU samples, unless their host sends some under other labels, and what they do send.
     pub(super) without_cpu: (usize, BTreeSet<String>),
@@ -69,19 +75,58 @@ struct Stream<'a> {
     clock: &'a Clock,
     nanos_per_value: Option<f64>,
     presence: Option<Presence>,
+    /// What no `period` or `duration` makes up for.
+    lack: Option<Lack>,
+    caveats: BTreeSet<Caveat>,
     /// The seconds of running for which this stream, and no other, speaks.
     seconds: f64,
 }
 
-impl Stream<'_> {
+impl<'a> Stream<'a> {
+    fn new(
+        labels: &'a Labels,
+        process: &Process,
+        (clock, measure): (&'a Clock, &String),
+        range: Span,
+        options: &Options,
+    ) -> Self {
+        let found = profiles_with(process, measure, options);
+        let profiles = found.as_deref().unwrap_or_default();
+        let is_count = Unit::parse(&clock.unit) == Some(Unit::Samples);
+        // The reader leaves a recording's CPU samples without a period only where that would give a wrong time. The first
+        // release also left out async-profiler's default.
+        let is_unpriced = is_count
+            && clock.nanos_per_value.is_none()
+            && !clock.is_from_wall
+            && clock.sample_type == CPU_TYPES[0]
+            && profiles.iter().any(|it| &*it.format == "jfr" && it.measures.is_some());
+        let given = options.period.filter(|_| is_count && !is_unpriced).map(|period| period.as_nanos() as f64);
+        let has_period = is_count && clock.nanos_per_value.is_some();
+        let of_profiles = profiles.iter().flat_map(|profile| Caveat::of(profile, has_period)).copied();
+        Self {
+            labels,
+            clock,
+            nanos_per_value: clock.nanos_per_value.map(|nanos| nanos as f64).or(given),
+            presence: Presence::of(process, profiles, measure, range, options),
+            lack: is_unpriced.then_some(Lack::Load).or(found.is_err().then_some(Lack::Profiles)),
+            caveats: if clock.is_from_wall { [Caveat::WallClock].into() } else { of_profiles.collect() },
+            seconds: 0.0,
+        }
+    }
+
     fn running(&self) -> Option<&Spans> {
         self.nanos_per_value.and(self.presence.as_ref()).map(|presence| &presence.running)
     }
 
     fn worth(&self, basis_seconds: f64) -> Worth {
         let is_count = Unit::parse(&self.clock.unit) == Some(Unit::Samples);
+        if self.presence.is_some() && self.seconds == 0.0 {
+            return Worth::Counted;
+        }
+        if let Some(lack) = self.lack {
+            return Worth::Lacks(lack);
+        }
         match (self.nanos_per_value, &self.presence) {
-            (_, Some(_)) if self.seconds == 0.0 => Worth::Counted,
             (Some(nanos), Some(presence)) => {
                 Worth::CoresPerValue(nanos / 1e9 / presence.profiled_seconds * self.seconds / basis_seconds)
             }
@@ -131,12 +176,8 @@ pub fn plan(fleet: &Fleet, range: TimeRange, options: &Options) -> Plan {
     let mut services = Vec::new();
     for (&name, processes) in &by_service {
         let streams = processes.iter().flat_map(|&labels| {
-            fleet[labels].clocks.iter().map(move |(clock, measure)| {
-                let given = options.period.filter(|_| Unit::parse(&clock.unit) == Some(Unit::Samples));
-                let nanos_per_value = clock.nanos_per_value.map(u128::from).or(given.map(|period| period.as_nanos()));
-                let presence = Presence::of(&fleet[labels], measure, range, options);
-                Stream { labels, clock, nanos_per_value: nanos_per_value.map(|it| it as f64), presence, seconds: 0.0 }
-            })
+            let process = &fleet[labels];
+            process.clocks.iter().map(move |clock| Stream::new(labels, process, clock, range, options))
         });
         services.push(settle(name, streams.collect(), &mut assumptions));
     }
@@ -156,7 +197,11 @@ pub fn plan(fleet: &Fleet, range: TimeRange, options: &Options) -> Plan {
     let plans = services.iter().zip(bases).map(|(service, basis_seconds)| {
         let (process_labels, worths) = worths(&service.streams, basis_seconds);
         let without_cpu = without_cpu(fleet, &by_service[service.name]);
-        ServicePlan { name: service.name.into(), process_labels, worths, basis_seconds, without_cpu }
+        let mut caveats: BTreeMap<Clock, BTreeSet<Caveat>> = BTreeMap::new();
+        for stream in service.streams.iter().filter(|it| it.seconds > 0.0) {
+            caveats.entry(stream.clock.clone()).or_default().extend(stream.caveats.iter().filter(|it| it.is_certain()));
+        }
+        ServicePlan { name: service.name.into(), process_labels, worths, caveats, basis_seconds, without_cpu }
     });
     Plan { services: plans.collect(), notes }
 }
@@ -181,10 +226,7 @@ fn settle<'a>(name: &'a str, mut streams: Vec<Stream<'a>>, assumptions: &mut Ass
         any(|presence| presence.is_shared),
         "profiles with the same labels overlap, and count as several processes; give each an instance",
     );
-    assume(
-        counted().any(|it| it.clock.is_from_wall) || any(|presence| presence.is_elapsed),
-        "the profiler times running threads by the wall clock, which is too much if they wait for a core",
-    );
+    counted().flat_map(|it| &it.caveats).for_each(|caveat| assume(true, caveat.note()));
     let is_stretched = !has_schedule && stretch_captures(&mut streams);
     assume(is_stretched, "hosts that were captured one after another count as running together");
     Service { name, streams, running, has_schedule }

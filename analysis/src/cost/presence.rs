@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::spans::{Span, Spans};
+use super::unlisted::{Undecided, holders};
 use super::{CPU_TYPES, Options, Process, ProfileTimes};
 use crate::median::median;
 
@@ -16,7 +17,7 @@ const USUAL_PAUSES_BRIDGED: f64 = 4.0;
 /// Profiles that are further apart than this are separate runs, however regular.
 const LONGEST_PAUSE: f64 = 2.0 * 3_600.0;
 /// Lengths and intervals that differ by less than this share are alike.
-const ALIKE: f64 = 0.25;
+pub(super) const ALIKE: f64 = 0.25;
 
 /// Formats that can hold CPU samples, for profiles that do not say what they hold.
 #[rustfmt::skip]
@@ -27,8 +28,6 @@ const CPU_FORMATS: [&str; 10] = [
 const SPREAD_FORMATS: [&str; 3] = ["jfr", "perf", "otlp"];
 /// These have no time of their own, so two that overlap may only have been copied together.
 const UNDATED_FORMATS: [&str; 5] = ["cpuprofile", "speedscope", "async-profiler", "bpftrace", "dtrace"];
-/// V8 and py-spy time a running thread by the wall clock.
-const ELAPSED_FORMATS: [&str; 2] = ["cpuprofile", "speedscope"];
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Presence {
@@ -40,15 +39,17 @@ pub(super) struct Presence {
     pub(super) is_guessed: bool,
     /// Its profiles overlap as one process's cannot, so several share its labels.
     pub(super) is_shared: bool,
-    /// Its time includes waiting for a core.
-    pub(super) is_elapsed: bool,
 }
 
 impl Presence {
-    /// Of the clock that profiles call `measure`, within `range`. `None` if nothing says how long it was read.
-    pub(super) fn of(process: &Process, measure: &str, range: Span, options: &Options) -> Option<Self> {
-        let mut profiles = profiles_with(process, measure);
-        profiles.sort_by(|a, b| a.start.total_cmp(&b.start));
+    /// Of the clock that its `profiles` call `measure`, within `range`. `None` if nothing says how long it was read.
+    pub(super) fn of(
+        process: &Process,
+        profiles: &[&ProfileTimes],
+        measure: &str,
+        range: Span,
+        options: &Options,
+    ) -> Option<Self> {
         let stated = |profile: &ProfileTimes| profile.seconds.or(options.duration.map(|span| span.as_secs_f64()));
         let is_guessed = profiles.iter().any(|profile| stated(profile).is_none());
         let guess = median(profiles.iter().filter_map(|it| stated(it))).or_else(|| {
@@ -56,7 +57,7 @@ impl Presence {
             usual(&intervals).filter(|&usual| usual <= LONGEST_PAUSE && is_regular(&intervals, usual))
         });
         let mut by_format: BTreeMap<&str, Vec<Span>> = BTreeMap::new();
-        for profile in &profiles {
+        for profile in profiles {
             let span = (profile.start, profile.start + stated(profile).or(guess)?);
             by_format.entry(&profile.format).or_default().push(span);
         }
@@ -66,7 +67,7 @@ impl Presence {
             spans.extend(idle_spans(process, measure, format, &spans));
             spans.sort_by(|a, b| a.0.total_cmp(&b.0));
             let schedule = Schedule::of(&spans, format);
-            let is_spread = SPREAD_FORMATS.contains(&format);
+            let is_spread = is_spread(format);
             spans.retain(|&(start, end)| start < range.1 && if is_spread { end > range.0 } else { start >= range.0 });
             if is_spread {
                 spans.iter_mut().for_each(|span| *span = (span.0.max(range.0), span.1.min(range.1)));
@@ -76,7 +77,6 @@ impl Presence {
             // Profiles with no time of their own have no length either, unless they come from a client.
             let is_undated = UNDATED_FORMATS.contains(&format) || profiles.iter().all(|it| it.seconds.is_none());
             presence.is_shared |= !is_undated && added > read.seconds() * (1.0 + ALIKE);
-            presence.is_elapsed |= ELAPSED_FORMATS.contains(&format);
             presence.profiled_seconds += if is_undated { added } else { read.seconds() };
             presence.cadence = presence.cadence.or(schedule.map(|schedule| schedule.cadence));
             running.extend(schedule.map_or_else(|| read.iter().collect(), |schedule| schedule.bridge(&read)));
@@ -94,16 +94,33 @@ fn has_cpu(profile: &ProfileTimes) -> bool {
     lists(profile, |measure| measure.split(':').next().is_some_and(|name| CPU_TYPES.contains(&name)))
 }
 
-fn profiles_with<'a>(process: &'a Process, measure: &str) -> Vec<&'a ProfileTimes> {
-    let possible = || process.profiles.iter().filter(|profile| CPU_FORMATS.contains(&&*profile.format));
-    let mut found: Vec<_> = process.profiles.iter().filter(|profile| lists(profile, |it| it == measure)).collect();
-    // Among those that do not say, a heap profile has no length and a CPU profile nearly always has one.
-    found.extend(possible().filter(|profile| profile.measures.is_none() && profile.seconds.is_some()));
+pub(super) fn is_spread(format: &str) -> bool {
+    SPREAD_FORMATS.contains(&format)
+}
+
+/// Among the profiles that do not say what they hold, a heap profile has no length and a CPU profile nearly always has one.
+pub(super) fn is_unlisted(profile: &ProfileTimes) -> bool {
+    profile.measures.is_none() && profile.seconds.is_some() && CPU_FORMATS.contains(&&*profile.format)
+}
+
+/// The profiles of the clock that they call `measure`, in order of time.
+pub(super) fn profiles_with<'a>(
+    process: &'a Process,
+    measure: &str,
+    options: &Options,
+) -> Result<Vec<&'a ProfileTimes>, Undecided> {
+    let by_start = |a: &&ProfileTimes, b: &&ProfileTimes| a.start.total_cmp(&b.start);
+    let mut unlisted: Vec<_> = process.profiles.iter().filter(|profile| is_unlisted(profile)).collect();
+    unlisted.sort_by(by_start);
+    let mut found = holders(&unlisted, &process.windows, measure, options)?;
+    found.extend(process.profiles.iter().filter(|profile| lists(profile, |it| it == measure)));
     if found.is_empty() {
         // A profile that came in parts lists only what its first part has.
-        found.extend(possible().filter(|profile| !has_cpu(profile)));
+        let possible = process.profiles.iter().filter(|profile| CPU_FORMATS.contains(&&*profile.format));
+        found.extend(possible.filter(|profile| !has_cpu(profile) && !is_unlisted(profile)));
     }
-    found
+    found.sort_by(by_start);
+    Ok(found)
 }
 
 /// The profiles in which the clock ran and found nothing. An empty profile does not say what it would have held, so it
@@ -176,7 +193,7 @@ fn usual(intervals: &[f64]) -> Option<f64> {
     median(intervals.iter().copied()).filter(|_| intervals.len() + 1 >= FEWEST_ON_A_SCHEDULE)
 }
 
-fn is_alike(value: f64, usual: f64) -> bool {
+pub(super) fn is_alike(value: f64, usual: f64) -> bool {
     (value - usual).abs() <= ALIKE * usual
 }
 

@@ -1,22 +1,19 @@
-// Keeps a quarter of a core busy. A line of input starts a profile with that path, and an empty one ends it.
+// Does work at a fixed rate, so that what a profiler costs comes on top.
+// A line of input starts a profile with that path, and an empty one ends it.
 // The argument is the time between samples, in microseconds.
 const { writeFileSync } = require("node:fs");
 const { Session } = require("node:inspector");
 const { createInterface } = require("node:readline");
+
+const ROUNDS = 500;
 
 function work() {
   const counts = new Map();
   for (let number = 0; number < 2000; number++) counts.set(`key${(number * 31) % 997}`, number);
 }
 
-function pace() {
-  let ahead = 0;
-  while (ahead < 100) {
-    work();
-    const { user, system } = process.cpuUsage();
-    ahead = ((user + system) / 1000) * 4 - performance.now();
-  }
-  setTimeout(pace, ahead);
+function burst() {
+  for (let round = 0; round < ROUNDS; round++) work();
 }
 
 const session = new Session();
@@ -30,4 +27,4 @@ createInterface({ input: process.stdin }).on("line", (line) => {
   path = line;
   console.log("done");
 });
-pace();
+setInterval(burst, 300);

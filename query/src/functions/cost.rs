@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod tests;
+mod windows;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -41,10 +42,11 @@ async fn cost(context: Arc<QueryContext>, arguments: Arguments) -> Result<Vec<Co
     rows(&context, selector, by, options).await
 }
 
-/// The cores of the one service that `selector` picks, if its samples can be put in cores.
+/// The cores of the one service that `selector` picks, if all of its samples can be put in cores.
 pub(super) async fn cores_of(context: &QueryContext, selector: Selector) -> Result<Option<f64>, QueryError> {
     let by = "service".parse::<CostBy>().map_err(|cause| QueryError::Failed(cause.to_string()))?;
-    Ok(rows(context, selector, by, Options::default()).await?.iter().find_map(|row| row.cores))
+    let rows = rows(context, selector, by, Options::default()).await?;
+    Ok(if let [only] = &rows[..] { only.cores } else { None })
 }
 
 async fn rows(
@@ -118,9 +120,7 @@ async fn read_fleet(context: &QueryContext, selector: &Selector) -> Result<(Flee
         _ => time.plus_micros(-1).floor(window).plus(window),
     };
     let range = TimeRange { from: next_start(asked.from), to: next_start(asked.to) };
-    read_profiles(context, &selector, range, &mut fleet).await?;
-    // A series' first and last times may lie on both sides of a range in which it has nothing.
-    fleet.retain(|_, process| process.profiles.iter().any(|profile| profile.reaches(range)));
+    read_profiles(context, &selector, range, window, &mut fleet).await?;
     Ok((fleet, range))
 }
 
@@ -128,6 +128,7 @@ async fn read_profiles(
     context: &QueryContext,
     selector: &Selector,
     range: TimeRange,
+    window: Duration,
     fleet: &mut Fleet,
 ) -> Result<(), QueryError> {
     // Any other label may be one of samples, which `profiles` does not have.
@@ -163,5 +164,8 @@ async fn read_profiles(
         Ok(())
     };
     let projection = Projection::new(Table::Profiles, &[&FORMAT, &DURATION, &MEASURES]);
-    context.each_batch_in(&blocks, projection, &selector, take).await
+    context.each_batch_in(&blocks, projection, &selector, take).await?;
+    // A series' first and last times may lie on both sides of a range in which it has nothing.
+    fleet.retain(|_, process| process.profiles.iter().any(|profile| profile.reaches(range)));
+    windows::read(context, &selector, window, fleet).await
 }

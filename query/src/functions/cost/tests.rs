@@ -1,11 +1,13 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use arrow::array::{RecordBatch, new_null_array};
 use serde_json::{Value, json};
-use tepui_schemas::{Profile, SeriesKey};
+use tepui_schemas::{LATE_SAMPLER, Profile, SeriesKey, Table};
+use tepui_store::{BlockBuilder, Proposal, Store, WINDOW};
 
-use crate::Sql;
 use crate::testing::{engine, profile, rows};
+use crate::{Engine, EngineConfig, Sql};
 
 /// A profile of `seconds` that starts `minute`s after noon, in which each stack uses the cores that follow it.
 fn timed(labels: &str, minute: i64, seconds: u64, stacks: &[&str]) -> Profile {
@@ -181,4 +183,116 @@ async fn functions_over_stacks_convert_units_and_top_lists_what_they_cannot() {
     let sides = "SELECT base_self / 1e9, head_self / 1e9 FROM diff('service=go', 'service=java')";
     assert_eq!(rows(&engine, sides).await, json!([[10, 30]]));
     assert_eq!(rows(&engine, "SELECT self, unit FROM top('service=java')").await, json!([[3000, "samples"]]));
+}
+
+/// As the first release stored them, with no `measures`, and compacted into one block.
+async fn first_release(profiles: &[Profile]) -> Engine {
+    let (store, mut builder) = (Store::in_memory(), BlockBuilder::default());
+    for (profile, series) in profiles.iter().flat_map(|it| it.series.iter().map(move |series| (it, series))) {
+        let samples = series.samples.iter().map(|sample| (&sample.stack, sample.value, sample.count));
+        builder.add_samples(&profile.labels, &series.key, profile.time.floor(WINDOW), samples);
+    }
+    let listed = Table::Profiles.rows_of(&Vec::from_iter(profiles)).unwrap().unwrap();
+    let (mut columns, at) = (listed.columns().to_vec(), listed.schema().index_of("measures").unwrap());
+    columns[at] = new_null_array(columns[at].data_type(), listed.num_rows());
+    builder.add_rows(Table::Profiles, RecordBatch::try_new(listed.schema(), columns).unwrap()).unwrap();
+    let proposal = Proposal { add: vec![store.write_block(builder).await.unwrap()], ..Proposal::default() };
+    store.commit(&store.snapshot().await.unwrap(), &proposal).await.unwrap();
+    Engine::new(store, EngineConfig::default()).unwrap()
+}
+
+fn allocations(minutes: impl IntoIterator<Item = i64>, seconds: u64) -> Vec<Profile> {
+    minutes.into_iter().map(|minute| of_type(timed("", minute, seconds, &["new 1"]), "alloc", "bytes")).collect()
+}
+
+#[tokio::test]
+async fn the_first_releases_cpu_profiles_are_told_from_others_by_when_there_are_samples() {
+    let cpu = |every, seconds| Vec::from_iter(steady("", 0..20, seconds).into_iter().step_by(every));
+    let mut mostly_idle = cpu(1, 60);
+    mostly_idle[5..].iter_mut().for_each(|profile| profile.series.clear());
+    let cases = [
+        (cpu(5, 10), allocations(0..20, 60), 1.0),
+        (cpu(5, 60), allocations(0..20, 60), 1.0),
+        (cpu(1, 10), allocations([3, 9, 15], 60), 1.0),
+        (cpu(1, 60), allocations(0..20, 60), 1.0),
+        (cpu(2, 60), allocations((1..20).step_by(2), 60), 1.0),
+        (mostly_idle, allocations(0..20, 60), 0.25),
+    ];
+    for (case, (cpu, others, expected)) in cases.into_iter().enumerate() {
+        let engine = first_release(&[others, cpu].concat()).await;
+        for selector in ["", "type=cpu"] {
+            let answer = rows(&engine, &format!("SELECT round(cores, 3) FROM cost('{selector}')")).await;
+            assert_eq!(answer[0][0].as_f64(), Some(expected), "case {case}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn where_the_first_releases_profiles_cannot_be_told_apart_their_length_is_asked_for() {
+    let engine = first_release(&[steady("", 0..20, 10), allocations(0..20, 60)].concat()).await;
+    assert_eq!(rows(&engine, "SELECT cores, reason LIKE '%--duration%' FROM cost('')").await, json!([[null, true]]));
+    let told = "SELECT round(cores, 3) FROM cost('', 'service', 'duration=10s')";
+    assert_eq!(rows(&engine, told).await, json!([[1]]));
+}
+
+/// Ten seconds with 500 samples, and no period.
+fn counted(labels: &str, format: &str) -> Profile {
+    Profile { format: format.into(), duration: Some(Duration::from_secs(10)), ..profile(labels, 0, &["f 500"]) }
+}
+
+#[tokio::test]
+async fn no_period_makes_up_for_a_recordings_missing_load() {
+    let engine = engine([counted("service=jdk", "jfr"), counted("service=other", "bpftrace")]).await;
+    let sql = |options| {
+        format!("SELECT name, cores, reason LIKE '%jdk.CPULoad%' FROM cost('', 'service', '{options}') ORDER BY name")
+    };
+    assert_eq!(rows(&engine, &sql("")).await, json!([["jdk", null, true], ["other", null, false]]));
+    assert_eq!(rows(&engine, &sql("period=10ms")).await, json!([["jdk", null, true], ["other", 0.5, null]]));
+}
+
+#[tokio::test]
+async fn late_samples_are_listed_beside_the_cores_of_the_others() {
+    let mut starved = steady("host=b", 0..4, 60);
+    starved[1..].iter_mut().for_each(|profile| profile.series[0].key.labels.extend([LATE_SAMPLER]));
+    let engine = engine([steady("host=a", 0..4, 60), starved].concat()).await;
+    let sql = "SELECT round(cores, 3), reason LIKE '%late%0.75 cores%' FROM cost('')";
+    assert_eq!(rows(&engine, sql).await, json!([[1.25, null], [null, true]]));
+}
+
+#[tokio::test]
+async fn a_row_says_what_its_profiler_covers() {
+    let of =
+        |format: &str, stacks| Profile { format: format.into(), ..timed(&format!("service={format}"), 0, 10, stacks) };
+    let engine =
+        engine([of("cpuprofile", &["js 1"]), of("pprof", &["go 1", "js 99"]), of("speedscope", &["py 1"])]).await;
+    let (one_thread, at_most) = ("JavaScript's thread only", "at most: includes waiting for a core");
+    let answer = engine.query("SELECT name, caveat FROM cost('') ORDER BY name").await.unwrap();
+    assert_eq!(json!(answer.rows), json!([["cpuprofile", one_thread], ["pprof", null], ["speedscope", at_most]]));
+    assert!(answer.notes.iter().any(|note| note.starts_with("in speedscope, cores are an upper bound")), "{answer:?}");
+    let by_function = "SELECT name, caveat FROM cost('', 'function') ORDER BY name";
+    assert_eq!(rows(&engine, by_function).await, json!([["go", null], ["js", null], ["py", at_most]]));
+}
+
+#[tokio::test]
+async fn counts_of_unknown_rates_have_no_shares_unless_their_unit_is_asked_for() {
+    let shares = async |profiles: &[Profile], selector: &str, by: &str| {
+        let sql = format!("SELECT name, self, self_share, unit FROM top('{selector}', '{by}') ORDER BY name");
+        rows(&engine(profiles.to_vec()).await, &sql).await
+    };
+    let both = |share: Value| json!([["a", 500, share, "samples"], ["b", 500, share, "samples"]]);
+    let services = [counted("service=a", "folded"), counted("service=b", "folded")];
+    assert_eq!(shares(&services, "", "service").await, both(Value::Null));
+    assert_eq!(shares(&services, "unit=samples", "service").await, both(json!(0.5)));
+    assert_eq!(shares(&[counted("host=a", "folded"), counted("host=b", "jfr")], "", "host").await, both(Value::Null));
+    assert_eq!(shares(&[counted("host=a", "folded"), counted("host=b", "folded")], "", "host").await, both(json!(0.5)));
+
+    // Samples with a period are in the same unit, and still no part of that sum.
+    let fleet = [&services[..], &[sampled(timed("service=c", 0, 1, &["f 1"]), 10)]].concat();
+    let expected =
+        json!([["a", 500, null, "samples"], ["b", 500, null, "samples"], ["c", 1_000_000_000, 1, "nanoseconds"]]);
+    assert_eq!(shares(&fleet, "type=cpu", "service").await, expected);
+    assert_eq!(shares(&fleet, "", "function").await, json!([["f", 1000, 1, "samples"]]));
+    let mostly_counts = [&fleet[1..], &[Profile { time: fleet[1].time.plus(WINDOW), ..fleet[1].clone() }]].concat();
+    let expected = json!([["b", 1000, 1, "samples"], ["c", 1_000_000_000, null, "nanoseconds"]]);
+    assert_eq!(shares(&mostly_counts, "", "service").await, expected);
 }

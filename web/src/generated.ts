@@ -86,6 +86,7 @@ export interface CostRow {
   rank: number | null;
   owner: "own" | "library" | "runtime" | null;
   reason: string | null;
+  caveat: string | null;
 }
 
 export interface DeadlockedDumpRow {
@@ -703,7 +704,7 @@ export const FUNCTIONS = [
   { name: "memory_releases", usage: "memory_releases(selector)", columns: ["service", "release", "previous", "processes", "alloc_bytes_per_s", "previous_alloc_bytes_per_s", "alloc_change", "floor_bytes", "leaks"] },
   { name: "findings", usage: "findings(selector [, options])", columns: ["kind", "status", "urgency", "service", "release", "host", "instance", "name", "site", "text", "advice", "first_time", "last_time", "ongoing", "evidence", "hosts", "processes", "scope", "size", "symptoms"] },
   { name: "diagnosis", usage: "diagnosis(selector [, options])", columns: ["diagnosis"] },
-  { name: "cost", usage: "cost(selector [, by [, options]])", columns: ["name", "cores", "share", "total_cores", "total_share", "core_hours", "monthly_cost", "service", "within", "rank", "owner", "reason"] },
+  { name: "cost", usage: "cost(selector [, by [, options]])", columns: ["name", "cores", "share", "total_cores", "total_share", "core_hours", "monthly_cost", "service", "within", "rank", "owner", "reason", "caveat"] },
   { name: "changes", usage: "changes(selector [, options])", columns: ["name", "kind", "time", "change", "change_low", "change_high", "q_value", "release", "path", "service", "type", "end_time", "base_share", "cores", "confirmed", "explanation"] },
   { name: "change_summary", usage: "change_summary(selector [, options])", columns: ["service", "type", "status", "first_time", "last_time", "step_seconds", "smallest_change", "doubt", "changes"] },
   { name: "unnamed", usage: "unnamed(selector)", columns: ["binary", "build_id", "value", "share", "unit"] },

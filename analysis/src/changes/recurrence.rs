@@ -73,7 +73,9 @@ impl Excursion {
     /// How many turns show in a row, `period` apart, and whether no turn was missed before the history ended. Each is
     /// sought from the one before, since a timer may count from the end of its last run.
     fn turns(self, series: &Series, period: i64) -> (usize, bool) {
-        let Some(own) = self.excess_at(series, 0, period.abs()) else { return (0, false) };
+        // The first stretch of a lasting step stands out from one side only.
+        let own = self.excess_at(series, 0, period.abs()).filter(|own| own.level / self.height >= ALIKE);
+        let Some(own) = own else { return (0, false) };
         let (first, last) = (series.points[0].time, series.points[series.points.len() - 1].time);
         let slack = (LATENESS.min(period.abs() / 8) / series.step).max(1);
         // A job may do the same work whatever the load, or work in proportion to it.

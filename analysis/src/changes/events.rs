@@ -327,8 +327,10 @@ pub(super) fn events(raw: &Series) -> Vec<Event> {
     let levels = fit.levels(&fit.series.points);
     let mut events: Vec<Event> = fit.moves.iter().map(|it| fit.event(it, &levels, &whole)).collect();
     if events.len() > HABIT {
-        let usual = median(events.iter().map(|event| event.log_ratio().powi(2))).unwrap_or(0.0);
-        events.iter_mut().for_each(|event| event.wander += usual / 2.0);
+        let squares: Vec<f64> = events.iter().map(|event| event.log_ratio().powi(2)).collect();
+        for (at, event) in events.iter_mut().enumerate() {
+            event.wander += median(squares[..at].iter().chain(&squares[at + 1..]).copied()).unwrap_or(0.0) / 2.0;
+        }
     }
     events
 }

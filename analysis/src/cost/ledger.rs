@@ -19,6 +19,8 @@ const CLOCK_KEYS: usize = 3;
 /// A row has a caveat if that holds for this share of its cores.
 const WORTH_A_CAVEAT: f64 = 0.05;
 
+type CoresByStack = HashMap<u32, f64>;
+
 /// Samples grouped by [`Ledger::keys`], each group with the nanoseconds that one of its values stands for.
 #[derive(Debug, Default)]
 pub struct SampleGroups {
@@ -68,7 +70,7 @@ impl Ledger {
     }
 
     pub fn add(&mut self, service: &ServicePlan, samples: &SampleGroups, app_frames: &AppFrames) {
-        let mut converted: BTreeMap<(&[String], Vec<Caveat>), HashMap<u32, f64>> = BTreeMap::new();
+        let mut converted: BTreeMap<(&[String], Vec<Caveat>), CoresByStack> = BTreeMap::new();
         let mut lacking: BTreeMap<(&[String], Lack, Clock), f64> = BTreeMap::new();
         let mut late: BTreeMap<&[String], f64> = BTreeMap::new();
         for (nanos_per_value, group) in &samples.groups {
@@ -216,7 +218,7 @@ fn is_service(key: &Key) -> bool {
 }
 
 /// One group that has `value`, with only the stacks that it uses.
-fn compact(stacks: &[Stack], cores: HashMap<u32, f64>, value: &str) -> Weights<1> {
+fn compact(stacks: &[Stack], cores: CoresByStack, value: &str) -> Weights<1> {
     let mut cores = Vec::from_iter(cores);
     cores.sort_unstable_by_key(|&(stack, _)| stack);
     let weights = (0..).zip(&cores).map(|(stack, &(_, value))| Weight { stack, value, count: None }).collect();

@@ -12,7 +12,7 @@ use arrow::array::Array;
 use tepui_analysis::cost::{
     self, CPU_TYPES, Clock, CostBy, CostRow, Fleet, Ledger, Options, ProfileTimes, SampleGroups,
 };
-use tepui_analysis::stacks::at_work;
+use tepui_analysis::stacks::{SideWeights, at_work, unnamed_note};
 use tepui_schemas::columns::{LabelColumns, TIME};
 use tepui_schemas::tables::Projection;
 use tepui_schemas::tables::profiles::{DURATION, FORMAT, MEASURES};
@@ -77,11 +77,14 @@ async fn rows(
             (samples.stacks, samples.groups) = part.groups_by_period(&selector, &grouping).await?;
         }
         let app_frames = context.app_frames.clone();
-        ledger = compute(move || {
+        let unnamed;
+        (ledger, unnamed) = compute(move || {
             ledger.add(&service, &samples, &app_frames);
-            ledger
+            let groups = samples.groups.into_iter().map(|(_, group)| group).collect();
+            (ledger, unnamed_note(&samples.stacks, &SideWeights { groups, ..SideWeights::default() }, &service.name))
         })
         .await?;
+        unnamed.into_iter().for_each(|note| context.note(note));
     }
     ledger.note().into_iter().for_each(|note| context.note(note));
     compute(move || ledger.finish(&options)).await

@@ -19,12 +19,13 @@ const REMEMBERED_BYTES: u64 = 32 << 20;
 
 /// What takes the place of each stored frame, root first.
 type Replacements = HashMap<Frame, Arc<[Frame]>>;
-type TableVersion = Arc<(Tenant, StoredSymbols)>;
+/// The same, by the version of the table that gave it.
+type Remembered = SizedCache<(Arc<(Tenant, StoredSymbols)>, Frame), Arc<[Frame]>>;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Naming {
     /// Shared by all queries, so that one which meets no new address opens no table.
-    remembered: Arc<SizedCache<(TableVersion, Frame), Arc<[Frame]>>>,
+    remembered: Arc<Remembered>,
     of_query: Arc<OnceCell<Tables>>,
 }
 

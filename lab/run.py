@@ -18,6 +18,7 @@ from captures import TRUTH, capture_of, read_true_rate, replayable, write_truth
 from install import install
 from memory_trial import MemoryTrial
 from model import Scenario
+from native import NATIVE, score_native
 from pipeline import ask
 from processes import Broken, environment, interrupted
 from regress.services import COMPARISONS
@@ -38,19 +39,22 @@ REGRESSION_JOBS = 2
 def main() -> int:
     parser = argument_parser()
     options = parser.parse_args()
-    names = [each.name for each in SCENARIOS] + [each.name for each in COMPARISONS]
+    names = [each.name for each in SCENARIOS] + [each.name for each in COMPARISONS] + [each.name for each in NATIVE]
     for pattern in options.names:
         if not any(fnmatch(name, pattern) for name in names):
             parser.error(f"no scenario is named {pattern}; see --list")
     wanted = {name for name in names if any(fnmatch(name, pattern) for pattern in options.names or ["*"])}
     chosen = [each for each in SCENARIOS if each.name in wanted]
     comparisons = [each for each in COMPARISONS if each.name in wanted]
+    native = [each for each in NATIVE if each.name in wanted]
     if options.list:
         for each in chosen:
             print(f"{each.name:{NAME_WIDTH}}{each.expected or 'healthy'}")
         for comparison in comparisons:
             patches = [change.patch for changes in comparison.service.releases.values() for change in changes]
             print(f"{comparison.name:{NAME_WIDTH}}{', '.join(patches)}")
+        for program in native:
+            print(f"{program.name:{NAME_WIDTH}}the hot function, and two slowdowns")
         return 0
     if options.jobs is not None and options.jobs < 1:
         parser.error("--jobs must be at least 1")
@@ -60,7 +64,8 @@ def main() -> int:
         of_captures = (options.rescore / TRUTH).exists()
         chosen = [each for each in chosen if not each.by_webhook and (replayable(each) or not of_captures)]
         comparisons = [] if of_captures and chosen else comparisons
-        if not chosen and not comparisons:
+        native = [] if of_captures else native
+        if not chosen and not comparisons and not native:
             parser.error("a webhook's time cannot be scored again, nor a process's size from captures")
     tepui = options.tepui or build()
     if not shutil.which(tepui):
@@ -83,6 +88,7 @@ def main() -> int:
         scores = {name: total(run_all(work, part, options.jobs or jobs)) for name, part, jobs in subjects if part}
         root = options.rescore or options.keep or Path(scratch)
         scores |= score_all(comparisons, tepui, root, options.jobs or REGRESSION_JOBS, bool(options.rescore))
+        scores |= score_native(native, tepui, root, bool(options.rescore))
     if interrupted.is_set():
         return 130
     for name, (score, _) in scores.items():

@@ -4,12 +4,15 @@ use std::io;
 use std::process::Stdio;
 use std::time::Duration;
 
+use foldhash::HashSet;
 use tepui_ingest::Options;
 use tepui_schemas::{Profile, Timestamp, units};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
+use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};
 
+use crate::perf::{MAGIC, Recordings, Spill};
 use crate::process::send_signal;
 use crate::repeats::{Printed, still_growing};
 use crate::spool::{note_of, profile_in};
@@ -23,6 +26,8 @@ const WIDEST_ZONE_GAP_MICROS: i64 = 26 * 3_600_000_000;
 /// Clocks are printed in whole seconds.
 const CLOCK_SLACK_MICROS: i64 = 2_000_000;
 const QUOTED_ERROR_BYTES: usize = 500;
+/// Pieces of recordings that are known if they are printed again. Past these, only the store knows them.
+const REMEMBERED_PIECES: usize = 65_536;
 
 /// Ends a command that is abandoned, with everything that it started.
 struct ProcessGroup(Option<i32>);
@@ -36,13 +41,26 @@ impl Drop for ProcessGroup {
     }
 }
 
-async fn read_output(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    pipe.ok_or(io::ErrorKind::BrokenPipe)?.take(MAX_CAPTURE_BYTES as u64 + 1).read_to_end(&mut bytes).await?;
-    if bytes.len() > MAX_CAPTURE_BYTES {
-        return Err(io::Error::other(format!("it printed more than {}", units::bytes(MAX_CAPTURE_BYTES as f64))));
+/// What a command has printed so far.
+enum Output {
+    Bytes(Vec<u8>),
+    Recording(Spill),
+}
+
+impl Output {
+    async fn fill(&mut self, pipe: Option<impl AsyncRead + Unpin>, command: i32, of: &Recordings) -> io::Result<()> {
+        let (mut pipe, mut bytes) = (pipe.ok_or(io::ErrorKind::BrokenPipe)?, Vec::new());
+        (&mut pipe).take(MAGIC.len() as u64).read_to_end(&mut bytes).await?;
+        *self = if bytes == MAGIC { Self::Recording(Spill::create(of)?) } else { Self::Bytes(bytes) };
+        match self {
+            Self::Recording(spill) => spill.fill(pipe, command, of).await,
+            Self::Bytes(bytes) => {
+                pipe.take(MAX_CAPTURE_BYTES as u64).read_to_end(bytes).await?;
+                let too_much = || format!("it printed more than {}", units::bytes(MAX_CAPTURE_BYTES as f64));
+                if bytes.len() > MAX_CAPTURE_BYTES { Err(io::Error::other(too_much())) } else { Ok(()) }
+            }
+        }
     }
-    Ok(bytes)
 }
 
 async fn read_errors(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<String> {
@@ -52,7 +70,7 @@ async fn read_errors(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<String>
     Ok(String::from_utf8_lossy(&start).trim().into())
 }
 
-async fn capture(words: &[String]) -> io::Result<Vec<u8>> {
+async fn capture(words: &[String], output: &mut Output, recordings: &Recordings) -> io::Result<()> {
     let (program, arguments) = words.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
     let mut command = Command::new(program);
     // The agent's own secrets are no business of the command's.
@@ -65,11 +83,12 @@ async fn capture(words: &[String]) -> io::Result<Vec<u8>> {
         .process_group(0)
         .spawn()?;
     let mut group = ProcessGroup(child.id().map(u32::cast_signed));
-    let (output, errors) = tokio::try_join!(read_output(child.stdout.take()), read_errors(child.stderr.take()))?;
+    let printing = output.fill(child.stdout.take(), group.0.unwrap_or_default(), recordings);
+    let ((), errors) = tokio::try_join!(printing, read_errors(child.stderr.take()))?;
     let status = child.wait().await?;
     // Once it has been waited for, its id may be given to another process.
     group.0 = None;
-    if status.success() { Ok(output) } else { Err(io::Error::other(format!("it ended with {status}: {errors:?}"))) }
+    if status.success() { Ok(()) } else { Err(io::Error::other(format!("it ended with {status}: {errors:?}"))) }
 }
 
 /// Corrects local times that were printed in another zone than this host's, as in a container. The sign of that is
@@ -94,32 +113,81 @@ async fn read(name: &str, output: Vec<u8>, started: Timestamp, options: Options)
     Ok(profiles)
 }
 
-pub(crate) async fn run(target: Target, words: Vec<String>, spool: Spool) {
-    let (name, limit) = (words.join(" "), target.interval + EXTRA_TIME);
-    let subject = format!("exec {name} {:?}", target.labels);
-    let (_, mut printed) = Printed::default().new_in(Vec::from_iter(profile_in(&spool.load_note(&subject))));
+struct Runner {
+    target: Target,
+    words: Vec<String>,
+    name: String,
+    spool: Spool,
+    recordings: Recordings,
+    printed: Printed,
+    /// The marks of the recordings that were printed.
+    sent: HashSet<i64>,
+}
+
+pub(crate) async fn run(target: Target, words: Vec<String>, spool: Spool, recordings: Recordings) {
+    let (name, printed, sent) = (words.join(" "), Printed::default(), HashSet::default());
+    let mut runner = Runner { target, words, name, spool, recordings, printed, sent };
+    let before_restart = profile_in(&runner.spool.load_note(&runner.subject()));
+    (_, runner.printed) = runner.printed.new_in(Vec::from_iter(before_restart));
     loop {
-        let (started, time) = (Instant::now(), Timestamp::now());
-        let round = async {
-            let output = timeout(limit, capture(&words)).await.map_err(|_| format!("it was killed after {limit:?}"))?;
-            let profiles = read(&name, output.map_err(|error| error.to_string())?, time, target.options()).await?;
-            let note = still_growing(&profiles).map(note_of).transpose().map_err(|error| error.to_string())?;
-            let (new, now_printed) = printed.new_in(profiles);
-            if !new.is_empty() {
-                spool.put(new).await.map_err(|error| error.to_string())?;
-                let subject = subject.clone();
-                let save = move |spool: Spool| note.map_or(Ok(()), |note| spool.save_note(&subject, &note));
-                if let Err(cause) = spool.off_thread(save).await {
-                    tracing::warn!(command = %name, %cause, "a restart now would send the last recording again");
-                }
-            }
-            Ok::<_, String>(now_printed)
-        };
-        match round.await {
-            Ok(now_printed) => printed = now_printed,
-            Err(cause) => tracing::warn!(command = %name, %cause, "nothing was collected this time"),
+        let started = Instant::now();
+        if let Err(cause) = runner.round().await {
+            tracing::warn!(command = %runner.name, %cause, "nothing was collected this time");
         }
-        next_round(started, target.interval).await;
+        next_round(started, runner.target.interval).await;
+    }
+}
+
+impl Runner {
+    fn subject(&self) -> String {
+        format!("exec {} {:?}", self.name, self.target.labels)
+    }
+
+    async fn round(&mut self) -> Result<(), String> {
+        let (started, limit) = (Timestamp::now(), self.target.interval + EXTRA_TIME);
+        let mut output = Output::Bytes(Vec::new());
+        let ended = timeout(limit, capture(&self.words, &mut output, &self.recordings)).await;
+        let ended = ended.unwrap_or_else(|_| Err(io::Error::other(format!("it was killed after {limit:?}"))));
+        match (output, ended.map_err(|error| error.to_string())) {
+            (Output::Bytes(_), Err(cause)) => Err(cause),
+            (Output::Bytes(bytes), Ok(())) => self.send(bytes, started).await,
+            // perf ends with the status of the program that it ran, and by a signal if its process ends first.
+            (Output::Recording(spill), ended) => {
+                let sent = self.send_recording(spill, started).await;
+                if let (Ok(()), Err(cause)) = (&sent, &ended) {
+                    tracing::warn!(command = %self.name, %cause, "the command failed, and what it had recorded is kept");
+                }
+                sent.map_err(|cause| ended.err().map_or_else(|| cause.clone(), |ended| format!("{ended}; {cause}")))
+            }
+        }
+    }
+
+    async fn send(&mut self, output: Vec<u8>, started: Timestamp) -> Result<(), String> {
+        let profiles = read(&self.name, output, started, self.target.options()).await?;
+        let note = still_growing(&profiles).map(note_of).transpose().map_err(|error| error.to_string())?;
+        let (new, now_printed) = self.printed.new_in(profiles);
+        if !new.is_empty() {
+            self.spool.put(new).await.map_err(|error| error.to_string())?;
+            let subject = self.subject();
+            let save = move |spool: Spool| note.map_or(Ok(()), |note| spool.save_note(&subject, &note));
+            if let Err(cause) = self.spool.off_thread(save).await {
+                tracing::warn!(command = %self.name, %cause, "a restart now would send the last recording again");
+            }
+        }
+        self.printed = now_printed;
+        Ok(())
+    }
+
+    async fn send_recording(&mut self, spill: Spill, started: Timestamp) -> Result<(), String> {
+        let file = spill.into_file().map_err(|error| error.to_string())?;
+        let options = Options { started: Some(started), ..self.target.options() };
+        let (recordings, mut sent) = (self.recordings.clone(), std::mem::take(&mut self.sent));
+        let send = move || (recordings.send("the recording", file, options, &mut sent), sent);
+        let (read, sent) = spawn_blocking(send).await.map_err(|error| error.to_string())?;
+        if sent.len() < REMEMBERED_PIECES {
+            self.sent = sent;
+        }
+        read.map_err(|error| error.to_string())?
     }
 }
 

@@ -1,19 +1,21 @@
 //! Sends the files that appear in a folder, and what is added to a log as it grows and rotates.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::ErrorKind;
 use std::ops::ControlFlow;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
-use tepui_ingest::{HeapDumps, Reader, Source, available_memory, discover};
+use tepui_ingest::{HeapDumps, Options, Reader, Source, available_memory, discover};
 use tepui_schemas::{Labels, Profile};
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
 use crate::credit::Credits;
 use crate::heap_dumps;
+use crate::perf::{Recordings, Watched, WatchedRecordings};
 use crate::process::Process;
 use crate::{Spool, SpoolError, Target, TargetKind, next_round};
 
@@ -40,11 +42,12 @@ struct Watcher {
     sent: BTreeMap<u64, HashSet<i64>>,
     /// Only a followed log has them.
     credits: Option<Credits>,
+    perf: WatchedRecordings,
     /// What was wrong with the last listing, so that it is said once.
     listing_error: Option<String>,
 }
 
-pub(crate) async fn run(target: Target, spool: Spool) {
+pub(crate) async fn run(target: Target, spool: Spool, recordings: Recordings) {
     let interval = target.interval;
     if let TargetKind::Watch(path) | TargetKind::Follow(path) = &target.kind
         && !path.exists()
@@ -62,6 +65,7 @@ pub(crate) async fn run(target: Target, spool: Spool) {
         unfinished: BTreeMap::new(),
         sent: BTreeMap::new(),
         credits,
+        perf: WatchedRecordings::new(recordings),
         listing_error: None,
     };
     loop {
@@ -162,6 +166,7 @@ impl Watcher {
         let before = std::mem::replace(&mut self.seen, now);
         let inodes: HashSet<u64> = files.iter().map(|(_, stamp)| stamp.0).collect();
         self.sent.retain(|inode, _| inodes.contains(inode));
+        self.perf.keep_only(|inode| inodes.contains(&inode));
         let saved = self.read.clone();
         self.read.retain(|name, _| self.seen.contains_key(name));
         self.unfinished.retain(|name, stamp| self.seen.get(name) == Some(stamp) && heap_dumps::may_go_on(stamp.2));
@@ -169,7 +174,7 @@ impl Watcher {
         if let Some(credits) = &mut self.credits {
             credits.start_round(files.iter().map(|(path, _)| path.clone()).collect());
         }
-        let result = self.send_changed(files, &before);
+        let result = self.send_changed(files, &before, &saved.values().copied().collect());
         if self.read != saved {
             self.spool.save_note(&subject(&self.target), &serde_json::to_vec(&self.read).unwrap_or_default())?;
         }
@@ -177,35 +182,63 @@ impl Watcher {
     }
 
     /// A log is sent whenever it changes. Any other file waits until it is the same as one round `before`.
+    /// `known` are the files that have been read, under whatever name.
     fn send_changed(
         &mut self,
         files: Vec<(PathBuf, Stamp)>,
         before: &BTreeMap<String, Stamp>,
+        known: &HashSet<Stamp>,
     ) -> Result<(), SpoolError> {
         let (is_log, needs_all) = (self.credits.is_some(), self.credits.as_ref().is_some_and(Credits::needs_all_files));
         for (path, stamp) in files {
             let name = path.to_string_lossy().into_owned();
             let is_ready = is_log || (before.get(&name) == Some(&stamp) && !self.unfinished.contains_key(&name));
-            if (needs_all || self.read.get(&name) != Some(&stamp)) && is_ready {
-                let is_done = self.send(path, stamp)?;
-                if is_done { &mut self.read } else { &mut self.unfinished }.insert(name, stamp);
+            if !needs_all && self.read.get(&name) == Some(&stamp) {
+                continue;
+            }
+            match if is_log { Watched::NoRecording } else { self.perf.look(&path, is_ready) } {
+                Watched::NoRecording if is_ready => {
+                    let is_done = self.send(path, stamp)?;
+                    if is_done { &mut self.read } else { &mut self.unfinished }.insert(name, stamp);
+                }
+                Watched::NoRecording => {}
+                // perf renames its files. Read again, one could get other labels, and its samples would count twice.
+                _ if known.contains(&stamp) => drop(self.read.insert(name, stamp)),
+                Watched::Incomplete => {}
+                Watched::Complete(file) => {
+                    self.send_recording(&path, file, stamp)?;
+                    self.read.insert(name, stamp);
+                }
             }
         }
         self.credits.as_mut().map_or(Ok(()), Credits::end_round)
     }
 
-    /// The whole file is read each time, since an event's meaning can depend on lines far above it. `false` if it
-    /// is a heap dump that may still get its end.
-    fn send(&mut self, path: PathBuf, (inode, _, modified, _): Stamp) -> Result<bool, SpoolError> {
-        let (mut options, mut is_unfinished) = (self.target.options(), false);
-        if self.credits.is_none() {
-            // The other half is left to the services on the host.
-            (options.heap_dumps, options.heap_memory_bytes) = (HeapDumps::Summary, available_memory().map(|it| it / 2));
-        }
+    fn options(&self, path: &Path) -> Options {
+        let mut options = self.target.options();
         if self.target.labels.get("host").is_empty()
             && path.iter().any(|part| part.as_encoded_bytes().starts_with(b"host="))
         {
             options.labels.set("host", "");
+        }
+        options
+    }
+
+    fn send_recording(&mut self, path: &Path, file: File, (inode, ..): Stamp) -> Result<(), SpoolError> {
+        let (options, sent) = (self.options(path), self.sent.entry(inode).or_default());
+        if let Err(error) = self.perf.recordings.send(&path.to_string_lossy(), file, options, sent)? {
+            tracing::warn!(%error, "a file is passed over until it changes");
+        }
+        Ok(())
+    }
+
+    /// The whole file is read each time, since an event's meaning can depend on lines far above it. `false` if it
+    /// is a heap dump that may still get its end.
+    fn send(&mut self, path: PathBuf, (inode, _, modified, _): Stamp) -> Result<bool, SpoolError> {
+        let (mut options, mut is_unfinished) = (self.options(&path), false);
+        if self.credits.is_none() {
+            // The other half is left to the services on the host.
+            (options.heap_dumps, options.heap_memory_bytes) = (HeapDumps::Summary, available_memory().map(|it| it / 2));
         }
         let (sent, mut stored) = (self.sent.entry(inode).or_default(), Ok(()));
         // Only what is still in the file is remembered, so a log that is truncated in place takes bounded memory.

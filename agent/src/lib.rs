@@ -20,10 +20,12 @@ mod jvms;
 mod listener;
 mod memory;
 mod otel;
+mod perf;
 mod process;
 mod repeats;
 mod scrape;
 mod spool;
+mod symbols;
 mod virtual_threads;
 
 use std::ops::ControlFlow;
@@ -43,11 +45,14 @@ use tokio_util::task::TaskTracker;
 
 pub use self::jvms::Jvms;
 use self::listener::Listener;
+use self::perf::Recordings;
 pub use self::spool::{Spool, SpoolError};
+use self::symbols::Uploads;
+pub use self::symbols::{SymbolServer, SymbolUploads};
 
 /// Stands among a Go program's profiles for dumps that list each goroutine.
 pub const GOROUTINE_DUMP: &str = "goroutine_dump";
-/// The most that one dump, scrape or command may produce.
+/// The most that one dump, scrape or command may produce, unless it is a recording of perf's.
 pub const MAX_CAPTURE_BYTES: usize = 256 << 20;
 /// How long a stop waits for recordings to be ended and spooled, and then for the spool to be sent.
 const TO_END_RECORDINGS: Duration = Duration::from_secs(5);
@@ -87,7 +92,7 @@ pub struct Target {
 }
 
 pub enum SendError {
-    /// The records themselves are unacceptable, so sending them again is pointless.
+    /// What was sent is itself unacceptable, so sending it again is pointless.
     Refused(String),
     Failed(String),
 }
@@ -112,23 +117,28 @@ pub async fn run(
     targets: Vec<Target>,
     spool: Spool,
     network: Arc<dyn Network>,
+    symbols: SymbolUploads,
     stop: CancellationToken,
 ) -> Result<(), tokio::task::JoinError> {
     let (mut tasks, shutdown) = (JoinSet::new(), Shutdown { stop, awaited: TaskTracker::new() });
     let log_of = |target: &Target| if let TargetKind::Follow(log) = &target.kind { Some(log.clone()) } else { None };
     let logs: Arc<[PathBuf]> = targets.iter().filter_map(log_of).collect();
+    let uploads = Uploads::new(symbols);
+    let recordings = Recordings::new(spool.clone(), uploads.clone());
+    tasks.spawn(uploads.run());
     for target in targets {
         let (spool, network) = (spool.clone(), network.clone());
+        let recordings = recordings.clone();
         match target.kind.clone() {
             TargetKind::Jvms(jvms) => tasks.spawn(jvms::run(target, jvms, logs.clone(), spool, shutdown.clone())),
-            TargetKind::Watch(_) | TargetKind::Follow(_) => tasks.spawn(files::run(target, spool)),
+            TargetKind::Watch(_) | TargetKind::Follow(_) => tasks.spawn(files::run(target, spool, recordings)),
             TargetKind::Scrape { url, profile, local_port } if profile == GOROUTINE_DUMP => {
                 tasks.spawn(goroutines::run(target, url, Listener::on(local_port), spool, network))
             }
             TargetKind::Scrape { url, profile, local_port } => {
                 tasks.spawn(scrape::run(target, url, profile, Listener::on(local_port), spool, network))
             }
-            TargetKind::Command(words) => tasks.spawn(command::run(target, words, spool)),
+            TargetKind::Command(words) => tasks.spawn(command::run(target, words, spool, recordings)),
         };
     }
     // Each tenant's records have their own retries, since the token may be good for only one of them.

@@ -212,12 +212,29 @@ pub(crate) fn send_signal(pid: i32, signal: i32) -> io::Result<()> {
     if unsafe { libc::kill(pid, signal) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
+/// The room that users other than root have left on the file's disk.
+#[allow(unsafe_code, clippy::useless_conversion)]
+pub(crate) fn free_bytes(file: &File) -> io::Result<u64> {
+    let mut about = std::mem::MaybeUninit::<libc::statvfs>::uninit();
+    // SAFETY: the descriptor is open, and `about` is read only after the call has filled it.
+    let about = unsafe { (libc::fstatvfs(file.as_raw_fd(), about.as_mut_ptr()) == 0).then(|| about.assume_init()) };
+    let about = about.ok_or_else(io::Error::last_os_error)?;
+    Ok(u64::from(about.f_bavail).saturating_mul(about.f_frsize.into()))
+}
+
 impl Ids {
+    /// Those of the calling thread.
+    #[allow(unsafe_code)]
+    pub(crate) fn own() -> Self {
+        // SAFETY: neither call takes anything, or can fail.
+        unsafe { Self { user: libc::geteuid(), group: libc::getegid() } }
+    }
+
     /// Runs `work` on a thread of its own, which has these ids and ends with it.
     pub(crate) fn act<Output: Send>(self, work: impl FnOnce() -> io::Result<Output> + Send) -> io::Result<Output> {
         std::thread::scope(|scope| {
             let thread = std::thread::Builder::new().spawn_scoped(scope, || self.assume().and_then(|()| work()))?;
-            thread.join().map_err(|_| io::Error::other("the thread that attaches failed"))?
+            thread.join().map_err(|_| io::Error::other("the thread that had another's ids failed"))?
         })
     }
 
@@ -226,10 +243,12 @@ impl Ids {
     #[allow(unsafe_code)]
     fn assume(self) -> io::Result<()> {
         const KEEP: libc::c_long = -1;
-        // SAFETY: neither call takes anything, or can fail.
-        if unsafe { (libc::geteuid(), libc::getegid()) } == (self.user, self.group) {
+        if Self::own() == self {
             return Ok(());
         }
+        // Root's further groups are not the other's. A user namespace may forbid this, and then has none that matter.
+        // SAFETY: the list is empty, so the pointer is not read.
+        unsafe { libc::syscall(libc::SYS_setgroups, 0, std::ptr::null::<libc::gid_t>()) };
         for (call, id) in [(libc::SYS_setresgid, self.group), (libc::SYS_setresuid, self.user)] {
             // SAFETY: both calls take three integers and touch none of our memory.
             if unsafe { libc::syscall(call, KEEP, id as libc::c_long, KEEP) } != 0 {

@@ -174,10 +174,18 @@ impl Spool {
     }
 
     /// Blocks until the profile is on disk. A full spool keeps what it has and refuses the new.
-    pub(crate) fn put_blocking(&self, mut profile: Profile) -> Result<(), SpoolError> {
-        idle::mark(&mut profile);
-        profile.tenant = self.tenant.clone().unwrap_or_default();
-        let records = record::encode(&profile)?;
+    pub(crate) fn put_blocking(&self, profile: Profile) -> Result<(), SpoolError> {
+        self.put_together(vec![profile])
+    }
+
+    /// As [`Spool::put_blocking`]. If there is no room for all of them, none is taken.
+    pub(crate) fn put_together(&self, profiles: Vec<Profile>) -> Result<(), SpoolError> {
+        let mut records = Vec::new();
+        for mut profile in profiles {
+            idle::mark(&mut profile);
+            profile.tenant = self.tenant.clone().unwrap_or_default();
+            records.extend(record::encode(&profile)?);
+        }
         let size = |record: &Vec<u8>| (record.len() as u64).next_multiple_of(BLOCK_BYTES);
         let mut queue = self.queue();
         if queue.bytes + records.iter().map(size).sum::<u64>() > self.state.limit {

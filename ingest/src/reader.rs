@@ -55,11 +55,34 @@ impl Reader {
         }
         let name = source.path.display().to_string();
         let file = File::open(&source.path).map_err(|error| Error::new(&name, error))?;
+        self.read_open(name, source.named, &file, options, emit)
+    }
+
+    /// As [`Reader::read_source`], for a file that is open at its start. `name` stands for its path.
+    pub fn read_file(
+        &mut self,
+        name: &str,
+        file: &File,
+        options: &Options,
+        emit: Emit,
+    ) -> std::result::Result<Outcome, Error> {
+        self.read_open(name.into(), true, file, options, emit)
+    }
+
+    fn read_open(
+        &mut self,
+        name: String,
+        named: bool,
+        mut file: &File,
+        options: &Options,
+        emit: Emit,
+    ) -> std::result::Result<Outcome, Error> {
         // A pipe's mtime says nothing about what comes through it.
         let about = file.metadata().ok().filter(|about| about.is_file());
         let modified = about.as_ref().and_then(|about| about.modified().ok());
         let origin = Origin { name, modified: modified.map(|time| DateTime::<Utc>::from(time).into()) };
-        self.read(&origin, source.named, &mut &file, about.map(|_| &file), options, emit)
+        let plain = about.map(|_| file);
+        self.read(&origin, named, &mut file, plain, options, emit)
     }
 
     /// Analyses the heap dump that a file is, or the first that an archive holds.

@@ -50,8 +50,11 @@ fn in_dwarf(cause: gimli::Error) -> Fault {
     Fault::damaged("its DWARF", cause)
 }
 
+fn is_used(name: &str) -> bool {
+    name.starts_with(".debug_") && UNUSED_DWARF.iter().all(|id| id.name() != name)
+}
+
 fn dwarf_sections(holder: &Binary) -> Result<DwarfSections<Bytes>, Fault> {
-    let is_used = |name: &str| name.starts_with(".debug_") && UNUSED_DWARF.iter().all(|id| id.name() != name);
     let used = holder.layout.sections.iter().filter(|place| is_used(&place.name));
     Fault::check_size("its DWARF", used.fold(0, |sum, place| place.bytes.saturating_add(sum)), SECTION_BYTES)?;
     DwarfSections::load(|id| {
@@ -123,6 +126,16 @@ pub struct Names {
 }
 
 impl Binary {
+    /// About the most that its [`Names`] come to take, when they are asked about every address.
+    pub fn memory_for_names(&self) -> u64 {
+        /// For what is parsed out of the sections.
+        const GROWTH: u64 = 5;
+        let files = [Some(self), self.debug_file.as_deref(), self.supplement.as_deref()];
+        let sections = files.into_iter().flatten().flat_map(|file| &file.layout.sections);
+        let read = sections.filter(|it| is_used(&it.name) || [".symtab", ".strtab", ".gopclntab"].contains(&&*it.name));
+        read.fold(0_u64, |sum, place| sum.saturating_add(place.bytes)).saturating_mul(GROWTH)
+    }
+
     pub fn names(&self) -> Result<Names, SymbolError> {
         let (code, holder) = (self.code(), self.dwarf_holder());
         if code.0.is_empty() {

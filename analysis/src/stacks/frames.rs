@@ -13,6 +13,8 @@ use super::weights::{Group, Weight, Weights};
 /// Pairs of a stack and a set of labels. Labels are given up to stay below it, and stacks never are.
 const MOST_SAMPLES: usize = 500_000;
 
+type ValueAndCount = (f64, Option<i64>);
+
 row! {
     /// A row of `frame_tree` and `diff_frame_tree`. Nodes are numbered in pre-order, and node 0 is the root, `all`.
     pub struct FrameRow {
@@ -96,7 +98,7 @@ fn by_labels<const SIDES: usize>(
     };
     let (mut samples, mut label_sets) = (vec![Vec::new(); weights.stacks.len()], 0);
     for (number, side) in weights.sides.iter().enumerate() {
-        let mut sums: BTreeMap<Arc<str>, HashMap<u32, (f64, Option<i64>)>> = BTreeMap::new();
+        let mut sums: BTreeMap<Arc<str>, HashMap<u32, ValueAndCount>> = BTreeMap::new();
         for group in &side.groups {
             let by_stack = sums.entry(labels_of(group)).or_default();
             for &Weight { stack, value, count } in &group.weights {

@@ -98,6 +98,11 @@ impl LocalBinary {
     /// They are read at the first call.
     pub(super) fn with_names<T>(&self, ask: impl FnOnce(&Names) -> Result<T, Absence>) -> Result<T, Absence> {
         let mut names = self.names.lock().unwrap_or_else(PoisonError::into_inner);
+        // Only the parts with samples are parsed, which takes under half of what all would.
+        let is_too_large = |free| self.binary.memory_for_names() / 2 > free;
+        if names.is_none() && tepui_heap::available_memory().is_some_and(is_too_large) {
+            return Err(unreadable("its symbols are too large for the memory that is free; use tepui symbols add"));
+        }
         ask(names.get_or_insert_with(|| self.binary.names().map_err(unreadable)).as_ref().map_err(Clone::clone)?)
     }
 

@@ -8,13 +8,15 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
-use tepui_agent::{MAX_CAPTURE_BYTES, Network, SendError, Spool, TargetKind};
+use tepui_agent::{MAX_CAPTURE_BYTES, Network, SendError, Spool, SymbolServer, SymbolUploads, TargetKind};
 use tepui_ingest::Charset;
 use tepui_log::Record;
 use tepui_schemas::{Tenant, units};
+use tepui_symbols::{Detail, SymbolTable};
 
 use super::options;
 use super::options::LabelArgs;
+use crate::client::{Client, Failure};
 use crate::config::ConfigFile;
 use crate::exit::{Status, usage};
 use crate::process::{on_signal, start_logging};
@@ -40,6 +42,9 @@ pub(crate) struct Args {
     /// Run a shell command that prints a format that tepui reads
     #[arg(long, value_name = "COMMAND")]
     exec: Vec<String>,
+    /// Do not send the server the symbols of the binaries that perf has sampled
+    #[arg(long)]
+    no_symbol_upload: bool,
     /// How often to collect [default: 5s for --watch, 30s for the others]
     #[arg(long, value_name = "SPAN", value_parser = targets::interval)]
     interval: Option<Duration>,
@@ -83,13 +88,23 @@ impl HostNetwork {
     }
 }
 
+fn send_error(failure: Failure) -> SendError {
+    if failure.blames_content() { SendError::Refused(failure.text) } else { SendError::Failed(failure.text) }
+}
+
+impl SymbolServer for Client {
+    fn detail<'a>(&'a self, build_id: &'a str) -> BoxFuture<'a, Result<Option<Detail>, SendError>> {
+        self.symbols_detail(build_id).map_err(send_error).boxed()
+    }
+
+    fn send_table<'a>(&'a self, table: &'a SymbolTable) -> BoxFuture<'a, Result<(), SendError>> {
+        self.send_symbols(table.encode()).map_ok(drop).map_err(send_error).boxed()
+    }
+}
+
 impl Network for HostNetwork {
     fn send<'a>(&'a self, tenant: Option<&'a Tenant>, records: &'a [Record]) -> BoxFuture<'a, Result<(), SendError>> {
-        let sent = self.remote.send(tenant, records);
-        sent.map_err(|failure| {
-            if failure.blames_content() { SendError::Refused(failure.text) } else { SendError::Failed(failure.text) }
-        })
-        .boxed()
+        self.remote.send(tenant, records).map_err(send_error).boxed()
     }
 
     fn fetch<'a>(&'a self, url: &'a str) -> BoxFuture<'a, Result<Vec<u8>, String>> {
@@ -108,9 +123,14 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .tls_built_in_root_certs(needs_certificates);
+    let symbols = match &remote {
+        _ if args.no_symbol_upload => SymbolUploads::Off,
+        Remote::Server(client) => SymbolUploads::To(Arc::new(client.for_tenant(args.remote.tenant.tenant.as_ref()))),
+        Remote::Kafka(_) => SymbolUploads::Impossible,
+    };
     let network = Arc::new(HostNetwork { remote, http: http.build()? });
     let spool = Spool::open(&args.spool, args.spool_size, args.remote.tenant.tenant)?;
     tracing::info!(targets = targets.len(), "started");
-    tepui_agent::run(targets, spool, network, stop).await?;
+    tepui_agent::run(targets, spool, network, symbols, stop).await?;
     Ok(Status::Done)
 }

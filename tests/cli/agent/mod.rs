@@ -3,6 +3,7 @@
 mod commands;
 mod memory;
 mod naming;
+mod perf;
 mod profiles;
 mod signals;
 mod virtual_threads;

@@ -128,8 +128,8 @@ pub struct Names {
 impl Binary {
     /// About the most that its [`Names`] come to take, when they are asked about every address.
     pub fn memory_for_names(&self) -> u64 {
-        /// For what is parsed out of the sections.
-        const GROWTH: u64 = 5;
+        /// A table took 4.9 times its DWARF to make for a Rust program, and 5.5 times for glibc.
+        const GROWTH: u64 = 6;
         let files = [Some(self), self.debug_file.as_deref(), self.supplement.as_deref()];
         let sections = files.into_iter().flatten().flat_map(|file| &file.layout.sections);
         let read = sections.filter(|it| is_used(&it.name) || [".symtab", ".strtab", ".gopclntab"].contains(&&*it.name));

@@ -17,6 +17,10 @@ pub(super) struct Clock {
     /// The times of the recording's first record and of its last, if it could be looked through beforehand.
     whole: Option<RangeInclusive<u64>>,
     modified: Option<Timestamp>,
+    /// From the file's creation to its last write.
+    file_life: Option<Duration>,
+    /// A process that perf did not start has no record while it is idle, so the recording may be longer than its records.
+    least_length: Duration,
     /// From the records' clock to UTC, if the recording says.
     own_offset_nanos: Option<i64>,
     first: Option<u64>,
@@ -30,7 +34,9 @@ pub(super) struct Clock {
 
 impl Clock {
     pub(super) fn new(whole: Option<RangeInclusive<u64>>, sink: &Sink) -> Self {
-        Self { whole, modified: sink.modified(), ..Self::default() }
+        let about = sink.file.and_then(|file| file.metadata().ok());
+        let file_life = about.and_then(|about| about.modified().ok()?.duration_since(about.created().ok()?).ok());
+        Self { whole, modified: sink.modified(), file_life, ..Self::default() }
     }
 
     /// Call for each record that has a time, in order.
@@ -42,8 +48,13 @@ impl Clock {
         (self.first, self.profile_start) = (Some(time), time);
         self.own_offset_nanos = facts.clock_offset_nanos.or((micros(time) >= EARLIEST_DATE_MICROS).then_some(0));
         self.start = self.own_date(time);
+        let span = self.whole.as_ref().map(|whole| between(time, *whole.end()));
+        // A file that was written in less time than its records span is a copy, and its life says nothing.
+        let life = self.file_life.filter(|life| Some(*life) >= span);
+        // It is shorter than planned if perf was stopped early.
+        self.least_length = facts.planned_length.unwrap_or_default().min(life.unwrap_or(Duration::MAX));
         if self.start.is_none() {
-            let length = self.whole.as_ref().map(|whole| between(time, *whole.end()));
+            let length = span.map(|span| span.max(self.least_length));
             let from_outside = sink.start_of_file(length);
             (self.start, self.is_dated_from_outside) =
                 (from_outside.or(sink.options().started), from_outside.is_some());
@@ -57,18 +68,22 @@ impl Clock {
     }
 
     /// The date and the length of the profile that ends with the latest record. The next one starts there.
-    pub(super) fn end_profile(&mut self) -> (When, Option<Duration>) {
+    pub(super) fn end_profile(&mut self, is_last: bool) -> (When, Option<Duration>) {
         let Some(first) = self.first else { return (When::Absent, None) };
         // What comes through a pipe has only just happened.
-        let start = *self.start.get_or_insert_with(|| Timestamp::now().minus(between(first, self.latest)));
+        let start = *self
+            .start
+            .get_or_insert_with(|| Timestamp::now().minus(between(first, self.latest).max(self.least_length)));
         let since_start = self.since_start();
         let until_end = self.whole.as_ref().map_or(Duration::ZERO, |whole| between(self.profile_start, *whole.end()));
+        let planned_rest = self.least_length.saturating_sub(since_start);
         let when = if self.is_dated_from_outside {
-            When::Relative { since_start, until_end }
+            When::Relative { since_start, until_end: until_end.max(planned_rest) }
         } else {
             When::Absolute(start.plus(since_start))
         };
-        (when, Some(between(std::mem::replace(&mut self.profile_start, self.latest), self.latest)))
+        let length = between(std::mem::replace(&mut self.profile_start, self.latest), self.latest);
+        (when, Some(if is_last { length.max(planned_rest) } else { length }))
     }
 
     /// The latest date at which a record can have been written, whatever the user says of the recording's time. A

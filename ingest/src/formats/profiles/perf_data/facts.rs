@@ -2,6 +2,8 @@
 //!
 //! A file has these in sections before and after its records. A pipe has them as its first records.
 
+use std::time::Duration;
+
 use byteorder::LittleEndian;
 use foldhash::HashMap;
 use linux_perf_event_reader::{
@@ -17,6 +19,9 @@ pub(super) const FACT_BYTES: u64 = 64 << 20;
 /// Containers may have different files under one path. More than these are taken as not recorded.
 const BUILDS_OF_ONE_PATH: usize = 256;
 
+/// A longer `sleep` stands for "until perf is stopped".
+const LONGEST_PLAN: Duration = Duration::from_secs(3_600);
+
 const ATTRIBUTES_RECORD: u32 = 64;
 const BUILD_ID_RECORD: u32 = 67;
 const EVENT_UPDATE_RECORD: u32 = 78;
@@ -26,11 +31,12 @@ const BUILD_IDS: u64 = 2;
 const HOST_NAME: u64 = 3;
 const KERNEL_RELEASE: u64 = 4;
 const ARCHITECTURE: u64 = 6;
+const COMMAND_LINE: u64 = 11;
 const EVENT_NAMES: u64 = 12;
 const DIRECTORY: u64 = 24;
 const CLOCK: u64 = 29;
-pub(super) const USED_FEATURES: [u64; 7] =
-    [BUILD_IDS, HOST_NAME, KERNEL_RELEASE, ARCHITECTURE, EVENT_NAMES, DIRECTORY, CLOCK];
+pub(super) const USED_FEATURES: [u64; 8] =
+    [BUILD_IDS, HOST_NAME, KERNEL_RELEASE, ARCHITECTURE, COMMAND_LINE, EVENT_NAMES, DIRECTORY, CLOCK];
 
 #[rustfmt::skip]
 const HARDWARE_EVENTS: [&str; 10] = [
@@ -78,6 +84,8 @@ pub(super) struct Facts {
     pub(super) architecture: Option<String>,
     /// From the records' clock to UTC, with `perf record -k`.
     pub(super) clock_offset_nanos: Option<i64>,
+    /// How long perf was told to record, by a command line that ends in `sleep 30`.
+    pub(super) planned_length: Option<Duration>,
     /// An event has an id for each processor or thread.
     events_by_id: HashMap<u64, usize>,
     build_ids_by_path: HashMap<String, Vec<String>>,
@@ -150,6 +158,10 @@ impl Facts {
             HOST_NAME => self.host_name = Some(fields.counted_text()?),
             KERNEL_RELEASE => self.kernel_release = Some(fields.counted_text()?),
             ARCHITECTURE => self.architecture = Some(fields.counted_text()?),
+            COMMAND_LINE => {
+                let words: Vec<String> = (0..fields.u32()?).map(|_| fields.counted_text()).collect::<Option<_>>()?;
+                self.planned_length = planned_length(&words);
+            }
             BUILD_IDS => {
                 while !fields.0.is_empty() {
                     let (_kind, misc, size) = (fields.u32()?, fields.u16()?, fields.u16()?);
@@ -204,6 +216,14 @@ impl Facts {
         self.events.get_mut(event)?.name = Some(name).filter(|name| (1..=NAME_BYTES).contains(&name.len()))?;
         Some(())
     }
+}
+
+/// Each file of `--switch-output` has the command line of the whole run.
+fn planned_length(words: &[String]) -> Option<Duration> {
+    let [before @ .., program, seconds] = words else { return None };
+    let is_whole_run = before.iter().all(|word| !word.starts_with("--switch-output"));
+    let seconds = seconds.trim_end_matches('s').parse().ok().filter(|_| program.rsplit('/').next() == Some("sleep"))?;
+    Duration::try_from_secs_f64(seconds).ok().filter(|&length| is_whole_run && length <= LONGEST_PLAN)
 }
 
 pub(super) fn too_many_facts() -> Fault {

@@ -61,7 +61,7 @@ impl Replay {
 
     pub(super) fn take(&mut self, time: Option<u64>, record: Record, facts: &Facts, sink: &mut Sink) -> Result {
         if self.counts.is_full() && matches!(record, Record::Sample(_)) {
-            self.emit(facts, sink)?;
+            self.emit(facts, sink, false)?;
         }
         time.inspect(|&time| self.clock.advance(time, facts, sink));
         match record {
@@ -89,7 +89,7 @@ impl Replay {
     }
 
     pub(super) fn finish(mut self, facts: &Facts, sink: &mut Sink) -> Result {
-        self.emit(facts, sink)?;
+        self.emit(facts, sink, true)?;
         self.gaps.warn(&self.processes, sink);
         Ok(())
     }
@@ -145,14 +145,14 @@ impl Replay {
         self.unwinder.as_mut().ok_or(Cut::OtherProcessor)?.unwind(user, space, &mut find, &mut self.frames)
     }
 
-    fn emit(&mut self, facts: &Facts, sink: &mut Sink) -> Result {
+    fn emit(&mut self, facts: &Facts, sink: &mut Sink, is_last: bool) -> Result {
         let counts = std::mem::take(&mut self.counts);
         if counts.is_empty() {
             return Ok(());
         }
         let recorded = Recorded { facts, processes: &self.processes, clock: &self.clock };
         let frames = self.namer.name(counts.locations(), recorded, &mut self.gaps, sink);
-        let (when, duration) = self.clock.end_profile();
+        let (when, duration) = self.clock.end_profile(is_last);
         let mut profile = Profile { duration, ..empty_profile(FORMAT.name) };
         counts.finish_into(&mut profile, &frames, |origin| {
             let event = &facts.events[origin.event];

@@ -210,6 +210,19 @@ fn the_time_and_the_length_cover_a_rest_at_the_end() {
 }
 
 #[test]
+fn a_recording_of_a_process_that_is_mostly_idle_lasts_as_long_as_perf_ran() {
+    let Some(lab) = Lab::with_shop("") else { return };
+    let length_of = |record: &str| {
+        lab.run(&format!("rm -f perf.data; ./shop rest main rest main stay & trap 'kill $!' EXIT; {record}"));
+        lab.read("perf.data").0[0].duration.unwrap().as_secs_f64()
+    };
+    let planned = length_of(&format!("{RECORD} -o perf.data -p $! -- sleep 4"));
+    assert!((3.9..4.1).contains(&planned), "{planned}");
+    let stopped_early = length_of(&format!("timeout -s INT 4 {RECORD} -o perf.data -p $! -- sleep 50 || true"));
+    assert!(stopped_early < 25.0, "{stopped_early}");
+}
+
+#[test]
 fn a_perf_that_was_killed_leaves_its_samples() {
     let Some(lab) = Lab::with_shop("") else { return };
     let record = format!("exec {RECORD} -m 16 --call-graph dwarf -o perf.data ./shop {}", "main ".repeat(100));

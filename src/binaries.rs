@@ -56,6 +56,15 @@ fn builds(paths: &[PathBuf], fail: &mut impl FnMut(&dyn std::fmt::Display)) -> B
     builds
 }
 
+/// Of each build among the files and folders, the one with code that says most. [`each_table`] reports what is unreadable.
+pub(crate) fn by_build_id(paths: &[PathBuf]) -> BTreeMap<String, PathBuf> {
+    let best = |(build_id, build): (String, Build)| {
+        let files = build.paths.iter().filter_map(|path| Binary::open(path).ok()).filter(|it| !it.is_debug_file());
+        Some((build_id, files.max_by_key(|file| (file.has_lines(), file.has_names()))?.path().to_owned()))
+    };
+    builds(paths, &mut |_| {}).into_iter().filter_map(best).collect()
+}
+
 /// Hands `keep` a table for each build among the files and folders. One that cannot be read does not stop the others.
 pub(crate) async fn each_table(
     paths: &[PathBuf],

@@ -11,12 +11,12 @@ use tepui_query::{Answer, Engine, EngineConfig, Sql, literal};
 use tepui_render::rows::Rows;
 use tepui_schemas::rows::Row;
 use tepui_schemas::{Key, Labels, Matcher, Selector};
-use tepui_server::Token;
-use tepui_store::{Store, WINDOW};
+use tepui_server::{Debuginfod, Token};
+use tepui_store::{Store, WINDOW, plain_build_id};
 use tepui_symbols::SymbolTable;
 use url::Url;
 
-use crate::binaries::{each_table, fetch_missing};
+use crate::binaries::{by_build_id, each_table, fetch_missing};
 use crate::client::Client;
 use crate::commands::options;
 use crate::commands::tenants::TenantArg;
@@ -104,7 +104,7 @@ impl SourceArgs {
                 if let Some(path) = self.paths.iter().find(|path| is_store(path)) {
                     return Err(usage(format!("{0} is a store; give it as --store {0}", path.display())));
                 }
-                let store = Store::in_memory();
+                let (store, host_files) = (Store::in_memory(), HostFiles::with_binaries(by_build_id(&self.symbols)));
                 for (paths, labels) in sets {
                     let options = Options {
                         labels: labels.clone(),
@@ -112,7 +112,7 @@ impl SourceArgs {
                         timezone: self.timezone,
                         encoding: self.encoding,
                         heap_dumps: HeapDumps::SummaryAndThreads,
-                        host_files: Some(HostFiles::new()),
+                        host_files: Some(host_files.clone()),
                         ..Options::default()
                     };
                     let (summary, _) = read_into(&store, paths, &options, WINDOW).await?;
@@ -139,9 +139,18 @@ impl SourceArgs {
     }
 
     async fn add_symbols(&self, store: &Store) -> anyhow::Result<Status> {
-        let keep =
-            async |_: &Path, it: SymbolTable| Ok(store.add_symbols(it.build_id(), it.detail(), it.encode()).await?);
-        let added = if self.symbols.is_empty() { Status::Done } else { each_table(&self.symbols, keep).await? };
+        let mut added = Status::Done;
+        if !self.symbols.is_empty() {
+            let (wanted, mut is_used) = (Debuginfod::wanted(store).await?, false);
+            let keep = async |_: &Path, table: SymbolTable| {
+                is_used |= wanted.contains(&plain_build_id(table.build_id()));
+                Ok(store.add_symbols(table.build_id(), table.detail(), table.encode()).await?)
+            };
+            added = each_table(&self.symbols, keep).await?;
+            if !is_used {
+                note("note: no frame that still lacks a name or a line is of a build that --symbols gives");
+            }
+        }
         // The answer's notes say what is still unnamed.
         Ok(added.max(fetch_missing(store, &self.debuginfod, |_, _| {}).await?))
     }

@@ -13,7 +13,7 @@ pub struct SymbolError {
 pub enum Fault {
     #[error(transparent)]
     Io(#[from] io::Error),
-    #[error("it is not an ELF executable, shared library or debug file")]
+    #[error("it is not an ELF executable, shared library or debug file; if it is packed, unpack it first")]
     NotElf,
     #[error("it is for a big-endian processor, and only little-endian ones are supported")]
     BigEndian,
@@ -25,6 +25,8 @@ pub enum Fault {
     NoSymbols,
     #[error("this debug file does not say where its code lies in the binary; give the binary along with it")]
     UnknownLayout,
+    #[error("this debug file has no build id, so no sample could be matched to it; link with -Wl,--build-id")]
+    NoBuildId,
     #[error("it is a table of version {0}, which a newer build wrote; upgrade tepui")]
     TooNew(u8),
 }

@@ -11,7 +11,7 @@ use super::{Finding, Kind, Urgency};
 use crate::app_frames::OwnCode;
 use crate::changes::{BASELINE, ChangeKind, ChangeOptions, ChangeRow, ChangeSummaryRow, SHORTEST_CLEAR};
 use crate::numbers::{minute, signed, small_percent};
-use crate::stacks::ADD_SYMBOLS;
+use crate::stacks::NAME_THE_PROGRAM;
 
 /// A small step takes this long to become certain. By then its time is outside the range of a frequent report.
 const TIME_TO_SHOW: Duration = Duration::from_secs(2 * 86_400);
@@ -87,7 +87,7 @@ pub fn add(others: &mut Vec<Finding>, question: &Question, summary: &ChangeSumma
             Kind::Change,
             service,
             format!("Changes in {what} cannot be ruled out."),
-            if doubt.starts_with(ADD_SYMBOLS) { doubt.clone() } else { format!("{doubt} {wait}") },
+            if doubt.starts_with(NAME_THE_PROGRAM) { doubt.clone() } else { format!("{doubt} {wait}") },
         ),
         (None, None) => {
             let least =

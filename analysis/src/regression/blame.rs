@@ -185,8 +185,9 @@ impl<'a> BlameSearch<'_, 'a> {
         let lens = self.lens(sign);
         let pays_enough = |(_, part): &(FunctionNumber, f64)| sign * part >= LEAST_PAYING_PART * lens.rise(stacks);
         let payer = lens.payers(stacks).into_iter().next().filter(pays_enough).map(|(function, _)| function);
-        let function =
-            payer.or_else(|| lens.hot_spot(stacks)).unwrap_or_else(|| self.calls.true_owner(lens.example(stacks)));
+        let example = lens.example(stacks);
+        let function = payer.or_else(|| lens.hot_spot(stacks)).or_else(|| self.calls.tail(example).last().copied());
+        let function = function.unwrap_or_else(|| self.calls.true_owner(example));
         self.report(sign, function, Some(Cause::Library), stacks, weighted_p);
     }
 

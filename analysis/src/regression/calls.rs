@@ -36,7 +36,7 @@ impl<'a> Calls<'a> {
         for (stack, seen) in (0..).zip(seen).filter(|(_, seen)| seen.contains(&true)) {
             let (above, tail) = frames.of(stack).split_at(tail_starts[stack as usize]);
             for &function in above.iter().filter(|&&it| frames.can_own(it)).chain(tail).chain([&root]) {
-                let function = function as usize;
+                let (seen, function) = (seen.map(|seen| seen && frames.shows(stack, function)), function as usize);
                 sides[function] = [sides[function][BASE] || seen[BASE], sides[function][HEAD] || seen[HEAD]];
                 if holding[function].last() != Some(&stack) {
                     holding[function].push(stack);

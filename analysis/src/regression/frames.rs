@@ -8,11 +8,12 @@
 
 use std::borrow::Cow;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::calls::{FunctionNumber, largest};
 use super::{Comparison, Library, WHOLE_SERVICE};
 use crate::background::{Background, COLLECTION};
+use crate::names::without_type_arguments;
 
 /// What profilers put in place of the frames that they could not walk.
 const MISSING_FRAMES: [&str; 3] = ["[truncated]", "[unknown]", "unknown"];
@@ -60,6 +61,8 @@ pub(super) struct Frames<'a> {
     stacks: Vec<Cow<'a, [FunctionNumber]>>,
     /// By function.
     can_own: Vec<bool>,
+    /// The stacks whose own functions were taken from another stack, which may be of the other side.
+    mended: HashSet<u32>,
 }
 
 impl<'a> Frames<'a> {
@@ -70,13 +73,19 @@ impl<'a> Frames<'a> {
             true => Cow::from(stack),
             false => stack.iter().copied().filter(is_named).collect(),
         };
-        let mut frames = Self { input, stacks: input.stacks.iter().map(named).collect(), can_own: Vec::new() };
+        let mut frames = Self {
+            input,
+            stacks: input.stacks.iter().map(named).collect(),
+            can_own: Vec::new(),
+            mended: HashSet::default(),
+        };
         frames.choose_owners(|library| library.is_none());
         let has_owner = |(stack, _): &(&Cow<[FunctionNumber]>, &f64)| frames.tail_start(stack) > 0;
         let owned: f64 = frames.stacks.iter().zip(weights).filter(has_owner).map(|(_, weight)| weight).sum();
         if owned < LEAST_OWNED * weights.iter().sum::<f64>() {
             frames.choose_owners(|library| library.is_none_or(|library| !library.is_runtime));
         }
+        frames.merge_instantiations();
         frames.gather_background_work();
         frames.mend_cut_stacks(weights);
         frames
@@ -89,6 +98,20 @@ impl<'a> Frames<'a> {
                 && !GENERATED.iter().any(|mark| name.contains(mark))
         };
         self.can_own = (0..).zip(&self.input.names).map(judge).chain(MadeUp::ALL.map(|_| true)).collect();
+    }
+
+    /// A library's template is named after the types that it is used with, so it would seem new whenever one is renamed.
+    fn merge_instantiations(&mut self) {
+        let (mut first_of, mut merged) = (HashMap::default(), HashMap::default());
+        for (function, name) in
+            (0..).zip(&self.input.names).filter(|(it, name)| name.contains('<') && !self.can_own(*it))
+        {
+            let first: FunctionNumber = *first_of.entry(without_type_arguments(name)).or_insert(function);
+            merged.extend((first != function).then_some((function, first)));
+        }
+        for stack in self.stacks.iter_mut().filter(|stack| stack.iter().any(|frame| merged.contains_key(frame))) {
+            *stack = stack.iter().map(|frame| *merged.get(frame).unwrap_or(frame)).collect();
+        }
     }
 
     /// The collector's work falls on whichever code allocates next, so its callers are dropped.
@@ -137,7 +160,13 @@ impl<'a> Frames<'a> {
         };
         for (at, mended) in self.stacks.iter().enumerate().filter_map(mend).collect::<Vec<_>>() {
             self.stacks[at] = mended.into();
+            self.mended.insert(at as u32);
         }
+    }
+
+    /// Whether the profile itself shows `function` in the stack.
+    pub(super) fn shows(&self, stack: u32, function: FunctionNumber) -> bool {
+        !self.can_own(function) || !self.mended.contains(&stack)
     }
 
     pub(super) fn functions(&self) -> usize {

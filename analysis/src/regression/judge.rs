@@ -14,7 +14,7 @@ use super::recurrence::{self, Footprint};
 use super::table::CostTable;
 use super::{
     BASE, Cause, Comparison, ComparisonOptions, Confidence, CostChange, Details, EvidenceUnit, HEAD, Part, Verdict,
-    WHOLE_SERVICE, outliers, scale, service,
+    outliers, scale, service,
 };
 use crate::discoveries::significant;
 use crate::stacks::MissingSymbols;
@@ -87,7 +87,10 @@ pub fn judge(input: &Comparison, options: &ComparisonOptions) -> ComparisonOutco
             for &stack in blamed.stacks.iter().filter(|_| blamed.verdict != Verdict::CostShift) {
                 blamed_stacks[stack as usize] = blamed.change.signum();
             }
-            told = union(&told, &blamed.stacks);
+            // Without a wrapper's stacks, what it calls would seem to have risen.
+            if blamed.cause != Cause::Moved || calls.only_in(blamed.function).is_none() {
+                told = union(&told, &blamed.stacks);
+            }
             findings.push(describe(&blamed, &table, &calls, cores));
         }
         findings.extend(service::judge(input, &table, options).map(|finding| CostChange {
@@ -134,7 +137,7 @@ fn is_blind(confidence: &Confidence, findings: &[CostChange], options: &Comparis
 impl ComparisonOutcome {
     /// Without the program's names, finding nothing proves nothing. With them on one side only, no function compares.
     pub fn allow_for(&mut self, missing: &MissingSymbols) {
-        self.findings.retain(|finding| !missing.is_one_sided || finding.name == WHOLE_SERVICE);
+        self.findings.retain(|finding| !missing.is_one_sided || finding.cause == Cause::Service);
         self.confidence.too_little_data |= self.findings.iter().all(|finding| finding.verdict != Verdict::Regression);
         self.confidence.notes.insert(0, missing.note.clone());
     }

@@ -124,7 +124,8 @@ impl CostChange {
             Cause::Library => {
                 let library = self.details.library.as_deref().unwrap_or("A library");
                 match self.details.callers.len() {
-                    0 | 1 => format!("{library} costs {more}."),
+                    0 => format!("{library} costs {more}, and the profile shows no function of yours that calls it."),
+                    1 => format!("{library} costs {more}."),
                     _ => format!("{library} costs {more} under several callers, as after an upgrade."),
                 }
             }

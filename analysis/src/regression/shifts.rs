@@ -1,6 +1,6 @@
 //! Tells cost that only moved, or only followed the traffic, from cost that was added.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::calls::{FunctionNumber, StackNumber, below, group, joined, largest, union, within, without};
 use super::extent::Extent;
@@ -79,22 +79,32 @@ impl Lens<'_, '_> {
         let size = self.rise(own);
 
         // A rename: a function that only the other side has sat under the same callers.
-        let twins = group(&others, |stack| {
-            let callers = &callers;
-            let is_twin = move |&frame: &FunctionNumber| {
-                calls.frames.can_own(frame)
-                    && calls.only_in(frame) == Some(1 - self.later())
-                    && callers.contains(&self.slot(stack, frame).0)
-            };
-            calls.frames.of(stack).iter().copied().filter(is_twin)
-        });
-        let renamed = joined(&twins);
-        if -self.rise(&renamed) >= RENAMED_PART * size || self.fell(&renamed, EVIDENT_RENAMED_PART * size) {
-            let (twin, _) = self.reversed().foremost(twins)?;
-            let stacks = union(&renamed, calls.holding(twin));
+        let only_in = |side: usize| {
+            group(&others, |stack| {
+                let callers = &callers;
+                let is_beside = move |&frame: &FunctionNumber| {
+                    calls.frames.can_own(frame)
+                        && calls.only_in(frame) == Some(side)
+                        && callers.contains(&self.slot(stack, frame).0)
+                };
+                calls.frames.of(stack).iter().copied().filter(is_beside)
+            })
+        };
+        let twins = only_in(1 - self.later());
+        let renamed = |function, stacks: &[StackNumber]| {
+            let stacks = union(stacks, calls.holding(function));
             let own_work = stacks.iter().copied().filter(|&it| calls.owner(it) != calls.true_owner(it)).collect();
-            return Some(Counterpart { function: twin, stacks, own_work });
+            Counterpart { function, stacks, own_work }
+        };
+        // Several functions may have been renamed at once, or merged into one, or a wrapper removed beside them.
+        let all = joined(&twins);
+        let least_likeness = self.likeness(own, &all).max(RENAMED_PART);
+        let likest = largest(twins.iter().map(|(twin, stacks)| (*twin, self.likeness(own, stacks))), |it| it.1);
+        if let Some((twin, _)) = likest.filter(|(_, likeness)| *likeness >= least_likeness) {
+            return Some(renamed(twin, &[]));
         }
+        let is_renamed = -self.rise(&all) >= RENAMED_PART * size || self.fell(&all, EVIDENT_RENAMED_PART * size);
+        let from_all = self.reversed().foremost(twins).filter(|_| is_renamed).map(|(twin, _)| renamed(twin, &all));
         // An inlining or a wrapper: the callers did this work themselves, with the same callees. Part of a caller's
         // noise may look the same, so a smaller opposite change must be evident.
         let its_calls: HashSet<_> = own.iter().map(|&stack| self.call_of(stack)).collect();
@@ -104,9 +114,21 @@ impl Lens<'_, '_> {
                 (self.rise(stacks) + size).abs() <= INLINING_TOLERANCE * size && self.test(stacks).p <= PLAUSIBLE;
             covers || self.fell(stacks, INLINING_TOLERANCE * size)
         };
-        let stacks = largest([same, others].into_iter().filter(gave_way), |stacks| self.reversed().fit(stacks))?;
+        let of_other_renames = union(&all, &joined(&only_in(self.later())));
+        let places = [&same, &others].map(|stacks| without(stacks, &of_other_renames));
+        let Some(stacks) = largest(places.into_iter().filter(gave_way), |it| self.reversed().fit(it)) else {
+            return from_all;
+        };
         let own_work = stacks.iter().copied().filter(|&stack| callers.contains(&calls.owner(stack))).collect();
         Some(Counterpart { function: self.caller_of_spliced(own, function), stacks, own_work })
+    }
+
+    /// How much of the larger of two functions' costs is spent in the same calls by both, from 0 to 1.
+    fn likeness(&self, risen: &[StackNumber], fallen: &[StackNumber]) -> f64 {
+        let by_call = |stacks| group(stacks, |stack| [self.call_of(stack)]);
+        let falls: HashMap<_, _> = by_call(fallen).into_iter().map(|(call, part)| (call, -self.rise(&part))).collect();
+        let in_both = |(call, part): &(_, Vec<_>)| self.rise(part).min(falls.get(call).copied().unwrap_or(0.0));
+        by_call(risen).iter().map(in_both).sum::<f64>() / self.rise(risen).max(-self.rise(fallen))
     }
 
     /// A new function's stacks, with the parts of its caller's work that changed with it. A JIT credits some of an inlined

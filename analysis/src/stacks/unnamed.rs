@@ -5,11 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use tepui_schemas::{Frame, Stack, is_shared_object};
+use tepui_schemas::{Frame, FrameKind, Stack, is_shared_object};
 
-use super::weights::add;
-use super::{SideWeights, UnnamedRow, Weights};
-use crate::app_frames::is_runtime;
+use super::{SideWeights, UnnamedRow};
+use crate::app_frames::{is_runtime, library_of};
 use crate::numbers::percent;
 
 /// Stubs and the edges of a stack leave about this much unnamed in any native profile.
@@ -17,18 +16,19 @@ const NOTED_SHARE: f64 = 0.005;
 const NOTED_BINARIES: usize = 3;
 /// With this much of the program unnamed, one of its functions could grow at the expense of another, unseen.
 const BLINDING_SHARE: f64 = 0.02;
-/// A shared object has its names on only one side if the unnamed part of its cost differs by more than this.
-const UNEVEN_PART: f64 = 0.5;
-/// Starts each sentence that says why missing symbols leave a verdict undecided.
-pub(crate) const ADD_SYMBOLS: &str = "Run `tepui symbols add`";
+/// A thread's start and a signal's return leave a few stacks without the program in any profile.
+const NOTED_LOST_SHARE: f64 = 0.05;
+/// Starts each sentence that says why missing names leave a verdict undecided.
+pub(crate) const NAME_THE_PROGRAM: &str = "Name the program's functions";
 
 fn binary_of(frame: &Frame) -> &str {
     frame.name().trim_matches(['[', ']'])
 }
 
-/// The innermost frame that is neither the system's nor an unnamed library's, if it waits for symbols.
+/// The innermost frame that is neither the system's nor an unnamed library's, if it has no name. `[unknown]` does not
+/// count, since a broken walk leaves that above any stack.
 fn unnamed_program_frame(stack: &Stack) -> Option<&Frame> {
-    let waits = |frame: &Frame| frame.is_unnamed() && !frame.parts().build_id.is_empty();
+    let waits = |frame: &Frame| frame.is_unnamed() && frame.name() != "[unknown]";
     let is_library = |frame: &Frame| frame.is_unnamed() && is_shared_object(binary_of(frame));
     // This spares most stacks the look-up of each frame's origin.
     let outermost = stack.frames().iter().position(|frame| waits(frame) && !is_library(frame))?;
@@ -100,7 +100,11 @@ pub struct MissingSymbols {
 fn hidden_program(rows: &[UnnamedRow], whole: &str) -> Option<String> {
     (share_of(rows) >= BLINDING_SHARE).then(|| {
         let (share, binaries) = (percent(share_of(rows)), listed(rows));
-        format!("{ADD_SYMBOLS}: the program's functions have no names in {share} of {whole}. They are in {binaries}.")
+        let how = match rows[0].build_id {
+            Some(_) => "with `tepui symbols add`",
+            None => "by reading the recording where its binary or perf map is, or by perf's --buildid-mmap",
+        };
+        format!("{NAME_THE_PROGRAM} {how}. They have no names in {share} of {whole}: {binaries}.")
     })
 }
 
@@ -121,53 +125,43 @@ pub(crate) fn missing_symbols_in_history(stacks: &[Stack], history: &SideWeights
     hidden(history, "the history").or_else(|| hidden(&newest, "the newest samples"))
 }
 
-fn shared_object_of(frame: &Frame) -> Option<&str> {
+/// A sentence for an answer's notes, if many stacks end in the C library with no caller. It is usually built without frame
+/// pointers, so a walk along them loses the program's frames there.
+pub fn lost_callers_note(stacks: &[Stack], side: &SideWeights, whole: &str) -> Option<String> {
+    let may_be_system = |frame: &Frame| {
+        frame.kind() == FrameKind::Kernel || frame.name() == "[unknown]" || shared_object_of(frame).is_some()
+    };
+    let is_lost = |stack: &Stack| {
+        let mut objects = stack.frames().iter().filter(|frame| shared_object_of(frame).is_some()).peekable();
+        stack.frames().iter().all(may_be_system)
+            && objects.peek().is_some()
+            && objects.all(|frame| ["libc", "C++"].contains(&library_of(frame).as_str()))
+    };
+    let lost: Vec<bool> = stacks.iter().map(is_lost).collect();
+    let share = side.weights().filter(|it| lost[it.stack as usize]).map(|it| it.value).sum::<f64>() / side.total();
+    (share >= NOTED_LOST_SHARE).then(|| {
+        format!(
+            "{} of {whole} is in the C or C++ library with no caller, which cannot be laid on your code; record with \
+             perf's --call-graph dwarf",
+            percent(share)
+        )
+    })
+}
+
+pub(super) fn shared_object_of(frame: &Frame) -> Option<&str> {
     let object = if frame.is_unnamed() { binary_of(frame) } else { frame.file().split('/').next()? };
     is_shared_object(object).then_some(object)
 }
 
-/// Makes each shared object that has its names on only one side a single frame on both, so that like is compared with like.
-/// Gives a note for each.
-pub fn level_names(weights: &mut Weights<2>) -> Vec<String> {
-    let is_unnamed_object = |frame: &Frame| frame.is_unnamed() && shared_object_of(frame).is_some();
-    if !weights.stacks.iter().flat_map(Stack::frames).any(is_unnamed_object) {
-        return Vec::new();
-    }
-    // By object: each side's weight in it, and the part of that whose innermost frame there has no name.
-    let mut in_objects: BTreeMap<&str, [[f64; 2]; 2]> = BTreeMap::new();
-    for (stack, values) in weights.stacks.iter().zip(weights.by_stack()) {
-        let frames = stack.frames().iter().filter_map(|frame| Some((shared_object_of(frame)?, frame.is_unnamed())));
-        for (object, is_unnamed) in frames.collect::<BTreeMap<_, _>>() {
-            let [all, unnamed] = in_objects.entry(object).or_default();
-            add(all, values);
-            add(unnamed, if is_unnamed { values } else { [0.0; 2] });
-        }
-    }
-    in_objects.retain(|_, [all, unnamed]| (unnamed[0] / all[0] - unnamed[1] / all[1]).abs() > UNEVEN_PART);
-    let stand_ins: BTreeMap<String, Frame> =
-        in_objects.into_keys().map(|object| (object.into(), Frame::named(&format!("[{object}]")))).collect();
-    for stack in weights.stacks.iter_mut().filter(|_| !stand_ins.is_empty()) {
-        let levelled =
-            |frame: &Frame| shared_object_of(frame).and_then(|it| stand_ins.get(it)).unwrap_or(frame).clone();
-        let mut frames: Vec<Frame> = stack.frames().iter().map(levelled).collect();
-        frames.dedup_by(|frame, caller| frame == caller && frame.is_unnamed());
-        *stack = Stack::new(frames);
-    }
-    stand_ins
-        .keys()
-        .map(|object| format!("{object} has its names on only one side, so it is compared as a whole."))
-        .collect()
-}
-
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use tepui_schemas::FrameParts;
 
     use super::*;
     use crate::stacks::{Group, Weight};
 
     /// A name in brackets is given its binary's name as a build id, but for `[unknown]`.
-    fn stack(names: &str) -> Stack {
+    pub(crate) fn stack(names: &str) -> Stack {
         let frame = |name: &str| {
             let build_id =
                 if name.starts_with('[') && name != "[unknown]" { name.trim_matches(['[', ']']) } else { "" };
@@ -176,7 +170,7 @@ mod tests {
         Stack::new(names.split(';').map(frame).collect())
     }
 
-    fn side(values: &[f64]) -> SideWeights {
+    pub(crate) fn side(values: &[f64]) -> SideWeights {
         let weights = values.iter().zip(0..).map(|(&value, stack)| Weight { stack, value, count: None }).collect();
         SideWeights { unit: "samples".into(), groups: vec![Group { values: Vec::new(), time: None, weights }] }
     }
@@ -199,18 +193,17 @@ mod tests {
     }
 
     #[test]
-    fn a_shared_object_with_names_on_one_side_is_compared_as_a_whole() {
-        let in_plugin = |name| Frame::new(name, "libplug.so/plug.c", 3, Default::default());
-        let named = Stack::new(vec![Frame::named("main"), in_plugin("run"), in_plugin("hash")]);
-        let levelled = |head: &[f64]| {
-            let stacks = vec![named.clone(), stack("main;[libplug.so];[libplug.so]")];
-            let mut weights = Weights { stacks, sides: [side(&[9.0, 1.0]), side(head)] };
-            (
-                level_names(&mut weights).len(),
-                Vec::from_iter(weights.stacks.iter().map(|it| Vec::from_iter(it.names()).join(";"))),
-            )
-        };
-        assert_eq!(levelled(&[0.0, 9.0]), (1, vec!["main;[libplug.so]".into(); 2]));
-        assert_eq!(levelled(&[8.0, 2.0]).1[0], "main;run;hash");
+    fn a_program_with_no_build_id_is_unnamed_too_and_other_words_in_brackets_are_not() {
+        let leaf = |name, file| Stack::new(vec![Frame::new(name, file, 0, FrameKind::Unmarked)]);
+        let stacks = [leaf("[shop]", "shop"), leaf("[not_walkable_Java]", "")];
+        let missing = missing_symbols(&stacks, &[side(&[6.0, 4.0]), side(&[6.0, 4.0])]).unwrap();
+        assert!(missing.note.contains("60.00% of the head") && missing.note.contains("--buildid-mmap"), "{missing:?}");
+    }
+
+    #[test]
+    fn stacks_that_lost_their_callers_in_the_c_library_are_noted_and_a_jvms_own_threads_are_not() {
+        let stacks = ["[unknown];[libc.so.6]", "[libc.so.6];main;[libc.so.6]", "[libc.so.6];[libjvm.so]"].map(stack);
+        assert!(lost_callers_note(&stacks, &side(&[2.0, 4.0, 4.0]), "it").unwrap().starts_with("20.00% of it"));
+        assert_eq!(lost_callers_note(&stacks, &side(&[0.0, 4.0, 4.0]), "it"), None);
     }
 }

@@ -169,7 +169,8 @@ impl HostFiles {
         }
         let copies = ["elf", "vdso"].into_iter().filter_map(|name| self.in_perf_cache(wanted.build_id, name));
         let linked = wanted.build_id.and_then(|id| by_build_id(&own_root.join(DEBUG_FILES), id));
-        places.extend(copies.chain(linked).map(|path| (own_root.clone(), path)));
+        let given = wanted.build_id.and_then(|id| self.0.given.get(id)).cloned();
+        places.extend(given.into_iter().chain(copies).chain(linked).map(|path| (own_root.clone(), path)));
         places
     }
 

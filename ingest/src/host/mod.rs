@@ -7,7 +7,7 @@ mod kernel;
 mod perf_map;
 mod preload;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
@@ -32,6 +32,8 @@ pub struct HostFiles(Arc<Shared>);
 struct Shared {
     /// Where perf keeps a copy of each binary that it has sampled.
     perf_cache: Option<PathBuf>,
+    /// Binaries that the user gave, by build id.
+    given: BTreeMap<String, PathBuf>,
     /// The latest first.
     binaries: Mutex<VecDeque<Arc<LocalBinary>>>,
     kernel: Mutex<Option<(Instant, Arc<kernel::Listing>)>>,
@@ -51,12 +53,17 @@ impl fmt::Debug for HostFiles {
 
 impl HostFiles {
     pub fn new() -> Self {
-        Self::with_home(std::env::home_dir().as_deref())
+        Self::with_binaries(BTreeMap::new())
     }
 
-    pub(crate) fn with_home(home: Option<&Path>) -> Self {
+    /// Also looks in `given`, by build id, for a recording that is read away from its host.
+    pub fn with_binaries(given: BTreeMap<String, PathBuf>) -> Self {
+        Self::with_home(std::env::home_dir().as_deref(), given)
+    }
+
+    pub(crate) fn with_home(home: Option<&Path>, given: BTreeMap<String, PathBuf>) -> Self {
         let perf_cache = home.map(|home| home.join(".debug"));
-        Self(Arc::new(Shared { perf_cache, binaries: Mutex::default(), kernel: Mutex::default() }))
+        Self(Arc::new(Shared { perf_cache, given, binaries: Mutex::default(), kernel: Mutex::default() }))
     }
 
     /// When this host started.
@@ -101,7 +108,9 @@ fn is_setting(setting: &str, value: &str) -> bool {
 /// Why some code has no names.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub(crate) enum Absence {
-    #[error("this host has no such file; read the recording where it was made, or use tepui symbols add")]
+    #[error(
+        "this host has no such file; read the recording where it was made, or use tepui symbols add if it has build ids"
+    )]
     NoFile,
     #[error("the file here is another build; use tepui symbols add with the one that was recorded")]
     OtherBuild,

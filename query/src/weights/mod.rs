@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tepui_analysis::numbers;
-use tepui_analysis::stacks::{Group, SideWeights, Weight, Weights, unnamed_note};
+use tepui_analysis::stacks::{Group, SideWeights, Weight, Weights, lost_callers_note, unnamed_note};
 use tepui_schemas::{Key, Selector, Stack};
 use tepui_store::Detail;
 
@@ -130,9 +130,12 @@ impl QueryContext {
         let weights = Weights { stacks: stacks.into_list(), sides };
         let wholes = if SIDES == 1 { &["the profile"][..] } else { &["the base", "the head"] };
         let (weights, notes) = compute(move || {
-            let notes =
-                weights.sides.iter().zip(wholes).filter_map(|(side, whole)| unnamed_note(&weights.stacks, side, whole));
-            let notes: Vec<String> = notes.collect();
+            let mut notes = Vec::new();
+            for (side, whole) in weights.sides.iter().zip(wholes) {
+                notes.extend(
+                    [unnamed_note, lost_callers_note].iter().filter_map(|note| note(&weights.stacks, side, whole)),
+                );
+            }
             (weights, notes)
         })
         .await?;

@@ -82,11 +82,15 @@ impl Frame {
         FrameParts { name, file, line, kind, start_line, build_id, address }
     }
 
-    /// Whether it stands for code whose function is unknown, and is called after its binary, as `[libc.so.6]` is.
+    /// Whether it stands for code whose function is unknown, and is called after its binary, as `[libc.so.6]` is. Profilers
+    /// put other words in brackets too, so an executable with no build id is told by having its name as its file.
     pub fn is_unnamed(&self) -> bool {
         let binary = self.name().strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
         binary.is_some_and(|binary| {
-            !self.0.build_id.is_empty() || is_shared_object(binary) || ["unknown", "kernel", "jit"].contains(&binary)
+            !self.0.build_id.is_empty()
+                || binary == self.file()
+                || is_shared_object(binary)
+                || ["unknown", "kernel", "jit"].contains(&binary)
         })
     }
 
@@ -141,9 +145,11 @@ impl Stack {
         self.frames().iter().map(Frame::name)
     }
 
-    /// Whether it has no start line and no address.
+    /// Whether it has no start line, no address, and no file for an unnamed frame.
     pub fn is_plain(&self) -> bool {
-        self.frames().iter().all(|frame| frame.0.start_line == 0 && frame.0.build_id.is_empty())
+        self.frames().iter().all(|frame| {
+            frame.0.start_line == 0 && frame.0.build_id.is_empty() && (frame.file().is_empty() || !frame.is_unnamed())
+        })
     }
 
     /// The stack without start lines and addresses. Readings of one process are compared in this form, since one that
@@ -152,7 +158,9 @@ impl Stack {
         if self.is_plain() {
             return self.clone();
         }
-        let plain = |frame: &Frame| Frame::new(frame.name(), frame.file(), frame.line(), frame.kind());
+        let plain = |frame: &Frame| {
+            Frame::new(frame.name(), if frame.is_unnamed() { "" } else { frame.file() }, frame.line(), frame.kind())
+        };
         Self::new(self.frames().iter().map(plain).collect())
     }
 

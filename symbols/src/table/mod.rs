@@ -48,6 +48,9 @@ impl SymbolTable {
     pub const BYTES: u64 = 512 << 20;
 
     pub fn of(binary: &Binary) -> Result<Self, SymbolError> {
+        if binary.is_debug_file() && !binary.states_build_id() {
+            return Err(binary.error(Fault::NoBuildId));
+        }
         let names = binary.names()?;
         let detail = names.detail().ok_or_else(|| binary.error(Fault::NoSymbols))?;
         let mut header = Header { build_id: binary.build_id().into(), detail: detail.to_string(), ..Header::default() };

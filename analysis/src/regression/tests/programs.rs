@@ -117,6 +117,62 @@ fn an_upgrade_that_only_renames_a_librarys_functions_is_no_finding() {
 }
 
 #[test]
+fn renames_under_one_caller_are_paired_by_what_they_do_and_hide_no_slowdown() {
+    let base = [
+        ("shop.Log.batch", 5.0),
+        ("shop.Log.batch;shop.Log.distance", 40.0),
+        ("shop.Log.batch;shop.Sessions.add;java.util.HashMap.put", 10.0),
+        ("shop.Log.batch;shop.Sessions.rank;std::sort<shop.Sessions>", 10.0),
+        ("shop.Log.batch;shop.Log.wrapper", 0.5),
+        ("shop.Log.batch;shop.Log.wrapper;shop.Log.checksum", 20.0),
+    ];
+    let head = [
+        ("shop.Log.batch", 5.0),
+        ("shop.Log.batch;shop.Log.levenshtein", 40.0),
+        ("shop.Log.batch;shop.Visits.add;java.util.HashMap.put", 15.0),
+        ("shop.Log.batch;shop.Visits.rank;std::sort<shop.Visits>", 10.0),
+        ("shop.Log.batch;shop.Log.checksum", 20.0),
+    ];
+    let outcome = compare(&base, &head);
+    let found = outcome.findings.iter().map(|it| (it.name.as_str(), it.verdict, it.related.as_deref().unwrap_or("")));
+    let expected = [
+        ("shop.Visits.add", Verdict::Regression, "java.util.HashMap.put"),
+        ("shop.Log.levenshtein", Verdict::CostShift, "shop.Log.distance"),
+        ("shop.Log.wrapper", Verdict::CostShift, "shop.Log.batch"),
+        ("shop.Visits.rank", Verdict::CostShift, "shop.Sessions.rank"),
+    ];
+    assert_eq!(Vec::from_iter(found), expected);
+}
+
+#[test]
+fn a_wrapper_that_goes_leaves_no_doubt_about_what_it_called() {
+    let base = [("shop.Log.batch", 5.0), ("shop.Log.batch;shop.Log.wrapper;shop.Log.checksum", 100.0)];
+    let outcome = compare(&base, &[("shop.Log.batch", 5.0), ("shop.Log.batch;shop.Log.checksum", 100.0)]);
+    assert!(!outcome.confidence.too_little_data, "{:?}", outcome.confidence.notes);
+}
+
+#[test]
+fn a_cut_stack_does_not_bring_a_renamed_function_to_the_side_that_lacks_it() {
+    let head = [("shop.Log.batch;shop.Visits.rank;java.util.List.sort;java.util.Arrays.sort", 40.0)];
+    let base = [
+        ("shop.Log.batch;shop.Sessions.rank;java.util.List.sort;java.util.Arrays.sort", 39.0),
+        ("!java.util.Arrays.sort;java.util.TimSort.sort", 1.0),
+    ];
+    let deeper =
+        ("shop.Log.batch;shop.Visits.rank;java.util.List.sort;java.util.Arrays.sort;java.util.TimSort.sort", 1.0);
+    let outcome = compare(&base, &[head[0], deeper]);
+    assert_eq!(summary(&outcome), [("shop.Visits.rank", Verdict::CostShift, Cause::Moved)]);
+}
+
+#[test]
+fn two_functions_that_become_one_are_a_cost_shift() {
+    let base =
+        [("shop.Log.batch", 5.0), ("shop.Log.batch;shop.Log.first", 10.0), ("shop.Log.batch;shop.Log.second", 8.0)];
+    let outcome = compare(&base, &[("shop.Log.batch", 5.0), ("shop.Log.batch;shop.Log.both", 18.0)]);
+    assert_eq!(summary(&outcome), [("shop.Log.both", Verdict::CostShift, Cause::Moved)]);
+}
+
+#[test]
 fn a_caller_that_calls_shared_own_code_twice_is_blamed_for_all_of_it() {
     let program = |times: f64| {
         let work = [("", 5.0), (";shop.Tax.rate", 10.0), (";shop.Tax.rate;java.math.BigDecimal.add", 10.0)];

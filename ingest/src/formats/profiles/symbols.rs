@@ -37,7 +37,8 @@ pub(crate) fn frame(symbol: &str, module: &str, kind: FrameKind) -> Frame {
         // These files are named after a process.
         FrameKind::Jit => Frame::new("[jit]", "", 0, kind),
         FrameKind::Kernel => Frame::new("[kernel]", "", 0, kind),
-        _ => Frame::new(&format!("[{module}]"), "", 0, kind),
+        _ if is_shared_object(module) || module == "unknown" => Frame::new(&format!("[{module}]"), "", 0, kind),
+        _ => Frame::new(&format!("[{module}]"), module, 0, kind),
     }
 }
 
@@ -45,7 +46,7 @@ pub(crate) fn frame(symbol: &str, module: &str, kind: FrameKind) -> Frame {
 /// no other address can be named later, and it would only keep equal stacks apart.
 pub(crate) fn unnamed_frame(module: &str, kind: FrameKind, build_id: &str, address: u64) -> Frame {
     let frame = frame("", module, kind);
-    if build_id.is_empty() { frame } else { FrameParts { build_id, address, ..frame.parts() }.into() }
+    if build_id.is_empty() { frame } else { FrameParts { build_id, address, file: "", ..frame.parts() }.into() }
 }
 
 /// Where `address` is in the file that is mapped from `file_offset` on at `memory_start`. An address below the mapping

@@ -17,7 +17,7 @@ use crate::scan::{Dump, DumpFold, DumpRead, Ties};
 use crate::weights::{Grouping, Measure, NumberedStacks};
 use tepui_analysis::locks::DumpName;
 use tepui_analysis::regression::{AMPLE_UNITS, Comparison, ComparisonSide, ProcessWindow, StackCost, ValueMeaning};
-use tepui_analysis::stacks::{MissingSymbols, Weights, level_names, missing_symbols, without_idle};
+use tepui_analysis::stacks::{MissingSymbols, Weights, level_names, lost_callers_note, missing_symbols, without_idle};
 
 /// With few hosts, the shorter side is read in about this many steps,
 const STEPS: u64 = 24;
@@ -99,12 +99,14 @@ pub(super) async fn load(context: &QueryContext, mut selectors: [Selector; 2]) -
         _ => {
             let grouping = Grouping { step: has_few.then(|| step(&overviews)), ..Grouping::by(process_keys()) };
             let mut weights = context.weights(selectors.each_ref(), &grouping).await?;
-            let (read, missing, levelled) = compute(move || {
-                let (levelled, missing) = (level_names(&mut weights), missing_symbols(&weights.stacks, &weights.sides));
-                (by_process(weights), missing, levelled)
+            let (read, missing, on_stacks) = compute(move || {
+                let mut notes = level_names(&mut weights);
+                notes.extend(lost_callers_note(&weights.stacks, &weights.sides[1], "the head").map(|note| note + "."));
+                let missing = missing_symbols(&weights.stacks, &weights.sides);
+                (by_process(weights), missing, notes)
             })
             .await?;
-            notes.extend(levelled);
+            notes.extend(on_stacks);
             (read, missing)
         }
     };

@@ -61,7 +61,10 @@ impl Lab {
     }
 
     pub(super) fn options(&self) -> Options {
-        Options { host_files: Some(HostFiles::with_home(Some(self.0.path()))), ..Options::default() }
+        Options {
+            host_files: Some(HostFiles::with_home(Some(self.0.path()), Default::default())),
+            ..Options::default()
+        }
     }
 
     /// Records into `perf.data`, and reads that.

@@ -97,7 +97,7 @@ pub(crate) async fn fetch_missing(
 ) -> anyhow::Result<Status> {
     let Some(servers) = Debuginfod::new(servers)? else { return Ok(Status::Done) };
     let mut status = Status::Done;
-    for build_id in Debuginfod::wanted(store).await? {
+    for build_id in store.build_ids_without_lines().await? {
         match servers.add(store, &build_id).await {
             Ok(detail) => report(&build_id, detail),
             Err(error) => {

@@ -11,7 +11,7 @@ use tepui_query::{Answer, Engine, EngineConfig, Sql, literal};
 use tepui_render::rows::Rows;
 use tepui_schemas::rows::Row;
 use tepui_schemas::{Key, Labels, Matcher, Selector};
-use tepui_server::{Debuginfod, Token};
+use tepui_server::Token;
 use tepui_store::{Store, WINDOW, plain_build_id};
 use tepui_symbols::SymbolTable;
 use url::Url;
@@ -141,7 +141,7 @@ impl SourceArgs {
     async fn add_symbols(&self, store: &Store) -> anyhow::Result<Status> {
         let mut added = Status::Done;
         if !self.symbols.is_empty() {
-            let (wanted, mut is_used) = (Debuginfod::wanted(store).await?, false);
+            let (wanted, mut is_used) = (store.build_ids_without_lines().await?, false);
             let keep = async |_: &Path, table: SymbolTable| {
                 is_used |= wanted.contains(&plain_build_id(table.build_id()));
                 Ok(store.add_symbols(table.build_id(), table.detail(), table.encode()).await?)

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use reqwest::StatusCode;
-use tepui_schemas::{Selector, Table, Tenant, TimeRange, units};
+use tepui_schemas::{Selector, Table, Tenant, units};
 use tepui_store::{BlockId, Snapshot, Store, StoreError, plain_build_id};
 use tepui_symbols::{Binary, Detail, SymbolTable};
 use url::Url;
@@ -45,17 +45,6 @@ impl Debuginfod {
     pub fn new(servers: &[Url]) -> reqwest::Result<Option<Self>> {
         let http = || reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT).build();
         (!servers.is_empty()).then(|| Ok(Self { http: http()?, servers: servers.into() })).transpose()
-    }
-
-    /// The build ids of all the tenant's samples that lack lines, and whose symbols do too.
-    pub async fn wanted(store: &Store) -> Result<BTreeSet<String>, StoreError> {
-        let (snapshot, mut found) = (store.snapshot().await?, BTreeSet::new());
-        for block in store.sample_blocks(&snapshot, &Selector::default(), TimeRange::ALL, &Default::default()).await? {
-            found.extend(store.read_build_ids(&block).await?);
-        }
-        let stored = store.best_symbols().await?;
-        found.retain(|build_id| stored.get(build_id).is_none_or(|table| table.detail < Detail::Lines));
-        Ok(found)
     }
 
     /// Stores the binary's table, and says how much it holds. `None` if no server has the binary.

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use percent_encoding::{percent_decode_str, utf8_percent_encode};
 use tepui_schemas::tables::frames::BUILD_ID;
-use tepui_schemas::{SymbolDetail, Table, Timestamp};
+use tepui_schemas::{Selector, SymbolDetail, Table, TimeRange, Timestamp};
 
 use crate::block::ESCAPED;
-use crate::{BlockMeta, Store, StoreError};
+use crate::{BlockMeta, Detail, Store, StoreError};
 
 const FOLDER: &str = "symbols";
 /// A file system has no longer one, and fails when it is asked for one.
@@ -77,6 +77,17 @@ impl Store {
             }
         }
         Ok(None)
+    }
+
+    /// The build ids of all the tenant's samples that lack lines, and whose symbols do too.
+    pub async fn build_ids_without_lines(&self) -> Result<BTreeSet<String>, StoreError> {
+        let (snapshot, mut found) = (self.snapshot().await?, BTreeSet::new());
+        for block in self.sample_blocks(&snapshot, &Selector::default(), TimeRange::ALL, &Detail::default()).await? {
+            found.extend(self.read_build_ids(&block).await?);
+        }
+        let stored = self.best_symbols().await?;
+        found.retain(|build_id| stored.get(build_id).is_none_or(|table| table.detail < SymbolDetail::Lines));
+        Ok(found)
     }
 
     /// The [`plain_build_id`] of each binary in which one of the block's frames has an address.

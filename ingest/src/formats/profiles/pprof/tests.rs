@@ -70,7 +70,8 @@ fn a_location_without_lines_keeps_its_offset_in_a_binary_that_has_a_build_id() {
     };
     let plain = FrameParts { name: "[shop]", ..FrameParts::default() };
     assert_eq!(unnamed(4).parts(), FrameParts { build_id: "ab12", address: 0x1123, ..plain });
-    assert_eq!(unnamed(0).parts(), plain);
+    assert_eq!(unnamed(0).parts(), FrameParts { file: "shop", ..plain });
+    assert!(unnamed(0).is_unnamed());
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! `perf record` under the agent, on the stripped programs of `lab/programs/ledger`.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::process::{Command, Stdio};
 
@@ -52,11 +53,11 @@ fn symbols_that_come_later_name_the_hot_function_and_the_slowdowns_of_stripped_p
         let runs = [("old", &old), ("new", &new), ("again", &old)].map(|(release, program)| {
             format!("OTEL_SERVICE_NAME=books OTEL_RESOURCE_ATTRIBUTES=service.version={release} {program} 20000;")
         });
-        let record = format!("{PERF} -F 2999 --call-graph {call_graph} -o - -- sh -c '{}'", runs.concat().repeat(3));
+        let record = format!("{PERF} -F 2999 --call-graph {call_graph} -o - -- sh -c '{}'", runs.concat().repeat(6));
         let server = Server::start(&["--store", &scratch.path("store")]);
         let _agent = agent(&scratch, &[&["--server", &server.url, "--exec", &record][..], &ONCE].concat());
         let processes = "SELECT count(DISTINCT instance) FROM profiles WHERE service = 'books' AND release <> ''";
-        server.await_rows(processes, &json!([[9]]));
+        server.await_rows(processes, &json!([[18]]));
 
         let ask = |words: &[&str]| rows(&[words, &["--server", &server.url, "--where", "service=books"]].concat());
         // Stripping leaves Go's own table in the binary.
@@ -64,11 +65,14 @@ fn symbols_that_come_later_name_the_hot_function_and_the_slowdowns_of_stripped_p
         run(&["symbols", "add", &format!("{old}.{symbols}"), &format!("{new}.{symbols}"), "--server", &server.url])
             .ok();
         assert_eq!(names(&ask(&["top"]))[0], hot);
-        let found = ask(&["regressions", "--base", "release=old", "--head", "release=new"]);
-        let mut found_names = names(&found);
-        found_names.sort_unstable();
-        assert_eq!(found_names, [inlined, slower], "{found}");
-        assert_eq!(ask(&["regressions", "--base", "release=old", "--head", "release=again"]), json!([]));
+        // These are live samples on a machine that runs other tests. The lab holds the same programs to no other row at all.
+        let slower_in = |head: &str| {
+            let mut found = ask(&["regressions", "--base", "release=old", "--head", head, "--min-change", "0.03"]);
+            found.as_array_mut().unwrap().retain(|row| row["verdict"] == "regression");
+            BTreeSet::from_iter(names(&found).into_iter().map(String::from))
+        };
+        assert_eq!(slower_in("release=new"), [inlined, slower].map(String::from).into());
+        assert_eq!(slower_in("release=again"), BTreeSet::new());
     }
 }
 

@@ -49,6 +49,9 @@ use crate::activity::{Role, Runtime};
 use crate::findings::Kind;
 use crate::median::median;
 
+/// Workers that take jobs or messages keep no request waiting, so theirs is an outage only once it has lasted this long.
+const HUNG_SECONDS: f64 = 300.0;
+
 /// What is kept of one process's incidents.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Incidents {
@@ -200,6 +203,8 @@ fn signs(scene: &Scene, mut holdups: Vec<Holdup>) -> Vec<(Cause, Sign)> {
 fn story(scene: &Scene, holdup: &Holdup) -> Story {
     let held_up = [&holdup.waiters[..], &holdup.blockers, &holdup.behind].concat();
     let stalled = scene.all(&holdup.waiters).filter(|busy| busy.progress == Progress::Stalled);
+    let is_hung = |&at: &usize| scene.busy[at].progress == Progress::Stalled && scene.busy[at].seconds >= HUNG_SECONDS;
+    let hung = Vec::from_iter(held_up.iter().copied().filter(is_hung));
     Story {
         waiter_sites: scene.sites(&holdup.waiters),
         steps: steps::steps(scene, holdup).into(),
@@ -209,6 +214,7 @@ fn story(scene: &Scene, holdup: &Holdup) -> Story {
         stalled_seconds: median(stalled.map(|busy| busy.seconds)),
         is_on_event_loops: scene.all(&holdup.waiters).any(|busy| busy.activity.is_event_loop),
         full_pool: scene.pool_filled_by(&held_up),
+        is_hung: scene.pool_filled_by(&hung).is_some(),
         ..Story::new(holdup.plot.clone(), holdup.site.clone(), holdup.threads, scene.dump.runtime)
     }
 }

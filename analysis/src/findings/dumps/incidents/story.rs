@@ -96,6 +96,8 @@ pub(super) struct Story {
     pub(super) stalled_seconds: Option<f64>,
     pub(super) full_pool: Option<FullPool>,
     pub(super) is_on_event_loops: bool,
+    /// A pool has stood still for minutes.
+    pub(super) is_hung: bool,
 }
 
 impl Holders {
@@ -130,6 +132,7 @@ impl Story {
             stalled_seconds,
             full_pool,
             is_on_event_loops: false,
+            is_hung: false,
         }
     }
 
@@ -161,6 +164,7 @@ impl Story {
     pub(super) fn urgency(&self, kind: Kind) -> Urgency {
         let is_server_full = self.is_on_event_loops || self.full_pool.as_ref().is_some_and(|pool| pool.serves);
         let is_outage = match &self.plot {
+            Plot::Exhausted { .. } | Plot::Call { .. } | Plot::Queue { .. } | Plot::Full { .. } if self.is_hung => true,
             Plot::Exhausted { holders, .. } => holders.is_none() || self.requests > 0,
             Plot::Call { .. } => is_server_full || self.requests >= MANY_REQUESTS,
             Plot::Queue { holder, .. } => self.stalled_seconds.is_some() && (is_server_full || holder.is_none()),

@@ -69,6 +69,16 @@ fn a_crowd_in_a_call_is_an_incident_only_if_the_calls_last() {
 }
 
 #[test]
+fn a_pool_that_serves_no_requests_pages_once_it_has_hung_for_minutes() {
+    let urgency = |dumps: i64, pace: f64, spare: i64| {
+        let pool = |n| [workers("jobs", 0..8, CHARGE, pace * 30.0 * n as f64), workers("jobs", 8..8 + spare, "", 0.0)];
+        judged((0..dumps).map(|n| dump(30 * n, &pool(n))))[0].urgency
+    };
+    assert_eq!(urgency(12, 0.0, 0), Some(Urgency::Page));
+    assert_eq!([urgency(6, 0.0, 0), urgency(12, 0.001, 0), urgency(12, 0.0, 2)], [Some(Urgency::Ticket); 3]);
+}
+
+#[test]
 fn one_dump_is_believed_of_a_large_crowd_and_leaves_a_small_one_open() {
     let of = |threads| status(Kind::ExternalWait, [dump(0, &[workers("http", 0..threads, CHARGE, 0.0)])]);
     assert_eq!([of(4), of(6), of(10)], [Status::Clear, Status::Undecided, Status::Found]);

@@ -35,14 +35,14 @@ class Tally:
 
     @property
     def is_sized(self) -> bool:
-        return self.release != SICK and self.planted.sampled >= SIZED_FROM
+        return self.release != SICK and abs(self.planted.sampled) >= SIZED_FROM
 
     @property
     def is_missed(self) -> bool:
-        return self.planted.sampled >= NAMED_FROM and 20 * len(self.rows) < 19 * self.draws
+        return abs(self.planted.sampled) >= NAMED_FROM and 20 * len(self.rows) < 19 * self.draws
 
     def close_to(self, size: float) -> int:
-        return sum(abs(without_collector(row) - size) <= SIZE_TOLERANCE * size for row in self.rows)
+        return sum(abs(without_collector(row) - size) <= SIZE_TOLERANCE * abs(size) for row in self.rows)
 
     def holding(self, size: float) -> int:
         return sum(row["change_low"] <= size <= row["change_high"] for row in self.rows)
@@ -97,7 +97,7 @@ def describe(name: str, score: Score) -> str:
 def total(score: Score) -> tuple[str, bool]:
     """The score in words, and whether it passes. Tepui answers only for what the profiler saw, so `sampled` decides."""
     changes = [tally for tally in score.tallies if tally.release != SICK]
-    due = [tally for tally in changes if tally.planted.sampled >= NAMED_FROM]
+    due = [tally for tally in changes if abs(tally.planted.sampled) >= NAMED_FROM]
     sized = [tally for tally in changes if tally.is_sized]
     (sick,) = (tally for tally in score.tallies if tally.release == SICK)
     alarms = {side: (sum(map(bool, splits)), len(splits)) for side, splits in score.splits.items()}

@@ -1,6 +1,7 @@
 //! The sentences that say how far a comparison can be trusted.
 
 use super::calls::{StackNumber, largest, without};
+use super::frames::MadeUp;
 use super::jumps::MOST_TELLING_SHARE;
 use super::lens::Lens;
 use super::noise::ASSUMED_HOST_SPREAD;
@@ -8,8 +9,12 @@ use super::{ComparisonOptions, Confidence, EvidenceUnit};
 
 /// Finding nothing means little if a new function of this share could have been missed.
 pub(super) const BLIND_SHARE: f64 = 0.05;
-/// Nor is a comparison clear if a function seems to have risen by that much, at this p-value.
+/// Nor is a comparison clear if a function seems to have risen by that much, at this p-value,
 const SUSPICIOUS: f64 = 0.01;
+/// or by this part of itself against the rest of the service, however unsure that is.
+const SUSPICIOUS_GROWTH: f64 = 0.3;
+/// A smaller rest is too unsteady to measure against.
+const LEAST_REST: f64 = 0.1;
 /// A change in load below this is ordinary drift in traffic, and gets no note.
 const NOTABLE_LOAD_CHANGE: f64 = 0.1;
 
@@ -59,8 +64,8 @@ pub(super) fn notes(confidence: &Confidence, knows_traffic: bool) -> Vec<String>
         confidence.load_ratio.filter(|ratio| !knows_traffic && (ratio - 1.0).abs() >= NOTABLE_LOAD_CHANGE)
     {
         notes.push(format!(
-            "Each host does {} {} work in the head, across all functions. That is taken for traffic, \
-             unless `--traffic` or its SQL option says otherwise.",
+            "The functions that did not change take {} {} of each host in the head. That is taken for the amount of \
+             work done, unless `--traffic` or its SQL option says otherwise.",
             percent((ratio - 1.0).abs()),
             if ratio > 1.0 { "more" } else { "less" }
         ));
@@ -72,17 +77,26 @@ pub(super) fn notes(confidence: &Confidence, knows_traffic: bool) -> Vec<String>
 pub(super) fn doubt(lens: Lens, told: &[StackNumber], options: &ComparisonOptions) -> Option<String> {
     let calls = lens.calls;
     let own_functions = calls.owners().filter(|&function| function < calls.root());
-    let mut rises: Vec<_> = own_functions.map(|function| (function, without(calls.holding(function), told))).collect();
-    rises.retain(|(function, stacks)| {
-        lens.rise(stacks) >= BLIND_SHARE.max(options.min_change)
-            && lens.before(stacks) <= MOST_TELLING_SHARE
-            && lens.rose(stacks, SUSPICIOUS)
-            && (calls.only_in(*function).is_none() || lens.replaced(*function).is_none())
-    });
-    let (function, stacks) = largest(rises, |(_, stacks)| lens.fit(stacks))?;
-    let (name, size) = (calls.name(function), percent(lens.rise(&stacks)));
-    Some(format!(
-        "Too little data: {name} seems to add {size} of the total, but the {} differ too much to be sure.",
-        lens.table.evidence.as_str()
-    ))
+    let functions = own_functions.chain([calls.frames.made_up(MadeUp::Collector)]);
+    let (untold, least) = (without(calls.all(), told), BLIND_SHARE.max(options.min_change));
+    let (all_before, all_after) = (lens.before(&untold), lens.after(&untold));
+    let suspicious = |function| {
+        let is_telling = lens.before(calls.holding(function)) <= MOST_TELLING_SHARE;
+        let stacks = without(if is_telling { calls.holding(function) } else { calls.owned_by(function) }, told);
+        let (before, after) = (lens.before(&stacks), lens.after(&stacks));
+        // A function that has much of the service passes in part for load, so the rest seems to fall as it rises.
+        let against_rest = after * (all_before - before) / (all_after - after) - before;
+        let has_outgrown_rest = (all_before - before).min(all_after - after) >= LEAST_REST
+            && against_rest >= least.max(SUSPICIOUS_GROWTH * before);
+        let has_risen = after - before >= least && lens.rose(&stacks, SUSPICIOUS);
+        ((has_outgrown_rest || has_risen) && (calls.only_in(function).is_none() || lens.replaced(function).is_none()))
+            .then(|| (function, lens.fit(&stacks), if has_risen { after - before } else { against_rest }))
+    };
+    let (function, _, rise) = largest(functions.filter_map(suspicious), |(_, fit, _)| *fit)?;
+    let (name, size) = (calls.name(function), percent(rise));
+    let why = match lens.table.evidence {
+        EvidenceUnit::Windows => "it takes three hosts or runs a side".into(),
+        evidence => format!("the {} differ too much", evidence.as_str()),
+    };
+    Some(format!("Too little data: {name} seems to add {size} of the total, but {why} to be sure."))
 }

@@ -71,7 +71,7 @@ fn more_traffic_is_no_finding_but_is_mentioned() {
     assert_eq!(summary(&judgement), []);
     assert_eq!((judgement.confidence.evidence, judgement.confidence.too_little_data), (EvidenceUnit::Hosts, false));
     assert!(
-        judgement.confidence.notes.iter().any(|note| note.contains("more work")),
+        judgement.confidence.notes.iter().any(|note| note.contains("more of each host")),
         "{:?}",
         judgement.confidence.notes
     );
@@ -399,4 +399,40 @@ fn in_a_program_of_two_functions_the_one_that_costs_what_it_did_is_not_blamed() 
     assert_eq!(summary(&slower), [("encode", Verdict::Regression, Cause::OwnCode)]);
     assert!((slower.findings[0].change - 0.85).abs() < 0.05, "{:?}", slower.findings);
     assert_eq!(summary(&judged(4400.0, 1400.0)), [("encode", Verdict::Improvement, Cause::OwnCode)]);
+}
+
+/// One host that is always busy, in six windows a side. Its first function has `share` and then grows by `growth`, and
+/// `others` split the rest.
+fn one_busy_host(seed: u64, share: f64, growth: f64, others: u32) -> ComparisonOutcome {
+    let rng = &mut StdRng::seed_from_u64(seed);
+    let mut side = |first: f64| {
+        let rest = std::iter::repeat_n((1.0 - share) / f64::from(others), others as usize);
+        let costs = Vec::from_iter([first].into_iter().chain(rest));
+        let mut cell = |(stack, cost): (u32, &f64)| {
+            let value = (6000.0 * cost / (first + 1.0 - share) * rng.random_range(0.95..1.05)).round();
+            StackCost { stack, value, count: Some(value) }
+        };
+        let window = |minute| {
+            let cells = (0..).zip(&costs).map(&mut cell).collect();
+            ProcessWindow { time: Some(minute), seconds: Some(60.0), cells, ..ProcessWindow::default() }
+        };
+        ComparisonSide { units: (0..6).map(window).collect(), ..ComparisonSide::default() }
+    };
+    let (base, head) = (side(share), side(share * (1.0 + growth)));
+    let names = (0..=others + 1).map(|number| format!("function{number}")).collect();
+    let stacks = (0..=others).map(|number| vec![others + 1, number]).collect();
+    judge(&Comparison { names, stacks, base, head, ..Comparison::default() }, &ComparisonOptions::default())
+}
+
+#[test]
+fn one_host_is_never_clear_of_a_hot_function_that_grew_by_half() {
+    let is_clear = |outcome: ComparisonOutcome| {
+        !outcome.confidence.too_little_data && outcome.findings.iter().all(|it| it.verdict != Verdict::Regression)
+    };
+    for (seed, others) in (0..).zip([1, 2, 4, 30]) {
+        for share in [0.15, 0.4, 0.6, 0.85] {
+            assert!(!is_clear(one_busy_host(seed, share, 0.5, others)), "{share} beside {others}");
+            assert!(is_clear(one_busy_host(seed, share, 0.0, others)), "{share} beside {others}, unchanged");
+        }
+    }
 }

@@ -10,6 +10,10 @@ use crate::background::{LEAST_COLLECTOR_GROWTH, is_induced};
 use crate::names::starts_with_any;
 use crate::numbers::small_percent;
 
+/// A collector's cost can differ twofold between runs of one build, and a few runs may agree by chance. Its growth must
+/// reach this, divided by the root of the number of units.
+const COLLECTOR_GROWTH_BY_CHANCE: f64 = 2.0;
+
 const ALLOCATORS: [&str; 5] =
     ["runtime.mallocgc", "runtime.newobject", "runtime.growslice", "runtime.makeslice", "MemAllocator::"];
 
@@ -26,10 +30,11 @@ impl<'a> Lens<'_, 'a> {
             (self.test(stacks), if self.sign > 0.0 { Verdict::Regression } else { Verdict::Improvement });
         let mut causes: Vec<&mut Blamed> = blamed.iter_mut().filter(|it| it.verdict == verdict).collect();
         if !is_induced(test.change(), causes.iter().map(|it| it.change)) {
+            let by_chance = COLLECTOR_GROWTH_BY_CHANCE / (self.table.columns.len() as f64).sqrt();
             blamed.push(Blamed {
                 q_value: screen
                     .passes(*self, Scope::Own, stacks)
-                    .filter(|_| self.growth(stacks).abs() >= LEAST_COLLECTOR_GROWTH)?,
+                    .filter(|_| self.growth(stacks).abs() >= LEAST_COLLECTOR_GROWTH.max(by_chance))?,
                 function,
                 verdict,
                 cause: Cause::Collector,

@@ -21,6 +21,9 @@ use super::{Cause, Verdict};
 
 /// A change in a library is named after the caller that pays most, if it pays this much. Otherwise no caller is near it.
 const LEAST_PAYING_PART: f64 = 0.2;
+/// Falls get this part of the false discovery rate. Rises pass in part for load, which makes all else look a little cheaper,
+/// and nobody is harmed by a doubtful improvement that goes untold.
+const FALLS_BUDGET: f64 = 0.1;
 
 pub(super) struct BlameSearch<'t, 'a> {
     pub table: &'t mut CostTable,
@@ -48,6 +51,7 @@ impl<'a> BlameSearch<'_, 'a> {
             self.settle_best_first(&wide);
         }
         self.table.forget_explanations();
+        self.take_strongest_evidence(&candidates);
         let is_rename = |it: &Blamed| {
             [Some(it.function), it.related].iter().all(|end| end.is_some_and(|end| self.calls.only_in(end).is_some()))
         };
@@ -56,8 +60,21 @@ impl<'a> BlameSearch<'_, 'a> {
         }
         // Each direction has its own rate, or many clear regressions would let a doubtful improvement in.
         let (rises, falls) = self.blamed.into_iter().partition(|it| it.change > 0.0);
-        let discoveries = [rises, falls].into_iter().flat_map(|found| keep_discoveries(found, rate)).collect();
+        let mut discoveries = keep_discoveries(rises, rate);
+        discoveries.extend(keep_discoveries(falls, FALLS_BUDGET * rate));
         without_side_effects(discoveries, self.calls, self.screen.is_restless())
+    }
+
+    /// The candidate that fits the counts best need not be the one that the units agree on best.
+    fn take_strongest_evidence(&mut self, candidates: &[Candidate]) {
+        for blamed in &mut self.blamed {
+            let lens = Lens { table: self.table, calls: self.calls, noise: self.noise, sign: blamed.change.signum() };
+            let shows_it = |it: &&Candidate| {
+                (it.function, it.sign) == (blamed.function, lens.sign)
+                    && lens.rise(&within(&it.stacks, &blamed.stacks)) >= EXPLAINING_PART * lens.rise(&it.stacks)
+            };
+            blamed.q_value = candidates.iter().filter(shows_it).map(|it| it.weighted_p).fold(blamed.q_value, f64::min);
+        }
     }
 
     fn lens(&self, sign: f64) -> Lens<'_, 'a> {
@@ -70,11 +87,13 @@ impl<'a> BlameSearch<'_, 'a> {
         Some(again.max(candidate.weighted_p))
     }
 
-    /// Whether a change is more than an edit elsewhere could have made a JIT credit to these stacks.
+    /// Whether a change is more than an edit elsewhere could have caused in these stacks, by moving code or a JIT's credit.
     fn is_credible(&self, lens: Lens, stacks: &[StackNumber]) -> bool {
-        !self.screen.is_restless()
-            || lens.rise(stacks) >= LEAST_UNCONFIRMED
-            || is_in_totals(lens.table, lens.calls, lens.noise, stacks)
+        lens.rise(stacks) >= LEAST_UNCONFIRMED
+            || match self.screen.is_restless() {
+                true => is_in_totals(lens.table, lens.calls, lens.noise, stacks),
+                false => !lens.may_be_layout(stacks),
+            }
     }
 
     /// Whether a fair part of the candidate's change lies outside `stacks`.

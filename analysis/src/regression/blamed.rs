@@ -8,6 +8,8 @@ use crate::discoveries::q_values;
 
 /// A change of at most this part of its caller's or its callee's is that one's side effect.
 const SIDE_EFFECT_PART: f64 = 0.15;
+/// As [`SIDE_EFFECT_PART`], for the direct caller under a JIT, which compiles the edit and its neighbours as one.
+const INLINED_EFFECT_PART: f64 = 0.5;
 /// As [`SIDE_EFFECT_PART`], for a change that is further from its cause.
 const DISTANT_EFFECT_PART: f64 = 0.05;
 /// A JIT compiles a few levels of calls as one.
@@ -92,6 +94,8 @@ pub(super) fn without_side_effects<'a>(mut all: Vec<Blamed<'a>>, calls: &Calls, 
     for finding in all {
         let is_next_to = |cause: &&mut Blamed| {
             let is_its_call = is_under(cause, &finding, reach) || is_under(&finding, cause, reach);
+            let is_compiled_with_it = is_restless && finding.cause == Cause::Callees && is_under(cause, &finding, 1);
+            let part = if is_compiled_with_it { INLINED_EFFECT_PART } else { SIDE_EFFECT_PART };
             // A function cannot come or go without an edit of its caller.
             let is_edit =
                 |it: &Blamed, other: &Blamed| matches!(it.cause, Cause::New | Cause::Gone) && is_under(it, other, 1);
@@ -101,7 +105,7 @@ pub(super) fn without_side_effects<'a>(mut all: Vec<Blamed<'a>>, calls: &Calls, 
                     Cause::Moved => [Some(finding.function), finding.related].contains(&Some(cause.function)),
                     Cause::OwnCode | Cause::Callees | Cause::New | Cause::Gone => {
                         (is_its_call
-                            && finding.change.abs() <= SIDE_EFFECT_PART * cause.change.abs()
+                            && finding.change.abs() <= part * cause.change.abs()
                             && finding.cause != Cause::New)
                             || (finding.verdict == cause.verdict
                                 && (is_edit(&finding, cause) || is_edit(cause, &finding)))

@@ -24,6 +24,7 @@ const EXAMPLE_SHARE: f64 = 0.01;
 /// A profiler credits some of a change to other stacks, and some of their cost to the change's, alike in every run. More runs
 /// do not show that, so an interval allows for these parts of the change. They are what the lab's programs need.
 const MISPLACED_BEYOND: f64 = 0.2;
+const MISPLACED_BEYOND_BY_A_JIT: f64 = 0.3;
 const MISPLACED_INTO: f64 = 0.1;
 /// The false discovery rate for colouring a picture, where a mistake wakes nobody.
 const PICTURE_RATE: f64 = 0.05;
@@ -91,7 +92,7 @@ pub fn judge(input: &Comparison, options: &ComparisonOptions) -> ComparisonOutco
             if blamed.cause != Cause::Moved || calls.only_in(blamed.function).is_none() {
                 told = union(&told, &blamed.stacks);
             }
-            findings.push(describe(&blamed, &table, &calls, cores));
+            findings.push(describe(&blamed, &table, &calls, cores, screen.is_restless()));
         }
         findings.extend(service::judge(input, &table, options).map(|finding| CostChange {
             cores: cores.map(|cores| cores * finding.change / (1.0 + finding.change)),
@@ -194,10 +195,10 @@ fn cores_in_use(input: &Comparison, table: &CostTable, chosen: impl Fn(usize) ->
     Some(value_per_second * input.meaning.cpu_nanos_per_value? / 1e9)
 }
 
-fn describe(blamed: &Blamed, table: &CostTable, calls: &Calls, cores: Option<f64>) -> CostChange {
+fn describe(blamed: &Blamed, table: &CostTable, calls: &Calls, cores: Option<f64>, is_restless: bool) -> CostChange {
     let (sums, totals) = (table.sums(&blamed.stacks), table.sums(calls.all()));
-    let misplaced =
-        if blamed.change > 0.0 { [MISPLACED_INTO, MISPLACED_BEYOND] } else { [MISPLACED_BEYOND, MISPLACED_INTO] };
+    let beyond = if is_restless { MISPLACED_BEYOND_BY_A_JIT } else { MISPLACED_BEYOND };
+    let misplaced = if blamed.change > 0.0 { [MISPLACED_INTO, beyond] } else { [beyond, MISPLACED_INTO] };
     let margins = [0, 1].map(|end| blamed.margins[end].hypot(misplaced[end] * blamed.change));
     let parts = |parts: &[(FunctionNumber, f64)]| {
         parts.iter().map(|&(function, change)| Part { name: calls.name(function).into(), change }).collect()

@@ -13,6 +13,8 @@ const NEW_USE: f64 = 0.1;
 const SAME_FUNCTION_PART: f64 = 0.3;
 /// The p-value at which one of a library's hundreds of functions is believed to have changed.
 const STIRRED: f64 = 1e-4;
+/// Each build puts the same code at other addresses, which changes a call's cost by up to this part.
+const LAYOUT_PART: f64 = 0.05;
 /// Functions and callers with less of a change are not listed with it.
 const LEAST_LISTED_PART: f64 = 0.05;
 const MOST_LISTED: usize = 5;
@@ -136,6 +138,18 @@ impl<'a> Lens<'_, 'a> {
             || self.by_tail(&rest).iter().any(|(_, part)| has_changed(part))
             || group(&rest, |stack| calls.tail(stack).last()).iter().any(|(_, part)| has_changed(part));
         if is_stirred { union(stacks, &rest) } else { stacks.to_vec() }
+    }
+
+    /// Whether a change lies deep in calls into libraries, and is a slight part of what those calls cost.
+    pub(super) fn may_be_layout(&self, stacks: &[StackNumber]) -> bool {
+        let calls = self.calls;
+        let mut entered: HashSet<_> = stacks.iter().map(|&stack| self.call_of(stack)).collect();
+        entered.retain(|(owner, callee)| *owner < calls.root() && callee.is_some());
+        let whole: Vec<_> = calls.all().iter().copied().filter(|&it| entered.contains(&self.call_of(it))).collect();
+        let inside = within(stacks, &whole);
+        self.rise(&inside) >= EXPLAINING_PART * self.rise(stacks)
+            && self.rise(&inside) < LAYOUT_PART * self.before(&whole)
+            && self.before(&inside) < 0.5 * self.before(&whole)
     }
 
     /// Whether some of a library's functions are gone and others new, as after an upgrade.

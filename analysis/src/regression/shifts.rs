@@ -173,7 +173,8 @@ impl Lens<'_, '_> {
         if *function == self.calls.root() || self.before(&within(stacks, all)) < ENTRY_POINT_PART * self.before(all) {
             return None;
         }
-        let entry = self.entry_point_of(*function)?;
+        let is_one_of_many = |entry: &FunctionNumber| self.before(self.calls.holding(*entry)) <= MOST_TELLING_SHARE;
+        let entry = self.entry_point_of(*function).filter(is_one_of_many)?;
         let whole = self.table.pooled(all);
         let (mut clear, mut following) = (0, 0);
         for (_, stacks) in self.by_call(self.calls.holding(entry)) {

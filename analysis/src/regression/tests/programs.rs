@@ -338,3 +338,41 @@ fn a_manyfold_rise_shows_in_rough_runs_and_a_large_doubtful_one_is_not_clear() {
     let doubtful = rough_runs(250.0, 800.0);
     assert!(!doubtful.findings.is_empty() || doubtful.confidence.too_little_data, "{:?}", doubtful.confidence);
 }
+
+#[test]
+fn a_tight_loop_is_not_blamed_for_traffic_where_the_hosts_differ_in_speed() {
+    let outcome = compare_runs(1, 10, |_, side, run| {
+        let (slowness, traffic) = (1.0 + 0.05 * run as f64, [1.0, 1.5][side]);
+        let rest = 20.0 * (slowness * traffic - 0.99);
+        let requests = (0..40).map(|n| (format!("shop.Page{}.serve;shop.Step{n}.run", n % 10), rest));
+        requests.chain([("shop.Login.stretch".into(), 80.0 * traffic)]).collect()
+    });
+    assert_eq!(summary(&outcome), []);
+}
+
+#[test]
+fn a_slight_rise_deep_in_a_dear_library_call_is_the_builds_layout() {
+    let call = "shop.Export.write;com.google.gson.Gson.toJson";
+    let deep = format!("{call};com.google.gson.stream.JsonWriter.close");
+    let beside = |cost| compare(&[(call, cost), (&deep, 0.3)], &[(call, cost), (&deep, 3.3)]);
+    assert_eq!(summary(&beside(150.0)), []);
+    assert_eq!(summary(&beside(10.0)), [("shop.Export.write", Verdict::Regression, Cause::Callees)]);
+}
+
+#[test]
+fn what_a_jit_credits_to_an_edits_neighbours_is_part_of_the_edit() {
+    let outcome = compare_runs(1, 6, |rng, side, _| {
+        let neighbours =
+            (0..6).map(|n| (format!("shop.Form.submit;shop.Form.field{n}"), [3.0, 5.0][side * usize::from(n < 4)]));
+        let edit = owned(&[("shop.Form.submit;shop.Form.check", [3.0, 25.0][side]), ("shop.Form.submit", 1.0)]);
+        [inlined_by_chance(rng), neighbours.collect(), edit].concat()
+    });
+    assert_eq!(summary(&outcome), [("shop.Form.check", Verdict::Regression, Cause::OwnCode)]);
+}
+
+#[test]
+fn three_runs_that_collect_half_as_much_again_are_no_finding() {
+    let collector = |side: usize| owned(&[("!thread_native_entry;WorkerThread::run", [30.0, 48.0][side])]);
+    assert_eq!(summary(&compare_runs(1, 3, |_, side, _| collector(side))), []);
+    assert_eq!(summary(&compare_runs(1, 12, |_, side, _| collector(side)))[0].2, Cause::Collector);
+}

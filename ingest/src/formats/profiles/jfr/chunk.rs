@@ -86,8 +86,8 @@ pub(super) struct Chunk<'a> {
     /// The first thing that could not be read while looking for metadata and constants.
     pub(super) damage: Option<Damage>,
     start: Cursor<'a>,
-    /// Where each constant is. It is decoded only if an event that we use refers to it.
-    constants: HashMap<(TypeIndex, i64), usize>,
+    /// Where each constant is, by its type and its key. It is decoded only if an event that we use refers to it.
+    constants: Vec<HashMap<i64, usize>>,
     string_type: Option<TypeIndex>,
     occurs: Vec<bool>,
     /// Each event's type, and beside that where it starts, so that a visit steps over no other event.
@@ -116,7 +116,8 @@ impl<'a> Chunk<'a> {
                 .ok_or_else(|| cursor.damage("it is cut short before the metadata that describes its events"))?,
         };
         let (string_type, occurs) = (types.named("java.lang.String"), vec![false; types.names().count()]);
-        let (constants, event_types, event_starts) = Default::default();
+        let constants = vec![HashMap::default(); occurs.len()];
+        let (event_types, event_starts) = Default::default();
         let mut chunk =
             Self { header, types, damage, start, constants, string_type, occurs, event_types, event_starts };
         let mut cursor = start;
@@ -146,7 +147,7 @@ impl<'a> Chunk<'a> {
             for _ in 0..event.count()? {
                 let (key, position) = (event.long()?, event.position);
                 self.types.read_value(of, &mut event, 0)?;
-                self.constants.insert((of, key), position);
+                self.constants[of.0].insert(key, position);
             }
         }
         Ok(())
@@ -279,14 +280,29 @@ impl<'c> Value<'c> {
             return None;
         }
         let pooled = self.field.pooled && !self.field.array;
-        let position = if pooled { *self.chunk.constants.get(&(self.field.of, self.raw))? } else { self.raw as usize };
+        let position = if pooled { *self.chunk.constants[self.field.of.0].get(&self.raw)? } else { self.raw as usize };
         Some(self.chunk.start.at(position))
     }
 
+    /// Where in the chunk [`Value::object`] is.
+    pub(super) fn place_of_object(self) -> Option<usize> {
+        self.cursor(Layout::Fields).filter(|_| !self.field.array).map(|cursor| cursor.position)
+    }
+
     pub(super) fn object(self) -> Option<Object<'c>> {
-        let mut object = Object::empty(self.chunk);
-        object.read(self.field.of, &mut self.cursor(Layout::Fields).filter(|_| !self.field.array)?).ok()?;
-        Some(object)
+        let (types, mut cursor) = (&self.chunk.types, self.chunk.start.at(self.place_of_object()?));
+        let fields = &types[self.field.of].fields[..];
+        let mut raw = Vec::with_capacity(fields.len());
+        for field in fields {
+            // It was stepped over whole when it was found, so a last array, such as a stack's frames, is known to be sound.
+            let is_last_array = field.array && raw.len() + 1 == fields.len();
+            raw.push(if is_last_array {
+                cursor.position as i64
+            } else {
+                types.read_field(field, &mut cursor, 0).ok()?
+            });
+        }
+        Some(Object { chunk: self.chunk, of: self.field.of, fields, raw })
     }
 
     /// Adds to `into` what `make` gives for each object in an array. An object of a few small numbers is decoded only if
@@ -328,7 +344,7 @@ impl<'c> Value<'c> {
     pub(super) fn string_up_to(self, length: usize) -> Option<String> {
         let mut text = self.cursor(Layout::String).filter(|_| !self.field.array)?.string_up_to(length).ok()?;
         if let Text::Pooled(key) = text {
-            let position = self.chunk.constants.get(&(self.chunk.string_type?, key))?;
+            let position = self.chunk.constants[self.chunk.string_type?.0].get(&key)?;
             text = self.chunk.start.at(*position).string_up_to(length).ok()?;
         }
         match text {

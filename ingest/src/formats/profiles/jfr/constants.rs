@@ -22,9 +22,9 @@ pub(super) struct Constants<'a> {
     threads: HashMap<ValueKey, Rc<str>>,
     classes: HashMap<ValueKey, Rc<str>>,
     /// By method, and whether it is Java.
-    functions: HashMap<(ValueKey, bool), Rc<str>>,
-    /// By method, line and frame type.
-    frames: HashMap<(ValueKey, u32, Option<ValueKey>), FrameNumber>,
+    functions: HashMap<(ValueKey, bool), FrameNumber>,
+    /// By frame type.
+    kinds: HashMap<Option<ValueKey>, (FrameKind, bool)>,
     frames_by_bytes: KnownObjects<FrameNumber>,
     known: &'a mut KnownStacks,
     /// `None` if it is lost.
@@ -60,7 +60,7 @@ impl<'a> Constants<'a> {
             threads: HashMap::default(),
             classes: HashMap::default(),
             functions: HashMap::default(),
-            frames: HashMap::default(),
+            kinds: HashMap::default(),
             frames_by_bytes: HashMap::default(),
             known,
             stacks: HashMap::default(),
@@ -96,12 +96,17 @@ impl<'a> Constants<'a> {
     }
 
     pub(super) fn stack(&mut self, trace: Option<Value>) -> Stack {
+        self.stack_of_many(trace, 1)
+    }
+
+    /// The stack that this many events have.
+    pub(super) fn stack_of_many(&mut self, trace: Option<Value>, events: u64) -> Stack {
         let Some(trace) = trace else { return self.no_stack.clone() };
         match remembered!(self.stacks, trace.key(), self.read_stack(trace)) {
             Some(stack) => stack,
             None if trace.is_null() => self.no_stack.clone(),
             None => {
-                self.lost_stacks += 1;
+                self.lost_stacks += events;
                 self.lost_stack.clone()
             }
         }
@@ -124,34 +129,36 @@ impl<'a> Constants<'a> {
         let (method, frame_type) = (frame.get("method")?, frame.get("type"));
         // No line is -1, which a varint holds as 32 bits with no sign.
         let line = frame.integer("lineNumber").map_or(0, |line| (line as i32).max(0) as u32);
-        Some(remembered!(self.frames, (method.key(), line, frame_type.map(Value::key)), {
-            let (kind, is_java) = match &*self.text(frame_type) {
-                "Interpreted" => (FrameKind::Interpreted, true),
-                "JIT compiled" | "C1 compiled" => (FrameKind::Jit, true),
-                "Inlined" => (FrameKind::Inlined, true),
-                "Native" => (FrameKind::Native, !self.native_means_c),
-                "C++" => (FrameKind::Native, false),
-                "Kernel" => (FrameKind::Kernel, false),
-                _ => (FrameKind::Unmarked, true),
-            };
-            self.budget.check().ok()?;
-            let name = self.function(method, is_java);
-            let library = self.class(if is_java { None } else { method.object().and_then(|it| it.get("type")) });
-            self.known.number(self.budget.frame(Frame::new(&name, symbols::shared_object(&library), line, kind)))
-        }))
+        let (kind, is_java) = remembered!(self.kinds, frame_type.map(Value::key), self.kind(frame_type));
+        self.budget.check().ok()?;
+        let function = remembered!(self.functions, (method.key(), is_java), self.function(method, is_java));
+        Some(self.known.at(function, line, kind, &mut self.budget))
     }
 
-    /// For a function that is not Java, the class holds the name of its library.
-    fn function(&mut self, method: Value, is_java: bool) -> Rc<str> {
-        remembered!(self.functions, (method.key(), is_java), {
-            let method = method.object();
-            let name = self.text_in(method.as_ref(), "name");
-            let class = self.class(method.and_then(|method| method.get("type")).filter(|_| is_java));
-            match (class.is_empty(), name.is_empty()) {
-                (true, _) => symbols::function(&name).into(),
-                (false, true) => class,
-                (false, false) => format!("{class}.{name}").into(),
-            }
-        })
+    /// With whether the frame is Java.
+    fn kind(&mut self, frame_type: Option<Value>) -> (FrameKind, bool) {
+        match &*self.text(frame_type) {
+            "Interpreted" => (FrameKind::Interpreted, true),
+            "JIT compiled" | "C1 compiled" => (FrameKind::Jit, true),
+            "Inlined" => (FrameKind::Inlined, true),
+            "Native" => (FrameKind::Native, !self.native_means_c),
+            "C++" => (FrameKind::Native, false),
+            "Kernel" => (FrameKind::Kernel, false),
+            _ => (FrameKind::Unmarked, true),
+        }
+    }
+
+    /// A frame with no line and no kind. For a function that is not Java, the class holds the name of its library.
+    fn function(&mut self, method: Value, is_java: bool) -> FrameNumber {
+        let method = method.object();
+        let name = self.text_in(method.as_ref(), "name");
+        let owner = self.class(method.and_then(|method| method.get("type")));
+        let (class, library) = if is_java { (&*owner, "") } else { ("", symbols::shared_object(&owner)) };
+        let name = match (class, &*name) {
+            ("", name) => symbols::function(name),
+            (class, "") => class.into(),
+            (class, name) => [class, name].join("."),
+        };
+        self.known.number(Frame::new(&name, library, 0, FrameKind::Unmarked))
     }
 }

@@ -45,6 +45,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Steps over one event. Returns its type's id, and a cursor that sees only its fields.
+    #[inline]
     pub(super) fn event(&mut self) -> Result<(i64, Self)> {
         let mut event = *self;
         let size = usize::try_from(event.integer(4)?).unwrap_or(0);
@@ -114,7 +115,8 @@ impl<'a> Cursor<'a> {
                 && let ends = !u64::from_le_bytes(*word) & HIGH_BITS
                 && begun + ends.trailing_zeros() / 8 < 8
             {
-                count -= ends.count_ones() as usize;
+                // Sums the bytes, since the baseline x86-64 has no instruction that counts bits.
+                count -= ((ends >> 7).wrapping_mul(HIGH_BITS >> 7) >> 56) as usize;
                 begun = ends.leading_zeros() / 8;
                 self.position += 8;
             }
@@ -129,6 +131,7 @@ impl<'a> Cursor<'a> {
         self.compressed
     }
 
+    #[inline]
     pub(super) fn long(&mut self) -> Result<i64> {
         self.integer(8)
     }

@@ -16,6 +16,7 @@ mod cpu_time;
 mod cursor;
 mod known;
 mod metadata;
+mod rows;
 mod samples;
 mod settings;
 mod survivors;

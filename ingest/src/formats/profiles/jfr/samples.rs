@@ -1,13 +1,14 @@
 //! Turns one chunk's events into weighted stacks.
 
 use foldhash::HashMap;
-use tepui_schemas::{Profile, SampleMerger, SeriesHandle, SeriesKey, ThreadState, WALL_SAMPLER};
+use tepui_schemas::{Profile, SeriesHandle, SeriesKey, ThreadState, WALL_SAMPLER};
 
 use super::chunk::{Chunk, Header, Object, Value};
 use super::constants::Constants;
 use super::contexts::{ContextId, Contexts};
 use super::cpu_time::Prices;
 use super::metadata::TypeIndex;
+use super::rows::Rows;
 use super::settings::Settings;
 use crate::error::Result;
 use crate::formats::profiles::minute_offset;
@@ -129,8 +130,8 @@ pub(super) struct Samples<'a> {
     contexts: &'a Contexts,
     constants: Constants<'a>,
     /// One for each kind of event, so that many allocated classes cannot push CPU threads past the cap on series.
-    mergers: Vec<(Event, SampleMerger)>,
-    /// With the place of its merger.
+    groups: Vec<(Event, Rows<'a>)>,
+    /// With the place of its group.
     series: HashMap<SeriesId, (usize, SeriesHandle)>,
     positions: HashMap<TypeIndex, Positions>,
 }
@@ -149,13 +150,13 @@ impl<'a> Samples<'a> {
             settings,
             contexts,
             constants,
-            mergers: Vec::new(),
+            groups: Vec::new(),
             series: HashMap::default(),
             positions: HashMap::default(),
         }
     }
 
-    pub(super) fn add(&mut self, event: Event, fields: &Object) {
+    pub(super) fn add(&mut self, event: Event, fields: &Object<'a>) {
         self.add_as(event, fields);
         if self.settings.samples_only_wall()
             && matches!(event, Event::Execution | Event::Counted("wall"))
@@ -165,7 +166,7 @@ impl<'a> Samples<'a> {
         }
     }
 
-    fn add_as(&mut self, event: Event, fields: &Object) {
+    fn add_as(&mut self, event: Event, fields: &Object<'a>) {
         let amount = |name| fields.integer(name).map(|amount| amount.max(0));
         let at = *self.positions.entry(fields.type_index()).or_insert_with(|| Positions::of(event, fields));
         let integer = |position| fields.at(position)?.integer();
@@ -204,24 +205,24 @@ impl<'a> Samples<'a> {
             key.labels.extend(event.class_label().map(|(label, _)| (label, self.constants.class(class).to_string())));
             key.labels.extend(is_running.then_some(WALL_SAMPLER));
             let group = if let Event::Allocation(_) = event { Event::Allocation("") } else { event };
-            let place = self.mergers.iter().position(|(own, _)| *own == group).unwrap_or_else(|| {
-                self.mergers.push((group, SampleMerger::default()));
-                self.mergers.len() - 1
+            let place = self.groups.iter().position(|(own, _)| *own == group).unwrap_or_else(|| {
+                self.groups.push((group, Rows::default()));
+                self.groups.len() - 1
             });
-            (place, self.mergers[place].1.series(key, offset_micros))
+            (place, self.groups[place].1.merger.series(key, offset_micros))
         });
-        self.mergers[place].1.add(series, &self.constants.stack(fields.at(at.stack)), value, Some(count));
+        self.groups[place].1.add(series, fields.at(at.stack), value, count);
     }
 
     pub(super) fn finish(mut self, profile: &mut Profile, sink: &mut Sink) -> Result {
+        self.groups.sort_by_key(|(event, _)| *event);
+        for (_, rows) in self.groups {
+            rows.with_stacks(&mut self.constants).finish_into(profile);
+        }
         self.constants.budget.check()?;
         if self.constants.lost_stacks > 0 {
             let lost = self.constants.lost_stacks;
             sink.warn(format_args!("events whose stack is not in the file count as [stack lost]: {lost}"));
-        }
-        self.mergers.sort_by_key(|(event, _)| *event);
-        for (_, merger) in self.mergers {
-            merger.finish_into(profile);
         }
         Ok(())
     }

@@ -45,6 +45,12 @@ pub(crate) trait LineReader {
     /// line with no prefix goes only to the first. Most lines are someone else's, so refuse them cheaply.
     fn take(&mut self, line: &Line, sink: &mut Sink) -> Result<bool>;
 
+    /// Called when it has taken a line. It may take those that follow straight from `text`, if it would have taken them
+    /// anyway and none may be a date.
+    fn take_following(&mut self, _: &mut Text, _: &mut Sink) -> Result {
+        Ok(())
+    }
+
     /// Shows every reader a line that may be only a date, before one of them takes it.
     fn overhear_date(&mut self, _: &Line) {}
 
@@ -140,11 +146,13 @@ fn scan<'a>(text: &mut Text, formats: impl Iterator<Item = &'a Format>, sink: &m
         if may_be_date(line.text_or_prefix()) {
             readers.iter_mut().for_each(|reader| reader.overhear_date(&line));
         }
-        let taken = match last {
-            Some(index) => readers[index].take(&line, sink)?,
-            None => false,
-        };
-        if taken || (line.text.is_empty() && line.prefix.is_empty()) {
+        if let Some(index) = last
+            && readers[index].take(&line, sink)?
+        {
+            readers[index].take_following(text, sink)?;
+            continue;
+        }
+        if line.text.is_empty() && line.prefix.is_empty() {
             continue;
         }
         for (index, reader) in readers.iter_mut().enumerate() {

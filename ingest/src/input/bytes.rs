@@ -75,6 +75,11 @@ impl<'a> Bytes<'a> {
         }
     }
 
+    /// What has been buffered and not yet read.
+    pub(super) fn unread(&self) -> &[u8] {
+        &self.buffer[self.unread.clone()]
+    }
+
     pub(super) fn piece(&self, range: Range<usize>) -> &[u8] {
         &self.buffer[range]
     }

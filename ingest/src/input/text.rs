@@ -1,5 +1,6 @@
 //! Lines of a text file, whatever their ends, their wrapping and their order.
 
+use std::io::BufRead;
 use std::ops::Range;
 
 use super::bytes::{Bytes, Piece, too_large_to_hold};
@@ -156,6 +157,31 @@ impl<'a, 'stream> Text<'a, 'stream> {
             && !self.is_numbered
             && memchr::memchr3(b'#', 0x1b, 0xc2, line).is_none()
             && memchr::memchr2(b'\\', b'\n', line).is_none()
+    }
+
+    /// Some of the bytes that follow the last line, for a reader that knows lines by sight. It is empty while other lines
+    /// are held, which must come first.
+    #[inline]
+    pub(crate) fn ahead(&self) -> &[u8] {
+        if self.taken < self.held.text.len() || self.reversed.is_some() { &[] } else { self.bytes.unread() }
+    }
+
+    /// The first line of [`Text::ahead`], with its end.
+    pub(crate) fn whole_line_ahead(&self) -> Option<&[u8]> {
+        memchr::memchr(self.terminator, self.ahead()).map(|end| &self.ahead()[..=end])
+    }
+
+    /// `whole_line` as text, if [`Text::next_line`] would only trim its end, wherever in the file it stood.
+    pub(crate) fn as_bare<'line>(&self, whole_line: &'line [u8]) -> Option<&'line str> {
+        let (_, line) = whole_line.split_last()?;
+        str::from_utf8(whole_line).ok().filter(|_| line.len() <= self.line_limit && self.is_bare(line))
+    }
+
+    /// Steps over the first line of [`Text::ahead`], which has this length with its end.
+    #[inline]
+    pub(crate) fn pass_line(&mut self, length: usize) {
+        self.bytes.consume(length);
+        self.number += 1;
     }
 
     /// A line and its number. In a clean file it is neither copied nor checked, so any part that is

@@ -20,6 +20,9 @@ impl RecentDate {
     /// Says whether the line is a date and nothing else.
     pub(super) fn notice(&mut self, line: &Line) -> bool {
         let text = line.text_or_prefix();
+        if text.is_empty() {
+            return false;
+        }
         // Under a container's prefix, a blank line is a date too. Only the JVM's own form overrides one before.
         let jvm_form =
             text.len().checked_sub(19).and_then(|start| text.get(start..)).filter(|end| end.as_bytes()[16] == b':');

@@ -114,13 +114,13 @@ impl Dump {
 
     /// Makes a line part of the dump's identity. Always `true`, to be a reader's answer for the line.
     pub(super) fn took(&mut self, line: &Line, sink: &Sink) -> Result<bool> {
-        self.took_hashed(line, Fingerprint::of(line.text.trim_start()), sink)
+        self.took_hashed(line.text.len(), Fingerprint::of(line.text.trim_start()), sink)
     }
 
-    /// As [`Dump::took`], given the fingerprint of the line without its indentation.
-    pub(super) fn took_hashed(&mut self, line: &Line, source: Fingerprint, sink: &Sink) -> Result<bool> {
+    /// As [`Dump::took`], given the length of the line, and its fingerprint without its indentation.
+    pub(super) fn took_hashed(&mut self, length: usize, source: Fingerprint, sink: &Sink) -> Result<bool> {
         self.source.append(source);
-        self.reserve(line.text.len() + 32, sink)?;
+        self.reserve(length + 32, sink)?;
         Ok(true)
     }
 
@@ -202,8 +202,12 @@ pub(super) fn number(text: &str) -> Option<i64> {
 }
 
 /// With or without `0x`.
-pub(super) fn hex(text: &str) -> Option<u64> {
-    u64::from_str_radix(text.trim_start_matches("0x"), 16).ok()
+pub(super) fn hex(mut text: &str) -> Option<u64> {
+    // `trim_start_matches` would set up a search first.
+    while let Some(digits) = text.strip_prefix("0x") {
+        text = digits;
+    }
+    u64::from_str_radix(text, 16).ok()
 }
 
 /// With a decimal point or a decimal comma.

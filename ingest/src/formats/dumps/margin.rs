@@ -5,7 +5,7 @@
 
 use crate::error::Result;
 use crate::formats::LineReader;
-use crate::input::{Line, line_number};
+use crate::input::{Line, Text, line_number};
 use crate::sink::Sink;
 
 const LONGEST_PREFIX: usize = 400;
@@ -41,6 +41,10 @@ impl<R: LineReader> LineReader for Margin<R> {
             self.example = line.text[..start].trim_end().into();
         }
         Ok(taken)
+    }
+
+    fn take_following(&mut self, text: &mut Text, sink: &mut Sink) -> Result {
+        if self.example.is_empty() { self.reader.take_following(text, sink) } else { Ok(()) }
     }
 
     fn finish(&mut self, sink: &mut Sink) -> Result {

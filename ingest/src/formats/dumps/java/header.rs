@@ -159,12 +159,12 @@ fn read_android_state(fields: &str, thread: &mut tepui_schemas::Thread) {
 fn read_fields(fields: &str, layout: Layout, entry: &mut Entry) -> Option<i64> {
     let (thread, mut address) = (&mut entry.thread, None);
     if layout == Layout::HotSpot {
-        thread.daemon = fields.split(' ').any(|word| word.starts_with("prio=")).then_some(false);
+        thread.daemon = (fields.starts_with("prio=") || fields.contains(" prio=")).then_some(false);
         read_description(fields, thread);
     }
     let mut words = fields.split_whitespace();
     while let Some(word) = words.next() {
-        match word.split_once('=').unwrap_or(("", word)) {
+        match key_and_value(word) {
             ("Id" | "id" | "ID", id) => entry.id = number(id.trim_end_matches(',')),
             // IntelliJ writes 0 for both, in every thread.
             ("tid", id) => address = number(id).filter(|&id| id != 0),
@@ -188,6 +188,11 @@ fn read_fields(fields: &str, layout: Layout, entry: &mut Entry) -> Option<i64> {
         }
     }
     address
+}
+
+/// A word with no `=` has an empty key. Words are too short for `split_once`, which calls `memchr`, to pay.
+fn key_and_value(word: &str) -> (&str, &str) {
+    word.bytes().position(|byte| byte == b'=').map_or(("", word), |at| (&word[..at], &word[at + 1..]))
 }
 
 /// JDK 5 has no line for the state, and the JVM's own threads never have one.
@@ -218,7 +223,7 @@ fn read_jrockit(fields: &str, entry: &mut Entry) {
     let thread = &mut entry.thread;
     (thread.state, thread.daemon) = (ThreadState::Runnable, Some(false));
     for word in fields.split([' ', ',', '<', '>']) {
-        match word.split_once('=').unwrap_or(("", word)) {
+        match key_and_value(word) {
             ("id", id) => entry.id = number(id),
             ("tid", id) => thread.native_id = number(id),
             ("", "daemon") => thread.daemon = Some(true),

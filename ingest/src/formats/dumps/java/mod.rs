@@ -2,6 +2,7 @@
 
 mod banner;
 mod deadlock;
+mod frame_lines;
 mod header;
 pub(super) mod in_heap;
 pub(super) mod javacore;

@@ -54,13 +54,12 @@ pub(super) fn lock(text: &str) -> Option<Lock> {
             let kind = kinds.iter().find(|(mark, _)| rest.contains(mark)).map_or("monitor", |(_, kind)| kind);
             (rest.split(['[', '/', ':', ',']).next()?, class, kind)
         }
-        None => (
-            word,
-            text.split_once("(a ").and_then(|(_, class)| class.split(')').next()).unwrap_or("unknown"),
-            "monitor",
-        ),
+        None => {
+            let class = text.match_indices('(').find_map(|(at, _)| text[at..].strip_prefix("(a "));
+            (word, class.and_then(|class| class.split(')').next()).unwrap_or("unknown"), "monitor")
+        }
     };
-    hex(id).map(|_| Lock::new(id, names::java_class(class), kind))
+    Some(Lock { key: hex(id)?, id: id.into(), class: names::java_class(class), kind })
 }
 
 // "credit" Id=13        "credit" t@13        credit id=13        #13        credit, id=13, cpu=7 nsecs

@@ -13,17 +13,17 @@
 //! Blank lines and indentation carry no meaning here, because pasting changes both.
 
 use super::banner::{self, Banner, Kind};
+use super::frame_lines::{FrameLines, plain_frame};
 use super::header::{self, Header, Layout};
 use super::report::Report;
 use super::runtime::{JAVA, find_initialisers};
-use super::syntax;
 use super::thread::OpenThread;
 use crate::error::{Place, Result};
 use crate::formats::dumps::dates::{self, RecentDate};
 use crate::formats::dumps::dump::{Dump, Entry};
 use crate::formats::dumps::margin::Margin;
 use crate::formats::{Detection, Format, LineReader, starts_with_any};
-use crate::identity::{Fingerprint, When};
+use crate::identity::When;
 use crate::input::{Line, Text};
 use crate::sink::Sink;
 
@@ -68,6 +68,7 @@ struct JavaReader {
     open: Option<OpenThread>,
     /// A line that opened a quote and did not close it, which a name with a line break in it does.
     broken_name: Option<(u64, String)>,
+    frame_lines: FrameLines,
 }
 
 /// What has been seen of the present dump.
@@ -96,11 +97,10 @@ impl LineReader for JavaReader {
     fn take(&mut self, line: &Line, sink: &mut Sink) -> Result<bool> {
         let text = line.text.trim_start_matches(|c: char| c.is_whitespace());
         if let Some(open) = &mut self.open
-            && is_plain_frame(text)
+            && let Some((frame, source)) = plain_frame(text, sink.caches)
         {
-            let source = Fingerprint::of(text);
-            open.add_frame(sink.caches.frame_by(source, || syntax::frame(text["at ".len()..].trim_start())));
-            return self.dump.took_hashed(line, source, sink);
+            open.add_frame(frame);
+            return self.dump.took_hashed(line.text.len(), source, sink);
         }
         if self.date.notice(line) {
             return Ok(true);
@@ -127,16 +127,19 @@ impl LineReader for JavaReader {
         Ok(self.is_preamble(text, line))
     }
 
+    fn take_following(&mut self, text: &mut Text, sink: &mut Sink) -> Result {
+        let Some(open) = &mut self.open else { return Ok(()) };
+        while let Some(line) = self.frame_lines.next(text, sink.caches) {
+            open.add_frame(line.frame.clone());
+            self.dump.took_hashed(line.length, line.source, sink)?;
+        }
+        Ok(())
+    }
+
     fn finish(&mut self, sink: &mut Sink) -> Result {
         let format = self.complete(sink);
         self.dump.emit(format, &JAVA, sink)
     }
-}
-
-/// Most lines of a dump are such, and can be nothing else. One hash of each serves to find its frame and to identify the
-/// dump.
-fn is_plain_frame(text: &str) -> bool {
-    text.starts_with("at ") && text.ends_with(')') && text.bytes().rev().any(|byte| byte == b'(')
 }
 
 /// The dump that a JVM has just printed, for the caller to add to.

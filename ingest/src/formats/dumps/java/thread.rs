@@ -168,7 +168,8 @@ impl OpenThread {
         if thread.state != ThreadState::Runnable || thread.detail.as_deref() != Some(IN_OBJECT_WAIT) {
             thread.detail = rest.strip_prefix(" (").map(|detail| detail.trim_end_matches(')').into());
         }
-        let nanoseconds = rest.rsplit_once(", cpu=").and_then(|(_, time)| decimal(time.split_once(" nsecs")?.0));
+        let cpu = if rest.contains('=') { rest.rsplit_once(", cpu=") } else { None };
+        let nanoseconds = cpu.and_then(|(_, time)| decimal(time.split_once(" nsecs")?.0));
         thread.cpu_seconds = nanoseconds.filter(|time| *time >= 0.0).map(|time| time / 1e9).or(thread.cpu_seconds);
         if let Some(lock) = rest.trim_start_matches([',', ' ']).strip_prefix("on ") {
             self.take_wait(lock.trim_start_matches("lock="));
@@ -207,6 +208,10 @@ impl OpenThread {
     }
 
     fn take_owner(&mut self, text: &str) {
+        // Few lines name one, and `contains` is several times quicker than `split_once`.
+        if !text.contains(" by ") && !text.contains(", owner ") {
+            return;
+        }
         if let Some((_, owner)) = text.split_once(" owned by ").or_else(|| text.split_once(", owner ")) {
             self.entry.owner = Some(syntax::owner(owner));
         } else if let Some((_, owner)) = text.split_once(" held by ") {

@@ -68,6 +68,9 @@ pub(crate) struct SourceArgs {
     /// Each query reads a store's newest commit. Otherwise all read it as it was when it was opened.
     #[arg(skip)]
     pub(crate) follows_store: bool,
+    /// Only the stacks of one type will be looked at: the one that is picked, or else the default.
+    #[arg(skip)]
+    is_for_one_type: bool,
 }
 
 enum Backend {
@@ -97,6 +100,21 @@ impl SourceArgs {
         Self { limits: Some(limits), follows_store: true, ..self }
     }
 
+    /// For a command that shows the samples of one type and nothing else, so that files may be read in part.
+    pub(crate) fn for_one_type(self) -> Self {
+        Self { is_for_one_type: true, ..self }
+    }
+
+    /// The type that the answer is sure to be of, if the files have it. Any other condition could leave `cpu` with no
+    /// samples, and the answer to another type.
+    fn asked_type(&self) -> Option<String> {
+        let Some(selector) = self.selector.as_ref().filter(|selector| !selector.is_empty()) else {
+            return Some(self.sample_type.as_deref().unwrap_or("cpu").into());
+        };
+        let on_type = selector.matchers().iter().find(|matcher| *matcher.key() == Key::Type)?;
+        on_type.equals().map(String::from)
+    }
+
     pub(crate) async fn open(&self, file: &ConfigFile) -> anyhow::Result<Source> {
         self.open_labelled(&[(&self.paths, Labels::default())], file).await
     }
@@ -120,6 +138,7 @@ impl SourceArgs {
                     let options = Options {
                         labels: labels.clone(),
                         sample_type: self.sample_type.clone(),
+                        asked_type: self.asked_type().filter(|_| self.is_for_one_type),
                         timezone: self.timezone,
                         encoding: self.encoding,
                         heap_dumps: HeapDumps::SummaryAndThreads,

@@ -110,6 +110,11 @@ impl<'a> Stamper<'a> {
         }
     }
 
+    /// Those of the path and the options.
+    pub(crate) fn labels(&self) -> &Labels {
+        &self.labels
+    }
+
     /// Labels that the format's reader set stay, unless the path or the options set them too.
     pub(crate) fn stamp(&mut self, profile: &mut Profile, when: When, mut source: Fingerprint) {
         profile.labels.extend(self.labels.iter());

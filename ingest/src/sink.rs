@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::fs::File;
 use std::time::Duration;
 
-use tepui_schemas::{Profile, Timestamp};
+use tepui_schemas::{Profile, Timestamp, WALL_SAMPLER};
 
 use crate::arrange::Shelf;
 use crate::caches::Caches;
@@ -122,6 +122,11 @@ impl<'a> Sink<'a> {
     /// The `type` that the user gave, for a format that does not state its own.
     pub(crate) fn sample_type(&self) -> Option<&'a str> {
         self.options.sample_type.as_deref()
+    }
+
+    /// [`Options::asked_type`], unless the file is labelled as a part of a wall-clock profile, which questions pass over.
+    pub(crate) fn asked_type(&self) -> Option<&'a str> {
+        self.options.asked_type.as_deref().filter(|_| self.stamper.labels().get(WALL_SAMPLER.0) != WALL_SAMPLER.1)
     }
 
     pub(crate) fn encoding(&self) -> Option<Charset> {

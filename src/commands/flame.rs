@@ -58,7 +58,7 @@ pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status>
     if picture.is_none() && args.output.is_for_people() {
         return Err(usage("give -o flame.svg for a picture, or --format json for the tree's rows"));
     }
-    let source = args.source.open(file).await?;
+    let source = args.source.for_one_type().open(file).await?;
     if let Some(picture) = picture.as_ref().filter(|picture| picture.kind == FileKind::Pgo) {
         picture.write_pprof(&for_compiler(&source).await?)?;
         return Ok(source.status);

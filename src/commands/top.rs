@@ -53,7 +53,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, file: &ConfigFile) -> anyhow::Result<Status> {
-    let source = args.source.open(file).await?;
+    let source = args.source.for_one_type().open(file).await?;
     let sample_type = sample_type(&source, &source.selector).await?;
     let is_dumps = sample_type == "threads";
     if is_dumps && args.by.is_none() {

@@ -13,6 +13,8 @@ use crate::names;
 
 /// The stack of an event whose constants are not in the file.
 const LOST: &str = "[stack lost]";
+/// The stack of an event that nobody will ask about.
+const UNREAD: &str = "[not read]";
 
 pub(super) struct Constants<'a> {
     /// async-profiler calls C functions `Native`; the JDK means Java's `native` methods by that.
@@ -31,6 +33,7 @@ pub(super) struct Constants<'a> {
     stacks: HashMap<ValueKey, Option<Stack>>,
     no_stack: Stack,
     lost_stack: Stack,
+    unread_stack: Stack,
     pub(super) lost_stacks: u64,
     /// Once it is spent no more frames are made, and the chunk must be refused.
     pub(super) budget: FrameBudget,
@@ -66,6 +69,7 @@ impl<'a> Constants<'a> {
             stacks: HashMap::default(),
             no_stack: Stack::from_names([NO_STACK]),
             lost_stack: Stack::from_names([LOST]),
+            unread_stack: Stack::from_names([UNREAD]),
             lost_stacks: 0,
             budget: FrameBudget::for_file_of(chunk.size()),
         }
@@ -110,6 +114,14 @@ impl<'a> Constants<'a> {
                 self.lost_stack.clone()
             }
         }
+    }
+
+    /// Stands in for [`Constants::stack_of_many`], and decodes no frame. Lost stacks are still counted.
+    pub(super) fn unread_stack(&mut self, trace: Option<Value>, events: u64) -> Stack {
+        if trace.is_some_and(|trace| !trace.is_null() && trace.place_of_object().is_none()) {
+            self.lost_stacks += events;
+        }
+        self.unread_stack.clone()
     }
 
     fn read_stack(&mut self, trace: Value) -> Option<Stack> {

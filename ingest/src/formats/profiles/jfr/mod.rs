@@ -194,6 +194,9 @@ impl Recording {
         let allocations = self.allocations.weigh(chunk, &mut constants).into_iter();
         let weights = Weights { prices: prices.as_ref(), allocations };
         let mut samples = Samples::new(chunk, &self.settings, contexts, constants, weights);
+        if let Some(asked_type) = sink.asked_type() {
+            samples.narrow_to(asked_type, chunk);
+        }
         damaged.extend(chunk.visit(|name| Event::named(name, chunk), |event, fields| samples.add(event, fields)));
         samples.finish(&mut profile, sink)?;
         let mut dumps = Vec::new();

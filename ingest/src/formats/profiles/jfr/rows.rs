@@ -36,6 +36,14 @@ impl<'c> Rows<'c> {
         (row.value, row.count, row.events) = (row.value + value, row.count.saturating_add(count), row.events + 1);
     }
 
+    /// One sample for each series, whose stack is not read.
+    pub(super) fn without_stacks(mut self, constants: &mut Constants) -> SampleMerger {
+        for row in self.rows {
+            self.merger.add(row.series, &constants.unread_stack(row.trace, row.events), row.value, Some(row.count));
+        }
+        self.merger
+    }
+
     /// The samples are in the order of their first events.
     pub(super) fn with_stacks(mut self, constants: &mut Constants) -> SampleMerger {
         let places = self.rows.iter().map(|row| row.trace.and_then(Value::place_of_object));

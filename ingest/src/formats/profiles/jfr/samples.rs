@@ -134,6 +134,8 @@ pub(super) struct Samples<'a> {
     /// With the place of its group.
     series: HashMap<SeriesId, (usize, SeriesHandle)>,
     positions: HashMap<TypeIndex, Positions>,
+    /// The one `type` that is wanted in detail, if not all are.
+    only_type: Option<&'a str>,
 }
 
 impl<'a> Samples<'a> {
@@ -153,7 +155,27 @@ impl<'a> Samples<'a> {
             groups: Vec::new(),
             series: HashMap::default(),
             positions: HashMap::default(),
+            only_type: None,
         }
+    }
+
+    /// Keeps only the totals of other types, if the chunk has samples of this one. Without any, the question may fall to
+    /// another type. The running part of a wall-clock profile does not count, since questions prefer `wall` to it.
+    pub(super) fn narrow_to(&mut self, asked_type: &'a str, chunk: &Chunk) {
+        let is_asked = |event, state: &str| event_type(event, state, self.settings).0 == asked_type;
+        chunk.visit(
+            |name| Event::named(name, chunk).filter(|&event| is_asked(event, "")),
+            |event, fields| {
+                if self.only_type.is_none() && is_asked(event, &self.constants.text(fields.get("state"))) {
+                    self.only_type = Some(asked_type);
+                }
+            },
+        );
+    }
+
+    /// An execution sample always is, since its type depends on its state.
+    fn is_wanted(&self, event: Event) -> bool {
+        self.only_type.is_none_or(|only| event == Event::Execution || event_type(event, "", self.settings).0 == only)
     }
 
     pub(super) fn add(&mut self, event: Event, fields: &Object<'a>) {
@@ -188,11 +210,12 @@ impl<'a> Samples<'a> {
             Event::Wait(_) => (self.header.nanos(duration), 1),
         };
         let offset_micros = minute_offset(self.header.start_nanos / 1_000, end);
-        let [thread, state, class] = [at.thread, at.state, at.class].map(|position| fields.at(position));
+        let is_wanted = self.is_wanted(event);
+        let [thread, state, class] = [at.thread, at.state, at.class].map(|at| fields.at(at.filter(|_| is_wanted)));
         let has_deadline = matches!(event, Event::Wait(_)) && at.deadlines.into_iter().any(|it| integer(it) > Some(0));
 
         let thread_state_and_class = [thread, state, class].map(|value| value.map_or(0, Value::raw));
-        let context = if at.has_context { ContextId::of(fields) } else { None };
+        let context = if at.has_context && is_wanted { ContextId::of(fields) } else { None };
         let (of, is_running) = (fields.type_index(), event == Event::Running);
         let id = SeriesId { of, is_running, thread_state_and_class, context, has_deadline, offset_micros };
         let (place, series) = *self.series.entry(id).or_insert_with(|| {
@@ -216,8 +239,9 @@ impl<'a> Samples<'a> {
 
     pub(super) fn finish(mut self, profile: &mut Profile, sink: &mut Sink) -> Result {
         self.groups.sort_by_key(|(event, _)| *event);
-        for (_, rows) in self.groups {
-            rows.with_stacks(&mut self.constants).finish_into(profile);
+        for (event, rows) in std::mem::take(&mut self.groups) {
+            let samples = if self.is_wanted(event) { Rows::with_stacks } else { Rows::without_stacks };
+            samples(rows, &mut self.constants).finish_into(profile);
         }
         self.constants.budget.check()?;
         if self.constants.lost_stacks > 0 {
@@ -228,15 +252,24 @@ impl<'a> Samples<'a> {
     }
 }
 
+/// With its period.
+fn event_type<'a>(event: Event, state: &str, settings: &'a Settings) -> (&'a str, Option<u64>) {
+    match event {
+        Event::Execution => settings.execution_sample(state),
+        Event::Counted("wall") => ("wall", settings.wall_period()),
+        Event::Running => ("cpu", settings.wall_period()),
+        Event::CpuTime(sample_type) | Event::Wait(sample_type) | Event::Counted(sample_type) => (sample_type, None),
+        Event::Allocation(_) => ("alloc", None),
+        Event::Malloc => ("malloc", None),
+    }
+}
+
 fn series_key(event: Event, state: &str, has_deadline: bool, settings: &Settings) -> SeriesKey {
-    let ((sample_type, period_nanos), unit) = match event {
-        Event::Execution => (settings.execution_sample(state), "samples"),
-        Event::CpuTime(sample_type) | Event::Wait(sample_type) => ((sample_type, None), "nanoseconds"),
-        Event::Counted("wall") => (("wall", settings.wall_period()), "samples"),
-        Event::Running => (("cpu", settings.wall_period()), "samples"),
-        Event::Counted(sample_type) => ((sample_type, None), "samples"),
-        Event::Allocation(_) => (("alloc", None), "bytes"),
-        Event::Malloc => (("malloc", None), "bytes"),
+    let (sample_type, period_nanos) = event_type(event, state, settings);
+    let unit = match event {
+        Event::Execution | Event::Running | Event::Counted(_) => "samples",
+        Event::CpuTime(_) | Event::Wait(_) => "nanoseconds",
+        Event::Allocation(_) | Event::Malloc => "bytes",
     };
     let state = match (sample_type, state.trim_start_matches("STATE_")) {
         ("cpu" | "cpu-time", _) | (_, "RUNNABLE") => ThreadState::Runnable,

@@ -1,9 +1,10 @@
 //! The counts are those of `jfr summary`. The amounts are what `fixtures/profiles/programs/Workload.java` does.
 
-use tepui_schemas::{FrameKind, Profile, Sample, ThreadState};
+use tepui_schemas::{FrameKind, Profile, Sample, ThreadState, WALL_SAMPLER};
 
+use crate::Options;
 use crate::formats::profiles::testing::{fixture, rows, survives_damage, total, under};
-use crate::testing::{error, read};
+use crate::testing::{error, read, read_with};
 
 const THREE_CHUNKS: &str = "jdk17-three-chunks.jfr.gz";
 /// Recordings of `Warm.java`, with the CPU seconds that it printed. The second has a virtual thread, and ran on one
@@ -247,6 +248,46 @@ fn events_outlive_their_constants() {
     let (profiles, outcome) = read(&bytes[..bytes.len() - 100]);
     assert_eq!(total(&profiles, "cpu", "[stack lost]").1, 91);
     assert_eq!(outcome.warnings.len(), 2);
+}
+
+fn asking(sample_type: &str) -> Options {
+    Options { asked_type: Some(sample_type.into()), ..Options::default() }
+}
+
+#[test]
+fn the_asked_type_is_read_in_full_and_the_others_keep_their_totals() {
+    for name in [WARM[1].0, "jdk25-cpu-time.jfr.gz", "async-profiler.jfr.gz"] {
+        let whole = profiles(name);
+        for asked in ["cpu", "alloc", "lock", "wall"] {
+            let narrow = read_with(fixture(name), &asking(asked)).0;
+            assert!(under(&narrow, asked, "").eq(under(&whole, asked, "")), "{name}: {asked}");
+            assert!(narrow.iter().map(Profile::measures).eq(whole.iter().map(Profile::measures)), "{name}: {asked}");
+            for other in ["cpu", "cpu-time", "alloc", "lock", "park", "wall"] {
+                assert_eq!(total(&narrow, other, ""), total(&whole, other, ""), "{name}: {asked}: {other}");
+            }
+        }
+    }
+    let narrow = read_with(fixture("async-profiler.jfr.gz"), &asking("cpu")).0;
+    assert_eq!(total(&narrow, "alloc", "[not read]"), total(&narrow, "alloc", ""));
+}
+
+#[test]
+fn all_is_read_where_the_question_may_fall_to_another_type() {
+    let as_part_of_wall = Options { labels: [WALL_SAMPLER].into_iter().collect(), ..asking("cpu") };
+    for (name, options) in [
+        ("async-profiler-wall.jfr.gz", asking("cpu")),
+        ("async-profiler.jfr.gz", asking("io")),
+        ("async-profiler.jfr.gz", as_part_of_wall),
+    ] {
+        assert_eq!(rows(&read_with(fixture(name), &options).0), rows(&profiles(name)), "{name}");
+    }
+}
+
+#[test]
+fn lost_stacks_are_counted_whatever_is_asked() {
+    let bytes = fixture("async-profiler.jfr.gz");
+    let cut = &bytes[..bytes.len() - 100];
+    assert_eq!(read_with(cut, &asking("cpu")).1.unwrap(), read(cut).1);
 }
 
 #[test]

@@ -150,12 +150,13 @@ impl<'a, 'stream> Text<'a, 'stream> {
         Ok(Some(Line { number: self.held.number, prefix, text: text.trim_end() }))
     }
 
-    /// Whether the line is sure to need no unwrapping, as nearly all those of a dump. No prefix or field is indented, and
-    /// every escape has one of these bytes, with 0xc2 for a no-break space.
+    /// Whether the line is sure to need no unwrapping, as nearly all those of a dump. No prefix or field is indented or
+    /// quoted, and every escape has one of these bytes, with 0xc2 for a no-break space.
     fn is_bare(&self, line: &[u8]) -> bool {
-        matches!(line, [] | [b' ' | b'\t', ..])
+        let is_harmless = |at: usize| line[at] == b'#' && !line[at..].starts_with(b"#01");
+        matches!(line, [] | [b' ' | b'\t' | b'"', ..])
             && !self.is_numbered
-            && memchr::memchr3(b'#', 0x1b, 0xc2, line).is_none()
+            && memchr::memchr3_iter(b'#', 0x1b, 0xc2, line).all(is_harmless)
             && memchr::memchr2(b'\\', b'\n', line).is_none()
     }
 

@@ -87,3 +87,64 @@ impl FrameLines {
         Some(position)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tepui_schemas::Profile;
+
+    use crate::testing::{read, read_with};
+    use crate::{Limits, Options};
+
+    /// A dump with a thread for each list of lines.
+    fn dump(threads: &[&[&str]]) -> String {
+        let thread = |(id, lines): (usize, &&[&str])| format!("\"t\" #{id} prio=5 runnable\n{}\n\n", lines.join("\n"));
+        "2026-01-05 00:05:00\nFull thread dump\n\n".to_owned()
+            + &String::from_iter(threads.iter().enumerate().map(thread))
+    }
+
+    fn stacks(profile: &Profile) -> Vec<String> {
+        profile.threads.iter().map(|thread| Vec::from_iter(thread.stack.names()).join(" ")).collect()
+    }
+
+    const LEAF: &str = "\tat a.B.leaf(B.java:1)";
+    const ONE: &str = "\tat a.B.one(B.java:2)";
+    const TWO: &str = "\tat a.B.two(B.java:3)";
+
+    #[test]
+    fn a_line_may_have_another_follower_each_time_and_keeps_its_number() {
+        let longer = format!("{ONE} and more");
+        let text =
+            dump(&[&[LEAF, ONE], &[LEAF, ONE], &[LEAF, TWO, TWO], &[LEAF, ONE], &[LEAF, &longer], &[LEAF, "?", ONE]]);
+        let (profiles, outcome) = read(&text);
+        let [one, two] = ["a.B.one a.B.leaf", "a.B.two a.B.two a.B.leaf"];
+        assert_eq!(stacks(&profiles[0]), [one, one, two, one, one, one]);
+        let number = text.lines().position(|line| line == "?").unwrap() + 1;
+        assert_eq!((outcome.skipped_lines, outcome.first_skipped), (1, Some(format!("input: line {number}"))));
+    }
+
+    #[test]
+    fn known_lines_give_the_profile_and_the_id_that_unwrapped_lines_do() {
+        let text = dump(&[&[LEAF, ONE], &[LEAF, ONE, TWO], &[LEAF, ONE]]);
+        for other in [text.replace('\t', "#011"), text.replace(")\n", ")\x1b[0m\n"), text.replace('\n', " \r\n")] {
+            assert_eq!(read(other), read(&text));
+        }
+    }
+
+    #[test]
+    fn a_line_over_the_limit_is_skipped_each_time() {
+        let long = format!("\tat a.B.{}(B.java:4)", "n".repeat(100));
+        let options = Options { limits: Limits { line_bytes: 100, ..Limits::default() }, ..Options::default() };
+        let (profiles, outcome) = read_with(dump(&[&[LEAF, &long], &[LEAF, &long]]), &options);
+        assert_eq!(stacks(&profiles[0]), ["a.B.leaf"; 2]);
+        assert_eq!(outcome.unwrap().skipped_lines, 2);
+    }
+
+    #[test]
+    fn more_lines_than_are_kept_are_all_read() {
+        let names =
+            Vec::from_iter((0..super::KNOWN_BYTES / 20_000).map(|at| format!("a.B.f{at}{}", "n".repeat(12_000))));
+        let lines = Vec::from_iter(names.iter().rev().map(|name| format!("\tat {name}(B.java:1)")));
+        let lines = Vec::from_iter(lines.iter().map(String::as_str));
+        assert!(stacks(&read(dump(&[&lines, &lines])).0[0]) == vec![names.join(" "); 2]);
+    }
+}

@@ -137,7 +137,9 @@ impl OpenThread {
             self.entry.thread.native_id = id.and_then(|(_, id)| number(id));
         } else if text.starts_with(['-', '^']) {
             return self.take_lock(text.trim_start_matches(['-', '^', ' ', '\t']));
-        } else if let Some(count) = snapshot_count(text).filter(|_| self.layout == Layout::HotThreads) {
+        } else if self.layout == Layout::HotThreads
+            && let Some(count) = snapshot_count(text)
+        {
             self.start_snapshots(count);
         } else {
             return text == "..." || (self.entry.frames.is_empty() && self.take_remark(text));

@@ -106,7 +106,10 @@ impl Reading {
         let (summary, progress) = (Arc::<Mutex<Summary>>::default(), ProgressBar::hidden());
         let (started, room) = (Instant::now(), Arc::new(Semaphore::new(QUEUED_ROWS)));
         let mut readers = JoinSet::new();
-        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from).min(MAX_READERS) {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let options =
+            Options { has_spare_core: cores > 1 && matches!(paths, [only] if !only.is_dir()), ..options.clone() };
+        for _ in 0..cores.min(MAX_READERS) {
             let (sender, sources, options) = (sender.clone(), sources.clone(), options.clone());
             let (summary, progress, room) = (summary.clone(), progress.clone(), room.clone());
             let mut reader = match purpose {

@@ -29,6 +29,8 @@ pub struct Options {
     pub heap_memory_bytes: Option<u64>,
     /// Lets a `perf.data` be named and unwound by this host's files. Without it, frames keep build id and address.
     pub host_files: Option<HostFiles>,
+    /// Nothing else is being read, so a reader may use a second thread, and the memory that goes with it.
+    pub has_spare_core: bool,
     pub limits: Limits,
 }
 

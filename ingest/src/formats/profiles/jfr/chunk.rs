@@ -3,7 +3,7 @@
 //! Metadata and constants are found by walking the events and not by the header's offsets, which are wrong in a
 //! chunk that was cut short or never finished.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use tepui_schemas::Timestamp;
@@ -82,7 +82,7 @@ impl JfrChunkHead {
 
 pub(super) struct Chunk<'a> {
     pub(super) header: Header,
-    pub(super) types: Rc<Types>,
+    pub(super) types: Arc<Types>,
     /// The first thing that could not be read while looking for metadata and constants.
     pub(super) damage: Option<Damage>,
     start: Cursor<'a>,
@@ -97,7 +97,7 @@ pub(super) struct Chunk<'a> {
 
 impl<'a> Chunk<'a> {
     /// `earlier` stands in for metadata that was cut off: one process keeps its type ids.
-    pub(super) fn open(header: Header, bytes: &'a [u8], earlier: Option<Rc<Types>>) -> Result<Self> {
+    pub(super) fn open(header: Header, bytes: &'a [u8], earlier: Option<Arc<Types>>) -> Result<Self> {
         let start = Cursor::new(bytes, header.compressed).at(HEADER_BYTES);
         let (mut cursor, mut metadata, mut damage) = (start, Vec::new(), None);
         while cursor.remaining() > 0 && damage.is_none() {
@@ -110,7 +110,7 @@ impl<'a> Chunk<'a> {
         // Each metadata event repeats the ones before it, so an earlier one can stand in for one that is damaged.
         let mut readings = metadata.into_iter().rev().map(Types::read);
         let types = match readings.next() {
-            Some(latest) => Rc::new(latest.or_else(|damage| readings.flatten().next().ok_or(damage))?),
+            Some(latest) => Arc::new(latest.or_else(|damage| readings.flatten().next().ok_or(damage))?),
             None => earlier
                 .filter(|_| bytes.len() as i64 != header.size)
                 .ok_or_else(|| cursor.damage("it is cut short before the metadata that describes its events"))?,

@@ -1,9 +1,10 @@
 //! Names, frames and stacks from one chunk's constant pools. Each is decoded once, when first used.
 
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use tepui_schemas::{Frame, FrameKind, Stack, limits};
+use tepui_schemas::{FrameKind, Stack, limits};
 
 use super::chunk::{Chunk, KnownObjects, Object, Value, ValueKey};
 use super::known::{FrameNumber, KnownStacks};
@@ -15,6 +16,20 @@ use crate::names;
 const LOST: &str = "[stack lost]";
 /// The stack of an event that nobody will ask about.
 const UNREAD: &str = "[not read]";
+
+/// The stacks of one chunk that have been read so far.
+pub(super) struct ReadStacks {
+    /// `None` if it is lost.
+    by_key: HashMap<ValueKey, Option<Stack>>,
+    /// Once it is spent no more frames are made, and the chunk must be refused.
+    pub(super) budget: FrameBudget,
+}
+
+impl ReadStacks {
+    pub(super) fn none_of(chunk: &Chunk) -> Self {
+        Self { by_key: HashMap::default(), budget: FrameBudget::for_file_of(chunk.size()) }
+    }
+}
 
 pub(super) struct Constants<'a> {
     /// async-profiler calls C functions `Native`; the JDK means Java's `native` methods by that.
@@ -29,14 +44,11 @@ pub(super) struct Constants<'a> {
     kinds: HashMap<Option<ValueKey>, (FrameKind, bool)>,
     frames_by_bytes: KnownObjects<FrameNumber>,
     known: &'a mut KnownStacks,
-    /// `None` if it is lost.
-    stacks: HashMap<ValueKey, Option<Stack>>,
+    pub(super) stacks: ReadStacks,
     no_stack: Stack,
     lost_stack: Stack,
     unread_stack: Stack,
     pub(super) lost_stacks: u64,
-    /// Once it is spent no more frames are made, and the chunk must be refused.
-    pub(super) budget: FrameBudget,
 }
 
 /// Looks `$key` up in one of the maps, and makes its value with the others if it is new.
@@ -54,7 +66,7 @@ macro_rules! remembered {
 }
 
 impl<'a> Constants<'a> {
-    pub(super) fn new(chunk: &Chunk, known: &'a mut KnownStacks) -> Self {
+    pub(super) fn new(chunk: &Chunk, known: &'a mut KnownStacks, stacks: ReadStacks) -> Self {
         known.forget_if_full();
         Self {
             native_means_c: !chunk.is_from_jdk(),
@@ -66,13 +78,16 @@ impl<'a> Constants<'a> {
             kinds: HashMap::default(),
             frames_by_bytes: HashMap::default(),
             known,
-            stacks: HashMap::default(),
+            stacks,
             no_stack: Stack::from_names([NO_STACK]),
             lost_stack: Stack::from_names([LOST]),
             unread_stack: Stack::from_names([UNREAD]),
             lost_stacks: 0,
-            budget: FrameBudget::for_file_of(chunk.size()),
         }
+    }
+
+    pub(super) fn into_stacks(self) -> ReadStacks {
+        self.stacks
     }
 
     /// Empty if there is none, as are the other names.
@@ -99,6 +114,21 @@ impl<'a> Constants<'a> {
         remembered!(self.classes, class.key(), names::java_class(&self.text_in(class.object().as_ref(), "name")).into())
     }
 
+    /// Reads stacks that are about to be asked for. They are most of a chunk, and events refer to them in no order, so
+    /// reading each when it is asked for would wait on memory, and push the tables of frames out of the processor's cache.
+    pub(super) fn read_stacks<'c>(&mut self, traces: impl Iterator<Item = Value<'c>>) {
+        let mut unread = Vec::new();
+        for trace in traces {
+            if let Entry::Vacant(entry) = self.stacks.by_key.entry(trace.key()) {
+                entry.insert(None);
+                unread.push(trace);
+            }
+        }
+        unread.sort_by_cached_key(|trace| trace.place_of_object());
+        let read = Vec::from_iter(unread.into_iter().map(|trace| (trace.key(), self.read_stack(trace))));
+        self.stacks.by_key.extend(read);
+    }
+
     pub(super) fn stack(&mut self, trace: Option<Value>) -> Stack {
         self.stack_of_many(trace, 1)
     }
@@ -106,7 +136,7 @@ impl<'a> Constants<'a> {
     /// The stack that this many events have.
     pub(super) fn stack_of_many(&mut self, trace: Option<Value>, events: u64) -> Stack {
         let Some(trace) = trace else { return self.no_stack.clone() };
-        match remembered!(self.stacks, trace.key(), self.read_stack(trace)) {
+        match remembered!(self.stacks.by_key, trace.key(), self.read_stack(trace)) {
             Some(stack) => stack,
             None if trace.is_null() => self.no_stack.clone(),
             None => {
@@ -132,7 +162,7 @@ impl<'a> Constants<'a> {
         read?;
         if trace.integer("truncated").is_some_and(|flag| flag != 0) || frames.len() > limits::STACK_DEPTH {
             frames.truncate(limits::STACK_DEPTH - 1);
-            frames.push(self.known.number(Frame::named(TRUNCATED)));
+            frames.push(self.known.function(TRUNCATED, ""));
         }
         Some(if frames.is_empty() { self.no_stack.clone() } else { self.known.stack(&frames) })
     }
@@ -142,9 +172,9 @@ impl<'a> Constants<'a> {
         // No line is -1, which a varint holds as 32 bits with no sign.
         let line = frame.integer("lineNumber").map_or(0, |line| (line as i32).max(0) as u32);
         let (kind, is_java) = remembered!(self.kinds, frame_type.map(Value::key), self.kind(frame_type));
-        self.budget.check().ok()?;
+        self.stacks.budget.check().ok()?;
         let function = remembered!(self.functions, (method.key(), is_java), self.function(method, is_java));
-        Some(self.known.at(function, line, kind, &mut self.budget))
+        Some(self.known.at(function, line, kind, &mut self.stacks.budget))
     }
 
     /// With whether the frame is Java.
@@ -171,6 +201,6 @@ impl<'a> Constants<'a> {
             (class, "") => class.into(),
             (class, name) => [class, name].join("."),
         };
-        self.known.number(Frame::new(&name, library, 0, FrameKind::Unmarked))
+        self.known.function(&name, library)
     }
 }

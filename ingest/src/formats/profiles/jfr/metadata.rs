@@ -1,7 +1,7 @@
 //! The types that a chunk declares. Ids and field order differ between writers and versions, so
 //! everything is found by name.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -29,7 +29,7 @@ pub(super) enum Layout {
 }
 
 pub(super) struct Field {
-    pub(super) name: Rc<str>,
+    pub(super) name: Arc<str>,
     pub(super) of: TypeIndex,
     /// The value is a key in the constant pool of its type.
     pub(super) pooled: bool,
@@ -37,7 +37,7 @@ pub(super) struct Field {
 }
 
 pub(super) struct Type {
-    pub(super) name: Rc<str>,
+    pub(super) name: Arc<str>,
     pub(super) layout: Layout,
     pub(super) fields: Vec<Field>,
     /// It has fields, and each is an integer or a key, as a stack frame's are.
@@ -67,7 +67,7 @@ impl Types {
             event.long()?;
         }
         let mut strings = Vec::new();
-        let empty = Rc::<str>::from("");
+        let empty = Arc::<str>::from("");
         for _ in 0..event.count()? {
             strings.push(match event.string()? {
                 Text::Inline(text) if !text.is_empty() => text.into(),
@@ -95,7 +95,7 @@ impl Types {
     fn read_element(
         &mut self,
         event: &mut Cursor,
-        strings: &[Rc<str>],
+        strings: &[Arc<str>],
         field_ids: &mut Vec<Option<i64>>,
         depth: usize,
     ) -> Result<()> {
@@ -210,11 +210,11 @@ impl Types {
 }
 
 /// Oracle JDK 9 and 10 have the same events, as `com.oracle.jdk.ExecutionSample`.
-fn current_name(declared: &Rc<str>) -> Rc<str> {
+fn current_name(declared: &Arc<str>) -> Arc<str> {
     declared
         .strip_prefix("com.oracle.")
         .filter(|name| name.starts_with("jdk."))
-        .map_or_else(|| declared.clone(), Rc::from)
+        .map_or_else(|| declared.clone(), Arc::from)
 }
 
 fn layout_of(name: &str) -> Layout {
@@ -237,6 +237,6 @@ mod tests {
     #[test]
     fn only_the_jdks_own_types_lose_oracles_prefix() {
         let names = ["com.oracle.jdk.ThreadPark", "com.oracle.weblogic.DebugEvent"].map(|it| current_name(&it.into()));
-        assert_eq!(names, ["jdk.ThreadPark", "com.oracle.weblogic.DebugEvent"].map(Rc::from));
+        assert_eq!(names, ["jdk.ThreadPark", "com.oracle.weblogic.DebugEvent"].map(Arc::from));
     }
 }

@@ -1,8 +1,8 @@
 //! Java Flight Recorder files, from the JDK and from async-profiler.
 //!
 //! A recording is a run of chunks, each with its own types, constants and clock. Each chunk becomes one profile,
-//! and one more for each thread dump in it. Only one chunk is in memory at a time. Two dumps of one recording share their
-//! finished chunks, so those count once.
+//! and one more for each thread dump in it. One chunk is in memory at a time, or two with a spare core. Two dumps of one
+//! recording share their finished chunks, so those count once.
 //!
 //! Only the fields that a profile needs are decoded. Environment variables, system properties and command lines
 //! are stepped over.
@@ -15,6 +15,7 @@ mod contexts;
 mod cpu_time;
 mod cursor;
 mod known;
+mod lane;
 mod metadata;
 mod rows;
 mod samples;
@@ -24,21 +25,22 @@ mod survivors;
 mod tests;
 mod thread_dumps;
 
-use std::io::Read;
-use std::rc::Rc;
+use std::panic::resume_unwind;
+use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
 
 use tepui_schemas::{Profile, Timestamp};
 
 use self::allocations::Allocations;
 pub use self::chunk::JfrChunkHead;
-use self::chunk::{Chunk, HEADER_BYTES, Header, MAGIC};
+use self::chunk::MAGIC;
 use self::collections::Collections;
 use self::constants::Constants;
 pub(crate) use self::contexts::Contexts;
 use self::cpu_time::{Prices, apply_price};
 use self::cursor::Damage;
-use self::known::KnownStacks;
+use self::lane::{Lane, Opened};
 use self::metadata::Types;
 use self::samples::{Event, Samples, Weights};
 use self::settings::Settings;
@@ -71,32 +73,16 @@ pub(crate) fn read_in_contexts(
     sink: &mut Sink,
 ) -> Result {
     let mut recording = Recording { default_interval, ..Recording::default() };
-    let mut bytes = Vec::new();
-    let mut first_fault = None;
-    loop {
-        let fault = match recording.next_chunk(input, &mut bytes, sink.limits().document_bytes) {
-            Ok(None) => break,
-            Ok(Some(header)) => match Chunk::open(header, &bytes, recording.types.clone()) {
-                Ok(chunk) => {
-                    recording.read_chunk(&chunk, &bytes, contexts, sink)?;
-                    continue;
-                }
-                Err(damage) => {
-                    sink.skip(Place::Byte(recording.chunk_start));
-                    recording.fault(damage)
-                }
-            },
-            Err(fault @ Fault::Malformed { .. }) => {
-                sink.skip(Place::Byte(recording.chunk_start));
-                first_fault = first_fault.or(Some(fault));
-                break;
-            }
-            Err(fault) => return recording.release(sink).and(Err(fault)),
-        };
-        first_fault = first_fault.or(Some(fault));
+    match recording.read_chunks(input, contexts, sink)? {
+        None => {}
+        Some(fault @ Fault::Malformed { .. }) => {
+            sink.skip(Place::Byte(recording.chunk_end));
+            recording.first_fault.get_or_insert(fault);
+        }
+        Some(fault) => return recording.release(sink).and(Err(fault)),
     }
     recording.release(sink)?;
-    match first_fault {
+    match recording.first_fault {
         Some(fault) if sink.is_empty() => return Err(fault),
         Some(fault) => sink.warn(format_args!("{fault}; the other chunks were read")),
         None if !recording.has_rows => sink.warn("the recording has no samples, waits or collections"),
@@ -111,8 +97,8 @@ struct Recording {
     chunk_start: u64,
     chunk_end: u64,
     end_nanos: i64,
-    types: Option<Rc<Types>>,
-    stacks: KnownStacks,
+    types: Option<Arc<Types>>,
+    first_fault: Option<Fault>,
     settings: Settings,
     default_interval: Option<u64>,
     collections: Collections,
@@ -133,33 +119,58 @@ struct ReadChunk {
 }
 
 impl Recording {
-    /// Fills `bytes` with the next chunk, or with as much of it as there is.
-    fn next_chunk(&mut self, input: &mut Bytes, bytes: &mut Vec<u8>, limit: usize) -> Result<Option<Header>> {
-        self.chunk_start = self.chunk_end;
-        let place = Place::Byte(self.chunk_start);
-        bytes.clear();
-        if input.take(HEADER_BYTES as u64).read_to_end(bytes)? == 0 {
-            return Ok(None);
+    /// Returns the fault that made the input end early, if one did. With a spare core, the stacks of every second chunk
+    /// are read there, while this thread reads the chunk before it.
+    fn read_chunks(&mut self, input: &mut Bytes, contexts: &Contexts, sink: &mut Sink) -> Result<Option<Fault>> {
+        let (mut own, mut spare) = (Lane::default(), Lane::default());
+        let (limit, asked_type) = (sink.limits().document_bytes, sink.asked_type());
+        loop {
+            let header = match own.fill(input, self.chunk_end, limit) {
+                Ok(Some(header)) => header,
+                end => return Ok(end.err()),
+            };
+            let size = own.size();
+            let opened = own.open(header, self.types.clone());
+            if !sink.options().has_spare_core {
+                self.take_chunk(opened, size, contexts, sink)?;
+                continue;
+            }
+            let next_header = match spare.fill(input, self.chunk_end + size, limit) {
+                Ok(Some(header)) => header,
+                end => return self.take_chunk(opened, size, contexts, sink).map(|()| end.err()),
+            };
+            let types = opened.as_ref().map_or(self.types.clone(), |opened| Some(opened.chunk.types.clone()));
+            let (next_size, spare) = (spare.size(), &mut spare);
+            let open_next = move || spare.open(next_header, types).map(|next| next.with_stacks(asked_type));
+            let next = thread::scope(|scope| {
+                let helper = thread::Builder::new().spawn_scoped(scope, open_next)?;
+                self.take_chunk(opened, size, contexts, sink)?;
+                Ok::<_, Fault>(helper.join().unwrap_or_else(|panic| resume_unwind(panic)))
+            })?;
+            self.take_chunk(next, next_size, contexts, sink)?;
         }
-        if bytes.starts_with(b"FLR\0\0\0") {
-            let advice = "record again with JDK 8u262 or later, or with async-profiler";
-            return Err(Fault::Unsupported { what: "a recording in the JFR format of Oracle JDK 7 and 8", advice });
-        }
-        let header = Header::parse(bytes).ok_or_else(|| Fault::malformed(place, "there is no whole chunk header"))?;
-        if header.major_version > 2 {
-            return Err(Fault::malformed(place, format_args!("JFR version {} is unknown", header.major_version)));
-        }
-        // Until its first flush, a chunk's size is that of its header, or less.
-        let size = usize::try_from(header.size).ok().filter(|&size| size > HEADER_BYTES).unwrap_or(usize::MAX);
-        input.take((size - HEADER_BYTES).min(limit) as u64).read_to_end(bytes)?;
-        if bytes.len() > limit {
-            return Err(Fault::size_limit("the size of a JFR chunk", limit as u64));
-        }
-        self.chunk_end += bytes.len() as u64;
-        Ok(Some(header))
     }
 
-    fn read_chunk(&mut self, chunk: &Chunk, bytes: &[u8], contexts: &Contexts, sink: &mut Sink) -> Result {
+    fn take_chunk(
+        &mut self,
+        opened: cursor::Result<Opened>,
+        size: u64,
+        contexts: &Contexts,
+        sink: &mut Sink,
+    ) -> Result {
+        (self.chunk_start, self.chunk_end) = (self.chunk_end, self.chunk_end + size);
+        match opened {
+            Ok(opened) => self.read_chunk(opened, contexts, sink)?,
+            Err(damage) => {
+                sink.skip(Place::Byte(self.chunk_start));
+                self.first_fault = self.first_fault.take().or(Some(self.fault(damage)));
+            }
+        }
+        Ok(())
+    }
+
+    fn read_chunk(&mut self, opened: Opened, contexts: &Contexts, sink: &mut Sink) -> Result {
+        let Opened { ref chunk, source, known, stacks } = opened;
         let header = chunk.header;
         self.types = Some(chunk.types.clone());
         // `cat` can join the recordings of different processes. Within one, each chunk starts as the last ends.
@@ -168,7 +179,7 @@ impl Recording {
             (self.settings, self.collections, self.allocations, self.survivors, self.price) = Default::default();
         }
         self.end_nanos = header.start_nanos.saturating_add(header.duration_nanos);
-        let is_whole = bytes.len() as i64 == header.size;
+        let is_whole = chunk.size() as i64 == header.size;
         if !is_whole {
             sink.warn_of_cut(
                 format_args!("the recording is cut short at byte {}", self.chunk_end),
@@ -181,7 +192,7 @@ impl Recording {
             sink.warn("the JVM had not finished this recording; read up to its last flush");
         }
 
-        let mut constants = Constants::new(chunk, &mut self.stacks);
+        let mut constants = Constants::new(chunk, known, stacks);
         let mut damaged = Vec::from_iter(self.settings.update(chunk, &mut constants, self.default_interval));
         let mut profile = Profile { format: FORMAT.name.into(), ..Profile::default() };
         profile.duration = u64::try_from(header.duration_nanos).ok().filter(|&n| n > 0).map(Duration::from_nanos);
@@ -214,7 +225,7 @@ impl Recording {
         } else if let Some(price) = self.price.filter(|_| chunk.is_from_jdk()) {
             apply_price(&mut profile, price);
         }
-        self.waiting.push(ReadChunk { profile, start: header.start(), source: Fingerprint::of(bytes), dumps });
+        self.waiting.push(ReadChunk { profile, start: header.start(), source, dumps });
         let may_wait = chunk.is_from_jdk() && header.duration_nanos < SHORT_CHUNK_NANOS;
         if self.price.is_none() && may_wait && self.waiting.len() <= UNPRICED_CHUNKS {
             Ok(())

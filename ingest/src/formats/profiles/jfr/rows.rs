@@ -1,10 +1,7 @@
-//! Adds up a chunk's events by series and by the key of their stack, and looks the stacks up last.
-//!
-//! Stacks are most of a chunk, and events refer to them in no order. Decoding them as they come would wait on memory for
-//! each, and push the tables of frames out of the processor's cache.
+//! Adds up a chunk's events by series and by the key of their stack, so that the stacks can be read all at once.
 
 use foldhash::HashMap;
-use tepui_schemas::{SampleMerger, SeriesHandle, Stack};
+use tepui_schemas::{SampleMerger, SeriesHandle};
 
 use super::chunk::{Value, ValueKey};
 use super::constants::Constants;
@@ -46,16 +43,9 @@ impl<'c> Rows<'c> {
 
     /// The samples are in the order of their first events.
     pub(super) fn with_stacks(mut self, constants: &mut Constants) -> SampleMerger {
-        let places = self.rows.iter().map(|row| row.trace.and_then(Value::place_of_object));
-        let mut in_file_order = Vec::from_iter(places.zip(0..));
-        in_file_order.sort_unstable();
-        let mut stacks: Vec<Option<Stack>> = vec![None; self.rows.len()];
-        for (_, position) in in_file_order {
-            let Row { trace, events, .. } = self.rows[position];
-            stacks[position] = Some(constants.stack_of_many(trace, events));
-        }
-        for (row, stack) in self.rows.iter().zip(stacks.iter().flatten()) {
-            self.merger.add(row.series, stack, row.value, Some(row.count));
+        constants.read_stacks(self.rows.iter().filter_map(|row| row.trace));
+        for row in self.rows {
+            self.merger.add(row.series, &constants.stack_of_many(row.trace, row.events), row.value, Some(row.count));
         }
         self.merger
     }

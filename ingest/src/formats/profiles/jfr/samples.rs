@@ -62,6 +62,22 @@ impl Event {
         })
     }
 
+    /// `None` for an execution sample, whose type depends on its state and on the recorder's settings.
+    fn sample_type(self) -> Option<&'static str> {
+        match self {
+            Self::Execution => None,
+            Self::Running => Some("cpu"),
+            Self::CpuTime(sample_type) | Self::Counted(sample_type) | Self::Wait(sample_type) => Some(sample_type),
+            Self::Allocation(_) => Some("alloc"),
+            Self::Malloc => Some("malloc"),
+        }
+    }
+
+    /// `None` stands for any type.
+    pub(super) fn may_be_of(self, sample_type: Option<&str>) -> bool {
+        self.sample_type().zip(sample_type).is_none_or(|(own, other)| own == other)
+    }
+
     /// The label that the event's class goes under, and the field that holds it.
     fn class_label(self) -> Option<(&'static str, &'static str)> {
         match self {
@@ -162,7 +178,9 @@ impl<'a> Samples<'a> {
     /// Keeps only the totals of other types, if the chunk has samples of this one. Without any, the question may fall to
     /// another type. The running part of a wall-clock profile does not count, since questions prefer `wall` to it.
     pub(super) fn narrow_to(&mut self, asked_type: &'a str, chunk: &Chunk) {
-        let is_asked = |event, state: &str| event_type(event, state, self.settings).0 == asked_type;
+        let is_asked = |event: Event, state: &str| {
+            event.sample_type().unwrap_or_else(|| self.settings.execution_sample(state).0) == asked_type
+        };
         chunk.visit(
             |name| Event::named(name, chunk).filter(|&event| is_asked(event, "")),
             |event, fields| {
@@ -171,11 +189,6 @@ impl<'a> Samples<'a> {
                 }
             },
         );
-    }
-
-    /// An execution sample always is, since its type depends on its state.
-    fn is_wanted(&self, event: Event) -> bool {
-        self.only_type.is_none_or(|only| event == Event::Execution || event_type(event, "", self.settings).0 == only)
     }
 
     pub(super) fn add(&mut self, event: Event, fields: &Object<'a>) {
@@ -210,7 +223,7 @@ impl<'a> Samples<'a> {
             Event::Wait(_) => (self.header.nanos(duration), 1),
         };
         let offset_micros = minute_offset(self.header.start_nanos / 1_000, end);
-        let is_wanted = self.is_wanted(event);
+        let is_wanted = event.may_be_of(self.only_type);
         let [thread, state, class] = [at.thread, at.state, at.class].map(|at| fields.at(at.filter(|_| is_wanted)));
         let has_deadline = matches!(event, Event::Wait(_)) && at.deadlines.into_iter().any(|it| integer(it) > Some(0));
 
@@ -239,11 +252,11 @@ impl<'a> Samples<'a> {
 
     pub(super) fn finish(mut self, profile: &mut Profile, sink: &mut Sink) -> Result {
         self.groups.sort_by_key(|(event, _)| *event);
-        for (event, rows) in std::mem::take(&mut self.groups) {
-            let samples = if self.is_wanted(event) { Rows::with_stacks } else { Rows::without_stacks };
+        for (event, rows) in self.groups {
+            let samples = if event.may_be_of(self.only_type) { Rows::with_stacks } else { Rows::without_stacks };
             samples(rows, &mut self.constants).finish_into(profile);
         }
-        self.constants.budget.check()?;
+        self.constants.stacks.budget.check()?;
         if self.constants.lost_stacks > 0 {
             let lost = self.constants.lost_stacks;
             sink.warn(format_args!("events whose stack is not in the file count as [stack lost]: {lost}"));
@@ -252,20 +265,14 @@ impl<'a> Samples<'a> {
     }
 }
 
-/// With its period.
-fn event_type<'a>(event: Event, state: &str, settings: &'a Settings) -> (&'a str, Option<u64>) {
-    match event {
-        Event::Execution => settings.execution_sample(state),
-        Event::Counted("wall") => ("wall", settings.wall_period()),
-        Event::Running => ("cpu", settings.wall_period()),
-        Event::CpuTime(sample_type) | Event::Wait(sample_type) | Event::Counted(sample_type) => (sample_type, None),
-        Event::Allocation(_) => ("alloc", None),
-        Event::Malloc => ("malloc", None),
-    }
-}
-
 fn series_key(event: Event, state: &str, has_deadline: bool, settings: &Settings) -> SeriesKey {
-    let (sample_type, period_nanos) = event_type(event, state, settings);
+    let (sample_type, period_nanos) = match event.sample_type() {
+        None => settings.execution_sample(state),
+        Some(sample_type) if matches!(event, Event::Counted("wall") | Event::Running) => {
+            (sample_type, settings.wall_period())
+        }
+        Some(sample_type) => (sample_type, None),
+    };
     let unit = match event {
         Event::Execution | Event::Running | Event::Counted(_) => "samples",
         Event::CpuTime(_) | Event::Wait(_) => "nanoseconds",

@@ -291,6 +291,28 @@ fn lost_stacks_are_counted_whatever_is_asked() {
 }
 
 #[test]
+fn a_second_thread_changes_nothing_wherever_the_damage_is() {
+    let whole = [WARM[0].0, "async-profiler.jfr.gz"].map(fixture).concat();
+    let starts = chunks(&whole).into_iter().scan(0, |end, chunk| Some(std::mem::replace(end, *end + chunk.len())));
+    let mut inputs = vec![whole.clone()];
+    for start in starts {
+        let changed = |place: usize, bytes: &[u8]| [&whole[..place], bytes, &whole[place + bytes.len()..]].concat();
+        // An unknown version, Oracle's old one, and a first event of no size.
+        inputs.extend([changed(start + 5, &[9]), changed(start + 5, &[0]), changed(start + 68, &[0])]);
+        inputs.extend([0, 30, 3_000].map(|length| whole[..start + length].to_vec()));
+    }
+    for (number, input) in inputs.iter().enumerate() {
+        let [alone, helped] = [false, true].map(|has_spare_core| {
+            let asked_type = (number % 2 == 1).then(|| "cpu".into());
+            let (profiles, outcome) = read_with(input, &Options { has_spare_core, asked_type, ..Options::default() });
+            (profiles, format!("{outcome:?}"))
+        });
+        assert_eq!(alone.1, helped.1, "input {number}");
+        assert!(alone.0 == helped.0, "input {number}");
+    }
+}
+
+#[test]
 fn the_old_oracle_format_is_named() {
     assert!(error([&b"FLR\0\0\0\0\x09"[..], &[0; 100]].concat()).contains("Oracle JDK"));
 }

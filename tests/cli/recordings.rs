@@ -18,3 +18,14 @@ fn a_wall_recording_is_answered_as_wall_unless_cpu_is_asked_for() {
     assert_eq!(rows(&["sql", "SELECT type FROM measure('')", &file]), json!([{"type": "wall"}]));
     assert_eq!(rows(&["top", &file, "--where", "type=cpu", "-n", "1"])[0]["name"], "Workload.spin");
 }
+
+#[test]
+fn reading_a_recording_in_part_gives_the_answer_that_reading_all_of_it_does() {
+    let file = fixture("ingest/fixtures/profiles/async-profiler.jfr.gz");
+    // The waiter has no CPU samples, so its answer is of another type.
+    for selector in ["", "type=alloc", "type=wall,thread=waiter", "type!=cpu", "thread=waiter"] {
+        let whole = rows(&["sql", &format!("SELECT * FROM flame('{selector}') ORDER BY node"), &file]);
+        assert_ne!(whole, json!([]), "{selector}");
+        assert_eq!(rows(&["flame", &file, "--where", selector, "--keep-idle"]), whole, "{selector}");
+    }
+}

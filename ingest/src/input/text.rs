@@ -1,5 +1,6 @@
 //! Lines of a text file, whatever their ends, their wrapping and their order.
 
+use std::io::BufRead;
 use std::ops::Range;
 
 use super::bytes::{Bytes, Piece, too_large_to_hold};
@@ -149,13 +150,39 @@ impl<'a, 'stream> Text<'a, 'stream> {
         Ok(Some(Line { number: self.held.number, prefix, text: text.trim_end() }))
     }
 
-    /// Whether the line is sure to need no unwrapping, as nearly all those of a dump. No prefix or field is indented, and
-    /// every escape has one of these bytes, with 0xc2 for a no-break space.
+    /// Whether the line is sure to need no unwrapping, as nearly all those of a dump. No prefix or field is indented or
+    /// quoted, and every escape has one of these bytes, with 0xc2 for a no-break space.
     fn is_bare(&self, line: &[u8]) -> bool {
-        matches!(line, [] | [b' ' | b'\t', ..])
+        let is_harmless = |at: usize| line[at] == b'#' && !line[at..].starts_with(b"#01");
+        matches!(line, [] | [b' ' | b'\t' | b'"', ..])
             && !self.is_numbered
-            && memchr::memchr3(b'#', 0x1b, 0xc2, line).is_none()
+            && memchr::memchr3_iter(b'#', 0x1b, 0xc2, line).all(is_harmless)
             && memchr::memchr2(b'\\', b'\n', line).is_none()
+    }
+
+    /// Some of the bytes that follow the last line, for a reader that knows lines by sight. It is empty while other lines
+    /// are held, which must come first.
+    #[inline]
+    pub(crate) fn ahead(&self) -> &[u8] {
+        if self.taken < self.held.text.len() || self.reversed.is_some() { &[] } else { self.bytes.unread() }
+    }
+
+    /// The first line of [`Text::ahead`], with its end.
+    pub(crate) fn whole_line_ahead(&self) -> Option<&[u8]> {
+        memchr::memchr(self.terminator, self.ahead()).map(|end| &self.ahead()[..=end])
+    }
+
+    /// `whole_line` as text, if [`Text::next_line`] would only trim its end, wherever in the file it stood.
+    pub(crate) fn as_bare<'line>(&self, whole_line: &'line [u8]) -> Option<&'line str> {
+        let (_, line) = whole_line.split_last()?;
+        str::from_utf8(whole_line).ok().filter(|_| line.len() <= self.line_limit && self.is_bare(line))
+    }
+
+    /// Steps over the first line of [`Text::ahead`], which has this length with its end.
+    #[inline]
+    pub(crate) fn pass_line(&mut self, length: usize) {
+        self.bytes.consume(length);
+        self.number += 1;
     }
 
     /// A line and its number. In a clean file it is neither copied nor checked, so any part that is

@@ -1,13 +1,14 @@
 //! Turns one chunk's events into weighted stacks.
 
 use foldhash::HashMap;
-use tepui_schemas::{Profile, SampleMerger, SeriesHandle, SeriesKey, ThreadState, WALL_SAMPLER};
+use tepui_schemas::{Profile, SeriesHandle, SeriesKey, ThreadState, WALL_SAMPLER};
 
 use super::chunk::{Chunk, Header, Object, Value};
 use super::constants::Constants;
 use super::contexts::{ContextId, Contexts};
 use super::cpu_time::Prices;
 use super::metadata::TypeIndex;
+use super::rows::Rows;
 use super::settings::Settings;
 use crate::error::Result;
 use crate::formats::profiles::minute_offset;
@@ -59,6 +60,22 @@ impl Event {
             "profiler.NativeLock" => Self::Wait("native-lock"),
             _ => return None,
         })
+    }
+
+    /// `None` for an execution sample, whose type depends on its state and on the recorder's settings.
+    fn sample_type(self) -> Option<&'static str> {
+        match self {
+            Self::Execution => None,
+            Self::Running => Some("cpu"),
+            Self::CpuTime(sample_type) | Self::Counted(sample_type) | Self::Wait(sample_type) => Some(sample_type),
+            Self::Allocation(_) => Some("alloc"),
+            Self::Malloc => Some("malloc"),
+        }
+    }
+
+    /// `None` stands for any type.
+    pub(super) fn may_be_of(self, sample_type: Option<&str>) -> bool {
+        self.sample_type().zip(sample_type).is_none_or(|(own, other)| own == other)
     }
 
     /// The label that the event's class goes under, and the field that holds it.
@@ -129,10 +146,12 @@ pub(super) struct Samples<'a> {
     contexts: &'a Contexts,
     constants: Constants<'a>,
     /// One for each kind of event, so that many allocated classes cannot push CPU threads past the cap on series.
-    mergers: Vec<(Event, SampleMerger)>,
-    /// With the place of its merger.
+    groups: Vec<(Event, Rows<'a>)>,
+    /// With the place of its group.
     series: HashMap<SeriesId, (usize, SeriesHandle)>,
     positions: HashMap<TypeIndex, Positions>,
+    /// The one `type` that is wanted in detail, if not all are.
+    only_type: Option<&'a str>,
 }
 
 impl<'a> Samples<'a> {
@@ -149,13 +168,30 @@ impl<'a> Samples<'a> {
             settings,
             contexts,
             constants,
-            mergers: Vec::new(),
+            groups: Vec::new(),
             series: HashMap::default(),
             positions: HashMap::default(),
+            only_type: None,
         }
     }
 
-    pub(super) fn add(&mut self, event: Event, fields: &Object) {
+    /// Keeps only the totals of other types, if the chunk has samples of this one. Without any, the question may fall to
+    /// another type. The running part of a wall-clock profile does not count, since questions prefer `wall` to it.
+    pub(super) fn narrow_to(&mut self, asked_type: &'a str, chunk: &Chunk) {
+        let is_asked = |event: Event, state: &str| {
+            event.sample_type().unwrap_or_else(|| self.settings.execution_sample(state).0) == asked_type
+        };
+        chunk.visit(
+            |name| Event::named(name, chunk).filter(|&event| is_asked(event, "")),
+            |event, fields| {
+                if self.only_type.is_none() && is_asked(event, &self.constants.text(fields.get("state"))) {
+                    self.only_type = Some(asked_type);
+                }
+            },
+        );
+    }
+
+    pub(super) fn add(&mut self, event: Event, fields: &Object<'a>) {
         self.add_as(event, fields);
         if self.settings.samples_only_wall()
             && matches!(event, Event::Execution | Event::Counted("wall"))
@@ -165,7 +201,7 @@ impl<'a> Samples<'a> {
         }
     }
 
-    fn add_as(&mut self, event: Event, fields: &Object) {
+    fn add_as(&mut self, event: Event, fields: &Object<'a>) {
         let amount = |name| fields.integer(name).map(|amount| amount.max(0));
         let at = *self.positions.entry(fields.type_index()).or_insert_with(|| Positions::of(event, fields));
         let integer = |position| fields.at(position)?.integer();
@@ -187,11 +223,12 @@ impl<'a> Samples<'a> {
             Event::Wait(_) => (self.header.nanos(duration), 1),
         };
         let offset_micros = minute_offset(self.header.start_nanos / 1_000, end);
-        let [thread, state, class] = [at.thread, at.state, at.class].map(|position| fields.at(position));
+        let is_wanted = event.may_be_of(self.only_type);
+        let [thread, state, class] = [at.thread, at.state, at.class].map(|at| fields.at(at.filter(|_| is_wanted)));
         let has_deadline = matches!(event, Event::Wait(_)) && at.deadlines.into_iter().any(|it| integer(it) > Some(0));
 
         let thread_state_and_class = [thread, state, class].map(|value| value.map_or(0, Value::raw));
-        let context = if at.has_context { ContextId::of(fields) } else { None };
+        let context = if at.has_context && is_wanted { ContextId::of(fields) } else { None };
         let (of, is_running) = (fields.type_index(), event == Event::Running);
         let id = SeriesId { of, is_running, thread_state_and_class, context, has_deadline, offset_micros };
         let (place, series) = *self.series.entry(id).or_insert_with(|| {
@@ -204,38 +241,42 @@ impl<'a> Samples<'a> {
             key.labels.extend(event.class_label().map(|(label, _)| (label, self.constants.class(class).to_string())));
             key.labels.extend(is_running.then_some(WALL_SAMPLER));
             let group = if let Event::Allocation(_) = event { Event::Allocation("") } else { event };
-            let place = self.mergers.iter().position(|(own, _)| *own == group).unwrap_or_else(|| {
-                self.mergers.push((group, SampleMerger::default()));
-                self.mergers.len() - 1
+            let place = self.groups.iter().position(|(own, _)| *own == group).unwrap_or_else(|| {
+                self.groups.push((group, Rows::default()));
+                self.groups.len() - 1
             });
-            (place, self.mergers[place].1.series(key, offset_micros))
+            (place, self.groups[place].1.merger.series(key, offset_micros))
         });
-        self.mergers[place].1.add(series, &self.constants.stack(fields.at(at.stack)), value, Some(count));
+        self.groups[place].1.add(series, fields.at(at.stack), value, count);
     }
 
     pub(super) fn finish(mut self, profile: &mut Profile, sink: &mut Sink) -> Result {
-        self.constants.budget.check()?;
+        self.groups.sort_by_key(|(event, _)| *event);
+        for (event, rows) in self.groups {
+            let samples = if event.may_be_of(self.only_type) { Rows::with_stacks } else { Rows::without_stacks };
+            samples(rows, &mut self.constants).finish_into(profile);
+        }
+        self.constants.stacks.budget.check()?;
         if self.constants.lost_stacks > 0 {
             let lost = self.constants.lost_stacks;
             sink.warn(format_args!("events whose stack is not in the file count as [stack lost]: {lost}"));
-        }
-        self.mergers.sort_by_key(|(event, _)| *event);
-        for (_, merger) in self.mergers {
-            merger.finish_into(profile);
         }
         Ok(())
     }
 }
 
 fn series_key(event: Event, state: &str, has_deadline: bool, settings: &Settings) -> SeriesKey {
-    let ((sample_type, period_nanos), unit) = match event {
-        Event::Execution => (settings.execution_sample(state), "samples"),
-        Event::CpuTime(sample_type) | Event::Wait(sample_type) => ((sample_type, None), "nanoseconds"),
-        Event::Counted("wall") => (("wall", settings.wall_period()), "samples"),
-        Event::Running => (("cpu", settings.wall_period()), "samples"),
-        Event::Counted(sample_type) => ((sample_type, None), "samples"),
-        Event::Allocation(_) => (("alloc", None), "bytes"),
-        Event::Malloc => (("malloc", None), "bytes"),
+    let (sample_type, period_nanos) = match event.sample_type() {
+        None => settings.execution_sample(state),
+        Some(sample_type) if matches!(event, Event::Counted("wall") | Event::Running) => {
+            (sample_type, settings.wall_period())
+        }
+        Some(sample_type) => (sample_type, None),
+    };
+    let unit = match event {
+        Event::Execution | Event::Running | Event::Counted(_) => "samples",
+        Event::CpuTime(_) | Event::Wait(_) => "nanoseconds",
+        Event::Allocation(_) | Event::Malloc => "bytes",
     };
     let state = match (sample_type, state.trim_start_matches("STATE_")) {
         ("cpu" | "cpu-time", _) | (_, "RUNNABLE") => ThreadState::Runnable,

@@ -1,9 +1,10 @@
 //! The counts are those of `jfr summary`. The amounts are what `fixtures/profiles/programs/Workload.java` does.
 
-use tepui_schemas::{FrameKind, Profile, Sample, ThreadState};
+use tepui_schemas::{FrameKind, Profile, Sample, ThreadState, WALL_SAMPLER};
 
+use crate::Options;
 use crate::formats::profiles::testing::{fixture, rows, survives_damage, total, under};
-use crate::testing::{error, read};
+use crate::testing::{error, read, read_with};
 
 const THREE_CHUNKS: &str = "jdk17-three-chunks.jfr.gz";
 /// Recordings of `Warm.java`, with the CPU seconds that it printed. The second has a virtual thread, and ran on one
@@ -247,6 +248,68 @@ fn events_outlive_their_constants() {
     let (profiles, outcome) = read(&bytes[..bytes.len() - 100]);
     assert_eq!(total(&profiles, "cpu", "[stack lost]").1, 91);
     assert_eq!(outcome.warnings.len(), 2);
+}
+
+fn asking(sample_type: &str) -> Options {
+    Options { asked_type: Some(sample_type.into()), ..Options::default() }
+}
+
+#[test]
+fn the_asked_type_is_read_in_full_and_the_others_keep_their_totals() {
+    for name in [WARM[1].0, "jdk25-cpu-time.jfr.gz", "async-profiler.jfr.gz"] {
+        let whole = profiles(name);
+        for asked in ["cpu", "alloc", "lock", "wall"] {
+            let narrow = read_with(fixture(name), &asking(asked)).0;
+            assert!(under(&narrow, asked, "").eq(under(&whole, asked, "")), "{name}: {asked}");
+            assert!(narrow.iter().map(Profile::measures).eq(whole.iter().map(Profile::measures)), "{name}: {asked}");
+            for other in ["cpu", "cpu-time", "alloc", "lock", "park", "wall"] {
+                assert_eq!(total(&narrow, other, ""), total(&whole, other, ""), "{name}: {asked}: {other}");
+            }
+        }
+    }
+    let narrow = read_with(fixture("async-profiler.jfr.gz"), &asking("cpu")).0;
+    assert_eq!(total(&narrow, "alloc", "[not read]"), total(&narrow, "alloc", ""));
+}
+
+#[test]
+fn all_is_read_where_the_question_may_fall_to_another_type() {
+    let as_part_of_wall = Options { labels: [WALL_SAMPLER].into_iter().collect(), ..asking("cpu") };
+    for (name, options) in [
+        ("async-profiler-wall.jfr.gz", asking("cpu")),
+        ("async-profiler.jfr.gz", asking("io")),
+        ("async-profiler.jfr.gz", as_part_of_wall),
+    ] {
+        assert_eq!(rows(&read_with(fixture(name), &options).0), rows(&profiles(name)), "{name}");
+    }
+}
+
+#[test]
+fn lost_stacks_are_counted_whatever_is_asked() {
+    let bytes = fixture("async-profiler.jfr.gz");
+    let cut = &bytes[..bytes.len() - 100];
+    assert_eq!(read_with(cut, &asking("cpu")).1.unwrap(), read(cut).1);
+}
+
+#[test]
+fn a_second_thread_changes_nothing_wherever_the_damage_is() {
+    let whole = [WARM[0].0, "async-profiler.jfr.gz"].map(fixture).concat();
+    let starts = chunks(&whole).into_iter().scan(0, |end, chunk| Some(std::mem::replace(end, *end + chunk.len())));
+    let mut inputs = vec![whole.clone()];
+    for start in starts {
+        let changed = |place: usize, bytes: &[u8]| [&whole[..place], bytes, &whole[place + bytes.len()..]].concat();
+        // An unknown version, Oracle's old one, and a first event of no size.
+        inputs.extend([changed(start + 5, &[9]), changed(start + 5, &[0]), changed(start + 68, &[0])]);
+        inputs.extend([0, 30, 3_000].map(|length| whole[..start + length].to_vec()));
+    }
+    for (number, input) in inputs.iter().enumerate() {
+        let [alone, helped] = [false, true].map(|has_spare_core| {
+            let asked_type = (number % 2 == 1).then(|| "cpu".into());
+            let (profiles, outcome) = read_with(input, &Options { has_spare_core, asked_type, ..Options::default() });
+            (profiles, format!("{outcome:?}"))
+        });
+        assert_eq!(alone.1, helped.1, "input {number}");
+        assert!(alone.0 == helped.0, "input {number}");
+    }
 }
 
 #[test]

@@ -11,9 +11,9 @@ pub struct Options {
     pub labels: Labels,
     /// The `type` of samples whose format does not state one, such as folded stacks.
     pub sample_type: Option<String>,
-    /// The caller will look at the stacks of this `type` alone, provided that there are any. A profile that has such
-    /// samples may then give only the totals of its other types, with no threads or labels and under the stack `[not read]`.
-    /// It keeps its id, so it must not go into a store that outlives the question.
+    /// The caller will look at this `type` alone, provided that there are such samples. A profile that has some may then
+    /// give only the totals of its other types, with no threads or labels and under the stack `[not read]`. It keeps its
+    /// id, so it must not go into a store that outlives the question.
     pub asked_type: Option<String>,
     /// The time of each file's first profile. Later ones keep their distance from it.
     pub time: Option<Timestamp>,

@@ -39,7 +39,7 @@ use serde::{Deserialize, Serialize};
 
 use self::certainty::{Certainty, Usual, pace};
 use self::record::{Record, Sign, Spell};
-use self::roster::{Progress, Roster};
+use self::roster::{Busy, Progress, Roster};
 use self::scene::{Cause, Holdup, Scene};
 pub use self::steps::IncidentStep;
 use self::story::{Plot, Story};
@@ -101,7 +101,7 @@ impl IncidentFold {
             holdups.extend(pinning::holdup(&scene));
         }
         holdups.extend(locks::holdups(&scene));
-        let are_some_held = dump.runtime == Runtime::Python || busy.iter().any(roster::Busy::is_held);
+        let are_some_held = dump.runtime == Runtime::Python || busy.iter().any(Busy::is_held);
         if are_some_held {
             holdups.extend(gates::holdups(&scene));
             holdups.extend(self.borrowers.holdups(&scene));
@@ -203,8 +203,9 @@ fn signs(scene: &Scene, mut holdups: Vec<Holdup>) -> Vec<(Cause, Sign)> {
 fn story(scene: &Scene, holdup: &Holdup) -> Story {
     let held_up = [&holdup.waiters[..], &holdup.blockers, &holdup.behind].concat();
     let stalled = scene.all(&holdup.waiters).filter(|busy| busy.progress == Progress::Stalled);
-    let is_hung = |&at: &usize| scene.busy[at].progress == Progress::Stalled && scene.busy[at].seconds >= HUNG_SECONDS;
-    let hung = Vec::from_iter(held_up.iter().copied().filter(is_hung));
+    // A pool that was never seen idle elsewhere may be waiting here for its next job.
+    let is_hung = |busy: &Busy| busy.frozen_seconds >= HUNG_SECONDS && scene.pools[busy.pool].has_been_idle;
+    let hung = Vec::from_iter(held_up.iter().copied().filter(|&at| is_hung(&scene.busy[at])));
     Story {
         waiter_sites: scene.sites(&holdup.waiters),
         steps: steps::steps(scene, holdup).into(),

@@ -46,6 +46,8 @@ pub(super) struct Busy<'a> {
     /// How long it has been stalled or unchanged, and in how many dumps.
     pub(super) seconds: f64,
     pub(super) dumps: usize,
+    /// For how long it is proved to have used no CPU at all. A stalled thread may still finish one slow call after another.
+    pub(super) frozen_seconds: f64,
     /// It is on another request than in the last dump.
     pub(super) has_new_request: bool,
     pub(super) goroutine: Option<&'a GoroutineView<'a>>,
@@ -56,7 +58,8 @@ impl<'a> Busy<'a> {
     fn with_goroutine(self, goroutine: &'a GoroutineView<'a>) -> Self {
         let (progress, seconds) =
             goroutine.wait_seconds.map_or((self.progress, self.seconds), |it| (Progress::Stalled, it));
-        Self { progress, seconds, goroutine: Some(goroutine), ..self }
+        let frozen_seconds = goroutine.wait_seconds.unwrap_or(self.frozen_seconds);
+        Self { progress, seconds, frozen_seconds, goroutine: Some(goroutine), ..self }
     }
 
     pub(super) fn is_moving(&self) -> bool {
@@ -97,6 +100,7 @@ struct Member {
     age: Option<f64>,
     seconds: f64,
     dumps: usize,
+    frozen_seconds: f64,
 }
 
 #[derive(Default)]
@@ -233,6 +237,8 @@ impl Member {
         // A virtual thread is made for one task.
         let is_proved = pace.is_some() || activity.is_virtual || (errand.is_some() && errand == self.errand);
         (self.seconds, self.dumps) = if has_stayed { (self.seconds + passed, self.dumps + 1) } else { (0.0, 1) };
+        let is_frozen = has_stayed && is_proved && pace.is_none_or(|pace| pace == 0.0);
+        self.frozen_seconds = if is_frozen { self.frozen_seconds + passed } else { 0.0 };
         (self.dump, self.place, self.errand) = (dump, activity.place, errand);
         (self.cpu, self.age) = (thread.cpu_seconds, thread.elapsed_seconds);
         let progress = match () {
@@ -242,7 +248,18 @@ impl Member {
             () if gap.is_some_and(|gap| gap <= RECENT_SECONDS) => Progress::Arrived,
             () => Progress::Unknown,
         };
-        let Self { pool, seconds, dumps, .. } = *self;
-        Busy { thread, activity, pool, progress, pace, seconds, dumps, has_new_request, goroutine: None }
+        let Self { pool, seconds, dumps, frozen_seconds, .. } = *self;
+        Busy {
+            thread,
+            activity,
+            pool,
+            progress,
+            pace,
+            seconds,
+            dumps,
+            frozen_seconds,
+            has_new_request,
+            goroutine: None,
+        }
     }
 }

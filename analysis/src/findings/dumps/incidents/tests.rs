@@ -70,12 +70,17 @@ fn a_crowd_in_a_call_is_an_incident_only_if_the_calls_last() {
 
 #[test]
 fn a_pool_that_serves_no_requests_pages_once_it_has_hung_for_minutes() {
-    let urgency = |dumps: i64, pace: f64, spare: i64| {
-        let pool = |n| [workers("jobs", 0..8, CHARGE, pace * 30.0 * n as f64), workers("jobs", 8..8 + spare, "", 0.0)];
-        judged((0..dumps).map(|n| dump(30 * n, &pool(n))))[0].urgency
+    let urgency = |dumps: std::ops::Range<i64>, pace: f64, spare: i64| {
+        let doing = |n| if n == 0 { "" } else { CHARGE };
+        let cpu = |n| pace * 30.0 * n as f64;
+        let pool = |n| [workers("jobs", 0..8, doing(n), cpu(n)), workers("jobs", 8..8 + spare, "", 0.0)];
+        judged(dumps.map(|n| dump(30 * n, &pool(n))))[0].urgency.unwrap()
     };
-    assert_eq!(urgency(12, 0.0, 0), Some(Urgency::Page));
-    assert_eq!([urgency(6, 0.0, 0), urgency(12, 0.001, 0), urgency(12, 0.0, 2)], [Some(Urgency::Ticket); 3]);
+    assert_eq!(urgency(0..13, 0.0, 0), Urgency::Page);
+    assert_eq!(urgency(0..6, 0.0, 0), Urgency::Ticket, "not yet for minutes");
+    assert_eq!(urgency(0..13, 0.00001, 0), Urgency::Ticket, "slow calls that finish");
+    assert_eq!(urgency(0..13, 0.0, 2), Urgency::Ticket, "workers to spare");
+    assert_eq!(urgency(1..14, 0.0, 0), Urgency::Ticket, "this may be how it idles");
 }
 
 #[test]

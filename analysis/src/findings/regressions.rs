@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::{Finding, Kind, Urgency};
 use crate::app_frames::OwnCode;
 use crate::numbers::{signed, small_percent};
-use crate::regression::{Cause, EvidenceUnit, Overall, Pair, RegressionFlameRow, RegressionRow, SummaryRow, Verdict};
+use crate::regression::{
+    Cause, EvidenceUnit, NOT_CLEAR, Overall, Pair, RegressionFlameRow, RegressionRow, SummaryRow, Verdict,
+};
 use crate::stacks::asks_for_symbols;
 
 /// With fewer, there are no peers for one host to differ from.
@@ -49,8 +51,11 @@ pub fn judge(pair: &Pair, comparisons: &[Compared], own_code: &OwnCode) -> Vec<F
         let finding = match (kind, main.summary.verdict) {
             (Kind::OutlierHost, _) if !has_peers => continue,
             (_, Overall::TooLittleData) => {
-                let text = format!("There is too little data to judge {what} in {}.", pair.subject);
-                let notes = &main.summary.notes;
+                let mut text = format!("There is too little data to judge {what} in {}.", pair.subject);
+                let mut notes = main.summary.notes.clone();
+                for suspicion in notes.extract_if(.., |note| note.starts_with(NOT_CLEAR)) {
+                    text = format!("{text} {}", &suspicion[NOT_CLEAR.len()..]);
+                }
                 let for_symbols = notes.iter().find(|note| asks_for_symbols(note)).cloned();
                 let advice =
                     for_symbols.unwrap_or_else(|| format!("Profile more hosts, or for longer. {}", notes.join(" ")));

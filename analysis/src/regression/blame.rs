@@ -15,15 +15,16 @@ use super::extent::Extent;
 use super::jumps::{LEAST_UNCONFIRMED, is_in_totals};
 use super::lens::{EXPLAINING_PART, Lens, PLAUSIBLE};
 use super::noise::Noise;
+use super::notes::BLIND_SHARE;
 use super::shifts::Counterpart;
 use super::table::CostTable;
 use super::{Cause, Verdict};
 
 /// A change in a library is named after the caller that pays most, if it pays this much. Otherwise no caller is near it.
 const LEAST_PAYING_PART: f64 = 0.2;
-/// Falls get this part of the false discovery rate. Rises pass in part for load, which makes all else look a little cheaper,
-/// and nobody is harmed by a doubtful improvement that goes untold.
-const FALLS_BUDGET: f64 = 0.1;
+/// Small falls get this part of the false discovery rate. Rises pass in part for load, which makes all else look a little
+/// cheaper, and nobody is harmed by a doubtful improvement that goes untold.
+const SMALL_FALLS_BUDGET: f64 = 0.1;
 
 pub(super) struct BlameSearch<'t, 'a> {
     pub table: &'t mut CostTable,
@@ -60,8 +61,8 @@ impl<'a> BlameSearch<'_, 'a> {
         }
         // Each direction has its own rate, or many clear regressions would let a doubtful improvement in.
         let (rises, falls) = self.blamed.into_iter().partition(|it| it.change > 0.0);
-        let mut discoveries = keep_discoveries(rises, rate);
-        discoveries.extend(keep_discoveries(falls, FALLS_BUDGET * rate));
+        let mut discoveries: Vec<_> = [rises, falls].into_iter().flat_map(|it| keep_discoveries(it, rate)).collect();
+        discoveries.retain(|it| !(-BLIND_SHARE..0.0).contains(&it.change) || it.q_value <= SMALL_FALLS_BUDGET * rate);
         without_side_effects(discoveries, self.calls, self.screen.is_restless())
     }
 

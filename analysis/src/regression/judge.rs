@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use super::blame::BlameSearch;
 use super::blamed::Blamed;
-use super::calls::{Calls, FunctionNumber, union};
+use super::calls::{Calls, FunctionNumber, StackNumber, union, without};
 use super::candidates::{NEGLIGIBLE_DEVIANCE, Screen};
 use super::frames::Frames;
 use super::lens::Lens;
 use super::noise::{Noise, deviance};
-use super::notes::{BLIND_SHARE, doubt, notes};
+use super::notes::{BLIND_SHARE, doubt, doubt_of_traffic, notes};
 use super::recurrence::{self, Footprint};
 use super::table::CostTable;
 use super::{
@@ -26,6 +26,8 @@ const EXAMPLE_SHARE: f64 = 0.01;
 const MISPLACED_BEYOND: f64 = 0.2;
 const MISPLACED_BEYOND_BY_A_JIT: f64 = 0.3;
 const MISPLACED_INTO: f64 = 0.1;
+/// A change this large may have passed in part for load, so the sides are compared again with the load read from the rest.
+const LOAD_LIKE_CHANGE: f64 = 0.1;
 /// The false discovery rate for colouring a picture, where a mistake wakes nobody.
 const PICTURE_RATE: f64 = 0.05;
 
@@ -40,6 +42,21 @@ pub struct ComparisonOutcome {
 }
 
 pub fn judge(input: &Comparison, options: &ComparisonOptions) -> ComparisonOutcome {
+    let first = judge_once(input, options, &[]);
+    let is_load_like = |it: &CostChange| {
+        matches!(it.verdict, Verdict::Regression | Verdict::Improvement)
+            && it.cause != Cause::Service
+            && it.change.abs() >= LOAD_LIKE_CHANGE
+    };
+    if !first.findings.iter().any(is_load_like) {
+        return first;
+    }
+    let changed = (0..).zip(first.blamed).filter(|(_, sign)| *sign != 0.0).map(|(stack, _)| stack);
+    judge_once(input, options, &Vec::from_iter(changed))
+}
+
+/// The load is read from all stacks but the `changed`.
+fn judge_once(input: &Comparison, options: &ComparisonOptions, changed: &[StackNumber]) -> ComparisonOutcome {
     let mut table = CostTable::new(input);
     let mut confidence = Confidence {
         evidence: table.evidence,
@@ -59,23 +76,23 @@ pub fn judge(input: &Comparison, options: &ComparisonOptions) -> ComparisonOutco
     }
 
     let calls = Calls::new(Frames::new(input, &table.weights()), &table.seen());
-    let references = scale::references(&table, &calls);
+    let references = scale::references(&table, &calls, &without(calls.all(), changed));
     scale::rescale(&mut table, &references);
     let noise = Noise::learn(&table, &references);
     let outliers = outliers::set_aside(&mut table, &calls, &noise);
     scale::normalise(&mut table, &calls);
 
+    let knows_traffic = options.traffic.is_some() || service::ran_side_by_side(input, &table);
     let (screen, candidates) = Screen::new(&table, &calls, &noise, options.false_discovery_rate);
     let (mut findings, mut on_background, mut told) = (Vec::new(), Vec::new(), Vec::new());
     if table.evidence != EvidenceUnit::None {
         let cores = cores_in_use(input, &table, |_| true);
-        let may_be_traffic = options.traffic.is_none();
         let search = BlameSearch {
             table: &mut table,
             calls: &calls,
             noise: &noise,
             screen: &screen,
-            may_be_traffic,
+            may_be_traffic: !knows_traffic,
             blamed: Vec::new(),
         };
         let mut all_blamed = search.run(candidates, options.false_discovery_rate);
@@ -116,7 +133,6 @@ pub fn judge(input: &Comparison, options: &ComparisonOptions) -> ComparisonOutco
     let lens = Lens { table: &table, calls: &calls, noise: &noise, sign: 1.0 };
     let is_clear = !confidence.too_little_data && findings.iter().all(|finding| finding.verdict != Verdict::Regression);
     let doubt = is_clear.then(|| doubt(lens, &told, options)).flatten();
-    let knows_traffic = options.traffic.is_some() || service::ran_side_by_side(input, &table);
     confidence.notes = [notes(&confidence, knows_traffic), on_background].concat();
     confidence.too_little_data |= doubt.is_some();
     confidence.notes.extend(doubt);
@@ -149,6 +165,16 @@ impl ComparisonOutcome {
         recurrence::discount(&mut self.findings, earlier);
         keep_in_order(&mut self.findings, options);
         self.confidence.too_little_data |= is_blind(&self.confidence, &self.findings, options);
+    }
+
+    /// A large rise that was taken for traffic is not clear. This comes last, since a rise that recurs is explained.
+    pub fn doubt_traffic(&mut self, options: &ComparisonOptions) {
+        if self.findings.iter().all(|finding| finding.verdict != Verdict::Regression)
+            && let Some(doubt) = doubt_of_traffic(&self.findings, options)
+        {
+            self.confidence.too_little_data = true;
+            self.confidence.notes.push(doubt);
+        }
     }
 
     /// For each set of stacks, such as those through one node of a flame graph, whether its change is within noise.

@@ -52,6 +52,7 @@ mod tests;
 
 pub use input::{Comparison, ComparisonOptions, ComparisonSide, Library, ProcessWindow, StackCost, ValueMeaning};
 pub use judge::{ComparisonOutcome, judge};
+pub(crate) use notes::NOT_CLEAR;
 use outcome::WHOLE_SERVICE;
 pub use outcome::{Cause, Confidence, CostChange, Details, EvidenceUnit, Part, Recurrence, Verdict};
 pub use plan::{Pair, Plan, ROLLED_BACK_AFTER_SECONDS, arguments, last_of, of_service};

@@ -5,8 +5,10 @@ use super::frames::MadeUp;
 use super::jumps::MOST_TELLING_SHARE;
 use super::lens::Lens;
 use super::noise::ASSUMED_HOST_SPREAD;
-use super::{ComparisonOptions, Confidence, EvidenceUnit};
+use super::{Cause, ComparisonOptions, Confidence, CostChange, EvidenceUnit, Verdict};
 
+/// Starts a note that names a rise which may be a regression.
+pub(crate) const NOT_CLEAR: &str = "Not clear: ";
 /// Finding nothing means little if a new function of this share could have been missed.
 pub(super) const BLIND_SHARE: f64 = 0.05;
 /// Nor is a comparison clear if a function seems to have risen by that much, at this p-value,
@@ -73,6 +75,19 @@ pub(super) fn notes(confidence: &Confidence, knows_traffic: bool) -> Vec<String>
     notes
 }
 
+/// A note on a large rise that was taken for traffic. A loop that calls one step of a request more often looks the same.
+pub(super) fn doubt_of_traffic(findings: &[CostChange], options: &ComparisonOptions) -> Option<String> {
+    let least = BLIND_SHARE.max(options.min_change);
+    let is_traffic = |it: &&CostChange| (it.verdict, it.cause) == (Verdict::CostShift, Cause::Traffic);
+    let shift = findings.iter().filter(is_traffic).find(|shift| shift.change >= least)?;
+    Some(format!(
+        "{NOT_CLEAR}{} adds {} of the total. It may get more requests, or run more often for each. \
+         If the mix of requests was the same, say so with `--traffic` or its SQL option.",
+        shift.name,
+        percent(shift.change)
+    ))
+}
+
 /// A note on the largest rise that was not proved and is too large to pass over. `told` are the findings' stacks.
 pub(super) fn doubt(lens: Lens, told: &[StackNumber], options: &ComparisonOptions) -> Option<String> {
     let calls = lens.calls;
@@ -95,8 +110,8 @@ pub(super) fn doubt(lens: Lens, told: &[StackNumber], options: &ComparisonOption
     let (function, _, rise) = largest(functions.filter_map(suspicious), |(_, fit, _)| *fit)?;
     let (name, size) = (calls.name(function), percent(rise));
     let why = match lens.table.evidence {
-        EvidenceUnit::Windows => "it takes three hosts or runs a side".into(),
+        EvidenceUnit::Windows => "it takes more hosts or runs".into(),
         evidence => format!("the {} differ too much", evidence.as_str()),
     };
-    Some(format!("Too little data: {name} seems to add {size} of the total, but {why} to be sure."))
+    Some(format!("{NOT_CLEAR}{name} seems to add {size} of the total, but {why} to be sure."))
 }

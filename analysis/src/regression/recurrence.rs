@@ -101,7 +101,7 @@ pub(super) fn discount(findings: &mut [CostChange], earlier: &Comparison) {
         return;
     }
     let calls = Calls::new(Frames::new(earlier, &table.weights()), &table.seen());
-    let references = scale::references(&table, &calls);
+    let references = scale::references(&table, &calls, calls.all());
     scale::rescale(&mut table, &references);
     scale::normalise(&mut table, &calls);
     for finding in findings.iter_mut().filter(|finding| !finding.details.footprint.calls.is_empty()) {

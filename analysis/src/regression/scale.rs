@@ -28,7 +28,7 @@ const CAP_RATIO: f64 = 2.0;
 const CAP_OBSERVATIONS: f64 = 6.0;
 
 /// The best measured costs that both sides have: each own function's code, and each of its calls into a library.
-pub(super) fn references(table: &CostTable, calls: &Calls) -> Vec<UnitCosts> {
+pub(super) fn references(table: &CostTable, calls: &Calls, among: &[StackNumber]) -> Vec<UnitCosts> {
     let units = table.units();
     let observed = |(_, stacks): (_, Vec<StackNumber>)| {
         let (sums, quantum) = (table.sums(&stacks), table.pooled(&stacks).quantum);
@@ -40,7 +40,7 @@ pub(super) fn references(table: &CostTable, calls: &Calls) -> Vec<UnitCosts> {
         owner if owner == calls.root() => Some((owner, calls.tail(stack).last())),
         _ => None,
     };
-    let mut best: Vec<_> = group(calls.all(), part).into_iter().filter_map(observed).collect();
+    let mut best: Vec<_> = group(among, part).into_iter().filter_map(observed).collect();
     best.sort_by(|a, b| b.0.total_cmp(&a.0));
     best.iter().take(MOST_REFERENCES).map(|(_, stacks)| table.read(stacks)).collect()
 }

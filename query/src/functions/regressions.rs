@@ -84,9 +84,12 @@ impl Judged {
         if judged.judgement.findings.is_empty() {
             return Ok(judged);
         }
-        let Some(earlier) = earlier::load(context, &judged.loaded).await? else { return Ok(judged) };
+        let earlier = earlier::load(context, &judged.loaded).await?;
         compute(move || {
-            judged.judgement.discount_what_recurs(&earlier, &options);
+            if let Some(earlier) = earlier {
+                judged.judgement.discount_what_recurs(&earlier, &options);
+            }
+            judged.judgement.doubt_traffic(&options);
             judged
         })
         .await

@@ -198,9 +198,18 @@ fn traffic_to_one_endpoint_is_a_shift_unless_the_work_was_the_same() {
     release.new.slow_down(release.old.share(|path| path.endpoint == 2), |path| path.endpoint == 2);
     let input = release.profile(SMALL);
     let handler = "app.api2.Controller.handle";
-    assert_eq!(summary(&judge(&input, &ComparisonOptions::default())), [(handler, Verdict::CostShift, Cause::Traffic)]);
+    let mut unstated = judge(&input, &ComparisonOptions::default());
+    unstated.doubt_traffic(&ComparisonOptions::default());
+    assert_eq!(summary(&unstated), [(handler, Verdict::CostShift, Cause::Traffic)]);
+    assert!(unstated.confidence.too_little_data, "a rise of {} is not clear", unstated.findings[0].change);
     let stated = ComparisonOptions { traffic: Some(fleet::HEAD_LOAD), ..ComparisonOptions::default() };
     assert_eq!(summary(&judge(&input, &stated)), [(handler, Verdict::Regression, Cause::Callees)]);
+
+    let mut canary = input;
+    canary.head.span = canary.base.span;
+    canary.head.units.iter_mut().for_each(|unit| unit.host.push_str("-canary"));
+    let found = judge(&canary, &ComparisonOptions::default());
+    assert!(summary(&found).contains(&(handler, Verdict::Regression, Cause::Callees)), "{:?}", found.findings);
 }
 
 #[test]

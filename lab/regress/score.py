@@ -21,7 +21,9 @@ INTERVALS_HELD = 0.95
 
 def without_collector(row: Row) -> float:
     """A planted change is measured on the thread that serves, while a row also has the collector's work for it."""
-    return float(row["change"] - sum(part["change"] for part in row["beneath"] if part["name"] == "(garbage collection)"))
+    return float(
+        row["change"] - sum(part["change"] for part in row["beneath"] if part["name"] == "(garbage collection)")
+    )
 
 
 @dataclass(frozen=True)

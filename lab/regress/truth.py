@@ -1,8 +1,8 @@
 """Measures what each change costs, from the service's own clock and again from the raw samples.
 
 Both measures work alike. A run gives the cost of one request to each route. Those costs are weighed by the base's mix
-of requests, so that the work is equal. The routes that a change touches are then divided by those that its release
-leaves alone, which takes out the speed of the machine. The change is the rise in that ratio.
+of requests, so that the work is equal. The routes that a release leaves alone then show the speed of the machine in each
+run. The change is the rise in the routes that it touches, at the base's usual speed.
 """
 
 import json
@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from math import sqrt
+from math import log, sqrt
 from pathlib import Path
-from statistics import fmean, variance
+from statistics import fmean, linear_regression, variance
 
 from regress.model import BASE, SICK, Change, Comparison
 from regress.runs import plan, profile_file, routes_file
@@ -94,37 +94,53 @@ def read_truth(comparison: Comparison, root: Path) -> Truth:
     return {release: [Planted(**change) for change in changes] for release, changes in truth.items()}
 
 
+def following(sides: Sequence[Sequence[tuple[float, float]]]) -> float:
+    """The power, from 0 to 1, to which a cost follows the machine's slowness. Each point is a run's slowness and cost.
+
+    Neighbours that fill the caches can double the time of most code, and hardly slow a tight loop.
+    """
+
+    def centred(side: Sequence[tuple[float, float]], axis: int) -> list[float]:
+        logs = [log(point[axis]) for point in side]
+        return [each - fmean(logs) for each in logs]
+
+    slowness, costs = ([each for side in sides for each in centred(side, axis)] for axis in (0, 1))
+    return min(max(linear_regression(slowness, costs).slope, 0), 1)
+
+
 def measure(change: Change, beside: Sequence[Change], base: Sequence[Measured], head: Sequence[Measured]) -> Planted:
     if change.is_decoy:
         return Planted(change.patch, list(change.functions), decoy=True)
     mix = {route: fmean(run.requests[route] for run in base) for route in base[0].requests}
     untouched = mix.keys() - {route for each in beside for route in each.routes}
+    sides = (base, head)
 
     def cost(costs: Costs, routes: Collection[str]) -> float:
         return sum(mix[route] * costs[route] for route in routes)
 
-    def timed(run: Measured) -> float:
-        return cost(run.timed, change.routes) / cost(run.timed, untouched)
+    def at_usual_speed(whole: Callable[[Measured], Costs], part: Callable[[Measured], Costs]) -> list[list[float]]:
+        """Each side's costs of `part` of the touched routes, as shares of the base's `whole`."""
+        points = [[(cost(whole(run), untouched), cost(whole(run), change.routes)) for run in side] for side in sides]
+        usual, power = fmean(slowness for slowness, _ in points[0]), following(points)
+        total = fmean(cost(whole(run), mix) for run in base)
+        return [
+            [cost(part(run), change.routes) * (usual / cost(whole(run), untouched)) ** power / total for run in side]
+            for side in sides
+        ]
 
-    def sampled_rise(costs_of: Callable[[Measured], Costs]) -> float:
-        before, after = (
-            fmean(cost(costs_of(run), change.routes) / cost(run.sampled, untouched) for run in side)
-            for side in (base, head)
-        )
-        return after - before
+    def sampled_rise(part: Callable[[Measured], Costs]) -> float:
+        before, after = at_usual_speed(lambda run: run.sampled, part)
+        return fmean(after) - fmean(before)
 
     # The clock sees only the serving thread. A profile's total may also hold the collector and the compiler.
-    total = fmean(run.stacks.total() for run in base)
-    serving = fmean(cost(run.sampled, mix) for run in base) / total
-    timed_scale = serving * fmean(cost(run.timed, untouched) / cost(run.timed, mix) for run in base)
-    sampled_scale = fmean(cost(run.sampled, untouched) for run in base) / total
+    serving = fmean(cost(run.sampled, mix) for run in base) / fmean(run.stacks.total() for run in base)
 
-    before, after = [timed(run) for run in base], [timed(run) for run in head]
+    before, after = at_usual_speed(lambda run: run.timed, lambda run: run.timed)
     error = sqrt(variance(before) / len(before) + variance(after if len(after) > 1 else before) / len(after))
     sampled = sampled_rise(lambda run: run.sampled)
     functions = set(change.functions)
     if sampled_rise(lambda run: run.sampled_within(functions)) < WELL_CREDITED * sampled:
         handlers = {handler_in(stack, mix) for run in head for stack in run.stacks}
         functions |= {handler for handler in handlers if route_of(handler) in change.routes}
-    size = (fmean(after) - fmean(before)) * timed_scale
-    return Planted(change.patch, sorted(functions), size, error * timed_scale, sampled * sampled_scale)
+    size = (fmean(after) - fmean(before)) * serving
+    return Planted(change.patch, sorted(functions), size, error * serving, sampled * serving)

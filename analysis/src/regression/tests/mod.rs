@@ -445,3 +445,26 @@ fn one_host_is_never_clear_of_a_hot_function_that_grew_by_half() {
         }
     }
 }
+
+#[test]
+fn a_hot_function_with_many_of_the_references_is_sized_against_the_rest() {
+    let rng = &mut StdRng::seed_from_u64(3);
+    let mut side = |growth: f64| {
+        let mut cell = |stack: u32| {
+            let value = (300.0 * if stack < 4 { growth } else { 1.0 } * rng.random_range(0.85..1.15)).round();
+            StackCost { stack, value, count: Some(value) }
+        };
+        let run = |run: u32| {
+            let cells = (0..10).map(&mut cell).collect();
+            ProcessWindow { instance: run.to_string(), cells, ..ProcessWindow::default() }
+        };
+        ComparisonSide { units: (0..8).map(run).collect(), ..ComparisonSide::default() }
+    };
+    let (base, head) = (side(1.0), side(1.5));
+    let names = (0..12).map(|number| format!("function{number}")).collect();
+    let stacks = (0..10).map(|leaf| if leaf < 4 { vec![11, 10, leaf] } else { vec![11, leaf] }).collect();
+    let input = Comparison { names, stacks, base, head, ..Comparison::default() };
+    let outcome = judge(&input, &ComparisonOptions::default());
+    assert_eq!(summary(&outcome), [("function10", Verdict::Regression, Cause::Callees)]);
+    assert!((outcome.findings[0].change - 0.2).abs() < 0.025, "{:?}", outcome.findings);
+}

@@ -461,8 +461,8 @@ fn a_hot_function_with_many_of_the_references_is_sized_against_the_rest() {
         ComparisonSide { units: (0..8).map(run).collect(), ..ComparisonSide::default() }
     };
     let (base, head) = (side(1.0), side(1.5));
-    let names = (0..12).map(|number| format!("function{number}")).collect();
-    let stacks = (0..10).map(|leaf| if leaf < 4 { vec![11, 10, leaf] } else { vec![11, leaf] }).collect();
+    let names = (0..13).map(|number| format!("function{number}")).collect();
+    let stacks = (0..10).map(|leaf| vec![11, if leaf < 4 { 10 } else { 12 }, leaf]).collect();
     let input = Comparison { names, stacks, base, head, ..Comparison::default() };
     let outcome = judge(&input, &ComparisonOptions::default());
     assert_eq!(summary(&outcome), [("function10", Verdict::Regression, Cause::Callees)]);

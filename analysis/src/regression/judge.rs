@@ -51,8 +51,10 @@ pub fn judge(input: &Comparison, options: &ComparisonOptions) -> ComparisonOutco
     if !first.findings.iter().any(is_load_like) {
         return first;
     }
-    let changed = (0..).zip(first.blamed).filter(|(_, sign)| *sign != 0.0).map(|(stack, _)| stack);
-    judge_once(input, options, &Vec::from_iter(changed))
+    let changed = Vec::from_iter((0..).zip(&first.blamed).filter(|(_, sign)| **sign != 0.0).map(|(stack, _)| stack));
+    // Its table is as large as the next one.
+    drop(first);
+    judge_once(input, options, &changed)
 }
 
 /// The load is read from all stacks but the `changed`.

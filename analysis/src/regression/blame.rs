@@ -13,7 +13,7 @@ use super::calls::{Calls, FunctionNumber, StackNumber, below, group, union, with
 use super::candidates::{Candidate, Scope, Screen};
 use super::extent::Extent;
 use super::jumps::{LEAST_UNCONFIRMED, is_in_totals};
-use super::lens::{EXPLAINING_PART, Lens, PLAUSIBLE};
+use super::lens::{EVIDENT, EXPLAINING_PART, Lens, PLAUSIBLE};
 use super::noise::Noise;
 use super::notes::BLIND_SHARE;
 use super::shifts::Counterpart;
@@ -173,8 +173,10 @@ impl<'a> BlameSearch<'_, 'a> {
             self.table.explain(stacks);
             return None;
         }
+        // An upgrade moves much cost within a call, and a doubtful improvement is better left untold.
+        let believed_at = if sign > 0.0 { PLAUSIBLE } else { EVIDENT };
         let is_left = |net: &[StackNumber]| {
-            let is_most = lens.rise(net) > 0.5 * lens.rise(&extent.stacks) && lens.rose(net, PLAUSIBLE);
+            let is_most = lens.rise(net) > 0.5 * lens.rise(&extent.stacks) && lens.rose(net, believed_at);
             (is_most || self.screen.passes(lens, Scope::WithLibraries, net).is_some()) && self.is_credible(lens, net)
         };
         let in_library = lens.across_callers(&extent);
@@ -184,7 +186,8 @@ impl<'a> BlameSearch<'_, 'a> {
             widened.stacks = lens.widen(&widened);
             widened = if is_restless { lens.with_inlined(widened) } else { widened };
         }
-        let traded = lens.traded(&widened, is_restless);
+        let within_library = in_library.as_ref().and_then(|_| lens.traded_within_library(&widened.stacks));
+        let traded = within_library.or_else(|| lens.traded(&widened, is_restless));
         let net = traded.as_ref().map_or(widened.stacks.clone(), |other| union(&widened.stacks, &other.stacks));
         if is_left(&net) {
             match in_library {
@@ -193,7 +196,9 @@ impl<'a> BlameSearch<'_, 'a> {
             }
             return None;
         }
-        let Some(other) = traded.filter(|_| !is_restless || lens.rise(&widened.stacks) >= LEAST_UNCONFIRMED) else {
+        // Cost that only moved within a library tells its callers nothing.
+        let is_told = in_library.is_none() && (!is_restless || lens.rise(&widened.stacks) >= LEAST_UNCONFIRMED);
+        let Some(other) = traded.filter(|_| is_told) else {
             return Some(in_library.unwrap_or(extent.stacks));
         };
         self.record_move(sign, widened.function, &other, &widened.stacks, weighted_p);

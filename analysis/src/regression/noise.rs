@@ -55,6 +55,8 @@ const BISECTIONS: usize = 24;
 pub(super) struct Noise {
     dispersion: f64,
     common: Scatter,
+    /// See [`load_trend::gap_shown_by`].
+    shown_gap: Option<f64>,
 }
 
 /// The factor `k`, and the degrees of freedom behind it.
@@ -156,11 +158,12 @@ fn p_of_gap(table: &CostTable, reading: &UnitCosts, cost: [f64; 2]) -> f64 {
 
 impl Noise {
     pub(super) fn learn(table: &CostTable, references: &[UnitCosts]) -> Self {
-        let freedom = table.columns.len() as f64 - 2.0;
+        let (freedom, shown_gap) = (table.columns.len() as f64 - 2.0, load_trend::gap_shown_by(table, references));
         if references.len() < FEWEST_REFERENCES || freedom < 1.0 {
             return Self {
                 dispersion: DEFAULT_DISPERSION,
                 common: Scatter { factor: 1.0, freedom: LEAST_PRIOR_FREEDOM },
+                shown_gap,
             };
         }
         let scatter = |reading: &UnitCosts, dispersion| {
@@ -190,7 +193,7 @@ impl Noise {
             least_where(LEAST_PRIOR_FREEDOM, most, |prior| trigamma(prior / 2.0) <= beyond_chance).unwrap_or(most);
         let bias = |freedom: f64| digamma(freedom / 2.0) - (freedom / 2.0).ln();
         let factor = (mean - bias(freedom) + bias(prior)).exp().max(1.0);
-        Self { dispersion, common: Scatter { factor, freedom: prior } }
+        Self { dispersion, common: Scatter { factor, freedom: prior }, shown_gap }
     }
 
     /// The usual variance of the square root of one unit's cost.
@@ -206,7 +209,7 @@ impl Noise {
 
     pub(super) fn test(&self, table: &CostTable, stacks: &[StackNumber]) -> ChangeTest {
         let mut reading = table.read(stacks);
-        let doubt = load_trend::take_out(table, &mut reading);
+        let doubt = load_trend::take_out(table, self.shown_gap, &mut reading);
         let fits = [BASE, HEAD].map(|side| fit(table, &reading, self.dispersion, side));
         let (squares, freedom) = (fits[BASE].1 + fits[HEAD].1, fits[BASE].2 + fits[HEAD].2);
         let own_if_unlike = |squares: f64, freedom: f64, usual: Scatter| {

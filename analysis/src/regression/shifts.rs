@@ -2,10 +2,11 @@
 
 use foldhash::HashSet;
 
-use super::calls::{FunctionNumber, StackNumber, below, group, joined, largest, union, within, without};
+use super::calls::{FunctionNumber, Groups, StackNumber, below, group, joined, largest, union, within, without};
 use super::extent::Extent;
 use super::jumps::MOST_TELLING_SHARE;
 use super::lens::{EVIDENT, Lens, PLAUSIBLE};
+use super::libraries::called_by;
 use super::noise::deviance;
 use super::{BASE, HEAD};
 
@@ -158,6 +159,22 @@ impl Lens<'_, '_> {
             };
             neighbours.extend(calls.parts(&others, caller).into_iter().filter(could_trade));
         }
+        self.gave_up(neighbours, size)
+    }
+
+    /// The same callers' other calls into a library that fell as `stacks` rose, as when an upgrade puts work off until its
+    /// result is asked for.
+    pub(super) fn traded_within_library(&self, stacks: &[StackNumber]) -> Option<Counterpart> {
+        let (calls, library) = (self.calls, self.library_of(stacks)?);
+        let callers: HashSet<_> = stacks.iter().map(|&stack| calls.owner(stack)).collect();
+        let is_beside =
+            |&stack: &StackNumber| callers.contains(&calls.owner(stack)) && called_by(calls, stack) == Some(library);
+        let beside: Vec<_> = without(calls.all(), stacks).into_iter().filter(is_beside).collect();
+        self.gave_up(group(&beside, |stack| calls.tail(stack).first().copied()), self.rise(stacks))
+    }
+
+    /// Those of the `neighbours` that fell in trade for a rise of `size`.
+    fn gave_up(&self, mut neighbours: Groups, size: f64) -> Option<Counterpart> {
         neighbours.retain(|(_, part)| {
             self.fell(part, (LEAST_TRADED_PART * size).max(LEAST_TRADED * self.before(part)))
                 && -self.rise(part) <= MOST_TRADED * size

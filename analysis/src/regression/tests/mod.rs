@@ -1,3 +1,4 @@
+mod load;
 mod programs;
 
 use rand::rngs::StdRng;

@@ -16,7 +16,7 @@ const SAMPLES: f64 = 20_000.0;
 const SERVER: &str = "java.lang.Thread.run;org.eclipse.jetty.server.Server.handle;shop.Router.route";
 
 /// `costs` gives the stacks of a side's run. One that starts with `!` is not under the server.
-fn compare_runs(
+pub(super) fn compare_runs(
     seed: u64,
     runs: usize,
     mut costs: impl FnMut(&mut StdRng, usize, usize) -> Vec<(String, f64)>,
@@ -313,16 +313,6 @@ fn a_function_that_only_one_host_runs_makes_it_an_outlier() {
     assert_eq!(summary(&outcome), [("shop.Rates.load", Verdict::OutlierHost, Cause::Host)]);
 }
 
-#[test]
-fn a_timer_that_costs_the_same_under_any_load_has_not_changed() {
-    let outcome = compare_runs(1, 10, |_, side, run| {
-        let load = (1.0 + 0.1 * run as f64) * [2.0, 1.0][side];
-        let requests = (0..40).map(|n| (format!("shop.Page{}.serve;shop.Step{n}.run", n % 10), 20.0 * (load - 0.99)));
-        requests.chain([("!java.lang.Thread.run;shop.Timer.tick".into(), 50.0)]).collect()
-    });
-    assert_eq!(summary(&outcome), []);
-}
-
 /// Runs in which every cost is off by a factor of its own, as on a machine with far more work than cores.
 fn rough_runs(base: f64, head: f64) -> ComparisonOutcome {
     compare_runs(1, 4, |rng, side, _| {
@@ -340,14 +330,17 @@ fn a_manyfold_rise_shows_in_rough_runs_and_a_large_doubtful_one_is_not_clear() {
 }
 
 #[test]
-fn a_tight_loop_is_not_blamed_for_traffic_where_the_hosts_differ_in_speed() {
-    let outcome = compare_runs(1, 10, |_, side, run| {
-        let (slowness, traffic) = (1.0 + 0.05 * run as f64, [1.0, 1.5][side]);
-        let rest = 20.0 * (slowness * traffic - 0.99);
-        let requests = (0..40).map(|n| (format!("shop.Page{}.serve;shop.Step{n}.run", n % 10), rest));
-        requests.chain([("shop.Login.stretch".into(), 80.0 * traffic)]).collect()
-    });
-    assert_eq!(summary(&outcome), []);
+fn an_upgrade_that_moves_cost_between_a_librarys_calls_counts_for_what_it_adds() {
+    let program = |parse: f64, text: f64| {
+        let calls = [("org.jsoup.Jsoup.parse", parse), ("org.jsoup.nodes.Element.text", text)];
+        let of = |caller| calls.map(|(call, cost)| (format!("shop.{caller}.read;{call}"), cost));
+        ["Feed", "Cart", "User"].map(of).concat()
+    };
+    let upgraded = |text| compare_runs(1, 6, |_, side, _| [program(30.0, 10.0), program(20.0, text)][side].clone());
+    assert_eq!(summary(&upgraded(20.0)), []);
+    let dearer = upgraded(35.0);
+    assert!(matches!(summary(&dearer)[..], [(_, Verdict::Regression, Cause::Library)]), "{:?}", dearer.findings);
+    assert_size(&dearer, &[("", 120.0)], 45.0);
 }
 
 #[test]

@@ -202,7 +202,7 @@ fn signs(scene: &Scene, mut holdups: Vec<Holdup>) -> Vec<(Cause, Sign)> {
 
 fn story(scene: &Scene, holdup: &Holdup) -> Story {
     let held_up = [&holdup.waiters[..], &holdup.blockers, &holdup.behind].concat();
-    let stalled = scene.all(&holdup.waiters).filter(|busy| busy.progress == Progress::Stalled);
+    let stalled = || scene.all(&holdup.waiters).filter(|busy| busy.progress == Progress::Stalled);
     // A pool that was never seen idle elsewhere may be waiting here for its next job.
     let is_hung = |busy: &Busy| busy.frozen_seconds >= HUNG_SECONDS && scene.pools[busy.pool].has_been_idle;
     let hung = Vec::from_iter(held_up.iter().copied().filter(|&at| is_hung(&scene.busy[at])));
@@ -212,7 +212,8 @@ fn story(scene: &Scene, holdup: &Holdup) -> Story {
         symptoms: holdup.symptoms.clone(),
         behind: holdup.behind.len(),
         requests: scene.all(&held_up).filter(|busy| busy.activity.role == Role::Request).count(),
-        stalled_seconds: median(stalled.map(|busy| busy.seconds)),
+        stalled_seconds: median(stalled().map(|busy| busy.seconds)),
+        have_stirred: 2 * stalled().filter(|busy| busy.frozen_seconds < busy.seconds).count() > stalled().count(),
         is_on_event_loops: scene.all(&holdup.waiters).any(|busy| busy.activity.is_event_loop),
         full_pool: scene.pool_filled_by(&held_up),
         is_hung: scene.pool_filled_by(&hung).is_some(),

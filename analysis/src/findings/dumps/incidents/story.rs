@@ -94,6 +94,8 @@ pub(super) struct Story {
     /// How many of all those serve a request.
     pub(super) requests: usize,
     pub(super) stalled_seconds: Option<f64>,
+    /// Most of the stalled have run a little in that time, so each may have finished one slow call after another.
+    pub(super) have_stirred: bool,
     pub(super) full_pool: Option<FullPool>,
     pub(super) is_on_event_loops: bool,
     /// A pool has stood still for minutes.
@@ -130,6 +132,7 @@ impl Story {
             behind: 0,
             requests: 0,
             stalled_seconds,
+            have_stirred: false,
             full_pool,
             is_on_event_loops: false,
             is_hung: false,
@@ -318,9 +321,11 @@ impl Story {
 
     fn lasting(&self) -> Option<String> {
         let is_a_wait = matches!(self.plot, Plot::Queue { .. } | Plot::Exhausted { .. } | Plot::Call { .. });
-        self.stalled_seconds
-            .filter(|_| is_a_wait)
-            .map(|seconds| format!("The waits have lasted at least {}.", span(seconds)))
+        let time = span(self.stalled_seconds.filter(|_| is_a_wait)?);
+        Some(match self.have_stirred {
+            true => format!("The waiters have used almost no CPU for {time}."),
+            false => format!("The waits have lasted at least {time}."),
+        })
     }
 
     /// A dump does not say how far a pool may grow, only that none of the workers it has is free.

@@ -84,6 +84,16 @@ fn a_pool_that_serves_no_requests_pages_once_it_has_hung_for_minutes() {
 }
 
 #[test]
+fn slow_calls_that_may_have_finished_are_not_told_as_one_long_wait() {
+    let text = |pace: f64| {
+        let dumps = (0..7).map(|n| dump(30 * n, &[workers("http", 0..16, CHARGE, pace * 30.0 * n as f64)]));
+        judged(dumps).remove(0).text
+    };
+    assert!(text(0.0).ends_with("The waits have lasted at least 3 min."), "{}", text(0.0));
+    assert!(text(0.00001).ends_with("The waiters have used almost no CPU for 3 min."), "{}", text(0.00001));
+}
+
+#[test]
 fn one_dump_is_believed_of_a_large_crowd_and_leaves_a_small_one_open() {
     let of = |threads| status(Kind::ExternalWait, [dump(0, &[workers("http", 0..threads, CHARGE, 0.0)])]);
     assert_eq!([of(4), of(6), of(10)], [Status::Clear, Status::Undecided, Status::Found]);

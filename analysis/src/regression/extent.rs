@@ -47,7 +47,7 @@ impl Lens<'_, '_> {
         wide
     }
 
-    /// Moves a change up to the caller that it starts in.
+    /// Moves a change up to the caller that it starts in. A caller whose other work is too unsure to tell is passed over.
     pub(super) fn climb(&self, start: Extent) -> Extent {
         if start.function == self.calls.root() {
             return start;
@@ -69,7 +69,7 @@ impl Lens<'_, '_> {
                     extent.function = caller;
                     extent = self.sole_caller(&extent).unwrap_or(extent);
                 }
-            } else if !self.is_slight(&rest, &inside) {
+            } else if !self.is_slight(&rest, &inside) && self.is_level(&rest, self.growth(&inside)) {
                 break;
             }
         }

@@ -344,6 +344,19 @@ fn an_upgrade_that_moves_cost_between_a_librarys_calls_counts_for_what_it_adds()
 }
 
 #[test]
+fn a_handler_that_does_all_its_steps_more_often_is_named_though_part_of_one_lags() {
+    let program = |times: f64| {
+        owned(&[
+            ("shop.Search.handle;shop.Search.rank;java.util.Arrays.sort", 50.0 * times),
+            ("shop.Search.handle;shop.Search.rank;java.util.Collections.shuffle", 15.0 * times.powf(0.45)),
+            ("shop.Search.handle;shop.Search.filter;java.util.regex.Matcher.find", 40.0 * times),
+        ])
+    };
+    let outcome = compare_runs(1, 6, |_, side, _| program([1.0, 3.0][side]));
+    assert_eq!(summary(&outcome), [("shop.Search.handle", Verdict::Regression, Cause::Callees)]);
+}
+
+#[test]
 fn a_slight_rise_deep_in_a_dear_library_call_is_the_builds_layout() {
     let call = "shop.Export.write;com.google.gson.Gson.toJson";
     let deep = format!("{call};com.google.gson.stream.JsonWriter.close");

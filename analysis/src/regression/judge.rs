@@ -136,6 +136,9 @@ fn judge_once(input: &Comparison, options: &ComparisonOptions, changed: &[StackN
     let is_clear = !confidence.too_little_data && findings.iter().all(|finding| finding.verdict != Verdict::Regression);
     let doubt = is_clear.then(|| doubt(lens, &told, options)).flatten();
     confidence.notes = [notes(&confidence, knows_traffic), on_background].concat();
+    if findings.iter().any(|finding| finding.cause == Cause::Service) {
+        confidence.notes.extend(service::note_on_traffic(&table, options));
+    }
     confidence.too_little_data |= doubt.is_some();
     confidence.notes.extend(doubt);
     let model = (table.evidence != EvidenceUnit::None).then_some((table, noise));

@@ -41,6 +41,15 @@ pub(super) fn ran_side_by_side(input: &Comparison, table: &CostTable) -> bool {
     table.evidence == EvidenceUnit::Hosts && apart && overlap > 0.0 && overlap >= LEAST_OVERLAP * longest
 }
 
+/// A stated traffic is easily taken to be for each host, which makes all functions seem to change.
+pub(super) fn note_on_traffic(table: &CostTable, options: &ComparisonOptions) -> Option<String> {
+    let [base, head] = table.hosts;
+    options.traffic.filter(|_| base != head).map(|traffic| {
+        let even = head as f64 / base as f64;
+        format!("The traffic of {traffic} is for all hosts together. Equal work on each host would be {even:.2}.")
+    })
+}
+
 pub(super) fn judge(input: &Comparison, table: &CostTable, options: &ComparisonOptions) -> Option<CostChange> {
     let (ratio, basis) = match options.traffic {
         Some(traffic) => (table.exposure[HEAD] / table.exposure[BASE] / traffic, "the same work"),

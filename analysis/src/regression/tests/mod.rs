@@ -244,6 +244,11 @@ fn the_whole_service_is_judged_where_traffic_is_stated_or_shared() {
         judge(&input, &ComparisonOptions { traffic: Some(fleet::HEAD_LOAD), ..ComparisonOptions::default() });
     assert_eq!(summary(&judgement), slower);
     assert!((judgement.findings[0].change_low..judgement.findings[0].change_high).contains(&0.5));
+    let mut few = input.clone();
+    few.head.units.retain(|unit| unit.host == input.head.units[0].host);
+    let per_host = judge(&few, &ComparisonOptions { traffic: Some(1.0), ..ComparisonOptions::default() });
+    let has_hint = |it: &ComparisonOutcome| it.confidence.notes.iter().any(|it| it.contains("all hosts together"));
+    assert_eq!([&judgement, &per_host].map(has_hint), [false, true]);
 
     input.head.span = input.base.span;
     for unit in &mut input.head.units {

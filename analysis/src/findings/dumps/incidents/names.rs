@@ -4,8 +4,11 @@ use std::borrow::Cow;
 
 use crate::activity::Runtime;
 use crate::dump::ThreadView;
+use crate::names::starts_with_any;
 
 const UNNAMED: &str = "unnamed threads";
+/// These start a goroutine for whoever calls them, so they say nothing of what it is for.
+const GO_STARTERS: [&str; 2] = ["sync.(*WaitGroup).Go", "golang.org/x/sync/errgroup."];
 
 /// `pool-3-thread-*`. A goroutine has no name, so the function that it began in stands for one.
 pub(super) fn pool_name<'a>(thread: &ThreadView<'a>, runtime: Runtime) -> Cow<'a, str> {
@@ -22,7 +25,7 @@ pub(super) fn pool_name<'a>(thread: &ThreadView<'a>, runtime: Runtime) -> Cow<'a
 /// `pool-*-thread-*`, or the function that started a goroutine.
 pub(super) fn family_name(thread: &ThreadView, creator: Option<&str>, runtime: Runtime) -> String {
     if runtime == Runtime::Go {
-        return creator.unwrap_or_else(|| root(thread)).into();
+        return creator.filter(|it| !starts_with_any(it, &GO_STARTERS)).unwrap_or_else(|| root(thread)).into();
     }
     let mut family = String::new();
     for part in pool_name(thread, runtime).split_inclusive(|it: char| !it.is_alphanumeric()) {
@@ -46,18 +49,31 @@ pub(super) fn fleet_name(pool: &str) -> String {
 }
 
 fn root<'a>(thread: &ThreadView<'a>) -> &'a str {
-    thread.stack.names().find(|name| *name != "runtime.goexit" && !name.contains(".gowrap")).unwrap_or(UNNAMED)
+    let is_wrapper =
+        |name: &str| name == "runtime.goexit" || name.contains(".gowrap") || starts_with_any(name, &GO_STARTERS);
+    thread.stack.names().find(|name| !is_wrapper(name)).unwrap_or(UNNAMED)
 }
 
 #[cfg(test)]
 mod tests {
-    use tepui_schemas::Thread;
+    use tepui_schemas::{Stack, Thread};
 
     use super::*;
 
     #[test]
     fn only_long_numbers_are_left_out_across_a_fleet() {
         assert_eq!(["qtp1234567-*", "http-nio-8080-exec-*"].map(fleet_name), ["qtp*-*", "http-nio-8080-exec-*"]);
+    }
+
+    #[test]
+    fn goroutines_of_a_group_are_named_for_what_the_group_was_given() {
+        for starter in ["sync.(*WaitGroup).Go", "golang.org/x/sync/errgroup.(*Group).Go"] {
+            let stack = Stack::from_names([&*format!("{starter}.func1"), "main.work", "main.charge"]);
+            let thread = Thread { stack, ..Thread::default() };
+            let view = ThreadView::from(&thread);
+            assert_eq!(pool_name(&view, Runtime::Go), "main.work");
+            assert_eq!(family_name(&view, Some(starter), Runtime::Go), "main.work");
+        }
     }
 
     #[test]

@@ -83,7 +83,7 @@ fn advise(doubt: Doubt, suspects: &[&Suspect], dump: &LastDump) -> String {
             "Others have left that place, so it may only be slow. Take dumps further apart.".into()
         }
         Some(stayed) => format!(
-            "Some have not moved in {} dumps over {}. If they should have, treat it as a deadlock.",
+            "Some are there in each of {} dumps over {}. If they are stuck there, treat it as a deadlock.",
             stayed.dumps,
             span(stayed.since.seconds_until(dump.time))
         ),

@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use tepui_schemas::{Stack, ThreadState, Timestamp};
 
@@ -52,7 +52,7 @@ pub(super) struct Suspect {
     pub(super) since: Timestamp,
     /// Until it has stayed for this many, it is what a healthy lock looks like.
     fewest_dumps: usize,
-    /// Other threads were seen to leave this place.
+    /// Other threads were seen to leave this place. For one that has stayed, that was while it was there.
     pub(super) have_others_left: bool,
     /// For telling whether it has moved by the next dump. `None` if the dump does not list the thread.
     #[serde(skip)]
@@ -93,7 +93,8 @@ impl Suspect {
 pub(super) struct SuspectFold {
     /// The time of the last dump of each sight, with and without virtual threads.
     last_seen: BTreeMap<(Sight, bool), Timestamp>,
-    places_left: HashSet<(Doubt, Option<Arc<str>>)>,
+    /// Each with the time of the last dump that showed a thread gone from it.
+    places_left: HashMap<(Doubt, Option<Arc<str>>), Timestamp>,
     /// Those of the last whole dump.
     latest: Vec<Suspect>,
 }
@@ -111,7 +112,7 @@ impl SuspectFold {
             let Some(thread) = &before.thread else { continue };
             match positions.get(&thread.id).map(|&at| &mut self.latest[at]).filter(|it| it.has_stayed_since(thread)) {
                 Some(after) => (after.dumps, after.since) = (before.dumps + 1, before.since),
-                None => drop(self.places_left.insert((before.doubt, before.site))),
+                None => drop(self.places_left.insert((before.doubt, before.site), dump.view.time)),
             }
         }
     }
@@ -139,7 +140,8 @@ impl SuspectFold {
     pub(super) fn uncleared(self) -> Vec<Suspect> {
         let mut all = self.latest;
         for suspect in &mut all {
-            suspect.have_others_left = self.places_left.contains(&(suspect.doubt, suspect.site.clone()));
+            let left = self.places_left.get(&(suspect.doubt, suspect.site.clone()));
+            suspect.have_others_left = left.is_some_and(|left| suspect.dumps == 1 || *left > suspect.since);
         }
         all.retain(|it| it.dumps >= it.fewest_dumps && (it.dumps > 1 || !it.have_others_left));
         // One thread that waits for another closes no cycle unless it holds a lock, and then it is at the root of a tree.

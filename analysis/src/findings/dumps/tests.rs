@@ -209,7 +209,11 @@ fn threads_that_stay_waiting_for_each_other_through_what_has_no_owner_are_never_
     let both = |minute, other| dump("a", minute, vec![waiting(1), waiting(other)], &[]);
     assert_eq!(deadlock_status(&[both(0, 2), both(1, 3)]), Status::Clear);
     let advice = judged(&[both(0, 2), both(1, 2)]).remove(0).advice.unwrap();
-    assert!(advice.starts_with("Some have not moved in 2 dumps over 60 s"), "{advice}");
+    assert!(advice.starts_with("Some are there in each of 2 dumps over 60 s"), "{advice}");
+    let advice = |dumps: &[Profile]| judged(dumps).remove(0).advice.unwrap();
+    assert!(advice(&[both(0, 2), both(1, 3), both(2, 3)]).starts_with("Others have left"));
+    let others = dump("a", 0, vec![waiting(3), waiting(4)], &[]);
+    assert!(advice(&[others, both(1, 2), both(2, 2)]).starts_with("Some are there"), "they left before these came");
 }
 
 #[test]

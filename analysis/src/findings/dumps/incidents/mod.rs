@@ -15,6 +15,7 @@ mod certainty;
 mod chain;
 mod gates;
 mod growth;
+mod hangs;
 mod holders;
 mod loans;
 mod locks;
@@ -48,9 +49,6 @@ use super::evidence::{DumpEvidence, KnownStacks, Sight};
 use crate::activity::{Role, Runtime};
 use crate::findings::Kind;
 use crate::median::median;
-
-/// Workers that take jobs or messages keep no request waiting, so theirs is an outage only once it has lasted this long.
-const HUNG_SECONDS: f64 = 300.0;
 
 /// What is kept of one process's incidents.
 #[derive(Default, Serialize, Deserialize)]
@@ -90,7 +88,7 @@ impl IncidentFold {
         let (busy, own_code) = self.roster.call(dump, stacks);
         let (pools, gap, records) = (&self.roster.pools, self.roster.gap, &self.records);
         let full_pools = pools::full_pools(dump, &self.roster, &busy);
-        let scene = Scene { dump, busy: &busy, pools, full_pools, gap, records, own_code };
+        let scene = Scene { dump, busy: &busy, pools, full_pools, gap, dumps: self.roster.dumps, records, own_code };
 
         // Those that say most about a thread come first.
         let mut holdups = Vec::new();
@@ -203,9 +201,7 @@ fn signs(scene: &Scene, mut holdups: Vec<Holdup>) -> Vec<(Cause, Sign)> {
 fn story(scene: &Scene, holdup: &Holdup) -> Story {
     let held_up = [&holdup.waiters[..], &holdup.blockers, &holdup.behind].concat();
     let stalled = || scene.all(&holdup.waiters).filter(|busy| busy.progress == Progress::Stalled);
-    // A pool that was never seen idle elsewhere may be waiting here for its next job.
-    let is_hung = |busy: &Busy| busy.frozen_seconds >= HUNG_SECONDS && scene.pools[busy.pool].has_been_idle;
-    let hung = Vec::from_iter(held_up.iter().copied().filter(|&at| is_hung(&scene.busy[at])));
+    let at_limit = hangs::waiter_at_limit(scene, holdup);
     Story {
         waiter_sites: scene.sites(&holdup.waiters),
         steps: steps::steps(scene, holdup).into(),
@@ -216,7 +212,8 @@ fn story(scene: &Scene, holdup: &Holdup) -> Story {
         have_stirred: 2 * stalled().filter(|busy| busy.frozen_seconds < busy.seconds).count() > stalled().count(),
         is_on_event_loops: scene.all(&holdup.waiters).any(|busy| busy.activity.is_event_loop),
         full_pool: scene.pool_filled_by(&held_up),
-        is_hung: scene.pool_filled_by(&hung).is_some(),
+        is_hung: at_limit.is_some() || hangs::fill_a_pool(scene, &held_up),
+        limit_site: at_limit.and_then(|busy| busy.activity.site_name()).map(Into::into),
         ..Story::new(holdup.plot.clone(), holdup.site.clone(), holdup.threads, scene.dump.runtime)
     }
 }

@@ -77,6 +77,8 @@ pub(super) struct Scene<'a> {
     pub(super) full_pools: BTreeMap<usize, Vec<usize>>,
     /// The seconds since the process's last dump.
     pub(super) gap: Option<f64>,
+    /// How many dumps the process has given, with this one.
+    pub(super) dumps: usize,
     pub(super) records: &'a BTreeMap<Cause, Record>,
     pub(super) own_code: &'a OwnCode,
 }

@@ -98,8 +98,10 @@ pub(super) struct Story {
     pub(super) have_stirred: bool,
     pub(super) full_pool: Option<FullPool>,
     pub(super) is_on_event_loops: bool,
-    /// A pool has stood still for minutes.
+    /// A consumer has stood still for minutes.
     pub(super) is_hung: bool,
+    /// Where its next job waits for one of the hung ones to end.
+    pub(super) limit_site: Option<Arc<str>>,
 }
 
 impl Holders {
@@ -136,6 +138,7 @@ impl Story {
             full_pool,
             is_on_event_loops: false,
             is_hung: false,
+            limit_site: None,
         }
     }
 
@@ -336,7 +339,8 @@ impl Story {
         let full = full.map(|pool| format!("none of the {} workers of {} {is} free", pool.size, pool.name));
         let looping =
             self.is_on_event_loops.then(|| format!("this {is} on an event loop, so all its connections {wait} too"));
-        let parts: Vec<String> = behind.into_iter().chain(full).chain(looping).collect();
+        let limit = self.limit_site.as_ref().map(|site| format!("the next job {is} held back in {site}"));
+        let parts: Vec<String> = behind.into_iter().chain(full).chain(looping).chain(limit).collect();
         (!parts.is_empty()).then(|| format!("{}.", capital(&parts.join(", and "))))
     }
 }

@@ -84,6 +84,34 @@ fn a_pool_that_serves_no_requests_pages_once_it_has_hung_for_minutes() {
 }
 
 #[test]
+fn jobs_with_a_thread_each_page_once_they_have_hung_at_their_limit() {
+    const ACQUIRE: &str = "shop.Consumer.main;java.util.concurrent.Semaphore.acquire;jdk.internal.misc.Unsafe.park";
+    let thread = |id, stack: &str| Thread {
+        id,
+        state: Waiting,
+        stack: Stack::from_names(stack.split(';')),
+        ..Thread::default()
+    };
+    let first = |dumps: std::ops::Range<i64>, consumer: &str, new_each_time: i64| {
+        let jobs = |n: i64| (0..16).map(move |id| 10 + id + n * new_each_time);
+        let job = |id| thread(id, &format!("java.lang.VirtualThread.run;{CHARGE}"));
+        let threads = |n| if n == 0 { vec![] } else { jobs(n).map(job).chain([thread(1, consumer)]).collect() };
+        judged(dumps.map(|n| dump(30 * n, &[threads(n)]))).remove(0)
+    };
+    let hung = first(0..13, ACQUIRE, 0);
+    assert_eq!(hung.urgency, Some(Urgency::Page));
+    assert!(hung.text.ends_with("The next job is held back in shop.Consumer.main."), "{}", hung.text);
+    for (other, why) in [
+        (first(0..6, ACQUIRE, 0), "not yet for minutes"),
+        (first(0..13, ACQUIRE, 16), "slow jobs that finish"),
+        (first(0..13, "shop.Consumer.main;java.lang.Thread.sleep", 0), "no limit is reached"),
+        (first(1..14, ACQUIRE, 0), "this may be how it idles"),
+    ] {
+        assert_ne!(other.urgency, Some(Urgency::Page), "{why}");
+    }
+}
+
+#[test]
 fn slow_calls_that_may_have_finished_are_not_told_as_one_long_wait() {
     let text = |pace: f64| {
         let dumps = (0..7).map(|n| dump(30 * n, &[workers("http", 0..16, CHARGE, pace * 30.0 * n as f64)]));

@@ -43,6 +43,12 @@ pub(super) struct Usual {
     pub(super) pace: Option<f64>,
 }
 
+impl Usual {
+    pub(super) fn is_slow(self) -> bool {
+        self.pace.is_some_and(|pace| pace < SLOW_PACE)
+    }
+}
+
 /// How many threads make a crowd: when they are shown to be held up, and when nothing but their number shows it.
 #[derive(Clone, Copy)]
 pub(super) struct Sizes {

@@ -19,6 +19,9 @@ const FAINT_IN_A_ROW: usize = 5;
 const WARM_UP_SECONDS: f64 = 10.0;
 /// Clients that began together finish together, so one dump can catch a slow call's whole crowd just arrived.
 const GRACE_SECONDS: f64 = 10.0;
+/// Slow calls that began together also end together, so a dump may see them all move on. A slow crowd is therefore
+/// not usual if it stalls before this many dumps have seen it move on.
+const DUMPS_ON_TRIAL: usize = 4;
 /// A cause that is back within this has not been over.
 const SAME_INCIDENT_SECONDS: f64 = 600.0;
 /// The site that a finding names is the one that has held up most threads, with older dumps counting for less.
@@ -60,6 +63,9 @@ pub(super) struct Spell {
 #[derive(Default)]
 pub(super) struct Record {
     pub(super) usual: Option<Usual>,
+    /// How many dumps that was learnt from.
+    usual_dumps: usize,
+    last_stall: Option<Timestamp>,
     /// Since it was last absent.
     current: Option<Spell>,
     /// The last that was believed and is over.
@@ -100,6 +106,9 @@ impl Record {
                 return;
             }
         };
+        if sign.certainty >= Certainty::Likely && story.stalled_seconds.is_some() {
+            self.see_stall(time);
+        }
         self.history.add(time, story.threads + story.behind);
         let spell = self.current.get_or_insert_with(|| Spell::starting(time));
         spell.add(story, dump_id, time);
@@ -124,6 +133,13 @@ impl Record {
         }
     }
 
+    fn see_stall(&mut self, time: Timestamp) {
+        self.last_stall = Some(time);
+        if self.usual_dumps < DUMPS_ON_TRIAL && self.usual.is_some_and(Usual::is_slow) {
+            (self.usual, self.usual_dumps) = (None, 0);
+        }
+    }
+
     /// Threads are at the place, and are not shown to be held up there.
     fn see_passing(&mut self, crowd: Usual, time: Timestamp, is_shown_quick: bool) {
         let is_in_grace = |spell: &Spell| {
@@ -144,13 +160,16 @@ impl Record {
             // One such dump takes nothing from those before it, if more like them follow.
             (self.likely, self.likely_dumps) = (likely, if is_shown_quick { 0 } else { self.likely_dumps / 2 });
         }
+        let has_just_stalled = self.last_stall.is_some_and(|stall| stall.seconds_until(time) <= GRACE_SECONDS);
+        let is_between_stalls = has_just_stalled && crowd.is_slow() && self.usual.is_none();
         // The first sight of a pile-up also passes, since its threads have just arrived.
-        if is_shown_quick && (in_a_row >= 2 || crowd.threads <= 2.0) {
+        if is_shown_quick && !is_between_stalls && (in_a_row >= 2 || crowd.threads <= 2.0) {
             let before = self.usual.unwrap_or(crowd);
             let towards = |before: f64, now: f64| before + (now - before) / 4.0;
             let pace = before.pace.zip(crowd.pace).map(|(before, now)| towards(before, now));
             let threads = towards(before.threads, crowd.threads);
             self.usual = Some(Usual { threads, pace: pace.or(before.pace).or(crowd.pace) });
+            self.usual_dumps += 1;
         }
     }
 

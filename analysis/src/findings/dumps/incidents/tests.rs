@@ -69,6 +69,26 @@ fn a_crowd_in_a_call_is_an_incident_only_if_the_calls_last() {
 }
 
 #[test]
+fn slow_calls_that_end_together_are_not_taken_for_the_usual() {
+    // A burst of dumps a second apart, then dumps two seconds apart. Each step is the CPU that was used since the last.
+    let status_after = |burst: &[f64]| {
+        let steps = burst.iter().map(|used| (1, *used)).chain([(2, 0.002); 5]);
+        let (mut second, mut cpu) = (2, 0.0);
+        let first = [dump(0, &[workers("http", 0..16, "", 0.0)]), dump(2, &[workers("http", 0..16, CHARGE, 0.0)])];
+        let later = steps.map(|(gap, used)| {
+            (second, cpu) = (second + gap, cpu + used);
+            dump(second, &[workers("http", 0..16, CHARGE, cpu)])
+        });
+        status(Kind::ExternalWait, first.into_iter().chain(later))
+    };
+    assert_eq!(status_after(&[0.0002, 0.0, 0.0002, 0.0, 0.0002]), Status::Found);
+    assert_eq!(status_after(&[0.0, 0.0002, 0.0, 0.0002, 0.0]), Status::Found);
+    assert_eq!(status_after(&[0.0002, 0.0002, 0.0, 0.0002, 0.0002]), Status::Found);
+    assert_eq!(status_after(&[0.001; 5]), Status::Clear);
+    assert_eq!(status_after(&[0.001, 0.001, 0.001, 0.001, 0.0]), Status::Clear, "one hiccup");
+}
+
+#[test]
 fn a_pool_that_serves_no_requests_pages_once_it_has_hung_for_minutes() {
     let urgency = |dumps: std::ops::Range<i64>, pace: f64, spare: i64| {
         let doing = |n| if n == 0 { "" } else { CHARGE };

@@ -99,11 +99,12 @@ pub(super) fn under(floors: &[Floor]) -> Option<TrendLine> {
 }
 
 /// Whether the floors have been near their top for a while, on a `plateau` that is too exact to hide the same climb.
-pub(super) fn has_surely_levelled(floors: &[Floor], plateau: &TrendLine) -> bool {
+/// What is kept may rise `fastest` times as fast as the floors do.
+pub(super) fn has_surely_levelled(floors: &[Floor], plateau: &TrendLine, fastest: f64) -> bool {
     let [first, .., last] = floors else { return false };
     let (rise, seconds) = (last.bytes - first.bytes, last.seconds - first.seconds);
     let since = floors.iter().find(|floor| floor.bytes >= last.bytes - STEP_OF_RISE * rise).unwrap_or(last);
-    last.seconds - since.seconds >= LEVEL_FOR * seconds && plateau.bounds().1 * seconds < rise
+    last.seconds - since.seconds >= LEVEL_FOR * seconds && fastest * plateau.bounds().1 * seconds < rise
 }
 
 /// A leak stops rising when the heap is full. That is no plateau, so it is judged by the climb that led there.

@@ -237,6 +237,7 @@ fn by_trend(run: &Run) -> RunJudgement {
     }
     let stairs = climbs::stairs(run, run.after_loading(&used.floors))
         .filter(|(_, line)| can_prove && run.outgrows_its_age(line.at(line.from), line.end(), YOUNG_GROWTH_BYTES));
+    let fastest = if run.has_loose_floors(used.scope) { LOOSE_RATE.1 } else { 1.0 };
     let (doubt, missing) = match (shape, stairs) {
         (_, Some((Stairs::Climbing(steps), line))) => return leak(run, used, line, &format!(" in {steps} steps")),
         (TrendShape::Rising | TrendShape::Slowing, _) if !is_thorough => {
@@ -257,7 +258,7 @@ fn by_trend(run: &Run) -> RunJudgement {
         (TrendShape::Scattered, None) => {
             ("scatters too widely to show a trend".into(), if can_prove { longer_run(run) } else { more_floors(run) })
         }
-        (TrendShape::Levelled, None) if !climbs::has_surely_levelled(&used.floors, &line) => {
+        (TrendShape::Levelled, None) if !climbs::has_surely_levelled(&used.floors, &line, fastest) => {
             ("has risen, and has been level for too short a time to trust".into(), longer_run(run))
         }
         (TrendShape::Levelled, None) => {

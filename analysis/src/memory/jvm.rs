@@ -257,11 +257,15 @@ fn after_sweeps(timed: &Timed) -> Vec<Floor> {
 }
 
 /// Generational Shenandoah empties old regions in the young cycles that follow an old marking, and does not say which.
+/// If none follows at once, they all hold more new garbage than the marking left, and its own figure is the lowest.
 fn after_old_markings(timed: &Timed) -> Vec<Floor> {
-    let lowest = |between: &Timed| {
-        floors_of(between, "young", |event| event.after_bytes).into_iter().min_by(|a, b| a.bytes.total_cmp(&b.bytes))
+    let lowest = |from_marking: &Timed| {
+        let young = floors_of(from_marking, "young", |event| event.after_bytes);
+        let marked = floor(&from_marking[0]).filter(|_| !young.is_empty());
+        young.into_iter().chain(marked).min_by(|a, b| a.bytes.total_cmp(&b.bytes))
     };
-    timed.split(|(_, collection)| collection.is("remark")).skip(1).filter_map(lowest).collect()
+    let stretches = timed.chunk_by(|_, (_, next)| !next.is("remark"));
+    stretches.filter(|stretch| stretch[0].1.is("remark")).filter_map(lowest).collect()
 }
 
 /// The last of each series of mixed collections. A series that the log ends in may not be over.

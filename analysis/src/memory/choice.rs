@@ -46,15 +46,19 @@ pub(super) fn of_all_scopes(run: &Run, until: f64) -> Floors {
 /// Takes floors in order of time, each with whether its collection freed what was dead. A floor of the other sort may
 /// hold any amount of garbage, but what has leaked by then is in every later floor too. So it is lowered to the least of
 /// those, and dropped if none follows. What still rises after that is no garbage.
+///
+/// The lowest of those at the end stays if it is below the last that freed what was dead, which then held garbage too.
 pub(super) fn capped(floors: impl DoubleEndedIterator<Item = (Floor, bool)>) -> Vec<Floor> {
+    let mut backwards = floors.rev().peekable();
+    let at_the_end = std::iter::from_fn(|| backwards.next_if(|(_, is_proof)| !is_proof));
+    let lowest = at_the_end.map(|(floor, _)| floor).min_by(|a, b| a.bytes.total_cmp(&b.bytes));
+    let lower = lowest.filter(|floor| backwards.peek().is_some_and(|(last, _)| floor.bytes < last.bytes));
     let (mut kept, mut cap) = (Vec::new(), f64::INFINITY);
-    for (floor, is_proof) in floors.rev() {
+    for (floor, is_proof) in lower.map(|floor| (floor, true)).into_iter().chain(backwards) {
         if is_proof {
             cap = cap.min(floor.bytes);
-            kept.push(floor);
-        } else if cap.is_finite() {
-            kept.push(Floor { bytes: floor.bytes.min(cap), ..floor });
         }
+        kept.push(if is_proof { floor } else { Floor { bytes: floor.bytes.min(cap), ..floor } });
     }
     kept.reverse();
     lowest_by_span(&kept)

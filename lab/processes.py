@@ -1,6 +1,7 @@
 """Starts child processes, and ends exactly those."""
 
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -16,6 +17,8 @@ Child = subprocess.Popen[bytes]
 
 # Set on an interrupt, so that each scenario unwinds and ends its own children.
 interrupted = Event()
+# Below the ports that Linux gives to other sockets, so that one stays free while a program starts.
+UNUSED_PORTS = iter(random.sample(range(20000, 32768), 5000))
 
 
 class Broken(Exception):
@@ -91,8 +94,10 @@ def wait_until(condition: Callable[[], bool], seconds: float) -> bool:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+    for port in UNUSED_PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise Broken("no port is free")
 
 
 def await_port(child: Child, port: int) -> None:

@@ -97,7 +97,18 @@ impl<'a> Lens<'_, 'a> {
             && (is_replaced
                 || self.rise(&within(&elsewhere, hot)) >= SAME_FUNCTION_PART * self.rise(&elsewhere)
                 || self.typical_growth(&uses) >= FOLLOWING_GROWTH * self.growth(&here) && uses.len() > 1);
-        is_shared.then_some(all)
+        is_shared.then(|| union(&all, &self.slight_uses(library, self.rise(&all))))
+    }
+
+    /// The calls that were already made into `library`, and that rose by little beside its `rise`. A cheap call may cost
+    /// many times as much after an upgrade, and still be no new use.
+    fn slight_uses(&self, library: &str, rise: f64) -> Vec<StackNumber> {
+        let is_in_library = |&stack: &StackNumber| called_by(self.calls, stack) == Some(library);
+        let mut uses = self.by_call(&Vec::from_iter(self.calls.all().iter().copied().filter(is_in_library)));
+        uses.retain(|((_, callee), stacks)| {
+            callee.is_some() && self.before(stacks) > 0.0 && self.rise(stacks) < LEAST_LISTED_PART * rise
+        });
+        joined(&uses)
     }
 
     /// The runtime is too large to change as a whole, so one of its functions must have risen under most callers.

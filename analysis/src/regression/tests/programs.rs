@@ -344,6 +344,18 @@ fn an_upgrade_that_moves_cost_between_a_librarys_calls_counts_for_what_it_adds()
 }
 
 #[test]
+fn a_cheap_call_that_an_upgrade_makes_many_times_dearer_is_part_of_the_upgrade() {
+    let program = |parse: f64, clean: f64| {
+        let parsing = ["Feed", "Cart", "User"].map(|it| (format!("shop.{it}.read;org.jsoup.Jsoup.parse"), parse));
+        [&parsing[..], &[("shop.Mail.send;org.jsoup.Jsoup.clean".into(), clean)]].concat()
+    };
+    let upgraded = |clean| compare_runs(1, 6, |_, side, _| [program(30.0, 0.2), program(70.0, clean)][side].clone());
+    let slight = upgraded(4.0);
+    assert!(matches!(summary(&slight)[..], [(_, Verdict::Regression, Cause::Library)]), "{:?}", slight.findings);
+    assert!(summary(&upgraded(30.0)).contains(&("shop.Mail.send", Verdict::Regression, Cause::Callees)));
+}
+
+#[test]
 fn a_handler_that_does_all_its_steps_more_often_is_named_though_part_of_one_lags() {
     let program = |times: f64| {
         owned(&[

@@ -40,6 +40,14 @@ fn each_planted_fault_is_one_finding_with_its_rate_and_no_healthy_run_has_any() 
 }
 
 #[test]
+fn a_leak_that_freed_garbage_hides_is_not_ruled_out() {
+    for name in ["other-two-remarks", "other-climb-and-pause", "other-short-plateau"] {
+        let verdict = &rows(&["memory", &log(name)])[0]["verdict"];
+        assert!(verdict == "inconclusive" || verdict == "leak", "{name}: {verdict}");
+    }
+}
+
+#[test]
 fn a_heap_that_has_run_out_pages_whatever_its_collector_calls_full() {
     for name in ["other-parallel-oom", "other-g1-oom", "other-metaspace-g1", "runs-out-serial-25"] {
         let verdict = rows(&["sql", "SELECT verdict, urgency, seconds_to_limit FROM memory('')", &log(name)]);

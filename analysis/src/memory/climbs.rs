@@ -2,7 +2,7 @@
 
 use super::choice::FEWEST_FLOORS;
 use super::run::Run;
-use super::trend::{Floor, TrendLine, height_at, kept, lowest_in_spans};
+use super::trend::{Floor, TrendLine, height_at, kept};
 use crate::median::median;
 
 /// A plateau lasts this share of the series, and rises by no more than this share of the whole rise.
@@ -21,11 +21,9 @@ const FILLING: f64 = 0.15;
 const FILLING_SECONDS: (f64, f64) = (60.0, 10.0);
 const FILLING_SHARE: f64 = 0.05;
 /// A climb starts and ends this share of its height from its ends.
-const EDGE: f64 = 0.05;
+pub(super) const EDGE: f64 = 0.05;
 /// A floor has levelled once it has stayed near its top for this share of the series.
 const LEVEL_FOR: f64 = 0.2;
-/// Floors that hold garbage are fitted by the lowest in each of so many spans.
-const COARSE_SPANS: f64 = 12.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Stairs {
@@ -85,17 +83,11 @@ pub(super) fn stairs(run: &Run, floors: &[Floor]) -> Option<(Stairs, TrendLine)>
     Some((stairs, TrendLine::through(&kept)?))
 }
 
-pub(super) fn coarse(floors: &[Floor]) -> Vec<Floor> {
-    lowest_in_spans(floors, COARSE_SPANS)
-}
-
-/// For floors that hold garbage. That only ever adds to them, and how much changes as the heap fills, so the last few say
-/// little. This is the line under the whole climb.
-pub(super) fn under(floors: &[Floor]) -> Option<TrendLine> {
-    let lowest = coarse(floors);
-    let (bottom, top) = (kept(&lowest).first()?.bytes, lowest.last()?.bytes);
-    let foot = lowest.iter().rposition(|floor| floor.bytes <= bottom + EDGE * (top - bottom))?;
-    TrendLine::of(&lowest[foot..]).filter(|_| lowest.len() - foot >= FEWEST_FLOORS)
+/// The floors from the first that is about as high as the last.
+pub(super) fn near_the_top(floors: &[Floor]) -> &[Floor] {
+    let [first, .., last] = floors else { return floors };
+    let is_near = |floor: &Floor| floor.bytes >= last.bytes - STEP_OF_RISE * (last.bytes - first.bytes);
+    &floors[floors.iter().position(is_near).unwrap_or(floors.len() - 1)..]
 }
 
 /// Whether the floors have been near their top for a while, on a `plateau` that is too exact to hide the same climb.
@@ -103,8 +95,8 @@ pub(super) fn under(floors: &[Floor]) -> Option<TrendLine> {
 pub(super) fn has_surely_levelled(floors: &[Floor], plateau: &TrendLine, fastest: f64) -> bool {
     let [first, .., last] = floors else { return false };
     let (rise, seconds) = (last.bytes - first.bytes, last.seconds - first.seconds);
-    let since = floors.iter().find(|floor| floor.bytes >= last.bytes - STEP_OF_RISE * rise).unwrap_or(last);
-    last.seconds - since.seconds >= LEVEL_FOR * seconds && fastest * plateau.bounds().1 * seconds < rise
+    last.seconds - near_the_top(floors)[0].seconds >= LEVEL_FOR * seconds
+        && fastest * plateau.bounds().1 * seconds < rise
 }
 
 /// A leak stops rising when the heap is full. That is no plateau, so it is judged by the climb that led there.

@@ -9,7 +9,7 @@ use super::climbs::{self, Stairs};
 use super::fullness::{self, FullHeap, NEAR_LIMIT};
 use super::run::{Area, FloorScope, Floors, Run};
 use super::trend::{self, Floor, TrendLine, TrendShape};
-use super::{MIB, outside};
+use super::{MIB, loose, outside};
 use crate::median::median;
 
 /// Allocation is heavy when it is this fast, and would replace the whole floor within this long. The rate alone would
@@ -180,13 +180,18 @@ fn of_a_full_heap(run: &Run, full: FullHeap, by_trend: RunJudgement) -> RunJudge
 
 /// Where no one scope has floors enough, all of them together may still prove a leak.
 fn of_all_scopes(run: &Run) -> Option<RunJudgement> {
+    // Lowering floors to later ones makes any scatter a climb. So a scope that could have shown the rise must show it.
+    let could_show = |it: &Floors| it.scope == FloorScope::Mixed && it.floors.len() >= FEWEST_FLOORS;
+    if choice::best(run).is_some_and(|best| could_show(&best) && !loose::surely_rise(&best.floors)) {
+        return None;
+    }
     let all = choice::of_all_scopes(run, run.seconds);
     // The floors that the last one has capped are level for that reason alone.
     let last = *all.floors.last()?;
     let capped = all.floors.iter().rev().take_while(|floor| floor.bytes == last.bytes).count();
     let climb = Some(&all.floors[..=all.floors.len() - capped])
         .filter(|it| it[it.len() - 1].seconds >= CONFIRMED * last.seconds)?;
-    let coarse = || lasting_rise(run, all.scope, &climbs::coarse(climb)).filter(|_| run.has_loose_floors(all.scope));
+    let coarse = || lasting_rise(run, all.scope, &loose::coarse(climb)).filter(|_| run.has_loose_floors(all.scope));
     let line = lasting_rise(run, all.scope, climb).or_else(coarse).filter(|line| line.to >= run.seconds / 2.0)?;
     // Soft references fill a heap again and again, and are cleared each time.
     let thorough = run.thorough.iter().flat_map(|floors| run.after_loading(&floors.floors));
@@ -205,7 +210,7 @@ fn lasting_rise(run: &Run, scope: FloorScope, floors: &[Floor]) -> Option<TrendL
     TrendLine::of(later).filter(|own| {
         floors.len() >= FEWEST_FLOORS && (later.len() >= FEWEST_FLOORS || 2.0 * own.slope >= line.slope)
     })?;
-    let line = if run.has_loose_floors(scope) { climbs::under(later).unwrap_or(line) } else { line };
+    let line = if run.has_loose_floors(scope) { loose::under(later).unwrap_or(line) } else { line };
     let from = later[0].bytes.max(line.at(later[0].seconds));
     let exact = run.thorough.iter().find(|floors| floors.scope == FloorScope::Full && scope != FloorScope::Full);
     let exact =
@@ -237,7 +242,16 @@ fn by_trend(run: &Run) -> RunJudgement {
     }
     let stairs = climbs::stairs(run, run.after_loading(&used.floors))
         .filter(|(_, line)| can_prove && run.outgrows_its_age(line.at(line.from), line.end(), YOUNG_GROWTH_BYTES));
-    let fastest = if run.has_loose_floors(used.scope) { LOOSE_RATE.1 } else { 1.0 };
+    let is_loose = run.has_loose_floors(used.scope);
+    let has_levelled = || match is_loose {
+        true => {
+            climbs::has_surely_levelled(&used.floors, &line, LOOSE_RATE.1) && loose::outlasts_its_garbage(&used.floors)
+        }
+        false => climbs::has_surely_levelled(&used.floors, &line, 1.0),
+    };
+    let is_unsure =
+        shape == TrendShape::Flat && is_thorough && is_loose && loose::could_hide_a_leak(&used.floors, &line);
+    let shape = if is_unsure { TrendShape::Scattered } else { shape };
     let (doubt, missing) = match (shape, stairs) {
         (_, Some((Stairs::Climbing(steps), line))) => return leak(run, used, line, &format!(" in {steps} steps")),
         (TrendShape::Rising | TrendShape::Slowing, _) if !is_thorough => {
@@ -258,7 +272,7 @@ fn by_trend(run: &Run) -> RunJudgement {
         (TrendShape::Scattered, None) => {
             ("scatters too widely to show a trend".into(), if can_prove { longer_run(run) } else { more_floors(run) })
         }
-        (TrendShape::Levelled, None) if !climbs::has_surely_levelled(&used.floors, &line, fastest) => {
+        (TrendShape::Levelled, None) if !has_levelled() => {
             ("has risen, and has been level for too short a time to trust".into(), longer_run(run))
         }
         (TrendShape::Levelled, None) => {

@@ -21,6 +21,7 @@ mod footprint;
 mod fullness;
 mod judge;
 mod jvm;
+mod loose;
 mod outside;
 mod pauses;
 mod releases;

@@ -13,13 +13,13 @@ use crate::median::{median, robust_deviation};
 /// A longer series is cut into this many spans, and the lowest floor of each is kept. A fit takes the square of this.
 const SPANS: f64 = 96.0;
 /// Standard errors that a slope must stand clear of zero. Several parts of each series are tried, so two are too few.
-const CLEAR: f64 = 3.0;
+pub(super) const CLEAR: f64 = 3.0;
 /// The least rise that counts, as a share of the floor. Live data varies by about this much with the requests in flight,
 /// and a few floors cannot average that out.
 const MATERIAL: f64 = 0.02;
 const MATERIAL_WITH_FEW: f64 = 0.05;
 /// With fewer floors than this, the median distance from the line is no estimate of their scatter.
-const FEW: usize = 8;
+pub(super) const FEW: usize = 8;
 /// A rise must also exceed what rounding to the printed precision can make, and what loading some classes takes.
 const LEAST_RISE_STEPS: f64 = 1.5;
 const LEAST_RISE_BYTES: f64 = MIB / 2.0;
@@ -40,7 +40,7 @@ const STOPPED_STEP_SPACING: f64 = 6.0;
 const SUSTAINED_SLOPE: f64 = 0.5;
 const STILL_SLOWING_SLOPE: f64 = 0.8;
 /// Floors are not called flat if a rise of this share of them, and of this many printed steps, could hide in their scatter.
-const HIDDEN_RISE: f64 = 0.5;
+pub(super) const HIDDEN_RISE: f64 = 0.5;
 const HIDDEN_RISE_STEPS: f64 = 4.0;
 /// A warm-up adds at least this share of the level that it reaches, over at least this share of the run. Anything less is
 /// the start-up that every process has.

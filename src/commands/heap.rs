@@ -71,7 +71,7 @@ impl Args {
 
     fn suspects(&self, dump: &HeapDump, base: Option<&HeapSummary>, file: &ConfigFile) -> Vec<HeapSuspectRow> {
         let own_code = file.app_frames.of(self.service.as_deref().unwrap_or("default"));
-        self.first(heap::suspects(&dump.summary, base, |name| own_code.has_name(name), &|stack| dump.paths.to(stack)))
+        self.first(heap::suspects(&dump.summary, base, |name| own_code.has_class(name), &|stack| dump.paths.to(stack)))
     }
 }
 

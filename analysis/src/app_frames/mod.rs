@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use tepui_schemas::{Frame, Stack};
+use tepui_schemas::{Frame, FrameKind, Stack};
 
 pub use self::libraries::{Libraries, Library, Owner};
 pub use self::origin::UNKNOWN;
@@ -96,7 +96,12 @@ impl OwnCode {
         (ownership, language)
     }
 
-    /// For a name that is on no stack, such as a class in a histogram.
+    /// For a class in a histogram or a heap dump. By its name alone, `maps.Tile` could be a function of Go's.
+    pub fn has_class(&self, name: &str) -> bool {
+        !matches!(self.judge(&Frame::new(name, "Class.java", 0, FrameKind::Unmarked)).0, Ownership::Library)
+    }
+
+    /// For a function that is on no stack.
     pub fn has_name(&self, name: &str) -> bool {
         !matches!(self.judge(&Frame::named(name)).0, Ownership::Library)
     }

@@ -81,6 +81,10 @@ javax.servlet.http.HttpServlet.service => javax.servlet.http, javax.servlet, lib
 java.util.regex.Pattern$Slice.match => java.util.regex, JDK, runtime
 io.acme.shop.cart.Cart$$Lambda$12.0x0000000800c0b000.run => io.acme.shop.cart, io.acme.shop, own
 net.acme.Cart.add => net.acme, net.acme, own
+maps.Tiles.fetch => maps, maps, own
+image.resize.Scaler.<init> => image.resize, image, own
+time.Time.now|Time.java => time, time, own
+net.Server.run => net, net, own
 Busy.main => (default package), (default package), own
 itable stub => JDK, JDK, runtime
 oopDesc* PSPromotionManager::copy_to_survivor_space<false>(oopDesc*) => JDK, JDK, runtime
@@ -90,6 +94,12 @@ Newtonsoft.Json.Linq.JToken.Parse => Newtonsoft.Json.Linq, Newtonsoft.Json, libr
 Acme.Shop.Cart..ctor => Acme.Shop, Acme, own
 net/http.(*conn).serve => net/http, Go, runtime
 io.copyBuffer => io, Go, runtime
+io.discard.ReadFrom => io, Go, runtime
+time.Time.appendFormat => time, Go, runtime
+sort.reverse.Less => sort, Go, runtime
+maps.Keys.func1 => maps, Go, runtime
+sync.OnceFunc.func1.1 => sync, Go, runtime
+net.Dial.(*Dialer).dial.func2 => net, Go, runtime
 slices.SortFunc[go.shape.[]github.com/acme/shop.Item] => slices, Go, runtime
 aeshashbody|runtime/asm_amd64.s => runtime, Go, runtime
 github.com/goccy/go-json/internal/encoder.Compile => github.com/goccy/go-json/internal/encoder, github.com/goccy/go-json, library
@@ -134,6 +144,13 @@ fn a_frame_tells_its_package_and_library() {
         };
         assert_eq!(format!("{text} => {}, {}, {whose}", package_of(frame), library_of(frame)), line);
     }
+}
+
+#[test]
+fn a_class_is_not_taken_for_a_function_of_gos() {
+    let rules = AppFrames::default().of("shop");
+    assert!(rules.has_class("maps.Tile") && !rules.has_name("maps.Keys"));
+    assert!(!rules.has_class("io.netty.buffer.PoolChunk") && !rules.has_class("java.util.HashMap$Node"));
 }
 
 #[test]

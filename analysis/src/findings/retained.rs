@@ -68,7 +68,7 @@ fn suspects_of(own: &[Group], stacks: &[Stack], own_code: &OwnCode) -> Vec<HeapS
         earlier.iter().filter(|dump| dump.total() < last.total()).min_by(|a, b| a.total().total_cmp(&b.total()));
     let last = summary(last);
     let since =
-        |base: Option<HeapSummary>| suspects(&last, base.as_ref(), |name| own_code.has_name(name), &|_| Vec::new());
+        |base: Option<HeapSummary>| suspects(&last, base.as_ref(), |name| own_code.has_class(name), &|_| Vec::new());
     smallest.map(|base| since(Some(summary(base)))).filter(|rows| !rows.is_empty()).unwrap_or_else(|| since(None))
 }
 

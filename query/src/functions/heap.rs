@@ -27,7 +27,7 @@ async fn heap_suspects(context: Arc<QueryContext>, arguments: Arguments) -> Resu
         base = Some(latest_dump(&context, arguments.selector(1)?).await?.ok_or_else(missing)?);
     }
     let retainers = |stack: &tepui_schemas::Stack| stack.names().map(String::from).collect();
-    compute(move || suspects(&heap, base.as_ref(), |name| own_code.has_name(name), &retainers)).await
+    compute(move || suspects(&heap, base.as_ref(), |name| own_code.has_class(name), &retainers)).await
 }
 
 async fn latest_dump(context: &QueryContext, selector: Selector) -> Result<Option<HeapSummary>, QueryError> {

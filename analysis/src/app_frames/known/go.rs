@@ -10,6 +10,15 @@ pub(crate) static STANDARD: Words = words!(
     testing text time unicode unique vendor weak"
 );
 
+/// The exported types of its outermost packages whose methods are named as Java's are. Others have a `(*Type)`.
+pub(crate) static VALUE_TYPES: Words = words!(
+    "crypto.Hash embed.FS expvar.Func image.Point image.Rectangle image.YCbCrSubsampleRatio mime.WordEncoder net.Flags
+    net.HardwareAddr net.IP net.IPMask net.InvalidAddrError net.UnknownNetworkError reflect.ChanDir reflect.Kind
+    reflect.Method reflect.StructField reflect.StructTag reflect.Value runtime.Cleanup sort.Float64Slice sort.IntSlice
+    sort.StringSlice syscall.Errno syscall.Signal syscall.WaitStatus testing.BenchmarkResult time.Duration time.Month
+    time.Time time.Weekday unicode.SpecialCase unique.Handle weak.Pointer"
+);
+
 /// The runtime's assembly, which has no package.
 pub(crate) static ASSEMBLY: Words = words!(
     "aeshashbody callRet cmpbody countbody gcWriteBarrier gogo gosave_systemstack_switch indexbody indexbytebody

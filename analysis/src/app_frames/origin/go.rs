@@ -1,13 +1,18 @@
 //! Go's frames: `github.com/goccy/go-json/internal/encoder.(*Compiler).compile`.
 
 use super::{Author, GO, Language, Origin, first_parts, prefixes};
-use crate::app_frames::known::go::{ASSEMBLY, FORGES, MODULES, STANDARD};
+use crate::app_frames::known::go::{ASSEMBLY, FORGES, MODULES, STANDARD, VALUE_TYPES};
 use crate::names::{ends_with_any, starts_with_any};
 
 /// Functions that the compiler writes, and the runtime's side of cgo.
 const GENERATED: [&str; 7] = ["type:.", "type..", "go:", "go.shape.", "x_cgo_", "_cgo_", "_rt0_"];
+/// Source files of the JVM and .NET.
+const MANAGED_FILES: [&str; 6] = [".java", ".kt", ".scala", ".groovy", ".clj", ".cs"];
 
 pub(super) fn origin(name: &str, file: &str) -> Option<Origin> {
+    if ends_with_any(file, &MANAGED_FILES) {
+        return None;
+    }
     let of_runtime = |package: &str| Some(Origin::new(package, GO, Author::Runtime, Language::Other));
     let has_go_file = ends_with_any(file, &[".go", ".s"]);
     if ASSEMBLY.contains(name) || (starts_with_any(name, &GENERATED) && !name.starts_with("go::")) {
@@ -45,15 +50,24 @@ fn split(name: &str) -> Option<(&str, &str)> {
     Some((&name[..dot], &name[dot + 1..])).filter(|(path, _)| is_path(path))
 }
 
-/// `io.netty.Channel.write` and `io/netty/Channel.write`, as against `io.copyBuffer` and `io/fs.ReadFile`.
+/// `io.netty.Channel.write`, `io/netty/Channel.write` and `maps.Tiles.fetch`, as against `io.copyBuffer`, `io/fs.ReadFile`
+/// and `time.Time.Format`.
 fn is_java(path: &str, function: &str) -> bool {
-    match path.rsplit_once('/') {
-        Some((_, last)) => last.starts_with(char::is_uppercase),
-        None if matches!(path, "io" | "net") => function.split_once('.').is_some_and(|(next, _)| {
-            next != "discard" && next.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
-        }),
-        None => false,
+    if let Some((_, last)) = path.rsplit_once('/') {
+        return last.starts_with(char::is_uppercase);
     }
+    let plain = function.split(['[', '(']).next().unwrap_or_default();
+    let Some((next, rest)) = plain.split_once('.').filter(|_| !is_closure(plain)) else { return false };
+    let is_domain = matches!(path, "io" | "net") && next != "discard" && !next.contains(char::is_uppercase);
+    let is_class = next.starts_with(char::is_uppercase) && !VALUE_TYPES.contains(&format!("{path}.{next}"));
+    is_domain || is_class || rest.contains('.')
+}
+
+/// `Keys.func1`, `Walk.func2.1`, `Serve.gowrap1`, `All-range1` and `init.0`, or the start of `Dial.(*Dialer).dial.func1`.
+fn is_closure(function: &str) -> bool {
+    let last = function.rsplit(['.', '-']).next().unwrap_or_default();
+    let word = last.trim_end_matches(|it: char| it.is_ascii_digit());
+    ["", "func", "gowrap", "deferwrap", "range"].contains(&word) && (word.is_empty() || word != last)
 }
 
 /// From the path alone, so that stacks with and without files agree, and without a major version, so that releases do.

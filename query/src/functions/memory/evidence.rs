@@ -75,7 +75,7 @@ impl Assess {
                 batches.iter().try_for_each(|batch| decode(batch, evidence))?;
             }
         }
-        Ok(assess(all, self.container, |labels, class| self.app_frames.of(labels.service()).has_name(class)))
+        Ok(assess(all, self.container, |labels, class| self.app_frames.of(labels.service()).has_class(class)))
     }
 }
 

@@ -132,7 +132,7 @@ fn first_waiter(tree: &WaitTree) -> &TreeThread {
 /// `java.lang.Object`, is that of many locks, so the class that uses it is added.
 fn lock_name(waiter: &TreeThread, own_code: &OwnCode) -> String {
     match (waiter.known_class(), waiter.waiter_site.as_deref().map(owner)) {
-        (Some(class), Some(user)) if !own_code.has_name(class) && class != user => format!("{class} of {user}"),
+        (Some(class), Some(user)) if !own_code.has_class(class) && class != user => format!("{class} of {user}"),
         (Some(class), _) => class.into(),
         (None, Some(user)) => format!("a lock of {user}"),
         (None, None) => "a lock".into(),

@@ -40,8 +40,8 @@ fn each_planted_fault_is_one_finding_with_its_rate_and_no_healthy_run_has_any() 
 }
 
 #[test]
-fn a_leak_that_freed_garbage_hides_is_not_ruled_out() {
-    for name in ["other-two-remarks", "other-climb-and-pause", "other-short-plateau"] {
+fn a_leak_whose_floors_pause_or_fall_back_is_not_ruled_out() {
+    for name in ["other-two-remarks", "other-climb-and-pause", "other-short-plateau", "other-slow-after-steep"] {
         let verdict = &rows(&["memory", &log(name)])[0]["verdict"];
         assert!(verdict == "inconclusive" || verdict == "leak", "{name}: {verdict}");
     }

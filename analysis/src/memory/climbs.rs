@@ -24,6 +24,8 @@ const FILLING_SHARE: f64 = 0.05;
 pub(super) const EDGE: f64 = 0.05;
 /// A floor has levelled once it has stayed near its top for this share of the series.
 const LEVEL_FOR: f64 = 0.2;
+/// This share of a series may be the process's start.
+const START_SHARE: f64 = 0.2;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Stairs {
@@ -95,8 +97,14 @@ pub(super) fn near_the_top(floors: &[Floor]) -> &[Floor] {
 pub(super) fn has_surely_levelled(floors: &[Floor], plateau: &TrendLine, fastest: f64) -> bool {
     let [first, .., last] = floors else { return false };
     let (rise, seconds) = (last.bytes - first.bytes, last.seconds - first.seconds);
+    // A steep start is most of the rise, so a slower climb after it must have ended too.
+    let later = &floors[floors.partition_point(|floor| floor.seconds < first.seconds + START_SHARE * seconds)..];
+    let may_go_on = |climb: TrendLine| {
+        climb.slope * (climb.to - climb.from) > STEP_OF_RISE * last.bytes && plateau.bounds().1 >= climb.slope
+    };
     last.seconds - near_the_top(floors)[0].seconds >= LEVEL_FOR * seconds
         && fastest * plateau.bounds().1 * seconds < rise
+        && !TrendLine::of(later).is_some_and(may_go_on)
 }
 
 /// A leak stops rising when the heap is full. That is no plateau, so it is judged by the climb that led there.

@@ -254,7 +254,14 @@ fn own_positions(stack: &Stack, own_code: &mut OwnCode) -> Vec<usize> {
 }
 
 fn is_background(frames: &[Frame], own: &[usize], site: Option<usize>, wait: &Wait, role: Role) -> bool {
-    let Some(site) = site else { return role != Role::Request || matches!(wait, Wait::Outside(Peer::Caller)) };
+    let Some(site) = site else {
+        return match (role, wait) {
+            (Role::Request, _) => *wait == Wait::Outside(Peer::Caller),
+            // A framework can run a whole job, and a service can be in a package that is listed as a library's.
+            (Role::Task, Wait::Outside(Peer::Socket | Peer::Reply | Peer::Database)) => !words::is_in_a_call(frames),
+            _ => true,
+        };
+    };
     let called = frames.get(site + 1).filter(|_| !own.contains(&(site + 1))).map(Frame::name);
     let is_shallow_loop = role != Role::Request && own.len() <= LOOP_DEPTH && words::loops(frames[site].name());
     match wait {

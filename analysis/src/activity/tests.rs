@@ -52,6 +52,10 @@ fn a_jvm_threads_wait_is_told_by_its_shape_and_words() {
         ),
         (&[REQUEST, "com.google.common.RateLimiter.acquire;java.lang.Thread.sleep"], "sleeping in shop.Api.order"),
         (&[TASK, "shop.Report.render;shop.Util.sleepQuietly;java.lang.Thread.sleep"], "sleeping in shop.Report.render"),
+        (&[TASK, "org.postgresql.jdbc.PgStatement.executeQuery", READ], "waiting for the database in -"),
+        (&[TASK, "org.apache.http.impl.client.InternalHttpClient.doExecute", READ], "waiting on a socket in -"),
+        (&[TASK, "org.apache.nutch.Fetcher.download", READ], "waiting on a socket in -"),
+        (&[TASK, "shop.Orders.handleMessage", READ], "waiting on a socket in shop.Orders.handleMessage"),
         (&[REQUEST, "shop.Cart.checkout"], "computing in shop.Cart.checkout"),
     ];
     for (parts, expected) in cases {
@@ -67,6 +71,12 @@ fn loops_that_wait_for_work_are_background() {
         [TASK, "shop.Orders.fetchBatch", kafka],
         [TASK, "shop.Poller.run", "java.lang.Thread.sleep"],
         ["java.lang.Thread.run", "shop.Server.session;shop.Codec.readFrame", READ],
+        [TASK, "okhttp3.internal.http2.Http2Connection$ReaderRunnable.execute;okio.RealBufferedSource.read", READ],
+        [TASK, "org.apache.coyote.http11.InternalInputBuffer.fill", READ],
+        [TASK, "sun.rmi.transport.tcp.TCPTransport.handleMessages", READ],
+        [TASK, "shop.Inbox.receiveMessages;sun.net.www.http.HttpClient.parseHTTP", READ],
+        [TASK, "shop.Feed.waitForUpdate;jdk.internal.net.http.HttpClientImpl.send", PARK],
+        [TASK, "com.amazonaws.AmazonSQSClient.receiveMessage;com.amazonaws.http.AmazonHttpClient.execute", READ],
         ["java.lang.Thread.run", "com.sun.jndi.ldap.Connection.run", READ],
     ] {
         assert!(read(Runtime::Java, Pose::Waiting, &parts).is_background, "{parts:?}");

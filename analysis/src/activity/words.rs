@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tepui_schemas::Frame;
 
 use super::Lender;
+use crate::app_frames::is_runtime;
 use crate::names::last_part;
 
 /// How far from the wait a lender's own function may be: in frames, and in those of them that are the user's.
@@ -28,6 +29,10 @@ const LOOPS: &[&str] = &[
 const LONG_POLLS: &[&str] = &[
     "poll", "take", "receive", "recv", "subscribe", "psubscribe", "listen", "watch", "consume", "consuming", "blpop",
     "brpop", "brpoplpush", "blmove", "xread", "notifications", "delivery", "message", "messages", "accept",
+];
+#[rustfmt::skip]
+const NEWS: &[&str] = &[
+    "message", "messages", "event", "events", "update", "updates", "change", "changes", "notification", "notifications",
 ];
 const SENDING: [&str; 7] = ["send", "publish", "post", "put", "write", "delete", "produce"];
 /// Parts of the names or files of client libraries, in lower case.
@@ -113,7 +118,30 @@ pub(super) fn awaits_messages(called: &str) -> bool {
 
 pub(super) fn long_polls(name: &str) -> bool {
     let words = split(last_part(name));
-    words.concat().contains("longpoll") || starts_with_one_of(&words, &["watch", "subscribe"])
+    let awaits_news = starts_with_one_of(&words, &["wait", "await", "receive", "poll"]) && has_any(&words, NEWS);
+    let name = words.concat();
+    name.contains("longpoll")
+        || ["follow", "tail"].contains(&name.as_str())
+        || starts_with_one_of(&words, &["watch", "subscribe"])
+        || awaits_news
+}
+
+/// For a stack with none of the user's code: whether it awaits the answer to a request, and not a message or a caller.
+pub(super) fn is_in_a_call(frames: &[Frame]) -> bool {
+    let sends = |frame: &Frame| {
+        let is_a_client =
+            is_database(frame) || has_any(&split(last_part(owner(frame.name()))), &["client", "template"]);
+        is_a_client && has_any(&split(last_part(frame.name())), &["execute", "send", "exchange", "query"])
+    };
+    let listens = |frame: &Frame| awaits_messages(frame.name()) || long_polls(frame.name());
+    if let Some(at) = frames.iter().position(sends) {
+        return !frames[..=at].iter().any(listens);
+    }
+    // The receiving end of a connection has a function that says so.
+    let mut callers = frames.iter().filter(|frame| !is_runtime(frame));
+    frames.iter().any(|frame| frame.name().ends_with("SocketInputStream.read"))
+        && callers.clone().all(|frame| !reads(frame.name()) && !listens(frame))
+        && callers.next_back().is_some_and(|frame| !loops(frame.name()) && !serves_a_connection(frame.name()))
 }
 
 fn mentions(frame: &Frame, parts: &[&str]) -> bool {

@@ -1,13 +1,16 @@
 //! `external_wait`: many threads are in one call that leaves the process.
 
-use super::certainty::{Certainty, Sizes};
+use super::certainty::{Certainty, Sizes, pace};
 use super::holders::is_standing_still;
+use super::roster::Progress;
 use super::scene::{Holdup, Scene};
 use super::story::Plot;
 use crate::activity::{Role, Runtime, Wait};
 use crate::findings::Kind;
 
 const SIZES: Sizes = Sizes { fewest: 5, many: 10 };
+/// A bare task can take a tenth of a millisecond of CPU, so at this share of a core it may take only a fifth of a second.
+const SLOW_TASK_PACE: f64 = 0.0005;
 
 pub(super) fn holdups(scene: &Scene) -> Vec<Holdup> {
     let calls = scene.grouped(|busy| busy.activity.callee().filter(|_| busy.is_held() && !busy.activity.is_carrier));
@@ -65,5 +68,16 @@ pub(super) fn call(scene: &Scene, name: &str, waiters: Vec<usize>) -> Holdup {
     if is_one_glance && call.certainty == Certainty::Likely && scene.pool_filled_by(&call.waiters).is_none() {
         call.certainty = Certainty::Faint;
     }
+    if call.certainty == Certainty::Likely && may_be_cheap_tasks(scene, &call) {
+        return call.left_open(Certainty::Likely);
+    }
     call
+}
+
+/// Only its pace says that the crowd is slow, and that would also fit quick tasks with no server's code around them.
+fn may_be_cheap_tasks(scene: &Scene, call: &Holdup) -> bool {
+    let waiters = || scene.all(&call.waiters);
+    scene.usual(&call.cause).is_none()
+        && waiters().all(|busy| busy.activity.role != Role::Request && busy.progress != Progress::Stalled)
+        && pace(waiters()).is_some_and(|pace| pace >= SLOW_TASK_PACE)
 }

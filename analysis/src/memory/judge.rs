@@ -182,7 +182,7 @@ fn of_a_full_heap(run: &Run, full: FullHeap, by_trend: RunJudgement) -> RunJudge
 fn of_all_scopes(run: &Run) -> Option<RunJudgement> {
     // Lowering floors to later ones makes any scatter a climb. So a scope that could have shown the rise must show it.
     let could_show = |it: &Floors| it.scope == FloorScope::Mixed && it.floors.len() >= FEWEST_FLOORS;
-    if choice::best(run).is_some_and(|best| could_show(&best) && !loose::surely_rise(&best.floors)) {
+    if choice::best(run).is_some_and(|best| could_show(&best) && loose::only_scatter(&best.floors)) {
         return None;
     }
     let all = choice::of_all_scopes(run, run.seconds);

@@ -9,6 +9,8 @@ use super::trend::{CLEAR, FEW, Floor, HIDDEN_RISE, TrendLine, kept, lowest_in_sp
 const COARSE_SPANS: f64 = 12.0;
 /// Floors are not flat if they surely rise by this share, or if they are few and differ by it.
 const WIDEST_RANGE: f64 = 0.2;
+/// Live data varies by less than this share with the requests in flight.
+const LEAST_FALL: f64 = 0.05;
 /// A plateau must last longer the further the floors fall, but never more than this share of the series.
 const LONGEST_PLATEAU: f64 = 0.75;
 
@@ -24,8 +26,16 @@ pub(super) fn under(floors: &[Floor]) -> Option<TrendLine> {
     TrendLine::of(&lowest[foot..]).filter(|_| lowest.len() - foot >= FEWEST_FLOORS)
 }
 
-pub(super) fn surely_rise(floors: &[Floor]) -> bool {
-    TrendLine::of(floors).is_some_and(|line| line.slope > CLEAR * line.error)
+/// The most that a floor is above a later one, and so at least was garbage.
+fn deepest_fall(floors: &[Floor]) -> f64 {
+    floors.iter().zip(kept(floors)).map(|(floor, kept)| floor.bytes - kept.bytes).fold(0.0, f64::max)
+}
+
+/// Whether the floors go up and down, with no sure rise.
+pub(super) fn only_scatter(floors: &[Floor]) -> bool {
+    let is_unsure = |line: TrendLine| line.slope <= CLEAR * line.error;
+    floors.last().is_some_and(|last| deepest_fall(floors) > LEAST_FALL * last.bytes)
+        && TrendLine::of(floors).is_some_and(is_unsure)
 }
 
 /// Whether floors that end level vary so much that a leak could be among them. `line` is that of them all.
@@ -41,7 +51,6 @@ pub(super) fn could_hide_a_leak(floors: &[Floor], line: &TrendLine) -> bool {
 pub(super) fn outlasts_its_garbage(floors: &[Floor]) -> bool {
     let plateau = near_the_top(floors);
     let ([first, .., last], [since, _, _, ..]) = (floors, plateau) else { return false };
-    let fall = floors.iter().zip(kept(floors)).map(|(floor, kept)| floor.bytes - kept.bytes).fold(0.0, f64::max);
-    let share = (2.0 * fall / (last.bytes - first.bytes)).min(LONGEST_PLATEAU);
+    let share = (2.0 * deepest_fall(floors) / (last.bytes - first.bytes)).min(LONGEST_PLATEAU);
     last.seconds - since.seconds >= share * (last.seconds - first.seconds)
 }

@@ -46,15 +46,17 @@ impl Blamed<'_> {
     }
 
     /// Whether it is a small part of `cause` that shows elsewhere: in another call of the same slower library, or in the
-    /// runtime's own threads, which schedule and sweep more for a program that allocates more.
+    /// runtime's own threads, which schedule and sweep more for a program that allocates more. Stacks that a profiler
+    /// could not walk to their root are part of the library's calls too, whether they rose or fell.
     fn is_distant_effect_of(&self, cause: &Self, calls: &Calls) -> bool {
         let library = called_by(calls, self.example);
         let is_runtimes_own =
             library.is_none() && self.cause == Cause::Library && calls.owner(self.example) == calls.root();
         let is_same_library = library.is_some() && cause.cause == Cause::Library && cause.library == library;
-        self.verdict == cause.verdict
-            && self.change.abs() <= DISTANT_EFFECT_PART * cause.change.abs()
-            && (is_runtimes_own || is_same_library)
+        let is_within = |part: f64| self.change.abs() <= part * cause.change.abs();
+        let has_lost_its_callers = is_same_library && calls.owner(self.example) == calls.root();
+        (has_lost_its_callers && is_within(INLINED_EFFECT_PART))
+            || (self.verdict == cause.verdict && is_within(DISTANT_EFFECT_PART) && (is_runtimes_own || is_same_library))
     }
 
     pub(super) fn absorb(&mut self, other: Self) {

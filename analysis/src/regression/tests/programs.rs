@@ -356,6 +356,17 @@ fn a_cheap_call_that_an_upgrade_makes_many_times_dearer_is_part_of_the_upgrade()
 }
 
 #[test]
+fn stacks_that_lost_their_callers_are_part_of_their_librarys_upgrade() {
+    let program = |parse: f64, broken: f64| {
+        let parsing = ["Feed", "Cart", "User"].map(|it| (format!("shop.{it}.read;org.jsoup.Jsoup.parse"), parse));
+        [&parsing[..], &[("!unknown;org.jsoup.helper.StringUtil.inSorted".into(), broken)]].concat()
+    };
+    let outcome = compare_runs(1, 6, |_, side, _| [program(30.0, 25.0), program(50.0, 10.0)][side].clone());
+    assert!(matches!(summary(&outcome)[..], [(_, Verdict::Regression, Cause::Library)]), "{:?}", outcome.findings);
+    assert_size(&outcome, &[("", 115.0)], 45.0);
+}
+
+#[test]
 fn a_handler_that_does_all_its_steps_more_often_is_named_though_part_of_one_lags() {
     let program = |times: f64| {
         owned(&[

@@ -1,6 +1,6 @@
 //! The sets of stacks that are tested for a change, and which of them are significant.
 //!
-//! Benjamini and Hochberg's procedure controls the false discovery rate over all the tests. Each [`Scope`] is in a family
+//! Benjamini and Hochberg's procedure controls the false discovery rate over all the tests. Each [`Scope`] is a family
 //! with a share of that rate, so that thousands of library functions take no power from the service's own.
 
 use foldhash::HashSet;
@@ -50,19 +50,14 @@ impl Scope {
         Self::SharedCall,
     ];
 
-    /// The number of tests in its family, divided by that family's share of the false discovery rate.
-    fn penalty(self, counts: &[f64; 7]) -> f64 {
-        let tests = counts[self as usize];
-        let (tests, share) = match self {
-            // An edit is as likely to cost in what a function calls as in its own code.
-            Self::Own | Self::WithLibraries => {
-                (counts[Self::Own as usize] + counts[Self::WithLibraries as usize], 0.71)
-            }
-            Self::LibraryCall => (tests, 0.11),
-            Self::WithCallees => (tests, 0.09),
-            Self::Library | Self::LibraryCode | Self::SharedCall => (tests, 0.03),
-        };
-        tests.max(1.0) / share
+    /// Its share of the false discovery rate.
+    pub(super) fn budget(self) -> f64 {
+        match self {
+            Self::Own => 0.6,
+            Self::WithLibraries | Self::LibraryCall => 0.11,
+            Self::WithCallees => 0.09,
+            Self::Library | Self::LibraryCode | Self::SharedCall => 0.03,
+        }
     }
 
     /// Whether the stacks reach into other own functions, which may explain the change better.
@@ -146,7 +141,7 @@ impl Screen {
         if !Jumps::are_common(&jumps, table) {
             jumps = Default::default();
         }
-        let penalties = Scope::ALL.map(|scope| scope.penalty(&counts));
+        let penalties = Scope::ALL.map(|scope| counts[scope as usize].max(1.0) / scope.budget());
         let mut screen = Self { penalties, jumps, rate, cutoff: 0.0 };
         let test = |(function, scope, stacks): (FunctionNumber, Scope, Vec<StackNumber>)| {
             let sign = table.pooled(&stacks).excess().signum();

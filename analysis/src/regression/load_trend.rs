@@ -2,8 +2,7 @@
 //!
 //! A timer costs the same on a busy host as on a quiet one, and a tight loop slows less than other code when neighbours
 //! fill the caches. The share of such a function follows the load, which looks like noise within a side and like a change
-//! between sides. Where the units show that trend clearly, it is taken out: an analysis of covariance. So is a fainter
-//! one, if the sides' loads are so close that a wrong slope costs less than the noise that it removes.
+//! between sides. Where the units show that trend clearly, it is taken out: an analysis of covariance.
 //!
 //! The sides' loads may differ for another reason than their units' do, such as traffic where the units differ in speed.
 //! The functions that follow the trend then show another gap between the sides than the loads do. Any gap between those
@@ -29,8 +28,6 @@ const GAPS_TRIED: i32 = 40;
 /// A line through the logarithms of a cost's share and of the load, within the sides.
 struct Trend {
     slope: f64,
-    /// The slope in standard errors, squared.
-    strength: f64,
     /// Each side's mean.
     loads: [f64; 2],
     more_share: f64,
@@ -41,7 +38,7 @@ struct Trend {
 }
 
 impl Trend {
-    /// `None` if the data could not show one.
+    /// `None` unless the trend is clear.
     fn of(table: &CostTable, reading: &UnitCosts) -> Option<Self> {
         let units = table.columns.len();
         if units < FEWEST_UNITS || reading.values.iter().any(|value| *value < FEWEST_OBSERVATIONS * reading.quantum) {
@@ -62,24 +59,14 @@ impl Trend {
         }
         let explained = xy * xy / xx;
         let scatter = (yy - explained).max(0.0) / (units - 3) as f64;
-        (explained > 0.0).then(|| Self {
+        (explained > LEAST_DEVIATIONS.powi(2) * scatter).then(|| Self {
             // A cost does not fall as the load rises, so its share falls no faster than that.
             slope: (xy / xx).clamp(-1.0, 1.0),
-            strength: explained / scatter,
             loads,
             more_share: shares[HEAD] - shares[BASE],
             variance: scatter * spread,
             leverage: xx * spread,
         })
-    }
-
-    fn is_clear(&self) -> bool {
-        self.strength > LEAST_DEVIATIONS.powi(2)
-    }
-
-    /// Whether the sides' difference is more exact without the trend. With no gap, this is Akaike's criterion.
-    fn pays_across(&self, gap: f64, units: f64) -> bool {
-        self.doubt(gap) * (units - 1.0) < units - 3.0 + self.strength
     }
 
     fn more_load(&self) -> f64 {
@@ -101,8 +88,7 @@ impl Trend {
 /// How much more the head has of whatever makes the units' loads differ, as a logarithm. `None` if that is the gap between
 /// the sides' loads. With no trend among the references, the sides are taken to have as much of it.
 pub(super) fn gap_shown_by(table: &CostTable, references: &[UnitCosts]) -> Option<f64> {
-    let trends: Vec<_> =
-        references.iter().filter_map(|reading| Trend::of(table, reading)).filter(Trend::is_clear).collect();
+    let trends: Vec<_> = references.iter().filter_map(|reading| Trend::of(table, reading)).collect();
     let Some(any) = trends.first() else { return Some(0.0) };
     let by_chance = (any.leverage / (table.columns.len() - 2) as f64).sqrt();
     let misfit = |gap: f64| (gap / by_chance).powi(2) + trends.iter().map(|trend| trend.misfit(gap)).sum::<f64>();
@@ -110,20 +96,15 @@ pub(super) fn gap_shown_by(table: &CostTable, references: &[UnitCosts]) -> Optio
     largest(gaps, |&gap| -misfit(gap)).filter(|&best| misfit(any.more_load()) - misfit(best) > BETTER_FIT)
 }
 
-/// Moves each unit's cost to the mean load. The answer is what the variance of the sides' difference is multiplied by, or
-/// `None` if the costs are best left as they are.
-pub(super) fn take_out(table: &CostTable, shown_gap: Option<f64>, reading: &mut UnitCosts) -> Option<f64> {
-    let (trend, units) = (Trend::of(table, reading)?, table.columns.len() as f64);
+/// Moves each unit's cost to the mean load. The answer is what the variance of the sides' difference is multiplied by.
+pub(super) fn take_out(table: &CostTable, shown_gap: Option<f64>, reading: &mut UnitCosts) -> f64 {
+    let Some(trend) = Trend::of(table, reading) else { return 1.0 };
     let (of_loads, shown) = (trend.more_load(), shown_gap.unwrap_or(trend.more_load()));
-    if !trend.is_clear() && !trend.pays_across(of_loads.abs().max(shown.abs()), units) {
-        return None;
-    }
     let gap = (trend.more_share / trend.slope).max(of_loads.min(shown)).min(of_loads.max(shown));
     for (side, part) in [(BASE, -0.5), (HEAD, 0.5)] {
         for (at, unit) in table.side(side) {
             reading.values[at] *= (-trend.slope * (unit.scale.ln() - trend.loads[side] + part * gap)).exp();
         }
     }
-    // The slope has used up one degree of freedom.
-    Some(trend.doubt(gap) * (units - 2.0) / (units - 3.0))
+    trend.doubt(gap)
 }

@@ -53,18 +53,10 @@ const WIDEST_LOG_SPREAD: f64 = 0.7;
 const BISECTIONS: usize = 24;
 
 pub(super) struct Noise {
-    as_read: Spread,
-    /// For costs whose trend with the load is taken out.
-    levelled: Spread,
-    /// See [`load_trend::gap_shown_by`].
-    shown_gap: Option<f64>,
-}
-
-/// What the references have in common.
-#[derive(Clone, Copy)]
-struct Spread {
     dispersion: f64,
     common: Scatter,
+    /// See [`load_trend::gap_shown_by`].
+    shown_gap: Option<f64>,
 }
 
 /// The factor `k`, and the degrees of freedom behind it.
@@ -164,13 +156,14 @@ fn p_of_gap(table: &CostTable, reading: &UnitCosts, cost: [f64; 2]) -> f64 {
     erfc(gap.ln() / spread / std::f64::consts::SQRT_2)
 }
 
-impl Spread {
-    fn learn(table: &CostTable, references: &[UnitCosts]) -> Self {
-        let freedom = table.columns.len() as f64 - 2.0;
+impl Noise {
+    pub(super) fn learn(table: &CostTable, references: &[UnitCosts]) -> Self {
+        let (freedom, shown_gap) = (table.columns.len() as f64 - 2.0, load_trend::gap_shown_by(table, references));
         if references.len() < FEWEST_REFERENCES || freedom < 1.0 {
             return Self {
                 dispersion: DEFAULT_DISPERSION,
                 common: Scatter { factor: 1.0, freedom: LEAST_PRIOR_FREEDOM },
+                shown_gap,
             };
         }
         let scatter = |reading: &UnitCosts, dispersion| {
@@ -200,12 +193,24 @@ impl Spread {
             least_where(LEAST_PRIOR_FREEDOM, most, |prior| trigamma(prior / 2.0) <= beyond_chance).unwrap_or(most);
         let bias = |freedom: f64| digamma(freedom / 2.0) - (freedom / 2.0).ln();
         let factor = (mean - bias(freedom) + bias(prior)).exp().max(1.0);
-        Self { dispersion, common: Scatter { factor, freedom: prior } }
+        Self { dispersion, common: Scatter { factor, freedom: prior }, shown_gap }
     }
 
-    /// The variance of the sides' difference is multiplied by `doubt`.
-    fn test(&self, table: &CostTable, reading: &UnitCosts, doubt: f64) -> ChangeTest {
-        let fits = [BASE, HEAD].map(|side| fit(table, reading, self.dispersion, side));
+    /// The usual variance of the square root of one unit's cost.
+    pub(super) fn root_variance(&self, cost: f64, quantum: f64, scale: f64) -> f64 {
+        self.common.factor * (quantum / scale + self.dispersion * cost) / 4.0
+    }
+
+    /// How far apart two costs are, in the usual deviations of one unit.
+    pub(super) fn deviations(&self, costs: [f64; 2], quantum: f64, scale: f64) -> f64 {
+        let variance = self.root_variance((costs[0] + costs[1]) / 2.0, quantum, scale);
+        (costs[0].sqrt() - costs[1].sqrt()).abs() / variance.sqrt()
+    }
+
+    pub(super) fn test(&self, table: &CostTable, stacks: &[StackNumber]) -> ChangeTest {
+        let mut reading = table.read(stacks);
+        let doubt = load_trend::take_out(table, self.shown_gap, &mut reading);
+        let fits = [BASE, HEAD].map(|side| fit(table, &reading, self.dispersion, side));
         let (squares, freedom) = (fits[BASE].1 + fits[HEAD].1, fits[BASE].2 + fits[HEAD].2);
         let own_if_unlike = |squares: f64, freedom: f64, usual: Scatter| {
             let is_unlike =
@@ -219,7 +224,7 @@ impl Spread {
         let scatters = fits.map(|(_, squares, freedom)| own_if_unlike(squares, freedom, both).unwrap_or(both));
         let scatters = scatters.map(|scatter| Scatter { factor: scatter.factor * doubt, ..scatter });
         let test = self.compare(table, PooledCost { cost: fits.map(|fit| fit.0), quantum: reading.quantum }, scatters);
-        ChangeTest { p: test.p.min(p_of_gap(table, reading, test.cost)), ..test }
+        ChangeTest { p: test.p.min(p_of_gap(table, &reading, test.cost)), ..test }
     }
 
     /// A t-test on the square roots of the two costs, or on their logarithms, and never surer than the counts allow.
@@ -255,35 +260,6 @@ impl Spread {
         let p = t_tail(t, freedom).max(erfc((deviance(table, pooled) / 2.0).sqrt()));
         ChangeTest { cost, p, error: of_change.sqrt(), freedom }
     }
-}
-
-impl Noise {
-    pub(super) fn learn(table: &CostTable, references: &[UnitCosts]) -> Self {
-        let (shown_gap, mut levelled) = (load_trend::gap_shown_by(table, references), references.to_vec());
-        for reading in &mut levelled {
-            load_trend::take_out(table, shown_gap, reading);
-        }
-        Self { as_read: Spread::learn(table, references), levelled: Spread::learn(table, &levelled), shown_gap }
-    }
-
-    /// The usual variance of the square root of one unit's cost.
-    pub(super) fn root_variance(&self, cost: f64, quantum: f64, scale: f64) -> f64 {
-        self.as_read.common.factor * (quantum / scale + self.as_read.dispersion * cost) / 4.0
-    }
-
-    /// How far apart two costs are, in the usual deviations of one unit.
-    pub(super) fn deviations(&self, costs: [f64; 2], quantum: f64, scale: f64) -> f64 {
-        let variance = self.root_variance((costs[0] + costs[1]) / 2.0, quantum, scale);
-        (costs[0].sqrt() - costs[1].sqrt()).abs() / variance.sqrt()
-    }
-
-    pub(super) fn test(&self, table: &CostTable, stacks: &[StackNumber]) -> ChangeTest {
-        let mut reading = table.read(stacks);
-        match load_trend::take_out(table, self.shown_gap, &mut reading) {
-            Some(doubt) => self.levelled.test(table, &reading, doubt),
-            None => self.as_read.test(table, &reading, 1.0),
-        }
-    }
 
     /// The least rise that would reach `p`, and `deviations` of one unit, in a function of ordinary noise that costs `base`.
     pub(super) fn smallest_rise(
@@ -296,11 +272,11 @@ impl Noise {
     ) -> Option<f64> {
         let freedom = match table.evidence {
             EvidenceUnit::None => f64::from(u16::MAX),
-            _ => self.as_read.common.freedom + table.columns.len() as f64 - 2.0,
+            _ => self.common.freedom + table.columns.len() as f64 - 2.0,
         };
-        let scatters = [Scatter { freedom, ..self.as_read.common }; 2];
+        let scatters = [Scatter { freedom, ..self.common }; 2];
         least_where(1e-9, 1.0, |rise| {
-            self.as_read.compare(table, PooledCost { cost: [base, base + rise], quantum }, scatters).p <= p
+            self.compare(table, PooledCost { cost: [base, base + rise], quantum }, scatters).p <= p
                 && self.deviations([base, base + rise], quantum, table.mean_scale()) >= deviations
         })
     }

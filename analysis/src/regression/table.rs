@@ -44,7 +44,6 @@ pub(super) struct CostTable {
 }
 
 /// The cost of some stacks in each unit.
-#[derive(Clone)]
 pub(super) struct UnitCosts {
     pub values: Vec<f64>,
     pub quantum: f64,

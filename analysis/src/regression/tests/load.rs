@@ -44,25 +44,3 @@ fn tight_loops_tell_more_traffic_from_slower_hosts() {
     let expected = [("shop.Loop0.run", Verdict::Regression, Cause::OwnCode)];
     assert_eq!(summary(&with_tight_loops(1, 1.0, 1.35, 1.6)), expected);
 }
-
-#[test]
-fn a_small_rise_in_a_tight_loop_shows_where_hosts_differ_a_little_in_speed() {
-    let found = |rounds: f64| {
-        let is_found = |seed: &u64| {
-            let outcome = compare_runs(*seed, 6, |_, side, run| {
-                let slowness = 1.0 + 0.04 * run as f64;
-                let step =
-                    |n| (format!("shop.Page{}.serve;shop.Step{n}.run;java.util.List.sort", n % 10), 20.0 * slowness);
-                let slower =
-                    (0..40).map(|n| (format!("shop.Page{}.serve;shop.Step{n}.run", n % 10), 20.0 * (slowness - 0.99)));
-                let hashing =
-                    ("shop.Login.stretch;java.security.MessageDigest.digest".into(), 60.0 * [1.0, rounds][side]);
-                (0..40).map(step).chain(slower).chain([hashing]).collect()
-            });
-            outcome.findings.iter().any(|it| it.name == "shop.Login.stretch")
-        };
-        (0..20).filter(is_found).count()
-    };
-    assert_eq!(found(1.0), 0);
-    assert!(found(1.2) >= 15, "{}", found(1.2));
-}

@@ -8,8 +8,9 @@ import { address, eventually, flame, launch, onFlame, panel, param, shows, sql, 
 const [server, browser] = await Promise.all([startServer(), launch()]);
 after(() => Promise.all([browser.close(), server.stop()]));
 
-const HOURS = 80;
-const STEP_HOUR = 60;
+// A step within a weekend is confirmed only by the week before, and this runs on any day.
+const HOURS = 200;
+const STEP_HOUR = HOURS - 20;
 const START = (Math.floor(Date.now() / 3_600_000) - HOURS) * 3_600_000;
 
 function profile(hour: number): string {

@@ -106,8 +106,9 @@ impl Kafka {
         let (admin, before) = (self.admin(), self.partitions() as i32);
         let more = NewPartitions::new(TOPIC, before as usize + 2);
         block_on(admin.create_partitions([&more], &options())).unwrap().remove(0).unwrap();
+        // A new client each time, since one that heard from a broker with the old count would keep that count.
         let is_used =
-            |partition| admin.inner().fetch_watermarks(TOPIC, partition, TIMEOUT).is_ok_and(|(_, end)| end > 0);
+            |partition| self.admin().inner().fetch_watermarks(TOPIC, partition, TIMEOUT).is_ok_and(|(_, end)| end > 0);
         eventually(|| (before..before + 2).find(|&partition| is_used(partition)).ok_or("the new partitions are empty"));
         before as u64 + 2
     }

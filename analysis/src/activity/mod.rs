@@ -263,7 +263,8 @@ fn is_background(frames: &[Frame], own: &[usize], site: Option<usize>, wait: &Wa
         };
     };
     let called = frames.get(site + 1).filter(|_| !own.contains(&(site + 1))).map(Frame::name);
-    let is_shallow_loop = role != Role::Request && own.len() <= LOOP_DEPTH && words::loops(frames[site].name());
+    let is_shallow = role != Role::Request && own.len() <= LOOP_DEPTH;
+    let is_shallow_loop = is_shallow && words::loops(frames[site].name());
     match wait {
         // Threads that share one listening socket take turns at its lock.
         Wait::Lock => {
@@ -280,6 +281,7 @@ fn is_background(frames: &[Frame], own: &[usize], site: Option<usize>, wait: &Wa
             true
         }
         Wait::Outside(_) if role != Role::Request && words::long_polls(frames[site].name()) => true,
+        Wait::Outside(Peer::Socket | Peer::Reply) if is_shallow && words::awaits_news(frames[site].name()) => true,
         // A loop that reads a bare socket is the receiving end of a connection. A client library makes a call.
         Wait::Outside(Peer::Socket) if role != Role::Request => {
             let is_bare = !frames[site + 1..].iter().any(words::is_client);

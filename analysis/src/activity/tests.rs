@@ -56,6 +56,14 @@ fn a_jvm_threads_wait_is_told_by_its_shape_and_words() {
         (&[TASK, "org.apache.http.impl.client.InternalHttpClient.doExecute", READ], "waiting on a socket in -"),
         (&[TASK, "org.apache.nutch.Fetcher.download", READ], "waiting on a socket in -"),
         (&[TASK, "shop.Orders.handleMessage", READ], "waiting on a socket in shop.Orders.handleMessage"),
+        (
+            &[TASK, "shop.Outbox.pollEvents;org.postgresql.jdbc.PgStatement.executeQuery", READ],
+            "waiting for the database in shop.Outbox.pollEvents",
+        ),
+        (
+            &[TASK, "shop.Job.run;shop.Job.close;shop.Books.settle;shop.Ledger.waitForUpdate", READ],
+            "waiting on a socket in shop.Ledger.waitForUpdate",
+        ),
         (&[REQUEST, "shop.Cart.checkout"], "computing in shop.Cart.checkout"),
     ];
     for (parts, expected) in cases {

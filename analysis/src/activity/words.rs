@@ -118,12 +118,14 @@ pub(super) fn awaits_messages(called: &str) -> bool {
 
 pub(super) fn long_polls(name: &str) -> bool {
     let words = split(last_part(name));
-    let awaits_news = starts_with_one_of(&words, &["wait", "await", "receive", "poll"]) && has_any(&words, NEWS);
-    let name = words.concat();
-    name.contains("longpoll")
-        || ["follow", "tail"].contains(&name.as_str())
-        || starts_with_one_of(&words, &["watch", "subscribe"])
-        || awaits_news
+    words.concat().contains("longpoll") || starts_with_one_of(&words, &["watch", "subscribe"])
+}
+
+/// Weaker than [`long_polls`]: a query of an outbox, or a step of a job, can have such a name too.
+pub(super) fn awaits_news(name: &str) -> bool {
+    let words = split(last_part(name));
+    ["follow", "tail"].contains(&words.concat().as_str())
+        || (starts_with_one_of(&words, &["wait", "await", "receive", "poll"]) && has_any(&words, NEWS))
 }
 
 /// For a stack with none of the user's code: whether it awaits the answer to a request, and not a message or a caller.
@@ -133,7 +135,7 @@ pub(super) fn is_in_a_call(frames: &[Frame]) -> bool {
             is_database(frame) || has_any(&split(last_part(owner(frame.name()))), &["client", "template"]);
         is_a_client && has_any(&split(last_part(frame.name())), &["execute", "send", "exchange", "query"])
     };
-    let listens = |frame: &Frame| awaits_messages(frame.name()) || long_polls(frame.name());
+    let listens = |frame: &Frame| [awaits_messages, long_polls, awaits_news].iter().any(|says| says(frame.name()));
     if let Some(at) = frames.iter().position(sends) {
         return !frames[..=at].iter().any(listens);
     }

@@ -2,7 +2,7 @@
 
 use super::choice::FEWEST_FLOORS;
 use super::run::Run;
-use super::trend::{Floor, TrendLine, height_at, kept};
+use super::trend::{Floor, TrendLine, deepest_fall, height_at, kept};
 use crate::median::median;
 
 /// A plateau lasts this share of the series, and rises by no more than this share of the whole rise.
@@ -65,7 +65,7 @@ pub(super) fn stairs(run: &Run, floors: &[Floor]) -> Option<(Stairs, TrendLine)>
     steps.retain(|(from, to)| to.bytes - from.bytes >= (STEP_OF_RISE * rise).max(STEP_OF_FLOOR * to.bytes));
     // The floors swing above what is kept with the load. A climb must stand clear of that.
     let swing = median(floors.iter().zip(&kept).map(|(floor, kept)| floor.bytes - kept.bytes))?;
-    let has_fallen = floors.iter().zip(&kept).any(|(floor, kept)| floor.bytes - kept.bytes > rise / 2.0);
+    let has_fallen = deepest_fall(floors) > rise / 2.0;
     let (began, ended) = (steps.first()?.0.seconds, steps.last()?.1.seconds);
     let between = || plateaus.iter().filter(|(from, to)| from.seconds >= began && to.seconds <= ended);
     let longest = between().map(|(from, to)| to.seconds - from.seconds).fold(0.0, f64::max);

@@ -149,7 +149,7 @@ fn heap(run: &Run) -> RunJudgement {
     match fullness::now(run) {
         Some(full) => of_a_full_heap(run, full, by_trend),
         None if by_trend.verdict == MemoryVerdict::Inconclusive || begins_late => {
-            of_all_scopes(run).unwrap_or(by_trend)
+            of_all_scopes(run, &by_trend.used).unwrap_or(by_trend)
         }
         None => by_trend,
     }
@@ -179,10 +179,9 @@ fn of_a_full_heap(run: &Run, full: FullHeap, by_trend: RunJudgement) -> RunJudge
 }
 
 /// Where no one scope has floors enough, all of them together may still prove a leak.
-fn of_all_scopes(run: &Run) -> Option<RunJudgement> {
+fn of_all_scopes(run: &Run, best: &Floors) -> Option<RunJudgement> {
     // Lowering floors to later ones makes any scatter a climb. So a scope that could have shown the rise must show it.
-    let could_show = |it: &Floors| it.scope == FloorScope::Mixed && it.floors.len() >= FEWEST_FLOORS;
-    if choice::best(run).is_some_and(|best| could_show(&best) && loose::only_scatter(&best.floors)) {
+    if best.scope == FloorScope::Mixed && best.floors.len() >= FEWEST_FLOORS && loose::only_scatter(&best.floors) {
         return None;
     }
     let all = choice::of_all_scopes(run, run.seconds);
@@ -243,11 +242,9 @@ fn by_trend(run: &Run) -> RunJudgement {
     let stairs = climbs::stairs(run, run.after_loading(&used.floors))
         .filter(|(_, line)| can_prove && run.outgrows_its_age(line.at(line.from), line.end(), YOUNG_GROWTH_BYTES));
     let is_loose = run.has_loose_floors(used.scope);
-    let has_levelled = || match is_loose {
-        true => {
-            climbs::has_surely_levelled(&used.floors, &line, LOOSE_RATE.1) && loose::outlasts_its_garbage(&used.floors)
-        }
-        false => climbs::has_surely_levelled(&used.floors, &line, 1.0),
+    let has_levelled = || {
+        climbs::has_surely_levelled(&used.floors, &line, if is_loose { LOOSE_RATE.1 } else { 1.0 })
+            && (!is_loose || loose::outlasts_its_garbage(&used.floors))
     };
     let is_unsure =
         shape == TrendShape::Flat && is_thorough && is_loose && loose::could_hide_a_leak(&used.floors, &line);

@@ -3,7 +3,7 @@
 
 use super::choice::FEWEST_FLOORS;
 use super::climbs::{EDGE, near_the_top};
-use super::trend::{CLEAR, FEW, Floor, HIDDEN_RISE, TrendLine, kept, lowest_in_spans};
+use super::trend::{CLEAR, FEW, Floor, HIDDEN_RISE, TrendLine, deepest_fall, kept, lowest_in_spans};
 
 /// The floors are fitted by the lowest in each of so many spans.
 const COARSE_SPANS: f64 = 12.0;
@@ -24,11 +24,6 @@ pub(super) fn under(floors: &[Floor]) -> Option<TrendLine> {
     let (bottom, top) = (kept(&lowest).first()?.bytes, lowest.last()?.bytes);
     let foot = lowest.iter().rposition(|floor| floor.bytes <= bottom + EDGE * (top - bottom))?;
     TrendLine::of(&lowest[foot..]).filter(|_| lowest.len() - foot >= FEWEST_FLOORS)
-}
-
-/// The most that a floor is above a later one, and so at least was garbage.
-fn deepest_fall(floors: &[Floor]) -> f64 {
-    floors.iter().zip(kept(floors)).map(|(floor, kept)| floor.bytes - kept.bytes).fold(0.0, f64::max)
 }
 
 /// Whether the floors go up and down, with no sure rise.

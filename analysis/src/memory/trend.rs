@@ -313,6 +313,11 @@ pub(crate) fn kept(floors: &[Floor]) -> Vec<Floor> {
     all
 }
 
+/// The most that a floor is above a later one, and so at least was garbage.
+pub(super) fn deepest_fall(floors: &[Floor]) -> f64 {
+    floors.iter().zip(kept(floors)).map(|(floor, kept)| floor.bytes - kept.bytes).fold(0.0, f64::max)
+}
+
 #[cfg(test)]
 mod tests {
     use rand::rngs::StdRng;

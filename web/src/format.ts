@@ -49,7 +49,7 @@ export function signed(value: number, show: (size: number) => string): string {
 }
 
 export function gain(value: number | null, show: (size: number) => string): string {
-  return value === null ? "–" : signed(value, show);
+  return value === null ? NONE : signed(value, show);
 }
 
 /** A difference between two shares, in percentage points. */

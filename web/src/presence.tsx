@@ -3,7 +3,7 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useState } from "preact/hooks";
 
-import { Callout } from "./components/controls";
+import { Callout } from "./components/marks";
 import { fetchRows, useRows } from "./load";
 import { amend, changed, type Params, route, useParams } from "./route";
 import { ALL_TIME, useScope } from "./scope";

@@ -5,9 +5,9 @@ import type { ComponentChildren } from "preact";
 import type { Query } from "../api";
 import { type Loading, refresh } from "../load";
 import { href } from "../route";
-import { Prose } from "./controls";
+import { Prose } from "./marks";
 
-export function SqlLink({ query }: { query: Query }) {
+function SqlLink({ query }: { query: Query }) {
   return (
     <a class="button quiet" href={href("sql", { sql: query.sql, where: query.where })} title="Open this view's query">
       SQL

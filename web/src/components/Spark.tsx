@@ -2,7 +2,7 @@
 
 import { largest } from "../collections";
 import { useRange } from "../scope";
-import { extent } from "./Chart";
+import { extent } from "./plot";
 
 const SIZE = { width: 150, height: 34 };
 const NARROWEST_BAR = 1.5;

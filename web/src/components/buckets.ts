@@ -3,7 +3,7 @@
 import { distinct, grouped, sum } from "../collections";
 import { amount, seconds } from "../format";
 import type { TimelineRow } from "../generated";
-import type { Plot, Series } from "./Chart";
+import type { Plot, Series } from "./plot";
 
 const COLOURS = 8;
 

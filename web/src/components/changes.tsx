@@ -9,7 +9,7 @@ import { useRows } from "../load";
 import { changed } from "../route";
 import { without } from "../selector";
 import { call } from "../sql";
-import type { Mark } from "./Chart";
+import type { Mark } from "./plot";
 
 /** Each service costs a read of two weeks, which a glance at a whole fleet should not. */
 const MOST_SERVICES = 4;

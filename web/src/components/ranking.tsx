@@ -4,7 +4,7 @@ import { number } from "../format";
 import { changed, useParams } from "../route";
 import { matches } from "../search";
 import { type Columns, type Select, type Statement, typed } from "../sql";
-import { Name } from "./controls";
+import { Name } from "./marks";
 
 const MOST_ROWS = 500;
 

@@ -5,7 +5,7 @@ import { useState } from "preact/hooks";
 import { messageOf } from "../api";
 import { useCell } from "../cell";
 import { distinct, sum } from "../collections";
-import { Badge } from "../components/controls";
+import { Badge } from "../components/marks";
 import { counted } from "../format";
 import type { DroppedFile } from "../generated";
 import { home, useParams } from "../route";

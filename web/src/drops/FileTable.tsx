@@ -3,7 +3,8 @@
 import { useId, useState } from "preact/hooks";
 
 import { distinct } from "../collections";
-import { Badge, Select, useDraft } from "../components/controls";
+import { Select, useDraft } from "../components/controls";
+import { Badge } from "../components/marks";
 import { More } from "../components/Table";
 import { counted, dateTime } from "../format";
 import type { DroppedFile, FileGuess } from "../generated";

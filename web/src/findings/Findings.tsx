@@ -5,7 +5,7 @@ import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 
 import { distinct, grouped } from "../collections";
-import { Badge, Prose } from "../components/controls";
+import { Badge, Prose } from "../components/marks";
 import { Loaded, Panel } from "../components/Panel";
 import { More } from "../components/Table";
 import { ago, dateTime, NO_SERVICE, number } from "../format";

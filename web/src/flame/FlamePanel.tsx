@@ -9,39 +9,19 @@ import { amount, amountWithUnit, counted, number, percent, points, shortName, si
 import { type Loading, useRows } from "../load";
 import { WhyEmpty } from "../presence";
 import { changed, update, useParams } from "../route";
-import { matches, SearchBox, useSearch } from "../search";
-import { and, matcher } from "../selector";
-import { call, selectFrom, type Statement, typed } from "../sql";
+import { SearchBox, useSearch } from "../search";
+import type { Statement } from "../sql";
 import { Canvas } from "./Canvas";
 import { changeOf, type Palette } from "./colours";
-import {
-  buildTree,
-  follow,
-  type Frame,
-  hiddenBelow,
-  isFolded,
-  matchedTotal,
-  pathTo,
-  share,
-  type Tree,
-  type ViewRow,
-} from "./tree";
+import { MatchedShare, useMatching } from "./matches";
+import { buildTree, follow, type Frame, hiddenBelow, isFolded, pathTo, share, type Tree, type ViewRow } from "./tree";
+import type { View, ViewOptions } from "./views";
 
 const USUAL_NODES = 20_000;
 const MOST_NODES = 200_000;
 
-export interface ViewOptions {
-  path?: string[];
-  nodes?: number;
-  inverted?: boolean;
-  function?: string;
-  fold?: boolean;
-  unfold?: string;
-}
-
 interface Props {
-  /** The query for a part of the tree. */
-  sql: (options: ViewOptions) => Statement<ViewRow>;
+  sql: View;
   /** The samples whose matched share a search gives. */
   selector: string;
   palette: (tree: Tree) => Palette;
@@ -96,43 +76,6 @@ function Details({ frame, tree }: { frame: Frame; tree: Tree }) {
       {isFolded(frame.name) && <div class="hint">Several frames of frameworks, folded.</div>}
       {frame.isNoise && <div class="hint">This change is within the noise.</div>}
     </>
-  );
-}
-
-/** Tells whether the search matches a name in the tree that `sql` gives. */
-function useMatching(sql: Statement<ViewRow>, pattern: string | undefined): ((name: string) => boolean) | undefined {
-  const found = selectFrom(sql)
-    .pick("name")
-    .where((c) => matches(c.name, pattern))
-    .groupBy((c) => [c.name]);
-  const { data, isLoading } = useRows(pattern === undefined ? undefined : found);
-  return useMemo(() => {
-    const names = data && !isLoading ? new Set(data.map((row) => row.name)) : undefined;
-    return names && ((name: string) => names.has(name));
-  }, [data, isLoading]);
-}
-
-interface MatchedProps {
-  tree: Tree;
-  pattern: string;
-  isMatch: (name: string) => boolean;
-  selector: string;
-}
-
-/** In a pruned tree a match may be out of sight, so the server adds the matches up. */
-function MatchedShare({ tree, pattern, isMatch, selector }: MatchedProps) {
-  const { root } = useParams();
-  const isPruned = useMemo(() => hiddenBelow(tree.root) > 0, [tree]);
-  const seen = useMemo(() => matchedTotal(tree, isMatch), [tree, isMatch]);
-  const matching = and(selector, matcher("stack", `.*(?i:${pattern}).*`, "=~"));
-  const sum = call("top", matching, "type").select((c) => ({ total: typed<number | null>(`sum(${c.self})`) }));
-  const exact = useRows(isPruned && !root ? sum : undefined);
-  const [row] = exact.isLoading ? [] : (exact.data ?? []);
-  const shown = percent(share(row ? (row.total ?? 0) : seen, tree.root.total));
-  return (
-    <output>
-      {isPruned && !row ? `at least ${shown}` : shown} matched{tree.root.base && " in the head"}
-    </output>
   );
 }
 

@@ -13,7 +13,7 @@ function hash(text: string): number {
   return (value >>> 8) & 0xffff;
 }
 
-export function neutral(isDark: boolean): string {
+function neutral(isDark: boolean): string {
   return isDark ? "hsl(220 8% 27%)" : "hsl(220 12% 88%)";
 }
 

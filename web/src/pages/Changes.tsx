@@ -3,14 +3,16 @@
 import { useCallback } from "preact/hooks";
 
 import { useCell } from "../cell";
-import { Badge, Name, Prose } from "../components/controls";
+import { Badge, Name, Prose } from "../components/marks";
 import { Empty, Loaded, Notes, Panel } from "../components/Panel";
 import { ScopeBar } from "../components/ScopeBar";
+import { ShareOverTime } from "../components/ShareOverTime";
 import { type Column, Table } from "../components/Table";
 import { startOfChange } from "../findings/links";
 import { byChange } from "../flame/colours";
 import { FlamePanel } from "../flame/FlamePanel";
 import type { Tree } from "../flame/tree";
+import { viewOfDifference } from "../flame/views";
 import { dateTime, gain, number, percent, seconds, signed } from "../format";
 import type { ChangeRow, ChangeSummaryRow } from "../generated";
 import { useRows } from "../load";
@@ -20,7 +22,6 @@ import { useScope } from "../scope";
 import { and, matcher, setting, without } from "../selector";
 import { call } from "../sql";
 import { isDark } from "../theme";
-import { ShareOverTime } from "./FunctionPanel";
 
 function keyOf({ service, name, time }: ChangeRow): string {
   return `${service} ${name} ${time}`;
@@ -88,13 +89,7 @@ function Picked({ change }: { change: ChangeRow }) {
           spansRange={false}
         />
       </Panel>
-      <FlamePanel
-        sql={(options) => call("diff_flame_view", base, head, JSON.stringify(options)).orderBy((c) => c.node)}
-        selector={head}
-        palette={palette}
-        spotlight={undefined}
-        hideNotes
-      >
+      <FlamePanel sql={viewOfDifference(base, head)} selector={head} palette={palette} spotlight={undefined} hideNotes>
         <p class="hint">
           Since the change, against up to three days before it. Orange shares grew, and blue ones shrank.
         </p>

@@ -1,7 +1,8 @@
 // How many cores each service, library or function keeps busy, and what they cost.
 
 import { largest, sum } from "../collections";
-import { Badge, Field, Figures, Meter, Name, Prose, Switch } from "../components/controls";
+import { Field, Switch } from "../components/controls";
+import { Badge, Figures, Meter, Name, Prose } from "../components/marks";
 import { Loaded, Panel } from "../components/Panel";
 import { ScopeBar } from "../components/ScopeBar";
 import { type Column, Table } from "../components/Table";

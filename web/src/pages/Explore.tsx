@@ -7,7 +7,8 @@ import { distinct, largest } from "../collections";
 import { stacked } from "../components/buckets";
 import { ChangeList, changeMarks, useChanges } from "../components/changes";
 import { Chart } from "../components/Chart";
-import { Meter, Name, Select } from "../components/controls";
+import { Select } from "../components/controls";
+import { Meter, Name } from "../components/marks";
 import { Loaded, Panel } from "../components/Panel";
 import { FunctionLink, ranking, RankingEnd } from "../components/ranking";
 import { releaseMarks, useReleases } from "../components/releases";
@@ -16,6 +17,7 @@ import { useLabels } from "../components/SelectorInput";
 import { type Column, Table } from "../components/Table";
 import { byPackage } from "../flame/colours";
 import { FlamePanel } from "../flame/FlamePanel";
+import { viewOf } from "../flame/views";
 import { amount, iso, percent, span } from "../format";
 import type { TopRow } from "../generated";
 import { IdleSwitch, useSamples } from "../idle";
@@ -176,7 +178,7 @@ function Panels({ selector }: { selector: string }) {
       <div class="split">
         <div class="stack">
           <FlamePanel
-            sql={(options) => call("flame_view", selector, JSON.stringify(options)).orderBy((c) => c.node)}
+            sql={viewOf(selector)}
             selector={selector}
             palette={useCallback(() => byPackage(dark), [dark])}
             spotlight={spotlight}

@@ -4,7 +4,7 @@ import { useMemo } from "preact/hooks";
 
 import { grouped, largest, sum } from "../collections";
 import { stacked } from "../components/buckets";
-import { Callout, Figures, Meter, Name } from "../components/controls";
+import { Callout, Figures, Meter, Name } from "../components/marks";
 import { Empty, Loaded, Panel } from "../components/Panel";
 import { Pending } from "../components/Pending";
 import { comparisonOf, currentRelease, useReleases } from "../components/releases";

@@ -1,6 +1,6 @@
 // Threads followed from dump to dump: those that stay in one place, and those that use most CPU.
 
-import { Badge, Name } from "../components/controls";
+import { Badge, Name } from "../components/marks";
 import { Loaded, Panel } from "../components/Panel";
 import { type Column, Table } from "../components/Table";
 import { cores, number, processName, span } from "../format";

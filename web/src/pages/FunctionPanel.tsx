@@ -1,20 +1,16 @@
 // One function: its share over time, who calls it and what it calls.
 
-import { useMemo } from "preact/hooks";
-
-import { changeMarks, useChanges } from "../components/changes";
-import { Chart, type Plot } from "../components/Chart";
-import { Meter, Name } from "../components/controls";
+import { Meter, Name } from "../components/marks";
 import { Loaded, Panel } from "../components/Panel";
 import { FunctionLink } from "../components/ranking";
-import { releaseMarks, useReleases } from "../components/releases";
+import { ShareOverTime } from "../components/ShareOverTime";
 import { Table } from "../components/Table";
-import { percent, seconds } from "../format";
+import { percent } from "../format";
 import type { NeighbourRow } from "../generated";
 import { type Loading, useRows } from "../load";
 import { changed } from "../route";
 import { useScope } from "../scope";
-import { and, matcher, only } from "../selector";
+import { and, matcher } from "../selector";
 import { call } from "../sql";
 
 function Neighbours({ title, from, empty }: { title: string; from: Loading<NeighbourRow[]>; empty: string }) {
@@ -39,39 +35,6 @@ function Neighbours({ title, from, empty }: { title: string; from: Loading<Neigh
         )}
       </Loaded>
     </div>
-  );
-}
-
-export function ShareOverTime({
-  selector,
-  name,
-  spansRange = true,
-}: {
-  selector: string;
-  name: string;
-  spansRange?: boolean;
-}) {
-  const history = useRows(call("function_timeline", selector, name));
-  const releases = useReleases(only(selector, "service", "to")).data;
-  const changes = useChanges(selector, name);
-  const plot = useMemo((): Plot => {
-    const rows = history.data ?? [];
-    return {
-      times: rows.map((row) => seconds(row.time)),
-      width: rows[0]?.step_seconds ?? 0,
-      series: [
-        { label: "Total share", colour: "series-0", kind: "line", values: rows.map((row) => row.total_share) },
-        { label: "Self share", colour: "series-1", kind: "dashes", values: rows.map((row) => row.self_share) },
-      ],
-      format: percent,
-      marks: [...releaseMarks(releases), ...changeMarks(changes)],
-      spansRange,
-    };
-  }, [history.data, releases, changes]);
-  return (
-    <Loaded from={history} empty="No samples." hideNotes>
-      {() => <Chart plot={plot} label="The function's share over time" height={120} />}
-    </Loaded>
   );
 }
 

@@ -5,7 +5,7 @@ import { useMemo } from "preact/hooks";
 import { distinct, sum } from "../collections";
 import { stacked } from "../components/buckets";
 import { Chart } from "../components/Chart";
-import { Badge, Meter, Name } from "../components/controls";
+import { Badge, Meter, Name } from "../components/marks";
 import { Loaded, Panel } from "../components/Panel";
 import { ScopeBar } from "../components/ScopeBar";
 import { type Column, Table } from "../components/Table";

@@ -3,10 +3,10 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 
 import { download, messageOf, request } from "../api";
-import { Badge } from "../components/controls";
-import { FindingList } from "../findings/Findings";
+import { Badge } from "../components/marks";
 import { Failure, Loaded, Panel } from "../components/Panel";
 import { type Column, Table } from "../components/Table";
+import { FindingList } from "../findings/Findings";
 import { pastPageOf, type StoredReport } from "../findings/past";
 import { ago, counted, dateTime } from "../format";
 import type { Delivery, Run, ScheduleStatus } from "../generated";

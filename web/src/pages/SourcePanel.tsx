@@ -1,7 +1,7 @@
 // A function's source with its samples by line. With a base, also the commits between the sides, the likeliest first.
 
 import { largest } from "../collections";
-import { Badge, Name } from "../components/controls";
+import { Badge, Name } from "../components/marks";
 import { Loaded, Panel } from "../components/Panel";
 import { FunctionLink } from "../components/ranking";
 import { type Column, Table } from "../components/Table";

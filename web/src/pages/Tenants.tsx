@@ -1,6 +1,8 @@
 // Every tenant that the token may read, with what needs attention in each.
 
+import { Prose } from "../components/marks";
 import { Loaded, Panel } from "../components/Panel";
+import { Pending } from "../components/Pending";
 import { RangePicker } from "../components/ScopeBar";
 import { type Column, Table } from "../components/Table";
 import { KindBadge, tally } from "../findings/Findings";
@@ -10,8 +12,6 @@ import { OtherTenant, useRows, useTenants } from "../load";
 import { href } from "../route";
 import { useScope } from "../scope";
 import { count, table, typed } from "../sql";
-import { Prose } from "../components/controls";
-import { Pending } from "../components/Pending";
 
 function Activity() {
   const sent = table("profiles").select((c) => ({

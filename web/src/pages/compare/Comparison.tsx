@@ -2,7 +2,7 @@
 
 import { useState } from "preact/hooks";
 
-import { Callout } from "../../components/controls";
+import { Callout } from "../../components/marks";
 import { Failure, Panel } from "../../components/Panel";
 import { IdleSwitch, useSamples } from "../../idle";
 import { useRows } from "../../load";

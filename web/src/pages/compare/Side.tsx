@@ -3,9 +3,10 @@
 import { useMemo } from "preact/hooks";
 
 import { stacked } from "../../components/buckets";
-import { Chart, type Plot } from "../../components/Chart";
+import { Chart } from "../../components/Chart";
 import { Select } from "../../components/controls";
 import { Loaded, Panel } from "../../components/Panel";
+import { type Plot } from "../../components/plot";
 import { SelectorInput } from "../../components/SelectorInput";
 import type { TimelineRow } from "../../generated";
 import { type Loading, useRows } from "../../load";

@@ -1,7 +1,7 @@
 // What changed beyond the noise: each service's findings, and one service's changes with their intervals.
 
 import { distinct, largest } from "../../collections";
-import { Badge } from "../../components/controls";
+import { Badge } from "../../components/marks";
 import { Loaded, Panel } from "../../components/Panel";
 import { FunctionLink } from "../../components/ranking";
 import { type Column, Table } from "../../components/Table";

@@ -1,7 +1,7 @@
 // What Compare offers and says when its data is dropped files.
 
 import { distinct } from "../../collections";
-import { Callout } from "../../components/controls";
+import { Callout } from "../../components/marks";
 import { Empty, Panel } from "../../components/Panel";
 import { counting, hasSides, named, onSide } from "../../drops/files";
 import { counted } from "../../format";

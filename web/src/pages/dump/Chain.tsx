@@ -1,12 +1,12 @@
 // An incident's threads in groups, from its cause down to its last victims.
 
-import { Badge, Meter, Name } from "../../components/controls";
-import { Panel } from "../../components/Panel";
 import { largest } from "../../collections";
+import { Badge, Meter, Name } from "../../components/marks";
+import { Panel } from "../../components/Panel";
 import { counted, number } from "../../format";
 import type { IncidentRow, IncidentStep } from "../../generated";
-import { StackListing } from "./StackListing";
 import type { Thread } from "./data";
+import { StackListing } from "./StackListing";
 
 function titleOf({ part }: IncidentStep, hasHolders: boolean): string {
   if (part === "affected") return hasHolders ? "waiting for them" : "cause";

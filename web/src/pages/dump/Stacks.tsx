@@ -3,7 +3,7 @@
 import { useMemo, useState } from "preact/hooks";
 
 import { distinct, grouped } from "../../collections";
-import { Badge, Name } from "../../components/controls";
+import { Badge, Name } from "../../components/marks";
 import { Empty, Panel } from "../../components/Panel";
 import { More } from "../../components/Table";
 import { counted, number } from "../../format";
@@ -11,8 +11,8 @@ import { useRows } from "../../load";
 import { changed, useParams } from "../../route";
 import { matches, SearchBox, useSearch } from "../../search";
 import { equals, table } from "../../sql";
-import { StackListing } from "./StackListing";
 import { type DumpData, poolOf, type Thread } from "./data";
+import { StackListing } from "./StackListing";
 
 const NAMES_AT_FIRST = 12;
 

@@ -1,16 +1,16 @@
 // What every page about one dump shows: who waits for whom, identical stacks together, and threads by state and pool.
 
 import { sum } from "../../collections";
-import { Figures } from "../../components/controls";
+import { Figures } from "../../components/marks";
 import { Loaded, Panel } from "../../components/Panel";
 import { useFileOfDump } from "../../drops/files";
 import { dateTime, number, processName, shortName } from "../../format";
 import type { TreeThread } from "../../generated";
 import { href } from "../../route";
 import { and, ofProcess } from "../../selector";
+import type { DumpData, Thread } from "./data";
 import { Stacks } from "./Stacks";
 import { Tally } from "./Tally";
-import type { DumpData, Thread } from "./data";
 import { WaitGraph } from "./WaitGraph";
 
 export const GONE = "This dump is not in the store. It may have expired.";

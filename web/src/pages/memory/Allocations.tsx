@@ -1,6 +1,6 @@
 // Where bytes are allocated, and how the rate changed between releases.
 
-import { Meter, Name } from "../../components/controls";
+import { Meter, Name } from "../../components/marks";
 import { Loaded, Panel } from "../../components/Panel";
 import { type Column, Table } from "../../components/Table";
 import { gain, percent, rate } from "../../format";

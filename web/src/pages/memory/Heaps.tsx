@@ -3,13 +3,15 @@
 import { useCallback } from "preact/hooks";
 
 import { useCell } from "../../cell";
-import { Badge, Meter, Name, Prose, Select } from "../../components/controls";
+import { Select } from "../../components/controls";
+import { Badge, Meter, Name, Prose } from "../../components/marks";
 import { Loaded, Panel } from "../../components/Panel";
 import { ScopeBar } from "../../components/ScopeBar";
 import { type Column, Table } from "../../components/Table";
 import { byChange, byPackage } from "../../flame/colours";
-import { FlamePanel, type ViewOptions } from "../../flame/FlamePanel";
+import { FlamePanel } from "../../flame/FlamePanel";
 import type { Tree } from "../../flame/tree";
+import { viewOf, viewOfDifference } from "../../flame/views";
 import { bytes, dateTime, justAfter, number, percent, processName, seconds, signed } from "../../format";
 import type { HeapSuspectRow } from "../../generated";
 import { useRows } from "../../load";
@@ -107,10 +109,7 @@ function Detail({ heap, earlier }: { heap: Heap; earlier: Heap[] }) {
       tree.root.base ? byChange(tree, { part: "total", inShares: false }, false, dark) : byPackage(dark),
     [dark],
   );
-  const sql = (options: ViewOptions) =>
-    base
-      ? call("diff_flame_view", selectorOf(base), head, JSON.stringify(options)).orderBy((c) => c.node)
-      : call("flame_view", head, JSON.stringify(options)).orderBy((c) => c.node);
+  const sql = base ? viewOfDifference(selectorOf(base), head) : viewOf(head);
   const choices = earlier.map((each) => [each.id, `Growth since ${dateTime(each.time)} ${each.host}`] as const);
   const actions = earlier.length > 0 && (
     <Select

@@ -1,6 +1,6 @@
 // Leak or churn: the findings, and each process's pattern.
 
-import { Badge, Name } from "../../components/controls";
+import { Badge, Name } from "../../components/marks";
 import { Loaded, Panel } from "../../components/Panel";
 import { ScopeBar } from "../../components/ScopeBar";
 import { type Column, Table } from "../../components/Table";

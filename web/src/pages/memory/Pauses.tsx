@@ -3,9 +3,10 @@
 import { useMemo } from "preact/hooks";
 
 import { sum } from "../../collections";
-import { Chart, type Plot } from "../../components/Chart";
-import { Meter } from "../../components/controls";
+import { Chart } from "../../components/Chart";
+import { Meter } from "../../components/marks";
 import { Loaded, Panel } from "../../components/Panel";
+import { type Plot } from "../../components/plot";
 import { ScopeBar } from "../../components/ScopeBar";
 import { type Column, Table } from "../../components/Table";
 import { FindingsPanel } from "../../findings/Findings";

@@ -3,9 +3,11 @@
 import { useMemo } from "preact/hooks";
 
 import { distinct } from "../../collections";
-import { Chart, type Plot, type Series } from "../../components/Chart";
-import { Callout, Field, Figures, Name, Prose } from "../../components/controls";
+import { Chart } from "../../components/Chart";
+import { Field } from "../../components/controls";
+import { Callout, Figures, Name, Prose } from "../../components/marks";
 import { Loaded, Notes, Panel } from "../../components/Panel";
+import { type Plot, type Series } from "../../components/plot";
 import { type Column, Table } from "../../components/Table";
 import { FindingList } from "../../findings/Findings";
 import { useFindings } from "../../findings/rows";

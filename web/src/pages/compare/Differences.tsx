@@ -7,7 +7,7 @@ import { Switch } from "../../components/controls";
 import { byChange, changeColour } from "../../flame/colours";
 import { FlamePanel } from "../../flame/FlamePanel";
 import type { Tree, ViewRow } from "../../flame/tree";
-import { type ViewOptions } from "../../flame/views";
+import type { ViewOptions } from "../../flame/views";
 import { href, update, useParams } from "../../route";
 import { call, literal, type Statement } from "../../sql";
 import { isDark } from "../../theme";

@@ -6,7 +6,7 @@ import { stacked } from "../../components/buckets";
 import { Chart } from "../../components/Chart";
 import { Select } from "../../components/controls";
 import { Loaded, Panel } from "../../components/Panel";
-import { type Plot } from "../../components/plot";
+import type { Plot } from "../../components/plot";
 import { SelectorInput } from "../../components/SelectorInput";
 import type { TimelineRow } from "../../generated";
 import { type Loading, useRows } from "../../load";

@@ -5,7 +5,7 @@ import { useMemo } from "preact/hooks";
 import { Chart } from "../../components/Chart";
 import { Callout } from "../../components/marks";
 import { Loaded, Panel } from "../../components/Panel";
-import { type Plot } from "../../components/plot";
+import type { Plot } from "../../components/plot";
 import { FindingList } from "../../findings/Findings";
 import { isSame, THREAD_KINDS, useFindings } from "../../findings/rows";
 import { number, seconds } from "../../format";

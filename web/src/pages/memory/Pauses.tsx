@@ -6,7 +6,7 @@ import { sum } from "../../collections";
 import { Chart } from "../../components/Chart";
 import { Meter } from "../../components/marks";
 import { Loaded, Panel } from "../../components/Panel";
-import { type Plot } from "../../components/plot";
+import type { Plot } from "../../components/plot";
 import { ScopeBar } from "../../components/ScopeBar";
 import { type Column, Table } from "../../components/Table";
 import { FindingsPanel } from "../../findings/Findings";

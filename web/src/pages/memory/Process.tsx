@@ -7,7 +7,7 @@ import { Chart } from "../../components/Chart";
 import { Field } from "../../components/controls";
 import { Callout, Figures, Name, Prose } from "../../components/marks";
 import { Loaded, Notes, Panel } from "../../components/Panel";
-import { type Plot, type Series } from "../../components/plot";
+import type { Plot, Series } from "../../components/plot";
 import { type Column, Table } from "../../components/Table";
 import { FindingList } from "../../findings/Findings";
 import { useFindings } from "../../findings/rows";

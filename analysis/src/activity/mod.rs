@@ -7,6 +7,7 @@
 //! One stack cannot say whether a wait is long. That takes [other dumps](crate::findings::dumps). All names here are
 //! root first.
 
+mod background;
 mod go;
 mod java;
 mod python;
@@ -22,11 +23,10 @@ use serde::{Deserialize, Serialize};
 use tepui_schemas::dump_facts::{CARRIER_FRAME, PINNED_PARK, VIRTUAL_ROOT};
 use tepui_schemas::{CUT_SUFFIX, Frame, Stack, ThreadState};
 
+use self::background::Purpose;
 pub(crate) use self::words::{lends, owner};
 use crate::app_frames::OwnCode;
 
-/// A worker's own loop waits within this many of the program's frames. Deeper, it waits in the middle of some work.
-const LOOP_DEPTH: usize = 3;
 /// A JVM prints 1,024 frames and Python allows 1,000. Frameworks reach half of that, but not with one function.
 const DEEP_FRAMES: usize = 500;
 const DEEP_REPEATS: usize = 50;
@@ -166,6 +166,8 @@ pub(crate) struct Activity {
     pub(crate) is_event_loop: bool,
     /// It may wait for ever with nothing wrong, as a consumer, a subscriber or a poller does.
     pub(crate) is_background: bool,
+    /// It is background by names that a call in the middle of some work could have too.
+    pub(crate) may_be_a_call: bool,
     /// A library's own thread, asleep between its turns. Unless it holds a lock, no finding is about it.
     pub(crate) is_resting: bool,
     /// It is loading or initialising a class, or importing a module.
@@ -208,9 +210,11 @@ impl Activity {
         let is_virtual = !is_carrier && stack.names().any(|name| name == VIRTUAL_ROOT);
         let is_telling =
             site.is_some() || role == Role::Request || is_finalizing || is_carrier || is_virtual || recursion.is_some();
+        let purpose = Purpose::of(frames, &own, site, &wait, role);
         Self {
             is_resting: !is_telling && matches!(wait, Wait::Sleep | Wait::Unknown),
-            is_background: is_background(frames, &own, site, &wait, role),
+            is_background: purpose != Purpose::Work,
+            may_be_a_call: purpose == Purpose::Either,
             wait,
             role,
             site: site.map(|at| frames[at].clone()),
@@ -251,56 +255,6 @@ fn own_positions(stack: &Stack, own_code: &mut OwnCode) -> Vec<usize> {
     let frames = stack.frames().iter().enumerate();
     let all = frames.filter(|(_, frame)| own.next_if(|next| std::ptr::eq(*next, *frame)).is_some());
     all.filter(|(_, frame)| !words::is_generated(frame.name())).map(|(at, _)| at).collect()
-}
-
-fn is_background(frames: &[Frame], own: &[usize], site: Option<usize>, wait: &Wait, role: Role) -> bool {
-    let Some(site) = site else {
-        return match (role, wait) {
-            (Role::Request, _) => *wait == Wait::Outside(Peer::Caller),
-            // A framework can run a whole job, and a service can be in a package that is listed as a library's.
-            (Role::Task, Wait::Outside(Peer::Socket | Peer::Reply | Peer::Database)) => !words::is_in_a_call(frames),
-            _ => true,
-        };
-    };
-    let called = frames.get(site + 1).filter(|_| !own.contains(&(site + 1))).map(Frame::name);
-    let is_shallow = role != Role::Request && own.len() <= LOOP_DEPTH;
-    let is_shallow_loop = is_shallow && words::loops(frames[site].name());
-    match wait {
-        // Threads that share one listening socket take turns at its lock.
-        Wait::Lock => {
-            called.is_some_and(|name| name.ends_with("Socket.accept") || name.ends_with("SocketChannelImpl.accept"))
-        }
-        Wait::Nothing | Wait::Room | Wait::Future => false,
-        Wait::Sleep | Wait::Others | Wait::Unknown if role == Role::Main => true,
-        Wait::Loan(lender) => {
-            is_shallow_loop && !words::is_strong_loan(lender) && !frames.iter().any(|it| it.name() == VIRTUAL_ROOT)
-        }
-        Wait::Outside(Peer::Socket | Peer::Reply | Peer::Database | Peer::Caller)
-            if called.is_some_and(words::awaits_messages) =>
-        {
-            true
-        }
-        Wait::Outside(_) if role != Role::Request && words::long_polls(frames[site].name()) => true,
-        Wait::Outside(Peer::Socket | Peer::Reply) if is_shallow && words::awaits_news(frames[site].name()) => true,
-        // A loop that reads a bare socket is the receiving end of a connection. A client library makes a call.
-        Wait::Outside(Peer::Socket) if role != Role::Request => {
-            let is_bare = !frames[site + 1..].iter().any(words::is_client);
-            let is_its_only_job =
-                role == Role::Other && (own.len() == 1 || words::serves_a_connection(frames[site].name()));
-            is_bare
-                && (is_shallow_loop
-                    || is_its_only_job
-                    || (words::reads(frames[site].name()) && !words::is_client(&frames[site])))
-        }
-        Wait::Outside(Peer::Disk) => is_shallow_loop,
-        Wait::Outside(Peer::Program) | Wait::Others | Wait::Sleep => is_shallow_loop,
-        Wait::Outside(_) => false,
-        // A thread that waits in the first function that it ran has been given nothing to do.
-        Wait::Unknown if role == Role::Other && own.len() == 1 => true,
-        Wait::Unknown => {
-            is_shallow_loop || words::awaits_messages(frames[site].name()) || called.is_some_and(words::awaits_messages)
-        }
-    }
 }
 
 fn recursion(frames: &[Frame], own: &[usize], runtime: Runtime) -> Option<(Frame, usize)> {

@@ -27,9 +27,11 @@ const LOOPS: &[&str] = &[
 /// Library functions that return when a message comes, which may be never.
 #[rustfmt::skip]
 const LONG_POLLS: &[&str] = &[
-    "poll", "take", "receive", "recv", "subscribe", "psubscribe", "listen", "watch", "consume", "consuming", "blpop",
-    "brpop", "brpoplpush", "blmove", "xread", "notifications", "delivery", "message", "messages", "accept",
+    "poll", "take", "receive", "recv", "subscribe", "listen", "watch", "consume", "consuming", "notifications",
+    "delivery", "message", "messages", "accept",
 ];
+/// Redis's commands that wait for a message.
+const BLOCKING_COMMANDS: [&str; 6] = ["psubscribe", "blpop", "brpop", "brpoplpush", "blmove", "xread"];
 #[rustfmt::skip]
 const NEWS: &[&str] = &[
     "message", "messages", "event", "events", "update", "updates", "change", "changes", "notification", "notifications",
@@ -113,12 +115,35 @@ pub(super) fn reads(name: &str) -> bool {
 
 pub(super) fn awaits_messages(called: &str) -> bool {
     let words = split(last_part(called));
-    has_any(&words, LONG_POLLS) && !starts_with_one_of(&words, &SENDING) && !owner(called).ends_with("socket")
+    (has_any(&words, LONG_POLLS) || has_any(&words, &BLOCKING_COMMANDS))
+        && !starts_with_one_of(&words, &SENDING)
+        && !owner(called).ends_with("socket")
+}
+
+pub(super) fn blocks_by_design(name: &str) -> bool {
+    let words = split(last_part(name));
+    words.concat().contains("longpoll") || has_any(&words, &BLOCKING_COMMANDS)
 }
 
 pub(super) fn long_polls(name: &str) -> bool {
+    blocks_by_design(name) || starts_with_one_of(&split(last_part(name)), &["watch", "subscribe"])
+}
+
+/// `subscribe` may sign a customer up, `watchItem` may add to a list, and `readReply` may follow a request.
+pub(super) fn may_ask_once(name: &str) -> bool {
     let words = split(last_part(name));
-    words.concat().contains("longpoll") || starts_with_one_of(&words, &["watch", "subscribe"])
+    (long_polls(name) && words != ["watch"]) || has_any(&words, &["reply", "response"])
+}
+
+/// As `watch` does through any call, or `loop` through `getUpdates`.
+pub(super) fn polls_through(caller: &str, called: &str) -> bool {
+    let words = split(last_part(caller));
+    words == ["watch"] || (has_any(&words, &["loop", "forever"]) && has_any(&split(last_part(called)), NEWS))
+}
+
+/// It sends something, so what it then reads is the answer.
+pub(super) fn asks(name: &str) -> bool {
+    starts_with_one_of(&split(last_part(name)), &["exchange", "send", "request", "query", "invoke"])
 }
 
 /// Weaker than [`long_polls`]: a query of an outbox, or a step of a job, can have such a name too.

@@ -29,6 +29,8 @@ const WAITS_FOR_A_THREAD: [&str; 10] = [
     "java.util.concurrent.Semaphore.acquire",
     "java.util.concurrent.Exchanger.exchange",
 ];
+/// The future that this awaits is completed by another service's reply, and not by a thread of the program's.
+const AWAITS_A_REPLY: &str = "jdk.internal.net.http.HttpClientImpl.send";
 /// The frames under a function that waits.
 const WAITING_CODE: [&str; 6] = ["java.", "jdk.", "sun.misc.", "runtime.", "sync.", "internal/"];
 /// More than a service has at one time. Past it they are forgotten, so that a long scan takes bounded memory.
@@ -113,7 +115,7 @@ impl KnownStacks {
             is_initialising: stack.names().any(|name| name.ends_with(".<clinit>")),
             is_joining: stack.names().any(|name| name == "java.lang.Thread.join"),
             waits_in_own_code: site.is_some()
-                && stack.names().rfind(|name| !starts_with_any(name, &WAITING_CODE)) == site,
+                && stack.names().rfind(|name| *name == AWAITS_A_REPLY || !starts_with_any(name, &WAITING_CODE)) == site,
         };
         if self.known.len() >= MOST_KNOWN_STACKS {
             self.known.clear();

@@ -9,12 +9,18 @@ use crate::activity::{Role, Runtime, Wait};
 use crate::findings::Kind;
 
 const SIZES: Sizes = Sizes { fewest: 5, many: 10 };
-/// A bare task can take a tenth of a millisecond of CPU, so at this share of a core it may take only a fifth of a second.
-const SLOW_TASK_PACE: f64 = 0.0005;
+/// A bare task can take a tenth of a millisecond of CPU, so at this share of a core it may take only a third of a second.
+const SLOW_TASK_PACE: f64 = 0.0003;
 
 pub(super) fn holdups(scene: &Scene) -> Vec<Holdup> {
     let calls = scene.grouped(|busy| busy.activity.callee().filter(|_| busy.is_held() && !busy.activity.is_carrier));
     calls.into_iter().map(|(name, waiters)| call(scene, name, waiters)).collect()
+}
+
+/// Crowds that may be long polls or hung calls. They are told as undecided.
+pub(super) fn named_like_long_polls(scene: &Scene) -> Vec<Holdup> {
+    let by_site = scene.grouped(|busy| busy.activity.site_name().filter(|_| busy.activity.may_be_a_call));
+    by_site.into_iter().map(|(site, waiters)| call(scene, site, waiters).left_open(Certainty::Likely)).collect()
 }
 
 /// Workers wait for room in a queue, so the few threads that are held up in a call are what should be emptying it.

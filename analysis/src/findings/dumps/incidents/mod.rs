@@ -116,6 +116,7 @@ impl IncidentFold {
             chain::add_those_awaiting_tasks(&scene, &mut holdups);
             holdups.extend(calls::unexplained(&scene, &chain::explained(&scene, &holdups)));
         }
+        holdups.extend(calls::named_like_long_polls(&scene));
 
         let is_shown = |it: &&Holdup| it.certainty > Certainty::Passing && !matches!(it.plot, Plot::Unreported);
         let is_pile_up =
@@ -211,6 +212,7 @@ fn story(scene: &Scene, holdup: &Holdup) -> Story {
         stalled_seconds: median(stalled().map(|busy| busy.seconds)),
         have_stirred: 2 * stalled().filter(|busy| busy.frozen_seconds < busy.seconds).count() > stalled().count(),
         is_on_event_loops: scene.all(&holdup.waiters).any(|busy| busy.activity.is_event_loop),
+        is_named_like_a_long_poll: scene.all(&holdup.waiters).any(|busy| busy.activity.may_be_a_call),
         full_pool: scene.pool_filled_by(&held_up),
         is_hung: at_limit.is_some() || hangs::fill_a_pool(scene, &held_up),
         limit_site: at_limit.and_then(|busy| busy.activity.site_name()).map(Into::into),

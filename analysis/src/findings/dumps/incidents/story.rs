@@ -98,6 +98,7 @@ pub(super) struct Story {
     pub(super) have_stirred: bool,
     pub(super) full_pool: Option<FullPool>,
     pub(super) is_on_event_loops: bool,
+    pub(super) is_named_like_a_long_poll: bool,
     /// A consumer has stood still for minutes.
     pub(super) is_hung: bool,
     /// Where its next job waits for one of the hung ones to end.
@@ -137,6 +138,7 @@ impl Story {
             have_stirred: false,
             full_pool,
             is_on_event_loops: false,
+            is_named_like_a_long_poll: false,
             is_hung: false,
             limit_site: None,
         }
@@ -164,7 +166,8 @@ impl Story {
     }
 
     pub(super) fn may_be_a_stream(&self) -> bool {
-        self.runtime == Runtime::Go && matches!(self.plot, Plot::Call { wait: Wait::Unknown })
+        self.is_named_like_a_long_poll
+            || (self.runtime == Runtime::Go && matches!(self.plot, Plot::Call { wait: Wait::Unknown }))
     }
 
     pub(super) fn urgency(&self, kind: Kind) -> Urgency {

@@ -69,6 +69,41 @@ fn a_crowd_in_a_call_is_an_incident_only_if_the_calls_last() {
 }
 
 #[test]
+fn a_hang_is_never_clear_for_a_name_that_a_call_could_have() {
+    let hung_in = |own: &str| {
+        let stack = format!("{own};sun.nio.ch.NioSocketImpl.read");
+        status(Kind::ExternalWait, (0..5).map(|n| dump(3 * n, &[workers("jobs", 0..12, &stack, 0.01)])))
+    };
+    assert_eq!(hung_in("shop.Task.settle;shop.BankConnection.exchange;shop.BankConnection.receive"), Status::Found);
+    for either in [
+        "shop.Task.settle;shop.BankConnection.readFrame",
+        "shop.Task.run;shop.BankConnection.readReply",
+        "shop.Signup.handle;shop.NewsletterClient.subscribe",
+        "shop.Config.watch;shop.ConsulClient.blockingQuery",
+        "shop.Bot.loop;shop.Api.getUpdates",
+    ] {
+        assert_eq!(hung_in(either), Status::Undecided, "{either}");
+    }
+    for long_poll in [
+        "shop.Config.watch",
+        "shop.Jobs.fetch;shop.Redis.blpop;shop.Redis.readReply",
+        "shop.Feed.consume;shop.Stream.readEvent",
+    ] {
+        assert_eq!(hung_in(long_poll), Status::Clear, "{long_poll}");
+    }
+}
+
+#[test]
+fn a_wait_for_an_http_reply_is_no_doubt_about_a_deadlock() {
+    let waiting_in = |inner: &str| {
+        let stack = format!("shop.Pay.charge;{inner}java.util.concurrent.CompletableFuture.get;{PARK}");
+        status(Kind::Deadlock, (0..3).map(|n| dump(3 * n, &[workers("jobs", 0..4, &stack, 0.01)])))
+    };
+    assert_eq!(waiting_in(""), Status::Undecided);
+    assert_eq!(waiting_in("jdk.internal.net.http.HttpClientImpl.send;"), Status::Clear);
+}
+
+#[test]
 fn slow_calls_that_end_together_are_not_taken_for_the_usual() {
     // A burst of dumps a second apart, then dumps two seconds apart. Each step is the CPU that was used since the last.
     let status_after = |burst: &[f64]| {

@@ -33,22 +33,50 @@ impl Purpose {
 
     /// For a wait on another service. `outwards` has the user's functions, from the one that waits.
     fn given_callers(self, outwards: &[&str], role: Role) -> Self {
-        let [site, callers @ ..] = outwards else { return self };
-        let reads_for = callers.iter().find(|name| !words::reads(name)).filter(|_| words::reads(site));
-        let is_no_receiver = |name: &&str| !words::loops(name) && !words::serves_a_connection(name);
         match self {
             _ if outwards.iter().take(LOOP_DEPTH).any(|name| words::blocks_by_design(name)) => Self::Background,
-            Self::Work if callers.first().is_some_and(|caller| words::polls_through(caller, site)) => Self::Either,
-            Self::Background if words::awaits_news(site) => self,
-            Self::Background if reads_for.is_some_and(|name| words::asks(name)) => Self::Work,
-            Self::Background
-                if role == Role::Task && (words::may_ask_once(site) || reads_for.is_some_and(is_no_receiver)) =>
-            {
-                Self::Either
-            }
+            Self::Work if may_poll(outwards) => Self::Either,
+            Self::Background if awaits_an_answer(outwards) => Self::Work,
+            Self::Background if role == Role::Task && may_call(outwards) => Self::Either,
             _ => self,
         }
     }
+}
+
+/// The function that asks for news may leave the call itself to a helper or two.
+fn may_poll(outwards: &[&str]) -> bool {
+    let helpers = outwards.iter().take_while(|name| words::carries_a_call(name)).count();
+    match &outwards[helpers..] {
+        [asker, ..] if helpers > 0 && words::awaits_news(asker) => true,
+        [asker, caller, ..] => words::polls_through(caller, asker),
+        _ => false,
+    }
+}
+
+/// The functions from the one on whose behalf the innermost read. Empty if it does not read.
+fn callers_of_a_read<'a>(outwards: &'a [&'a str]) -> &'a [&'a str] {
+    match outwards.iter().take_while(|name| words::reads(name)).count() {
+        0 => &[],
+        readers => &outwards[readers..],
+    }
+}
+
+fn is_receiver(name: &str) -> bool {
+    words::loops(name) || words::serves_a_connection(name)
+}
+
+fn awaits_an_answer(outwards: &[&str]) -> bool {
+    match callers_of_a_read(outwards) {
+        [caller, ..] if words::asks(caller) => true,
+        // `call` and `execute` may also be where a task begins.
+        [caller, above, ..] => words::carries_a_call(caller) && !is_receiver(above),
+        _ => false,
+    }
+}
+
+fn may_call(outwards: &[&str]) -> bool {
+    let reads_in_other_work = callers_of_a_read(outwards).first().is_some_and(|caller| !is_receiver(caller));
+    outwards.first().is_some_and(|site| words::may_ask_once(site) || (reads_in_other_work && !words::awaits_news(site)))
 }
 
 fn looks_like_background(frames: &[Frame], own: &[usize], site: Option<usize>, wait: &Wait, role: Role) -> bool {
@@ -88,7 +116,7 @@ fn looks_like_background(frames: &[Frame], own: &[usize], site: Option<usize>, w
             is_bare
                 && (is_shallow_loop
                     || is_its_only_job
-                    || (words::reads(frames[site].name()) && !words::is_client(&frames[site])))
+                    || (words::reads(frames[site].name()) && !words::is_in_a_client(&frames[site])))
         }
         Wait::Outside(Peer::Disk) => is_shallow_loop,
         Wait::Outside(Peer::Program) | Wait::Others | Wait::Sleep => is_shallow_loop,

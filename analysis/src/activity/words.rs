@@ -135,10 +135,16 @@ pub(super) fn may_ask_once(name: &str) -> bool {
     (long_polls(name) && words != ["watch"]) || has_any(&words, &["reply", "response"])
 }
 
-/// As `watch` does through any call, or `loop` through `getUpdates`.
+/// As `watch` does through any call, `loop` through `getUpdates`, and `follow` through `nextEvent`.
 pub(super) fn polls_through(caller: &str, called: &str) -> bool {
     let words = split(last_part(caller));
-    words == ["watch"] || (has_any(&words, &["loop", "forever"]) && has_any(&split(last_part(called)), NEWS))
+    let goes_on = has_any(&words, &["loop", "forever", "follow"]) || (loops(caller) && reads(called));
+    words == ["watch"] || (goes_on && has_any(&split(last_part(called)), NEWS))
+}
+
+/// Its name says nothing of what the call is for.
+pub(super) fn carries_a_call(name: &str) -> bool {
+    ["call", "command", "exchange", "execute", "get", "invoke", "open", "request"].contains(&last_part(name))
 }
 
 /// It sends something, so what it then reads is the answer.
@@ -180,6 +186,11 @@ fn mentions(frame: &Frame, parts: &[&str]) -> bool {
 
 pub(super) fn is_client(frame: &Frame) -> bool {
     mentions(frame, CLIENTS) || is_database(frame)
+}
+
+/// For the user's own frames. A `ClientHandler` is the server's end.
+pub(super) fn is_in_a_client(frame: &Frame) -> bool {
+    is_client(frame) && !has_any(&split(last_part(owner(frame.name()))), &["handler"])
 }
 
 pub(super) fn is_database(frame: &Frame) -> bool {

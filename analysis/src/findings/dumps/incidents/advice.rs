@@ -67,7 +67,7 @@ impl Story {
             }
             Plot::Full { .. } if *kind == Kind::PoolStarvation => {
                 format!(
-                    "Restart the process. Make {site} hand its subtasks to another pool, or not wait for them. More workers only delay this."
+                    "Restart the process. Make {site} hand its subtasks to another pool, or not wait for them. More workers only delay this. If it awaits an asynchronous client instead, check the service that this calls."
                 )
             }
             Plot::Full { .. } => {

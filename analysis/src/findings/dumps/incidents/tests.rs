@@ -74,18 +74,26 @@ fn a_hang_is_never_clear_for_a_name_that_a_call_could_have() {
         let stack = format!("{own};sun.nio.ch.NioSocketImpl.read");
         status(Kind::ExternalWait, (0..5).map(|n| dump(3 * n, &[workers("jobs", 0..12, &stack, 0.01)])))
     };
-    assert_eq!(hung_in("shop.Task.settle;shop.BankConnection.exchange;shop.BankConnection.receive"), Status::Found);
+    for call in [
+        "shop.Task.settle;shop.BankConnection.exchange;shop.BankConnection.receive",
+        "shop.Task.settle;shop.Ledger.post;shop.Ledger.call;shop.Wire.receiveMessage",
+        "shop.Outbox.pollEvents;shop.Webhook.deliver;shop.Rest.execute",
+    ] {
+        assert_eq!(hung_in(call), Status::Found, "{call}");
+    }
     for either in [
         "shop.Task.settle;shop.BankConnection.readFrame",
         "shop.Task.run;shop.BankConnection.readReply",
         "shop.Signup.handle;shop.NewsletterClient.subscribe",
         "shop.Config.watch;shop.ConsulClient.blockingQuery",
-        "shop.Bot.loop;shop.Api.getUpdates",
+        "shop.Bot.loop;shop.Api.getUpdates;shop.Rest.execute;shop.Rest.open",
+        "shop.Worker.work;shop.Queue.receiveMessages;shop.Rest.exchange",
     ] {
         assert_eq!(hung_in(either), Status::Undecided, "{either}");
     }
     for long_poll in [
         "shop.Config.watch",
+        "shop.ClientHandler.handle;shop.ClientHandler.readCommand",
         "shop.Jobs.fetch;shop.Redis.blpop;shop.Redis.readReply",
         "shop.Feed.consume;shop.Stream.readEvent",
     ] {

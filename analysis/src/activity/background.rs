@@ -8,8 +8,8 @@ use super::{Peer, Role, Wait, words};
 /// A worker's own loop waits within this many of the program's frames. Deeper, it waits in the middle of some work.
 const LOOP_DEPTH: usize = 3;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Purpose {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
     Work,
     Background,
     /// The names fit a long poll or a stream, and also a call that hangs.
@@ -19,27 +19,101 @@ pub(super) enum Purpose {
 impl Purpose {
     /// `own` has the positions of the user's frames, and `site` is one of those.
     pub(super) fn of(frames: &[Frame], own: &[usize], site: Option<usize>, wait: &Wait, role: Role) -> Self {
-        let usual = if looks_like_background(frames, own, site, wait, role) { Self::Background } else { Self::Work };
-        match (site, wait) {
-            (Some(site), Wait::Outside(Peer::Socket | Peer::Reply)) if role != Role::Request => {
-                let called = frames.get(site + 1).map(Frame::name);
-                let outwards: Vec<_> =
-                    own.iter().rev().filter(|&&at| at <= site).map(|&at| frames[at].name()).collect();
-                if called.is_some_and(words::awaits_messages) { usual } else { usual.given_callers(&outwards, role) }
+        match (site, role, wait) {
+            (Some(site), ..) => Waiter { frames, own, site, role }.purpose(wait),
+            (None, Role::Request, _) => Self::background_if(*wait == Wait::Outside(Peer::Caller)),
+            // A framework can run a whole job, and a service can be in a package that is listed as a library's.
+            (None, Role::Task, Wait::Outside(Peer::Socket | Peer::Reply | Peer::Database)) => {
+                Self::background_if(!words::is_in_a_call(frames))
             }
-            _ => usual,
+            (None, ..) => Self::Background,
         }
     }
 
-    /// For a wait on another service. `outwards` has the user's functions, from the one that waits.
-    fn given_callers(self, outwards: &[&str], role: Role) -> Self {
-        match self {
-            _ if outwards.iter().take(LOOP_DEPTH).any(|name| words::blocks_by_design(name)) => Self::Background,
-            Self::Work if may_poll(outwards) => Self::Either,
-            Self::Background if awaits_an_answer(outwards) => Self::Work,
-            Self::Background if role == Role::Task && may_call(outwards) => Self::Either,
-            _ => self,
+    fn background_if(holds: bool) -> Self {
+        if holds { Self::Background } else { Self::Work }
+    }
+}
+
+/// A thread with some of the user's code on its stack.
+struct Waiter<'a> {
+    frames: &'a [Frame],
+    own: &'a [usize],
+    site: usize,
+    role: Role,
+}
+
+impl Waiter<'_> {
+    fn name(&self) -> &str {
+        self.frames[self.site].name()
+    }
+
+    fn is_shallow(&self) -> bool {
+        self.role != Role::Request && self.own.len() <= LOOP_DEPTH
+    }
+
+    fn is_shallow_loop(&self) -> bool {
+        self.is_shallow() && words::loops(self.name())
+    }
+
+    fn is_its_only_job(&self) -> bool {
+        self.role == Role::Other && self.own.len() == 1
+    }
+
+    fn purpose(&self, wait: &Wait) -> Purpose {
+        let called = self.frames.get(self.site + 1).filter(|_| !self.own.contains(&(self.site + 1))).map(Frame::name);
+        let awaits_messages = called.is_some_and(words::awaits_messages);
+        Purpose::background_if(match wait {
+            // Threads that share one listening socket take turns at its lock.
+            Wait::Lock => {
+                called.is_some_and(|name| name.ends_with("Socket.accept") || name.ends_with("SocketChannelImpl.accept"))
+            }
+            Wait::Nothing | Wait::Room | Wait::Future => false,
+            Wait::Sleep | Wait::Others | Wait::Unknown if self.role == Role::Main => true,
+            Wait::Loan(lender) => {
+                let is_virtual = || self.frames.iter().any(|it| it.name() == VIRTUAL_ROOT);
+                self.is_shallow_loop() && !words::is_strong_loan(lender) && !is_virtual()
+            }
+            Wait::Outside(Peer::Socket | Peer::Reply | Peer::Database | Peer::Caller) if awaits_messages => true,
+            Wait::Outside(_) if self.role == Role::Request => false,
+            Wait::Outside(peer @ (Peer::Socket | Peer::Reply)) => return self.purpose_of_awaiting(*peer),
+            Wait::Outside(_) if words::long_polls(self.name()) => true,
+            Wait::Outside(Peer::Disk | Peer::Program) | Wait::Others | Wait::Sleep => self.is_shallow_loop(),
+            Wait::Outside(_) => false,
+            // A thread that waits in the first function that it ran has been given nothing to do.
+            Wait::Unknown => {
+                self.is_its_only_job()
+                    || self.is_shallow_loop()
+                    || awaits_messages
+                    || words::awaits_messages(self.name())
+            }
+        })
+    }
+
+    /// For a wait on another service, outside any request.
+    fn purpose_of_awaiting(&self, peer: Peer) -> Purpose {
+        let outwards = self.own.iter().rev().filter(|&&at| at <= self.site);
+        let outwards: Vec<_> = outwards.map(|&at| self.frames[at].name()).collect();
+        let seems_to_listen = words::long_polls(self.name())
+            || (self.is_shallow() && words::awaits_news(self.name()))
+            || (peer == Peer::Socket && self.is_a_receiving_end());
+        match seems_to_listen {
+            _ if outwards.iter().take(LOOP_DEPTH).any(|name| words::blocks_by_design(name)) => Purpose::Background,
+            true if awaits_an_answer(&outwards) => Purpose::Work,
+            true if self.role == Role::Task && may_call(&outwards) => Purpose::Either,
+            true => Purpose::Background,
+            false if may_poll(&outwards) => Purpose::Either,
+            false => Purpose::Work,
         }
+    }
+
+    /// A loop that reads a bare socket is the receiving end of a connection. A client library makes a call.
+    fn is_a_receiving_end(&self) -> bool {
+        !self.frames[self.site + 1..].iter().any(words::is_client)
+            && (self.is_shallow_loop()
+                || self.is_its_only_job()
+                || (self.role == Role::Other && words::serves_a_connection(self.name()))
+                || (words::reads(self.name()) && !words::is_in_a_client(&self.frames[self.site])))
     }
 }
 
@@ -61,70 +135,16 @@ fn callers_of_a_read<'a>(outwards: &'a [&'a str]) -> &'a [&'a str] {
     }
 }
 
-fn is_receiver(name: &str) -> bool {
-    words::loops(name) || words::serves_a_connection(name)
-}
-
 fn awaits_an_answer(outwards: &[&str]) -> bool {
     match callers_of_a_read(outwards) {
         [caller, ..] if words::asks(caller) => true,
         // `call` and `execute` may also be where a task begins.
-        [caller, above, ..] => words::carries_a_call(caller) && !is_receiver(above),
+        [caller, above, ..] => words::carries_a_call(caller) && !words::is_receiver(above),
         _ => false,
     }
 }
 
 fn may_call(outwards: &[&str]) -> bool {
-    let reads_in_other_work = callers_of_a_read(outwards).first().is_some_and(|caller| !is_receiver(caller));
+    let reads_in_other_work = callers_of_a_read(outwards).first().is_some_and(|caller| !words::is_receiver(caller));
     outwards.first().is_some_and(|site| words::may_ask_once(site) || (reads_in_other_work && !words::awaits_news(site)))
-}
-
-fn looks_like_background(frames: &[Frame], own: &[usize], site: Option<usize>, wait: &Wait, role: Role) -> bool {
-    let Some(site) = site else {
-        return match (role, wait) {
-            (Role::Request, _) => *wait == Wait::Outside(Peer::Caller),
-            // A framework can run a whole job, and a service can be in a package that is listed as a library's.
-            (Role::Task, Wait::Outside(Peer::Socket | Peer::Reply | Peer::Database)) => !words::is_in_a_call(frames),
-            _ => true,
-        };
-    };
-    let called = frames.get(site + 1).filter(|_| !own.contains(&(site + 1))).map(Frame::name);
-    let is_shallow = role != Role::Request && own.len() <= LOOP_DEPTH;
-    let is_shallow_loop = is_shallow && words::loops(frames[site].name());
-    match wait {
-        // Threads that share one listening socket take turns at its lock.
-        Wait::Lock => {
-            called.is_some_and(|name| name.ends_with("Socket.accept") || name.ends_with("SocketChannelImpl.accept"))
-        }
-        Wait::Nothing | Wait::Room | Wait::Future => false,
-        Wait::Sleep | Wait::Others | Wait::Unknown if role == Role::Main => true,
-        Wait::Loan(lender) => {
-            is_shallow_loop && !words::is_strong_loan(lender) && !frames.iter().any(|it| it.name() == VIRTUAL_ROOT)
-        }
-        Wait::Outside(Peer::Socket | Peer::Reply | Peer::Database | Peer::Caller)
-            if called.is_some_and(words::awaits_messages) =>
-        {
-            true
-        }
-        Wait::Outside(_) if role != Role::Request && words::long_polls(frames[site].name()) => true,
-        Wait::Outside(Peer::Socket | Peer::Reply) if is_shallow && words::awaits_news(frames[site].name()) => true,
-        // A loop that reads a bare socket is the receiving end of a connection. A client library makes a call.
-        Wait::Outside(Peer::Socket) if role != Role::Request => {
-            let is_bare = !frames[site + 1..].iter().any(words::is_client);
-            let is_its_only_job =
-                role == Role::Other && (own.len() == 1 || words::serves_a_connection(frames[site].name()));
-            is_bare
-                && (is_shallow_loop
-                    || is_its_only_job
-                    || (words::reads(frames[site].name()) && !words::is_in_a_client(&frames[site])))
-        }
-        Wait::Outside(Peer::Disk) => is_shallow_loop,
-        Wait::Outside(Peer::Program) | Wait::Others | Wait::Sleep => is_shallow_loop,
-        Wait::Outside(_) => false,
-        // A thread that waits in the first function that it ran has been given nothing to do.
-        Wait::Unknown if role == Role::Other && own.len() == 1 => true,
-        Wait::Unknown => {
-            is_shallow_loop || words::awaits_messages(frames[site].name()) || called.is_some_and(words::awaits_messages)
-        }
-    }
 }

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use tepui_schemas::dump_facts::{CARRIER_FRAME, PINNED_PARK, VIRTUAL_ROOT};
 use tepui_schemas::{CUT_SUFFIX, Frame, Stack, ThreadState};
 
-use self::background::Purpose;
+pub(crate) use self::background::Purpose;
 pub(crate) use self::words::{lends, owner};
 use crate::app_frames::OwnCode;
 
@@ -164,10 +164,7 @@ pub(crate) struct Activity {
     pub(crate) is_worker: bool,
     /// It serves many connections in turn, so all of them wait when it does.
     pub(crate) is_event_loop: bool,
-    /// It may wait for ever with nothing wrong, as a consumer, a subscriber or a poller does.
-    pub(crate) is_background: bool,
-    /// It is background by names that a call in the middle of some work could have too.
-    pub(crate) may_be_a_call: bool,
+    pub(crate) purpose: Purpose,
     /// A library's own thread, asleep between its turns. Unless it holds a lock, no finding is about it.
     pub(crate) is_resting: bool,
     /// It is loading or initialising a class, or importing a module.
@@ -210,11 +207,9 @@ impl Activity {
         let is_virtual = !is_carrier && stack.names().any(|name| name == VIRTUAL_ROOT);
         let is_telling =
             site.is_some() || role == Role::Request || is_finalizing || is_carrier || is_virtual || recursion.is_some();
-        let purpose = Purpose::of(frames, &own, site, &wait, role);
         Self {
             is_resting: !is_telling && matches!(wait, Wait::Sleep | Wait::Unknown),
-            is_background: purpose != Purpose::Work,
-            may_be_a_call: purpose == Purpose::Either,
+            purpose: Purpose::of(frames, &own, site, &wait, role),
             wait,
             role,
             site: site.map(|at| frames[at].clone()),
@@ -229,6 +224,11 @@ impl Activity {
             is_pinned: stack.names().any(|name| name == PINNED_PARK),
             recursion,
         }
+    }
+
+    /// Whether it may wait for ever with nothing wrong, as a consumer, a subscriber or a poller does.
+    pub(crate) fn is_background(&self) -> bool {
+        self.purpose != Purpose::Work
     }
 
     /// Names what an outside call goes to. Each function calls a service of its own, but a process has one database,

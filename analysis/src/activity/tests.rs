@@ -20,7 +20,7 @@ fn read(runtime: Runtime, pose: Pose, parts: &[&str]) -> Activity {
 }
 
 fn told(activity: &Activity) -> String {
-    let background = if activity.is_background { " (background)" } else { "" };
+    let background = if activity.is_background() { " (background)" } else { "" };
     format!("{} in {}{background}", activity.wait.in_words(), activity.site_name().unwrap_or("-"))
 }
 
@@ -87,7 +87,7 @@ fn loops_that_wait_for_work_are_background() {
         [TASK, "com.amazonaws.AmazonSQSClient.receiveMessage;com.amazonaws.http.AmazonHttpClient.execute", READ],
         ["java.lang.Thread.run", "com.sun.jndi.ldap.Connection.run", READ],
     ] {
-        assert!(read(Runtime::Java, Pose::Waiting, &parts).is_background, "{parts:?}");
+        assert!(read(Runtime::Java, Pose::Waiting, &parts).is_background(), "{parts:?}");
     }
 }
 
@@ -105,7 +105,7 @@ fn a_goroutines_wait_is_told_by_its_reason_too() {
         "waiting for a connection from the pool of database/sql in main.(*Shop).order"
     );
     let stream = "main.follow;google.golang.org/grpc.(*ClientConn).WaitForStateChange";
-    assert!(read(Runtime::Go, Pose::Waiting, &[stream]).is_background);
+    assert!(read(Runtime::Go, Pose::Waiting, &[stream]).is_background());
 }
 
 #[test]

@@ -109,6 +109,10 @@ pub(super) fn serves_a_connection(name: &str) -> bool {
     has_any(&split(last_part(name)), &["session", "connection", "conn", "handle", "handler", "serve"])
 }
 
+pub(super) fn is_receiver(name: &str) -> bool {
+    loops(name) || serves_a_connection(name)
+}
+
 pub(super) fn reads(name: &str) -> bool {
     starts_with_one_of(&split(last_part(name)), &["read", "recv", "receive", "fill", "next", "peek"])
 }
@@ -174,7 +178,7 @@ pub(super) fn is_in_a_call(frames: &[Frame]) -> bool {
     let mut callers = frames.iter().filter(|frame| !is_runtime(frame));
     frames.iter().any(|frame| frame.name().ends_with("SocketInputStream.read"))
         && callers.clone().all(|frame| !reads(frame.name()) && !listens(frame))
-        && callers.next_back().is_some_and(|frame| !loops(frame.name()) && !serves_a_connection(frame.name()))
+        && callers.next_back().is_some_and(|frame| !is_receiver(frame.name()))
 }
 
 fn mentions(frame: &Frame, parts: &[&str]) -> bool {

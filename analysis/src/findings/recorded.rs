@@ -104,7 +104,7 @@ fn slow_minutes<'a>(recorded: &'a [Waits], activities: &'a [Vec<Activity>]) -> M
             let (stack, activity) = (&weights.stacks[weight.stack as usize], &activities[weight.stack as usize]);
             let cause = match (&activity.wait, activity.callee()) {
                 _ if *sample_type == "pinned" => (Kind::PinnedCarriers, "carriers"),
-                _ if activity.is_background => continue,
+                _ if activity.is_background() => continue,
                 (Wait::Loan(lender), _) => (Kind::ResourcePoolExhausted, &*lender.name),
                 (_, Some(callee)) => (Kind::ExternalWait, callee),
                 _ => continue,

@@ -29,10 +29,10 @@ const WAITS_FOR_A_THREAD: [&str; 10] = [
     "java.util.concurrent.Semaphore.acquire",
     "java.util.concurrent.Exchanger.exchange",
 ];
-/// The future that this awaits is completed by another service's reply, and not by a thread of the program's.
-const AWAITS_A_REPLY: &str = "jdk.internal.net.http.HttpClientImpl.send";
 /// The frames under a function that waits.
 const WAITING_CODE: [&str; 6] = ["java.", "jdk.", "sun.misc.", "runtime.", "sync.", "internal/"];
+/// A client library like any other: what it awaits comes from another service, and not from a thread of the program's.
+const CLIENT_IN_THE_JDK: &str = "jdk.internal.net.http.";
 /// More than a service has at one time. Past it they are forgotten, so that a long scan takes bounded memory.
 const MOST_KNOWN_STACKS: usize = 1 << 16;
 
@@ -110,12 +110,12 @@ impl KnownStacks {
             starts_with_any(name, &WAITS_FOR_A_THREAD)
                 || (name.starts_with("java.util.concurrent.") && name.ends_with("Queue.put"))
         };
+        let only_waits = |name: &str| starts_with_any(name, &WAITING_CODE) && !name.starts_with(CLIENT_IN_THE_JDK);
         let marks = StackMarks {
             waits_for_a_thread: stack.names().any(is_wait_for_a_thread),
             is_initialising: stack.names().any(|name| name.ends_with(".<clinit>")),
             is_joining: stack.names().any(|name| name == "java.lang.Thread.join"),
-            waits_in_own_code: site.is_some()
-                && stack.names().rfind(|name| *name == AWAITS_A_REPLY || !starts_with_any(name, &WAITING_CODE)) == site,
+            waits_in_own_code: site.is_some() && stack.names().rfind(|name| !only_waits(name)) == site,
         };
         if self.known.len() >= MOST_KNOWN_STACKS {
             self.known.clear();

@@ -5,7 +5,7 @@ use super::holders::is_standing_still;
 use super::roster::Progress;
 use super::scene::{Holdup, Scene};
 use super::story::Plot;
-use crate::activity::{Role, Runtime, Wait};
+use crate::activity::{Purpose, Role, Runtime, Wait};
 use crate::findings::Kind;
 
 const SIZES: Sizes = Sizes { fewest: 5, many: 10 };
@@ -19,7 +19,7 @@ pub(super) fn holdups(scene: &Scene) -> Vec<Holdup> {
 
 /// Crowds that may be long polls or hung calls. They are told as undecided.
 pub(super) fn named_like_long_polls(scene: &Scene) -> Vec<Holdup> {
-    let by_site = scene.grouped(|busy| busy.activity.site_name().filter(|_| busy.activity.may_be_a_call));
+    let by_site = scene.grouped(|busy| busy.activity.site_name().filter(|_| busy.activity.purpose == Purpose::Either));
     by_site.into_iter().map(|(site, waiters)| call(scene, site, waiters).left_open(Certainty::Likely)).collect()
 }
 

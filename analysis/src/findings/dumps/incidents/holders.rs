@@ -36,7 +36,7 @@ pub(super) fn past_the_lock(scene: &Scene, waiters: &[usize], or_nearby: bool) -
     let class = owner(function);
     let nearby = others(&|busy| {
         busy.activity.wait != Wait::Lock
-            && !busy.activity.is_background
+            && !busy.activity.is_background()
             && class != "main"
             && busy.thread.stack.names().any(|it| it != function && owner(it) == class)
     });
@@ -58,5 +58,5 @@ pub(super) fn is_standing_still(busy: &Busy) -> bool {
         (Wait::Outside(Peer::Caller) | Wait::Future | Wait::Others | Wait::Room, _) => false,
         (_, _) => busy.pace.is_none_or(|pace| pace < COMPUTING_PACE / 10.0),
     };
-    activity.site.is_some() && !activity.is_background && is_work && is_slow
+    activity.site.is_some() && !activity.is_background() && is_work && is_slow
 }

@@ -102,7 +102,7 @@ fn weighed(scene: &Scene, queue: Holdup) -> Holdup {
     let stalled = scene.all(&queue.waiters).filter(|busy| is_long_stalled(busy)).count();
     if scene
         .all(&queue.waiters)
-        .any(|busy| busy.activity.is_background && busy.activity.site.is_some() && busy.activity.wait == Wait::Lock)
+        .any(|busy| busy.activity.is_background() && busy.activity.site.is_some() && busy.activity.wait == Wait::Lock)
     {
         return queue;
     }

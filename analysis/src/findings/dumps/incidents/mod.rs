@@ -46,7 +46,7 @@ pub use self::steps::IncidentStep;
 use self::story::{Plot, Story};
 pub(super) use self::verdicts::{seen, unseen};
 use super::evidence::{DumpEvidence, KnownStacks, Sight};
-use crate::activity::{Role, Runtime};
+use crate::activity::{Purpose, Role, Runtime};
 use crate::findings::Kind;
 use crate::median::median;
 
@@ -212,7 +212,7 @@ fn story(scene: &Scene, holdup: &Holdup) -> Story {
         stalled_seconds: median(stalled().map(|busy| busy.seconds)),
         have_stirred: 2 * stalled().filter(|busy| busy.frozen_seconds < busy.seconds).count() > stalled().count(),
         is_on_event_loops: scene.all(&holdup.waiters).any(|busy| busy.activity.is_event_loop),
-        is_named_like_a_long_poll: scene.all(&holdup.waiters).any(|busy| busy.activity.may_be_a_call),
+        is_named_like_a_long_poll: scene.all(&holdup.waiters).any(|busy| busy.activity.purpose == Purpose::Either),
         full_pool: scene.pool_filled_by(&held_up),
         is_hung: at_limit.is_some() || hangs::fill_a_pool(scene, &held_up),
         limit_site: at_limit.and_then(|busy| busy.activity.site_name()).map(Into::into),

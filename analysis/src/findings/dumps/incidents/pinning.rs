@@ -43,7 +43,7 @@ pub(super) fn holdup(scene: &Scene) -> Option<Holdup> {
     };
     // Whatever the other virtual threads waited for may long have come. They cannot go on without a carrier.
     let is_behind =
-        |busy: &Busy| are_all_pinned && busy.activity.is_virtual && !is_mounted(busy) && !busy.activity.is_background;
+        |busy: &Busy| are_all_pinned && busy.activity.is_virtual && !is_mounted(busy) && !busy.activity.is_background();
     let (site, is_warm_up) = (doing.site.clone(), scene.are_loading(&pinned));
     let holdup = Holdup::new(Kind::PinnedCarriers, "carriers", pinned, Plot::Pinned { carriers, doing });
     Some(Holdup { certainty, site, is_warm_up, behind: scene.those(is_behind), ..holdup })

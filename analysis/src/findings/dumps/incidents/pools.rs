@@ -33,7 +33,7 @@ pub(super) fn full_pools(dump: &DumpEvidence, roster: &Roster, busy: &[Busy]) ->
         // Threads that are made for one request each are never idle, and are no pool.
         let is_hand_made = activity.role == Role::Other && (pool.has_been_idle || dump.runtime == Runtime::Go);
         // A task that looks like an endless loop is known to end, if its pool has been idle.
-        let is_working = !activity.is_background || (pool.has_been_idle && activity.wait == Wait::Sleep);
+        let is_working = !activity.is_background() || (pool.has_been_idle && activity.wait == Wait::Sleep);
         let is_nearly_full = pool.size - pool.busy <= MOST_LISTENERS.min(pool.busy / 2);
         if is_nearly_full && is_working && (activity.is_worker || is_hand_made) && !activity.is_carrier {
             full.entry(worker.pool).or_default().push(at);
@@ -103,7 +103,7 @@ pub(super) fn holdups(scene: &Scene, is_explained: &[bool]) -> Vec<Holdup> {
     let is_at_work = |busy: &Busy| {
         let is_a_worker =
             busy.activity.role == Role::Task || (runtime == Runtime::Go && busy.activity.role == Role::Other);
-        is_a_worker && busy.activity.site.is_some() && !busy.activity.is_background && !awaits_a_task(busy, runtime)
+        is_a_worker && busy.activity.site.is_some() && !busy.activity.is_background() && !awaits_a_task(busy, runtime)
     };
     let slow = Tally::of(scene, |busy| is_at_work(busy) && (is_standing_still(busy) || scene.gap.is_none()));
     let backed_up = Tally::of(scene, |busy| {

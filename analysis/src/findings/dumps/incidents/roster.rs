@@ -68,7 +68,7 @@ impl<'a> Busy<'a> {
 
     /// It waits in the middle of some work.
     pub(super) fn is_held(&self) -> bool {
-        self.activity.wait != Wait::Nothing && !self.activity.is_background
+        self.activity.wait != Wait::Nothing && !self.activity.is_background()
     }
 }
 

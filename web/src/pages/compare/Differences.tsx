@@ -6,10 +6,9 @@ import { useCell } from "../../cell";
 import { Switch } from "../../components/controls";
 import { byChange, changeColour } from "../../flame/colours";
 import { FlamePanel } from "../../flame/FlamePanel";
-import type { Tree, ViewRow } from "../../flame/tree";
-import type { ViewOptions } from "../../flame/views";
+import type { Tree } from "../../flame/tree";
+import { viewOfDifference } from "../../flame/views";
 import { href, update, useParams } from "../../route";
-import { call, literal, type Statement } from "../../sql";
 import { isDark } from "../../theme";
 import { Changes } from "./Changes";
 import { type Sides, useView } from "./view";
@@ -64,16 +63,7 @@ function Colouring({ canTest, baseUnit }: { canTest: boolean; baseUnit: string |
   );
 }
 
-function flameSql({ base, head, baseUnit, isJudged }: Props, options: ViewOptions): Statement<ViewRow> {
-  const given = [base, head, JSON.stringify(options)];
-  const view = (isJudged ? call("regression_flame_view", ...given) : call("diff_flame_view", ...given)).text;
-  // A view's `unit` is the head's.
-  const withBaseUnit = `SELECT *, ${literal(baseUnit ?? "")} AS base_unit FROM (${view})`;
-  return { text: `${baseUnit === undefined ? view : withBaseUnit}\nORDER BY node` };
-}
-
-export function Differences(props: Props) {
-  const { base, head, baseUnit, isJudged, spotlight, onHover } = props;
+export function Differences({ base, head, baseUnit, isJudged, spotlight, onHover }: Props) {
   const { fn, idle } = useParams();
   const { part, inShares, greyNoise } = useView(baseUnit);
   const dark = useCell(isDark);
@@ -84,7 +74,7 @@ export function Differences(props: Props) {
   return (
     <div class="split">
       <FlamePanel
-        sql={(options) => flameSql(props, options)}
+        sql={viewOfDifference(base, head, { isJudged, baseUnit })}
         selector={head}
         palette={palette}
         spotlight={spotlight}

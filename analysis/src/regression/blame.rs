@@ -25,6 +25,8 @@ const LEAST_PAYING_PART: f64 = 0.2;
 /// Small falls get this part of the false discovery rate. Rises pass in part for load, which makes all else look a little
 /// cheaper, and nobody is harmed by a doubtful improvement that goes untold.
 const SMALL_FALLS_BUDGET: f64 = 0.1;
+/// Chance and side effects give many more rises below this share of the service than above it.
+const SLIGHT_RISE: f64 = 0.005;
 
 pub(super) struct BlameSearch<'t, 'a> {
     pub table: &'t mut CostTable,
@@ -59,9 +61,11 @@ impl<'a> BlameSearch<'_, 'a> {
         if self.screen.may_align(self.table) {
             self.blamed.retain(|it| it.cause != Cause::Moved || is_rename(it));
         }
-        // Each direction has its own rate, or many clear regressions would let a doubtful improvement in.
-        let (rises, falls) = self.blamed.into_iter().partition(|it| it.change > 0.0);
-        let mut discoveries: Vec<_> = [rises, falls].into_iter().flat_map(|it| keep_discoveries(it, rate)).collect();
+        // Each kind has its own rate, or a few clear regressions would let in a doubtful improvement or a slight rise.
+        let (large, others): (Vec<_>, Vec<_>) = self.blamed.into_iter().partition(|it| it.change >= SLIGHT_RISE);
+        let (slight, falls) = others.into_iter().partition(|it| it.change > 0.0);
+        let mut discoveries: Vec<_> =
+            [large, slight, falls].into_iter().flat_map(|it| keep_discoveries(it, rate)).collect();
         discoveries.retain(|it| !(-BLIND_SHARE..0.0).contains(&it.change) || it.q_value <= SMALL_FALLS_BUDGET * rate);
         without_side_effects(discoveries, self.calls, self.screen.is_restless())
     }

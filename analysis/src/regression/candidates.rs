@@ -2,16 +2,17 @@
 //!
 //! Benjamini and Hochberg's procedure controls the false discovery rate over all the tests. Each [`Scope`] is a family
 //! with a share of that rate, so that thousands of library functions take no power from the service's own.
+//! A further share is divided among the own functions by their cost, since the dear ones matter most.
 
 use foldhash::HashSet;
 
-use super::BASE;
 use super::calls::{Calls, FunctionNumber, StackNumber, group};
 use super::jumps::{Jumps, LEAST_UNCONFIRMED};
 use super::lens::Lens;
 use super::libraries::called_by;
-use super::noise::{Noise, deviance};
+use super::noise::{ChangeTest, Noise, deviance};
 use super::table::CostTable;
+use super::{BASE, HEAD, load_trend};
 use crate::discoveries::significant;
 
 /// Fewer observations cannot be significant, so they do not count as a test either.
@@ -20,6 +21,11 @@ const FEWEST_OBSERVATIONS: f64 = 12.0;
 const LEAST_RELATIVE_CHANGE: f64 = 0.02;
 /// Below this deviance, which is two standard deviations, sampling alone explains a change.
 pub(super) const NEGLIGIBLE_DEVIANCE: f64 = 4.0;
+/// The share of the false discovery rate that goes by cost. A dear function's share often follows the load, so it is given
+/// only where that trend can be learnt.
+const BUDGET_BY_COST: f64 = 0.2;
+/// An edit elsewhere can slow a function by a tenth, through the caches. That share goes only to changes well beyond this.
+const BEYOND_SIDE_EFFECTS: f64 = 0.15;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Scope {
@@ -50,7 +56,7 @@ impl Scope {
         Self::SharedCall,
     ];
 
-    /// Its share of the false discovery rate.
+    /// Its share of the false discovery rate that does not go by cost.
     pub(super) fn budget(self) -> f64 {
         match self {
             Self::Own => 0.6,
@@ -82,6 +88,7 @@ pub(super) struct Candidate {
 pub(super) struct Screen {
     /// What a p-value is multiplied by, for each [`Scope`].
     penalties: [f64; 7],
+    budget_by_cost: f64,
     jumps: [Jumps; 7],
     /// The false discovery rate.
     rate: f64,
@@ -134,15 +141,19 @@ impl Screen {
         each_test(table, calls, |function, scope, stacks| {
             counts[scope as usize] += 1.0;
             jumps[scope as usize].observe(table, calls, noise, stacks);
-            if deviance(table, table.pooled(stacks)) >= NEGLIGIBLE_DEVIANCE {
+            // A trend with the load can hide most of a change from the pooled counts.
+            if deviance(table, table.pooled(stacks)) >= NEGLIGIBLE_DEVIANCE
+                || load_trend::can_show_in(table, &table.read(stacks))
+            {
                 changed.push((function, scope, stacks.to_vec()));
             }
         });
         if !Jumps::are_common(&jumps, table) {
             jumps = Default::default();
         }
-        let penalties = Scope::ALL.map(|scope| counts[scope as usize].max(1.0) / scope.budget());
-        let mut screen = Self { penalties, jumps, rate, cutoff: 0.0 };
+        let budget_by_cost = if load_trend::can_be_learnt(table) { BUDGET_BY_COST } else { 0.0 };
+        let penalties = Scope::ALL.map(|it| counts[it as usize].max(1.0) / (it.budget() * (1.0 - budget_by_cost)));
+        let mut screen = Self { penalties, budget_by_cost, jumps, rate, cutoff: 0.0 };
         let test = |(function, scope, stacks): (FunctionNumber, Scope, Vec<StackNumber>)| {
             let sign = table.pooled(&stacks).excess().signum();
             let weighted_p = screen.weigh(Lens { table, calls, noise, sign }, scope, &stacks)?;
@@ -156,10 +167,18 @@ impl Screen {
         (screen, candidates)
     }
 
+    /// The share of the false discovery rate that one test has.
+    fn budget(&self, calls: &Calls, scope: Scope, stacks: &[StackNumber], test: &ChangeTest) -> f64 {
+        let is_one_function = stacks.first().is_some_and(|&stack| calls.owned_by(calls.owner(stack)) == stacks);
+        let is_marked = test.change().abs() >= BEYOND_SIDE_EFFECTS * test.cost[BASE].min(test.cost[HEAD]);
+        let cost = if is_one_function && is_marked { (test.cost[BASE] + test.cost[HEAD]) / 2.0 } else { 0.0 };
+        1.0 / self.penalties[scope as usize] + self.budget_by_cost * cost.min(1.0)
+    }
+
     /// The weighted p-value of a rise that is large enough to matter, and is no mere jump.
     fn weigh(&self, lens: Lens, scope: Scope, stacks: &[StackNumber]) -> Option<f64> {
         let test = lens.test(stacks);
-        let (rise, weighted_p) = (lens.sign * test.change(), test.p * self.penalties[scope as usize]);
+        let (rise, weighted_p) = (lens.sign * test.change(), test.p / self.budget(lens.calls, scope, stacks, &test));
         let by_jump = || self.jumps[scope as usize].expected_like(lens.table, lens.calls, lens.noise, stacks);
         (rise > 0.0 && rise >= LEAST_RELATIVE_CHANGE * test.cost[BASE] && by_jump() <= self.rate).then_some(weighted_p)
     }

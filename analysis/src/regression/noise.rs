@@ -10,8 +10,9 @@ use statrs::function::erf::erfc;
 use statrs::function::gamma::digamma;
 
 use super::calls::StackNumber;
+use super::load_trend::Gap;
 use super::table::{CostTable, PooledCost, UnitCosts};
-use super::{BASE, EvidenceUnit, HEAD, load_trend};
+use super::{BASE, EvidenceUnit, HEAD};
 use crate::median::median;
 
 /// How much two runs of the same code are taken to differ in a function's cost, when only time is replicated. Windows of
@@ -55,8 +56,7 @@ const BISECTIONS: usize = 24;
 pub(super) struct Noise {
     dispersion: f64,
     common: Scatter,
-    /// See [`load_trend::gap_shown_by`].
-    shown_gap: Option<f64>,
+    gap: Gap,
 }
 
 /// The factor `k`, and the degrees of freedom behind it.
@@ -158,12 +158,12 @@ fn p_of_gap(table: &CostTable, reading: &UnitCosts, cost: [f64; 2]) -> f64 {
 
 impl Noise {
     pub(super) fn learn(table: &CostTable, references: &[UnitCosts]) -> Self {
-        let (freedom, shown_gap) = (table.columns.len() as f64 - 2.0, load_trend::gap_shown_by(table, references));
+        let (freedom, gap) = (table.columns.len() as f64 - 2.0, Gap::shown_by(table, references));
         if references.len() < FEWEST_REFERENCES || freedom < 1.0 {
             return Self {
                 dispersion: DEFAULT_DISPERSION,
                 common: Scatter { factor: 1.0, freedom: LEAST_PRIOR_FREEDOM },
-                shown_gap,
+                gap,
             };
         }
         let scatter = |reading: &UnitCosts, dispersion| {
@@ -193,7 +193,7 @@ impl Noise {
             least_where(LEAST_PRIOR_FREEDOM, most, |prior| trigamma(prior / 2.0) <= beyond_chance).unwrap_or(most);
         let bias = |freedom: f64| digamma(freedom / 2.0) - (freedom / 2.0).ln();
         let factor = (mean - bias(freedom) + bias(prior)).exp().max(1.0);
-        Self { dispersion, common: Scatter { factor, freedom: prior }, shown_gap }
+        Self { dispersion, common: Scatter { factor, freedom: prior }, gap }
     }
 
     /// The usual variance of the square root of one unit's cost.
@@ -209,7 +209,7 @@ impl Noise {
 
     pub(super) fn test(&self, table: &CostTable, stacks: &[StackNumber]) -> ChangeTest {
         let mut reading = table.read(stacks);
-        let doubt = load_trend::take_out(table, self.shown_gap, &mut reading);
+        let doubt = self.gap.take_out(table, &mut reading);
         let fits = [BASE, HEAD].map(|side| fit(table, &reading, self.dispersion, side));
         let (squares, freedom) = (fits[BASE].1 + fits[HEAD].1, fits[BASE].2 + fits[HEAD].2);
         let own_if_unlike = |squares: f64, freedom: f64, usual: Scatter| {

@@ -21,6 +21,8 @@ pub(super) struct UnitColumn {
     /// Averaged over its processes, which run at the same time.
     pub seconds: Option<f64>,
     pub windows: usize,
+    /// The mean value of one observation.
+    pub price: f64,
 }
 
 /// One stack.
@@ -81,7 +83,7 @@ impl CostTable {
         let fallback = least.fold(f64::MAX, f64::min);
         for (side, members) in [BASE, HEAD].into_iter().flat_map(|side| groups[side].iter().map(move |g| (side, g))) {
             let column = columns.len() as u32;
-            let mut scale = 0.0;
+            let (mut scale, mut observations) = (0.0, 0.0);
             for cell in members.iter().flat_map(|unit| &unit.cells).filter(usable) {
                 let row = &mut rows[cell.stack as usize];
                 match row.cells.last_mut() {
@@ -91,11 +93,12 @@ impl CostTable {
                 row.sums[side] += cell.value;
                 scale += cell.value;
                 let each = cell.count.filter(|count| *count > 0.0).map_or(fallback, |count| cell.value / count);
+                observations += cell.value / each;
                 let together = input.meaning.snapshots && evidence != EvidenceUnit::Hosts;
                 estimates[cell.stack as usize].add(side, cell.value, if together { cell.value } else { each });
             }
-            let host = members[0].host.clone();
-            columns.push(UnitColumn { side, host, scale, seconds: seconds_of(members), windows: members.len() });
+            let (host, price) = (members[0].host.clone(), scale / observations);
+            columns.push(UnitColumn { side, host, scale, seconds: seconds_of(members), windows: members.len(), price });
         }
         let windows = units.each_ref().map(Vec::len);
         let rare: Vec<_> = estimates.iter().filter(|estimate| estimate.is_rare(windows)).collect();

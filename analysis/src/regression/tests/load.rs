@@ -1,6 +1,6 @@
 //! Costs that do not grow in step with the load.
 
-use super::programs::compare_runs;
+use super::programs::{compare_runs, sampled_runs};
 use super::summary;
 use crate::regression::*;
 
@@ -43,4 +43,43 @@ fn tight_loops_tell_more_traffic_from_slower_hosts() {
     }
     let expected = [("shop.Loop0.run", Verdict::Regression, Cause::OwnCode)];
     assert_eq!(summary(&with_tight_loops(1, 1.0, 1.35, 1.6)), expected);
+}
+
+/// Hosts that differ twofold in speed, with one loop that their speed leaves alone.
+fn with_one_loop(seed: u64, traffic: f64, rounds: f64) -> Comparison {
+    sampled_runs(seed, 8, |_, side, run| {
+        let rest = 20.0 * ((2.0 + 0.3 * run as f64) * [1.0, traffic][side] - 1.0);
+        let requests = (0..40).map(|n| (format!("shop.Page{}.serve;shop.Step{n}.run", n % 10), rest));
+        requests.chain([("shop.Login.stretch".into(), 120.0 * [1.0, traffic * rounds][side])]).collect()
+    })
+}
+
+const SLOWER_LOOP: [(&str, Verdict, Cause); 1] = [("shop.Login.stretch", Verdict::Regression, Cause::OwnCode)];
+
+#[test]
+fn a_lone_loop_is_not_blamed_for_traffic_and_cannot_explain_its_own_rise_away() {
+    let judged = |seed, traffic, rounds| judge(&with_one_loop(seed, traffic, rounds), &ComparisonOptions::default());
+    assert!((1..=20).all(|seed| judged(seed, 1.15, 1.0).findings.is_empty()));
+    let found = (1..=20).filter(|&seed| summary(&judged(seed, 1.0, 1.2)) == SLOWER_LOOP).count();
+    assert!(found >= 18, "{found}");
+}
+
+#[test]
+fn a_slower_loop_is_found_where_other_loops_show_that_slower_hosts_hide_it() {
+    for seed in 1..=10 {
+        let expected = [("shop.Loop0.run", Verdict::Regression, Cause::OwnCode)];
+        assert_eq!(summary(&with_tight_loops(seed, 1.0, 1.15, 1.24)), expected, "seed {seed}");
+    }
+}
+
+#[test]
+fn samples_that_all_stand_for_more_time_do_not_swell_a_loops_rise() {
+    let rise = |price: f64| {
+        let mut input = with_one_loop(1, 1.0, 1.4);
+        input.head.units.iter_mut().flat_map(|unit| &mut unit.cells).for_each(|cell| cell.value *= price);
+        let outcome = judge(&input, &ComparisonOptions::default());
+        assert_eq!(summary(&outcome), SLOWER_LOOP, "{price}");
+        outcome.findings[0].change
+    };
+    assert!((rise(1.12) / rise(1.0) - 1.0).abs() < 0.1, "{} {}", rise(1.12), rise(1.0));
 }

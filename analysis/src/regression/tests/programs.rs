@@ -19,8 +19,16 @@ const SERVER: &str = "java.lang.Thread.run;org.eclipse.jetty.server.Server.handl
 pub(super) fn compare_runs(
     seed: u64,
     runs: usize,
-    mut costs: impl FnMut(&mut StdRng, usize, usize) -> Vec<(String, f64)>,
+    costs: impl FnMut(&mut StdRng, usize, usize) -> Vec<(String, f64)>,
 ) -> ComparisonOutcome {
+    judge(&sampled_runs(seed, runs, costs), &ComparisonOptions::default())
+}
+
+pub(super) fn sampled_runs(
+    seed: u64,
+    runs: usize,
+    mut costs: impl FnMut(&mut StdRng, usize, usize) -> Vec<(String, f64)>,
+) -> Comparison {
     let (rng, mut stacks) = (&mut StdRng::seed_from_u64(seed), Vec::new());
     let steady = (0..40).map(|n| (format!("shop.Page{}.serve;shop.Step{n}.run", n % 10), 20.0));
     let sides = [BASE, HEAD].map(|side| {
@@ -38,8 +46,7 @@ pub(super) fn compare_runs(
         }
         ComparisonSide { units, ..ComparisonSide::default() }
     });
-    let input = Comparison::new(&stacks, sides, ValueMeaning::default(), AppFrames::default().of("shop"));
-    judge(&input, &ComparisonOptions::default())
+    Comparison::new(&stacks, sides, ValueMeaning::default(), AppFrames::default().of("shop"))
 }
 
 fn owned(costs: Costs) -> Vec<(String, f64)> {
@@ -74,6 +81,20 @@ fn a_new_use_of_a_library_is_one_finding_with_its_net_cost_and_the_library_benea
     let details = &outcome.findings[0].details;
     assert_eq!(names(&details.beneath), ["java.lang.String.matches", "java.util.regex.Pattern.compile"]);
     assert_eq!(details.library.as_deref(), Some("JDK"));
+}
+
+#[test]
+fn large_regressions_make_a_slight_one_no_surer() {
+    let q_value = |large_ones: usize| {
+        let outcome = compare_runs(1, 6, |_, side, _| {
+            let slower = |n| if side == HEAD && n < large_ones { 2.0 } else { 1.0 };
+            let others = (0..5).map(|n| (format!("shop.Job{n}.run"), 20.0 * slower(n)));
+            [("shop.Form.sign".into(), [4.0, 6.5][side])].into_iter().chain(others).collect()
+        });
+        assert_eq!(outcome.findings.len(), large_ones + 1);
+        outcome.findings[large_ones].q_value
+    };
+    assert!(q_value(5) > q_value(0) / 2.0, "{} {}", q_value(5), q_value(0));
 }
 
 #[test]

@@ -1,12 +1,10 @@
 //! What to do about an incident.
 
-use super::scene::Cause;
 use super::story::{Holders, Plot, Story};
 use crate::activity::{Peer, Runtime, Wait};
-use crate::findings::Kind;
 
 impl Story {
-    pub(super) fn advice(&self, Cause { kind, name }: &Cause) -> String {
+    pub(super) fn advice(&self, name: &str) -> String {
         let site = self.site.as_deref().unwrap_or(name);
         match &self.plot {
             Plot::Queue { is_idle: true, .. } => {
@@ -65,11 +63,12 @@ impl Story {
             Plot::Call { .. } => {
                 format!("Check what {site} calls, and give the call a timeout and a limit on how many run at once.")
             }
-            Plot::Full { .. } if *kind == Kind::PoolStarvation => {
-                format!(
-                    "Restart the process. Make {site} hand its subtasks to another pool, or not wait for them. More workers only delay this. If it awaits an asynchronous client instead, check the service that this calls."
-                )
-            }
+            Plot::Starved { may_await_replies: true, .. } => format!(
+                "See what {site} waits for. If it is a call, check that service and give the call a timeout. If it is a subtask, restart the process and hand such tasks to another pool."
+            ),
+            Plot::Starved { .. } => format!(
+                "Restart the process. Make {site} hand its subtasks to another pool, or not wait for them. More workers only delay this."
+            ),
             Plot::Full { .. } => {
                 format!("New tasks must queue unless the pool can grow. Make {site} quicker or rarer, or add workers if the host has room.")
             }

@@ -14,6 +14,7 @@ use super::story::Plot;
 use crate::activity::{Role, Runtime, Wait};
 use crate::findings::Kind;
 use crate::idle::java::is_listening;
+use crate::names::ends_with_any;
 
 /// A smaller pool is often all busy, so it counts only if other threads are seen to wait for it.
 const FEWEST_WORKERS: usize = 4;
@@ -21,6 +22,9 @@ const FEWEST_WORKERS: usize = 4;
 const MANY_WORKERS: usize = 8;
 /// Jetty's selectors and acceptors are among its workers, and never take a task.
 const MOST_LISTENERS: usize = 16;
+const AWAITING_A_PROMISE: [&str; 2] = ["CompletableFuture.get", "CompletableFuture.join"];
+/// Parts of the names of the functions in which asynchronous clients await all their replies.
+const CLIENT_LOOPS: [&str; 4] = ["SelectorManager", "IOReactor", "EventLoop", "IoHandler"];
 
 /// For each pool in which no worker is free, its workers.
 pub(super) fn full_pools(dump: &DumpEvidence, roster: &Roster, busy: &[Busy]) -> BTreeMap<usize, Vec<usize>> {
@@ -152,10 +156,20 @@ pub(super) fn holdups(scene: &Scene, is_explained: &[bool]) -> Vec<Holdup> {
         };
         let Some(doing) = scene.describe(workers, false) else { continue };
         let (site, is_warm_up) = (doing.site.clone(), scene.are_loading(workers));
-        let holdup = Holdup::new(kind, fleet_name(&pool.name), workers.clone(), Plot::Full { doing });
+        let plot = match kind {
+            Kind::PoolStarvation => Plot::Starved { doing, may_await_replies: may_await_replies(scene, workers) },
+            _ => Plot::Full { doing },
+        };
+        let holdup = Holdup::new(kind, fleet_name(&pool.name), workers.clone(), plot);
         all.push(Holdup { certainty, site, is_warm_up, is_unclear, ..holdup });
     }
     all
+}
+
+/// Anything can complete a `CompletableFuture`, while a `FutureTask` is surely some pool's task.
+fn may_await_replies(scene: &Scene, workers: &[usize]) -> bool {
+    let awaits_a_promise = |busy: &Busy| busy.thread.stack.names().any(|name| ends_with_any(name, &AWAITING_A_PROMISE));
+    scene.all(workers).all(awaits_a_promise) && scene.has_a_frame_with(&CLIENT_LOOPS)
 }
 
 /// It waits in the very function that started it, as one does that asks its own bounded group for another goroutine.

@@ -103,6 +103,12 @@ impl<'a> Scene<'a> {
         groups
     }
 
+    /// Whether some thread, idle or not, has one of `marks` in a frame's name.
+    pub(super) fn has_a_frame_with(&self, marks: &[&str]) -> bool {
+        let mut names = self.dump.view.threads.all().iter().flat_map(|thread| thread.stack.names());
+        names.any(|name| marks.iter().any(|mark| name.contains(mark)))
+    }
+
     /// Looking for the holders of a queue goes through every busy thread, so it is done for no more than
     /// [`MOST_TRACED`] queues: those that are not tiny beside the whole dump.
     pub(super) fn is_worth_tracing(&self, waiters: usize) -> bool {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tepui_schemas::units::span;
 
-use super::scene::Cause;
 use super::steps::IncidentStep;
 use crate::activity::{Runtime, Wait};
 use crate::findings::{Kind, Urgency};
@@ -53,6 +52,11 @@ pub(super) enum Plot {
     },
     Full {
         doing: Holders,
+    },
+    Starved {
+        doing: Holders,
+        /// The futures that the workers await may be an asynchronous client's, and no tasks at all.
+        may_await_replies: bool,
     },
     Pinned {
         carriers: usize,
@@ -170,14 +174,15 @@ impl Story {
             || (self.runtime == Runtime::Go && matches!(self.plot, Plot::Call { wait: Wait::Unknown }))
     }
 
-    pub(super) fn urgency(&self, kind: Kind) -> Urgency {
+    pub(super) fn urgency(&self) -> Urgency {
         let is_server_full = self.is_on_event_loops || self.full_pool.as_ref().is_some_and(|pool| pool.serves);
         let is_outage = match &self.plot {
             Plot::Exhausted { .. } | Plot::Call { .. } | Plot::Queue { .. } | Plot::Full { .. } if self.is_hung => true,
             Plot::Exhausted { holders, .. } => holders.is_none() || self.requests > 0,
             Plot::Call { .. } => is_server_full || self.requests >= MANY_REQUESTS,
             Plot::Queue { holder, .. } => self.stalled_seconds.is_some() && (is_server_full || holder.is_none()),
-            Plot::Full { .. } => kind == Kind::PoolStarvation || (self.requests > 0 && self.stalled_seconds.is_some()),
+            Plot::Full { .. } => self.requests > 0 && self.stalled_seconds.is_some(),
+            Plot::Starved { .. } => true,
             Plot::Pinned { carriers, .. } => self.threads >= *carriers,
             _ => false,
         };
@@ -189,7 +194,7 @@ impl Story {
     }
 
     /// `place` is as ` on host web-1`, or empty.
-    pub(super) fn text(&self, Cause { kind, name }: &Cause, place: &str, ongoing: bool) -> String {
+    pub(super) fn text(&self, name: &str, place: &str, ongoing: bool) -> String {
         let tense = |present: &'static str, past: &'static str| if ongoing { present } else { past };
         let agreeing = |count: usize, one, several| if count == 1 { one } else { several };
         let be = |count| agreeing(count, tense("is", "was"), tense("are", "were"));
@@ -239,13 +244,17 @@ impl Story {
             Plot::Call { .. } => {
                 format!("{threads} {}{sites}{place}, for something that no thread in the dump is doing.", wait(count))
             }
-            Plot::Full { doing } if *kind == Kind::PoolStarvation => {
+            Plot::Starved { doing, may_await_replies } => {
                 let all = if count == 1 { "its only worker".into() } else { format!("all its {count} workers") };
-                let site = doing.subject();
+                let (state, awaited) = match may_await_replies {
+                    true => ("stuck", "either for another service's replies or for tasks that only this pool can run"),
+                    false => ("starved", "for tasks that only this pool can run"),
+                };
                 format!(
-                    "The pool {name} {} starved{place}: {all} {} in {site} for tasks that only this pool can run.",
+                    "The pool {name} {} {state}{place}: {all} {} in {} {awaited}.",
                     be(1),
-                    wait(count)
+                    wait(count),
+                    doing.subject()
                 )
             }
             Plot::Full { doing } => {

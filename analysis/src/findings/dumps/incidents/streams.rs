@@ -29,13 +29,17 @@ pub(super) fn starved_pools(scene: &Scene) -> Vec<Holdup> {
     let are_blocked = |(_, workers): &(&usize, &Vec<usize>)| scene.all(workers).all(blocks_on_a_stream);
     let starved = |(&pool, workers): (&usize, &Vec<usize>)| {
         let (doing, certainty) = (scene.describe(workers, false)?, starvation(scene, workers));
-        let mut frames = scene.dump.view.threads.all().iter().flat_map(|thread| thread.stack.names());
-        let may_get_a_reply = frames.any(|name| NETWORK.iter().any(|mark| name.contains(mark)));
+        let may_get_a_reply = scene.has_a_frame_with(&NETWORK);
         let (name, site) = (fleet_name(&scene.pools[pool].name), doing.site.clone());
         let holdup = Holdup {
             certainty,
             site,
-            ..Holdup::new(Kind::PoolStarvation, name, workers.clone(), Plot::Full { doing })
+            ..Holdup::new(
+                Kind::PoolStarvation,
+                name,
+                workers.clone(),
+                Plot::Starved { doing, may_await_replies: false },
+            )
         };
         Some(if may_get_a_reply { Holdup { waiters: Vec::new(), ..holdup.left_open(Certainty::Sure) } } else { holdup })
     };

@@ -259,6 +259,22 @@ fn a_pool_is_starved_only_if_no_other_runs_the_tasks_it_waits_for() {
 }
 
 #[test]
+fn workers_that_may_await_an_asynchronous_client_are_not_said_to_await_tasks() {
+    let told = |awaiting: &str, others: Vec<Thread>| {
+        let waiting = workers("jobs", 0..4, &format!("shop.Stock.check;{awaiting}"), 0.0);
+        let worst = judged([0, 3, 6].map(|second| dump(second, &[waiting.clone(), others.clone()]))).remove(0);
+        assert_eq!((worst.kind, worst.urgency), (Kind::PoolStarvation, Some(Urgency::Page)));
+        worst.text.contains("another service's replies")
+    };
+    let join = format!("java.util.concurrent.CompletableFuture.join;{PARK}");
+    let selecting = "jdk.internal.net.http.HttpClientImpl$SelectorManager.run;sun.nio.ch.SelectorImpl.select";
+    let client = || workers("client", 9..10, selecting, 0.0);
+    assert!(told(&join, client()));
+    assert!(!told(&join, Vec::new()));
+    assert!(!told(GET, client()));
+}
+
+#[test]
 fn threads_leak_when_they_keep_coming_and_none_go() {
     let pools = |ids: std::ops::Range<i64>| {
         ids.flat_map(|id| workers(&format!("pool-{id}-thread"), id..id + 1, "", 0.0)).collect()

@@ -106,11 +106,11 @@ fn found(dumps: &Dumps, cause: &Cause, seen: &Seen) -> Option<Incident> {
     let live: Seen = seen.iter().copied().filter(|(process, spell)| spell.is_open && !process.has_ended).collect();
     let ongoing = !live.is_empty();
     let current = if ongoing { &live } else { seen };
-    let urgencies = current.iter().flat_map(|(_, spell)| &spell.tellings).map(|it| it.story.urgency(cause.kind));
+    let urgencies = current.iter().flat_map(|(_, spell)| &spell.tellings).map(|it| it.story.urgency());
     let finding = Finding::found(cause.kind, urgencies.min()?, dumps.service, &cause.name, String::new());
     let (finding, telling @ Telling { story, .. }, place) =
         placed(dumps, cause, current, finding.closed_unless(ongoing))?;
-    let mut text = story.text(cause, &place.in_words(), ongoing);
+    let mut text = story.text(&cause.name, &place.in_words(), ongoing);
     if ongoing {
         let is_well = |process: &&Process| {
             blindness(process, cause.kind).is_none() && process.incidents.spells.iter().all(|(it, _)| it != cause)
@@ -119,7 +119,7 @@ fn found(dumps: &Dumps, cause: &Cause, seen: &Seen) -> Option<Incident> {
         text.extend(contrast(&Vec::from_iter(live.iter().map(|(process, _)| *process)), &well));
     }
     let finding = Finding { text, symptoms: story.symptoms(cause.kind), ..finding };
-    Some(incident(finding.advising(story.advice(cause)), telling, seen))
+    Some(incident(finding.advising(story.advice(&cause.name)), telling, seen))
 }
 
 fn suspected(dumps: &Dumps, cause: &Cause, seen: &Seen) -> Option<Incident> {
@@ -137,7 +137,7 @@ fn suspected(dumps: &Dumps, cause: &Cause, seen: &Seen) -> Option<Incident> {
     };
     let finding = Finding::undecided(cause.kind, dumps.service, String::new(), advice);
     let (finding, telling @ Telling { story, .. }, place) = placed(dumps, cause, seen, finding)?;
-    let text = format!("This may only be passing: {}", story.text(cause, &place.in_words(), true));
+    let text = format!("This may only be passing: {}", story.text(&cause.name, &place.in_words(), true));
     Some(incident(Finding { text, size: None, ..finding }, telling, seen))
 }
 

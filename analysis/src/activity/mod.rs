@@ -156,6 +156,8 @@ pub(crate) struct Activity {
     pub(crate) role: Role,
     /// The user's innermost function, apart from those that only lend or sleep.
     pub(crate) site: Option<Frame>,
+    /// If `site` is a helper that makes any call, the user's function that knows what this one is for.
+    pub(crate) asker: Option<Frame>,
     /// The user's outermost function.
     pub(crate) entry: Option<Frame>,
     /// Equal for stacks that differ only in their lines, or in how far one outside call has got.
@@ -210,6 +212,7 @@ impl Activity {
         Self {
             is_resting: !is_telling && matches!(wait, Wait::Sleep | Wait::Unknown),
             purpose: Purpose::of(frames, &own, site, &wait, role),
+            asker: site.filter(|_| matches!(wait, Wait::Outside(_))).and_then(|site| asker(frames, &own, site)),
             wait,
             role,
             site: site.map(|at| frames[at].clone()),
@@ -255,6 +258,12 @@ fn own_positions(stack: &Stack, own_code: &mut OwnCode) -> Vec<usize> {
     let frames = stack.frames().iter().enumerate();
     let all = frames.filter(|(_, frame)| own.next_if(|next| std::ptr::eq(*next, *frame)).is_some());
     all.filter(|(_, frame)| !words::is_generated(frame.name())).map(|(at, _)| at).collect()
+}
+
+fn asker(frames: &[Frame], own: &[usize], site: usize) -> Option<Frame> {
+    let is_helper = |at: usize| words::carries_a_call(frames[at].name());
+    let asker = own.iter().rfind(|&&at| at <= site && !is_helper(at)).filter(|&&at| at < site)?;
+    Some(frames[*asker].clone())
 }
 
 fn recursion(frames: &[Frame], own: &[usize], runtime: Runtime) -> Option<(Frame, usize)> {

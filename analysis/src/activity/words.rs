@@ -31,7 +31,17 @@ const LONG_POLLS: &[&str] = &[
     "delivery", "message", "messages", "accept",
 ];
 /// Redis's commands that wait for a message.
-const BLOCKING_COMMANDS: [&str; 6] = ["psubscribe", "blpop", "brpop", "brpoplpush", "blmove", "xread"];
+#[rustfmt::skip]
+const BLOCKING_COMMANDS: &[&str] = &[
+    "psubscribe", "blpop", "brpop", "brpoplpush", "blmove", "blmpop", "bzpopmin", "bzpopmax", "bzmpop", "xread",
+    "xreadgroup",
+];
+/// The words of helpers that make any call, as in `doRequest` and `get_json`.
+#[rustfmt::skip]
+const CARRYING: &[&str] = &[
+    "call", "command", "do", "exchange", "execute", "fetch", "get", "http", "invoke", "json", "open", "post", "request",
+    "url",
+];
 #[rustfmt::skip]
 const NEWS: &[&str] = &[
     "message", "messages", "event", "events", "update", "updates", "change", "changes", "notification", "notifications",
@@ -80,7 +90,9 @@ fn starts_with_one_of(words: &[String], wanted: &[&str]) -> bool {
 }
 
 pub(super) fn is_generated(name: &str) -> bool {
-    ["$$", "$Proxy", ".access$", ".gowrap"].iter().any(|mark| name.contains(mark))
+    ["$$", "$Proxy", ".access$", ".gowrap", "<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>"]
+        .iter()
+        .any(|mark| name.contains(mark))
 }
 
 pub(super) fn sleeps(name: &str) -> bool {
@@ -119,14 +131,14 @@ pub(super) fn reads(name: &str) -> bool {
 
 pub(super) fn awaits_messages(called: &str) -> bool {
     let words = split(last_part(called));
-    (has_any(&words, LONG_POLLS) || has_any(&words, &BLOCKING_COMMANDS))
+    (has_any(&words, LONG_POLLS) || has_any(&words, BLOCKING_COMMANDS))
         && !starts_with_one_of(&words, &SENDING)
         && !owner(called).ends_with("socket")
 }
 
 pub(super) fn blocks_by_design(name: &str) -> bool {
     let words = split(last_part(name));
-    words.concat().contains("longpoll") || has_any(&words, &BLOCKING_COMMANDS)
+    words.concat().contains("longpoll") || has_any(&words, BLOCKING_COMMANDS)
 }
 
 pub(super) fn long_polls(name: &str) -> bool {
@@ -148,7 +160,10 @@ pub(super) fn polls_through(caller: &str, called: &str) -> bool {
 
 /// Its name says nothing of what the call is for.
 pub(super) fn carries_a_call(name: &str) -> bool {
-    ["call", "command", "exchange", "execute", "get", "invoke", "open", "request"].contains(&last_part(name))
+    let words = split(last_part(name));
+    // A servlet's `doGet` serves a request, and makes none.
+    let is_a_handler = words == ["do", "get"] || words == ["do", "post"];
+    !words.is_empty() && !is_a_handler && words.iter().all(|word| CARRYING.contains(&word.as_str()))
 }
 
 /// It sends something, so what it then reads is the answer.

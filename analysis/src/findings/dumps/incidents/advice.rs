@@ -10,8 +10,16 @@ impl Story {
             Plot::Queue { is_idle: true, .. } => {
                 "That thread is idle, so a task failed to unlock. Restart the process, and unlock on every path.".into()
             }
-            Plot::Queue { holder: Some(holder), .. } if matches!(holder.wait, Wait::Outside(_)) => {
-                format!("Make {} release the lock before it starts {}.", holder.subject(), holder.wait.in_words())
+            Plot::Queue { holder: Some(holder), taken_in, .. } if matches!(holder.wait, Wait::Outside(_)) => {
+                let taker = taken_in.as_deref().map_or_else(|| holder.subject(), String::from);
+                format!("Make {taker} release the lock before it starts {}.", holder.wait.in_words())
+            }
+            Plot::Queue { holder: Some(Holders { wait: Wait::Unknown, is_guess: true, .. }), .. }
+                if self.are_blockers_still =>
+            {
+                format!(
+                    "The holder has not moved on in {site}. If it waits there for another lock, that is a deadlock, so restart the process."
+                )
             }
             Plot::Queue { holder: Some(Holders { site: None, .. }), taken_in: None, .. } => {
                 "See that thread's stack with `tepui locks`.".into()
@@ -61,6 +69,7 @@ impl Story {
                 format!("Find out why {site} sleeps. If it is retrying, what it calls is failing.")
             }
             Plot::Call { .. } => {
+                let site = self.askers.first().map_or(site, |asker| asker);
                 format!("Check what {site} calls, and give the call a timeout and a limit on how many run at once.")
             }
             Plot::Starved { may_await_replies: true, .. } => format!(

@@ -52,7 +52,10 @@ fn queue(scene: &Scene, tree: &WaitTree, threads: usize, waiters: Vec<usize>, na
     let is_guess = tree.root == TreeRoot::NoOwner;
     let blockers =
         if is_guess && scene.is_worth_tracing(threads) { past_the_lock(scene, &waiters, true) } else { named };
-    let taken_in = waiter.holder_site.as_deref().map(Arc::from);
+    // A holder that has got past the waiters took the lock where they ask for it.
+    let is_under = |site: &&str| scene.all(&blockers).any(|busy| busy.thread.stack.names().any(|name| name == *site));
+    let passed = waiter.waiter_site.as_deref().filter(|_| is_guess).filter(is_under);
+    let taken_in = waiter.holder_site.as_deref().or(passed).map(Arc::from);
     let holder = scene.describe(&blockers, is_guess).or_else(|| {
         let name = scene.dump.thread(tree.threads[0].id).map(|thread| thread.name).or(tree.threads[0].name.as_deref());
         let thread = name.filter(|_| !is_guess)?.into();

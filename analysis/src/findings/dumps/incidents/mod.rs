@@ -38,7 +38,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use self::certainty::{Certainty, Usual, pace};
+use self::certainty::{Certainty, Usual, has_stayed_put, pace};
 use self::record::{Record, Sign, Spell};
 use self::roster::{Busy, Progress, Roster};
 use self::scene::{Cause, Holdup, Scene};
@@ -117,6 +117,9 @@ impl IncidentFold {
             holdups.extend(calls::unexplained(&scene, &chain::explained(&scene, &holdups)));
         }
         holdups.extend(calls::named_like_long_polls(&scene));
+        if dump.runtime == Runtime::Python {
+            holdups.extend(pools::among_the_nameless(&scene));
+        }
 
         let is_shown = |it: &&Holdup| it.certainty > Certainty::Passing && !matches!(it.plot, Plot::Unreported);
         let is_pile_up =
@@ -205,6 +208,8 @@ fn story(scene: &Scene, holdup: &Holdup) -> Story {
     let at_limit = hangs::waiter_at_limit(scene, holdup);
     Story {
         waiter_sites: scene.sites(&holdup.waiters),
+        askers: scene.askers(&holdup.waiters),
+        are_blockers_still: !holdup.blockers.is_empty() && scene.all(&holdup.blockers).all(has_stayed_put),
         steps: steps::steps(scene, holdup).into(),
         symptoms: holdup.symptoms.clone(),
         behind: holdup.behind.len(),

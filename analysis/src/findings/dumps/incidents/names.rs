@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use tepui_schemas::Frame;
+
 use crate::activity::Runtime;
 use crate::dump::ThreadView;
 use crate::names::starts_with_any;
@@ -10,10 +12,19 @@ const UNNAMED: &str = "unnamed threads";
 /// These start a goroutine for whoever calls them, so they say nothing of what it is for.
 const GO_STARTERS: [&str; 2] = ["sync.(*WaitGroup).Go", "golang.org/x/sync/errgroup."];
 
-/// `pool-3-thread-*`. A goroutine has no name, so the function that it began in stands for one.
+/// Python's `faulthandler` gives only an address before 3.14.
+pub(super) fn is_nameless(thread: &ThreadView, runtime: Runtime) -> bool {
+    runtime == Runtime::Python && thread.name.starts_with("Thread 0x")
+}
+
+/// `pool-3-thread-*`. For a goroutine, or a thread with no name, the function that it began in stands for one.
 pub(super) fn pool_name<'a>(thread: &ThreadView<'a>, runtime: Runtime) -> Cow<'a, str> {
     if runtime == Runtime::Go {
         return root(thread).into();
+    }
+    if is_nameless(thread, runtime) {
+        let target = thread.stack.frames().iter().find(|frame| !frame.file().ends_with("threading.py"));
+        return target.map_or(UNNAMED, Frame::name).into();
     }
     // Jetty and others append what a thread is doing to its name.
     let name = thread.name.split(" - ").next().filter(|name| !name.is_empty()).unwrap_or(UNNAMED);

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use tepui_schemas::Frame;
 
 use super::super::evidence::DumpEvidence;
-use super::certainty::{Certainty, has_short_waits, is_long_stalled};
+use super::certainty::{Certainty, has_short_waits, has_stayed_put, is_long_stalled};
 use super::holders::is_standing_still;
-use super::names::fleet_name;
+use super::names::{fleet_name, is_nameless};
 use super::roster::{Busy, Roster};
 use super::scene::{Holdup, Scene};
 use super::story::Plot;
@@ -164,6 +164,20 @@ pub(super) fn holdups(scene: &Scene, is_explained: &[bool]) -> Vec<Holdup> {
         all.push(Holdup { certainty, site, is_warm_up, is_unclear, ..holdup });
     }
     all
+}
+
+/// Without names, all executors' workers pass for one pool. Those that await tasks may be the whole of a smaller one.
+pub(super) fn among_the_nameless(scene: &Scene) -> Option<Holdup> {
+    let workers = scene.those(|busy| {
+        (busy.activity.role, &busy.activity.wait) == (Role::Task, &Wait::Future)
+            && is_nameless(busy.thread, scene.dump.runtime)
+            && !scene.full_pools.contains_key(&busy.pool)
+            && (has_stayed_put(busy) || scene.gap.is_none())
+    });
+    let doing = scene.describe(&workers, false)?;
+    let (name, site) = (scene.pools[scene.busy[workers[0]].pool].name.clone(), doing.site.clone());
+    let plot = Plot::Starved { doing, may_await_replies: false };
+    Some(Holdup { site, is_unclear: true, ..Holdup::new(Kind::PoolStarvation, name, workers, plot) })
 }
 
 /// Anything can complete a `CompletableFuture`, while a `FutureTask` is surely some pool's task.

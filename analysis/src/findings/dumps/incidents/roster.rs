@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use tepui_schemas::{ThreadState, Timestamp};
+use tepui_schemas::{Frame, ThreadState, Timestamp};
 
 use super::super::evidence::{DumpEvidence, KnownStacks};
 use super::names::{family_name, pool_name};
@@ -46,6 +46,8 @@ pub(super) struct Busy<'a> {
     /// How long it has been stalled or unchanged, and in how many dumps.
     pub(super) seconds: f64,
     pub(super) dumps: usize,
+    /// In how many of those it has been on this line. Python's waiter and holder of a lock differ in nothing else.
+    pub(super) dumps_on_line: usize,
     /// For how long it is proved to have used no CPU at all. A stalled thread may still finish one slow call after another.
     pub(super) frozen_seconds: f64,
     /// It is on another request than in the last dump.
@@ -100,6 +102,8 @@ struct Member {
     age: Option<f64>,
     seconds: f64,
     dumps: usize,
+    line: Option<u32>,
+    dumps_on_line: usize,
     frozen_seconds: f64,
 }
 
@@ -237,6 +241,9 @@ impl Member {
         // A virtual thread is made for one task.
         let is_proved = pace.is_some() || activity.is_virtual || (errand.is_some() && errand == self.errand);
         (self.seconds, self.dumps) = if has_stayed { (self.seconds + passed, self.dumps + 1) } else { (0.0, 1) };
+        let line = activity.site.as_ref().map(Frame::line);
+        (self.dumps_on_line, self.line) =
+            (if has_stayed && self.line == line { self.dumps_on_line + 1 } else { 1 }, line);
         let is_frozen = has_stayed && is_proved && pace.is_none_or(|pace| pace == 0.0);
         self.frozen_seconds = if is_frozen { self.frozen_seconds + passed } else { 0.0 };
         (self.dump, self.place, self.errand) = (dump, activity.place, errand);
@@ -248,7 +255,7 @@ impl Member {
             () if gap.is_some_and(|gap| gap <= RECENT_SECONDS) => Progress::Arrived,
             () => Progress::Unknown,
         };
-        let Self { pool, seconds, dumps, frozen_seconds, .. } = *self;
+        let Self { pool, seconds, dumps, dumps_on_line, frozen_seconds, .. } = *self;
         Busy {
             thread,
             activity,
@@ -257,6 +264,7 @@ impl Member {
             pace,
             seconds,
             dumps,
+            dumps_on_line,
             frozen_seconds,
             has_new_request,
             goroutine: None,

@@ -119,9 +119,20 @@ impl<'a> Scene<'a> {
         self.records.get(cause)?.usual
     }
 
+    /// How many threads `cause` had when it was last seen.
+    pub(super) fn last_crowd(&self, cause: &Cause) -> usize {
+        self.records.get(cause).map_or(0, |record| record.last_crowd)
+    }
+
     /// The user's functions in which `threads` are, the commonest first.
     pub(super) fn sites(&self, threads: &[usize]) -> Vec<Arc<str>> {
         by_count(self.all(threads).filter_map(|it| it.activity.site_name())).into_iter().map(|it| it.0.into()).collect()
+    }
+
+    /// The functions on whose behalf `threads` are in some helper, the commonest first.
+    pub(super) fn askers(&self, threads: &[usize]) -> Vec<Arc<str>> {
+        let askers = self.all(threads).filter_map(|it| Some(it.activity.asker.as_ref()?.name()));
+        by_count(askers).into_iter().map(|it| it.0.into()).collect()
     }
 
     /// Goroutines that began in one function may as well have been started for one job each. `pool` must be full.

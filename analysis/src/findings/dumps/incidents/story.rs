@@ -91,6 +91,8 @@ pub(super) struct Story {
     pub(super) runtime: Runtime,
     /// The commonest first.
     pub(super) waiter_sites: Vec<Arc<str>>,
+    /// The functions for which those make a call, if they are only helpers. The commonest first.
+    pub(super) askers: Vec<Arc<str>>,
     pub(super) steps: Arc<[IncidentStep]>,
     pub(super) symptoms: Vec<Kind>,
     /// How many more threads wait because these do.
@@ -100,6 +102,8 @@ pub(super) struct Story {
     pub(super) stalled_seconds: Option<f64>,
     /// Most of the stalled have run a little in that time, so each may have finished one slow call after another.
     pub(super) have_stirred: bool,
+    /// The threads that the waiters wait for have stayed in one place, dump after dump.
+    pub(super) are_blockers_still: bool,
     pub(super) full_pool: Option<FullPool>,
     pub(super) is_on_event_loops: bool,
     pub(super) is_named_like_a_long_poll: bool,
@@ -127,19 +131,21 @@ impl Holders {
 
 impl Story {
     pub(super) fn new(plot: Plot, site: Option<Arc<str>>, threads: usize, runtime: Runtime) -> Self {
-        let (waiter_sites, steps, symptoms, stalled_seconds, full_pool) = Default::default();
+        let (waiter_sites, askers, steps, symptoms, stalled_seconds, full_pool) = Default::default();
         Self {
             plot,
             site,
             threads,
             runtime,
             waiter_sites,
+            askers,
             steps,
             symptoms,
             behind: 0,
             requests: 0,
             stalled_seconds,
             have_stirred: false,
+            are_blockers_still: false,
             full_pool,
             is_on_event_loops: false,
             is_named_like_a_long_poll: false,
@@ -180,6 +186,7 @@ impl Story {
             Plot::Exhausted { .. } | Plot::Call { .. } | Plot::Queue { .. } | Plot::Full { .. } if self.is_hung => true,
             Plot::Exhausted { holders, .. } => holders.is_none() || self.requests > 0,
             Plot::Call { .. } => is_server_full || self.requests >= MANY_REQUESTS,
+            Plot::Queue { .. } if self.are_blockers_still && self.requests >= MANY_REQUESTS => true,
             Plot::Queue { holder, .. } => self.stalled_seconds.is_some() && (is_server_full || holder.is_none()),
             Plot::Full { .. } => self.requests > 0 && self.stalled_seconds.is_some(),
             Plot::Starved { .. } => true,
@@ -236,7 +243,11 @@ impl Story {
                 )
             }
             Plot::Call { wait: Wait::Outside(peer) } => {
-                format!("{threads} {} {}{sites}{place}.", wait(count), peer.in_words())
+                let askers = match self.askers.is_empty() {
+                    true => String::new(),
+                    false => format!(", on behalf of {}", listed(&self.askers, "and")),
+                };
+                format!("{threads} {} {}{sites}{place}{askers}.", wait(count), peer.in_words())
             }
             Plot::Call { wait: Wait::Sleep } => {
                 format!("{threads} {} asleep{sites}{place}, in the middle of requests.", be(count))

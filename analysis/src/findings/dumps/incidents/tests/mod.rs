@@ -1,3 +1,5 @@
+mod python;
+
 use tepui_schemas::ThreadState::{Blocked, Runnable, Waiting};
 use tepui_schemas::{LockWait, Profile, ProfileId, Selector, Stack, Thread, Timestamp};
 

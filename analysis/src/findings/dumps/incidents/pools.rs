@@ -8,7 +8,7 @@ use super::super::evidence::DumpEvidence;
 use super::certainty::{Certainty, has_short_waits, has_stayed_put, is_long_stalled};
 use super::holders::is_standing_still;
 use super::names::{fleet_name, is_nameless};
-use super::roster::{Busy, Roster};
+use super::roster::{Busy, Progress, Roster};
 use super::scene::{Holdup, Scene};
 use super::story::Plot;
 use crate::activity::{Role, Runtime, Wait};
@@ -198,7 +198,9 @@ pub(super) fn starvation(scene: &Scene, workers: &[usize]) -> Certainty {
     let all = |test: &dyn Fn(&Busy) -> bool| scene.all(workers).all(test);
     match () {
         () if is_alone && !all(&|it| it.activity.wait == Wait::Future) => Certainty::Passing,
-        () if !all(&|it| !it.is_moving()) => Certainty::Passing,
+        () if !all(&|it| it.progress != Progress::Working) => Certainty::Passing,
+        // The last few workers may only just have joined the others.
+        () if 4 * scene.all(workers).filter(|it| it.is_moving()).count() > workers.len() => Certainty::Passing,
         () if all(&|it| is_long_stalled(it) && it.dumps > 2) => Certainty::Sure,
         () if is_alone && scene.gap.is_none() => Certainty::Faint,
         () => Certainty::Likely,

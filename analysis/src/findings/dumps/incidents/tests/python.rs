@@ -75,6 +75,13 @@ fn nameless_workers_are_one_pool_that_an_idle_one_leaves_undecided() {
 }
 
 #[test]
+fn a_pool_is_starved_from_the_dump_in_which_its_last_worker_joins_the_wait() {
+    let in_place = |ids, inner: &str| threads(ids, &format!("{WORKER};build_invoice@shop.py;{inner}"), 1);
+    let with_waiting = |count| vec![in_place(0..count, RESULT), in_place(count..8, READ)];
+    assert_eq!(found(dumps(|n| with_waiting([1, 7, 8, 8, 8][n as usize]))), ["pool_starvation build_invoice"]);
+}
+
+#[test]
 fn consumers_that_wait_under_their_own_helpers_are_not_found() {
     for waiting in
         ["xreadgroup@shop.py;execute@shop.py;read_response@shop.py", "receive_message@shop.py;do_request@shop.py"]

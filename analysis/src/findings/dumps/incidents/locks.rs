@@ -90,13 +90,15 @@ pub(super) fn inferred_queue(scene: &Scene, name: String, waiters: Vec<usize>, b
     weighed(scene, Holdup { site: site(scene, &queue), ..queue })
 }
 
-/// The function that took the lock is the one to shorten, unless its time goes to a call that leaves the process.
+/// The function that took the lock is the one to shorten, unless its time goes to a call that leaves the process. Of a
+/// holder that is only inferred, where it is now is the surer fact.
 fn site(scene: &Scene, queue: &Holdup) -> Option<Arc<str>> {
     let Plot::Queue { holder, taken_in, .. } = &queue.plot else { return None };
     let is_in_a_call = holder.as_ref().is_some_and(|it| matches!(it.wait, Wait::Outside(peer) if peer != Peer::Disk));
+    let is_guess = holder.as_ref().is_some_and(|it| it.is_guess);
     let taken_in_own_code = taken_in.clone().filter(|name| scene.own_code.has_name(name));
     let held_in = holder.as_ref().and_then(|holder| holder.site.clone());
-    let first = if is_in_a_call { held_in.or(taken_in_own_code) } else { taken_in_own_code.or(held_in) };
+    let first = if is_in_a_call || is_guess { held_in.or(taken_in_own_code) } else { taken_in_own_code.or(held_in) };
     first.or_else(|| taken_in.clone()).or_else(|| scene.sites(&queue.waiters).into_iter().next())
 }
 

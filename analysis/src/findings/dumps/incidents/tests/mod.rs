@@ -249,6 +249,25 @@ fn a_pool_whose_holders_queue_for_a_lock_is_blamed_on_the_lock() {
 }
 
 #[test]
+fn an_inferred_holder_is_placed_where_it_is_and_took_the_lock_where_the_others_ask() {
+    let dumps = [0, 3].map(|second| {
+        let mut blocked = workers("http", 0..8, "shop.Routes.plan", 0.0);
+        blocked.iter_mut().for_each(|thread| thread.state = Blocked);
+        let holder = workers("http", 8..9, "shop.Routes.plan;shop.Routes.shortest", second as f64);
+        let wait = |id| LockWait {
+            waiter_id: Some(id),
+            lock_id: "0x1".into(),
+            waiter_site: Some("shop.Routes.plan".into()),
+            ..LockWait::default()
+        };
+        Profile { lock_waits: (0..8).map(wait).collect(), ..dump(second, &[blocked, holder]) }
+    });
+    let worst = judged(dumps).remove(0);
+    assert_eq!(worst.site.as_deref(), Some("shop.Routes.shortest"));
+    assert!(worst.text.contains("while shop.Routes.plan probably holds it"), "{}", worst.text);
+}
+
+#[test]
 fn a_pool_is_starved_only_if_no_other_runs_the_tasks_it_waits_for() {
     let waiting = workers("jobs", 0..4, &format!("shop.Report.assemble;{GET}"), 0.0);
     let with = |others: Vec<Thread>| [0, 3, 6].map(|second| dump(second, &[waiting.clone(), others.clone()]));

@@ -24,8 +24,6 @@ const SLOWER: f64 = 6.0;
 const UNCHANGED_DUMPS: usize = 5;
 /// A lock's holder that is in one place in this many dumps in a row has kept it, since other threads would take turns.
 const STILL_DUMPS: usize = 3;
-/// A crowd that grows by this factor from dump to dump, and that almost no thread leaves, is piling up.
-const PILING_UP: f64 = 1.2;
 /// A crowd of this size is not called well unless something shows that its waits are short.
 const MANY_UNCLEAR: usize = 10;
 
@@ -123,11 +121,6 @@ impl Holdup {
         let again = scene.all(&self.waiters).filter(|it| it.progress == Progress::Unchanged).count();
         let certainty =
             if is_unclear && 3 * again > self.threads { certainty.max(Certainty::Faint) } else { certainty };
-        let before = scene.last_crowd(&self.cause);
-        let is_piling_up = before >= sizes.many.max(MANY_UNCLEAR)
-            && 10 * again >= 9 * before
-            && self.threads as f64 >= PILING_UP * before as f64;
-        let certainty = if is_piling_up && is_unusual { certainty.max(Certainty::Likely) } else { certainty };
         Self { certainty, is_unclear, is_worth_a_look: is_crowd && is_unusual, ..self }
     }
 }

@@ -65,8 +65,6 @@ pub(super) struct Record {
     pub(super) usual: Option<Usual>,
     /// How many dumps that was learnt from.
     usual_dumps: usize,
-    /// The threads in the last dump that had any.
-    pub(super) last_crowd: usize,
     last_stall: Option<Timestamp>,
     /// Since it was last absent.
     current: Option<Spell>,
@@ -97,7 +95,7 @@ impl Record {
     }
 
     pub(super) fn see(&mut self, sign: Sign, dump_id: ProfileId, time: Timestamp) {
-        (self.unclear, self.last_crowd) = (None, sign.crowd.threads as usize);
+        self.unclear = None;
         let story = match sign.story {
             Some(story) if sign.certainty > Certainty::Passing => story,
             unclear => {

@@ -119,11 +119,6 @@ impl<'a> Scene<'a> {
         self.records.get(cause)?.usual
     }
 
-    /// How many threads `cause` had when it was last seen.
-    pub(super) fn last_crowd(&self, cause: &Cause) -> usize {
-        self.records.get(cause).map_or(0, |record| record.last_crowd)
-    }
-
     /// The user's functions in which `threads` are, the commonest first.
     pub(super) fn sites(&self, threads: &[usize]) -> Vec<Arc<str>> {
         by_count(self.all(threads).filter_map(|it| it.activity.site_name())).into_iter().map(|it| it.0.into()).collect()

@@ -43,11 +43,13 @@ fn dumps(threads: impl Fn(i64) -> Vec<Vec<Thread>>) -> impl Iterator<Item = Prof
 }
 
 #[test]
-fn a_crowd_that_grows_and_that_nobody_leaves_is_found_with_the_caller_of_its_helper() {
+fn a_crowd_that_stays_is_found_with_the_caller_of_its_helper_and_one_that_grows_is_undecided() {
     let call = format!("{REQUEST};FraudClient.score@shop.py;get_json@shop.py;{READ}");
-    let worst = judged(dumps(|n| vec![threads(0..16 * n, &call, 1)])).remove(0);
+    let worst = judged(dumps(|_| vec![threads(0..64, &call, 1)])).remove(0);
     assert_eq!((worst.kind, worst.status), (Kind::ExternalWait, Status::Found));
     assert!(worst.text.contains("in get_json, on behalf of FraudClient.score"), "{}", worst.text);
+    // Clients that connect one by one, and then make quick calls, look the same as a hang.
+    assert_eq!(status(Kind::ExternalWait, dumps(|n| vec![threads(0..16 * n, &call, 1)])), Status::Undecided);
     assert!(found(dumps(|n| vec![threads(16 * n..24 * n, &call, 1)])).is_empty());
 }
 
